@@ -1,0 +1,1 @@
+"""The tick, its steps, and the service that runs it."""

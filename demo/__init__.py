@@ -1,0 +1,1 @@
+"""The simulated cluster's scenario, and example task files."""

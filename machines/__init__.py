@@ -1,0 +1,1 @@
+"""Machine files that ship with tuiplan."""

@@ -1,0 +1,88 @@
+"""What tests of every part share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+
+
+def shared(relative):
+    """Other people's data, which lies beside the checkout and is never committed."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"{relative} is not distributed with tuiplan, and is not in ../shared")
+    return path
+
+
+def no_lab(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def until(condition, timeout=90):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + timeout
+    pause = 0.02
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out waiting for a condition"
+        time.sleep(pause)
+        pause = min(0.5, pause * 1.5)
+    return value
+
+
+@dataclass
+class User:
+    """Somebody at a shell, with a directory to work in and a home for tuiplan."""
+
+    directory: Path
+    environment: dict = field(default_factory=lambda: dict(os.environ))
+    name: str | None = None  # another account than the one that runs the tests
+    prefix: tuple = ()  # a wrapper for every command
+
+    @property
+    def home(self):
+        return self.directory / "home"
+
+    def spawn(self, *argv, env=None, cwd=None, **options):
+        account = ("setpriv", f"--reuid={self.name}", f"--regid={self.name}", "--init-groups")
+        return subprocess.Popen(
+            [*self.prefix, *(account if self.name else ()), *map(str, argv)],
+            cwd=cwd or self.directory,
+            env={**self.environment, "TUIPLAN_HOME": str(self.home), **(env or {})},
+            **options,
+        )
+
+    def sh(self, *argv, status=0, stdin="", timeout=300, **options):
+        """Run a command to its end, and check its exit status unless that is None."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.spawn(*argv, text=True, **pipes, **options) as process:
+            try:
+                out, err = process.communicate(stdin, timeout)
+            finally:
+                process.kill()
+        assert status in (None, process.returncode), f"exit {process.returncode}\n{out}\n{err}"
+        return subprocess.CompletedProcess(argv, process.returncode, out, err)
+
+    def tuiplan(self, *args, **options):
+        return self.sh(BIN / "tuiplan", *args, **options)
+
+    def daemon(self, *args, **options):
+        return self.sh(BIN / "tuiplan-daemon", *args, **options)
+
+    def json(self, *args, **options):
+        return json.loads(self.tuiplan(*args, "--json", **options).stdout)
+
+    def write(self, name, text):
+        path = self.directory / name
+        path.write_text(text)
+        return path
+
+    def init(self, machine):
+        self.tuiplan("init", "--machine", self.write("machine.toml", machine))

@@ -1,0 +1,1 @@
+"""Pack many tasks into few batch jobs, and see them through."""

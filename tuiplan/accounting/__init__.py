@@ -1,0 +1,1 @@
+"""HS06, energy and CO2."""

@@ -1,0 +1,96 @@
+"""Options, errors and output that every command shares."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.text import printable
+from tuiplan.model.units import parse_duration, parse_size
+from tuiplan.store.home import default_home
+
+
+class Group(click.Group):
+    """Shows an expected error as a short message, and exits with its status."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (TuiplanError, OSError) as error:
+            warn(f"Error: {error}")
+            ctx.exit(error.exit_status if isinstance(error, TuiplanError) else 1)
+
+
+class _Quantity(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], float]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = _Quantity("duration", parse_duration)
+SIZE = _Quantity("size", parse_size)
+
+
+def _resolve_home(ctx: click.Context, _param: click.Parameter, given: Path | None) -> Path:
+    inherited = ctx.parent.params.get("home") if ctx.parent else None
+    return (given or inherited or default_home()).expanduser().absolute()
+
+
+home_option = click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    callback=_resolve_home,
+    help="The home to use. Default: $TUIPLAN_HOME, else the one given to `init --default`, "
+    "else your state directory.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """Print text that may hold the user's own."""
+    click.echo("\n".join(map(printable, text.split("\n"))), err=err)
+
+
+def warn(text: str) -> None:
+    say(text, err=True)
+
+
+def print_json(document: object) -> None:
+    sys.stdout.write(json.dumps(document, allow_nan=False) + "\n")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Align columns, one line to a row. On a terminal the last column is cut to fit.
+
+    Rich's tables would take minutes over a million rows.
+    """
+    from rich.cells import cell_len, set_cell_size
+    from rich.console import Console
+
+    lines = [list(header)]
+    lines += [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(cell_len(line[column]) for line in lines) for column in range(len(header) - 1)]
+    room = max(20, Console().width - sum(widths) - 2 * len(widths)) if sys.stdout.isatty() else None
+    for line in lines:
+        last = line[-1]
+        if room and cell_len(last) > room:
+            last = set_cell_size(last, room - 1) + "…"
+        text = "  ".join([*map(set_cell_size, line, widths), last]).rstrip()
+        click.secho(text, bold=True) if line is lines[0] else sys.stdout.write(text + "\n")

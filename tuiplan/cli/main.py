@@ -1,0 +1,59 @@
+"""The `tuiplan` command. Each subcommand is imported only when it is needed."""
+
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from tuiplan.cli.common import Group, home_option
+
+# A command is the function of its name in this module of `tuiplan.cli`.
+_MODULES = {
+    "init": "init",
+    "add": "add",
+    "run": "add",
+    "wait": "wait",
+    "plan": "plan",
+    "status": "status",
+    "tasks": "listings",
+    "jobs": "listings",
+    "queues": "listings",
+    "logs": "logs",
+    "resubmit": "control",
+    "cancel": "control",
+    "pause": "control",
+    "resume": "control",
+}
+
+
+class _LazyGroup(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"tuiplan.cli.{_MODULES[cmd_name]}")
+        return next(
+            command
+            for command in vars(module).values()
+            if isinstance(command, click.Command) and command.name == cmd_name
+        )
+
+
+@click.group(cls=_LazyGroup, invoke_without_command=True)
+@home_option
+@click.version_option(package_name="tuiplan")
+def main(home: Path) -> None:
+    """Run many commands through a batch scheduler that takes few jobs.
+
+    With no command, it opens the dashboard.
+
+    \b
+    Example:
+      tuiplan run tasks.sh
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        from tuiplan.tui.app import open_dashboard
+
+        open_dashboard(home)

@@ -1,0 +1,1 @@
+"""Task files, machine files and accounting logs, read into the model."""

@@ -1,0 +1,1 @@
+"""Tasks, jobs, machines, states and units: frozen data, no I/O."""

@@ -1,0 +1,119 @@
+"""A job is one batch allocation: ours, holding many tasks, or another of the user's."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class JobState(StrEnum):
+    PLANNED = "planned"
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+    UNKNOWN = "unknown"
+
+
+ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELLED, JobState.LOST)
+
+
+class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What one of our jobs asks the scheduler for. Cores, memory, GPUs and disk are for each node."""
+
+    queue: str
+    nodes: int
+    cores: int
+    walltime: float  # seconds, in whole minutes; infinite only where the queue has no wall
+    memory: int | None = None
+    gpus: int = 0
+    lfs: int = 0
+    account: str | None = None
+    kind: int = 0  # index into the queue's kinds of node
+    exclusive: bool = False
+    launched: bool = False  # one runner starts every task through the launcher
+
+
+class JobRef(Struct, frozen=True):
+    """What finds a job at the scheduler: its id or, after an unknown submission, its name."""
+
+    name: str
+    scheduler_id: str | None = None
+    cluster: str | None = None
+    submitted: float | None = None  # ids are reused: an older record is another job
+
+
+class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a scheduler or its log says of a job. Cores, memory and GPUs are totals."""
+
+    scheduler_id: str
+    name: str
+    state: JobState
+    cluster: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    reason: str | None = None  # in plain words
+    stuck: bool = False  # waiting will never start it
+    out_of_memory: bool = False
+    array: str | None = None  # the id of the array that it belongs to
+    elements: int = 1  # a waiting array is one report, and each element counts towards limits
+    nodes: int | None = None
+    cores: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    hosts: str | None = None
+    walltime: float | None = None
+    submitted: float | None = None
+    expected_start: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    cpu_seconds: float | None = None
+    log: str | None = None  # the path of its output
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """A stored job. Fields that a report also has mean the same."""
+
+    id: int
+    name: str
+    state: JobState
+    managed: bool  # ours
+    live: bool  # submitted, and not yet known to have ended
+    scheduler_id: str | None = None
+    cluster: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    reason: str | None = None
+    array: str | None = None
+    elements: int = 1
+    nodes: int | None = None
+    cores: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    hosts: str | None = None
+    walltime: float | None = None
+    submitted: float | None = None
+    expected_start: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    cpu_seconds: float | None = None
+    log: str | None = None
+    # The rest is known only of our own jobs.
+    shape: Shape | None = None
+    tasks: int | None = None
+    workers: int | None = None
+    seconds: float | None = None  # predicted
+    node_hours: float | None = None  # the most that it can cost, or what it did cost
+    imbalance: float | None = None  # predicted
+    actual_imbalance: float | None = None
+    priority: int = 0
+    resource_class: str | None = None
+    scouts: tuple[str, ...] = ()
+
+    @property
+    def ref(self) -> JobRef:
+        return JobRef(self.name, self.scheduler_id, self.cluster, self.submitted)

@@ -1,0 +1,131 @@
+"""A machine: its nodes, queues and limits, from the machine file and from detection."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+Limit = float | None
+"""A number, UNLIMITED, or None where it is unknown."""
+
+UNLIMITED = math.inf
+
+SchedulerName = Literal["slurm", "pbs", "torque", "sge", "local", "simulated"]
+Objective = Literal["cost", "balanced", "time"]
+
+
+def ceiling(*limits: Limit) -> float:
+    """The tightest of the limits that are known."""
+    return min((limit for limit in limits if limit is not None), default=UNLIMITED)
+
+
+class Node(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One kind of node."""
+
+    name: str | None = None
+    count: int | None = None
+    cores: int = 1  # what the scheduler calls CPUs
+    threads_per_core: int = 1  # 2 where those are hardware threads
+    memory: int | None = None  # MB; None where the scheduler does not book it
+    gpus: int = 0
+    lfs: int | None = None
+    constraint: str | None = None  # what asks the scheduler for this kind
+    time_factor: float = 1.0
+    startup: float = 10.0
+    cpu_model: str | None = None
+    gpu_model: str | None = None
+    hs06_per_core: float | None = None
+    watts_per_core: float | None = None
+    watts_per_gpu: float | None = None
+
+
+class UserLimits(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Limits on all of the user's jobs together."""
+
+    submit_limit: Limit = None
+    run_limit: Limit = None
+    user_nodes: Limit = None
+    user_cores: Limit = None
+    user_gpus: Limit = None
+    sources: dict[str, str] = {}  # a field's name -> where its value came from
+
+
+class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
+    name: str
+    nodes: tuple[Node, ...] = ()
+    min_nodes: int = 1
+    max_nodes: Limit = None
+    max_cores: Limit = None
+    max_gpus: Limit = None
+    max_memory_per_core: Limit = None
+    min_time: float = 0
+    max_time: Limit = None
+    exclusive: bool = False
+    closed: str | None = None  # why this user cannot submit here
+    counted_with: tuple[str, ...] = ()  # queues whose jobs count towards this one's user limits
+    partition: str | None = None  # default: the queue's name
+    qos: str | None = None
+    constraint: str | None = None
+    account: str | None = None
+    directives: tuple[str, ...] = ()
+    select: str | None = None  # PBS: more resources for each chunk
+    routes: tuple[str, ...] = ()  # PBS: a job must fit one of these queues
+    parallel_environment: str | None = None  # Grid Engine: for jobs on one node
+    spanning_environment: str | None = None  # Grid Engine: for jobs on several
+    accepts: Literal["analysis", "production", "both"] = "both"
+    classes: tuple[str, ...] = ()  # resource classes that it takes; empty: all
+    standby: dict[str, int] = {}  # class, or "" for any -> jobs of ours to keep waiting
+
+
+class ResourceClass(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    name: str
+    min_cores: int | None = None
+    max_cores: int | None = None
+    min_memory_per_core: int | None = None
+    max_memory_per_core: int | None = None
+
+
+class Planning(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    objective: Objective = "balanced"
+    margin: float | None = None  # head-room on estimates; None: from the learnt spread
+    max_time: float | None = None
+    max_nodes: int | None = None
+    procs_per_node: int | None = None
+
+
+class Carbon(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    pue: float | None = None
+    watts_per_gb: float | None = None
+    intensity: float | None = None
+    file: str | None = None
+    source: Literal["uk", "electricitymaps"] | None = None
+    region: str | None = None
+    url: str | None = None
+    key_file: str | None = None
+    base_walltime: float = 0
+    cpu_efficiency: float = 100
+
+
+class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
+    name: str
+    scheduler: SchedulerName
+    description: str | None = None
+    cluster: str | None = None  # Slurm: another cluster than the default one
+    queues: dict[str, Queue] = {}
+    default_queue: str | None = None
+    use_queues: tuple[str, ...] = ()  # where tuiplan may choose to submit; empty: it must ask
+    accounts: tuple[str, ...] = ()  # those that the user may charge, where detected
+    account: str | None = None
+    budget: float | None = None  # node-hours
+    directives: tuple[str, ...] = ()
+    prologue: tuple[str, ...] = ()
+    python: str | None = None
+    launcher: str | None = None
+    poll: float = 60
+    grace: float = 120
+    max_output: int = 1024  # MB kept of one attempt's output
+    kernels: dict[str, dict[str, object]] = {}  # name -> task fields
+    classes: tuple[ResourceClass, ...] = ()
+    labels: dict[str, Literal["analysis", "production"]] = {}  # beside the default mapping
+    planning: Planning = Planning()
+    carbon: Carbon = Carbon()

@@ -1,0 +1,98 @@
+"""What the planner is told, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from tuiplan.model.job import Job, Shape
+from tuiplan.model.task import Needs
+
+
+class Work(Struct, frozen=True):
+    """The tasks to plan. They come in columns, since there may be millions."""
+
+    ids: Sequence[int]
+    times: Sequence[float | None]  # the user's estimates
+    kinds: Sequence[int]  # keys of `needs`
+    needs: Mapping[int, Needs]
+    outlasted: Mapping[int, float] = {}  # task -> the longest that it ran before a wall cut it off
+    outgrew: Mapping[int, int] = {}  # task -> the most MB that it had when killed for memory
+
+
+class Observation(Struct, frozen=True, gc=False):
+    """What one attempt teaches about its group."""
+
+    estimate: float | None  # the user's
+    seconds: float  # on a node whose time factor is 1
+    complete: bool  # otherwise it was cut off or still runs, and `seconds` is a lower bound
+    peak_memory: float | None = None
+
+
+class Wait(Struct, frozen=True, gc=False):
+    """How long one of the user's jobs waited in a queue."""
+
+    queue: str
+    nodes: int
+    cores: int
+    walltime: float | None
+    submitted: float
+    seconds: float
+    started: bool  # otherwise `seconds` is a lower bound
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    """What is known beside the machine's limits. The default is an empty machine and no past."""
+
+    now: float = 0
+    history: Mapping[str, Sequence[Observation]] = {}  # by group
+    jobs: Sequence[Job] = ()  # the user's live jobs, ours or not
+    waits: Sequence[Wait] = ()
+    idle_nodes: Mapping[str, int] = {}  # by queue, where known
+    spent_node_hours: float = 0
+
+
+class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a task holds while it runs. GPUs, memory and disk are for the whole task."""
+
+    ranks: int = 1
+    threads: int = 1
+    nodes: int = 1
+    gpus: float = 0
+    mem: int = 0
+    lfs: int = 0
+    mpi: bool = False
+
+
+class Layout(Struct, frozen=True):
+    """A job's tasks. The first four columns have an entry for each task."""
+
+    tasks: list[int]
+    seconds: list[float]  # expected on this job's nodes; a runner starts it only with that left
+    workers: list[int]  # predicted; a worker's tasks stand in the order in which they run
+    booked: list[int]  # index into `bookings`
+    bookings: list[Booking]
+    worker_nodes: list[int]  # each worker's node, or the first of its nodes
+
+
+class PlannedJob(Struct, frozen=True, kw_only=True):
+    shape: Shape
+    layout: Layout
+    seconds: float  # start-up plus the busiest worker
+    node_hours: float  # for `seconds`; part of a node counts as its share
+    procs_per_node: int
+    imbalance: float  # the busiest worker over the mean
+    priority: int = 0
+    resource_class: str | None = None
+    scouts: tuple[str, ...] = ()  # groups whose run times it is to find out
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """Each task is in one job, or blocked, or deferred."""
+
+    jobs: list[PlannedJob]  # in the order to submit them
+    blocked: dict[int, str] = {}  # task -> why it can never run as it stands
+    deferred: list[int] = []  # to be planned once a scouting job has reported
+    seconds: float = 0  # to finish on an empty machine, within its limits
+    node_hours: float = 0
+    lower_bound_node_hours: float = 0
+    notes: list[str] = []  # sentences for the user

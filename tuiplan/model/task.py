@@ -1,0 +1,119 @@
+"""A task is one command of the user's. An attempt is one run of it."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class TaskState(StrEnum):
+    PENDING = "pending"
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    BLOCKED = "blocked"
+
+
+UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)
+
+
+class Needs(Struct, frozen=True, omit_defaults=True, kw_only=True, cache_hash=True):
+    """What decides where and when a task may run. Tasks that are alike share one."""
+
+    group: str = "default"
+    label: str | None = None
+    tag: str | None = None
+    ranks: int = 1  # 0: as many as fill the nodes that its memory needs
+    ranks_per_node: int | None = None
+    threads: int | None = None  # for each rank; None: one, or a GPU task's share of the node
+    gpus: float = 0  # for the whole task; a fraction shares a GPU
+    mem: int | None = None  # MB for the whole task
+    mem_per_rank: int | None = None
+    mem_per_core: int | None = None  # with it, `mem` is a base that is added once
+    lfs: int = 0  # MB of node-local disk for the whole task
+    mpi: bool = False  # started through the launcher
+    priority: int = 0
+    queue: str | None = None
+    account: str | None = None
+    after: tuple[str, ...] = ()  # names of tasks or groups
+    start_by: float | None = None  # may wait until then for cleaner electricity
+
+
+class Staging(Struct, frozen=True, omit_defaults=True):
+    """One file or directory to bring into a sandbox, or out of it."""
+
+    source: str
+    target: str
+    action: Literal["transfer", "copy", "move", "link", "tarball"] = "transfer"
+    create_parents: bool = True
+    optional: bool = False  # a missing source is no failure
+
+
+class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """How a task runs. A manifest hands the fields that are set to the runner, by these names."""
+
+    argv: tuple[str, ...] = ()  # if given, run with no shell; `command` then only shows it
+    environment: dict[str, str] = {}
+    cwd: str | None = None  # relative to the directory of `add`
+    timeout: float | None = None
+    retries: int = 0
+    restartable: bool = True
+    pre_launch: tuple[str, ...] = ()
+    pre_exec: tuple[str, ...] = ()
+    post_exec: tuple[str, ...] = ()
+    post_launch: tuple[str, ...] = ()
+    stdout: str | None = None
+    stderr: str | None = None
+    input_staging: tuple[Staging, ...] = ()
+    output_staging: tuple[Staging, ...] = ()
+    sandbox: str | None = None
+    cleanup: bool = False
+    stage_on_error: bool = False
+    pilot: str | None = None  # the id or name of the one job of ours that may run it
+    metadata: Any = None
+
+
+class Task(Struct, frozen=True, gc=False):
+    """A task as the user gave it."""
+
+    command: str
+    name: str | None = None
+    time: float | None = None  # the user's estimate, in seconds
+    needs: Needs = Needs()
+    setup: Setup = Setup()
+
+
+class TaskStatus(Struct, frozen=True, gc=False):
+    """A stored task, and how its last attempt went."""
+
+    id: int
+    name: str | None
+    group: str
+    command: str
+    state: TaskState
+    reason: str | None
+    exit_code: int | None
+    attempts: int
+    job: int | None
+    host: str | None
+    started: float | None
+    ended: float | None
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    task: int
+    number: int
+    job: int
+    node: int
+    worker: int
+    host: str | None
+    cores: float
+    started: float
+    ended: float | None
+    outcome: str | None  # a journal's outcome; None while it runs
+    exit_code: int | None
+    reason: str | None
+    cpu_seconds: float | None
+    peak_memory: float | None

@@ -1,0 +1,1 @@
+"""Tasks and limits in, jobs out."""

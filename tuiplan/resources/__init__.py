@@ -1,0 +1,1 @@
+"""The cores and hosts that this process may use."""

@@ -1,0 +1,1 @@
+"""What executes inside a job. Standard library only."""

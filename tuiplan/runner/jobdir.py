@@ -1,0 +1,208 @@
+"""A job's directory: all that the daemon and the job's runners say to each other.
+
+The job's script runs `RUNNER job DIRECTORY [SPREAD...]`, where RUNNER is the home's zipapp under
+`python -I -S`. That takes the claim, or exits if it loses. For a packed job on several nodes it
+then runs `SPREAD... RUNNER node DIRECTORY`, which must start one copy on each node.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NotRequired, TypedDict
+
+VERSION = 1
+
+MANIFEST = "manifest.jsonl"
+CLAIM = "claim"
+CONTROL = "control.jsonl"
+SCRIPT = "job.sh"
+OUTPUT = "job.out"  # what the scheduler catches of the script's own output
+
+Outcome = Literal["done", "failed", "timeout", "memory", "cancelled", "interrupted"]
+
+
+class Origin(TypedDict):
+    """Where tasks were added from."""
+
+    cwd: str
+    environment: dict[str, str]
+
+
+class Header(TypedDict):
+    """The manifest's first line. Each further line is an Entry."""
+
+    version: int
+    job: int
+    name: str
+    created: float
+    scheduler: str
+    shape: dict[str, Any]  # every field of the model's Shape; an endless walltime is null
+    shares: int  # one for each node, or one in all for a launched job
+    launcher: str | None
+    prologue: list[str]  # the job's script has run these lines
+    max_output: int  # MB
+    sandboxes: str  # the directory under which tasks get theirs
+    origins: dict[str, Origin]
+    stay: bool  # with nothing to start, wait for the control file until it says to leave
+
+
+class Entry(TypedDict):
+    """One task of a job."""
+
+    node: int  # whose share it is in
+    task: int
+    attempt: int
+    command: str
+    seconds: float
+    origin: str
+    group: str
+    name: NotRequired[str]
+    booking: NotRequired[dict[str, Any]]  # the fields of the model's Booking that are set
+    setup: NotRequired[dict[str, Any]]  # the fields of the model's Setup that are set
+    priority: NotRequired[int]
+
+
+class Claim(TypedDict):
+    by: Literal["job", "daemon"]
+    at: float
+    scheduler_id: NotRequired[str]
+
+
+class Control(TypedDict):
+    """A line of the control file. The same line may come twice."""
+
+    do: Literal["cancel", "add", "leave"]
+    task: NotRequired[int]  # cancel
+    attempt: NotRequired[int]
+    entry: NotRequired[Entry]  # add
+    origin: NotRequired[Origin]
+
+
+class Record(TypedDict, total=False):
+    """A line of a journal. Each has `e` and `t`, and the keys listed for its kind.
+
+    hello   version, host, deadline       the first line
+    start   task, attempt, worker, cores; host, where it is not the runner's
+    output  task, attempt, stream (1 or 2), offset, size: a stretch of the node's log
+    end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known
+    drop    task, attempt; reason, if it cannot run here: this runner will never start it
+    alive   nothing: written each minute, to bound the attempts of a runner that dies
+    bye     reason                        the last line: nothing runs, and nothing more will start
+    """
+
+    e: Literal["hello", "start", "output", "end", "drop", "alive", "bye"]
+    t: float
+    version: int
+    host: str
+    deadline: float | None
+    task: int
+    attempt: int
+    worker: int
+    cores: float
+    stream: int
+    offset: int
+    size: int
+    outcome: Outcome
+    exit_code: int
+    reason: str
+    cpu: float
+    rss: float
+    mem: int
+
+
+def journal_path(directory: str, node: int) -> str:
+    return os.path.join(directory, f"journal-{node}.jsonl")
+
+
+def log_path(directory: str, node: int) -> str:
+    return os.path.join(directory, f"log-{node}")
+
+
+def encode(record: object) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def sync_directory(directory: str) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def create(path: str, lines: Iterable[bytes]) -> bool:
+    """Make a file appear whole, unless it exists. Of several hosts that try, one gets True."""
+    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(lines)
+            file.flush()
+            os.fsync(descriptor)
+        try:
+            os.link(temporary, path)
+        except FileExistsError:
+            # NFS may report failure for a link that it made, when it has to ask twice.
+            return os.stat(temporary).st_nlink == 2
+        sync_directory(os.path.dirname(path))
+        return True
+    finally:
+        os.unlink(temporary)
+
+
+def write_manifest(directory: str, header: Header, entries: Iterable[Entry]) -> None:
+    if not create(os.path.join(directory, MANIFEST), [encode(header), *map(encode, entries)]):
+        raise FileExistsError(f"{directory} already has a manifest")
+
+
+def read_header(directory: str) -> Header:
+    with open(os.path.join(directory, MANIFEST), "rb") as file:
+        header: Header = json.loads(file.readline())
+    return header
+
+
+def read_entries(directory: str, node: int | None = None) -> Iterator[Entry]:
+    """The tasks of one node's share, or of all."""
+    with open(os.path.join(directory, MANIFEST), "rb") as file:
+        file.readline()
+        mark = b"" if node is None else b'"node":%d,' % node  # spares decoding other shares
+        for line in file:
+            if mark in line:
+                entry: Entry = json.loads(line)
+                if node in (None, entry["node"]):
+                    yield entry
+
+
+def take_claim(directory: str, claim: Claim) -> bool:
+    return create(os.path.join(directory, CLAIM), [encode(claim)])
+
+
+def read_claim(directory: str) -> Claim | None:
+    try:
+        with open(os.path.join(directory, CLAIM), "rb") as file:
+            claim: Claim = json.load(file)
+    except FileNotFoundError:
+        return None
+    return claim
+
+
+def append_control(directory: str, lines: Iterable[Control]) -> None:
+    with open(os.path.join(directory, CONTROL), "ab") as file:
+        # The line break ends whatever a writer that crashed left behind.
+        file.write(b"\n" + b"".join(map(encode, lines)))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_lines(path: str, offset: int) -> Iterator[tuple[bytes, int]]:
+    """The complete lines of a growing file from an offset, each with the offset after it."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                offset += len(line)
+                yield line, offset
+    except FileNotFoundError:
+        return

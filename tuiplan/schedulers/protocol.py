@@ -1,0 +1,78 @@
+"""What the daemon asks of a scheduler."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from tuiplan.model.job import JobRef, JobReport, Shape
+from tuiplan.model.machine import Machine
+
+
+class JobRequest(Struct, frozen=True, kw_only=True):
+    """A job to submit. Its directory already holds the manifest."""
+
+    name: str
+    shape: Shape
+    directory: Path
+    runner: tuple[str, ...]  # the command that runs the job; see `runner.jobdir`
+    avoid: tuple[str, ...] = ()  # hosts on which every task fails
+
+
+class Accepted(Struct, frozen=True):
+    scheduler_id: str
+    cluster: str | None = None
+
+
+class Rejected(Struct, frozen=True):
+    """The job is certainly not in the queue."""
+
+    reason: str  # the cause and the remedy
+    retry: bool = False  # waiting may help
+    limit: str | None = None  # the field of `Queue` that was exceeded, where the reply tells
+
+
+class Unknown(Struct, frozen=True):
+    """The job may or may not be in the queue."""
+
+    reason: str
+
+
+Submission = Accepted | Rejected | Unknown
+
+
+class Scheduler(Protocol):
+    """A backend. Every method but `script` and `submit` raises SchedulerError when it fails."""
+
+    def detect(self) -> Machine:
+        """The machine as the scheduler shows it to this user, with a source for each limit."""
+
+    def script(self, request: JobRequest) -> str:
+        """The job's script, directives included. It asks the scheduler nothing."""
+
+    def submit(self, request: JobRequest) -> Submission:
+        """Write the script into the job's directory, and submit it."""
+
+    def poll(self) -> list[JobReport]:
+        """All of the user's waiting and running jobs, and perhaps some that have just ended."""
+
+    def outcomes(self, jobs: Sequence[JobRef]) -> list[JobReport]:
+        """What is on record of jobs that left the queue. Those with no record yet are left out."""
+
+    def cancel(self, jobs: Sequence[JobRef]) -> None:
+        """Cancel jobs. One that has already ended is no error."""
+
+    def idle_nodes(self) -> dict[str, int]:
+        """For each queue where the scheduler tells."""
+
+    def history(self, since: float) -> list[JobReport]:
+        """The user's jobs that have run since then: a report for each run of each."""
+
+    def resubmit(
+        self, job: JobRef, *, time: float | None, mem: int | None, queue: str | None
+    ) -> Submission:
+        """Submit one of the user's own jobs again, with all else kept.
+
+        It is rejected, with the reason, where the script or options cannot be recovered.
+        """

@@ -1,0 +1,1 @@
+"""An event-driven cluster on a virtual clock."""

@@ -1,0 +1,1 @@
+"""The home and its database. All SQL lives here."""
