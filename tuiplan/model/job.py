@@ -21,7 +21,7 @@ ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELL
 
 
 class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """What one of our jobs asks the scheduler for. Cores, memory, GPUs and disk are for each node."""
+    """What a job of ours asks the scheduler for. Cores, memory, GPUs and disk are per node."""
 
     queue: str
     nodes: int
