@@ -57,6 +57,7 @@ class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):
     ranks: int = 1
     threads: int = 1
     nodes: int = 1
+    ppn: int = 0  # with several nodes: the ranks on each but the last, which has the rest
     gpus: float = 0
     mem: int = 0
     lfs: int = 0

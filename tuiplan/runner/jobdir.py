@@ -1,8 +1,8 @@
 """A job's directory: all that the daemon and the job's runners say to each other.
 
-The job's script runs `RUNNER job DIRECTORY [SPREAD...]`, where RUNNER is the home's zipapp under
+The job's script runs `RUNNER job DIRECTORY`, where RUNNER is the home's zipapp under
 `python -I -S`. That takes the claim, or exits if it loses. For a packed job on several nodes it
-then runs `SPREAD... RUNNER node DIRECTORY`, which must start one copy on each node.
+then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each.
 """
 
 import json
@@ -17,6 +17,8 @@ CLAIM = "claim"
 CONTROL = "control.jsonl"
 SCRIPT = "job.sh"
 OUTPUT = "job.out"  # what the scheduler catches of the script's own output
+BEFORE_PROLOGUE = "before.env"  # the script's `env -0`
+HANDED_ON = "environment.json"  # what the script's process tells the runners on other nodes
 
 Outcome = Literal["done", "failed", "timeout", "memory", "cancelled", "interrupted"]
 
@@ -39,11 +41,12 @@ class Header(TypedDict):
     shape: dict[str, Any]  # every field of the model's Shape; an endless walltime is null
     shares: int  # one for each node, or one in all for a launched job
     launcher: str | None
-    prologue: list[str]  # the job's script has run these lines
+    mpi: str | None  # srun's --mpi
     max_output: int  # MB
     sandboxes: str  # the directory under which tasks get theirs
     origins: dict[str, Origin]
     stay: bool  # with nothing to start, wait for the control file until it says to leave
+    share_cores: NotRequired[list[int]]  # where nodes differ from the shape
 
 
 class Entry(TypedDict):
@@ -84,7 +87,8 @@ class Record(TypedDict, total=False):
     hello   version, host, deadline       the first line
     start   task, attempt, worker, cores; host, where it is not the runner's
     output  task, attempt, stream (1 or 2), offset, size: a stretch of the node's log
-    end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known
+    end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
+            wall, if the job's time limit cut it off
     drop    task, attempt; reason, if it cannot run here: this runner will never start it
     alive   nothing: written each minute, to bound the attempts of a runner that dies
     bye     reason                        the last line: nothing runs, and nothing more will start
@@ -108,6 +112,7 @@ class Record(TypedDict, total=False):
     cpu: float
     rss: float
     mem: int
+    wall: bool
 
 
 def journal_path(directory: str, node: int) -> str:
@@ -161,16 +166,10 @@ def read_header(directory: str) -> Header:
     return header
 
 
-def read_entries(directory: str, node: int | None = None) -> Iterator[Entry]:
-    """The tasks of one node's share, or of all."""
+def read_entries(directory: str) -> Iterator[Entry]:
     with open(os.path.join(directory, MANIFEST), "rb") as file:
         file.readline()
-        mark = b"" if node is None else b'"node":%d,' % node  # spares decoding other shares
-        for line in file:
-            if mark in line:
-                entry: Entry = json.loads(line)
-                if node in (None, entry["node"]):
-                    yield entry
+        yield from map(json.loads, file)
 
 
 def take_claim(directory: str, claim: Claim) -> bool:

@@ -1,0 +1,108 @@
+"""The command that starts a task's ranks on the nodes that it was booked."""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from tuiplan.runner.choose import Place
+from tuiplan.runner.jobdir import Header
+
+PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
+
+# Open MPI would bind every task's ranks to the same first cores.
+MPI_DEFAULTS = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
+_RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_PROCID}}}}"
+
+
+def uses_srun(header: Header) -> bool:
+    return header["scheduler"] == "slurm" and not header["launcher"]
+
+
+def host_lines(places: tuple[Place, ...], hosts: list[str]) -> str:
+    """One line for each rank, which srun, Open MPI and MPICH all read."""
+    return "".join(f"{hosts[place.node]}\n" * place.demand.ranks for place in places)
+
+
+def launch_line(
+    header: Header,
+    booking: Mapping[str, Any],
+    places: tuple[Place, ...],
+    hosts: list[str],
+    devices: list[str],
+    hostfile: str,
+    program: list[str],
+) -> str:
+    """A bash line. `devices` names a node's GPUs."""
+    srun = uses_srun(header)
+    if places[0].gpus:
+        program = ["bash", "-c", _give_gpus(places, None if srun else devices), "rank", *program]
+    if srun and booking.get("mpi"):
+        launcher = _srun(header, booking, places, hosts, hostfile)
+    elif srun:
+        alone = places[0].demand._replace(ranks=1)
+        launcher = _srun(header, {}, (places[0]._replace(demand=alone),), hosts, hostfile)
+    else:
+        ranks = booking.get("ranks", 1) if booking.get("mpi") else 1
+        values = {
+            "ranks": ranks,
+            "ppn": min(ranks, places[0].demand.ranks),
+            "nodes": len(places),
+            "threads": booking.get("threads", 1),
+            "gpus": math.ceil(booking.get("gpus", 0)),
+            "hostfile": hostfile,
+            "hosts": ",".join(hosts[place.node] for place in places),
+        }
+        spread = " -machinefile {hostfile}" if header["scheduler"] != "local" else ""
+        launcher = re.sub(
+            rf"(?<!\$)\{{({'|'.join(PLACEHOLDERS)})\}}",
+            lambda match: shlex.quote(str(values[match[1]])),
+            header["launcher"] or "mpiexec -n {ranks}" + spread,
+        )
+    return f"{launcher} {shlex.join(program)}"
+
+
+def _srun(
+    header: Header,
+    booking: Mapping[str, Any],
+    places: tuple[Place, ...],
+    hosts: list[str],
+    hostfile: str,
+) -> str:
+    # A step takes all of the job's memory and GPUs unless it is told its part.
+    first = places[0].demand
+    words = [
+        "srun",
+        "--exact",
+        "--kill-on-bad-exit=1",
+        "--export=ALL",
+        f"--ntasks={sum(place.demand.ranks for place in places)}",
+        f"--cpus-per-task={first.cores // first.ranks}",
+        f"--gres=gpu:{math.ceil(first.gpus)}" if first.gpus else "--gres=none",
+    ]
+    if header["shape"]["memory"]:
+        words.append(f"--mem-per-cpu={max(1, first.mem // first.cores)}M")
+    if booking.get("mpi") and header["mpi"]:
+        words.append(f"--mpi={header['mpi']}")
+    if len(places) == 1:
+        return shlex.join([*words, "--nodes=1", f"--nodelist={hosts[places[0].node]}"])
+    return shlex.join(["env", f"SLURM_HOSTFILE={hostfile}", *words, "--distribution=arbitrary"])
+
+
+def _give_gpus(places: tuple[Place, ...], devices: list[str] | None) -> str:
+    """Bash that shows each rank its part of the task's GPUs. Under srun they are the step's."""
+    table = []
+    for _, demand, gpus in places:
+        names = [devices[gpu] if devices else f"${{gpu[{at}]}}" for at, gpu in enumerate(gpus)]
+        for rank in range(demand.ranks):
+            first = rank * len(names) // demand.ranks
+            last = max(first + 1, (rank + 1) * len(names) // demand.ranks)
+            table.append('"' + ",".join(names[first:last]) + '"')
+    return (
+        f'IFS=, read -ra gpu <<<"$CUDA_VISIBLE_DEVICES"; own=({" ".join(table)}); '
+        f'export CUDA_VISIBLE_DEVICES=${{own[{_RANK}]}}; exec "$@"'
+    )

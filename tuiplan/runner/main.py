@@ -1,0 +1,75 @@
+"""The runner's entry point. See `jobdir` for its two commands."""
+
+import contextlib
+import json
+import os
+import sys
+
+from tuiplan.resources.allocation import job_hosts
+from tuiplan.runner import environment, jobdir, spread
+from tuiplan.runner.choose import usable_time
+from tuiplan.runner.environment import JobEnvironment
+from tuiplan.runner.jobdir import Claim, Header
+from tuiplan.runner.loop import Runner
+
+_ID_VARIABLES = {"slurm": "SLURM_JOB_ID", "pbs": "PBS_JOBID", "torque": "PBS_JOBID", "sge": "JOB_ID"}
+
+
+def main() -> None:
+    mode, directory, *share = sys.argv[1:]
+    directory = os.path.abspath(directory)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for _ in range(10):  # keeps pipes off the descriptors that tasks get
+        os.open(os.devnull, os.O_RDONLY)
+    try:
+        header = jobdir.read_header(directory)
+        if header["version"] > jobdir.VERSION:
+            sys.exit(f"tuiplan: the manifest's version, {header['version']}, is too new")
+        if mode == "job":
+            _run_job(directory, header)
+        else:
+            _run_node(directory, header, int(share[0] if share else os.environ["SLURM_NODEID"]))
+    except OSError as error:
+        sys.exit(f"tuiplan: {error}")
+
+
+def _run_job(directory: str, header: Header) -> None:
+    claim: Claim = {"by": "job", "at": spread.job_start()}
+    if scheduler_id := os.environ.get(_ID_VARIABLES.get(header["scheduler"], "")):
+        claim["scheduler_id"] = scheduler_id
+    if not jobdir.take_claim(directory, claim):
+        print("tuiplan: this job was given up, or has already run. It does nothing.")
+        return
+    before = None
+    with contextlib.suppress(FileNotFoundError):
+        with open(os.path.join(directory, jobdir.BEFORE_PROLOGUE), "rb") as file:
+            before = file.read()
+        os.unlink(file.name)
+    job = environment.of_this_job(before)
+    if header["shares"] == 1:
+        _run(directory, header, 0, job, claim["at"])
+        return
+    handed_on = jobdir.encode({"environment": job, "started": claim["at"]})
+    jobdir.create(os.path.join(directory, jobdir.HANDED_ON), [handed_on])
+    runner = [sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "node", directory]
+    # srun kills its step at once when it is told to stop, and Slurm signals the runners itself.
+    if not spread.run_all(spread.spread_commands(header, runner), header["scheduler"] != "slurm"):
+        sys.exit("tuiplan: the runner of a node failed")
+
+
+def _run_node(directory: str, header: Header, share: int) -> None:
+    with open(os.path.join(directory, jobdir.HANDED_ON), "rb") as file:
+        handed_on = json.load(file)
+    job: JobEnvironment = handed_on["environment"]
+    job["job"] |= environment.of_this_job()["job"]  # pbsdsh passes almost nothing on
+    _run(directory, header, share, job, handed_on["started"])
+
+
+def _run(directory: str, header: Header, share: int, job: JobEnvironment, started: float) -> None:
+    shape = header["shape"]
+    hosts = [os.environ.get("SLURMD_NODENAME") or os.uname().nodename]
+    if shape["launched"]:
+        listed = list(job_hosts(header["scheduler"], os.environ)) or hosts
+        hosts = [listed[node % len(listed)] for node in range(shape["nodes"])]
+    deadline = started + usable_time(shape["walltime"]) if shape["walltime"] else None
+    Runner(directory, header, share, job, hosts, deadline).run()
