@@ -129,3 +129,4 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     labels: dict[str, Literal["analysis", "production"]] = {}  # beside the default mapping
     planning: Planning = Planning()
     carbon: Carbon = Carbon()
+    mpi: str | None = None  # Slurm: srun's --mpi

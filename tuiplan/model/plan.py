@@ -56,6 +56,7 @@ class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     ranks: int = 1
     threads: int = 1
+    cpus: int = 0  # the scheduler's CPUs for each rank, where they are not its threads
     nodes: int = 1
     ppn: int = 0  # with several nodes: the ranks on each but the last, which has the rest
     gpus: float = 0

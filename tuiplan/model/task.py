@@ -16,6 +16,9 @@ class TaskState(StrEnum):
     BLOCKED = "blocked"
 
 
+MAX_TASKS = 5_000_000  # in one `add`
+URGENT = 1500  # a task of this priority or more goes ahead of all our other work
+
 UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)
 
 

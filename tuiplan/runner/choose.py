@@ -29,7 +29,7 @@ def demands(booking: Mapping[str, Any]) -> tuple[Demand, ...]:
     return tuple(
         Demand(
             here,
-            here * booking.get("threads", 1),
+            here * (booking.get("cpus") or booking.get("threads", 1)),
             booking.get("mem", 0) * here // ranks,
             gpus_each,
             booking.get("lfs", 0) * here // ranks,

@@ -43,6 +43,7 @@ class Header(TypedDict):
     launcher: str | None
     mpi: str | None  # srun's --mpi
     max_output: int  # MB
+    memory_limit: int | None  # MB that a node's tasks may really use
     sandboxes: str  # the directory under which tasks get theirs
     origins: dict[str, Origin]
     stay: bool  # with nothing to start, wait for the control file until it says to leave

@@ -128,7 +128,7 @@ class Runner:
         used = memory.resident(running) if running else {}
         for pid, processes in used.items():
             running[pid].peak_mb = max(running[pid].peak_mb, sum(processes.values()))
-        limit = 0.95 * (self._header["shape"]["memory"] or math.inf)
+        limit = 0.95 * (self._header["memory_limit"] or math.inf)
         if sum(sum(processes.values()) for processes in used.values()) < limit:
             return
         own = {pid: sum(map(memory.own_share, each, each.values())) for pid, each in used.items()}

@@ -1,0 +1,200 @@
+"""The fields of a task record: their names, RADICAL-Pilot's among them, and their values."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from tuiplan.inputs import staging, values
+from tuiplan.model.errors import InputError
+from tuiplan.model.units import parse_duration
+from tuiplan.planning.routing import task_type_label
+
+MAX_NESTING = 32
+
+
+def listed(value: object) -> object:
+    """A cell may spell a list or a map as JSON."""
+    if isinstance(value, str) and re.match(r'\s*(\[\s*["{\]\d]|\{\s*["}])', value):
+        try:
+            return msgspec.json.decode(value)
+        except (msgspec.DecodeError, RecursionError):
+            pass  # such as the shell's `[ "$a" = b ]`
+    return value
+
+
+def words(value: object) -> tuple[str, ...]:
+    if isinstance(value := listed(value), str):
+        try:
+            value = shlex.split(value)
+        except ValueError as error:
+            raise InputError(f"{error} in {values.shown(value)}") from error
+    return values.many(values.text)(value)
+
+
+def _lines(value: object) -> tuple[str, ...]:
+    return values.many(values.text)(listed(value))
+
+
+def _names(value: object) -> tuple[str, ...]:
+    if isinstance(value := listed(value), str):
+        value = [name for name in re.split(r"[,;]", value) if name.strip()]
+    return tuple(dict.fromkeys(values.many(values.word)(value)))
+
+
+def environment(value: object) -> dict[str, str]:
+    if not isinstance(value := listed(value), dict):
+        pairs = words(value)
+        if bad := [pair for pair in pairs if "=" not in pair]:
+            raise InputError(f"{values.shown(bad[0])} is not NAME=VALUE")
+        value = dict(pair.split("=", 1) for pair in pairs)
+    for name in value:
+        if not values.text(name) or "=" in name:
+            raise InputError(f"{values.shown(name)} is not the name of a variable")
+    return {
+        name: str(each).lower() if isinstance(each, bool) else values.text(each)
+        for name, each in value.items()
+    }
+
+
+def _timeout(value: object) -> float | None:
+    spelt = values.spelt_number(value) if not isinstance(value, float) else f"{value:g}"
+    return None if spelt == "0" else parse_duration(spelt, need_unit=True) or None
+
+
+def _metadata(value: object) -> object:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [each for each in level if isinstance(each, dict | list | tuple)]
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    if level:
+        raise InputError(f"it is nested deeper than the limit of {MAX_NESTING}")
+    try:
+        return json.loads(msgspec.json.encode(value))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"it cannot be stored as JSON: {error}") from error
+
+
+def _tag(value: object) -> str:
+    if not isinstance(value := listed(value), dict):
+        return values.word(value)
+    if others := [key for key, each in value.items() if key != "colocate" and each]:
+        raise InputError(f"only colocate is supported, not {others[0]}")
+    return values.word(value.get("colocate"))
+
+
+def _queue(value: object) -> str:
+    if not re.fullmatch(r"[^\s'\"\\]+", name := values.word(value)):
+        raise InputError(f"{values.shown(value)} is not a name that a scheduler takes")
+    return name
+
+
+def _staging(value: object) -> object:
+    return staging.directives(listed(value))
+
+
+FIELDS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("command", "executable", "cwd", "stdout", "stderr", "sandbox"), values.text),
+    **dict.fromkeys(("name", "group", "label", "kernel", "pilot"), values.word),
+    **dict.fromkeys(("queue", "account"), _queue),
+    **dict.fromkeys(("pre_launch", "pre_exec", "post_exec", "post_launch"), _lines),
+    **dict.fromkeys(("mem", "mem_per_rank", "mem_per_core", "lfs", "lfs_per_rank"), values.size),
+    **dict.fromkeys(("mpi", "restartable", "cleanup", "stage_on_error"), values.truth),
+    **dict.fromkeys(("input_staging", "output_staging"), _staging),
+    **dict.fromkeys(("gpus", "gpus_per_rank"), values.number(0, 1_000_000)),
+    **dict.fromkeys(("threads", "ranks_per_node"), values.whole(1, 1_000_000)),
+    "arguments": words,
+    "environment": environment,
+    "tag": _tag,
+    "metadata": _metadata,
+    "time": values.duration,
+    "green": values.duration,
+    "timeout": _timeout,
+    "ranks": values.whole(0, 10_000_000),
+    "retries": values.whole(0, 1000),
+    "priority": values.whole(-(10**9)),
+    "after": _names,
+}
+
+_ALIASES: dict[str, tuple[str, Callable[[Any], Any] | None]] = {
+    "cpu_processes": ("ranks", None),
+    "cores": ("ranks", None),
+    "cpu_threads": ("threads", None),
+    "cores_per_rank": ("threads", None),
+    "cpu_process_type": ("mpi", lambda value: values.one_of("mpi", "posix")(value) == "mpi"),
+    "use_mpi": ("mpi", None),
+    "gpu_processes": ("gpus_per_rank", None),
+    "lfs_per_process": ("lfs_per_rank", None),
+    "mem_per_process": ("mem_per_rank", None),
+    "tags": ("tag", None),
+    "uid": ("name", None),
+    "partition": ("queue", None),
+    "task_type": ("label", lambda value: task_type_label(values.word(value).lower())),
+}
+
+# Each of these values describes what tuiplan does in any case.
+_ALWAYS_SO = {
+    **dict.fromkeys(("threading_type", "cpu_thread_type"), ("openmp", "posix")),
+    **dict.fromkeys(("gpu_type", "gpu_process_type"), ("cuda", "rocm", "posix")),
+    "gpu_thread_type": ("cuda", "openmp", "posix"),
+    "gpu_threads": ("1",),
+    "pre_exec_sync": ("true",),
+    "mode": ("task.executable", "executable", "task.shell", "shell", "task.proc", "proc"),
+}
+
+_REFUSED = {
+    **dict.fromkeys(("services", "info_pattern"), "services are not supported"),
+    **dict.fromkeys(
+        ("function", "method", "code", "args", "kwargs", "raptor_id", "raptor_file", "raptor_class"),
+        "Python function modes are not supported: run a script as the command",
+    ),
+    "named_env": "named environments are not supported: activate one in pre_exec",
+    "slots": "explicit slots are not supported: use ranks, threads and ranks_per_node",
+    "startup_timeout": "a start-up timeout is not supported: use timeout",
+}
+
+KNOWN = {*FIELDS, *_ALIASES, *_ALWAYS_SO, *_REFUSED}
+
+
+def is_empty(value: object) -> bool:
+    return value is None or value in ([], {}, ()) or (isinstance(value, str) and not value.strip())
+
+
+def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
+    """The record's values under tuiplan's own names. Empty ones are left out."""
+    parsed: dict[str, Any] = {}
+    given_as: dict[str, str] = {}
+    for spelt, value in record.items():
+        name = values.normal_name(str(spelt))
+        if name not in KNOWN:
+            raise values.unknown("field", str(spelt), KNOWN - _REFUSED.keys())
+        # RADICAL-Pilot writes 0 for the fields that are not in use.
+        unset = (name not in FIELDS or name == "ranks_per_node") and name != "use_mpi"
+        if is_empty(value) or (unset and str(value).strip().lower() in ("0", "0.0", "false")):
+            continue
+        try:
+            if (field := _field(name, value)) is None:
+                continue
+        except InputError as error:
+            raise InputError(f"{spelt}: {error}") from error
+        own, converted = field
+        if parsed.get(own, converted) != converted and "uid" not in (name, given_as[own]):
+            raise InputError(f"{given_as[own]} and {name} mean the same, but their values differ")
+        if own not in parsed or name != "uid":
+            parsed[own], given_as[own] = converted, name
+    return parsed
+
+
+def _field(name: str, value: object) -> tuple[str, Any] | None:
+    if name in _REFUSED:
+        raise InputError(_REFUSED[name])
+    if name in _ALWAYS_SO:
+        if str(value).strip().lower() not in _ALWAYS_SO[name]:
+            allowed = " or ".join(_ALWAYS_SO[name][:3])
+            raise InputError(f"{values.shown(value)} is not supported, only {allowed}")
+        return None
+    own, convert = _ALIASES.get(name, (name, None))
+    return own, (convert or FIELDS[own])(value)

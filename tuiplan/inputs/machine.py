@@ -1,0 +1,232 @@
+"""Machine files: what they may say, and reading them."""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from tuiplan.inputs import values
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.text import read_text
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import ResourceClass
+from tuiplan.planning.routing import parse_standby
+from tuiplan.runner.launcher import PLACEHOLDERS
+
+_Converters = Mapping[str, Callable[[Any], Any]]
+
+
+def _limit(convert: Callable[[object], float]) -> Callable[[object], float | None]:
+    special = {"unlimited": math.inf, "infinite": math.inf, "inf": math.inf, "unknown": None}
+
+    def limit(value: object) -> float | None:
+        spelt = str(value).strip().lower()
+        return special[spelt] if spelt in special else convert(value)
+
+    return limit
+
+
+def _pause(value: object) -> float:
+    if isinstance(value, int | float) and value:
+        raise InputError(f'{value} needs a unit: write "{value}s" or "{value}m"')
+    return values.duration(value)
+
+
+def _standby(value: object) -> dict[str, int]:
+    if isinstance(value, dict):
+        return {name: values.whole()(count) for name, count in value.items()}
+    if "=" not in str(value):
+        return {"": values.whole()(value)}
+    counts: dict[str, int] = {}
+    for share in parse_standby(values.text(value)).values():  # tuiplan has one share: the user's
+        for name, count in share.items():
+            counts[name] = counts.get(name, 0) + count
+    if not counts:
+        raise InputError("expected nStandby=SHARE:CLASS:COUNT, with | between several")
+    return counts
+
+
+def _launcher(value: object) -> str:
+    for name in re.findall(r"(?<!\$)\{(\w*)\}", launcher := values.word(value)):
+        if name not in PLACEHOLDERS:
+            raise values.unknown("placeholder", name, PLACEHOLDERS)
+    return launcher
+
+
+def _table(converters: _Converters) -> Callable[[Any], dict[str, Any]]:
+    def convert(table: object) -> dict[str, Any]:
+        if not isinstance(table, dict):
+            raise InputError(f"expected a table, not {values.shown(table)}")
+        converted = {}
+        for spelt, value in table.items():
+            if (key := values.normal_name(spelt)) not in converters:
+                raise _At((spelt,), values.unknown("setting", spelt, converters))
+            converted[key] = _within(spelt, converters[key], value)
+        return converted
+
+    return convert
+
+
+def _named(convert: Callable[[Any], Any]) -> Callable[[Any], dict[str, Any]]:
+    def named(table: object) -> dict[str, Any]:
+        if not isinstance(table, dict):
+            raise InputError("expected tables with names, as in [queues.regular]")
+        return {values.word(name): _within(name, convert, each) for name, each in table.items()}
+
+    return named
+
+
+class _At(InputError):
+    def __init__(self, keys: tuple[str, ...], cause: InputError) -> None:
+        super().__init__(f"{'.'.join(keys)}: {cause}")
+        self.keys, self.cause = keys, cause
+
+
+def _within(key: str, convert: Callable[[Any], Any], value: object) -> Any:
+    try:
+        return convert(value)
+    except _At as error:
+        raise _At((key, *error.keys), error.cause) from error
+    except InputError as error:
+        raise _At((key,), error) from error
+
+
+def _nodes(value: object) -> dict[str, Any] | list[dict[str, Any]]:
+    return list(map(_NODE, value)) if isinstance(value, list) else _NODE(value)
+
+
+def _kernel(value: object) -> object:
+    if not isinstance(value, dict) or not {"command", "executable"} & parse_fields(value).keys():
+        raise InputError("a kernel is a table of task fields with a command or an executable")
+    return value
+
+
+def _classes(value: object) -> tuple[ResourceClass, ...]:
+    if isinstance(value, dict):
+        return tuple(ResourceClass(**{"name": name, **each}) for name, each in _named(_CLASS)(value).items())
+    tables = values.many(_CLASS)(value)
+    if not all("name" in each for each in tables):
+        raise InputError("each class needs a name")
+    return tuple(ResourceClass(**each) for each in tables)
+
+
+_COUNT, _POSITIVE, _WORDS = _limit(values.whole()), values.whole(1), values.many(values.word)
+_USER = dict.fromkeys(("submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus"), _COUNT)
+_NODE = _table(
+    {
+        **dict.fromkeys(("name", "constraint", "cpu_model", "gpu_model"), values.word),
+        **dict.fromkeys(("count", "cores", "threads_per_core"), _POSITIVE),
+        **dict.fromkeys(("memory", "lfs"), lambda value: values.size(value) or None),
+        **dict.fromkeys(("hs06_per_core", "watts_per_core", "watts_per_gpu"), values.number()),
+        "gpus": values.whole(0, 1024),
+        "time_factor": values.number(0.001, 1000),
+        "startup": values.duration,
+    }
+)
+_CLASS = _table(
+    {
+        "name": values.word,
+        **dict.fromkeys(("min_cores", "max_cores"), values.whole()),
+        **dict.fromkeys(("min_memory_per_core", "max_memory_per_core"), values.size),
+    }
+)
+_QUEUE = _table(
+    {
+        **_USER,
+        **dict.fromkeys(("max_nodes", "max_cores", "max_gpus"), _COUNT),
+        **dict.fromkeys(("partition", "qos", "constraint", "account", "select"), values.word),
+        **dict.fromkeys(("parallel_environment", "spanning_environment"), values.word),
+        **dict.fromkeys(("directives", "routes", "classes", "counted_with"), _WORDS),
+        "node": _nodes,
+        "min_nodes": _POSITIVE,
+        "max_time": _limit(values.duration),
+        "min_time": values.duration,
+        "max_memory_per_core": _limit(values.size),
+        "exclusive": values.truth,
+        "accepts": values.one_of("analysis", "production", "both"),
+        "standby": _standby,
+    }
+)
+PLANNING = _table(
+    {
+        **dict.fromkeys(("max_nodes", "procs_per_node"), _POSITIVE),
+        "objective": values.one_of("cost", "balanced", "time"),
+        "margin": values.number(0, 100),
+        "max_time": values.duration,
+    }
+)
+_CARBON = _table(
+    {
+        **dict.fromkeys(("file", "region", "url", "key_file"), values.word),
+        **dict.fromkeys(("watts_per_gb", "intensity", "cpu_efficiency"), values.number()),
+        "pue": values.number(1, 10),
+        "source": values.one_of("uk", "electricitymaps"),
+        "base_walltime": values.duration,
+    }
+)
+_MACHINE = _table(
+    {
+        **_USER,
+        **dict.fromkeys(("name", "cluster", "default_queue", "account", "python", "mpi"), values.word),
+        **dict.fromkeys(("use_queues", "directives"), _WORDS),
+        **dict.fromkeys(("poll", "grace"), _pause),
+        "scheduler": values.one_of("slurm", "pbs", "torque", "sge", "local", "simulated"),
+        "description": values.text,
+        "budget": values.number(),
+        "prologue": values.many(values.text),
+        "launcher": _launcher,
+        "max_output": lambda value: max(1, values.size(value)),
+        "node": _nodes,
+        "queues": _named(_QUEUE),
+        "kernels": _named(_kernel),
+        "classes": _classes,
+        "labels": _named(values.one_of("analysis", "production")),
+        "planning": PLANNING,
+        "carbon": _CARBON,
+    }
+)
+
+
+def parse_machine_file(text: str, place: str) -> MachineFile:
+    try:
+        settings = _MACHINE(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{place}: {error}") from error
+    except _At as error:
+        raise InputError(f"{place}{_line_of(error.keys, text)}: {error}") from error
+    if len(sources := {"intensity", "file", "source"} & settings.get("carbon", {}).keys()) > 1:
+        raise InputError(f"{place}: carbon: give only one of {' and '.join(sorted(sources))}")
+    return MachineFile(place, settings)
+
+
+def _line_of(keys: tuple[str, ...], text: str) -> str:
+    at = 0
+    for key in keys:
+        found = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])\"?\s*[=.\]]", re.M)
+        if not (match := found.search(text, text.rfind("\n", 0, at) + 1)):
+            return ""
+        at = match.start(1)
+    return f", line {text.count(chr(10), 0, at) + 1}"
+
+
+def read_machine_file(path: Path) -> MachineFile:
+    return parse_machine_file(read_text(path), str(path))
+
+
+def shipped_machines() -> dict[str, Path]:
+    files = resources.files("tuiplan.machines").iterdir()
+    return {file.name[:-5]: Path(str(file)) for file in files if file.name.endswith(".toml")}
+
+
+def find_machine_file(name: str) -> Path:
+    """A path, or the name of a machine that comes with tuiplan."""
+    path, shipped = Path(name).expanduser(), shipped_machines()
+    if name.lower() in shipped and not path.is_file():
+        return shipped[name.lower()]
+    if not path.exists() and "/" not in name and not path.suffix:
+        raise values.unknown("machine", name, shipped)
+    return path

@@ -1,0 +1,109 @@
+"""Laying a machine file over what was detected. What the file says wins."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from tuiplan.inputs import values
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Carbon, Machine, Node, Planning, Queue, SchedulerName, ceiling
+
+_FROM_FILE = "machine file"
+_DEBUG_QUEUE = re.compile(r"(^|[_.-])(debug|dbg|devel|dev|test|testing)q?([_.-]|$)", re.IGNORECASE)
+_LIMIT = re.compile(r"(max|min|user)_.*|.*_limit|exclusive")
+
+_Nodes = dict[str, Any] | list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class MachineFile:
+    place: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def scheduler(self) -> SchedulerName | None:
+        return self.settings.get("scheduler")
+
+    def resolve(self, detected: Machine, *, check: bool = True) -> Machine:
+        """`check` refuses names of queues that there are not, so leave it off before detection."""
+        settings = dict(self.settings)
+        nodes, tables = settings.pop("node", {}), settings.pop("queues", {})
+        settings["planning"] = Planning(**settings.get("planning", {}))
+        settings["carbon"] = Carbon(**settings.get("carbon", {}))
+        machine = replace(detected, **settings, sources=_sources(detected.sources, settings))
+        usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
+        own_site = machine.scheduler in ("local", "simulated")
+        queues = {} if tables and own_site else dict(detected.queues)
+        for name in {**queues, **tables}:
+            table = dict(tables.get(name, {}))
+            new = replace(usual, name=name) if own_site else Queue(name=name, nodes=usual.nodes)
+            base = queues.get(name, new)
+            kinds = _overlay(_overlay(base.nodes, nodes), table.pop("node", {}))
+            queue = replace(base, **table, nodes=kinds, sources=_sources(base.sources, table))
+            queues[name] = self._checked(queue, machine)
+        machine = replace(machine, queues=_with_routes(queues))
+        if machine.default_queue not in queues and "default_queue" not in settings:
+            first = next(iter(queues), None) if own_site or len(queues) == 1 else None
+            machine = replace(machine, default_queue=first)
+        if not machine.use_queues or (own_site and "use_queues" not in settings):
+            machine = replace(machine, use_queues=self._usual_queues(machine))
+        for name in [*machine.use_queues, machine.default_queue] if check else ():
+            if name and name not in queues:
+                raise InputError(f"{self.place}: {values.unknown('queue', name, queues)}")
+        return machine
+
+    def _usual_queues(self, machine: Machine) -> tuple[str, ...]:
+        default = machine.default_queue
+        named = "default_queue" in self.settings or [*self.settings.get("queues", ())] == [*machine.queues]
+        if machine.scheduler == "sge" and "default_queue" not in self.settings:
+            return tuple(name for name, queue in machine.queues.items() if not queue.closed)
+        return (default,) if default and (named or not _DEBUG_QUEUE.search(default)) else ()
+
+    def _checked(self, queue: Queue, machine: Machine) -> Queue:
+        at = f"{self.place}: queues.{queue.name}"
+        if queue.sources.get("min_nodes") == _FROM_FILE and queue.min_nodes > ceiling(queue.max_nodes):
+            raise InputError(f"{at}: min_nodes is above max_nodes")
+        if queue.sources.get("min_time") == _FROM_FILE and queue.min_time > ceiling(queue.max_time):
+            raise InputError(f"{at}: min_time is above max_time")
+        known = {"Undefined", *(each.name for each in machine.classes)}
+        for name in queue.classes:
+            if name not in known:
+                raise InputError(f"{at}: {values.unknown('class', name, known)}")
+        return queue
+
+
+def _sources(sources: dict[str, str], table: dict[str, Any]) -> dict[str, str]:
+    return sources | {key: _FROM_FILE for key in table if _LIMIT.fullmatch(key)}
+
+
+def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:
+    """A table changes every kind, or picks the one that it names. A list replaces them."""
+    if isinstance(given, list):
+        return tuple(replace(_nearest(kinds, table), **table) for table in given)
+    if not given:
+        return kinds
+    if "count" in given or "name" in given or not kinds:
+        return (replace(_nearest(kinds, given), **given),)
+    return tuple(replace(kind, **given) for kind in kinds)
+
+
+def _nearest(kinds: tuple[Node, ...], table: dict[str, Any]) -> Node:
+    def likeness(kind: Node) -> tuple[bool, int, int]:
+        same = sum(getattr(kind, key) == value for key, value in {"gpus": 0, **table}.items())
+        return "name" in table and kind.name == table["name"], same, kind.count or 0
+
+    return max(kinds, key=likeness, default=Node())
+
+
+def _with_routes(queues: dict[str, Queue]) -> dict[str, Queue]:
+    """A routing queue allows no more than the most that one of its destinations does."""
+    for name, queue in queues.items():
+        if ends := [queues[end] for end in queue.routes if end in queues]:
+            most = {
+                key: min(ceiling(getattr(queue, key)), max(ceiling(getattr(end, key)) for end in ends))
+                for key in ("max_time", "max_nodes")
+            }
+            queues[name] = replace(queue, **most)
+    return queues

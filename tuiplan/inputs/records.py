@@ -1,0 +1,153 @@
+"""Making a task of a record, with defaults and the machine's kernels."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from tuiplan.inputs import values
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import Needs, Setup, Task
+
+MAX_COMMAND_BYTES = 100_000  # Linux takes 128 kB in one argument, and quoting adds to it
+
+# A default for one of these gives way to a record's value for another.
+_RIVALS = (("mem", "mem_per_rank"), ("gpus", "gpus_per_rank"), ("lfs", "lfs_per_rank"))
+
+
+def check_length(command: str) -> None:
+    if len(command) > MAX_COMMAND_BYTES // 4 and len(command.encode()) > MAX_COMMAND_BYTES:
+        raise InputError(
+            f"the command is longer than the limit of {MAX_COMMAND_BYTES:,} bytes: "
+            "put it in a script"
+        )
+
+
+class TaskMaker:
+    """Records that differ only in command, name and time are checked once, and share the rest."""
+
+    def __init__(
+        self,
+        defaults: Mapping[str, object],
+        kernels: Mapping[str, Mapping[str, object]],
+        now: float,
+    ) -> None:
+        self._defaults = parse_fields(defaults)
+        self._kernels = kernels
+        self._now = now
+        self._alike: dict[bytes, Task] = {}
+        self._times: dict[str, float] = {}
+        self._needs: dict[Needs, Needs] = {}
+
+    def make(self, record: dict[str, Any]) -> Task:
+        """The record is used up."""
+        command, time, name = record.get("command"), record.get("time"), record.get("name")
+        plain = type(command) is str and command.isprintable() and command.strip()
+        if not plain or "kernel" in record or "arguments" in record or time == "" or name == "":
+            return self._make(record)
+        assert isinstance(command, str)
+        del record["command"]
+        record.pop("time", None)
+        record.pop("name", None)
+        try:
+            key = msgspec.json.encode(record) if record else b""
+        except (TypeError, ValueError, RecursionError):
+            key = None
+        if key is None or any(not field.islower() for field in record) or "kernel" in self._defaults:
+            return self._make({**record, "command": command, "time": time, "name": name})
+        if (like := self._alike.get(key)) is None:
+            if len(self._alike) > 10_000:
+                self._alike.clear()
+            like = self._alike[key] = self._make({**record, "command": command})
+        check_length(command)
+        seconds = like.time if time is None else self._seconds(time)
+        name = like.name if name is None else parse_fields({"name": name}).get("name")
+        return Task(command, name, seconds, like.needs, like.setup)
+
+    def _seconds(self, time: object) -> float | None:
+        if type(time) in (int, float) and 0 <= time < 1e6:  # type: ignore[operator]
+            return time * 60.0  # type: ignore[operator, no-any-return]
+        if not isinstance(time, str):
+            return parse_fields({"time": time}).get("time")
+        if (seconds := self._times.get(time)) is None:
+            seconds = self._times[time] = parse_fields({"time": time}).get("time")  # type: ignore[assignment]
+        return seconds
+
+    def _make(self, record: Mapping[str, object]) -> Task:
+        own = parse_fields(record)
+        fields = _over(self._defaults, own)
+        if "kernel" in fields:
+            fields = self._with_kernel(fields)
+        command, argv = _program(fields)
+        check_length(command)
+        needs = _needs(fields, self._now)
+        setup = {name: fields[name] for name in Setup.__struct_fields__ if name in fields}
+        staged = any(name in fields for name in ("sandbox", "input_staging", "output_staging"))
+        if fields.get("cleanup") and not staged:
+            raise InputError("cleanup deletes a sandbox, and this task has no staging or sandbox")
+        if fields.get("stage_on_error") and "output_staging" not in fields:
+            raise InputError("stage_on_error needs output_staging")
+        needs = self._needs.setdefault(needs, needs)
+        return Task(command, fields.get("name"), fields.get("time"), needs, Setup(**setup, argv=argv))
+
+    def _with_kernel(self, fields: dict[str, Any]) -> dict[str, Any]:
+        name = fields["kernel"]
+        if name not in self._kernels:
+            raise values.unknown("kernel (they are defined in the machine file)", name, self._kernels)
+        if "command" in fields or "executable" in fields:
+            raise InputError("give only one of command, executable and kernel")
+        kernel = parse_fields(self._kernels[name])
+        merged = _over(kernel, fields)
+        for field in ("arguments", "pre_launch", "pre_exec", "post_exec", "post_launch"):
+            if field in merged:
+                merged[field] = kernel.get(field, ()) + fields.get(field, ())
+        if "command" in merged and "arguments" in merged:
+            merged["command"] += " " + shlex.join(merged.pop("arguments"))
+        return merged
+
+
+def _over(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    beaten = {name for rivals in _RIVALS if upper.keys() & rivals for name in rivals}
+    merged = {name: value for name, value in lower.items() if name not in beaten} | upper
+    if "environment" in lower and "environment" in upper:
+        merged["environment"] = lower["environment"] | upper["environment"]
+    return merged
+
+
+def _program(fields: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+    if "command" in fields and "executable" in fields:
+        raise InputError("give only one of command, executable and kernel")
+    if "executable" in fields:
+        argv = (fields["executable"], *fields.get("arguments", ()))
+        return shlex.join(argv), argv
+    if "command" not in fields:
+        raise InputError("a task needs a command, an executable or a kernel")
+    if "arguments" in fields:
+        raise InputError("arguments go with executable. A command holds its own")
+    return fields["command"], ()
+
+
+def _needs(fields: dict[str, Any], now: float) -> Needs:
+    needs = {name: fields[name] for name in Needs.__struct_fields__ if name in fields}
+    ranks = needs.get("ranks", 1)
+    for total in ("gpus", "lfs"):
+        if each := fields.get(f"{total}_per_rank"):
+            if not ranks or needs.get(total, each * ranks) != each * ranks:
+                raise InputError(f"{total}_per_rank needs a number of ranks, and no other {total}")
+            needs[total] = each * ranks
+    if (gpus := needs.get("gpus", 0)) > 1 and gpus % 1:
+        if not fields.get("gpus_per_rank", 1) < 1:
+            raise InputError(f"gpus: above 1 it must be a whole number, not {gpus:g}")
+        needs["gpus"] = math.ceil(gpus)
+    if 0 < gpus < 0.01:
+        raise InputError(f"gpus: the smallest part of a GPU is 0.01, not {gpus:g}")
+    for name in ("mem", "mem_per_rank", "mem_per_core"):
+        if needs.get(name) == 0:  # as RADICAL-Pilot writes "not given"
+            del needs[name]
+    needs.setdefault("mpi", ranks != 1)
+    if fields.get("green"):
+        needs["start_by"] = now + fields["green"]
+    return Needs(**needs)

@@ -1,0 +1,241 @@
+"""Task files: shell lines, JSON Lines, JSON, TOML, CSV and TSV."""
+
+import re
+import tomllib
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tuiplan.inputs import values
+from tuiplan.inputs.fields import KNOWN, MAX_NESTING
+from tuiplan.inputs.records import MAX_COMMAND_BYTES, TaskMaker, check_length
+from tuiplan.inputs.tables import read_table, with_decimal_points
+from tuiplan.inputs.templates import expand
+from tuiplan.inputs.text import place_of, read_text
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import MAX_TASKS, Task
+
+FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv")
+
+_Records = Iterable[tuple[int | str, Any]]  # a line's number, or another way to name the place
+_QUANTITIES = re.compile(r"time.*|green|gpu.*|mem.*|lfs.*")
+_BLOCK = re.compile(r"^[ \t]*(?:done|fi|esac|do|then|\})[ \t]*$", re.MULTILINE)
+_SETTING = re.compile(
+    r"^[ \t]*(?:(?:cd|export|module|source|conda activate|set) [^;&|\n\\]*|\w+=\S*|#SBATCH.*)$",
+    re.MULTILINE,
+)
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is known beside the file. `defaults` holds fields, which may name placeholders."""
+
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    kernels: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    now: float = 0
+
+
+def group_of(path: Path | None) -> str:
+    name = "" if path is None else path.name.removesuffix(".gz")
+    plain = name not in ("", "-") and not str(path).startswith("/dev/")
+    return Path(name).stem.encode(errors="replace").decode().strip() or "default" if plain else "default"
+
+
+def read_tasks(path: Path, reading: Reading, kind: str | None = None) -> list[Task]:
+    text, place = read_text(path), place_of(path)
+    kind = kind or _format_of(path, text)
+    defaults = {"group": group_of(path), **reading.defaults}
+    records: _Records
+    if kind == "lines":
+        return _shell_lines(text, place, _maker(reading, defaults))
+    if kind in ("csv", "tsv"):
+        records = _table_records(text, place)
+    elif kind == "jsonl":
+        records = _json_lines(text, place)
+    else:
+        shared, records = _document(text, place, kind)
+        defaults = {"group": group_of(path), **shared, **reading.defaults}
+    return make_tasks(records, place, Reading(defaults, reading.kernels, reading.now), path.parent)
+
+
+def sweep_tasks(
+    command: str, table: Path | None, each: Mapping[str, object], reading: Reading
+) -> list[Task]:
+    """One task for each row of the table and each combination of values."""
+    maker = _maker(reading, {"group": group_of(table)})
+    tasks = []
+    for place, record in expand({**reading.defaults, "command": command}, table, each):
+        try:
+            tasks.append(maker.make(record))
+        except InputError as error:
+            raise InputError(f"{place}: {error}" if place else str(error)) from error
+    return tasks
+
+
+def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) -> list[Task]:
+    """A record with `table` or `each` is a template. Its table is looked for in `beside`."""
+    maker = _maker(reading, reading.defaults)
+    tasks: list[Task] = []
+    for where, record in records:
+        try:
+            if type(record) is not dict:
+                if not isinstance(record, str):
+                    raise InputError(f"expected a task's fields, not {values.shown(record)}")
+                record = {"command": record}
+            if "table" in record or "each" in record:
+                tasks += _expanded(record, maker, beside)
+            else:
+                tasks.append(maker.make(record))
+        except (InputError, RecursionError) as error:
+            at = f"line {where}" if isinstance(where, int) else where
+            cause = error if isinstance(error, InputError) else _TOO_DEEP
+            raise InputError(f"{place}, {at}: {cause}") from error
+        if len(tasks) > MAX_TASKS:
+            raise _too_many(place)
+    return tasks
+
+
+def _expanded(record: dict[str, Any], maker: TaskMaker, beside: Path) -> Iterator[Task]:
+    table, each = record.pop("table", None), record.pop("each", None) or {}
+    if not isinstance(each, dict):
+        raise InputError('each: expected names with their values, such as {seed = "1..10"}')
+    for row, filled in expand(record, beside / values.text(table) if table else None, each):
+        try:
+            yield maker.make(filled)
+        except InputError as error:
+            raise InputError(f"{row}: {error}" if row else str(error)) from error
+
+
+def _maker(reading: Reading, defaults: Mapping[str, object]) -> TaskMaker:
+    return TaskMaker(defaults, reading.kernels, reading.now)
+
+
+def _too_many(place: str) -> InputError:
+    return InputError(f"{place} has more than the limit of {MAX_TASKS:,} tasks: add it in parts")
+
+
+def _format_of(path: Path, text: str) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
+    if suffix in ("yaml", "yml"):
+        raise InputError(f"{path}: YAML is not supported. Use TOML, JSON, CSV or shell lines")
+    if suffix in FORMATS and suffix not in ("json", "jsonl"):
+        return suffix
+    start = text[:100_000].lstrip()
+    if re.match(r'\[\s*[{\]]|\{\s*"tasks"|\{\s*\n\s*"|\[\n', start) or (
+        suffix == "json" and not re.match(r"\{.*\}\s*\n\s*\{", start)
+    ):
+        return "json"
+    if suffix in ("json", "jsonl", "ndjson") or re.match(r'\{\s*"[^"\n]*"\s*:', start):
+        return "jsonl"
+    return "csv" if re.match(r"(?i)(name|command)[,;\t]\w+([,;\t]\w+)*\n", start) else "lines"
+
+
+def _shell_lines(text: str, place: str, maker: TaskMaker) -> list[Task]:
+    if text.count("\n") > 2 * MAX_TASKS:
+        raise _too_many(place)
+    head = text[:200_000]  # a script mistaken for a list shows it early
+    if match := _BLOCK.search(head):
+        raise InputError(
+            f"{place}, line {head.count(chr(10), 0, match.start()) + 1}: {match[0].strip()!r} ends "
+            "or opens a block, but each line is a task of its own. Put the block on one line"
+        )
+    if match := _SETTING.search(head):
+        warnings.warn(
+            f"{place}, line {head.count(chr(10), 0, match.start()) + 1}: {match[0].strip()[:60]!r} "
+            "has no effect on other lines, as each is a task with a shell of its own",
+            stacklevel=2,
+        )
+    lines = text.split("\n")
+    if "\\\n" in text or "\\ \n" in text:
+        lines = list(_joined(lines))
+    else:
+        lines = [line.strip(" \t") for line in lines]
+    commands = [line for line in lines if line and line[0] != "#" and not line.isspace()]
+    if len(commands) > MAX_TASKS:
+        raise _too_many(place)
+    if commands and len(longest := max(commands, key=len)) > MAX_COMMAND_BYTES // 4:
+        try:
+            check_length(longest)
+        except InputError as error:
+            raise InputError(f"{place}, line {lines.index(longest) + 1}: {error}") from error
+    like = maker.make({"command": "true"})
+    return [Task(command, like.name, like.time, like.needs, like.setup) for command in commands]
+
+
+def _joined(lines: list[str]) -> Iterator[str]:
+    """Join lines that end in a backslash, as bash does. Empty lines keep the numbering."""
+    parts: list[str] = []
+    for line in [*lines, ""]:
+        comment = not parts and line.lstrip().startswith("#")
+        if (len(line) - len(line.rstrip("\\"))) % 2 and not comment:
+            parts.append(line[:-1])
+        else:
+            whole = "".join([*parts, line])
+            yield whole.lstrip(" \t") if line.rstrip(" \t").endswith("\\") else whole.strip(" \t")
+            yield from [""] * len(parts)
+            parts = []
+
+
+def _json_lines(text: str, place: str) -> _Records:
+    decode = msgspec.json.Decoder().decode
+    if text.count("\n") > 2 * MAX_TASKS:
+        raise _too_many(place)
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            yield number, decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            if line.strip() and not line.lstrip().startswith(("#", "//")):
+                cause = _TOO_DEEP if isinstance(error, RecursionError) else error
+                raise InputError(f"{place}, line {number}: {cause}") from error
+
+
+def _document(text: str, place: str, kind: str) -> tuple[dict[str, Any], _Records]:
+    """The defaults and the records of a JSON or TOML file."""
+    try:
+        document = tomllib.loads(text) if kind == "toml" else msgspec.json.decode(text.strip() and text or "[]")
+    except RecursionError as error:
+        raise InputError(f"{place}: {_TOO_DEEP}") from error
+    except (msgspec.DecodeError, ValueError) as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode().count(b"\n", 0, int(byte[1]) if byte else None) + 1
+        where = "" if kind == "toml" else f", line {line}"
+        raise InputError(f"{place}{where}: {error}") from error
+    defaults: Any = {}
+    if isinstance(document, dict):
+        keys = {values.normal_name(key): value for key, value in document.items()}
+        if keys.keys() & {"task", "tasks", "defaults"} or not keys:
+            for key in keys.keys() - {"task", "tasks", "defaults"}:
+                raise InputError(f"{place}: {values.unknown('key', key, ('tasks', 'defaults'))}")
+            defaults = keys.get("defaults", {})
+            document = [*values.many(lambda each: each)(keys.get("task", []))]
+            document += values.many(lambda each: each)(keys.get("tasks", []))
+        else:
+            document = [document]
+    if not isinstance(document, list) or not isinstance(defaults, dict):
+        raise InputError(f"{place}: expected a list of tasks, and at most a table of defaults")
+    return defaults, ((f"task {number}", record) for number, record in enumerate(document, 1))
+
+
+def _table_records(text: str, place: str) -> _Records:
+    table = read_table(
+        text,
+        place,
+        lambda names: bool({"command", "executable", "kernel"} & set(names)),
+        "a command, executable or kernel column (for a table of parameters, use --template)",
+    )
+    for name in filter(None, table.columns):
+        if name not in KNOWN:
+            error = values.unknown("field", name, KNOWN)
+            raise InputError(f"{place}, line {table.header_line}: {error}")
+    commas = [table.separator == ";" and _QUANTITIES.fullmatch(name) for name in table.columns]
+    for line, cells in table.rows():
+        yield line, {
+            name: (with_decimal_points(cell) if comma else cell).strip()
+            for name, cell, comma in zip(table.columns, cells, commas, strict=True)
+            if name and cell
+        }

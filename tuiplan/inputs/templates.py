@@ -1,0 +1,182 @@
+"""One record with placeholders, filled from a table's rows or a sweep's values."""
+
+import glob
+import itertools
+import math
+import re
+import shlex
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from tuiplan.inputs import fields, staging, values
+from tuiplan.inputs.tables import Table, read_table, with_decimal_points
+from tuiplan.inputs.text import place_of, read_text
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import MAX_TASKS
+
+Row = Mapping[str, str]
+
+_SHELL_FIELDS = ("command", "pre_launch", "pre_exec", "post_exec", "post_launch")
+_NAME = r"[^\W\d][^{}$'\"\\,;:|\n]{0,80}?"
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
+_QUOTING = re.compile(r"\\.|\$\(\(|\$\(|\$'|\)\)|[()'\"`]", re.DOTALL)
+_CLOSERS = {"'": "'", '"': '"', "$'": "'", "`": "`", "$((": "))", "$(": ")", "(": ")"}
+_NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?(?:[eE][+-]?\d+)?")
+_RANGE = re.compile(r"(-?\d{1,15}(?:\.\d{1,15})?)\.\.(-?\d{1,15}(?:\.\d{1,15})?)(?:(?:\.\.|:)(\d{1,15}(?:\.\d{1,15})?))?")
+
+
+def expand(
+    record: Mapping[str, Any], table: Path | None, each: Mapping[str, object]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The record for each row and each combination of values, with the place of the row."""
+    record = {values.normal_name(name): value for name, value in record.items()}
+    sweep = {values.normal_name(name): sweep_values(name, given) for name, given in each.items()}
+    named = [values.normal_name(found[1]) for found in _PLACEHOLDER.findall(_texts(record))]
+    wanted = {name for name in named if name} - sweep.keys()
+    rows: Sequence[tuple[str, Row]] = [("", {})]
+    columns: list[str] = []
+    if table is not None:
+        columns, rows = _read_rows(table, wanted)
+    if len(rows) * math.prod(map(len, sweep.values())) > MAX_TASKS:
+        raise InputError(f"the sweep would make more than the limit of {MAX_TASKS:,} tasks")
+    if unused := [name for name in sweep if name not in named]:
+        raise InputError(f"nothing uses {{{unused[0]}}}, so its tasks would all be the same")
+    fill = {name: _filler(_structured(name, value), name, {*columns, *sweep}) for name, value in record.items()}
+    for place, row in rows:
+        for combination in itertools.product(*sweep.values()):
+            cells = {**row, **dict(zip(sweep, combination, strict=True))}
+            try:
+                yield place, {name: each(cells) for name, each in fill.items()}
+            except InputError as error:
+                raise InputError(f"{place}: {error}" if place else str(error)) from error
+
+
+def _texts(value: object) -> str:
+    if isinstance(value, dict | list | tuple):
+        return "\n".join(map(_texts, value.values() if isinstance(value, dict) else value))
+    return value if isinstance(value, str) else ""
+
+
+def _read_rows(path: Path, wanted: set[str]) -> tuple[list[str], list[tuple[str, Row]]]:
+    if not wanted:
+        raise InputError(f"the template names no column of {place_of(path)}: write one as {{name}}")
+    text, listing = read_text(path), f"the columns {', '.join(sorted(wanted))}"
+    try:
+        table = read_table(text, place_of(path), wanted.issubset, listing)
+    except InputError:  # some may be misspelt, or be braces of awk's
+        table = read_table(text, place_of(path), lambda names: bool(wanted & set(names)), listing)
+    used = {name: at for at, name in enumerate(table.columns) if name in wanted}
+    rows = [
+        (f"{table.place}, line {line}", {name: cells[at] for name, at in used.items()})
+        for line, cells in itertools.islice(table.rows(), MAX_TASKS + 1)
+    ]
+    if table.separator == ";":
+        _convert_decimal_commas(table, list(used), [row for _, row in rows])
+    return list(filter(None, table.columns)), list(rows)
+
+
+def _convert_decimal_commas(table: Table, names: list[str], rows: list[dict[str, str]]) -> None:
+    for name in names:
+        cells = [row[name] for row in rows if row[name]]
+        if any("," in cell for cell in cells) and all(map(_NUMBER.fullmatch, cells)):
+            note = f"{table.place}: the commas in column {name} are read as decimal points"
+            warnings.warn(note, stacklevel=2)
+            for row in rows:
+                row[name] = with_decimal_points(row[name])
+
+
+def _structured(field: str, value: object) -> object:
+    """Split a field before it is filled, so that a cell cannot change its structure."""
+    if field == "arguments":
+        return fields.words(value)
+    if field == "environment":
+        return fields.environment(value)
+    if field.endswith("_staging"):
+        return values.many(staging.long_form)(fields.listed(value))
+    return value
+
+
+def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
+    if isinstance(value, dict):
+        items = {key: _filler(each, field, known) for key, each in value.items()}
+        return lambda row: {key: fill(row) for key, fill in items.items()}
+    if isinstance(value, list | tuple):
+        fills = [_filler(each, field, known) for each in value]
+        return lambda row: [fill(row) for fill in fills]
+    if not isinstance(value, str):
+        return lambda _: value
+    pieces: list[tuple[str, str, Callable[[str], str]]] = []
+    literal, at = "", 0
+    for match in _PLACEHOLDER.finditer(value):
+        literal, at = literal + value[at : match.start()], match.end()
+        name = values.normal_name(match[2] or "")
+        if name in known:
+            quote = _quoter(value[: match.start()]) if field in _SHELL_FIELDS else str
+            pieces.append((literal, name, quote))
+            literal = ""
+        elif match[2] and match[2].isidentifier():
+            error = values.unknown("placeholder", match[2], known)
+            raise InputError(f"{error} (write {{{match[0]}}} for the braces themselves)")
+        else:
+            literal += match[1] or match[0]
+    rest = literal + value[at:]
+    return lambda row: "".join([text + quote(row[name]) for text, name, quote in pieces]) + rest
+
+
+def _quoter(before: str) -> Callable[[str], str]:
+    """How to write a cell as one word after this much of a shell line, inside whatever is open."""
+    opened: list[str] = []
+    at = 0
+    while match := _QUOTING.search(before, at):
+        token, inside, at = match[0], opened[-1] if opened else "", match.end()
+        if inside == "'" and token != "'":
+            at = match.start() + 1
+        elif inside and token.startswith(_CLOSERS[inside]):
+            at = match.start() + len(_CLOSERS[opened.pop()])
+        elif inside != "$'" and token in (("$(", "$((", "`") if inside == '"' else _CLOSERS):
+            opened.append(token)
+    if "$((" in opened or "`" in opened:
+        return _only_plain
+    mark = opened[-1] if opened and opened[-1] in ("'", '"', "$'") else ""
+    return lambda cell: f"{mark[-1:]}{shlex.quote(cell)}{mark}"
+
+
+def _only_plain(cell: str) -> str:
+    if not re.fullmatch(r"[\w./+-]+", cell):
+        raise InputError(f"{values.shown(cell)} cannot be kept as one word inside $((...)) or `...`")
+    return cell
+
+
+def sweep_values(name: str, given: object) -> Sequence[str]:
+    """A list (`a,b`), a range with both ends (`1..10`, `0..1:0.25`, `001..100`) or a glob."""
+    if isinstance(given, list | tuple | range):
+        found = [values.text(each) for each in itertools.islice(given, MAX_TASKS + 1)]
+    elif match := _RANGE.fullmatch(spelt := values.text(given).strip()):
+        found = _range(name, *match.groups())
+    elif re.fullmatch(r"\d+-\d+|-?\d+:-?\d+(:\d+)?", spelt):
+        written = re.sub(r"(?<=\d)[-:]", "..", spelt, count=1)
+        raise InputError(f"{name}={spelt} is ambiguous: write {written}, or {spelt}, for that text")
+    else:
+        found = []
+        for item in filter(None, map(str.strip, spelt.split(","))):
+            pattern = re.search(r"[*?[]", item)
+            matches = sorted(glob.glob(item, recursive=True)) if pattern else [item]  # noqa: PTH207
+            if not matches:
+                raise InputError(f"{name}: no file matches {item}")
+            found += matches
+    if not found:
+        raise InputError(f"{name} has no values")
+    return found
+
+
+def _range(name: str, first: str, last: str, step: str | None) -> list[str]:
+    start, size = Decimal(first), Decimal(step or 1)
+    if not size or abs(Decimal(last) - start) / size >= MAX_TASKS:
+        raise InputError(f"{name} would have more than the limit of {MAX_TASKS:,} values")
+    count = int(abs(Decimal(last) - start) / size) + 1
+    size = size if Decimal(last) >= start else -size
+    width = len(first) if re.fullmatch(r"0\d+", first) else 1
+    return [f"{start + size * index:0{width}f}" for index in range(count)]

@@ -1,0 +1,144 @@
+"""Giving each task a queue, a booking and an expected time there, or the reason that it has none."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from tuiplan.model.machine import Machine
+from tuiplan.model.plan import Situation, Work
+from tuiplan.model.task import Needs
+from tuiplan.model.units import format_duration, format_size
+from tuiplan.planning.booking import Unfit, node_memory
+from tuiplan.planning.expectations import expect
+from tuiplan.planning.limits import UNKNOWN_WALL
+from tuiplan.planning.options import Option, options
+
+_Part = tuple[Needs, list[Option], np.ndarray]
+
+
+def positions_by(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct value, with where it stands."""
+    order = np.argsort(values, kind="stable")
+    for part in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
+        yield int(values[part[0]]), part
+
+
+class Assignment:
+    def __init__(self, work: Work, machine: Machine, situation: Situation) -> None:
+        self._machine = machine
+        self.ids = np.array(work.ids, dtype=np.int64)
+        keys = sorted(work.needs)
+        kinds = np.searchsorted(keys, np.array(work.kinds, dtype=np.int64))
+        self.expected = expect(work, self.ids, kinds, situation)
+        self.seconds = self.expected.seconds.copy()  # on the nodes chosen
+        self.choices: list[tuple[Needs, Option]] = []
+        self.choice_of = np.full(len(self.ids), -1)
+        self.blocked: dict[int, str] = {}
+        self.tag_sizes: Counter[str | None] = Counter()
+        outgrew = np.zeros(len(self.ids), dtype=np.int64)
+        if work.outgrew:
+            at = np.flatnonzero(np.isin(self.ids, list(work.outgrew)))
+            outgrew[at] = [work.outgrew[task] for task in self.ids[at].tolist()]
+        alike: dict[tuple[tuple[str, int], ...], list[_Part]] = defaultdict(list)
+        for kind, items in positions_by(kinds):
+            needs = work.needs[keys[kind]]
+            self.tag_sizes[needs.tag] += len(items)
+            for had, at in positions_by(outgrew[items]):
+                try:
+                    found = self._options(needs, had)
+                except Unfit as error:
+                    self.blocked |= dict.fromkeys(self.ids[items[at]].tolist(), str(error))
+                else:
+                    places = tuple((option.queue.name, option.kind) for option in found)
+                    alike[places].append((needs, found, items[at]))
+        for parts in alike.values():
+            order = self._by_fit(parts)
+            for needs, found, items in parts:
+                self._assign(needs, [found[index] for index in order], items)
+
+    def _options(self, needs: Needs, outgrew: int) -> list[Option]:
+        """With the memory that the group was seen to use, or twice what the task was killed at."""
+        plain = options(needs, self._machine)
+        most = max(
+            node_memory(option.queue, node) * option.booking.nodes
+            for option in plain
+            for node in option.queue.nodes
+        )
+        if outgrew >= most:
+            raise Unfit(
+                f"it ran out of memory with {format_size(outgrew)}, and no node here has more: "
+                "resubmit it to a queue with larger nodes"
+            )
+        wanted = int(min(most, max(2 * outgrew, self.expected.learnt[needs.group].memory)))
+        if all(wanted <= option.booking.mem for option in plain) or math.isinf(most):
+            return plain
+        try:
+            return options(needs, self._machine, wanted)
+        except Unfit as error:
+            if outgrew:
+                raise Unfit(f"it ran out of memory with {format_size(outgrew)}; now {error}") from error
+            return plain
+
+    def _by_fit(self, parts: list[_Part]) -> list[int]:
+        """The queues in the order of a rough plan in each. Near ties keep the user's order."""
+        scores = []
+        for index, option in enumerate(parts[0][1] if len(parts[0][1]) > 1 else ()):
+            seconds = [self.seconds[items] * option.node.time_factor for _, _, items in parts]
+            work = sum(
+                float(times.sum()) * part[1][index].share
+                for times, part in zip(seconds, parts, strict=True)
+            )
+            longest = max(float(times.max()) for times in seconds)
+            limits, queue = option.limits, option.queue
+            horizon = max(1, min(limits.time, UNKNOWN_WALL) - option.startup)
+            least = queue.min_nodes * (1 if queue.exclusive else option.share)
+            cost = max(work * (1 + option.startup / horizon), least * (longest + option.startup))
+            at_once = min(limits.nodes_at_once, limits.jobs_at_once * limits.nodes)
+            scores.append((cost * option.node.cores, max(cost / at_once, longest + option.startup)))
+        if not scores:
+            return [0]
+        objective = self._machine.planning.objective
+        cheapest, soonest = (max(1e-9, min(column)) for column in zip(*scores, strict=True))
+
+        def rank(index: int) -> tuple[float, float]:
+            cost, finish = scores[index][0] / cheapest, scores[index][1] / soonest
+            if objective == "cost":
+                return cost // 0.0101, 0
+            return cost if objective == "balanced" and cost > 1.15 else 0, finish // 0.26
+
+        return sorted(range(len(scores)), key=rank)
+
+    def _assign(self, needs: Needs, found: list[Option], items: np.ndarray) -> None:
+        """Each task goes to the first queue where it fits with head-room, else to the longest."""
+        expected = self.expected
+        roomiest = max(found, key=lambda each: (each.limits.time - each.startup) / each.node.time_factor)
+        for option in [*(found if len(found) > 1 else ()), None]:
+            chosen = option or roomiest
+            usable = chosen.limits.time - chosen.startup
+            factor = chosen.node.time_factor
+            seconds = expected.seconds[items] * factor
+            wanted = np.maximum(seconds, 2 * expected.outlasted[items])
+            if option:
+                margin = self._machine.planning.margin
+                fits = wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
+            else:
+                too_long = expected.firm[items] & (seconds > usable + 1e-6)
+                fits = ~too_long & (expected.outlasted[items] < chosen.limits.time) & (usable > 0)
+            self.seconds[items[fits]] = np.minimum(wanted[fits], usable)
+            self.choice_of[items[fits]] = len(self.choices)
+            self.choices.append((needs, chosen))
+            items = items[~fits]
+        for item in items.tolist():
+            self.blocked[int(self.ids[item])] = self._too_long(item, roomiest)
+
+    def _too_long(self, item: int, option: Option) -> str:
+        limit = f"{format_duration(option.limits.time)} in queue {option.queue.name}"
+        if self.expected.outlasted[item] >= option.limits.time:
+            return f"it outlasted a whole job of the longest kind, {limit}"
+        seconds = self.expected.seconds[item] * option.node.time_factor
+        return (
+            f"it is expected to take {format_duration(seconds)} after a start-up of "
+            f"{format_duration(option.startup)}, and jobs may last {limit}"
+        )

@@ -1,0 +1,193 @@
+"""A pool: tasks that may share jobs, sorted into widths."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from tuiplan.model.machine import Node, Queue, ceiling
+from tuiplan.model.plan import Booking
+from tuiplan.planning import estimates
+from tuiplan.planning.booking import Capacity
+from tuiplan.planning.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, startup
+from tuiplan.runner.choose import demands
+
+CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
+
+
+def vectors(booking: Booking) -> tuple[np.ndarray, np.ndarray]:
+    """What a booking holds on each of its nodes but the last, and on the last."""
+    each = demands(msgspec.to_builtins(booking))
+    first, last = (np.array(demand[1:], dtype=float) for demand in (each[0], each[-1]))
+    if 0 < first[GPUS] < 1:
+        # Count a fraction as 1/n of a GPU, since what is left of one cannot join another's.
+        first[GPUS] = last[GPUS] = 1 / math.floor(1 / first[GPUS] + 1e-9)
+    return first, last
+
+
+def how_many_fit(free: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    used = vector > 0
+    return np.floor((free[..., used] / vector[used]).min(axis=-1) + 1e-9).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Width:
+    """Tasks that can follow one another in a worker, longest first."""
+
+    items: np.ndarray
+    times: np.ndarray
+    span: int  # nodes
+    first: np.ndarray
+    last: np.ndarray
+    ranks: int  # on the first node
+
+
+@dataclass(frozen=True)
+class Pool:
+    queue: Queue
+    node: Node
+    limits: Limits
+    capacity: Capacity
+    widths: list[Width]
+    spread: float
+    fixed_margin: float | None
+    endless: bool  # its jobs have no walltime
+
+    def only(self, width: Width) -> "Pool":
+        return replace(self, widths=[width])
+
+    @cached_property
+    def room(self) -> np.ndarray:
+        return np.array(self.capacity, dtype=float)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(len(width.times) for width in self.widths)
+
+    @cached_property
+    def longest(self) -> float:
+        return max(float(width.times[0]) for width in self.widths)
+
+    @cached_property
+    def fewest_nodes(self) -> int:
+        return max(self.queue.min_nodes, *(width.span for width in self.widths))
+
+    @cached_property
+    def most_nodes(self) -> float:
+        cores = self.node.cores if self.queue.exclusive else self.capacity.cores
+        gpus = self.limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
+        return max(self.fewest_nodes, min(self.limits.nodes, self.limits.cores / cores, gpus, 1e9) // 1)
+
+    @cached_property
+    def nodes_at_once(self) -> float:
+        gpus = self.limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
+        at_once = min(self.limits.nodes_at_once, self.limits.jobs_at_once * self.most_nodes, gpus)
+        return max(at_once, self.fewest_nodes * self.capacity.cores / self.node.cores)
+
+    @cached_property
+    def startup(self) -> float:
+        return startup(self.node, self.fewest_nodes)
+
+    @cached_property
+    def step_nodes(self) -> int:
+        """The largest job that starts as quickly as the smallest."""
+        return (self.fewest_nodes // STARTUP_STEP + 1) * STARTUP_STEP - 1
+
+    def share(self, used: np.ndarray) -> np.ndarray:
+        """The part of a node that a job pays for, if it uses so much of it."""
+        if self.queue.exclusive:
+            return np.ones(used.shape[:-1])
+        return self._dominant(used)
+
+    def _dominant(self, used: np.ndarray) -> np.ndarray:
+        node = self.node
+        whole = np.array([node.cores, node.memory or np.inf, node.gpus or np.inf, np.inf])
+        return np.minimum(1, (used / whole).max(axis=-1))  # type: ignore[no-any-return]
+
+    def worker_share(self, width: Width) -> float:
+        """The nodes that one worker takes, when all its neighbours are like it."""
+        if width.span > 1 or not self.queue.exclusive:
+            return width.span * float(self.share(width.first))
+        return 1 / int(how_many_fit(self.room, width.first))
+
+    @cached_property
+    def work(self) -> float:
+        """Node-seconds."""
+        return sum(float(width.times.sum()) * self.worker_share(width) for width in self.widths)
+
+    def margin(self, tasks_per_worker: float) -> float:
+        if self.fixed_margin is not None:
+            return self.fixed_margin
+        return estimates.margin(self.spread, tasks_per_worker)
+
+    @cached_property
+    def max_horizon(self) -> float:
+        """The most work that a worker may be given."""
+        total = sum(float(width.times.sum()) for width in self.widths)
+        wall = self.limits.time
+        if math.isinf(wall) and not self.endless:
+            wall = max(UNKNOWN_WALL, self.queue.min_time)
+        horizon = wall - self.startup
+        if horizon < math.inf:
+            horizon /= 1 + self.margin(horizon * self.count / max(total, 1e-9) / 1.2)
+        return max(min(horizon, total), self.longest, 1e-6)
+
+    def walltime(self, nodes: int, busiest: float, tasks_per_worker: float) -> float:
+        if self.endless:
+            return math.inf
+        wanted = startup(self.node, nodes) + busiest * (1 + self.margin(tasks_per_worker))
+        minutes = math.ceil(max(wanted, self.queue.min_time, 1) / 60 - 1e-9)
+        return min(self.limits.time, minutes * 60.0)
+
+    def cores_to_ask(self, used: np.ndarray) -> int:
+        if self.queue.exclusive:
+            return self.capacity.cores
+        for_memory = used[MEM] / ceiling(self.queue.max_memory_per_core)
+        return max(1, math.ceil(max(used[CORES], for_memory)))
+
+    @cached_property
+    def lower_bound(self) -> float:
+        """Node-seconds that no plan in this queue can beat."""
+        usable = max(self.limits.time - self.startup, self.longest, 1e-6)
+        one_task = max(
+            (float(width.times[0]) + self.startup)
+            * max(width.span, self.queue.min_nodes)
+            * float(self.share(width.first))
+            for width in self.widths
+        )
+        if len(self.widths) == 1:
+            total = float(self.widths[0].times.sum())
+            workers = math.ceil(total / usable - 1e-9)
+            return max(one_task, (total + self.startup * workers) * self.worker_share(self.widths[0]))
+        held = sum(w.times.sum() * (w.first * (w.span - 1) + w.last) for w in self.widths)
+        whole = np.array([self.node.cores, self.room[MEM], self.node.gpus or np.inf, np.inf])
+        return max(one_task, float((held / whole).max()) * (1 + self.startup / usable))
+
+
+def sort_into_widths(
+    items: np.ndarray, times: np.ndarray, booked: np.ndarray, bookings: list[Booking], room: Capacity
+) -> list[Width]:
+    """Bookings with the same cores and GPUs, of which as many fit on a node, are one width."""
+    alike: dict[tuple[float, ...], list[tuple[int, np.ndarray, np.ndarray]]] = {}
+    for index in np.flatnonzero(np.bincount(booked)):
+        first, last = vectors(bookings[index])
+        fit = int(how_many_fit(np.array(room, dtype=float), first))
+        key = (-bookings[index].nodes, fit, -first[GPUS], -first[CORES], -last[CORES])
+        alike.setdefault(key, []).append((index, first, last))
+    width_of = np.zeros(len(bookings), dtype=np.int64)
+    for number, key in enumerate(sorted(alike)):
+        width_of[[index for index, _, _ in alike[key]]] = number
+    order = np.argsort(-times, kind="stable")
+    if len(alike) > 1:
+        order = order[np.argsort(width_of[booked[order]], kind="stable")]
+    parts = np.split(order, np.cumsum(np.bincount(width_of[booked]))[:-1])
+    widths = []
+    for key, part in zip(sorted(alike), parts, strict=True):
+        indices, firsts, lasts = zip(*alike[key], strict=True)
+        booking = bookings[indices[0]]
+        first, last = np.max(firsts, axis=0), np.max(lasts, axis=0)
+        ranks = booking.ppn or booking.ranks
+        widths.append(Width(items[part], times[part], booking.nodes, first, last, ranks))
+    return widths
