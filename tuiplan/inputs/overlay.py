@@ -98,12 +98,13 @@ def _nearest(kinds: tuple[Node, ...], table: dict[str, Any]) -> Node:
 
 
 def _with_routes(queues: dict[str, Queue]) -> dict[str, Queue]:
-    """A routing queue allows no more than the most that one of its destinations does."""
+    """A routing queue shows the most that one of its destinations allows."""
     for name, queue in queues.items():
         if ends := [queues[end] for end in queue.routes if end in queues]:
             most = {
                 key: min(ceiling(getattr(queue, key)), max(ceiling(getattr(end, key)) for end in ends))
                 for key in ("max_time", "max_nodes")
             }
-            queues[name] = replace(queue, **most)
+            sources = {key: "its destinations" for key in most if most[key] != getattr(queue, key)}
+            queues[name] = replace(queue, **most, sources=queue.sources | sources)
     return queues

@@ -31,6 +31,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gpus: int = 0
     lfs: int = 0
     account: str | None = None
+    via: str | None = None  # the routing queue to submit to, which is to pass it on to `queue`
     kind: int = 0  # index into the queue's kinds of node
     exclusive: bool = False
     launched: bool = False  # one runner starts every task through the launcher
@@ -45,6 +46,16 @@ class JobRef(Struct, frozen=True):
     submitted: float | None = None  # ids are reused: an older record is another job
 
 
+class Changes(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What is to differ when a task or a job is submitted again."""
+
+    time: float | None = None
+    mem: int | None = None
+    queue: str | None = None
+    account: str | None = None
+    timeout: float | None = None
+
+
 class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a scheduler or its log says of a job. Cores, memory and GPUs are totals."""
 
@@ -56,6 +67,7 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
     account: str | None = None
     reason: str | None = None  # in plain words
     stuck: bool = False  # waiting will never start it
+    limit: str | None = None  # the field of `Queue` that a stuck job is over
     out_of_memory: bool = False
     array: str | None = None  # the id of the array that it belongs to
     elements: int = 1  # a waiting array is one report, and each element counts towards limits

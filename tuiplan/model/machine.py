@@ -9,6 +9,7 @@ Limit = float | None
 """A number, UNLIMITED, or None where it is unknown."""
 
 UNLIMITED = math.inf
+ANY_PARTITION = "any"  # Slurm: the site chooses the partition from the QOS and the constraint
 
 SchedulerName = Literal["slurm", "pbs", "torque", "sge", "local", "simulated"]
 Objective = Literal["cost", "balanced", "time"]
@@ -70,6 +71,7 @@ class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     directives: tuple[str, ...] = ()
     select: str | None = None  # PBS: more resources for each chunk
     routes: tuple[str, ...] = ()  # PBS: a job must fit one of these queues
+    via: str | None = None  # set in planning: the routing queue through which this one is reached
     parallel_environment: str | None = None  # Grid Engine: for jobs on one node
     spanning_environment: str | None = None  # Grid Engine: for jobs on several
     accepts: Literal["analysis", "production", "both"] = "both"
@@ -130,3 +132,4 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     planning: Planning = Planning()
     carbon: Carbon = Carbon()
     mpi: str | None = None  # Slurm: srun's --mpi
+    requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on

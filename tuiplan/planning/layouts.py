@@ -96,6 +96,7 @@ def _shape(job: Draft, common: Shape, tasks_per_worker: float) -> Shape:
     return Shape(
         queue=common.queue,
         account=common.account,
+        via=pool.queue.via,
         kind=common.kind,
         launched=common.launched,
         exclusive=whole,

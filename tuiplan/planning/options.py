@@ -4,12 +4,16 @@ import difflib
 import math
 from typing import NamedTuple
 
-from tuiplan.model.machine import Machine, Node, Queue
+from msgspec.structs import replace
+
+from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.planning import routing
 from tuiplan.planning.booking import Capacity, Unfit, book
 from tuiplan.planning.limits import Limits, startup
+
+_ROUTED_LIMITS = ("max_time", "max_nodes", "max_cores", "max_gpus", "submit_limit")
 
 
 class Option(NamedTuple):
@@ -51,7 +55,21 @@ def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
             near = difflib.get_close_matches(name, machine.queues, 1)
             hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(machine.queues)}"
             raise Unfit(f"there is no queue {name}: {hint}")
-    return [machine.queues[name] for name in names]
+    return [end for name in names for end in _destinations(machine.queues[name], machine)]
+
+
+def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
+    """Jobs for a routing queue are shaped for one of its destinations, within its own limits."""
+    return [
+        replace(
+            end,
+            closed=queue.closed,
+            via=queue.name,
+            account=queue.account or end.account,
+            **{key: ceiling(getattr(end, key), getattr(queue, key)) for key in _ROUTED_LIMITS},
+        )
+        for end in (machine.queues[name] for name in queue.routes if name in machine.queues)
+    ] or [queue]
 
 
 def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:

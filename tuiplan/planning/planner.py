@@ -38,6 +38,7 @@ class _PoolKey(NamedTuple):
     resource_class: str | None
     capacity: Capacity
     startups: int
+    via: str | None
     tag: str | None = None  # one that needs a node to itself
     scout: bool = False
 
@@ -114,6 +115,7 @@ class _Planner:
                 option.resource_class,
                 option.capacity,
                 option.booking.nodes // STARTUP_STEP,
+                option.queue.via,
             )
             unknown = tasks.expected.unknown[items] & (self._machine.scheduler != "local")
             scouts = self._scouts(needs, option, items[unknown], needs.group in scouted)

@@ -19,7 +19,7 @@ from tuiplan.runner.environment import (
 )
 from tuiplan.runner.jobdir import Entry, Header
 
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
 
 
 class Started(NamedTuple):
@@ -161,7 +161,7 @@ def _spawn(
 ) -> int:
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, end, to) for to, end in writers.items()]
     return os.posix_spawn(
-        program, argv, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON
+        program, argv, environment, file_actions=actions, setpgroup=0, setsigdef=_MAY_BE_IGNORED
     )
 
 
@@ -203,7 +203,7 @@ def _supervise(
     os.chdir(sandbox.path)
     stopped = []
     signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
-    child = os.posix_spawn(argv[0], argv, environment, setsigdef=_IGNORED_BY_PYTHON)
+    child = os.posix_spawn(argv[0], argv, environment, setsigdef=_MAY_BE_IGNORED)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if code == 0 and not stopped:
         sandbox.stage_out()

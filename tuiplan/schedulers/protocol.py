@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from tuiplan.model.job import JobRef, JobReport, Shape
+from tuiplan.model.job import Changes, JobRef, JobReport, Shape
 from tuiplan.model.machine import Machine
 
 
@@ -30,7 +30,7 @@ class Rejected(Struct, frozen=True):
 
     reason: str  # the cause and the remedy
     retry: bool = False  # waiting may help
-    limit: str | None = None  # the field of `Queue` that was exceeded, where the reply tells
+    limit: str | None = None  # the field of `Queue` that was exceeded; "size": one of a job's
 
 
 class Unknown(Struct, frozen=True):
@@ -54,13 +54,13 @@ class Scheduler(Protocol):
     def submit(self, request: JobRequest) -> Submission:
         """Write the script into the job's directory, and submit it."""
 
-    def poll(self) -> list[JobReport]:
+    def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         """All of the user's waiting and running jobs, and perhaps some that have just ended."""
 
-    def outcomes(self, jobs: Sequence[JobRef]) -> list[JobReport]:
+    def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         """What is on record of jobs that left the queue. Those with no record yet are left out."""
 
-    def cancel(self, jobs: Sequence[JobRef]) -> None:
+    def cancel(self, refs: Sequence[JobRef]) -> None:
         """Cancel jobs. One that has already ended is no error."""
 
     def idle_nodes(self) -> dict[str, int]:
@@ -69,10 +69,9 @@ class Scheduler(Protocol):
     def history(self, since: float) -> list[JobReport]:
         """The user's jobs that have run since then: a report for each run of each."""
 
-    def resubmit(
-        self, job: JobRef, *, time: float | None, mem: int | None, queue: str | None
-    ) -> Submission:
+    def resubmit(self, job: JobRef, changes: Changes) -> Submission:
         """Submit one of the user's own jobs again, with all else kept.
 
         It is rejected, with the reason, where the script or options cannot be recovered.
         """
+        return Rejected("only Slurm keeps what is needed to submit such a job again")

@@ -1,0 +1,147 @@
+"""The backend for a machine with no scheduler: a job is a detached process."""
+
+import contextlib
+import fcntl
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tuiplan.model.job import JobRef, JobReport, JobState
+from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.resources.cores import inspect_cores
+from tuiplan.runner import jobdir
+from tuiplan.runner.environment import outside_any_job, visible_gpus
+from tuiplan.schedulers.commands import ask
+from tuiplan.schedulers.nodes import own_cpu_model
+from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler, Submission
+from tuiplan.schedulers.script import job_script, write_script
+
+_RECORD = "local.txt"  # the job as JSON, then its process group, then its exit status
+_SILENT_FOR_DEAD = 600
+# Its standard input is the locked record, so the lock lasts exactly as long as the job.
+_WRAPPER = f"""
+echo $$ >> {_RECORD}
+{{ trap : TERM; bash {jobdir.SCRIPT} < /dev/null; echo $? >> {_RECORD}; }} <&0 &
+"""
+
+
+class Local(Scheduler):
+    """`jobs` is the directory of the jobs' directories."""
+
+    def __init__(self, machine: Machine, jobs: Path) -> None:
+        self._machine = machine
+        self._jobs = jobs
+
+    def detect(self) -> Machine:
+        cores = inspect_cores()
+        gpus = ask("nvidia-smi", "-L").out.count("GPU ") if shutil.which("nvidia-smi") else 0
+        if "CUDA_VISIBLE_DEVICES" in os.environ:
+            gpus = min(gpus, len(os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()))
+        node = Node(
+            count=1,
+            cores=cores.cores,
+            memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
+            gpus=gpus,
+            startup=0,
+            cpu_model=own_cpu_model(),
+        )
+        limits = dict.fromkeys(("max_time", "submit_limit", "run_limit"), math.inf)
+        sources = dict.fromkeys([*limits, "max_nodes"], "this machine")
+        queue = Queue(name="local", nodes=(node,), max_nodes=1, sources=sources, **limits)  # type: ignore[arg-type]
+        return Machine(
+            name="local",
+            scheduler="local",
+            description=f"this machine's {cores.cores} cores (by {cores.decided_by})",
+            queues={"local": queue},
+            default_queue="local",
+            poll=1,
+            grace=0,
+        )
+
+    def script(self, request: JobRequest) -> str:
+        return job_script("", (), request, self._machine)
+
+    def submit(self, request: JobRequest) -> Submission:
+        write_script(request, self.script(request))
+        shape = request.shape
+        facts = {
+            "host": os.uname().nodename,
+            "started": time.time(),
+            "queue": shape.queue,
+            "cores": shape.cores * shape.nodes,
+        }
+        environment = outside_any_job(os.environ)
+        if shape.gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(visible_gpus(os.environ, shape.gpus))
+        with (
+            (request.directory / _RECORD).open("a+") as record,
+            (request.directory / jobdir.OUTPUT).open("ab") as output,
+        ):
+            fcntl.flock(record, fcntl.LOCK_EX)
+            print(json.dumps(facts), file=record, flush=True)
+            starter = subprocess.Popen(
+                ["bash", "-c", _WRAPPER],
+                cwd=request.directory,
+                env=environment,
+                stdin=record,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            starter.wait()
+        return Accepted(str(starter.pid))
+
+    def _report(self, name: str) -> JobReport | None:
+        directory = self._jobs / name
+        try:
+            with (directory / _RECORD).open() as record:
+                try:
+                    fcntl.flock(record, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    locked = False
+                except BlockingIOError:
+                    locked = True
+                line, group, *status = record.read().splitlines()
+            facts = json.loads(line)
+        except (FileNotFoundError, ValueError):
+            return None
+        heard = max(path.stat().st_mtime for path in [directory / _RECORD, *directory.glob("journal-*")])
+        if facts["host"] != os.uname().nodename:  # a lock says nothing of another host
+            locked = time.time() - heard < _SILENT_FOR_DEAD
+        running = locked and not status
+        ended_as = JobState.COMPLETED if status == ["0"] else JobState.FAILED
+        return JobReport(
+            scheduler_id=group,
+            name=name,
+            state=JobState.RUNNING if running else ended_as,
+            queue=facts["queue"],
+            cores=facts["cores"],
+            hosts=facts["host"],
+            submitted=facts["started"],
+            started=facts["started"],
+            ended=None if running else max(heard, facts["started"]),
+            exit_code=int(status[0]) if status else None,
+        )
+
+    def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
+        return self.outcomes(ours)
+
+    def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
+        return [report for job in refs if (report := self._report(job.name))]
+
+    def cancel(self, refs: Sequence[JobRef]) -> None:
+        for job in self.outcomes(refs):
+            if job.state is JobState.RUNNING and job.hosts == os.uname().nodename:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(int(job.scheduler_id), signal.SIGTERM)
+
+    def idle_nodes(self) -> dict[str, int]:
+        return {}
+
+    def history(self, since: float) -> list[JobReport]:
+        return []

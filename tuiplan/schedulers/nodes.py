@@ -1,0 +1,42 @@
+"""Sorting a scheduler's nodes into kinds."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tuiplan.model.machine import Node
+
+
+def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    """Nodes whose memory differs by little are one kind, with the least. The commonest is first."""
+    kinds: list[Node] = []
+    for node in sorted(nodes, key=lambda each: each.memory or 0):
+        for index, kind in enumerate(kinds):
+            alike = all(
+                getattr(kind, name) == getattr(node, name)
+                for name in ("cores", "threads_per_core", "gpus", "gpu_model")
+            )
+            if alike and (node.memory or 0) <= 1.05 * (kind.memory or 0):
+                kinds[index] = replace(
+                    kind,
+                    count=(kind.count or 0) + 1,
+                    lfs=min(kind.lfs or 0, node.lfs or 0) or None,
+                    cpu_model=kind.cpu_model or node.cpu_model,
+                )
+                break
+        else:
+            kinds.append(replace(node, count=1))
+    return tuple(sorted(kinds, key=lambda kind: (-(kind.count or 0), kind.gpus, kind.cores)))
+
+
+def own_cpu_model(host: str | None = None) -> str | None:
+    """This host's CPU model, if it is the host meant."""
+    own = os.uname().nodename.split(".")[0]
+    cpuinfo = Path("/proc/cpuinfo")
+    if (host and host.split(".")[0] not in (own, "localhost")) or not cpuinfo.exists():
+        return None
+    match = re.search(r"^model name\s*:\s*(.+)", cpuinfo.read_text(), re.MULTILINE)
+    return match[1].strip() if match else None

@@ -1,0 +1,152 @@
+"""The backends for OpenPBS and PBS Pro, and for Torque: which commands they run."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import ENDED, JobRef, JobReport
+from tuiplan.model.machine import Machine, Queue
+from tuiplan.runner import jobdir
+from tuiplan.schedulers import commands, quantities
+from tuiplan.schedulers.commands import ask, query, user_groups, user_name
+from tuiplan.schedulers.pbs import jobs, limits
+from tuiplan.schedulers.pbs.listings import Record, records
+from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
+from tuiplan.schedulers.script import job_script, write_script
+
+_IDS_AT_ONCE = 500
+_LEFT_THE_QUEUE = re.compile(
+    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid state for job",
+    re.IGNORECASE,
+)
+
+
+class Pbs(Scheduler):
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._torque = machine.scheduler == "torque"
+        self._history = [] if self._torque else ["-x"]  # Torque's -x means XML
+        self._queues: dict[str, Record] = {}
+
+    def _nodes(self) -> dict[str, Record]:
+        return records(query("pbsnodes", "-a" if self._torque else "-av"), "")
+
+    def detect(self) -> Machine:
+        servers = records(query("qstat", "-Bf"), "Server: ")
+        self._queues = records(query("qstat", "-Qf"), "Queue: ")
+        try:
+            nodes = self._nodes()
+        except SchedulerError:  # some sites keep it from users; [node] must then say
+            nodes = {}
+        scheduler = self._machine.scheduler
+        return limits.machine_of(scheduler, servers, self._queues, nodes, user_name(), user_groups())
+
+    def script(self, request: JobRequest) -> str:
+        shape = request.shape
+        queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
+        node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
+        route = self._machine.queues.get(shape.via or "", queue)
+        more = [queue.select or route.select, queue.constraint, node and node.constraint]
+        if self._torque:
+            parts = [f"nodes={shape.nodes}", f"ppn={shape.cores}", shape.gpus and f"gpus={shape.gpus}"]
+            others = [shape.memory and f"-l mem={shape.memory * shape.nodes}mb"]
+            others += ["-n" if shape.exclusive else None]
+        else:
+            parts = [
+                f"select={shape.nodes}",
+                f"ncpus={shape.cores}",
+                f"mpiprocs={shape.cores}" if shape.launched else None,
+                None if shape.exclusive else shape.memory and f"mem={shape.memory}mb",
+                shape.gpus and f"ngpus={shape.gpus}",
+            ]
+            others = [f"-l place=scatter{':excl' if shape.exclusive else ''}"]
+        options = [
+            f"-N {request.name}",
+            f"-q {shape.via or queue.partition or queue.name}",
+            shape.account and f"-A {shape.account}",
+            "-l " + ":".join(str(part).strip(":") for part in [*parts, *more] if part),
+            *others,
+            f"-l walltime={quantities.clock(shape.walltime)}",
+            *("-r n", "-j oe", "-m n", "-S /bin/bash", f"-o {jobdir.OUTPUT}"),
+        ]
+        return job_script("#PBS", [str(each) for each in options if each], request, self._machine)
+
+    def submit(self, request: JobRequest) -> Submission:
+        script = write_script(request, self.script(request))
+        # Without -f, OpenPBS leaves a qsub process behind on the login node.
+        argv = ["qsub", *([] if self._torque else ["-f"]), str(script)]
+        try:
+            reply = commands.run(argv, cwd=request.directory, extra={"PWD": str(request.directory)})
+        except SchedulerError as error:
+            return Rejected(str(error))
+        return jobs.submission(reply)
+
+    def _details(self, ids: list[str], *options: str) -> list[JobReport]:
+        """Each id must come back, or be said to have left the queue."""
+        found: dict[str, Record] = {}
+        for at in range(0, len(ids), _IDS_AT_ONCE):
+            batch = ids[at : at + _IDS_AT_ONCE]
+            reply = ask("qstat", *options, "-f", "-t", *batch)
+            complaints = [line for line in reply.err.splitlines() if line.strip()]
+            if reply.status != 0 and not (complaints and all(map(_LEFT_THE_QUEUE.search, complaints))):
+                raise SchedulerError(f"qstat failed: {reply.complaint}")
+            found |= records(reply.out, "Job Id: ")
+            answered = {_number(job) for job in found} | set(re.findall(r"\b\d+", reply.err))
+            if missing := [job for job in batch if _number(job) not in answered]:
+                if "job history" in reply.err:
+                    continue
+                if len(batch) == 1:
+                    raise SchedulerError(f"qstat said nothing of job {batch[0]}")
+                # One development release answers only for the first id.
+                found_apart = [each for job in missing for each in self._details([job], *options)]
+                return self._reports(found) + found_apart + self._details(ids[at + _IDS_AT_ONCE :], *options)
+        return self._reports(found)
+
+    def _reports(self, found: dict[str, Record]) -> list[JobReport]:
+        """An array's parent is left out where its elements are there."""
+        parents = {re.sub(r"\[\d+\]", "[]", job) for job in found if re.search(r"\[\d+\]", job)}
+        return [jobs.job_report(job, each, self._torque) for job, each in found.items() if job not in parents]
+
+    def _select(self, *options: str) -> list[str]:
+        return re.findall(r"^\d\S*", query("qselect", *options, "-u", user_name()), re.MULTILINE)
+
+    def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
+        return self._details(self._select())
+
+    def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
+        ids = [job.scheduler_id for job in refs if job.scheduler_id]
+        for job in refs:
+            ids += [] if job.scheduler_id else self._select(*self._history, "-N", job.name)
+        return self._details(ids, *self._history)
+
+    def cancel(self, refs: Sequence[JobRef]) -> None:
+        for job in refs:
+            # By name too, so that an id that has been reused cancels nothing.
+            named = self._select("-N", job.name)
+            wanted = job.scheduler_id
+            if wanted and "[" in wanted:
+                named = [wanted]
+            for each in named:
+                if not wanted or jobs.sequence(each) == jobs.sequence(wanted):
+                    reply = ask("qdel", each)
+                    if reply.status != 0 and not _LEFT_THE_QUEUE.search(reply.err):
+                        raise SchedulerError(f"qdel failed: {reply.complaint}")
+
+    def idle_nodes(self) -> dict[str, int]:
+        hosts = list(limits.hosts_of(self._nodes()))
+        return {
+            name: sum(
+                record.get("state") == "free" and not record["jobs"]
+                for _, record in limits.hosts_for(name, self._queues.get(name, {}), hosts)
+            )
+            for name in self._machine.queues
+        }
+
+    def history(self, since: float) -> list[JobReport]:
+        found = self._details(self._select(*self._history), *self._history)
+        return [job for job in found if job.state not in ENDED or (job.ended or time.time()) >= since]
+
+
+def _number(job_id: str) -> str:
+    return re.split(r"[.\[]", job_id)[0]

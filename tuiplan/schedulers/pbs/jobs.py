@@ -1,0 +1,128 @@
+"""A PBS or Torque job's attributes, from qstat or from the accounting log."""
+
+import re
+from collections.abc import Mapping
+
+from tuiplan.model.job import ENDED, JobReport, JobState
+from tuiplan.resources.hostlist import ranges
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.commands import Reply
+from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
+
+_STATES = {
+    **dict.fromkeys("QHWTUM", JobState.PENDING),
+    **dict.fromkeys("REBS", JobState.RUNNING),
+}
+_HELD = {"H": "it is held, or waits for another job", "W": "its start time has not come"}
+_ID = re.compile(r"^(\d+(?:\[\d*\])?(?:\.[\w.@-]+)?)[ \t\r]*$", re.MULTILINE)
+_ACCOUNT = "an account is needed: set `account` in the machine file, or give --account"
+_REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
+    (r"would exceed.*limit on resource", "your waiting jobs hold all that they may", True, None),
+    (r"would exceed|Maximum number of jobs", "you are at the submit limit", True, "submit_limit"),
+    (r"cannot connect to server|Connection refused", "the server is not answering", True, None),
+    (r"Queue is not enabled", "the queue is closed", True, None),
+    (r"(?i)(violates|exceeds).*resource limits", "it is over a limit of the queue", False, "size"),
+    (r"(?i)\baccount\b|\bproject\b", _ACCOUNT, False, None),
+    (r"Unknown queue", "check the queue's name with `tuiplan queues`", False, None),
+    (r"Unauthorized|Access to queue is denied", "you may not submit to this queue", False, None),
+    (
+        r"(?i)resource|illegal|usage:|required|must",
+        "check `directives` and the queue's `select` in the machine file",
+        False,
+        None,
+    ),
+)
+
+
+def submission(reply: Reply) -> Submission:
+    if reply.status == 0 and (found := _ID.findall(reply.out)):
+        return Accepted(found[-1])
+    if reply.status and not _ID.search(reply.out) and "End of File" not in reply.err:
+        for pattern, remedy, retry, limit in _REFUSALS:
+            if re.search(pattern, reply.err):
+                return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+    return Unknown(reply.complaint)
+
+
+def sequence(job_id: str) -> str:
+    """What identifies a job within a server, whose name qstat may shorten."""
+    return job_id.partition(".")[0]
+
+
+def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
+    letter = job.get("job_state", "F")
+    status = quantities.count(job.get("Exit_status") or job.get("exit_status"))
+    started = quantities.moment(job.get("stime") or job.get("start_time") or job.get("start"))
+    state, reason = _STATES.get(letter, JobState.UNKNOWN), None
+    if letter in ("F", "C", "X"):
+        state, reason = _outcome(status, torque)
+    comment = job.get("comment", "")
+    if state is JobState.PENDING:
+        reason, started = _HELD.get(letter) or comment.removeprefix("Not Running: ") or None, None
+    end = job.get("obittime") or job.get("comp_time") or job.get("end")
+    used = quantities.finite(quantities.seconds(job.get("resources_used.walltime")))
+    ended = quantities.moment(end) or (started + used if started and used is not None else None)
+    nodes, cores, gpus = size_of(job)
+    hosts = dict.fromkeys(re.findall(r"(?:^|\+)([^/+]+)/", job.get("exec_host", "")))
+    return JobReport(
+        scheduler_id=job_id,
+        name=job.get("Job_Name") or job.get("jobname", ""),
+        state=state,
+        queue=job.get("queue"),
+        account=job.get("Account_Name") or job.get("account"),
+        reason=reason,
+        stuck=state is JobState.PENDING and comment.startswith("Can Never Run"),
+        out_of_memory=state in ENDED and status in ((-10,) if torque else (-26, -27)),
+        array=re.sub(r"\[\d*\]", "[]", job_id) if "[" in job_id else None,
+        nodes=len(hosts) or nodes,
+        cores=cores,
+        memory=quantities.megabytes(job.get("Resource_List.mem"), "b"),
+        gpus=gpus,
+        hosts=",".join(hosts) or None,
+        walltime=quantities.finite(quantities.seconds(job.get("Resource_List.walltime"))),
+        submitted=quantities.moment(job.get("ctime") or job.get("qtime")),
+        expected_start=quantities.moment(job.get("estimated.start_time")),
+        started=started,
+        ended=ended if state in ENDED else None,
+        exit_code=status if state in ENDED else None,  # a running job may carry an earlier run's
+        cpu_seconds=quantities.finite(quantities.seconds(job.get("resources_used.cput"))) or None,
+        log=job.get("Output_Path", "").partition(":")[2] or None,
+    )
+
+
+def _outcome(status: int | None, torque: bool) -> tuple[JobState, str | None]:
+    if status is None:
+        return JobState.CANCELLED, "it never ran"
+    if status == (-11 if torque else -29):
+        return JobState.TIMEOUT, None
+    if status in (256 + 15, 256 + 9):
+        return JobState.CANCELLED, None
+    if status < 0:
+        return JobState.FAILED, f"the scheduler ended it with status {status}"
+    return (JobState.FAILED if status else JobState.COMPLETED), None
+
+
+def size_of(job: Mapping[str, str]) -> tuple[int | None, int | None, int | None]:
+    """Nodes, cores and GPUs, from whichever attributes this scheduler has."""
+    nodes = quantities.count(job.get("Resource_List.nodect"))
+    cores = quantities.count(job.get("Resource_List.ncpus") or job.get("Resource_List.procs"))
+    gpus = quantities.count(job.get("Resource_List.ngpus"))
+    if not cores and (spec := job.get("Resource_List.nodes")):
+        parts = [(quantities.count(part.split(":")[0]) or 1, part) for part in spec.split("+")]
+        cores, gpus = (
+            sum(n * int((re.findall(rf":{key}=(\d{{1,6}})", part) or [usual])[0]) for n, part in parts)
+            for key, usual in (("ppn", 1), ("gpus", 0))
+        )
+        nodes = nodes or sum(n for n, _ in parts)
+    return nodes, _slots(job.get("exec_host", "")) or cores, gpus
+
+
+def _slots(exec_host: str) -> int:
+    """`n/0*4`, `n/0-19` and `n/0+n/1` all count slots."""
+    total = 0
+    for slots, times in re.findall(r"/([\d,-]+)(?:\*(\d{1,6}))?", exec_host):
+        try:
+            total += sum(len(span) for span, _ in ranges(slots)) * int(times or 1)
+        except ValueError:
+            return 0
+    return min(total, 10**9)

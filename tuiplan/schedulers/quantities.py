@@ -1,0 +1,71 @@
+"""Numbers as schedulers print them. Whatever cannot be read is unknown, never zero."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+from tuiplan.model.errors import InputError
+from tuiplan.model.units import parse_duration
+
+_UNLIMITED = ("unlimited", "infinite", "infinity")
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?)([kmgtp]?)([bw]?)")
+
+
+def count(text: str | None) -> int | None:
+    """Slurm shortens large counts to `4K`."""
+    match = re.fullmatch(r"(-?[0-9]{1,12})(?:(\.\d+)?(K))?", (text or "").strip())
+    if match and match[3]:
+        return round(float(match[1] + (match[2] or "")) * 1024)
+    return int(match[1]) if match else None
+
+
+def limit(text: str | None) -> float | None:
+    return math.inf if (text or "").lower() in _UNLIMITED else count(text)
+
+
+def slurm_duration(text: str | None) -> float | None:
+    if (text or "").lower() in _UNLIMITED:
+        return math.inf
+    try:
+        return parse_duration(text or "")
+    except InputError:
+        return None
+
+
+def seconds(text: str | None) -> float | None:
+    """As PBS and Grid Engine write them: a bare number is seconds."""
+    if match := re.fullmatch(r"(\d{1,12}(?:\.\d{0,9})?)s?", (text or "").strip()):
+        return float(match[1])
+    return slurm_duration(text)
+
+
+def megabytes(text: str | None, bare: str = "m") -> int | None:
+    """`bare` is the unit of a number that has none."""
+    if not (match := _SIZE.fullmatch((text or "").strip().lower())):
+        return None
+    unit = match[2] or ("b" if match[3] else bare)
+    scale = 1024.0 ** ("bkmgtp".index(unit) - 2) * (8 if match[3] == "w" else 1)
+    return int(min(float(match[1]) * scale, 2**50))
+
+
+def moment(text: str | None) -> float | None:
+    """Unix time, or a date and time in UTC."""
+    text = (text or "").strip()
+    if re.fullmatch(r"[0-9]{1,11}", text):
+        return float(text) or None
+    for layout in ("%Y-%m-%dT%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S"):
+        try:
+            at = datetime.strptime(re.sub(r"\.\d+$", "", text), layout).replace(tzinfo=UTC)
+        except ValueError:
+            continue
+        return max(0, at.timestamp()) or None
+    return None
+
+
+def clock(walltime: float) -> str:
+    whole = math.ceil(walltime)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
+
+
+def finite(value: float | None) -> float | None:
+    return None if value is None or math.isinf(value) else value

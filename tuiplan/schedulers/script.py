@@ -1,0 +1,35 @@
+"""A job's script, less the directives that each scheduler adds."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from tuiplan.model.machine import Machine
+from tuiplan.runner import jobdir
+from tuiplan.runner.shell import define_functions
+from tuiplan.schedulers.protocol import JobRequest
+
+
+def job_script(prefix: str, options: Iterable[str], request: JobRequest, machine: Machine) -> str:
+    """The site's own directives come first, so that they cannot undo the job's shape."""
+    queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
+    own = [*machine.directives, *(line for queue in queues if queue for line in queue.directives)]
+    lines = ["#!/bin/bash"]
+    if prefix:
+        lines += [f"{prefix} {each.removeprefix(prefix).strip()}" for each in [*own, *options]]
+    lines += ["", "export TUIPLAN_STARTED=$(date +%s)"]
+    if machine.prologue:
+        before = shlex.quote(str(request.directory / jobdir.BEFORE_PROLOGUE))
+        lines += [f"{define_functions(machine.prologue)}(umask 077; env -0 > {before})"]
+        for line in machine.prologue:
+            # Not the line's own status: Grid Engine gives 99 and 100 a meaning.
+            complain = shlex.join(["echo", f"tuiplan: the prologue failed: {line}"])
+            lines.append(f"eval {shlex.quote(line)} || {{ {complain} >&2; exit 1; }}")
+    lines.append("exec " + shlex.join([*request.runner, "job", str(request.directory)]))
+    return "\n".join(lines) + "\n"
+
+
+def write_script(request: JobRequest, text: str) -> Path:
+    path = request.directory / jobdir.SCRIPT
+    path.write_text(text, errors="surrogateescape")
+    return path

@@ -1,0 +1,1 @@
+"""Slurm, read through delimited output with named fields."""

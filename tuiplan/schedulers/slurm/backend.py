@@ -1,0 +1,204 @@
+"""The Slurm backend: which commands it runs."""
+
+import contextlib
+import math
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import Changes, JobRef, JobReport
+from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
+from tuiplan.runner import jobdir
+from tuiplan.schedulers import commands, quantities
+from tuiplan.schedulers.commands import ask, query, user_groups, user_name
+from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
+from tuiplan.schedulers.script import job_script, write_script
+from tuiplan.schedulers.slurm import jobs, limits, reasons, resubmit
+
+_HISTORY_WINDOW = 30 * 86400
+_IDS_AT_ONCE = 500
+
+
+class Slurm(Scheduler):
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def _on(self, cluster: str | None) -> list[str]:
+        return [f"--clusters={cluster}"] if cluster else []
+
+    def detect(self) -> Machine:
+        show = ["scontrol", *self._on(self._machine.cluster), "--oneliner", "show"]
+        site = limits.Site(
+            config=limits.config_values(query(*show, "config")),
+            partitions=limits.key_values(query(*show, "partition")),
+            nodes=limits.key_values(query(*show, "node")),
+            groups=user_groups(),
+        )
+        if "slurmdbd" in site.config.get("AccountingStorageType", ""):
+            with contextlib.suppress(SchedulerError):  # its limits then stay unknown
+                self._read_accounting(site)
+        machine = limits.machine_of(site, self._machine)
+        if site.config.get("MpiDefault", "none") in ("none", "(null)"):
+            plugins = ask("srun", "--mpi=list")
+            if "pmix" in (plugins.out + plugins.err).split():
+                machine = replace(machine, mpi="pmix")
+        return replace(machine, account=os.environ.get("SBATCH_ACCOUNT") or None)
+
+    def _read_accounting(self, site: limits.Site) -> None:
+        def show(fields: tuple[str, ...], *what: str) -> list[limits.Row]:
+            text = query("sacctmgr", "-nP", "show", *what, f"format={','.join(fields)}")
+            return limits.manager_rows(text, fields)
+
+        cluster = f"cluster={site.config.get('ClusterName', '')}"
+        site.associations = show(limits.ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
+        site.default_account = os.environ.get("SBATCH_ACCOUNT")
+        if not site.default_account and len({row["account"] for row in site.associations}) > 1:
+            users = show(("defaultaccount",), "user", user_name())
+            site.default_account = users[0]["defaultaccount"] if users else None
+        site.qos = show(limits.QOS_FIELDS, "qos")
+
+    def script(self, request: JobRequest) -> str:
+        shape = request.shape
+        queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
+        node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
+        constraint = "&".join(filter(None, (queue.constraint, node and node.constraint)))
+        options = {
+            "job-name": request.name,
+            "partition": None if queue.partition == ANY_PARTITION else queue.partition or queue.name,
+            "qos": queue.qos,
+            "account": shape.account,
+            "constraint": constraint,
+            "nodes": shape.nodes,
+            "ntasks-per-node": shape.cores if shape.launched else 1,
+            "cpus-per-task": None if shape.launched else shape.cores,
+            "mem": "0" if shape.exclusive else shape.memory and f"{shape.memory}M",
+            "gres": shape.gpus and f"gpu:{shape.gpus}",
+            "tmp": node and node.lfs and shape.lfs and f"{shape.lfs}M",
+            "time": quantities.clock(shape.walltime),
+            "exclude": ",".join(request.avoid),
+            "output": jobdir.OUTPUT,
+        }
+        lines = [f"--{name}={_word(value)}" for name, value in options.items() if value]
+        flags = {"exclusive": shape.exclusive, "no-requeue": True, "no-kill": not shape.launched}
+        lines += [f"--{flag}" for flag, wanted in flags.items() if wanted]
+        return job_script("#SBATCH", lines, request, self._machine)
+
+    def submit(self, request: JobRequest) -> Submission:
+        script = write_script(request, self.script(request))
+        return self._sbatch([f"--job-name={request.name}", str(script)], request.directory)
+
+    def _sbatch(self, arguments: list[str], directory: Path) -> Submission:
+        argv = ["sbatch", "--parsable", *self._on(self._machine.cluster), *arguments]
+        try:
+            return reasons.submission(commands.run(argv, cwd=directory))
+        except SchedulerError as error:
+            return Rejected(str(error))
+
+    def _queue_of(self, partition: str, qos: str) -> str | None:
+        for queue in self._machine.queues.values():
+            if queue.qos == qos and (queue.partition or queue.name) in (ANY_PARTITION, partition):
+                return queue.name
+        return partition or None
+
+    def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
+        options = ["--noheader", "--all", "--states=all", f"--Format={jobs.SQUEUE_FORMAT}"]
+        own = self._machine.cluster
+        found = []
+        # A site's sbatch may have sent a job of ours to another cluster.
+        for cluster in {None, *(job.cluster for job in ours)} - {own or "", self._machine.name}:
+            text = query("squeue", *self._on(cluster or own), f"--user={user_name()}", *options)
+            found += [replace(job, cluster=cluster) for job in jobs.parse_squeue(text, self._queue_of)]
+        return found
+
+    def _sacct(self, cluster: str | None, *options: str, fields: tuple[str, ...]) -> list[dict[str, str]]:
+        text = query(
+            "sacct",
+            *self._on(cluster or self._machine.cluster),
+            *("--noheader", "--parsable2", "--duplicates", f"--delimiter={jobs.FIELD}"),
+            f"--user={user_name()}",
+            f"--format={','.join(fields)}",
+            *options,
+            timeout=commands.HISTORY_TIMEOUT if "--endtime" in options else commands.TIMEOUT,
+        )
+        return list(jobs.sacct_rows(text, fields))
+
+    def _reports(self, cluster: str | None, *options: str) -> list[JobReport]:
+        rows = self._sacct(cluster, *options, fields=jobs.SACCT_FIELDS)
+        return [replace(jobs.job_report(row, self._queue_of), cluster=cluster) for row in rows]
+
+    def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
+        found = []
+        for cluster in {job.cluster for job in refs}:
+            ids = sorted({job.scheduler_id.split("_[")[0] for job in refs if job.scheduler_id and job.cluster == cluster})
+            for at in range(0, len(ids), _IDS_AT_ONCE):
+                found += self._reports(cluster, f"--jobs={','.join(ids[at : at + _IDS_AT_ONCE])}")
+        if nameless := [job for job in refs if not job.scheduler_id]:
+            since = min(job.submitted or time.time() for job in nameless) - 3600
+            names = ",".join(job.name for job in nameless)
+            found += self._reports(None, f"--name={names}", "--starttime", _stamp(since))
+        return found
+
+    def cancel(self, refs: Sequence[JobRef]) -> None:
+        for job in refs:
+            # With its name too, an id that has been reused cancels nothing.
+            by_name = [] if "," in job.name else [f"--name={job.name}"]
+            which = [re.sub(r"%\d+", "", job.scheduler_id)] if job.scheduler_id else []
+            cluster = self._on(job.cluster or self._machine.cluster)
+            reply = ask("scancel", *cluster, f"--user={user_name()}", *by_name, *which)
+            if reply.status != 0 and "Invalid job id" not in reply.err and "already" not in reply.err:
+                raise SchedulerError(f"scancel failed: {reply.complaint}")
+
+    def idle_nodes(self) -> dict[str, int]:
+        text = query("sinfo", *self._on(self._machine.cluster), "--noheader", "--format=%R %F")
+        idle: Counter[str] = Counter()
+        for partition, *counts in (line.split() for line in text.splitlines() if "/" in line):
+            idle[partition] += quantities.count("".join(counts).split("/")[1]) or 0
+        queues = self._machine.queues.values()
+        return {q.name: idle[q.partition or q.name] for q in queues if (q.partition or q.name) in idle}
+
+    def history(self, since: float) -> list[JobReport]:
+        found: dict[tuple[str, float | None], JobReport] = {}
+        window: float = _HISTORY_WINDOW
+        while since < time.time():
+            try:
+                span = ("--starttime", _stamp(since), "--endtime", _stamp(since + window))
+                found |= {(job.scheduler_id, job.started): job for job in self._reports(None, *span)}
+                since += window
+            except SchedulerError as error:
+                if "Too wide" not in str(error) or window < 3600:
+                    raise
+                window /= 2
+        return list(found.values())
+
+    def resubmit(self, job: JobRef, changes: Changes) -> Submission:
+        job_id = job.scheduler_id or ""
+        try:
+            which = f"--jobs={job_id.split('_[')[0]}"
+            fields = ("jobid", "workdir", "submitline")
+            rows = self._sacct(job.cluster, "--allocations", which, fields=fields)
+            if not rows:
+                raise resubmit.Unrecoverable("Slurm's accounting has no record of it")
+            directory, line = Path(rows[-1]["workdir"]), rows[-1]["submitline"]
+            wrapped = None
+            if "--wrap" in line:
+                wrapped = ask("scontrol", "write", "batch_script", job_id, "-").out
+                wrapped = wrapped or ask("sacct", which, "--batch-script").out
+            arguments = resubmit.command_line(line, directory, job_id, wrapped, changes)
+        except (SchedulerError, resubmit.Unrecoverable) as error:
+            return Rejected(f"its script and options cannot be recovered: {error}")
+        return self._sbatch(arguments, directory)
+
+
+def _word(value: object) -> str:
+    text = str(value)
+    return text if not set(text) & set(" \t#'\"\\") else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _stamp(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(math.floor(at)))

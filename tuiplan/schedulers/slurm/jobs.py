@@ -1,0 +1,178 @@
+"""Reading squeue and sacct."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import ENDED, JobReport, JobState
+from tuiplan.resources.hostlist import ranges
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.slurm.reasons import explain
+
+FIELD, RECORD = "\x1f", "\x1e"
+
+log = logging.getLogger(__name__)
+
+# The name comes last, since it may hold anything.
+_SQUEUE = {
+    "JobArrayID": "jobid",
+    "State": "state",
+    "Partition": "partition",
+    "QOS": "qos",
+    "Account": "account",
+    "NumNodes": "nnodes",
+    "NumCPUs": "alloccpus",
+    "tres-alloc": "alloctres",
+    "TimeLimit": "timelimit",
+    "SubmitTime": "submit",
+    "StartTime": "start",
+    "EndTime": "end",
+    "NodeList": "nodelist",
+    "Reason": "reason",
+    "STDOUT": "stdout",
+    "Name": "jobname",
+}
+SQUEUE_FORMAT = ",".join(f"{name}:{RECORD if name == 'Name' else FIELD}" for name in _SQUEUE)
+SACCT_FIELDS = (
+    *("jobid", "state", "exitcode", "partition", "qos", "account", "nnodes", "alloccpus"),
+    *("reqcpus", "alloctres", "timelimit", "submit", "start", "end", "totalcpu", "nodelist"),
+    "jobname",
+)
+
+_ID = re.compile(r"(\d+)(?:_(\d+)|_\[([\d,:-]+)(?:%\d+)?\]|\+\d+)?")
+_STATES = {
+    **dict.fromkeys(("PENDING", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD"), JobState.PENDING),
+    **dict.fromkeys(("EXPEDITING", "SPECIAL_EXIT"), JobState.PENDING),
+    **dict.fromkeys(("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED"), JobState.RUNNING),
+    **dict.fromkeys(("STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING"), JobState.RUNNING),
+    **dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"), JobState.FAILED),
+    **dict.fromkeys(("CANCELLED", "PREEMPTED", "REVOKED", "REQUEUED"), JobState.CANCELLED),
+    **dict.fromkeys(("TIMEOUT", "DEADLINE"), JobState.TIMEOUT),
+    "COMPLETED": JobState.COMPLETED,
+}
+_WHY_IT_ENDED = {
+    "NODE_FAIL": "a node failed",
+    "BOOT_FAIL": "a node failed to start",
+    "OUT_OF_MEMORY": "it ran out of memory",
+    "PREEMPTED": "it was preempted",
+    "REQUEUED": "it was requeued",
+}
+
+QueueOf = Callable[[str, str], str | None]  # from the partition and the QOS
+
+
+def _partition(partition: str, _qos: str) -> str | None:
+    return partition or None
+
+
+def parse_squeue(text: str, queue_of: QueueOf = _partition) -> list[JobReport]:
+    """A job that is completing no longer counts towards limits, and is left for sacct."""
+    body = re.sub(r"\ACLUSTER: .*\n", "", text)
+    *records, rest = body.split(RECORD + "\n")
+    reports = []
+    for record in records:
+        # A site's wrapper may print lines of its own before the first record.
+        first, separator, others = record.partition(FIELD)
+        cells = (first.rpartition("\n")[2] + separator + others).split(FIELD, len(_SQUEUE) - 1)
+        row = dict(zip(_SQUEUE.values(), cells, strict=False))
+        if len(cells) < len(_SQUEUE) or not _ID.fullmatch(cells[0]):
+            log.warning("squeue printed a record that cannot be read: %r", record[:200])
+        elif row["state"] != "COMPLETING":
+            reports.append(job_report(row, queue_of))
+    if FIELD in rest or (body.strip() and not any(FIELD in record for record in records)):
+        raise SchedulerError(f"squeue's answer cannot be read: {body.strip()[-200:]!r}")
+    return reports
+
+
+def sacct_rows(text: str, fields: tuple[str, ...] = SACCT_FIELDS) -> Iterator[dict[str, str]]:
+    """The rows of jobs, not of steps. sacct ends no record, so a row starts where an id does."""
+    for record in re.split(rf"\n(?=\d[^\s{FIELD}]*{FIELD})", text.removesuffix("\n")):
+        cells = record.split(FIELD, len(fields) - 1)
+        if len(cells) == len(fields) and _ID.fullmatch(cells[0]):
+            yield dict(zip(fields, cells, strict=True))
+
+
+def is_job_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def job_report(
+    row: Mapping[str, str],
+    queue_of: QueueOf = _partition,
+    moment: Callable[[str | None], float | None] = quantities.moment,
+) -> JobReport:
+    """`row` has sacct's names for its fields, in lower case. Any but the id may be missing."""
+    word = (row.get("state", "").upper().rstrip("+").split() or [""])[0]
+    state = _STATES.get(word, JobState.UNKNOWN)
+    tres = dict(pair.partition("=")[::2] for pair in row.get("alloctres", "").split(","))
+    cores = quantities.count(row.get("alloccpus") or row.get("ncpus") or tres.get("cpu"))
+    cores = cores or quantities.count(row.get("reqcpus")) or None
+    nodes = quantities.count((row.get("nnodes") or tres.get("node", "")).split("-")[0])
+    hosts = row.get("nodelist", "")
+    never_ran = state is JobState.PENDING or hosts == "None assigned" or ("reason" in row and not hosts)
+    status, _, signal = row.get("exitcode", "").partition(":")
+    reason, limit, stuck = _WHY_IT_ENDED.get(word), None, False
+    if state is JobState.PENDING:
+        reason, limit, stuck = explain(row.get("reason", ""))
+    elif signal == "53" or "RaisedSignal:53" in row.get("reason", ""):
+        reason = "its output file could not be opened (signal 53)"
+    elif state is JobState.UNKNOWN and word:
+        reason = f"Slurm calls its state {word}"
+    match = _ID.fullmatch(row["jobid"])
+    array = match[1] if match and (match[2] or match[3]) else None
+    return JobReport(
+        scheduler_id=row["jobid"],
+        name=row.get("jobname", ""),
+        state=state,
+        queue=queue_of(row.get("partition", ""), row.get("qos", "")),
+        account=_present(row.get("account")),
+        reason=reason,
+        stuck=stuck,
+        limit=limit,
+        out_of_memory=word == "OUT_OF_MEMORY",
+        array=array,
+        elements=_elements(match[3]) if match and match[3] else 1,
+        nodes=nodes,
+        cores=cores,
+        memory=quantities.megabytes(tres.get("mem")) or _requested(row.get("reqmem"), cores, nodes),
+        gpus=_gpus(tres),
+        hosts=None if never_ran else hosts or None,
+        walltime=quantities.finite(quantities.slurm_duration(row.get("timelimit"))),
+        submitted=moment(row.get("submit")),
+        expected_start=moment(row.get("start")) if state is JobState.PENDING else None,
+        started=None if never_ran else moment(row.get("start")),
+        ended=moment(row.get("end")) if state in ENDED or not word else None,
+        exit_code=quantities.count(status) if state in ENDED else None,
+        cpu_seconds=quantities.finite(quantities.slurm_duration(row.get("totalcpu"))) or None,
+        log=_log_path(row),
+    )
+
+
+def _present(text: str | None) -> str | None:
+    return None if text in ("", "(null)", "N/A", "None") else text
+
+
+def _elements(indices: str) -> int:
+    try:
+        return min(10**9, sum(len(span) for span, _ in ranges(indices)))
+    except ValueError:
+        return 1
+
+
+def _requested(memory: str | None, cores: int | None, nodes: int | None) -> int | None:
+    """ReqMem: older releases end it in `c` for each CPU or `n` for each node."""
+    each = {"c": cores, "n": nodes or 1}.get((memory or "")[-1:], 1)
+    return (quantities.megabytes((memory or "").rstrip("cn")) or 0) * (each or 0) or None
+
+
+def _gpus(tres: Mapping[str, str]) -> int | None:
+    typed = [quantities.count(n) or 0 for name, n in tres.items() if name.startswith("gres/gpu:")]
+    return quantities.count(tres.get("gres/gpu")) or sum(typed) or (0 if "cpu" in tres else None)
+
+
+def _log_path(row: Mapping[str, str]) -> str | None:
+    array, _, index = row["jobid"].partition("_")
+    known = {"j": row["jobid"], "A": array, "a": index, "x": row.get("jobname", ""), "%": "%"}
+    path = _present(row.get("stdout"))
+    return path and re.sub(r"%(.)", lambda match: known.get(match[1], match[0]), path)
