@@ -43,7 +43,8 @@ class MachineFile:
             kinds = _overlay(_overlay(base.nodes, nodes), table.pop("node", {}))
             queue = replace(base, **table, nodes=kinds, sources=_sources(base.sources, table))
             queues[name] = self._checked(queue, machine)
-        machine = replace(machine, queues=_with_routes(queues))
+        general = _overlay((), nodes) or (Node(),)
+        machine = replace(machine, queues=_with_routes(queues), node=general[0])
         if machine.default_queue not in queues and "default_queue" not in settings:
             first = next(iter(queues), None) if own_site or len(queues) == 1 else None
             machine = replace(machine, default_queue=first)

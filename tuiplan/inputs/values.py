@@ -1,6 +1,5 @@
 """Single values, as JSON and TOML type them or as a table's cell spells them."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -8,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from tuiplan.model.errors import InputError
+from tuiplan.model.text import suggestion
 from tuiplan.model.units import parse_duration, parse_size
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1", "wahr", "vrai"), True)
@@ -22,9 +22,8 @@ def normal_name(name: str) -> str:
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     names = sorted(known)
-    near = difflib.get_close_matches(name[:100], names, 1)
-    hint = f"did you mean {near[0]!r}?" if near else f"known are {', '.join(names) or 'none'}"
-    return InputError(f"unknown {kind} {name[:60]!r}: {hint}")
+    hint = suggestion(name, names) or f": known are {', '.join(names) or 'none'}"
+    return InputError(f"unknown {kind} {name[:60]!r}{hint}")
 
 
 def shown(value: object) -> str:

@@ -125,6 +125,16 @@ class Job(Struct, frozen=True, kw_only=True):
     priority: int = 0
     resource_class: str | None = None
     scouts: tuple[str, ...] = ()
+    share: float | None = None  # nodes, or the part of them that it pays for
+    # How far the tick has followed it.
+    open: bool = False  # ours, and its journals may still grow
+    attached: bool = False  # the user's own allocation, as with `run --here`
+    withdrawn: bool = False  # we ended it
+    unrecorded: bool = False  # it has gone, and its last record is still to be got
+    out_of_memory: bool = False
+    claimed: float | None = None
+    seen: float | None = None  # when a poll first showed it
+    gone: float | None = None  # since when it has been absent or ended
 
     @property
     def ref(self) -> JobRef:

@@ -114,6 +114,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     description: str | None = None
     cluster: str | None = None  # Slurm: another cluster than the default one
     queues: dict[str, Queue] = {}
+    node: Node = Node()  # what the machine file says of nodes in general
     default_queue: str | None = None
     use_queues: tuple[str, ...] = ()  # where tuiplan may choose to submit; empty: it must ask
     accounts: tuple[str, ...] = ()  # those that the user may charge, where detected

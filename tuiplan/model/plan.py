@@ -32,7 +32,7 @@ class Wait(Struct, frozen=True, gc=False):
     """How long one of the user's jobs waited in a queue."""
 
     queue: str
-    nodes: int
+    nodes: float
     cores: int
     walltime: float | None
     submitted: float

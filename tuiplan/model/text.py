@@ -1,6 +1,8 @@
 """Users' text, made fit to show."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 # Control characters, line separators, direction overrides and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -13,3 +15,9 @@ def printable(text: str) -> str:
 
 def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that is not known, if a known one is near."""
+    near = difflib.get_close_matches(name[:100], list(known), 1)
+    return f": did you mean {near[0]!r}?" if near else ""

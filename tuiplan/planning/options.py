@@ -1,6 +1,5 @@
 """Where a kind of task could run: an option for each queue that takes it."""
 
-import difflib
 import math
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
+from tuiplan.model.text import suggestion
 from tuiplan.planning import routing
 from tuiplan.planning.booking import Capacity, Unfit, book
 from tuiplan.planning.limits import Limits, startup
@@ -52,9 +52,8 @@ def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
     names = machine.use_queues if needs.queue is None else (needs.queue,)
     for name in names:
         if name not in machine.queues:
-            near = difflib.get_close_matches(name, machine.queues, 1)
-            hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(machine.queues)}"
-            raise Unfit(f"there is no queue {name}: {hint}")
+            hint = suggestion(name, machine.queues) or f": there are {', '.join(machine.queues)}"
+            raise Unfit(f"there is no queue {name}{hint}")
     return [end for name in names for end in _destinations(machine.queues[name], machine)]
 
 

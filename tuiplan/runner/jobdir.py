@@ -37,8 +37,10 @@ class Header(TypedDict):
     job: int
     name: str
     created: float
+    owner: int  # the number of the claim under which it was written
     scheduler: str
     shape: dict[str, Any]  # every field of the model's Shape; an endless walltime is null
+    plan: dict[str, Any]  # what was predicted of it, by the names of the model's Job
     shares: int  # one for each node, or one in all for a launched job
     launcher: str | None
     mpi: str | None  # srun's --mpi
@@ -90,7 +92,7 @@ class Record(TypedDict, total=False):
     output  task, attempt, stream (1 or 2), offset, size: a stretch of the node's log
     end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
             wall, if the job's time limit cut it off
-    drop    task, attempt; reason, if it cannot run here: this runner will never start it
+    drop    task, attempt: this runner has not started it, and never will
     alive   nothing: written each minute, to bound the attempts of a runner that dies
     bye     reason                        the last line: nothing runs, and nothing more will start
     """

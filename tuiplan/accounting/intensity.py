@@ -1,0 +1,87 @@
+"""The grid's carbon intensity over time, in g/kWh."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+WORLD = "world"
+# Green Algorithms data v3.0 (CC BY 4.0), from 2019 and 2020.
+YEARLY = {
+    WORLD: 475.0,
+    "GB": 231.12,
+    "DE": 338.66,
+    "FR": 51.28,
+    "CH": 11.52,
+    "SE": 5.67,
+    "PL": 759.62,
+    "US": 423.94,
+    "CN": 537.4,
+    "JP": 465.8,
+    "IN": 708.2,
+    "AU": 840.0,
+}
+
+
+def yearly_average(region: str | None) -> tuple[str, float] | None:
+    """For a country's code, or a zone within one such as `US-CAL-CISO`."""
+    country = (region or WORLD).upper().partition("-")[0]
+    name = {"WORLD": WORLD, "GRID": WORLD, "UK": "GB"}.get(country, country)
+    return (name, YEARLY[name]) if name in YEARLY else None
+
+
+class Series:
+    """A sample holds until the next. The first also holds before, and the last for ever."""
+
+    def __init__(self, samples: Iterable[tuple[float, float | None]], source: str = "") -> None:
+        """Of two samples for one moment the later counts, and empty ones are skipped."""
+        by_time = {at: value for at, value in samples if value is not None}
+        self.times = np.array(sorted(by_time), dtype=float)
+        self.values = np.array([by_time[at] for at in self.times.tolist()], dtype=float)
+        self.source = source
+        self._sums = np.concatenate([[0], np.cumsum(self.values[:-1] * np.diff(self.times) / 3600)])
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def end(self) -> float:
+        """Where the last sample's own interval ends."""
+        return float(2 * self.times[-1] - self.times[-2 if len(self) > 1 else -1])
+
+    def _index(self, at: np.ndarray) -> np.ndarray:
+        return np.maximum(np.searchsorted(self.times, at, "right") - 1, 0)
+
+    def at(self, moments: ArrayLike) -> np.ndarray:
+        return self.values[self._index(np.asarray(moments))]  # type: ignore[no-any-return]
+
+    def grams_per_kw(self, start: ArrayLike, end: ArrayLike) -> np.ndarray:
+        """The exact integral. NaN where there are no samples, or a time is unknown."""
+        first = np.asarray(start, dtype=float)
+        last = np.maximum(first, np.asarray(end, dtype=float))
+        if not len(self):
+            return np.full(last.shape, np.nan)
+        low, high = self._index(first), self._index(last)
+        whole = self._sums[high] - self._sums[low]
+        head = (first - self.times[low]) * self.values[low]
+        tail = (last - self.times[high]) * self.values[high]
+        within_one = (last - first) * self.values[low]
+        return np.where(low == high, within_one / 3600, whole + (tail - head) / 3600)
+
+
+class Window(NamedTuple):
+    start: float
+    saving: float  # the part of the CO2 of starting now
+
+
+def cleanest_start(forecast: Series, now: float, latest: float, seconds: float) -> Window:
+    """The start up to `latest` at which work of that length, within the forecast, emits least."""
+    if len(forecast) < 2 or (latest := min(latest, forecast.end - seconds)) <= now:
+        return Window(now, 0)
+    # The integral is linear between the starts at which one of its ends meets a sample.
+    starts = np.unique([now, latest, *forecast.times, *(forecast.times - seconds)])
+    starts = starts[(starts >= now) & (starts <= latest)]
+    grams = forecast.grams_per_kw(starts, starts + max(1, seconds))
+    best = int(np.argmax(grams <= grams.min() * (1 + 1e-9)))
+    return Window(float(starts[best]), float(1 - grams[best] / grams[0]) if grams[0] else 0)

@@ -1,0 +1,116 @@
+"""Each job's work, energy and CO2, computed from what it reserved and for how long."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tuiplan.accounting import formulas
+from tuiplan.accounting.intensity import WORLD, YEARLY, Series
+from tuiplan.accounting.rates import Figure, rates
+from tuiplan.model.machine import Machine, Node
+from tuiplan.model.plan import PlannedJob
+
+MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g")
+
+
+class Held(NamedTuple):
+    """What a job reserved, in all, and when."""
+
+    started: float | None
+    ended: float | None
+    cores: int | None
+    nodes: int | None
+    gpus: int | None
+    memory: int | None
+    queue: str | None
+    kind: int | None  # of node, where it is known
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """An array for each measure, with NaN where it cannot be known."""
+
+    measures: dict[str, np.ndarray]
+    figures: set[tuple[str, Figure]]  # the rates that were used
+
+    def total(self, measure: str) -> float | None:
+        values = self.measures[measure]
+        return None if len(values) and np.isnan(values).all() else float(np.nansum(values))
+
+    def of(self, index: int) -> dict[str, float | None]:
+        return {name: known(self.measures[name][index]) for name in MEASURES}
+
+
+def known(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def node_of(machine: Machine, queue: str | None, kind: int | None, gpus: bool) -> Node:
+    """A queue that is gone, or was never named, is taken to have had the usual nodes."""
+    usual = machine.queues.get(machine.default_queue or "") or next(iter(machine.queues.values()), None)
+    own = machine.queues.get(queue or "") or usual
+    kinds = (own and own.nodes) or (usual and usual.nodes) or (machine.node,)
+    if kind is not None and kind < len(kinds):
+        return kinds[kind]
+    return next((each for each in kinds if bool(each.gpus) == gpus), kinds[0])
+
+
+def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
+    started, ended, cores, nodes, gpus, memory = (
+        np.array([job[column] for job in jobs], dtype=float) for column in range(6)
+    )
+    places: dict[tuple[str | None, int | None, bool], int] = {}
+    place_of = [places.setdefault((job.queue, job.kind, bool(job.gpus)), len(places)) for job in jobs]
+    kinds = [node_of(machine, *place) for place in places]
+    used = [rates(node, machine.carbon) for node in kinds]
+    table = np.array([[figure.value for figure in each] for each in used]).reshape(-1, 5)
+    score, per_core, per_gpu, per_gb, pue = table[place_of].T
+    cores = np.where(np.isnan(cores), np.where(nodes > 0, nodes, formulas.core_count(None, None)), cores)
+    # Where the scheduler does not book memory, a job has its cores' share of it.
+    share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
+    memory = np.where(np.isnan(memory), share, memory)
+    seconds = np.maximum(ended - started, 0)
+    power = formulas.kilowatts(cores, per_core, np.nan_to_num(gpus), per_gpu, memory, per_gb, pue)
+    carbon = machine.carbon
+    measures = {
+        "core_hours": cores * seconds / 3600,
+        "hs06_seconds": formulas.hs06_seconds(seconds, score, cores, carbon.base_walltime, carbon.cpu_efficiency),
+        "kwh": power * seconds / 3600,
+        "co2_g": power * grid.grams_per_kw(started, ended),
+        "co2_global_g": power * seconds / 3600 * YEARLY[WORLD],
+    }
+    figures = {
+        (name, figure)
+        for place, each in zip(places, used, strict=True)
+        for name, figure in each._asdict().items()
+        if name != "watts_per_gpu" or place[2]
+    }
+    return Ledger(measures, figures)
+
+
+def predicted(jobs: Iterable[PlannedJob], machine: Machine, grid: Series, now: float) -> Ledger:
+    """As if each job started now."""
+    held = []
+    for job in jobs:
+        shape = job.shape
+        node = node_of(machine, shape.queue, shape.kind, bool(shape.gpus))
+        cores, gpus = (node.cores, node.gpus) if shape.exclusive else (shape.cores, shape.gpus)
+        sizes = (cores * shape.nodes, shape.nodes, gpus * shape.nodes)
+        memory = shape.memory and shape.memory * shape.nodes
+        held.append(Held(now, now + job.seconds, *sizes, memory, shape.queue, shape.kind))
+    return ledger(held, machine, grid)
+
+
+def equivalents(grams: float) -> str:
+    """After the Green Algorithms calculator."""
+    flights = f", or {grams / 50_000:,.1f} flights from Paris to London" if grams > 25_000 else ""
+    return (
+        f"{grams / 175:,.3g} km in a European car, "
+        f"or what a tree takes up in {grams / 917:,.3g} months{flights}"
+    ) if grams < 175_000 else (
+        f"{grams / 175:,.0f} km in a European car, "
+        f"or what a tree takes up in {grams / 11_000:,.0f} years{flights}"
+    )

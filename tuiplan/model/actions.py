@@ -1,0 +1,88 @@
+"""All that a user can change, as data: it is written to the inbox before it is acknowledged."""
+
+from msgspec import Raw, Struct
+
+from tuiplan.model.job import Changes, JobReport, Shape
+from tuiplan.model.machine import Objective
+from tuiplan.model.task import Needs, Setup
+
+
+class Action(Struct, tag_field="action", tag=str.lower, omit_defaults=True, kw_only=True):
+    at: float
+    version: int = 1
+
+
+class Add(Action):
+    """Tasks in columns. An empty column stands for None, or for 0, throughout."""
+
+    source: str
+    origin: str  # JSON of the directory and environment, whose bytes may not be UTF-8
+    commands: list[str]
+    variants: list[tuple[Needs, Setup]]
+    names: list[str | None] = []
+    times: list[float | None] = []
+    kinds: list[int] = []  # index into `variants`
+    again: bool = False
+
+
+class Cancel(Action):
+    tasks: list[int] = []
+    groups: list[str] = []
+    jobs: list[int] = []
+    everything: bool = False
+    serials: list[int] = []  # once applied: the last attempt of each task that it covers
+
+
+class Resubmit(Action):
+    tasks: list[int] = []
+    groups: list[str] = []  # with `failed`, those to look in
+    jobs: list[int] = []
+    failed: bool = False
+    changes: Changes = Changes()
+    serials: list[int] = []  # once applied: each task's last attempt that no longer counts
+
+
+class Pause(Action):
+    pass
+
+
+class Resume(Action):
+    pass
+
+
+class Choose(Action):
+    objective: Objective | None  # None: the machine file's
+
+
+class Attach(Action):
+    """A job that the user started, whose runners wait to be given tasks."""
+
+    name: str
+    shape: Shape
+
+
+class Record(Action):
+    """Past jobs."""
+
+    jobs: list[JobReport]
+
+
+class Restore(Action):
+    export: Raw
+    environment: str  # JSON; an export holds none
+
+
+AnyAction = Add | Cancel | Resubmit | Pause | Resume | Choose | Attach | Record | Restore
+
+
+class Result(Struct, omit_defaults=True, kw_only=True):
+    """What an action did."""
+
+    count: int = 0  # tasks or jobs changed
+    first: int | None = None  # the ids of the tasks added
+    last: int | None = None
+    known: int = 0  # those that were there already
+    changed: int = 0  # of those, the ones that got new needs
+    jobs: int = 0
+    error: str | None = None
+    waiting: bool = False  # it is safe in the inbox, for the host that owns the home

@@ -1,0 +1,167 @@
+"""Opening a home's database: the live one on the owner's host, and a published copy elsewhere."""
+
+import contextlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+from tuiplan.model.errors import TuiplanError
+from tuiplan.runner.jobdir import sync_directory
+from tuiplan.store import ownership
+from tuiplan.store.database import Damaged, Store
+from tuiplan.store.home import Home
+from tuiplan.store.ownership import Claim
+
+BACKUPS_KEPT = 3
+_LOOKING_LASTS = 60
+
+
+class OwnedElsewhere(TuiplanError):
+    def __init__(self, host: str) -> None:
+        super().__init__(
+            f"tuiplan runs for this home on {host}. Commands work from here all the same; "
+            "to move the daemon here, use --take-over"
+        )
+
+
+class Owned(Store):
+    """The live database."""
+
+    def __init__(self, home: Home, claim: Claim) -> None:
+        super().__init__(home.databases / claim.database)
+        self.home, self.claim = home, claim
+
+    def check_claim(self) -> None:
+        ownership.check_claim(self.home, self.claim)
+
+    def is_published(self) -> bool:
+        try:
+            with contextlib.closing(Store(_published(self.home, self.claim.number), frozen=True)) as copy:
+                return copy.revision == self.revision
+        except TuiplanError:
+            return False
+
+    def publish(self) -> None:
+        """Make the copy that other hosts read, and that a new owner starts from."""
+        with ownership.lock(self.home, "publish", wait=600):
+            if not self.is_published():
+                _write_copy(self, _published(self.home, self.claim.number))
+
+    def back_up(self, label: str) -> None:
+        """Keeps the last few, and all made before a migration."""
+        self.check()
+        _write_copy(self, self.home.backups / f"{self.claim.number:06}-{self.revision:012}-{label}.sqlite")
+        for old in [each for each in backups(self.home) if "before" not in each.name][BACKUPS_KEPT:]:
+            old.unlink()
+
+
+def _published(home: Home, number: int) -> Path:
+    return home.databases / f"{number}.published"
+
+
+def _write_copy(store: Store, path: Path) -> None:
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        temporary.unlink(missing_ok=True)
+        store.copy_to(temporary)
+        temporary.replace(path)
+        sync_directory(str(path.parent))
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def backups(home: Home) -> list[Path]:
+    """Newest first."""
+    return sorted(home.backups.glob("[0-9]*.sqlite"), reverse=True)
+
+
+def _copies(home: Home) -> list[Path]:
+    """The best to start from first."""
+    published = sorted(home.databases.glob("[0-9]*.published"), key=lambda path: -int(path.stem))
+    return [*published, *backups(home)]
+
+
+def somebody_looks(home: Home) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return time.time() - (home.owners / "looking").stat().st_mtime < _LOOKING_LASTS
+    return False
+
+
+def read(home: Home) -> Store:
+    """For looking, which makes no home and takes nothing over."""
+    claim = ownership.current_claim(home)
+    if claim and claim.host == ownership.this_host():
+        if (home.databases / claim.database).exists():
+            store = Owned(home, claim)
+            if not store.missing_migrations():
+                return store
+            store.close()
+            return own(home)
+        if _published(home, claim.number).exists():
+            raise Damaged(home.databases / claim.database, "it is missing")
+    elif claim:
+        with contextlib.suppress(OSError):
+            (home.owners / "looking").touch()
+    for path in _copies(home) if claim else ():
+        copy = Store(path, frozen=True)
+        if copy.missing_migrations():
+            copy = copy.in_memory()
+            copy.migrate()
+        return copy
+    return Store(None)
+
+
+def own(home: Home, *, take_over: bool = False, start_afresh: bool = False) -> Owned:
+    """The live database, taken over if nothing runs on its owner's host.
+
+    `start_afresh` leaves a damaged one behind. A database that was rebuilt has the setting
+    `recovering` until its actions have been replayed.
+    """
+    home.create()
+    with ownership.lock(home, "open", wait=600):
+        while True:
+            claim = ownership.current_claim(home)
+            foreign = claim is not None and claim.host != ownership.this_host()
+            if claim and foreign and not take_over:
+                last = ownership.heartbeat(home, claim)
+                if last and last.running:
+                    raise OwnedElsewhere(claim.host)
+            if claim is None or foreign or start_afresh:
+                read(home).close() if foreign else None  # refuses a newer format before claiming
+                if not (claim := ownership.take_claim(home, claim)):
+                    continue
+            if not (home.databases / claim.database).exists():
+                _rebuild(home, claim)
+            store = Owned(home, claim)
+            if missing := store.missing_migrations():
+                store.back_up(f"before-{missing[0]}")
+                store.migrate()
+            return store
+
+
+def _rebuild(home: Home, claim: Claim) -> None:
+    """Each owner works on a new file, so that a stale one can only damage what nobody reads."""
+    target = home.databases / claim.database
+    temporary = target.with_name(f".{target.name}.tmp")
+    for source in [*_copies(home), None]:
+        for stale in home.databases.glob(f"*{target.name}*"):
+            stale.unlink()
+        if source:
+            shutil.copyfile(source, temporary)
+        with contextlib.closing(Store(temporary, create=True)) as store:
+            try:
+                store.check()
+                store.missing_migrations() if source else store.migrate()
+            except Damaged:
+                continue
+            if source is None:
+                store.set("home", os.urandom(8).hex())
+            store.set("recovering", True)
+        break
+    temporary.replace(target)
+    sync_directory(str(home.databases))
+    for old in [*home.databases.iterdir(), *home.owners.glob("*.heartbeat")]:
+        number = old.name.partition(".")[0]
+        if number.isdecimal() and int(number) < claim.number - 1 and old != source:
+            old.unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""Actions on disk: in `inbox/` until the owner has applied them, then in `applied/` for replay."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from tuiplan.model.actions import Action, AnyAction, Result
+from tuiplan.runner import jobdir
+from tuiplan.store.database import Store, TooNew
+from tuiplan.store.home import Home, replace_file
+
+VERSION = 1
+
+
+class Letter(NamedTuple):
+    id: str
+    path: Path
+
+
+def post(home: Home, action: Action) -> Letter:
+    home.create()
+    action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}"
+    path = home.inbox / f"{action_id}.json"
+    jobdir.create(str(path), [msgspec.json.encode(action)])
+    return Letter(action_id, path)
+
+
+def waiting(home: Home) -> list[Letter]:
+    return [Letter(path.stem, path) for path in sorted(home.inbox.glob("*.json"))]
+
+
+def filed(home: Home) -> list[Letter]:
+    """In the order in which they were applied."""
+    return [Letter(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))]
+
+
+def open_letter(letter: Letter) -> AnyAction:
+    data = letter.path.read_bytes()
+    try:
+        action: AnyAction | None = msgspec.json.decode(data, type=AnyAction)
+    except msgspec.ValidationError:
+        action = None
+    if action is None or action.version > VERSION:
+        raise TooNew(f"{letter.path} was written by a newer tuiplan. Upgrade tuiplan on this host")
+    return action
+
+
+def result_of(store: Store, action_id: str) -> Result | None:
+    result = store.value("SELECT result FROM actions WHERE id = ?", action_id)
+    return result and msgspec.json.decode(result, type=Result)  # type: ignore[no-any-return]
+
+
+def note_applied(store: Store, action_id: str, result: Result, resolved: Action | None) -> None:
+    encoded = resolved and msgspec.json.encode(resolved)
+    store.insert("actions", id=action_id, result=msgspec.json.encode(result), resolved=encoded)
+
+
+def file_away(store: Store, home: Home, letter: Letter) -> None:
+    """Move an applied action out of the inbox, as what it came to mean."""
+    query = "SELECT sequence, result, resolved FROM actions WHERE id = ?"
+    sequence, result, resolved = store.rows(query, letter.id)[0]
+    path = home.applied / f"{sequence:09}_{letter.id}.json"
+    replace_file(home.applied / f"{letter.id}.result", result)
+    with contextlib.suppress(FileNotFoundError):  # another process on this host was quicker
+        if resolved:
+            replace_file(path, resolved)
+            letter.path.unlink()
+        elif msgspec.json.decode(result, type=Result).error:
+            letter.path.unlink()
+        else:
+            letter.path.replace(path)
+    jobdir.sync_directory(str(home.applied))
+    if resolved:
+        with store.transaction(notable=False):
+            store.change("UPDATE actions SET resolved = NULL WHERE id = ?", letter.id)
+
+
+def answer(home: Home, action_id: str) -> Result | None:
+    """What the owner made of an action, for a host that cannot ask the database."""
+    with contextlib.suppress(FileNotFoundError):
+        return msgspec.json.decode((home.applied / f"{action_id}.result").read_bytes(), type=Result)
+    return None
+
+
+def forget(home: Home, oldest_backup: Store) -> None:
+    """Delete the actions that every backup has."""
+    known = set(oldest_backup.column("SELECT id FROM actions"))
+    for letter in filed(home):
+        if letter.id in known:
+            letter.path.unlink(missing_ok=True)
+            (home.applied / f"{letter.id}.result").unlink(missing_ok=True)
