@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from tuiplan.accounting import hardware
-from tuiplan.model.machine import Carbon, Node
+from tuiplan.model.machine import FROM_FILE, Carbon, Node
 
 DEFAULT_PUE = 1.56
 DEFAULT_WATTS_PER_GB = 0.3725
-FROM_FILE = "the machine file"
 
 
 class Figure(NamedTuple):

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from tuiplan.inputs import values
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Carbon, Machine, Node, Planning, Queue, SchedulerName, ceiling
+from tuiplan.model.machine import FROM_FILE, Carbon, Machine, Node, Planning, Queue, SchedulerName, UserLimits, ceiling
 
-_FROM_FILE = "machine file"
 _DEBUG_QUEUE = re.compile(r"(^|[_.-])(debug|dbg|devel|dev|test|testing)q?([_.-]|$)", re.IGNORECASE)
 _LIMIT = re.compile(r"(max|min|user)_.*|.*_limit|exclusive")
 
@@ -32,7 +31,7 @@ class MachineFile:
         nodes, tables = settings.pop("node", {}), settings.pop("queues", {})
         settings["planning"] = Planning(**settings.get("planning", {}))
         settings["carbon"] = Carbon(**settings.get("carbon", {}))
-        machine = replace(detected, **settings, sources=_sources(detected.sources, settings))
+        machine = replace(detected, **settings, sources=_sources(detected, settings))
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
         own_site = machine.scheduler in ("local", "simulated")
         queues = {} if tables and own_site else dict(detected.queues)
@@ -41,7 +40,7 @@ class MachineFile:
             new = replace(usual, name=name) if own_site else Queue(name=name, nodes=usual.nodes)
             base = queues.get(name, new)
             kinds = _overlay(_overlay(base.nodes, nodes), table.pop("node", {}))
-            queue = replace(base, **table, nodes=kinds, sources=_sources(base.sources, table))
+            queue = replace(base, **table, nodes=kinds, sources=_sources(base, table))
             queues[name] = self._checked(queue, machine)
         general = _overlay((), nodes) or (Node(),)
         machine = replace(machine, queues=_with_routes(queues), node=general[0])
@@ -64,9 +63,9 @@ class MachineFile:
 
     def _checked(self, queue: Queue, machine: Machine) -> Queue:
         at = f"{self.place}: queues.{queue.name}"
-        if queue.sources.get("min_nodes") == _FROM_FILE and queue.min_nodes > ceiling(queue.max_nodes):
+        if queue.sources.get("min_nodes") == FROM_FILE and queue.min_nodes > ceiling(queue.max_nodes):
             raise InputError(f"{at}: min_nodes is above max_nodes")
-        if queue.sources.get("min_time") == _FROM_FILE and queue.min_time > ceiling(queue.max_time):
+        if queue.sources.get("min_time") == FROM_FILE and queue.min_time > ceiling(queue.max_time):
             raise InputError(f"{at}: min_time is above max_time")
         known = {"Undefined", *(each.name for each in machine.classes)}
         for name in queue.classes:
@@ -75,8 +74,14 @@ class MachineFile:
         return queue
 
 
-def _sources(sources: dict[str, str], table: dict[str, Any]) -> dict[str, str]:
-    return sources | {key: _FROM_FILE for key in table if _LIMIT.fullmatch(key)}
+def _sources(detected: UserLimits, table: dict[str, Any]) -> dict[str, str]:
+    """A limit whose only source is the file is one that the scheduler will not enforce."""
+    agreed = {key for key in detected.sources if key in table and getattr(detected, key) == table[key]}
+    return detected.sources | {
+        key: f"{FROM_FILE} and {detected.sources[key]}" if key in agreed else FROM_FILE
+        for key in table
+        if _LIMIT.fullmatch(key)
+    }
 
 
 def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:

@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from tuiplan.model.job import Changes, JobReport, Shape
+from tuiplan.model.job import Changes, JobReport
 from tuiplan.model.machine import Objective
 from tuiplan.model.task import Needs, Setup
 
@@ -58,7 +58,6 @@ class Attach(Action):
     """A job that the user started, whose runners wait to be given tasks."""
 
     name: str
-    shape: Shape
 
 
 class Record(Action):

@@ -9,6 +9,7 @@ Limit = float | None
 """A number, UNLIMITED, or None where it is unknown."""
 
 UNLIMITED = math.inf
+FROM_FILE = "machine file"  # as the source of a figure
 ANY_PARTITION = "any"  # Slurm: the site chooses the partition from the QOS and the constraint
 
 SchedulerName = Literal["slurm", "pbs", "torque", "sge", "local", "simulated"]

@@ -63,6 +63,7 @@ class Entry(TypedDict):
     origin: str
     group: str
     name: NotRequired[str]
+    time: NotRequired[float]  # the user's estimate
     booking: NotRequired[dict[str, Any]]  # the fields of the model's Booking that are set
     setup: NotRequired[dict[str, Any]]  # the fields of the model's Setup that are set
     priority: NotRequired[int]

@@ -16,7 +16,7 @@ _BACKENDS = {
     "torque": "pbs.backend.Pbs",
     "sge": "sge.backend.GridEngine",
     "local": "local.Local",
-    "simulated": "simulated.OnTheWallClock",
+    "simulated": "simulated.backend.Simulated",
 }
 
 

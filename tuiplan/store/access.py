@@ -9,7 +9,7 @@ from pathlib import Path
 from tuiplan.model.errors import TuiplanError
 from tuiplan.runner.jobdir import sync_directory
 from tuiplan.store import ownership
-from tuiplan.store.database import Damaged, Store
+from tuiplan.store.database import Damaged, Store, StoreError
 from tuiplan.store.home import Home
 from tuiplan.store.ownership import Claim
 
@@ -47,6 +47,12 @@ class Owned(Store):
         with ownership.lock(self.home, "publish", wait=600):
             if not self.is_published():
                 _write_copy(self, _published(self.home, self.claim.number))
+
+    def publish_unless_ticking(self) -> None:
+        """What ticks on this host publishes by itself. A copy that cannot be written can wait."""
+        if not any(ownership.is_locked(self.home, kind) for kind in ("daemon", "command")):
+            with contextlib.suppress(StoreError, OSError):
+                self.publish()
 
     def back_up(self, label: str) -> None:
         """Keeps the last few, and all made before a migration."""
@@ -86,6 +92,12 @@ def somebody_looks(home: Home) -> bool:
     with contextlib.suppress(FileNotFoundError):
         return time.time() - (home.owners / "looking").stat().st_mtime < _LOOKING_LASTS
     return False
+
+
+def is_ours(home: Home) -> bool:
+    """Whether this host owns the home, or none does yet."""
+    claim = ownership.current_claim(home)
+    return claim is None or claim.host == ownership.this_host()
 
 
 def read(home: Home) -> Store:

@@ -16,7 +16,9 @@ from tuiplan.store.database import Store
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
 UNSUCCESSFUL = "('failed', 'blocked', 'cancelled')"
-ENDED = "('done', 'failed', 'blocked', 'cancelled')"
+NOT_IN_A_JOB = "('pending', 'done', 'failed', 'blocked', 'cancelled')"
+# A task that is blocked only by a parent is freed with it, and keeps its own needs.
+FAILED = "('failed', 'blocked') AND blocked_by IS NOT 'after'"
 
 
 def select(

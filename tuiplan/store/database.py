@@ -3,6 +3,7 @@
 import json
 import logging
 import sqlite3
+import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -149,6 +150,12 @@ class Store:
             yield
 
     @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """A part of a transaction that is undone alone if it fails."""
+        with self._translated(), self._database.atomic():
+            yield
+
+    @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Several reads of one state. Keep it short: it keeps writers out."""
         self.change("SAVEPOINT snapshot")
@@ -169,6 +176,10 @@ class Store:
     @property
     def revision(self) -> int:
         return int(self.get("revision", 0))
+
+    def now(self) -> float:
+        """A simulated machine has a clock of its own."""
+        return self.get("clock") or time.time()
 
     def event(self, at: float, text: str, level: str = "info") -> None:
         text = text.encode(errors="replace").decode()

@@ -16,13 +16,19 @@ def check(store: Store, action: Add) -> None:
     awaited = {name for needs, _ in action.variants for name in needs.after}
     if not awaited:
         return
-    graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
     own = {needs.group for needs, _ in action.variants} | set(action.names)
     for name in sorted(awaited - own):
         known = "SELECT 1 FROM groups WHERE name = ?1 UNION ALL SELECT 1 FROM tasks WHERE name = ?1 LIMIT 1"
         if not store.value(known, name):
             near = [*filter(None, own), *store.column("SELECT name FROM groups")][:5000]
             raise InputError(f"{action.source}: after: no task or group is named {name!r}{suggestion(name, near)}")
+    check_cycles(store, action)
+
+
+def check_cycles(store: Store, action: Add) -> None:
+    if not any(needs.after for needs, _ in action.variants):
+        return
+    graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
     for name, kind in set(zip(action.names or repeat(None), action.kinds or [0] * len(action.commands), strict=False)):
         needs = action.variants[kind][0]
         for each in filter(None, (name, needs.group)) if needs.after else ():
@@ -52,11 +58,14 @@ def _names_behind_gates(store: Store) -> dict[int, set[str]]:
     return found
 
 
-def update_gates(store: Store) -> bool:
-    """Open the gates whose parents are done, and block those with a parent that cannot be."""
+def update_gates(store: Store) -> int:
+    """Open the gates whose parents are done, and block those with a parent that cannot be.
+
+    Returns the number opened.
+    """
     waits = store.rows("SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate = 'waiting'")
     if not waits:
-        return False
+        return 0
     names = list({name for _, name in waits})
     states = store.rows_among(
         "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})", names
@@ -68,12 +77,12 @@ def update_gates(store: Store) -> bool:
         gates_of[name].append(gate)
     opened = {gate for gate, _ in waits} - {gate for name in unfinished for gate in gates_of[name]}
     if not opened and not bad:
-        return False
+        return 0
     with store.transaction():
         store.change_each("UPDATE needs SET gate = 'open' WHERE id = ?", ((gate,) for gate in opened))
         if bad:
             _block(store, bad, gates_of)
-    return bool(opened)
+    return len(opened)
 
 
 def _block(store: Store, bad: dict[str, str], gates_of: dict[str, list[int]]) -> None:

@@ -53,6 +53,10 @@ class Home:
         return self.path / "machine.toml"
 
     @property
+    def detected(self) -> Path:
+        return self.path / "detected.json"
+
+    @property
     def daemon_log(self) -> Path:
         return self.path / "daemon.log"
 

@@ -209,3 +209,30 @@ def spent_node_hours(store: Store) -> tuple[float, float]:
         "FROM jobs WHERE managed AND state != 'planned' AND NOT attached"
     )
     return store.rows(query)[0]  # type: ignore[no-any-return]
+
+
+def prunable(store: Store, before: float) -> list[Job]:
+    condition = "managed AND state != 'planned' AND NOT pruned AND coalesce(ended, gone, submitted) < ?"
+    return where(store, f"NOT {WATCHED} AND {condition}", before)
+
+
+def mark_pruned(store: Store, ids: Sequence[int]) -> None:
+    with store.transaction():
+        store.change_each("UPDATE jobs SET pruned = 1 WHERE id = ?", ((job,) for job in ids))
+        store.change_each("DELETE FROM layouts WHERE job = ?", ((job,) for job in ids))
+        store.change("DELETE FROM chunks WHERE job IN (SELECT id FROM jobs WHERE pruned)")
+
+
+def planned_first(store: Store, each: int) -> list[Job]:
+    """So many of each queue and class, in the order to submit them."""
+    kinds = store.rows("SELECT DISTINCT queue, resource_class FROM jobs WHERE state = 'planned'")
+    condition = "state = 'planned' AND queue = ? AND resource_class IS ? ORDER BY id LIMIT ?"
+    return sorted((job for kind in kinds for job in where(store, condition, *kind, each)), key=lambda job: job.id)
+
+
+def planned_tasks(store: Store) -> int:
+    return int(store.value("SELECT total(tasks) FROM jobs WHERE state = 'planned'"))
+
+
+def waits_for_own_reason(store: Store, job: int) -> bool:
+    return bool(store.value("SELECT own_wait FROM jobs WHERE id = ?", job))

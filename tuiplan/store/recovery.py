@@ -36,7 +36,7 @@ def adopt_jobs(store: Owned) -> int:
         if job is None and (given_up or (header["owner"] < since and claim is None)):
             continue
         if job is None:
-            job, adopted = _insert(store, header), adopted + 1
+            job, adopted = insert_job(store, header), adopted + 1
         if not given_up:
             _take_entries(store, job, directory)
         if claim and not given_up:
@@ -46,7 +46,7 @@ def adopt_jobs(store: Owned) -> int:
     return adopted
 
 
-def _insert(store: Owned, header: Header) -> Job:
+def insert_job(store: Owned, header: Header) -> Job:
     fields = {**header["shape"], "walltime": header["shape"]["walltime"] or math.inf}
     shape = msgspec.convert(fields, Shape)
     free = header["job"] and not jobs.get(store, header["job"])

@@ -14,6 +14,8 @@ from tuiplan.runner.jobdir import Entry, Origin
 from tuiplan.store import dependencies, jobs
 from tuiplan.store.database import Store
 
+NOTHING = Work([], [], [], {})
+
 _OBSERVED = 400  # the latest attempts of each group
 _ROWS_AT_ONCE = 100_000
 _HELD = (
@@ -22,14 +24,14 @@ _HELD = (
 )
 
 
-def ready(store: Store, now: float, *, pilot: str | None = None, held_too: bool = False) -> Work:
+def ready(store: Store, now: float, *, pilot: str | None = None, held_too: bool = False, blocked_too: bool = True) -> Work:
     """The tasks that wait for nothing but a job, and those that the last plan could not place."""
     held = set() if held_too else set(store.column(_HELD, now))
     ids: list[int] = []
     times: list[float | None] = []
     kinds: list[int] = []
     outlasted, outgrew = {}, {}
-    for state in ("state = 'pending'", "state = 'blocked' AND blocked_by = 'plan'"):
+    for state in ("state = 'pending'", "state = 'blocked' AND blocked_by = 'plan'")[: 1 + blocked_too]:
         query = (
             f"SELECT id, time, needs, outlasted, outgrew FROM tasks WHERE {state} "
             "AND pilot IS ? AND id > ? ORDER BY id LIMIT ?"
@@ -126,7 +128,7 @@ def block(store: Store, reasons: dict[int, str]) -> None:
 def entries(store: Store, layout: Layout, launched: bool) -> tuple[list[Entry], dict[str, Origin]]:
     """The manifest's lines for those of a layout's tasks that are still pending, in their order."""
     rows = store.rows_among(
-        "SELECT t.id, t.serial, t.command, t.name, t.batch, t.needs, t.setup FROM tasks t "
+        "SELECT t.id, t.serial, t.command, t.name, t.batch, t.needs, t.setup, t.time FROM tasks t "
         "WHERE +t.state = 'pending' AND t.id IN ({})",
         layout.tasks,
     )
@@ -139,7 +141,7 @@ def entries(store: Store, layout: Layout, launched: bool) -> tuple[list[Entry], 
     bookings = [msgspec.to_builtins(booking) for booking in layout.bookings]
     position = {task: at for at, task in enumerate(layout.tasks)}
     found = []
-    for task, serial, command, name, batch, kind, setup in sorted(rows):
+    for task, serial, command, name, batch, kind, setup, time in sorted(rows):
         at = position[task]
         entry: Entry = {
             "node": 0 if launched else layout.worker_nodes[layout.workers[at]],
@@ -153,6 +155,8 @@ def entries(store: Store, layout: Layout, launched: bool) -> tuple[list[Entry], 
         }
         optional = {"name": name, "setup": setups[setup], "priority": needs[kind].get("priority")}
         entry.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
+        if time is not None:
+            entry["time"] = time
         found.append(entry)
     origins = store.rows_among("SELECT id, origin FROM batches WHERE id IN ({})", list({row[4] for row in rows}))
     return found, {str(batch): json.loads(origin) for batch, origin in origins}
@@ -186,9 +190,12 @@ def has_live_tasks(store: Store, job: int) -> bool:
     return bool(store.value("SELECT 1 FROM tasks WHERE job = ? AND +state IN ('queued', 'running') LIMIT 1", job))
 
 
-def pinned_count(store: Store, job: Job) -> int:
-    query = "SELECT count(*) FROM tasks WHERE state IN ('pending', 'queued', 'running') AND pilot = ?"
-    return store.value(query, job.name)  # type: ignore[no-any-return]
+def can_leave(store: Store, job: Job) -> bool:
+    """Whether a job that waits for tasks has had all that it will get."""
+    query = "SELECT 1 FROM tasks WHERE state = ? AND pilot = ? LIMIT 1"
+    return bool(store.get(f"fed {job.name}")) and not store.value(query, "running", job.name) and (
+        not store.value(query, "queued", job.name) or not store.value(query, "pending", job.name)
+    ) and not store.get("ended", 0) != store.get("judged", 0)
 
 
 def unpin(store: Store, job: Job) -> None:

@@ -1,0 +1,83 @@
+"""Holding tasks for the cleanest window of the forecast, and keeping that forecast fresh."""
+
+import threading
+from collections import defaultdict
+
+from tuiplan.accounting.intensity import Series, Window, cleanest_start
+from tuiplan.actions import grid
+from tuiplan.daemon.context import Context
+from tuiplan.model.errors import InputError
+from tuiplan.model.plan import Work
+from tuiplan.model.units import local_time
+from tuiplan.planning.planner import plan
+from tuiplan.store import submission, work
+from tuiplan.store.database import Store
+from tuiplan.views.plans import situation
+
+_WORTH_WAITING = 0.01
+
+
+class Forecaster:
+    """Asks the service on a thread of its own, so that an outage delays nothing."""
+
+    def __init__(self) -> None:
+        self._thread: threading.Thread | None = None
+        self._fetched: list[grid.Fetched] = []
+
+    def refresh(self, context: Context) -> bool:
+        """True if new samples have come."""
+        arrived = self.collect(context.store, 0)
+        if self._thread is None and (wanted := grid.wanted(context.store, context.machine.carbon, context.now)):
+            self._thread = threading.Thread(target=lambda: self._fetched.append(grid.fetch(wanted)), daemon=True)
+            self._thread.start()
+        return arrived
+
+    def collect(self, store: Store, patience: float) -> bool:
+        if self._thread is None:
+            return False
+        self._thread.join(patience)
+        if self._thread.is_alive():
+            return False
+        self._thread = None
+        while self._fetched:
+            grid.save(store, self._fetched.pop())
+        return True
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None
+
+
+def decide(context: Context, *, news: bool, asking: bool) -> None:
+    """`news` reopens earlier decisions. While the service is being asked, new ones can wait."""
+    store, now = context.store, context.now
+    by_deadline = defaultdict(list)
+    for needs, start_by, held_until in work.green_undecided(store, now):
+        if news or (held_until is None and not asking):
+            by_deadline[start_by].append(needs)
+    if not by_deadline:
+        return
+    try:
+        forecast = grid.series(context.home, store, context.machine.carbon)
+    except InputError as error:
+        context.event(f"There is no forecast: {error}", "warning")
+        forecast = Series([])
+    everything = work.ready(store, now, held_too=True)
+    for start_by, kinds in by_deadline.items():
+        window = Window(now, 0)
+        if len(forecast) > 1 and forecast.end > now:
+            own = _only(everything, set(kinds))
+            seconds = plan(own, context.machine, situation(store, own, now)).seconds
+            window = cleanest_start(forecast, now, start_by, seconds)
+        window = window if window.saving >= _WORTH_WAITING else Window(now, 0)
+        with store.transaction():
+            work.hold(store, kinds, *window)
+            submission.ask_for_plan(store)
+            if window.start > now and not news:
+                context.event(f"Tasks wait until {local_time(window.start)}, to save about {window.saving:.0%} of their CO2")
+
+
+def _only(everything: Work, kinds: set[int]) -> Work:
+    at = [index for index, kind in enumerate(everything.kinds) if kind in kinds]
+    ids, times, own = ([column[index] for index in at] for column in (everything.ids, everything.times, everything.kinds))
+    return Work(ids, times, own, {kind: needs for kind, needs in everything.needs.items() if kind in kinds})  # type: ignore[arg-type]

@@ -1,0 +1,70 @@
+"""Writing a job's directory."""
+
+import math
+import os
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from tuiplan.model.job import Job
+from tuiplan.model.machine import Machine
+from tuiplan.runner import bundle, jobdir
+from tuiplan.runner.jobdir import Entry, Header, Origin
+from tuiplan.store.home import Home
+from tuiplan.store.journals import shares
+
+_PREDICTED = ("tasks", "workers", "seconds", "node_hours", "imbalance", "share", "priority", "resource_class")
+
+
+def new_name(job: int | str) -> str:
+    """Unique among all homes, and short enough for every scheduler."""
+    return f"tp{job}-{os.urandom(3).hex()}"
+
+
+def runner_command(home: Home, machine: Machine) -> tuple[str, ...]:
+    """The interpreter's real path, since a virtual environment may be replaced in an upgrade."""
+    if not Path(path := _installed(home)).exists():
+        path = bundle.install(str(home.runners))
+    return machine.python or os.path.realpath(sys.executable), "-I", "-S", path
+
+
+@lru_cache(maxsize=8)
+def _installed(home: Home) -> str:
+    """Once for a process: after an upgrade, the files on disk are no longer the code that runs."""
+    return bundle.install(str(home.runners))
+
+
+def header_of(job: Job, home: Home, machine: Machine, owner: int, origins: dict[str, Origin]) -> Header:
+    assert job.shape and job.submitted
+    shape = job.shape
+    queue = machine.queues.get(shape.queue)
+    node = queue.nodes[shape.kind] if queue and shape.kind < len(queue.nodes) else machine.node
+    return {
+        "version": jobdir.VERSION,
+        "job": job.id,
+        "name": job.name,
+        "created": job.submitted,
+        "owner": owner,
+        "scheduler": machine.scheduler,
+        "shape": msgspec.structs.asdict(shape) | {"walltime": None if math.isinf(shape.walltime) else shape.walltime},
+        "plan": {name: getattr(job, name) for name in _PREDICTED} | {"time_factor": node.time_factor},
+        "shares": shares(job),
+        "launcher": machine.launcher,
+        "mpi": machine.mpi,
+        "max_output": machine.max_output,
+        "memory_limit": node.memory if machine.scheduler == "local" else shape.memory,
+        "sandboxes": str(home.sandboxes),
+        "origins": origins,
+        "stay": job.attached,
+    }
+
+
+def write(home: Home, header: Header, entries: Sequence[Entry]) -> Path:
+    directory = home.job(header["name"])
+    directory.mkdir(mode=0o700)
+    jobdir.write_manifest(str(directory), header, entries)
+    jobdir.sync_directory(str(home.jobs))
+    return directory

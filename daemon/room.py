@@ -1,0 +1,73 @@
+"""Whether one more job is within the limits. The user's other jobs count, and those in doubt."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.machine import FROM_FILE, Machine, Queue, UserLimits, ceiling
+from tuiplan.model.task import URGENT
+from tuiplan.model.text import plural
+from tuiplan.views.queues import counted_in
+
+
+class Full(NamedTuple):
+    reason: str
+    holders: Sequence[Job] = ()  # the jobs that fill the submit limit
+
+
+def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
+    assert job.shape
+    if machine.scheduler == "local":
+        return _why_not_here(job, live, machine.queues[job.shape.queue]) or _over(machine, "the machine", job, live)
+    for name in filter(None, (job.shape.via, job.shape.queue)):
+        queue = machine.queues[name]
+        if full := _over(queue, f"queue {name}", job, counted_in(queue, live)):
+            return full
+    return _over(machine, "the machine", job, live) or _standing_by(job, live, queue)
+
+
+def _over(limits: UserLimits, where: str, job: Job, counted: Sequence[Job]) -> Full | None:
+    total = sum(each.elements for each in counted)
+    if total + 1 > ceiling(limits.submit_limit):
+        others = sum(each.elements for each in counted if not each.managed)
+        whose = f", and {others} of them {'is' if others == 1 else 'are'} not tuiplan's" if others else ""
+        return Full(
+            f"the submit limit of {where} is reached: you have {plural(total, 'job')} there{whose}. "
+            "More go in as those end",
+            counted,
+        )
+    # A scheduler holds jobs to its own limits on running. To those of the file, only we can.
+    for limit, field in (("run_limit", "elements"), ("user_nodes", "nodes"), ("user_cores", "cores"), ("user_gpus", "gpus")):
+        used = sum((getattr(each, field) or 0) * (each.elements if field != "elements" else 1) for each in counted)
+        wanted = getattr(job, field) or 0
+        if limits.sources.get(limit) == FROM_FILE and wanted and used and used + wanted > ceiling(getattr(limits, limit)):
+            return Full(f"your jobs hold all that {limit} allows in {where}. More go in as they end")
+    return None
+
+
+def _standing_by(job: Job, live: Sequence[Job], queue: Queue) -> Full | None:
+    own_class = job.resource_class if job.resource_class in queue.standby else ""
+    if own_class not in queue.standby or job.priority >= URGENT:
+        return None
+    waiting = sum(
+        each.open
+        and each.queue == queue.name
+        and each.state in (JobState.PENDING, JobState.UNKNOWN)
+        and own_class in ("", each.resource_class)
+        for each in live
+    )
+    if waiting < max(1, queue.standby[own_class]):
+        return None
+    return Full(f"{plural(waiting, 'job')} of ours wait in queue {queue.name}, as `standby` allows")
+
+
+def _why_not_here(job: Job, live: Sequence[Job], queue: Queue) -> Full | None:
+    """A local job starts at once, so it needs its cores, memory and GPUs to be free."""
+    running, node = [each for each in live if each.open], queue.nodes[0]
+    for field, most in (("cores", node.cores), ("memory", node.memory)):
+        used = sum(getattr(each, field) or 0 for each in running)
+        if most and used and used + (getattr(job, field) or 0) > most * (node.count or 1):
+            return Full(f"this machine's {field} {'are' if field == 'cores' else 'is'} in use")
+    if job.gpus and any(each.gpus for each in running):
+        return Full("this machine's GPUs are in use")
+    return _over(queue, f"queue {queue.name}", job, running)

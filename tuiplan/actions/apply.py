@@ -1,0 +1,197 @@
+"""Applying actions to the live database: from the inbox, and again after a take-over."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from tuiplan.model.actions import (
+    Action,
+    Add,
+    AnyAction,
+    Attach,
+    Cancel,
+    Choose,
+    Pause,
+    Record,
+    Restore,
+    Resubmit,
+    Result,
+    Resume,
+)
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import JobState
+from tuiplan.model.text import plural
+from tuiplan.runner import jobdir
+from tuiplan.store import (
+    adding,
+    changes,
+    dependencies,
+    exports,
+    inbox,
+    jobs,
+    journals,
+    recovery,
+    submission,
+)
+from tuiplan.store.access import Owned
+
+Progress = Callable[[int], None]
+
+
+def drain(store: Owned, in_hand: Mapping[str, AnyAction] = {}, progress: Progress | None = None) -> int:
+    """Apply all that waits, and return how many. `in_hand` spares reading what was just posted."""
+    letters = inbox.waiting(store.home)  # first: an old owner may be moving one into applied/
+    if store.get("recovering"):
+        _recover(store)
+    for letter in letters:
+        with contextlib.suppress(FileNotFoundError):  # another process has dealt with it
+            if not inbox.result_of(store, letter.id):
+                action = in_hand.get(letter.id) or _open(store, letter)
+                if action is None:
+                    continue
+                _apply_once(store, letter.id, action, progress)
+            store.check_claim()
+            inbox.file_away(store, store.home, letter)
+    return len(letters)
+
+
+def _open(store: Owned, letter: inbox.Letter) -> AnyAction | None:
+    try:
+        return inbox.open_letter(letter)
+    except msgspec.DecodeError as error:
+        aside = letter.path.rename(letter.path.with_suffix(".damaged"))
+        store.event(store.now(), f"{aside} cannot be read, and was set aside: {error}", "error")
+        return None
+
+
+def _recover(store: Owned) -> None:
+    with store.transaction():
+        if not store.get("recovering"):
+            return
+        replayed = 0
+        for letter in inbox.filed(store.home):
+            if not inbox.result_of(store, letter.id) and (action := _open(store, letter)):
+                replayed += 1
+                _apply_once(store, letter.id, action, None, replay=True)
+        adopted = recovery.adopt_jobs(store)
+        for key in ("recovering", "poll", "planned_with"):
+            store.set(key, None)
+        store.set("owner", store.claim.number)
+        if store.claim.number > 1:
+            caught_up = f"{plural(replayed, 'action')} and {plural(adopted, 'job')}"
+            store.event(store.now(), f"{store.claim.host} has taken the home over, and caught up on {caught_up}")
+    store.check_claim()
+    store.publish()
+
+
+def _apply_once(
+    store: Owned, action_id: str, action: AnyAction, progress: Progress | None, replay: bool = False
+) -> None:
+    with store.transaction():
+        if inbox.result_of(store, action_id):
+            return
+        resolved = None
+        try:
+            with store.savepoint():
+                result, resolved = _apply(store, action, progress, replay)
+        except InputError as error:
+            result = Result(error=str(error))
+            store.event(action.at, f"Refused: {error}", "warning")
+        inbox.note_applied(store, action_id, result, None if replay else resolved)
+
+
+def _apply(store: Owned, action: AnyAction, progress: Progress | None, replay: bool) -> tuple[Result, Action | None]:
+    """The result; and what to replay, where that is not the action itself."""
+    result = Result()
+    match action:
+        case Add():
+            result = _add(store, action, progress)
+        case Cancel():
+            return _cancel(store, action, replay)
+        case Resubmit():
+            return _resubmit(store, action, replay)
+        case Pause():
+            submission.pause(store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True)
+        case Resume():
+            submission.resume(store, even_by_user=True)
+            store.event(action.at, "Submission resumes")
+        case Choose():
+            store.set("objective", action.objective)
+            submission.ask_for_plan(store)
+        case Attach():
+            if not replay and not jobs.named(store, action.name):  # a replay adopts it
+                recovery.insert_job(store, jobdir.read_header(str(store.home.job(action.name))))
+        case Record():
+            new, known = jobs.record(store, action.jobs)
+            result = Result(jobs=new, known=known)
+        case Restore():
+            result = exports.restore(store, bytes(action.export), action.environment, action.at)
+            submission.ask_for_plan(store)
+    return result, None
+
+
+def _add(store: Owned, action: Add, progress: Progress | None) -> Result:
+    dependencies.check(store, action)
+    result = adding.add(store, action, progress)
+    if any(setup.pilot for _, setup in action.variants):
+        store.set("pilots", True)
+    if result.count:
+        store.event(action.at, f"Added {plural(result.count, 'task')} from {action.source}")
+    if result.changed:
+        submission.resume(store, even_by_user=False)
+    submission.ask_for_plan(store)
+    return result
+
+
+def _catch_up(store: Owned) -> None:
+    """With no daemon, the database may be behind what the runners have done."""
+    for job in jobs.watched(store):
+        if job.open:
+            journals.read(store, store.home, job)
+
+
+def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]:
+    stopped = 0
+    if replay:
+        serials = dict(zip(action.tasks, action.serials, strict=True))
+    else:
+        _catch_up(store)
+        named = jobs.among(store, action.jobs)
+        planned = [task for job in named if job.state is JobState.PLANNED for task in jobs.layout(store, job.id).tasks]
+        serials = changes.select(
+            store, changes.UNFINISHED, tasks=action.tasks + planned, groups=action.groups, everything=action.everything
+        ) | changes.select(store, "('queued', 'running')", jobs=action.jobs)
+        for job in (job for job in named if job.live):
+            stopped += 1
+            if not job.managed:  # ours end by themselves, once their tasks are cancelled
+                changes.post_for_scheduler(store, job.id)
+    changes.cancel(store, serials)
+    if serials:
+        store.event(action.at, f"Cancelled {plural(len(serials), 'task')}")
+        submission.ask_for_plan(store)
+    resolved = Cancel(at=action.at, tasks=list(serials), serials=list(serials.values()))
+    return Result(count=len(serials), jobs=stopped), resolved
+
+
+def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Action]:
+    others = [] if replay else [job for job in jobs.among(store, action.jobs) if not job.managed]
+    if replay:
+        serials = dict(zip(action.tasks, action.serials, strict=True))
+    else:
+        _catch_up(store)
+        # A pending task only takes the changes.
+        serials = changes.select(store, changes.NOT_IN_A_JOB, tasks=action.tasks)
+        serials |= changes.select(store, changes.UNSUCCESSFUL, jobs=action.jobs)
+        if action.failed:
+            serials |= changes.select(store, changes.FAILED, groups=action.groups, everything=not action.groups)
+        else:
+            serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
+    for job in others:
+        changes.post_for_scheduler(store, job.id, action.changes)
+    changes.resubmit(store, serials, action.changes)
+    submission.resume(store, even_by_user=False)
+    if serials:
+        store.event(action.at, f"Resubmitted {plural(len(serials), 'task')}")
+    resolved = Resubmit(at=action.at, tasks=list(serials), serials=list(serials.values()), changes=action.changes)
+    return Result(count=len(serials), jobs=len(others)), resolved

@@ -1,0 +1,154 @@
+"""A home's machine: its file, over what was last detected, under what the daemon has learnt."""
+
+import hashlib
+import json
+import re
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tuiplan.inputs.machine import parse_machine_file, read_machine_file
+from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.text import read_text
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.machine import Machine, SchedulerName, ceiling
+from tuiplan.schedulers.choose import find_scheduler, open_scheduler
+from tuiplan.schedulers.protocol import Scheduler
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home, replace_file
+
+LEARNT_LASTS = 24 * 3600
+
+
+class Detected(NamedTuple):
+    machine: Machine
+    at: float
+    key: str  # of the machine file that guided it
+
+
+def machine_file(home: Home) -> MachineFile:
+    return read_machine_file(home.machine_file) if home.machine_file.exists() else MachineFile()
+
+
+def key_of(file: MachineFile) -> str:
+    return hashlib.sha256(repr(file.settings).encode()).hexdigest()[:16]
+
+
+def last_detected(home: Home) -> Detected | None:
+    try:
+        fields = json.loads(home.detected.read_bytes())
+        return Detected(msgspec.convert(fields["machine"], Machine), fields["at"], fields["key"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.ValidationError):
+        return None
+
+
+def _bare(scheduler: SchedulerName) -> Machine:
+    return Machine(name=scheduler, scheduler=scheduler)
+
+
+def undetected(file: MachineFile, scheduler: SchedulerName | None = None) -> Machine:
+    return file.resolve(_bare(scheduler or file.scheduler or "slurm"), check=False)
+
+
+def is_complete(machine: Machine) -> bool:
+    return bool(machine.use_queues) and all(
+        name in machine.queues and machine.queues[name].nodes for name in machine.use_queues
+    )
+
+
+def detect(home: Home, file: MachineFile, backend: Scheduler | None = None, *, now: float | None = None) -> Machine:
+    """Ask the scheduler. A home keeps to the one that it first found, whatever PATH now holds."""
+    last = last_detected(home)
+    name = file.scheduler or (last.machine.scheduler if last else find_scheduler())
+    found = (backend or open_scheduler(undetected(file, name), home.jobs)).detect()
+    if last and last.machine.scheduler == name:
+        found = _keeping_known(found, last.machine)
+    machine = file.resolve(found)
+    home.create()
+    fields = {"machine": msgspec.to_builtins(found), "at": now or time.time(), "key": key_of(file)}
+    replace_file(home.detected, json.dumps(fields).encode())
+    return machine
+
+
+def _keeping_known(new: Machine, old: Machine) -> Machine:
+    """A limit that cannot be read just now, as when Slurm's accounting is down, still holds."""
+    queues = dict(new.queues)
+    for name in queues.keys() & old.queues.keys():
+        was = old.queues[name]
+        if lost := [key for key in was.sources if getattr(queues[name], key, 0) is None]:
+            kept = {key: getattr(was, key) for key in was.sources}
+            sources = queues[name].sources | {key: was.sources[key] for key in lost}
+            queues[name] = replace(queues[name], **kept, sources=sources, counted_with=was.counted_with)
+    return replace(new, queues=queues)
+
+
+def known(home: Home, file: MachineFile | None = None) -> Machine:
+    """Without asking the scheduler anything."""
+    file, last = file or machine_file(home), last_detected(home)
+    if last and file.scheduler in (None, last.machine.scheduler):
+        return file.resolve(last.machine, check=last.key == key_of(file))
+    return undetected(file, file.scheduler or "local")
+
+
+def load(home: Home, *, max_age: float = 24 * 3600) -> Machine:
+    """Detects where that has not been done lately, and makes do where the scheduler is silent."""
+    file, last = machine_file(home), last_detected(home)
+    current = last and last.key == key_of(file) and time.time() - last.at < max_age
+    if current and last and last.machine.scheduler != "local":
+        return known(home, file)
+    try:
+        return detect(home, file)
+    except SchedulerError:
+        if is_complete(machine := known(home, file)):
+            return machine
+        raise
+
+
+def elsewhere(path: Path, home: Home) -> Machine:
+    """The machine of a file, which the user may not be on. Only what it leaves out is detected."""
+    file = read_machine_file(path)
+    if is_complete(machine := undetected(file)) and file.scheduler != "local":
+        return file.resolve(_bare(machine.scheduler))
+    name = file.scheduler or find_scheduler()
+    return file.resolve(open_scheduler(undetected(file, name), home.jobs).detect())
+
+
+def install(home: Home, path: Path) -> None:
+    """Make a file the home's own. Paths in it stay relative to where it came from."""
+
+    def absolute(match: re.Match[str]) -> str:
+        return match[1] + json.dumps(str(path.absolute().parent / match[3]), ensure_ascii=False)
+
+    relative = r"""((?:^\s*|[{,.]\s*)(?:key_)?file\s*=\s*)(["'])([^/~"'\\][^"'\\\n]*)\2"""
+    text = re.sub(relative, absolute, read_text(path), flags=re.MULTILINE)
+    file = parse_machine_file(text, str(path))
+    try:
+        detect(home, file)
+    except SchedulerError:
+        undetected(file)  # what can be checked without the scheduler
+        home.create()
+    replace_file(home.machine_file, text.encode())
+
+
+def adjusted(machine: Machine, store: Store, now: float) -> Machine:
+    """With the objective chosen on the dashboard, limits learnt from rejections, and bad hosts."""
+    queues = dict(machine.queues)
+    for name, limit, value, at in store.get("learnt_limits", []):
+        if name in queues and now - at < LEARNT_LASTS and value < ceiling(getattr(queues[name], limit)):
+            sources = queues[name].sources | {limit: "learnt from a rejection"}
+            queues[name] = replace(queues[name], **{limit: value}, sources=sources)
+    if avoided := len(hosts_to_avoid(store, now)):
+        for name, queue in queues.items():
+            nodes = [replace(node, count=max(1, node.count - avoided)) if node.count and not at else node for at, node in enumerate(queue.nodes)]
+            queues[name] = replace(queue, nodes=tuple(nodes))
+    changes: dict[str, Any] = {"queues": queues}
+    if objective := store.get("objective"):
+        changes["planning"] = replace(machine.planning, objective=objective)
+    return replace(machine, **changes)
+
+
+def hosts_to_avoid(store: Store, now: float) -> list[str]:
+    return [host for host, at in store.get("bad_hosts", {}).items() if now - at < LEARNT_LASTS]

@@ -1,0 +1,51 @@
+"""The grid's carbon intensity from a CSV file: our own columns, or an Electricity Maps export."""
+
+import re
+from pathlib import Path
+
+from tuiplan.inputs import values
+from tuiplan.inputs.dates import moment_reader
+from tuiplan.inputs.tables import read_table, with_decimal_points
+from tuiplan.inputs.text import read_text
+from tuiplan.model.errors import InputError
+
+# For each thing wanted, the columns that may hold it, the best first.
+_TIME = (r"timestamp.*", r"date_?time.*", r"time|date|from|start")
+_GRAMS = (r"g_?co[2₂](eq?)?_?(per|/)_?kwh", r"carbon_intensity.*\((lca|life_cycle)\)", r"(carbon_?)?intensity.*")
+_REGION = (r"region", r"zone_id", r"zone")
+_NO_VALUE = ("", "null", "none", "na", "n/a", "nan", "-")
+
+
+def _column(columns: list[str], patterns: tuple[str, ...]) -> int | None:
+    found = (at for pattern in patterns for at, name in enumerate(columns) if re.fullmatch(pattern, name))
+    return next(found, None)
+
+
+def read_intensity(path: Path, region: str | None) -> tuple[str | None, list[tuple[float, float]]]:
+    """The region that was read, and its samples. Times that name no zone are UTC."""
+    table = read_table(
+        read_text(path),
+        str(path),
+        lambda names: None not in (_column(names, _TIME), _column(names, _GRAMS)),
+        "the columns timestamp and gco2_per_kwh",
+    )
+    time, grams, place = (_column(table.columns, patterns) for patterns in (_TIME, _GRAMS, _REGION))
+    assert time is not None and grams is not None
+    rows = list(table.rows())
+    if place is not None:
+        regions = {cells[place].strip().upper() for _, cells in rows} - {""}
+        if region is None and len(regions) > 1:
+            raise InputError(f"{path} has the regions {', '.join(sorted(regions)[:20])}: set `region` under [carbon]")
+        region = (region or min(regions, default="")).upper() or None
+        if regions and region not in regions:
+            raise InputError(f"{path}: {values.unknown('region', region or '', regions)}")
+        rows = [row for row in rows if not regions or row[1][place].strip().upper() == region]
+    moment, number = moment_reader(cells[time] for _, cells in rows), values.number(0, 10_000)
+    samples = []
+    for line, cells in rows:
+        try:
+            if (cell := cells[grams].strip()).lower() not in _NO_VALUE:
+                samples.append((moment(cells[time]), number(with_decimal_points(cell))))
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from error
+    return region, samples

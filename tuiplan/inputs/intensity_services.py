@@ -1,0 +1,116 @@
+"""The UK Carbon Intensity service and Electricity Maps. They are called only when configured."""
+
+import http.client
+import json
+import os
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+from tuiplan.inputs.dates import parse_moment
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.machine import Carbon
+
+KEY_VARIABLE = "ELECTRICITYMAPS_KEY"
+TIMEOUT = 10
+_MAX_REPLY = 20 << 20
+_BASES = {"uk": "https://api.carbonintensity.org.uk", "electricitymaps": "https://api.electricitymaps.com/v3"}
+LONGEST_RANGE = {"uk": 13 * 86400, "electricitymaps": 9 * 86400}  # a day within what they allow
+
+Sample = tuple[float, float, bool]  # when, g/kWh, and whether it is a forecast
+
+
+class ServiceError(TuiplanError):
+    pass
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the key to another host."""
+
+    def redirect_request(self, *args: Any) -> None:
+        return None
+
+
+def series_name(carbon: Carbon) -> str:
+    return f"{carbon.source}:{(carbon.region or 'GB').upper()}"
+
+
+def past(carbon: Carbon, start: float, end: float) -> list[Sample]:
+    """For a range no longer than `LONGEST_RANGE`."""
+    if carbon.source == "uk":
+        return _uk(carbon, f"{_stamp(start)}/{_stamp(end)}")
+    if time.time() - start <= 86400:  # this one is open to every plan
+        return _maps(carbon, "history", "history")
+    return _maps(carbon, "past-range", "data", start=_stamp(start), end=_stamp(end))
+
+
+def forecast(carbon: Carbon, now: float) -> list[Sample]:
+    if carbon.source == "uk":
+        return _uk(carbon, f"{_stamp(now)}/fw48h")
+    return _maps(carbon, "forecast", "forecast")
+
+
+def _stamp(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(at))
+
+
+def _uk(carbon: Carbon, when: str) -> list[Sample]:
+    region = (carbon.region or "GB").upper()
+    path = f"/intensity/{when}"
+    if region not in ("GB", "UK"):
+        kind = "regionid" if region.isdecimal() else "postcode"
+        path = f"/regional{path}/{kind}/{urllib.parse.quote(region.split()[0], safe='')}"
+
+    def samples(reply: Any) -> Iterator[Sample]:
+        # A regional series has a level more: an object, or a list of one.
+        for item in reply["data"] if isinstance(reply["data"], list) else [reply["data"]]:
+            if "data" in item:
+                yield from samples(item)
+            else:
+                actual = item["intensity"].get("actual")
+                yield item["from"], item["intensity"].get("forecast") if actual is None else actual, actual is None
+
+    return _read(carbon, path, {}, samples)
+
+
+def _maps(carbon: Carbon, endpoint: str, key: str, **query: str) -> list[Sample]:
+    if not carbon.region:
+        raise ServiceError("Electricity Maps needs a zone: set `region` under [carbon]")
+    try:
+        token = Path(carbon.key_file).expanduser().read_text() if carbon.key_file else os.environ.get(KEY_VARIABLE, "")
+    except (OSError, ValueError) as error:
+        raise ServiceError(f"cannot read the key_file {carbon.key_file}") from error
+    if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
+        raise ServiceError(f"Electricity Maps needs a key, on one line: set `key_file` under [carbon], or ${KEY_VARIABLE}")
+    path = f"/carbon-intensity/{endpoint}?{urllib.parse.urlencode({'zone': carbon.region.upper(), **query})}"
+    return _read(
+        carbon,
+        path,
+        {"auth-token": token},
+        lambda reply: ((each["datetime"], each.get("carbonIntensity"), key == "forecast") for each in reply[key]),
+    )
+
+
+def _read(carbon: Carbon, path: str, headers: dict[str, str], samples: Any) -> list[Sample]:
+    """No part of a reply goes into a message, since it might repeat the key."""
+    base = (carbon.url or _BASES[carbon.source or "uk"]).rstrip("/")
+    try:
+        request = urllib.request.Request(base + path, headers={"Accept": "application/json", **headers})
+        with urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT) as response:
+            found = samples(json.loads(response.read(_MAX_REPLY)))
+        return [
+            (parse_moment(at, UTC), float(grams), predicted)
+            for at, grams, predicted in found
+            if grams is not None and 0 <= grams < 10_000
+        ]
+    except urllib.error.HTTPError as error:
+        raise ServiceError(f"{base} answered with status {error.code}") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise ServiceError(f"{base} did not answer: {getattr(error, 'reason', type(error).__name__)}") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, InputError):
+        raise ServiceError(f"{base} gave an answer that cannot be read") from None

@@ -1,0 +1,1 @@
+"""What commands, the dashboard and the Python API show. Nothing here changes a home."""
