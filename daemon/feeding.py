@@ -16,13 +16,14 @@ from tuiplan.runner.jobdir import Control, Header
 from tuiplan.store import jobs, journals, work
 from tuiplan.views.plans import situation
 
-_LEAVE_MARK = "told to leave"
+_LEAVE_MARK = "it has been given all its tasks"
 
 
 def feed(context: Context) -> None:
     store = context.store
-    for job in jobs.watched(store) if store.get("pilots") else ():
-        if job.open and (job.claimed or not job.attached):
+    pilots = store.get("pilots", {})
+    for job in jobs.watched(store):
+        if job.open and (job.claimed if job.attached else job.name in pilots):
             _feed(context, job)
 
 
@@ -44,9 +45,18 @@ def _feed(context: Context, job: Job) -> None:
             jobdir.append_control(directory, lines)
             work.hand_over(store, job.id, entries)
             jobs.update(store, job.id, tasks=(job.tasks or 0) + len(entries))
-    if job.attached and job.reason != _LEAVE_MARK and work.can_leave(store, job):
+            work.note_pilot(store, job.name, context.now)
+    if job.attached and job.reason != _LEAVE_MARK and _has_had_all(context, job):
         jobdir.append_control(directory, [{"do": "leave"}])
         jobs.update(store, job.id, reason=_LEAVE_MARK)
+
+
+def _has_had_all(context: Context, job: Job) -> bool:
+    """Nothing runs in it, and what it still holds has had the chance to start."""
+    if (fed := context.store.get("pilots", {}).get(job.name)) is None:
+        return context.since(job.claimed) > 600
+    states = work.states_in(context.store, job.id)
+    return not states or ("running" not in states and context.since(fed) > 10)
 
 
 def _place(

@@ -42,7 +42,6 @@ class Ticker:
         self._file_changed: object = self
         self._machine: Machine | None = None
         self._detect_at = 0.0
-        self._detected_at = 0.0
         self._forecaster = green.Forecaster()
         self._turn = 0
         self._beat_at = self._published_at = float("-inf")
@@ -154,7 +153,7 @@ class Ticker:
     def _use(self, machine: Machine, now: float) -> None:
         store = self.store
         assert self._file is not None
-        if not isinstance(self.scheduler, Simulated):
+        if not (isinstance(self.scheduler, Simulated) and machine.scheduler == "simulated"):
             self.scheduler = self._given or open_scheduler(machine, self.home.jobs)
         self._machine = machine
         key, whole = machines.key_of(self._file), machines.key_of(MachineFile(settings={"": machine}))
@@ -169,25 +168,21 @@ class Ticker:
                     submission.resume(store, even_by_user=False)
                     store.event(now, "The machine file has changed")
 
-    def step(self, *, submit: bool = True, ask: bool = True, patience: float = 0) -> bool:
-        """A tick now. A simulated machine instead runs ahead, until its jobs have ended."""
-        if not self.tick(max(time.time(), self.store.now()), submit=submit and not self._is_simulated(), ask=ask, patience=patience):
-            return False
-        if submit and isinstance(self.scheduler, Simulated):
-            began = time.monotonic()
+    def step(self, *, submit: bool = True, ask: bool = True, patience: float = 0) -> None:
+        """A tick now. A simulated machine runs ahead instead, since it ends with this process."""
+        if self._machine is None and machines.known(self.home).scheduler == "simulated":
+            self.scheduler = open_scheduler(machines.known(self.home), self.home.jobs)
+        if not isinstance(self.scheduler, Simulated):
+            self.tick(time.time(), submit=submit, ask=ask, patience=patience)
+        elif submit:
             for _ in self.run_ahead():
-                if time.monotonic() - began > 1 and self._kind == "daemon":
-                    break
-        return True
-
-    def _is_simulated(self) -> bool:
-        return self._machine is None and machines.known(self.home).scheduler == "simulated"
+                pass
 
     def run_ahead(self, longest_step: float = 900) -> Iterator[float]:
         """Tick in simulated time until no task is unfinished, or submission has paused."""
         cluster = self.scheduler
         assert isinstance(cluster, Simulated)
-        cluster.advance(self.store.now() if self.store.get("clock") else cluster.now)
+        cluster.advance(max(cluster.now, self.store.get("clock", 0)))
         while True:
             self.tick(cluster.now)
             yield cluster.now

@@ -33,6 +33,7 @@ from tuiplan.store import (
     journals,
     recovery,
     submission,
+    work,
 )
 from tuiplan.store.access import Owned
 
@@ -134,8 +135,10 @@ def _apply(store: Owned, action: AnyAction, progress: Progress | None, replay: b
 def _add(store: Owned, action: Add, progress: Progress | None) -> Result:
     dependencies.check(store, action)
     result = adding.add(store, action, progress)
-    if any(setup.pilot for _, setup in action.variants):
-        store.set("pilots", True)
+    for name in {setup.pilot for _, setup in action.variants if setup.pilot}:
+        work.note_pilot(store, name, action.at)
+        if (job := jobs.named(store, name)) and not job.open:  # it has ended since it was named
+            work.unpin(store, job)
     if result.count:
         store.event(action.at, f"Added {plural(result.count, 'task')} from {action.source}")
     if result.changed:

@@ -23,12 +23,12 @@ class Table:
     header_line: int
     separator: str
     _padded: bool
-    _body: str
+    body: str
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line. A short row is filled up with empty cells."""
         reader = csv.reader(
-            io.StringIO(self._body),
+            io.StringIO(self.body),
             delimiter=self.separator,
             skipinitialspace=self._padded,
             strict=not self._padded,

@@ -28,6 +28,9 @@ class Share:
                 self._queue(offset, json.loads(line))
             offset += len(line)
 
+    def close(self) -> None:
+        self._manifest.close()
+
     def _queue(self, key: int, entry: Entry) -> None:
         if entry["node"] == self._node:
             needs = demands(entry.get("booking", {}))

@@ -190,19 +190,25 @@ def has_live_tasks(store: Store, job: int) -> bool:
     return bool(store.value("SELECT 1 FROM tasks WHERE job = ? AND +state IN ('queued', 'running') LIMIT 1", job))
 
 
-def can_leave(store: Store, job: Job) -> bool:
-    """Whether a job that waits for tasks has had all that it will get."""
-    query = "SELECT 1 FROM tasks WHERE state = ? AND pilot = ? LIMIT 1"
-    return bool(store.get(f"fed {job.name}")) and not store.value(query, "running", job.name) and (
-        not store.value(query, "queued", job.name) or not store.value(query, "pending", job.name)
-    ) and not store.get("ended", 0) != store.get("judged", 0)
+def states_in(store: Store, job: int) -> set[str]:
+    """Which of `queued` and `running` the job's tasks are in."""
+    query = "SELECT 1 FROM tasks WHERE state = ? AND +job = ? LIMIT 1"
+    return {state for state in ("queued", "running") if store.value(query, state, job)}
+
+
+def note_pilot(store: Store, name: str, at: float) -> None:
+    """Tasks have been pinned to a job, or given to it."""
+    store.set("pilots", store.get("pilots", {}) | {name: at})
 
 
 def unpin(store: Store, job: Job) -> None:
     """A job has ended. Tasks that asked for it cannot run; those of `run --here` may elsewhere."""
+    if job.name not in (pilots := store.get("pilots", {})):
+        return
+    store.set("pilots", {name: at for name, at in pilots.items() if name != job.name})
     if job.attached:
-        store.change("UPDATE tasks SET pilot = NULL WHERE state IN ('pending', 'blocked') AND pilot = ?", job.name)
-    elif store.get("pilots"):
+        note_returned(store, store.change("UPDATE tasks SET pilot = NULL WHERE state IN ('pending', 'blocked') AND pilot = ?", job.name))
+    else:
         store.change(
             "UPDATE tasks SET state = 'blocked', blocked_by = 'pilot', reason = ? WHERE state = 'pending' AND pilot = ?",
             f"its pilot, job {job.id}, has ended: resubmit it to run it in any job",

@@ -1,0 +1,1 @@
+"""A simulated cluster behind the protocol of the real ones."""

@@ -1,0 +1,69 @@
+"""An attempt's output, read from its stretches of a node's log."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from tuiplan.model.task import Attempt
+from tuiplan.runner import jobdir
+from tuiplan.store import jobs, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+
+_BLOCK = 1 << 20
+
+
+class Output:
+    """One stream, as if it were a file. It opens at once, however large."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.size = 0
+        self._starts: list[int] = []  # in the log
+        self._positions: list[int] = []  # in the stream
+
+    def extend(self, chunks: list[tuple[int, int]]) -> None:
+        for start, size in chunks:
+            self._starts.append(start)
+            self._positions.append(self.size)
+            self.size += size
+
+    @property
+    def last_start(self) -> int:
+        return self._starts[-1] if self._starts else -1
+
+    def read(self, position: int, size: int) -> bytes:
+        """Less than asked for at the end, or where the log has not reached this host yet."""
+        parts, end = [], min(self.size, position + size)
+        if position >= end:
+            return b""
+        with open(self.path, "rb", buffering=0) as log:  # noqa: PTH123
+            index = bisect_right(self._positions, position) - 1
+            while position < end:
+                chunk_end = self._positions[index + 1] if index + 1 < len(self._positions) else self.size
+                wanted = min(end, chunk_end) - position
+                parts.append(os.pread(log.fileno(), wanted, self._starts[index] + position - self._positions[index]))
+                if len(parts[-1]) < wanted:
+                    break
+                position, index = position + wanted, index + 1
+        return b"".join(parts)
+
+    def blocks(self, position: int = 0) -> Iterator[bytes]:
+        while block := self.read(position, _BLOCK):
+            position += len(block)
+            yield block
+
+
+def output_of(home: Home, store: Store, attempt: Attempt, stream: int, known: Output | None = None) -> Output:
+    """`known` is brought up to date, if given."""
+    if known is None:
+        job = jobs.get(store, attempt.job)
+        known = Output(jobdir.log_path(str(home.job(job.name if job else "")), attempt.node))
+    known.extend(tasks.chunks(store, attempt, stream, known.last_start))
+    return known
+
+
+def whole_file(path: str) -> Output:
+    output = Output(path)
+    output.extend([(0, os.stat(path).st_size)])  # noqa: PTH116
+    return output

@@ -1,0 +1,77 @@
+"""What the planner is told of a home, and a plan as a document."""
+
+import math
+from typing import Any
+
+from tuiplan.model.plan import Layout, Plan, PlannedJob, Situation, Work
+from tuiplan.model.task import Needs, Task
+from tuiplan.store import jobs, work
+from tuiplan.store.database import Store
+
+_IDLE_NODES_LAST = 3600
+
+
+def situation(store: Store, tasks: Work, now: float) -> Situation:
+    idle = store.get("idle_nodes", {})
+    return Situation(
+        now=now,
+        history=work.history(store, {needs.group for needs in tasks.needs.values()}, now),
+        jobs=[job for job in jobs.watched(store) if job.live and (job.open or not job.managed)],
+        waits=jobs.waits(store, now),
+        idle_nodes=idle["queues"] if idle and now - idle["at"] < _IDLE_NODES_LAST else {},
+        spent_node_hours=jobs.spent_node_hours(store)[0],
+    )
+
+
+def work_of(tasks: list[Task]) -> Work:
+    """Tasks that are not stored, numbered from 1."""
+    kinds: dict[Needs, int] = {}
+    column = [kinds.setdefault(task.needs, len(kinds)) for task in tasks]
+    return Work(range(1, len(tasks) + 1), [task.time for task in tasks], column, dict(enumerate(kinds)))
+
+
+def worker_loads(layout: Layout) -> list[float]:
+    loads = [0.0] * len(layout.worker_nodes)
+    for worker, seconds in zip(layout.workers, layout.seconds, strict=True):
+        loads[worker] += seconds
+    return loads
+
+
+def _job_document(job: PlannedJob, lanes: bool) -> dict[str, Any]:
+    shape, layout = job.shape, job.layout
+    document = {
+        "queue": shape.via or shape.queue,
+        "nodes": shape.nodes,
+        "cores": shape.nodes * shape.cores,
+        "memory_mb": shape.memory and shape.nodes * shape.memory,
+        "gpus": shape.nodes * shape.gpus,
+        "account": shape.account,
+        "procs_per_node": job.procs_per_node,
+        "workers": len(layout.worker_nodes),
+        "minutes": job.seconds / 60,
+        "walltime_minutes": None if math.isinf(shape.walltime) else round(shape.walltime / 60),
+        "node_hours": job.node_hours,
+        "imbalance": job.imbalance,
+        "tasks": len(layout.tasks),
+        "scout": bool(job.scouts),
+        "priority": job.priority,
+        "class": job.resource_class,
+    }
+    if lanes:
+        own: list[list[int]] = [[] for _ in layout.worker_nodes]
+        for task, worker in zip(layout.tasks, layout.workers, strict=True):
+            own[worker].append(task)
+        return document | {"lanes": own, "worker_minutes": [load / 60 for load in worker_loads(layout)]}
+    return document
+
+
+def plan_document(plan: Plan, *, lanes: bool = False) -> dict[str, Any]:
+    return {
+        "node_hours": plan.node_hours,
+        "lower_bound_node_hours": plan.lower_bound_node_hours,
+        "minutes": plan.seconds / 60,
+        "blocked": [{"task": task, "reason": plan.blocked[task]} for task in sorted(plan.blocked)],
+        "deferred": len(plan.deferred),
+        "notes": plan.notes,
+        "jobs": [_job_document(job, lanes) for job in plan.jobs],
+    }

@@ -1,0 +1,92 @@
+"""Each queue's limits, and how much of them the user's jobs take."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.machine import Limit, Machine, Node, Queue
+from tuiplan.model.units import format_size
+from tuiplan.store import jobs
+from tuiplan.store.database import Store
+
+LIMITS = ("max_nodes", "max_cores", "max_gpus", "max_time", "submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus")
+
+
+class QueueUse(NamedTuple):
+    queue: Queue
+    limits: dict[str, Limit]  # the queue's own, or the machine's where that is tighter
+    sources: dict[str, str]
+    submitted: int
+    running: int
+    idle_nodes: int | None
+    waits: list[float]  # the latest, in seconds
+    in_use: bool
+
+    @property
+    def usual_wait(self) -> float | None:
+        return statistics.median(self.waits) if self.waits else None
+
+
+def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
+    """A job that names several queues counts in each, and one that names none in all."""
+    names = {queue.name, *queue.counted_with, *queue.routes}
+    return [job for job in live if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}]
+
+
+def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
+    idle = store.get("idle_nodes", {}).get("queues", {})
+    waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
+    uses = []
+    for name, queue in machine.queues.items():
+        limits, sources = {}, {}
+        for limit in LIMITS:
+            own, overall = getattr(queue, limit), getattr(machine, limit, None)
+            holder = machine if overall is not None and (own is None or overall < own) else queue
+            limits[limit] = getattr(holder, limit)
+            sources |= {limit: holder.sources[limit]} if limit in holder.sources else {}
+        counted = counted_in(queue, live) if limits["submit_limit"] == queue.submit_limit else live
+        uses.append(
+            QueueUse(
+                queue,
+                limits,
+                sources,
+                sum(job.elements for job in counted),
+                sum(job.state is JobState.RUNNING for job in counted),
+                idle.get(name),
+                [wait.seconds for wait in waits if wait.queue == name][:20],
+                name in machine.use_queues,
+            )
+        )
+    return uses
+
+
+def describe_node(node: Node) -> str:
+    parts = [f"{node.cores} cores", format_size(node.memory) if node.memory else "", f"{node.gpus} GPUs" if node.gpus else ""]
+    return (f"{node.count} x " if node.count else "") + ", ".join(filter(None, parts))
+
+
+def _limit(limit: Limit, unit: int = 1) -> float | str | None:
+    if limit is None or math.isinf(limit):
+        return limit and "unlimited"
+    return int(limit // unit) if limit % unit == 0 else limit / unit
+
+
+def queue_document(use: QueueUse) -> dict[str, Any]:
+    def key(limit: str) -> str:
+        return "max_minutes" if limit == "max_time" else limit
+
+    queue = use.queue
+    return {
+        "name": queue.name,
+        **{key(name): _limit(limit, 60 if name == "max_time" else 1) for name, limit in use.limits.items()},
+        "submitted": use.submitted,
+        "running": use.running,
+        "sources": {key(name): source for name, source in use.sources.items()},
+        "in_use": use.in_use,
+        "closed": queue.closed,
+        "exclusive": queue.exclusive,
+        "idle_nodes": use.idle_nodes,
+        "nodes": [{"count": node.count, "cores": node.cores, "memory_mb": node.memory, "gpus": node.gpus} for node in queue.nodes],
+    }

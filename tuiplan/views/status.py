@@ -1,0 +1,105 @@
+"""How far the work is, and whether anything drives it."""
+
+from typing import Any, NamedTuple
+
+from tuiplan.model.job import Job
+from tuiplan.model.task import UNFINISHED, TaskStatus
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, iso_time
+from tuiplan.store import inbox, jobs, ownership, submission, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+from tuiplan.store.ownership import Heartbeat
+
+_CRON_INTERVAL = 900  # a tick this recent is taken for one of a series
+
+
+class Status(NamedTuple):
+    now: float
+    tasks: dict[str, int]
+    jobs: dict[str, int]
+    paused: bool
+    waiting_because: str | None
+    heartbeat: Heartbeat | None
+    polled: float | None  # the last poll that succeeded
+    in_inbox: int
+    simulated: bool
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.tasks[state] for state in UNFINISHED)
+
+    @property
+    def driven(self) -> bool:
+        return bool(self.heartbeat and self.heartbeat.running)
+
+    @property
+    def daemon_runs(self) -> bool:
+        return bool(self.heartbeat and self.heartbeat.running and self.heartbeat.kind == "daemon")
+
+    def driver(self, clock: float) -> str:
+        """What drives the work, in words. `clock` is the time of day, which `now` may not be."""
+        beat = self.heartbeat
+        if beat and beat.running:
+            what = "the daemon runs" if beat.kind == "daemon" else "a command drives the work"
+            return f"{what} on {beat.host} (pid {beat.pid})"
+        recent = beat and clock - beat.at < _CRON_INTERVAL
+        return "no daemon runs" + (f" (last tick {format_duration(round(clock - beat.at))} ago)" if beat and recent else "")
+
+
+def status(home: Home, store: Store) -> Status:
+    with store.snapshot():
+        found = Status(
+            now=store.now(),
+            tasks=tasks.counts(store),
+            jobs=jobs.counts(store),
+            paused=bool(submission.paused(store)),
+            waiting_because=submission.waiting_because(store),
+            heartbeat=ownership.heartbeat(home, ownership.current_claim(home)),
+            polled=store.get("poll", {}).get("ok"),
+            in_inbox=len(inbox.waiting(home)),
+            simulated=bool(store.get("clock")),
+        )
+    if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
+        reason = f"no daemon runs to submit {plural(pending, 'pending task')}: use `tuiplan-daemon start` or `tuiplan wait`"
+        return found._replace(waiting_because=reason)
+    return found
+
+
+def status_document(found: Status) -> dict[str, Any]:
+    beat = found.heartbeat if found.daemon_runs else None
+    return {
+        "daemon": {
+            "running": found.daemon_runs,
+            "host": beat and beat.host,
+            "pid": beat and beat.pid,
+            "heartbeat": iso_time(found.heartbeat and found.heartbeat.at),  # type: ignore[arg-type]
+        },
+        "paused": found.paused,
+        "waiting_because": found.waiting_because,
+        "tasks": found.tasks,
+        "jobs": found.jobs,
+        "polled": iso_time(found.polled),
+        "actions_waiting": found.in_inbox,
+    }
+
+
+def task_document(task: TaskStatus) -> dict[str, Any]:
+    fields = {name: getattr(task, name) for name in task.__struct_fields__}
+    return fields | {"started": iso_time(task.started), "ended": iso_time(task.ended)}
+
+
+def imbalance_of(job: Job) -> float | None:
+    """As it turned out, or until then as predicted."""
+    return job.actual_imbalance or job.imbalance
+
+
+def job_document(job: Job) -> dict[str, Any]:
+    plain = ("id", "scheduler_id", "name", "queue", "state", "managed", "nodes", "cores", "gpus", "tasks")
+    return {
+        **{name: getattr(job, name) for name in (*plain, "workers", "reason", "account", "elements", "exit_code")},
+        "imbalance": imbalance_of(job),
+        "predicted_imbalance": job.imbalance,
+        "walltime_minutes": job.walltime and job.walltime / 60,
+        **{name: iso_time(getattr(job, name)) for name in ("submitted", "expected_start", "started", "ended")},
+    }
