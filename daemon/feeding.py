@@ -35,7 +35,9 @@ def _feed(context: Context, job: Job) -> None:
         placed, blocked = _place(context, job, jobdir.read_header(directory), ready, left)
         with store.transaction():
             work.block(store, blocked)
-            entries, origins = work.entries(store, work.one_by_one(placed), False) if placed else ([], {})
+            entries, origins = (
+                work.entries(store, work.one_by_one(placed), False) if placed else ([], {})
+            )
             lines: list[Control] = [{"do": "add", "entry": entry} for entry in entries]
             for line in lines:  # each runner reads every line, so an origin goes only once
                 if origin := origins.pop(line["entry"]["origin"], None):
@@ -66,29 +68,50 @@ def _place(
     assert job.shape
     shape = job.shape
     cores = header.get("share_cores", [shape.cores] * header["shares"])
-    ready = replace(ready, needs={key: replace(needs, queue=None, label=None) for key, needs in ready.needs.items()})
-    tasks = Assignment(ready, _as_machine(context, job, max(cores)), situation(context.store, ready, context.now))
+    ready = replace(
+        ready,
+        needs={key: replace(needs, queue=None, label=None) for key, needs in ready.needs.items()},
+    )
+    tasks = Assignment(
+        ready, _as_machine(context, job, max(cores)), situation(context.store, ready, context.now)
+    )
     held = work.loads_by_node(context.store, job.id)
     mean = float(tasks.seconds.mean())
-    loads = [(held[node] * mean / each, node) for node, each in enumerate(cores) if node not in left]
+    loads = [
+        (held[node] * mean / each, node) for node, each in enumerate(cores) if node not in left
+    ]
     heapq.heapify(loads)
     time_left = usable_time(shape.walltime) - (context.now - (job.claimed or context.now))
-    placed, blocked = [], {task: f"in job {job.id}, {reason}" for task, reason in tasks.blocked.items()}
+    placed, blocked = (
+        [],
+        {task: f"in job {job.id}, {reason}" for task, reason in tasks.blocked.items()},
+    )
     for at in (-tasks.seconds).argsort(kind="stable").tolist():
         if tasks.choice_of[at] < 0:
             continue
         booking = tasks.choices[tasks.choice_of[at]][1].booking
         width = (booking.ppn or booking.ranks) * (booking.cpus or booking.threads)
         # With no estimate it may as well try, however little time is left.
-        seconds = 0 if tasks.expected.unknown[at] else min(float(tasks.seconds[at]), math.inf if tasks.expected.firm[at] else max(0, time_left) / 2)
+        seconds = (
+            0
+            if tasks.expected.unknown[at]
+            else min(
+                float(tasks.seconds[at]),
+                math.inf if tasks.expected.firm[at] else max(0, time_left) / 2,
+            )
+        )
         skipped = []
         while loads and cores[loads[0][1]] < width:
             skipped.append(heapq.heappop(loads))
         if booking.mpi and not shape.launched and header["shares"] > 1:
-            blocked[int(tasks.ids[at])] = f"job {job.id} packs tasks into nodes, and cannot launch MPI ranks"
+            blocked[int(tasks.ids[at])] = (
+                f"job {job.id} packs tasks into nodes, and cannot launch MPI ranks"
+            )
         elif loads:
             load, node = loads[0]
-            heapq.heapreplace(loads, (load + max(1e-3, float(tasks.seconds[at])) * width / cores[node], node))
+            heapq.heapreplace(
+                loads, (load + max(1e-3, float(tasks.seconds[at])) * width / cores[node], node)
+            )
             placed.append((int(tasks.ids[at]), seconds, node, booking))
         for each in skipped:
             heapq.heappush(loads, each)
@@ -100,7 +123,20 @@ def _as_machine(context: Context, job: Job, cores: int) -> Machine:
     assert job.shape
     shape = job.shape
     nodes = shape.nodes if shape.launched else 1
-    node = Node(count=nodes, cores=cores, memory=shape.memory, gpus=shape.gpus, lfs=shape.lfs or None, startup=0)
+    node = Node(
+        count=nodes,
+        cores=cores,
+        memory=shape.memory,
+        gpus=shape.gpus,
+        lfs=shape.lfs or None,
+        startup=0,
+    )
     queue = Queue(name=shape.queue, nodes=(node,), max_nodes=nodes)
     machine = context.machine
-    return Machine(name=machine.name, scheduler=machine.scheduler, launcher=machine.launcher, queues={queue.name: queue}, use_queues=(queue.name,))
+    return Machine(
+        name=machine.name,
+        scheduler=machine.scheduler,
+        launcher=machine.launcher,
+        queues={queue.name: queue},
+        use_queues=(queue.name,),
+    )

@@ -17,7 +17,12 @@ def read_journals(context: Context, turn: int) -> int:
     store, records = context.store, 0
     ours = [job for job in jobs.watched(store) if job.open]
     waiting = [job.id for job in ours if job.state is JobState.PENDING and job.gone is None]
-    skipped = set(waiting) - set(waiting[turn % (1 + len(waiting) // _WAITING_LOOKED_AT) :: 1 + len(waiting) // _WAITING_LOOKED_AT])
+    skipped = set(waiting) - set(
+        waiting[
+            turn % (1 + len(waiting) // _WAITING_LOOKED_AT) :: 1
+            + len(waiting) // _WAITING_LOOKED_AT
+        ]
+    )
     for job in ours:
         if job.id not in skipped and (job.claimed or _look_for_claim(context, job)):
             records += journals.read(store, context.home, job)
@@ -62,7 +67,14 @@ def _record_withdrawal(context: Context, job: Job, reason: str) -> None:
     store = context.store
     with store.transaction():
         state = job.state if job.state in ENDED else JobState.CANCELLED
-        jobs.update(store, job.id, withdrawn=True, state=state, reason=reason, ended=job.ended or context.now)
+        jobs.update(
+            store,
+            job.id,
+            withdrawn=True,
+            state=state,
+            reason=reason,
+            ended=job.ended or context.now,
+        )
         journals.close(store, job)
         if job.live:
             changes.post_for_scheduler(store, job.id)
@@ -87,17 +99,26 @@ def _settle_unstarted(context: Context, job: Job) -> None:
     elif job.state is JobState.UNKNOWN and not (directory / jobdir.MANIFEST).exists():
         if withdraw(context, job, "tuiplan was stopped before it could submit it"):
             jobs.update(context.store, job.id, live=False)
-    elif not job.live and (job.state in ENDED or context.since(job.gone) >= context.machine.grace or job.seen is None):
+    elif not job.live and (
+        job.state in ENDED or context.since(job.gone) >= context.machine.grace or job.seen is None
+    ):
         said = _last_words(context, job)
         if not job.scheduler_id:
             reason = f"its submission failed: {job.reason}"
         elif job.state is JobState.CANCELLED:
             reason = job.reason or "it was cancelled before it started"
         else:
-            reason = "; ".join(filter(None, ("it ended without starting its runner", job.reason, said)))
+            reason = "; ".join(
+                filter(None, ("it ended without starting its runner", job.reason, said))
+            )
         if withdraw(context, job, reason):
-            ran = job.state in (JobState.FAILED, JobState.COMPLETED, JobState.TIMEOUT) and "node failed" not in reason
-            restraint.note_fruitless(context, job, reason, on_arrival=ran or bool(said and job.state not in ENDED))
+            ran = (
+                job.state in (JobState.FAILED, JobState.COMPLETED, JobState.TIMEOUT)
+                and "node failed" not in reason
+            )
+            restraint.note_fruitless(
+                context, job, reason, on_arrival=ran or bool(said and job.state not in ENDED)
+            )
 
 
 def _last_words(context: Context, job: Job) -> str | None:
@@ -136,9 +157,14 @@ def _settle_started(context: Context, job: Job) -> None:
         if journals.was_fruitful(store, job.id):
             store.set("fruitless", None)
         elif unfinished or store.get("returned"):
-            restraint.note_fruitless(context, job, "; ".join(filter(None, (reason, _last_words(context, job)))))
+            restraint.note_fruitless(
+                context, job, "; ".join(filter(None, (reason, _last_words(context, job))))
+            )
         if not all_left:
-            context.event(f"Job {job.id} ended with {plural(journals.shares(job), 'runner')} not all heard from: {reason}", "warning")
+            context.event(
+                f"Job {job.id} ended with {plural(journals.shares(job), 'runner')} not all heard from: {reason}",
+                "warning",
+            )
 
 
 def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
@@ -158,7 +184,9 @@ def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
 def _name_the_end(context: Context, job: Job) -> None:
     """A poll showed it running after it was settled, and now it has gone with no record."""
     _, heard, all_left = journals.runners(context.store, job)
-    state = JobState.CANCELLED if job.withdrawn else JobState.COMPLETED if all_left else JobState.LOST
+    state = (
+        JobState.CANCELLED if job.withdrawn else JobState.COMPLETED if all_left else JobState.LOST
+    )
     jobs.update(context.store, job.id, state=state, ended=job.ended or heard or job.gone)
 
 

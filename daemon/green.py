@@ -27,8 +27,12 @@ class Forecaster:
     def refresh(self, context: Context) -> bool:
         """True if new samples have come."""
         arrived = self.collect(context.store, 0)
-        if self._thread is None and (wanted := grid.wanted(context.store, context.machine.carbon, context.now)):
-            self._thread = threading.Thread(target=lambda: self._fetched.append(grid.fetch(wanted)), daemon=True)
+        if self._thread is None and (
+            wanted := grid.wanted(context.store, context.machine.carbon, context.now)
+        ):
+            self._thread = threading.Thread(
+                target=lambda: self._fetched.append(grid.fetch(wanted)), daemon=True
+            )
             self._thread.start()
         return arrived
 
@@ -74,10 +78,17 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
             work.hold(store, kinds, *window)
             submission.ask_for_plan(store)
             if window.start > now and not news:
-                context.event(f"Tasks wait until {local_time(window.start)}, to save about {window.saving:.0%} of their CO2")
+                context.event(
+                    f"Tasks wait until {local_time(window.start)}, to save about {window.saving:.0%} of their CO2"
+                )
 
 
 def _only(everything: Work, kinds: set[int]) -> Work:
     at = [index for index, kind in enumerate(everything.kinds) if kind in kinds]
-    ids, times, own = ([column[index] for index in at] for column in (everything.ids, everything.times, everything.kinds))
-    return Work(ids, times, own, {kind: needs for kind, needs in everything.needs.items() if kind in kinds})  # type: ignore[arg-type]
+    ids, times, own = (
+        [column[index] for index in at]
+        for column in (everything.ids, everything.times, everything.kinds)
+    )
+    return Work(
+        ids, times, own, {kind: needs for kind, needs in everything.needs.items() if kind in kinds}
+    )  # type: ignore[arg-type]

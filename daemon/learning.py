@@ -15,7 +15,11 @@ _GUESSES = 8  # for one queue, before the user is asked
 def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -> None:
     queue = context.machine.queues.get(job.queue or "")
     if queue and limit == "size":  # PBS and Grid Engine do not say which
-        unknown = [name for name in ("max_time", "max_nodes") if getattr(queue, name) in (None, math.inf) or "learnt" in queue.sources.get(name, "")]
+        unknown = [
+            name
+            for name in ("max_time", "max_nodes")
+            if getattr(queue, name) in (None, math.inf) or "learnt" in queue.sources.get(name, "")
+        ]
         usable = [name for name in unknown if _just_below(job, name)]
         limit = usable[len(_learnt(context, job)) % len(usable)] if usable else None
     value = _just_below(job, limit)
@@ -29,7 +33,11 @@ def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -
         with context.store.transaction():
             others = [each for each in context.store.get("learnt_limits", []) if each not in known]
             context.store.set("learnt_limits", others)  # those guesses did not help
-            submission.pause(context.store, context.now, f"queue {job.queue} refused a job: {reason}. Then `tuiplan resume`")
+            submission.pause(
+                context.store,
+                context.now,
+                f"queue {job.queue} refused a job: {reason}. Then `tuiplan resume`",
+            )
 
 
 def _learnt(context: Context, job: Job) -> list[list[object]]:
@@ -39,7 +47,9 @@ def _learnt(context: Context, job: Job) -> list[list[object]]:
 
 def _just_below(job: Job, limit: str | None) -> float | None:
     if limit == "max_time":
-        return max((60 * each for each in _USUAL_MINUTES if 60 * each < (job.walltime or 0)), default=None)
+        return max(
+            (60 * each for each in _USUAL_MINUTES if 60 * each < (job.walltime or 0)), default=None
+        )
     asked = {"max_nodes": job.nodes, "max_cores": job.cores, "max_gpus": job.gpus}.get(limit or "")
     return 2 ** math.ceil(math.log2(asked) - 1) if asked and asked > 1 else None
 
@@ -51,4 +61,6 @@ def note_limit(context: Context, queue: str, limit: str, value: float) -> None:
         store.set("learnt_limits", [*kept, [queue, limit, value, context.now]])
         submission.ask_for_plan(store)
         shown = format_duration(value) if limit == "max_time" else f"{value:g}"
-        context.event(f"Queue {queue} refused a job, so its {limit} is taken to be {shown}", "warning")
+        context.event(
+            f"Queue {queue} refused a job, so its {limit} is taken to be {shown}", "warning"
+        )

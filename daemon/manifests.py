@@ -16,7 +16,16 @@ from tuiplan.runner.jobdir import Entry, Header, Origin
 from tuiplan.store.home import Home
 from tuiplan.store.journals import shares
 
-_PREDICTED = ("tasks", "workers", "seconds", "node_hours", "imbalance", "share", "priority", "resource_class")
+_PREDICTED = (
+    "tasks",
+    "workers",
+    "seconds",
+    "node_hours",
+    "imbalance",
+    "share",
+    "priority",
+    "resource_class",
+)
 
 
 def new_name(job: int | str) -> str:
@@ -37,7 +46,9 @@ def _installed(home: Home) -> str:
     return bundle.install(str(home.runners))
 
 
-def header_of(job: Job, home: Home, machine: Machine, owner: int, origins: dict[str, Origin]) -> Header:
+def header_of(
+    job: Job, home: Home, machine: Machine, owner: int, origins: dict[str, Origin]
+) -> Header:
     assert job.shape and job.submitted
     shape = job.shape
     queue = machine.queues.get(shape.queue)
@@ -49,8 +60,10 @@ def header_of(job: Job, home: Home, machine: Machine, owner: int, origins: dict[
         "created": job.submitted,
         "owner": owner,
         "scheduler": machine.scheduler,
-        "shape": msgspec.structs.asdict(shape) | {"walltime": None if math.isinf(shape.walltime) else shape.walltime},
-        "plan": {name: getattr(job, name) for name in _PREDICTED} | {"time_factor": node.time_factor},
+        "shape": msgspec.structs.asdict(shape)
+        | {"walltime": None if math.isinf(shape.walltime) else shape.walltime},
+        "plan": {name: getattr(job, name) for name in _PREDICTED}
+        | {"time_factor": node.time_factor},
         "shares": shares(job),
         "launcher": machine.launcher,
         "mpi": machine.mpi,

@@ -15,7 +15,12 @@ _RETRY_AFTER = 30
 
 def withdraw_needless(context: Context) -> None:
     for job in jobs.watched(context.store):
-        if job.open and not job.claimed and not job.attached and not work.has_live_tasks(context.store, job.id):
+        if (
+            job.open
+            and not job.claimed
+            and not job.attached
+            and not work.has_live_tasks(context.store, job.id)
+        ):
             withdraw(context, job, "no task needs it any more")
 
 
@@ -38,15 +43,22 @@ def send(context: Context) -> None:
             to_cancel.append(message)
     for job, own in for_runners.items():
         if job in known and known[job].open:
-            lines: list[jobdir.Control] = [{"do": "cancel", "task": task or 0, "attempt": attempt or 0} for _, _, task, attempt, _ in own]
+            lines: list[jobdir.Control] = [
+                {"do": "cancel", "task": task or 0, "attempt": attempt or 0}
+                for _, _, task, attempt, _ in own
+            ]
             jobdir.append_control(str(context.home.job(known[job].name)), lines)
         changes.sent(store, [message[0] for message in own])
     if to_cancel and context.since(store.get("cancel_failed")) >= _RETRY_AFTER:
         try:
-            context.scheduler.cancel([known[job].ref for _, job, *_ in to_cancel if known[job].live])
+            context.scheduler.cancel(
+                [known[job].ref for _, job, *_ in to_cancel if known[job].live]
+            )
         except SchedulerError as error:
             store.set("cancel_failed", context.now)
-            context.event(f"Jobs could not be cancelled, and will be tried again: {error}", "warning")
+            context.event(
+                f"Jobs could not be cancelled, and will be tried again: {error}", "warning"
+            )
         else:
             changes.sent(store, [message[0] for message in to_cancel])
 

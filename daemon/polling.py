@@ -12,7 +12,10 @@ from tuiplan.store import changes, jobs
 
 log = logging.getLogger(__name__)
 
-EARLY_GAP = 5  # the least time between polls, when there is something to gain by one
+# When there is something to gain by it, a poll may come early: but only a few times in a row.
+_EARLY_GAP = 2
+_EARLY_POLLS, _EARLY_WITHIN = 15, 300
+_FRESH = 5
 _LONGEST_BACK_OFF = 900
 _RECORD_PATIENCE = 600
 
@@ -24,15 +27,28 @@ def state(context: Context) -> dict[str, Any]:
 def is_due(context: Context, *, early: bool) -> bool:
     last, interval = state(context), context.machine.poll
     if failures := last.get("failures", 0):
-        interval = min(max(interval, _LONGEST_BACK_OFF), max(1, interval) * 2 ** min(20, failures - 1))
+        interval = min(
+            max(interval, _LONGEST_BACK_OFF), max(1, interval) * 2 ** min(20, failures - 1)
+        )
+    elif early and context.machine.scheduler == "local":
+        interval = 0
     elif early:
-        interval = 0 if context.machine.scheduler == "local" else min(interval, EARLY_GAP)
+        spent = len(_recent(context, last)) >= _EARLY_POLLS
+        interval = min(interval, _EARLY_WITHIN / _EARLY_POLLS if spent else _EARLY_GAP)
     return context.since(last.get("at")) >= interval
+
+
+def _recent(context: Context, last: dict[str, Any]) -> list[float]:
+    return [at for at in last.get("recent", []) if context.since(at) < _EARLY_WITHIN][
+        -_EARLY_POLLS:
+    ]
 
 
 def is_fresh(context: Context) -> bool:
     last = state(context)
-    return not last.get("failures") and context.since(last.get("ok")) <= min(context.machine.poll, EARLY_GAP)
+    return not last.get("failures") and context.since(last.get("ok")) <= min(
+        context.machine.poll, _FRESH
+    )
 
 
 def poll(context: Context) -> bool:
@@ -52,7 +68,11 @@ def poll(context: Context) -> bool:
     for job in watched:
         if job.live and job.id not in shown:
             _note_absence(context, job)
-    store.set("poll", {"at": now, "ok": now}, notable=False)
+    store.set(
+        "poll",
+        {"at": now, "ok": now, "recent": [*_recent(context, last), now]},
+        notable=bool(last.get("failures")),
+    )
     _get_last_records(context)
     return True
 
@@ -64,10 +84,21 @@ def _take_report(context: Context, report: JobReport) -> int:
         if ended and "[" in report.scheduler_id and not report.started:
             return 0  # what was left of an array
         with store.transaction():
-            return jobs.insert(store, report, live=not ended, unrecorded=ended, seen=context.now, gone=context.now if ended else None)
+            return jobs.insert(
+                store,
+                report,
+                live=not ended,
+                unrecorded=ended,
+                seen=context.now,
+                gone=context.now if ended else None,
+            )
     if ended and not job.live:
         return job.id
-    if job.managed and job.scheduler_id and jobs.number_of(job.scheduler_id) != jobs.number_of(report.scheduler_id):
+    if (
+        job.managed
+        and job.scheduler_id
+        and jobs.number_of(job.scheduler_id) != jobs.number_of(report.scheduler_id)
+    ):
         return 0  # a twin, from a wrapper that submitted twice; the claim lets only one run
     fields = jobs.differences(job, report)
     if job.seen is None:
@@ -83,7 +114,12 @@ def _take_report(context: Context, report: JobReport) -> int:
     if job.managed and job.withdrawn and not ended and not job.live:
         with store.transaction():  # given up as never submitted, and here after all
             changes.post_for_scheduler(store, job.id)
-    if job.managed and job.open and report.stuck and withdraw(context, job, report.reason or "it can never start"):
+    if (
+        job.managed
+        and job.open
+        and report.stuck
+        and withdraw(context, job, report.reason or "it can never start")
+    ):
         learning.learn_or_pause(context, job, report.limit, report.reason or "")
     return job.id
 
@@ -93,7 +129,9 @@ def _note_absence(context: Context, job: Job) -> None:
     store = context.store
     if not job.managed and job.array and not job.started:
         jobs.delete(store, job.id)  # the waiting rest of an array has a new id as it shrinks
-    elif job.seen is not None or job.claimed or context.since(job.submitted) >= context.machine.grace:
+    elif (
+        job.seen is not None or job.claimed or context.since(job.submitted) >= context.machine.grace
+    ):
         jobs.update(store, job.id, live=False, unrecorded=True, gone=job.gone or context.now)
     elif job.gone is None:
         jobs.update(store, job.id, notable=False, gone=context.now)
@@ -101,7 +139,9 @@ def _note_absence(context: Context, job: Job) -> None:
 
 def _get_last_records(context: Context) -> None:
     store = context.store
-    lacking = [job for job in jobs.watched(store) if job.gone is not None and (job.unrecorded or job.live)]
+    lacking = [
+        job for job in jobs.watched(store) if job.gone is not None and (job.unrecorded or job.live)
+    ]
     if not lacking:
         return
     try:
@@ -122,7 +162,11 @@ def _get_last_records(context: Context) -> None:
             with store.transaction():
                 jobs.insert(store, record)
     for job in lacking:
-        if job.id not in got and not job.live and context.since(job.gone) >= max(_RECORD_PATIENCE, context.machine.grace):
+        if (
+            job.id not in got
+            and not job.live
+            and context.since(job.gone) >= max(_RECORD_PATIENCE, context.machine.grace)
+        ):
             _without_record(context, job)
 
 
@@ -139,7 +183,10 @@ def _is_earlier_run(record: JobReport, lacking: list[Job]) -> bool:
 def _without_record(context: Context, job: Job) -> None:
     fields: dict[str, object] = {"unrecorded": False}
     if job.state not in ENDED and not job.managed:
-        fields |= {"state": JobState.UNKNOWN, "reason": "it left the queue, and the scheduler has no record of it"}
+        fields |= {
+            "state": JobState.UNKNOWN,
+            "reason": "it left the queue, and the scheduler has no record of it",
+        }
     if job.ended is None and not job.open:
         fields["ended"] = job.gone
     jobs.update(context.store, job.id, **fields)  # type: ignore[arg-type]

@@ -35,7 +35,9 @@ def replan_if_due(context: Context) -> None:
     try:
         made = plan(ready, context.machine, now)
     except InputError as error:
-        submission.pause(store, context.now, f"the machine file's [planning] cannot be met: {error}")
+        submission.pause(
+            store, context.now, f"the machine file's [planning] cannot be met: {error}"
+        )
         made = plan(work.NOTHING, context.machine)
     with store.transaction():
         if store.get("replan") != asked:  # tasks changed meanwhile; the next tick plans them
@@ -60,16 +62,26 @@ def replan_if_due(context: Context) -> None:
         )
         if len(made.blocked) > last.get("blocked", 0):
             task, reason = next(iter(made.blocked.items()))
-            context.event(f"Blocked: {len(made.blocked):,}, such as task {task}: {reason}", "warning")
+            context.event(
+                f"Blocked: {len(made.blocked):,}, such as task {task}: {reason}", "warning"
+            )
     dependencies.update_gates(store)
 
 
 def _is_due(context: Context, last: dict[str, Any]) -> bool:
     store = context.store
-    if not last or store.get("replan") != last["asked"] or context.now >= (last["hold"] or math.inf):
+    if (
+        not last
+        or store.get("replan") != last["asked"]
+        or context.now >= (last["hold"] or math.inf)
+    ):
         return True
     planned = jobs.planned_tasks(store)
-    if (returned := store.get("returned", 0)) and returned >= _WORTH_REPLANNING * planned and _gathered(context):
+    if (
+        (returned := store.get("returned", 0))
+        and returned >= _WORTH_REPLANNING * planned
+        and _gathered(context)
+    ):
         return True
     if not (planned or last["deferred"] or last["blocked"]):
         return False
@@ -102,18 +114,25 @@ def _has_learnt(context: Context, last: dict[str, Any]) -> bool:
     return any(
         abs(new - old) > worth * max(new, old)
         for group, figures in learnt.items()
-        for new, old, worth in zip(figures, last["learnt"].get(group, (1, 0, 0, 0)), (0.15, 0.15, 0.3, 0), strict=True)
+        for new, old, worth in zip(
+            figures, last["learnt"].get(group, (1, 0, 0, 0)), (0.15, 0.15, 0.3, 0), strict=True
+        )
     )
 
 
 def _summary(history: Mapping[str, Sequence[Observation]]) -> dict[str, list[float]]:
     learnt = {group: learn(observations) for group, observations in history.items()}
-    return {group: [each.factor, each.seconds or 0, each.memory, each.complete >= 8] for group, each in learnt.items()}
+    return {
+        group: [each.factor, each.seconds or 0, each.memory, each.complete >= 8]
+        for group, each in learnt.items()
+    }
 
 
 def _refresh_idle_nodes(context: Context) -> None:
     store = context.store
-    if context.since(store.get("idle_nodes", {}).get("at")) >= _IDLE_NODES_LAST and not store.get("poll", {}).get("failures"):
+    if context.since(store.get("idle_nodes", {}).get("at")) >= _IDLE_NODES_LAST and not store.get(
+        "poll", {}
+    ).get("failures"):
         idle = {}
         with contextlib.suppress(SchedulerError):
             idle = context.scheduler.idle_nodes()
@@ -132,11 +151,26 @@ def reshape(context: Context) -> None:
     for job in sorted(ours, key=lambda job: -(job.node_hours or 0)):
         queue = machine.queues.get(job.queue or "")
         waited = context.since(job.submitted)
-        if not queue or job.state is not JobState.PENDING or job.scouts or waited < max(_PATIENCE, job.seconds or 0):
+        if (
+            not queue
+            or job.state is not JobState.PENDING
+            or job.scouts
+            or waited < max(_PATIENCE, job.seconds or 0)
+        ):
             continue
-        soon = job.expected_start is not None and job.expected_start - context.now < max(_PATIENCE, (job.seconds or 0) / 2)
-        parts = min((job.tasks or 0) / (job.workers or 1) * (job.nodes or 1) / queue.min_nodes, _room(context, queue.name))
-        if parts >= 4 and not soon and not jobs.waits_for_own_reason(store, job.id) and not jobs.planned(store, 1):
+        soon = job.expected_start is not None and job.expected_start - context.now < max(
+            _PATIENCE, (job.seconds or 0) / 2
+        )
+        parts = min(
+            (job.tasks or 0) / (job.workers or 1) * (job.nodes or 1) / queue.min_nodes,
+            _room(context, queue.name),
+        )
+        if (
+            parts >= 4
+            and not soon
+            and not jobs.waits_for_own_reason(store, job.id)
+            and not jobs.planned(store, 1)
+        ):
             withdraw(context, job, "it had waited long, and smaller jobs should start sooner")
             submission.ask_for_plan(store)
             return

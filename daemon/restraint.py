@@ -60,7 +60,11 @@ def judge_failures(context: Context) -> bool:
         return False
     counts = tasks.counts(context.store)
     one_host_in_doubt = len(hosts) == 1 and any(each.host not in hosts for each in running)
-    if one_host_in_doubt or not counts["pending"] + counts["queued"] or submission.paused(context.store):
+    if (
+        one_host_in_doubt
+        or not counts["pending"] + counts["queued"]
+        or submission.paused(context.store)
+    ):
         return False
     cause, _ = Counter(each.cause for each in failed).most_common(1)[0]
     submission.pause(
@@ -87,13 +91,25 @@ def _avoid_bad_hosts(context: Context, verdicts: list[Verdict]) -> set[str]:
         if any(each.outcome == "done" for each in recent):
             continue
         groups = {each.group for each in recent}
-        others = [each for other in by_host.keys() - bad - {host} for each in by_host[other] if each.group in groups]
+        others = [
+            each
+            for other in by_host.keys() - bad - {host}
+            for each in by_host[other]
+            if each.group in groups
+        ]
         if sum(each.outcome == "done" for each in others) >= max(3, 0.75 * len(others)):
             bad.add(host)
             store.set("bad_hosts", store.get("bad_hosts", {}) | {host: context.now})
             submission.ask_for_plan(store)
-            context.event(f"Every task fails on {host} ({recent[0].cause}), so it is avoided for a day", "warning")
-    if context.machine.scheduler in ("slurm", "sge", "simulated"):  # PBS cannot be told to avoid one
+            context.event(
+                f"Every task fails on {host} ({recent[0].cause}), so it is avoided for a day",
+                "warning",
+            )
+    if context.machine.scheduler in (
+        "slurm",
+        "sge",
+        "simulated",
+    ):  # PBS cannot be told to avoid one
         for host in bad & by_host.keys():
             outcomes.forgive_host(store, host, outcomes.failing_since(store, host, 10 * _DEPTH))
     return bad

@@ -18,7 +18,9 @@ class Full(NamedTuple):
 def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
     assert job.shape
     if machine.scheduler == "local":
-        return _why_not_here(job, live, machine.queues[job.shape.queue]) or _over(machine, "the machine", job, live)
+        return _why_not_here(job, live, machine.queues[job.shape.queue]) or _over(
+            machine, "the machine", job, live
+        )
     for name in filter(None, (job.shape.via, job.shape.queue)):
         queue = machine.queues[name]
         if full := _over(queue, f"queue {name}", job, counted_in(queue, live)):
@@ -30,18 +32,37 @@ def _over(limits: UserLimits, where: str, job: Job, counted: Sequence[Job]) -> F
     total = sum(each.elements for each in counted)
     if total + 1 > ceiling(limits.submit_limit):
         others = sum(each.elements for each in counted if not each.managed)
-        whose = f", and {others} of them {'is' if others == 1 else 'are'} not tuiplan's" if others else ""
+        whose = (
+            f", and {others} of them {'is' if others == 1 else 'are'} not tuiplan's"
+            if others
+            else ""
+        )
         return Full(
             f"the submit limit of {where} is reached: you have {plural(total, 'job')} there{whose}. "
             "More go in as those end",
             counted,
         )
     # A scheduler holds jobs to its own limits on running. To those of the file, only we can.
-    for limit, field in (("run_limit", "elements"), ("user_nodes", "nodes"), ("user_cores", "cores"), ("user_gpus", "gpus")):
-        used = sum((getattr(each, field) or 0) * (each.elements if field != "elements" else 1) for each in counted)
+    for limit, field in (
+        ("run_limit", "elements"),
+        ("user_nodes", "nodes"),
+        ("user_cores", "cores"),
+        ("user_gpus", "gpus"),
+    ):
+        used = sum(
+            (getattr(each, field) or 0) * (each.elements if field != "elements" else 1)
+            for each in counted
+        )
         wanted = getattr(job, field) or 0
-        if limits.sources.get(limit) == FROM_FILE and wanted and used and used + wanted > ceiling(getattr(limits, limit)):
-            return Full(f"your jobs hold all that {limit} allows in {where}. More go in as they end")
+        if (
+            limits.sources.get(limit) == FROM_FILE
+            and wanted
+            and used
+            and used + wanted > ceiling(getattr(limits, limit))
+        ):
+            return Full(
+                f"your jobs hold all that {limit} allows in {where}. More go in as they end"
+            )
     return None
 
 

@@ -54,7 +54,9 @@ def submit_jobs(context: Context) -> str | None:
 def _make_way(context: Context, full: room.Full) -> None:
     """For urgent work, the newest waiting job of ours gives up its place."""
     if not any(job.withdrawn for job in full.holders):
-        waiting = [job for job in full.holders if job.open and not job.claimed and job.priority < URGENT]
+        waiting = [
+            job for job in full.holders if job.open and not job.claimed and job.priority < URGENT
+        ]
         if waiting and waiting[-1].state is JobState.PENDING:
             withdraw(context, waiting[-1], "urgent tasks needed its place")
 
@@ -75,7 +77,9 @@ def _over_budget(context: Context, job: Job, live: list[Job]) -> str | None:
     )
     if committed or any(each.managed for each in live):
         return f"{reason}; jobs that are out may cost {committed:,.3g} more"
-    submission.pause(context.store, context.now, f"{reason}. Raise `budget` in {context.home.machine_file}")
+    submission.pause(
+        context.store, context.now, f"{reason}. Raise `budget` in {context.home.machine_file}"
+    )
     return reason
 
 
@@ -87,7 +91,9 @@ def _submit(context: Context, planned: Job) -> bool:
     with store.transaction():
         if store.get("replan") != store.get("planned_with")["asked"]:
             return False  # its tasks may have changed
-        entries, origins = work.entries(store, jobs.layout(store, planned.id), planned.shape.launched)
+        entries, origins = work.entries(
+            store, jobs.layout(store, planned.id), planned.shape.launched
+        )
         if not entries:
             jobs.delete(store, planned.id)
             return True
@@ -126,11 +132,19 @@ def _take_reply(context: Context, planned: Job, job: Job, reply: Submission) -> 
     store = context.store
     if isinstance(reply, Accepted):
         with store.transaction():
-            jobs.update(store, job.id, state=JobState.PENDING, scheduler_id=reply.scheduler_id, cluster=reply.cluster)
+            jobs.update(
+                store,
+                job.id,
+                state=JobState.PENDING,
+                scheduler_id=reply.scheduler_id,
+                cluster=reply.cluster,
+            )
             store.set("retry_submission", None)
             size = f"{plural(job.tasks or 0, 'task')} on {plural(job.cores or 0, 'core')}"
             time = f" for up to {format_duration(job.walltime)}" if job.walltime else ""
-            context.event(f"Submitted job {job.id} to {job.queue} as {reply.scheduler_id}: {size}{time}")
+            context.event(
+                f"Submitted job {job.id} to {job.queue} as {reply.scheduler_id}: {size}{time}"
+            )
         return True
     if not isinstance(reply, Rejected):
         jobs.update(store, job.id, reason=reply.reason)

@@ -53,7 +53,11 @@ def _silence(context: Context) -> str | None:
     poll = polling.state(context)
     if not poll.get("failures"):
         return None
-    age = f" for {format_duration(context.since(poll['ok']) // 60 * 60 or 60)}" if "ok" in poll else ""
+    age = (
+        f" for {format_duration(context.since(poll['ok']) // 60 * 60 or 60)}"
+        if "ok" in poll
+        else ""
+    )
     return f"the scheduler has not answered{age}, and will be asked again ({poll['error']})"
 
 

@@ -31,14 +31,22 @@ _DETECT_AGAIN = 60
 
 
 class Ticker:
-    """Owns the home until it is closed. `scheduler` replaces the machine's own backend."""
+    """Owns the home until it is closed. `scheduler` and `file` stand in for the home's own."""
 
-    def __init__(self, home: Home, kind: Kind = "command", *, take_over: bool = False, scheduler: Scheduler | None = None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        kind: Kind = "command",
+        *,
+        take_over: bool = False,
+        scheduler: Scheduler | None = None,
+        file: MachineFile | None = None,
+    ) -> None:
         self.home = home
         self._kind = kind
         self._given = scheduler
         self.scheduler = scheduler
-        self._file: MachineFile | None = None
+        self._file = self._given_file = file
         self._file_changed: object = self
         self._machine: Machine | None = None
         self._detect_at = 0.0
@@ -66,10 +74,15 @@ class Ticker:
             self._forecaster.collect(self.store, 25)
             self.store.check_claim()
             self.store.publish()
-            if self._kind == "daemon" or not ownership.is_locked(self.home, "daemon"):
+            if self._speaks_for_host():
                 ownership.beat(self.home, self.store.claim, self._kind, running=False)
 
-    def tick(self, now: float, *, submit: bool = True, ask: bool = True, patience: float = 0) -> bool:
+    def _speaks_for_host(self) -> bool:
+        return self._kind == "daemon" or not ownership.is_locked(self.home, "daemon")
+
+    def tick(
+        self, now: float, *, submit: bool = True, ask: bool = True, patience: float = 0
+    ) -> bool:
         """False if another process on this host is in the middle of one."""
         with ownership.lock(self.home, "tick", wait=patience) as locked:
             if not locked:
@@ -103,19 +116,29 @@ class Ticker:
             self.store.close()  # a recovery on this host has made a new database
             self.store = access.own(self.home)
         self.store.check_claim()
-        if time.monotonic() - self._beat_at >= _BEAT:
-            with contextlib.suppress(OSError):  # a full disk must not keep the rest from being tried
+        self.beat()
+
+    def beat(self) -> None:
+        if time.monotonic() - self._beat_at >= _BEAT and self._speaks_for_host():
+            with contextlib.suppress(
+                OSError
+            ):  # a full disk must not keep the rest from being tried
                 ownership.beat(self.home, self.store.claim, self._kind)
             self._beat_at = time.monotonic()
 
     def _publish_if_due(self) -> None:
         """Often while another host looks, yet never for more than a twentieth of the time."""
-        gap = max(20 * self._publishing_took, 1 if access.somebody_looks(self.home) else _PUBLISH_UNSEEN)
+        gap = max(
+            20 * self._publishing_took, 1 if access.somebody_looks(self.home) else _PUBLISH_UNSEEN
+        )
         if time.monotonic() - self._published_at >= gap:
             began = time.monotonic()
             self.store.publish()
             self._published_at = time.monotonic()
             self._publishing_took = self._published_at - began
+
+    def check_machine_file(self) -> None:
+        machines.known(self.home)
 
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
         """None while it is not known. A machine file that has gone bad leaves the last one in use."""
@@ -129,7 +152,9 @@ class Ticker:
         except SchedulerError as error:
             self._detect_at = now + _DETECT_AGAIN * (1 if self._machine is None else 10)
             assert self._file
-            if self._machine is None and machines.is_complete(known := machines.known(self.home, self._file)):
+            if self._machine is None and machines.is_complete(
+                known := machines.known(self.home, self._file)
+            ):
                 self._use(known, now)
             if self._machine is None:
                 store.set("waiting_because", f"the scheduler's queues cannot be read: {error}")
@@ -140,9 +165,13 @@ class Ticker:
         changed = (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
         if changed != self._file_changed:
             self._file_changed = changed
-            self._file = machines.machine_file(self.home)
+            self._file = self._given_file or machines.machine_file(self.home)
             last = machines.last_detected(self.home)
-            usable = last and last.key == machines.key_of(self._file) and last.machine.scheduler != "local"
+            usable = (
+                last
+                and last.key == machines.key_of(self._file)
+                and last.machine.scheduler != "local"
+            )
             self._detect_at = last.at + _DETECT if last and usable else now
             if usable or not ask:
                 self._use(machines.known(self.home, self._file), now)
@@ -156,7 +185,10 @@ class Ticker:
         if not (isinstance(self.scheduler, Simulated) and machine.scheduler == "simulated"):
             self.scheduler = self._given or open_scheduler(machine, self.home.jobs)
         self._machine = machine
-        key, whole = machines.key_of(self._file), machines.key_of(MachineFile(settings={"": machine}))
+        key, whole = (
+            machines.key_of(self._file),
+            machines.key_of(MachineFile(settings={"": machine})),
+        )
         old_key, old_whole = store.get("machine", (key, None))
         if whole != old_whole:
             with store.transaction():

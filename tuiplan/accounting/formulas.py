@@ -15,7 +15,11 @@ def core_count(measured: int | None, requested: int | None, metrics: str | None 
 
 
 def hs06_seconds(
-    seconds: ArrayLike, per_core: ArrayLike, cores: ArrayLike, base: float = 0, efficiency: float = 100
+    seconds: ArrayLike,
+    per_core: ArrayLike,
+    cores: ArrayLike,
+    base: float = 0,
+    efficiency: float = 100,
 ) -> np.ndarray:
     counted = np.maximum(np.floor(np.asarray(seconds, dtype=float) + 1e-6) - base, 0)
     return counted * np.asarray(per_core, dtype=float) * cores * efficiency / 100  # type: ignore[no-any-return]

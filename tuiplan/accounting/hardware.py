@@ -56,9 +56,14 @@ def _squeezed(name: str) -> str:
 def find_cpu(model: str | None) -> Cpu | None:
     """By a name as /proc/cpuinfo gives it, or a node feature such as `epyc7763`."""
     spelt = _squeezed(model or "")
-    return next((cpu for cpu in CPUS if _squeezed(re.sub(r"^(Intel Xeon|AMD)", "", cpu.name)) in spelt), None)
+    return next(
+        (cpu for cpu in CPUS if _squeezed(re.sub(r"^(Intel Xeon|AMD)", "", cpu.name)) in spelt),
+        None,
+    )
 
 
 def find_gpu(model: str | None) -> tuple[str, float] | None:
     spelt = _squeezed(model or "")
-    return next(((name, watts) for pattern, name, watts in _GPUS if re.search(pattern, spelt)), None)
+    return next(
+        ((name, watts) for pattern, name, watts in _GPUS if re.search(pattern, spelt)), None
+    )

@@ -50,7 +50,9 @@ def known(value: float) -> float | None:
 
 def node_of(machine: Machine, queue: str | None, kind: int | None, gpus: bool) -> Node:
     """A queue that is gone, or was never named, is taken to have had the usual nodes."""
-    usual = machine.queues.get(machine.default_queue or "") or next(iter(machine.queues.values()), None)
+    usual = machine.queues.get(machine.default_queue or "") or next(
+        iter(machine.queues.values()), None
+    )
     own = machine.queues.get(queue or "") or usual
     kinds = (own and own.nodes) or (usual and usual.nodes) or (machine.node,)
     if kind is not None and kind < len(kinds):
@@ -63,12 +65,16 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
         np.array([job[column] for job in jobs], dtype=float) for column in range(6)
     )
     places: dict[tuple[str | None, int | None, bool], int] = {}
-    place_of = [places.setdefault((job.queue, job.kind, bool(job.gpus)), len(places)) for job in jobs]
+    place_of = [
+        places.setdefault((job.queue, job.kind, bool(job.gpus)), len(places)) for job in jobs
+    ]
     kinds = [node_of(machine, *place) for place in places]
     used = [rates(node, machine.carbon) for node in kinds]
     table = np.array([[figure.value for figure in each] for each in used]).reshape(-1, 5)
     score, per_core, per_gpu, per_gb, pue = table[place_of].T
-    cores = np.where(np.isnan(cores), np.where(nodes > 0, nodes, formulas.core_count(None, None)), cores)
+    cores = np.where(
+        np.isnan(cores), np.where(nodes > 0, nodes, formulas.core_count(None, None)), cores
+    )
     # Where the scheduler does not book memory, a job has its cores' share of it.
     share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
     memory = np.where(np.isnan(memory), share, memory)
@@ -77,7 +83,9 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
     carbon = machine.carbon
     measures = {
         "core_hours": cores * seconds / 3600,
-        "hs06_seconds": formulas.hs06_seconds(seconds, score, cores, carbon.base_walltime, carbon.cpu_efficiency),
+        "hs06_seconds": formulas.hs06_seconds(
+            seconds, score, cores, carbon.base_walltime, carbon.cpu_efficiency
+        ),
         "kwh": power * seconds / 3600,
         "co2_g": power * grid.grams_per_kw(started, ended),
         "co2_global_g": power * seconds / 3600 * YEARLY[WORLD],
@@ -108,9 +116,13 @@ def equivalents(grams: float) -> str:
     """After the Green Algorithms calculator."""
     flights = f", or {grams / 50_000:,.1f} flights from Paris to London" if grams > 25_000 else ""
     return (
-        f"{grams / 175:,.3g} km in a European car, "
-        f"or what a tree takes up in {grams / 917:,.3g} months{flights}"
-    ) if grams < 175_000 else (
-        f"{grams / 175:,.0f} km in a European car, "
-        f"or what a tree takes up in {grams / 11_000:,.0f} years{flights}"
+        (
+            f"{grams / 175:,.3g} km in a European car, "
+            f"or what a tree takes up in {grams / 917:,.3g} months{flights}"
+        )
+        if grams < 175_000
+        else (
+            f"{grams / 175:,.0f} km in a European car, "
+            f"or what a tree takes up in {grams / 11_000:,.0f} years{flights}"
+        )
     )

@@ -41,7 +41,9 @@ def rates(node: Node, carbon: Carbon) -> Rates:
         watts = cpu.tdp / cpu.cores
         score_source, watts_source = f"HEPiX's score for {cpu.name}", f"the TDP of {cpu.name}"
     if threads > 1:
-        score = (2 * cpu.per_thread if cpu and cpu.per_thread else score * hardware.THREAD_GAIN) / threads
+        score = (
+            2 * cpu.per_thread if cpu and cpu.per_thread else score * hardware.THREAD_GAIN
+        ) / threads
         watts, watts_source = watts / threads, f"{watts_source}, over {threads} threads"
     gpu_watts, gpu_source = hardware.DEFAULT_WATTS_PER_GPU, "the Green Algorithms default"
     if gpu := hardware.find_gpu(node.gpu_model):

@@ -40,7 +40,9 @@ from tuiplan.store.access import Owned
 Progress = Callable[[int], None]
 
 
-def drain(store: Owned, in_hand: Mapping[str, AnyAction] = {}, progress: Progress | None = None) -> int:
+def drain(
+    store: Owned, in_hand: Mapping[str, AnyAction] = {}, progress: Progress | None = None
+) -> int:
     """Apply all that waits, and return how many. `in_hand` spares reading what was just posted."""
     letters = inbox.waiting(store.home)  # first: an old owner may be moving one into applied/
     if store.get("recovering"):
@@ -81,7 +83,10 @@ def _recover(store: Owned) -> None:
         store.set("owner", store.claim.number)
         if store.claim.number > 1:
             caught_up = f"{plural(replayed, 'action')} and {plural(adopted, 'job')}"
-            store.event(store.now(), f"{store.claim.host} has taken the home over, and caught up on {caught_up}")
+            store.event(
+                store.now(),
+                f"{store.claim.host} has taken the home over, and caught up on {caught_up}",
+            )
     store.check_claim()
     store.publish()
 
@@ -102,7 +107,9 @@ def _apply_once(
         inbox.note_applied(store, action_id, result, None if replay else resolved)
 
 
-def _apply(store: Owned, action: AnyAction, progress: Progress | None, replay: bool) -> tuple[Result, Action | None]:
+def _apply(
+    store: Owned, action: AnyAction, progress: Progress | None, replay: bool
+) -> tuple[Result, Action | None]:
     """The result; and what to replay, where that is not the action itself."""
     result = Result()
     match action:
@@ -113,7 +120,9 @@ def _apply(store: Owned, action: AnyAction, progress: Progress | None, replay: b
         case Resubmit():
             return _resubmit(store, action, replay)
         case Pause():
-            submission.pause(store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True)
+            submission.pause(
+                store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True
+            )
         case Resume():
             submission.resume(store, even_by_user=True)
             store.event(action.at, "Submission resumes")
@@ -161,9 +170,18 @@ def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]
     else:
         _catch_up(store)
         named = jobs.among(store, action.jobs)
-        planned = [task for job in named if job.state is JobState.PLANNED for task in jobs.layout(store, job.id).tasks]
+        planned = [
+            task
+            for job in named
+            if job.state is JobState.PLANNED
+            for task in jobs.layout(store, job.id).tasks
+        ]
         serials = changes.select(
-            store, changes.UNFINISHED, tasks=action.tasks + planned, groups=action.groups, everything=action.everything
+            store,
+            changes.UNFINISHED,
+            tasks=action.tasks + planned,
+            groups=action.groups,
+            everything=action.everything,
         ) | changes.select(store, "('queued', 'running')", jobs=action.jobs)
         for job in (job for job in named if job.live):
             stopped += 1
@@ -187,14 +205,19 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
         serials = changes.select(store, changes.NOT_IN_A_JOB, tasks=action.tasks)
         serials |= changes.select(store, changes.UNSUCCESSFUL, jobs=action.jobs)
         if action.failed:
-            serials |= changes.select(store, changes.FAILED, groups=action.groups, everything=not action.groups)
+            serials |= changes.select(
+                store, changes.FAILED, groups=action.groups, everything=not action.groups
+            )
         else:
             serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
     for job in others:
         changes.post_for_scheduler(store, job.id, action.changes)
+        store.set("jobs_asked_for", next((event[0] for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
     submission.resume(store, even_by_user=False)
     if serials:
         store.event(action.at, f"Resubmitted {plural(len(serials), 'task')}")
-    resolved = Resubmit(at=action.at, tasks=list(serials), serials=list(serials.values()), changes=action.changes)
+    resolved = Resubmit(
+        at=action.at, tasks=list(serials), serials=list(serials.values()), changes=action.changes
+    )
     return Result(count=len(serials), jobs=len(others)), resolved

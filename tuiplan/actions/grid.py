@@ -35,7 +35,9 @@ def series(home: Home, store: Store, carbon: Carbon, region: str | None = None) 
     if not (average := yearly_average("GB" if carbon.source == "uk" else carbon.region)):
         return Series([], f"no average is known for the region {carbon.region}")
     name, grams = average
-    return Series([(0, grams)], ON_THE_WORLD_AVERAGE if name == WORLD else f"the yearly average of {name}")
+    return Series(
+        [(0, grams)], ON_THE_WORLD_AVERAGE if name == WORLD else f"the yearly average of {name}"
+    )
 
 
 @lru_cache(maxsize=4)
@@ -70,7 +72,11 @@ def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:
     since = min(accounts.span(store) or now, now - 3600)
     covered = last.get("covered", (now, now))
     lacking = since < last.get("since", since) and not last.get("error")
-    return Wanted(carbon, now, since, covered) if lacking or abs(now - last.get("at", 0)) >= REFRESH else None
+    return (
+        Wanted(carbon, now, since, covered)
+        if lacking or abs(now - last.get("at", 0)) >= REFRESH
+        else None
+    )
 
 
 def fetch(asked: Wanted) -> Fetched:
@@ -108,5 +114,12 @@ def save(store: Store, fetched: Fetched) -> None:
         accounts.save_samples(store, name, fetched.samples)
         if fetched.error and fetched.error != store.get(f"grid {name}", {}).get("error"):
             store.event(now, f"Carbon intensity: {fetched.error}", "warning")
-        since = max(fetched.wanted.since, fetched.covered[0]) if not fetched.error else fetched.wanted.since
-        store.set(f"grid {name}", {"at": now, "covered": fetched.covered, "since": since, "error": fetched.error})
+        since = (
+            max(fetched.wanted.since, fetched.covered[0])
+            if not fetched.error
+            else fetched.wanted.since
+        )
+        store.set(
+            f"grid {name}",
+            {"at": now, "covered": fetched.covered, "since": since, "error": fetched.error},
+        )

@@ -59,17 +59,30 @@ def is_complete(machine: Machine) -> bool:
     )
 
 
-def detect(home: Home, file: MachineFile, backend: Scheduler | None = None, *, now: float | None = None) -> Machine:
+def detect(
+    home: Home,
+    file: MachineFile,
+    backend: Scheduler | None = None,
+    *,
+    now: float | None = None,
+    save: bool = True,
+    afresh: bool = False,
+) -> Machine:
     """Ask the scheduler. A home keeps to the one that it first found, whatever PATH now holds."""
-    last = last_detected(home)
+    last = None if afresh else last_detected(home)
     name = file.scheduler or (last.machine.scheduler if last else find_scheduler())
     found = (backend or open_scheduler(undetected(file, name), home.jobs)).detect()
     if last and last.machine.scheduler == name:
         found = _keeping_known(found, last.machine)
     machine = file.resolve(found)
-    home.create()
-    fields = {"machine": msgspec.to_builtins(found), "at": now or time.time(), "key": key_of(file)}
-    replace_file(home.detected, json.dumps(fields).encode())
+    if save:
+        home.create()
+        fields = {
+            "machine": msgspec.to_builtins(found),
+            "at": now or time.time(),
+            "key": key_of(file),
+        }
+        replace_file(home.detected, json.dumps(fields).encode())
     return machine
 
 
@@ -81,7 +94,9 @@ def _keeping_known(new: Machine, old: Machine) -> Machine:
         if lost := [key for key in was.sources if getattr(queues[name], key, 0) is None]:
             kept = {key: getattr(was, key) for key in was.sources}
             sources = queues[name].sources | {key: was.sources[key] for key in lost}
-            queues[name] = replace(queues[name], **kept, sources=sources, counted_with=was.counted_with)
+            queues[name] = replace(
+                queues[name], **kept, sources=sources, counted_with=was.counted_with
+            )
     return replace(new, queues=queues)
 
 
@@ -93,14 +108,14 @@ def known(home: Home, file: MachineFile | None = None) -> Machine:
     return undetected(file, file.scheduler or "local")
 
 
-def load(home: Home, *, max_age: float = 24 * 3600) -> Machine:
+def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machine:
     """Detects where that has not been done lately, and makes do where the scheduler is silent."""
     file, last = machine_file(home), last_detected(home)
     current = last and last.key == key_of(file) and time.time() - last.at < max_age
     if current and last and last.machine.scheduler != "local":
         return known(home, file)
     try:
-        return detect(home, file)
+        return detect(home, file, save=save)
     except SchedulerError:
         if is_complete(machine := known(home, file)):
             return machine
@@ -126,10 +141,11 @@ def install(home: Home, path: Path) -> None:
     text = re.sub(relative, absolute, read_text(path), flags=re.MULTILINE)
     file = parse_machine_file(text, str(path))
     try:
-        detect(home, file)
+        detect(home, file, afresh=True)
     except SchedulerError:
         undetected(file)  # what can be checked without the scheduler
         home.create()
+        home.detected.unlink(missing_ok=True)
     replace_file(home.machine_file, text.encode())
 
 
@@ -137,12 +153,19 @@ def adjusted(machine: Machine, store: Store, now: float) -> Machine:
     """With the objective chosen on the dashboard, limits learnt from rejections, and bad hosts."""
     queues = dict(machine.queues)
     for name, limit, value, at in store.get("learnt_limits", []):
-        if name in queues and now - at < LEARNT_LASTS and value < ceiling(getattr(queues[name], limit)):
+        if (
+            name in queues
+            and now - at < LEARNT_LASTS
+            and value < ceiling(getattr(queues[name], limit))
+        ):
             sources = queues[name].sources | {limit: "learnt from a rejection"}
             queues[name] = replace(queues[name], **{limit: value}, sources=sources)
     if avoided := len(hosts_to_avoid(store, now)):
         for name, queue in queues.items():
-            nodes = [replace(node, count=max(1, node.count - avoided)) if node.count and not at else node for at, node in enumerate(queue.nodes)]
+            nodes = [
+                replace(node, count=max(1, node.count - avoided)) if node.count and not at else node
+                for at, node in enumerate(queue.nodes)
+            ]
             queues[name] = replace(queue, nodes=tuple(nodes))
     changes: dict[str, Any] = {"queues": queues}
     if objective := store.get("objective"):

@@ -3,14 +3,16 @@
 import json
 import os
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from tuiplan.actions import machines
 from tuiplan.actions.apply import Progress, drain
-from tuiplan.model.actions import Add, AnyAction, Result
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.model.actions import Add, AnyAction, Resubmit, Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs, Setup, Task
@@ -22,13 +24,15 @@ from tuiplan.store.database import StoreError
 from tuiplan.store.home import Home
 from tuiplan.store.ownership import Deposed
 
-_PATIENCE = 6  # seconds, for the answer of a daemon on another host
+_PATIENCE = 6
 
 
-def perform(home: Home, action: AnyAction, progress: Progress | None = None, *, take_over: bool = True) -> Result:
-    """Without `take_over`, a home that another host last owned is left to that host."""
+def perform(
+    home: Home, action: AnyAction, progress: Progress | None = None, *, patience: float = _PATIENCE
+) -> Result:
+    """`patience` is how long to wait for the answer of an owner on another host."""
     try:
-        store = access.own(home) if take_over or access.is_ours(home) else None
+        store = access.own(home)
     except access.OwnedElsewhere:
         store = None
     letter = inbox.post(home, action)
@@ -42,12 +46,17 @@ def perform(home: Home, action: AnyAction, progress: Progress | None = None, *, 
             except Deposed:
                 pass  # the new owner finds it in the inbox
             except (StoreError, OSError) as error:
-                raise StoreError(f"{error}. The request is kept, and will be applied once that is mended") from error
-    deadline = time.monotonic() + (_PATIENCE if take_over else 0)
+                raise StoreError(
+                    f"{error}. The request is kept, and will be applied once that is mended"
+                ) from error
+    deadline = time.monotonic() + patience
     while not (result := result or inbox.answer(home, letter.id)):
         if time.monotonic() >= deadline:
             return Result(waiting=True)
         time.sleep(0.1)
+        with suppress(access.OwnedElsewhere, Deposed), closing(access.own(home)) as store:
+            drain(store)  # the owner has stopped meanwhile
+            store.publish_unless_ticking()
     if result.error:
         raise InputError(result.error)
     return result
@@ -91,19 +100,57 @@ def adding_of(tasks: Sequence[Task], source: str, at: float, *, again: bool = Fa
 
 def checked(home: Home, action: Add, machine: Machine | None) -> Add:
     """Refuse here what the owner would, since it may be a while before it looks."""
-    for needs in {Needs(queue=needs.queue) for needs, _ in action.variants} if machine else ():
-        assert machine
-        try:
-            queues_for(needs, machine)
-        except Unfit as error:
-            raise InputError(str(error)) from error
+    for queue in {needs.queue for needs, _ in action.variants}:
+        _check_queue(queue, machine)
     with closing(access.read(home)) as store:
         if not inbox.waiting(home) and access.is_ours(home):  # a copy may lack the latest names
             dependencies.check(store, action)
         else:
             dependencies.check_cycles(store, action)
         variants = [
-            (needs, replace(setup, pilot=adding.pilot_name(store, setup.pilot)) if setup.pilot else setup)
+            (
+                needs,
+                replace(setup, pilot=adding.pilot_name(store, setup.pilot))
+                if setup.pilot
+                else setup,
+            )
             for needs, setup in action.variants
         ]
     return replace(action, variants=variants)
+
+
+def _check_queue(queue: str | None, machine: Machine | None) -> None:
+    try:
+        if machine:
+            queues_for(Needs(queue=queue), machine)
+    except Unfit as error:
+        raise InputError(str(error)) from error
+
+
+def checked_changes(home: Home, action: Resubmit) -> Resubmit:
+    changes, machine = action.changes, machines.known(home)
+    parse_fields({"queue": changes.queue, "account": changes.account})
+    _check_queue(changes.queue, machine if changes.queue and machine.queues else None)
+    return action
+
+
+def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> list[tuple[str, str]]:
+    """What the tick made of the last request to submit ordinary jobs again: levels and messages."""
+    deliver()
+    deadline = time.monotonic() + 5 * _PATIENCE
+    while time.monotonic() < deadline:
+        with closing(access.read(home)) as store:
+            events = store.events(5 * count + 50, store.get("jobs_asked_for", 0))
+        if (
+            len(
+                found := [
+                    (level, text) for _, _, level, text in events if " submitted again" in text
+                ]
+            )
+            >= count
+        ):
+            return found[::-1]
+        time.sleep(0.2)
+    return [
+        ("info", "The daemon will submit it again; the dashboard's events will tell how that went.")
+    ]

@@ -1,7 +1,9 @@
 """Options, errors and output that every command shares."""
 
 import json
+import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import click
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable
 from tuiplan.model.units import parse_duration, parse_size
-from tuiplan.store.home import default_home
+from tuiplan.store.home import Home, default_home
 
 
 class Group(click.Group):
@@ -22,6 +24,8 @@ class Group(click.Group):
         self.context_settings["help_option_names"] = ["-h", "--help"]
 
     def invoke(self, ctx: click.Context) -> Any:
+        warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
+        logging.getLogger("tuiplan").addHandler(logging.NullHandler())
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -47,9 +51,10 @@ DURATION = _Quantity("duration", parse_duration)
 SIZE = _Quantity("size", parse_size)
 
 
-def _resolve_home(ctx: click.Context, _param: click.Parameter, given: Path | None) -> Path:
-    inherited = ctx.parent.params.get("home") if ctx.parent else None
-    return (given or inherited or default_home()).expanduser().absolute()
+def _resolve_home(ctx: click.Context, _param: click.Parameter, given: Path | None) -> Home:
+    if not given and ctx.parent:
+        return ctx.parent.params["home"]  # type: ignore[no-any-return]
+    return Home((given or default_home()).expanduser().absolute())
 
 
 home_option = click.option(
@@ -60,6 +65,7 @@ home_option = click.option(
     help="The home to use. Default: $TUIPLAN_HOME, else the one given to `init --default`, "
     "else your state directory.",
 )
+FILE = click.Path(allow_dash=True, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

@@ -1,11 +1,11 @@
 """The `tuiplan` command. Each subcommand is imported only when it is needed."""
 
 from importlib import import_module
-from pathlib import Path
 
 import click
 
 from tuiplan.cli.common import Group, home_option
+from tuiplan.store.home import Home
 
 # A command is the function of its name in this module of `tuiplan.cli`.
 _MODULES = {
@@ -23,6 +23,16 @@ _MODULES = {
     "cancel": "control",
     "pause": "control",
     "resume": "control",
+    "report": "report",
+    "import": "transfer",
+    "export": "transfer",
+    "simulate": "simulate",
+    "demo": "demo",
+    "cores": "cores",
+    "detect": "init",
+    "doctor": "doctor",
+    "prune": "upkeep",
+    "recover": "upkeep",
 }
 
 
@@ -44,7 +54,7 @@ class _LazyGroup(Group):
 @click.group(cls=_LazyGroup, invoke_without_command=True)
 @home_option
 @click.version_option(package_name="tuiplan")
-def main(home: Path) -> None:
+def main(home: Home) -> None:
     """Run many commands through a batch scheduler that takes few jobs.
 
     With no command, it opens the dashboard.

@@ -45,7 +45,9 @@ def parse_moment(text: str, zone: tzinfo | None = None, day_first: bool | None =
     except InputError:
         raise
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{text[:60]!r} is not a date: write 2026-01-31 or 2026-01-31 14:00") from error
+        raise InputError(
+            f"{text[:60]!r} is not a date: write 2026-01-31 or 2026-01-31 14:00"
+        ) from error
 
 
 def _spelt_otherwise(text: str, day_first: bool | None) -> datetime:
@@ -58,7 +60,9 @@ def _spelt_otherwise(text: str, day_first: bool | None) -> datetime:
     hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
     if hour > 24 or int(clock[2]) > 59:
         raise ValueError(clock[0])
-    at += timedelta(hours=hour, minutes=int(clock[2]), seconds=float((clock[3] or "0").replace(",", ".")))
+    at += timedelta(
+        hours=hour, minutes=int(clock[2]), seconds=float((clock[3] or "0").replace(",", "."))
+    )
     if not clock[5]:
         return at
     digits = re.sub(r"\D", "", clock[5]).ljust(4, "0")
@@ -72,18 +76,29 @@ def _date(text: str, day_first: bool | None) -> tuple[int, int, int]:
         if len(match[1]) == 4:
             return first, second, third
         if day_first is None and match[2] != "." and first != second and max(first, second) <= 12:
-            raise InputError(f"{text!r} could have the day or the month first: write it as YYYY-MM-DD")
+            raise InputError(
+                f"{text!r} could have the day or the month first: write it as YYYY-MM-DD"
+            )
         if day_first is None:
             day_first = match[2] == "." or first > 12
         return (third, second, first) if day_first else (third, first, second)
-    (month,) = [at + 1 for word in re.findall("[a-z]+", text) for at, name in enumerate(_MONTHS) if word[:3] == name]
+    (month,) = [
+        at + 1
+        for word in re.findall("[a-z]+", text)
+        for at, name in enumerate(_MONTHS)
+        if word[:3] == name
+    ]
     first, second = map(int, re.findall(r"\d+", text))
     return (first, month, second) if first > 31 else (second, month, first)
 
 
 def parse_since(text: str, now: float) -> float:
     """A date, or a duration back from now such as `30d`."""
-    if re.fullmatch(r"(\d+(\.\d+)? ?[a-zA-Z]{1,7} ?)+", text.strip()) and not re.search("|".join(_MONTHS), text.lower()):
+    if re.fullmatch(r"(\d+(\.\d+)? ?[a-zA-Z]{1,7} ?)+", text.strip()) and not re.search(
+        "|".join(_MONTHS), text.lower()
+    ):
         return now - parse_duration(text)
-    padding = {4: "-01-01", 7: "-01"}.get(len(text), "") if re.fullmatch(r"\d{4}(-\d\d)?", text) else ""
+    padding = (
+        {4: "-01-01", 7: "-01"}.get(len(text), "") if re.fullmatch(r"\d{4}(-\d\d)?", text) else ""
+    )
     return parse_moment(text + padding, UTC)

@@ -69,7 +69,9 @@ def _metadata(value: object) -> object:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         nested = [each for each in level if isinstance(each, dict | list | tuple)]
-        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+        level = [
+            item for each in nested for item in (each.values() if isinstance(each, dict) else each)
+        ]
     if level:
         raise InputError(f"it is nested deeper than the limit of {MAX_NESTING}")
     try:
@@ -148,7 +150,16 @@ _ALWAYS_SO = {
 _REFUSED = {
     **dict.fromkeys(("services", "info_pattern"), "services are not supported"),
     **dict.fromkeys(
-        ("function", "method", "code", "args", "kwargs", "raptor_id", "raptor_file", "raptor_class"),
+        (
+            "function",
+            "method",
+            "code",
+            "args",
+            "kwargs",
+            "raptor_id",
+            "raptor_file",
+            "raptor_class",
+        ),
         "Python function modes are not supported: run a script as the command",
     ),
     "named_env": "named environments are not supported: activate one in pre_exec",

@@ -32,7 +32,11 @@ class History(NamedTuple):
 def parse_history(text: str, place: str, user: str | None = None) -> History:
     """`user` keeps only that user's jobs, from a file that names users."""
     history = History([], Counter(), set())
-    rows = _from_log(text, history) if pbs_log.LINE.search(text, 0, 1_000_000) else _from_sacct(text, place, history)
+    rows = (
+        _from_log(text, history)
+        if pbs_log.LINE.search(text, 0, 1_000_000)
+        else _from_sacct(text, place, history)
+    )
     for owner, report in rows:
         history.users.update([owner] if owner else [])
         if user and owner and owner != user:
@@ -64,11 +68,19 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
         "a JobID column. Save `sacct -P -D -o JobID,Start,End,AllocTRES,Partition,State`, with its header",
     )
     columns = [name.replace("_", "") for name in table.columns]
-    timed = sum(bool({*names} & {*columns}) for names in (("start",), ("end",), ("elapsed", "elapsedraw")))
+    timed = sum(
+        bool({*names} & {*columns}) for names in (("start",), ("end",), ("elapsed", "elapsedraw"))
+    )
     if timed < 2 or not {*_SIZES} & {*columns}:
         lacking = "two of Start, End and Elapsed" if timed < 2 else "AllocCPUS, NCPUS or AllocTRES"
-        raise InputError(f"{place}, line {table.header_line}: the columns do not suffice: it needs {lacking}")
-    cells = _piped(table.body, columns, table.header_line, history) if table.separator == "|" else table.rows()
+        raise InputError(
+            f"{place}, line {table.header_line}: the columns do not suffice: it needs {lacking}"
+        )
+    cells = (
+        _piped(table.body, columns, table.header_line, history)
+        if table.separator == "|"
+        else table.rows()
+    )
     rows = [(line, dict(zip(columns, map(str.strip, row), strict=True))) for line, row in cells]
     # sacct prints local time and names no zone.
     reader = moment_reader((row.get(name, "") for _, row in rows for name in _TIMES), None)
@@ -89,7 +101,9 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
             history.skipped["not a job's row"] += 1
 
 
-def _piped(body: str, columns: list[str], header_line: int, history: History) -> Iterator[tuple[int, list[str]]]:
+def _piped(
+    body: str, columns: list[str], header_line: int, history: History
+) -> Iterator[tuple[int, list[str]]]:
     """sacct escapes nothing, so a name may hold the separator, or go on in the next line."""
     free = next((columns.index(name) for name in _FREE_TEXT if name in columns), None)
     lines, width, at = body.split("\n"), len(columns), 0
@@ -98,7 +112,12 @@ def _piped(body: str, columns: list[str], header_line: int, history: History) ->
         at += 1
         if not "".join(cells).strip():
             continue
-        while len(cells) < width and free is not None and at < min(len(lines), first + 200) and lines[at].count("|") + len(cells) <= width:
+        while (
+            len(cells) < width
+            and free is not None
+            and at < min(len(lines), first + 200)
+            and lines[at].count("|") + len(cells) <= width
+        ):
             cells, at = ("|".join(cells) + "\n" + lines[at]).split("|"), at + 1
         if (extra := len(cells) - width) > 0 and free is not None:
             cells[free : free + extra + 1] = ["|".join(cells[free : free + extra + 1])]
@@ -111,7 +130,11 @@ def _piped(body: str, columns: list[str], header_line: int, history: History) ->
 def _with_elapsed(report: JobReport, row: dict[str, str]) -> JobReport:
     """Elapsed is what was charged, and unlike local times it is sure across a change of clocks."""
     elapsed = quantities.count(row.get("elapsedraw"))
-    seconds = quantities.finite(quantities.slurm_duration(row.get("elapsed"))) if elapsed is None else elapsed
+    seconds = (
+        quantities.finite(quantities.slurm_duration(row.get("elapsed")))
+        if elapsed is None
+        else elapsed
+    )
     started, ended = report.started, report.ended
     if report.state is JobState.UNKNOWN and not row.get("state"):
         report = replace(report, reason="the file gives no state")

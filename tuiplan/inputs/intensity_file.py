@@ -11,13 +11,19 @@ from tuiplan.model.errors import InputError
 
 # For each thing wanted, the columns that may hold it, the best first.
 _TIME = (r"timestamp.*", r"date_?time.*", r"time|date|from|start")
-_GRAMS = (r"g_?co[2₂](eq?)?_?(per|/)_?kwh", r"carbon_intensity.*\((lca|life_cycle)\)", r"(carbon_?)?intensity.*")
+_GRAMS = (
+    r"g_?co[2₂](eq?)?_?(per|/)_?kwh",
+    r"carbon_intensity.*\((lca|life_cycle)\)",
+    r"(carbon_?)?intensity.*",
+)
 _REGION = (r"region", r"zone_id", r"zone")
 _NO_VALUE = ("", "null", "none", "na", "n/a", "nan", "-")
 
 
 def _column(columns: list[str], patterns: tuple[str, ...]) -> int | None:
-    found = (at for pattern in patterns for at, name in enumerate(columns) if re.fullmatch(pattern, name))
+    found = (
+        at for pattern in patterns for at, name in enumerate(columns) if re.fullmatch(pattern, name)
+    )
     return next(found, None)
 
 
@@ -35,7 +41,9 @@ def read_intensity(path: Path, region: str | None) -> tuple[str | None, list[tup
     if place is not None:
         regions = {cells[place].strip().upper() for _, cells in rows} - {""}
         if region is None and len(regions) > 1:
-            raise InputError(f"{path} has the regions {', '.join(sorted(regions)[:20])}: set `region` under [carbon]")
+            raise InputError(
+                f"{path} has the regions {', '.join(sorted(regions)[:20])}: set `region` under [carbon]"
+            )
         region = (region or min(regions, default="")).upper() or None
         if regions and region not in regions:
             raise InputError(f"{path}: {values.unknown('region', region or '', regions)}")

@@ -19,7 +19,10 @@ from tuiplan.model.machine import Carbon
 KEY_VARIABLE = "ELECTRICITYMAPS_KEY"
 TIMEOUT = 10
 _MAX_REPLY = 20 << 20
-_BASES = {"uk": "https://api.carbonintensity.org.uk", "electricitymaps": "https://api.electricitymaps.com/v3"}
+_BASES = {
+    "uk": "https://api.carbonintensity.org.uk",
+    "electricitymaps": "https://api.electricitymaps.com/v3",
+}
 LONGEST_RANGE = {"uk": 13 * 86400, "electricitymaps": 9 * 86400}  # a day within what they allow
 
 Sample = tuple[float, float, bool]  # when, g/kWh, and whether it is a forecast
@@ -73,7 +76,11 @@ def _uk(carbon: Carbon, when: str) -> list[Sample]:
                 yield from samples(item)
             else:
                 actual = item["intensity"].get("actual")
-                yield item["from"], item["intensity"].get("forecast") if actual is None else actual, actual is None
+                yield (
+                    item["from"],
+                    item["intensity"].get("forecast") if actual is None else actual,
+                    actual is None,
+                )
 
     return _read(carbon, path, {}, samples)
 
@@ -82,17 +89,26 @@ def _maps(carbon: Carbon, endpoint: str, key: str, **query: str) -> list[Sample]
     if not carbon.region:
         raise ServiceError("Electricity Maps needs a zone: set `region` under [carbon]")
     try:
-        token = Path(carbon.key_file).expanduser().read_text() if carbon.key_file else os.environ.get(KEY_VARIABLE, "")
+        token = (
+            Path(carbon.key_file).expanduser().read_text()
+            if carbon.key_file
+            else os.environ.get(KEY_VARIABLE, "")
+        )
     except (OSError, ValueError) as error:
         raise ServiceError(f"cannot read the key_file {carbon.key_file}") from error
     if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
-        raise ServiceError(f"Electricity Maps needs a key, on one line: set `key_file` under [carbon], or ${KEY_VARIABLE}")
+        raise ServiceError(
+            f"Electricity Maps needs a key, on one line: set `key_file` under [carbon], or ${KEY_VARIABLE}"
+        )
     path = f"/carbon-intensity/{endpoint}?{urllib.parse.urlencode({'zone': carbon.region.upper(), **query})}"
     return _read(
         carbon,
         path,
         {"auth-token": token},
-        lambda reply: ((each["datetime"], each.get("carbonIntensity"), key == "forecast") for each in reply[key]),
+        lambda reply: (
+            (each["datetime"], each.get("carbonIntensity"), key == "forecast")
+            for each in reply[key]
+        ),
     )
 
 
@@ -100,7 +116,9 @@ def _read(carbon: Carbon, path: str, headers: dict[str, str], samples: Any) -> l
     """No part of a reply goes into a message, since it might repeat the key."""
     base = (carbon.url or _BASES[carbon.source or "uk"]).rstrip("/")
     try:
-        request = urllib.request.Request(base + path, headers={"Accept": "application/json", **headers})
+        request = urllib.request.Request(
+            base + path, headers={"Accept": "application/json", **headers}
+        )
         with urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT) as response:
             found = samples(json.loads(response.read(_MAX_REPLY)))
         return [
@@ -111,6 +129,8 @@ def _read(carbon: Carbon, path: str, headers: dict[str, str], samples: Any) -> l
     except urllib.error.HTTPError as error:
         raise ServiceError(f"{base} answered with status {error.code}") from None
     except (OSError, http.client.HTTPException) as error:
-        raise ServiceError(f"{base} did not answer: {getattr(error, 'reason', type(error).__name__)}") from None
+        raise ServiceError(
+            f"{base} did not answer: {getattr(error, 'reason', type(error).__name__)}"
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, InputError):
         raise ServiceError(f"{base} gave an answer that cannot be read") from None

@@ -107,7 +107,9 @@ def _kernel(value: object) -> object:
 
 def _classes(value: object) -> tuple[ResourceClass, ...]:
     if isinstance(value, dict):
-        return tuple(ResourceClass(**{"name": name, **each}) for name, each in _named(_CLASS)(value).items())
+        return tuple(
+            ResourceClass(**{"name": name, **each}) for name, each in _named(_CLASS)(value).items()
+        )
     tables = values.many(_CLASS)(value)
     if not all("name" in each for each in tables):
         raise InputError("each class needs a name")
@@ -115,7 +117,9 @@ def _classes(value: object) -> tuple[ResourceClass, ...]:
 
 
 _COUNT, _POSITIVE, _WORDS = _limit(values.whole()), values.whole(1), values.many(values.word)
-_USER = dict.fromkeys(("submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus"), _COUNT)
+_USER = dict.fromkeys(
+    ("submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus"), _COUNT
+)
 _NODE = _table(
     {
         **dict.fromkeys(("name", "constraint", "cpu_model", "gpu_model"), values.word),
@@ -171,7 +175,9 @@ _CARBON = _table(
 _MACHINE = _table(
     {
         **_USER,
-        **dict.fromkeys(("name", "cluster", "default_queue", "account", "python", "mpi"), values.word),
+        **dict.fromkeys(
+            ("name", "cluster", "default_queue", "account", "python", "mpi"), values.word
+        ),
         **dict.fromkeys(("use_queues", "directives"), _WORDS),
         **dict.fromkeys(("poll", "grace"), _pause),
         "scheduler": values.one_of("slurm", "pbs", "torque", "sge", "local", "simulated"),

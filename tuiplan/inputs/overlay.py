@@ -8,7 +8,17 @@ from msgspec.structs import replace
 
 from tuiplan.inputs import values
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import FROM_FILE, Carbon, Machine, Node, Planning, Queue, SchedulerName, UserLimits, ceiling
+from tuiplan.model.machine import (
+    FROM_FILE,
+    Carbon,
+    Machine,
+    Node,
+    Planning,
+    Queue,
+    SchedulerName,
+    UserLimits,
+    ceiling,
+)
 
 _DEBUG_QUEUE = re.compile(r"(^|[_.-])(debug|dbg|devel|dev|test|testing)q?([_.-]|$)", re.IGNORECASE)
 _LIMIT = re.compile(r"(max|min|user)_.*|.*_limit|exclusive")
@@ -56,14 +66,18 @@ class MachineFile:
 
     def _usual_queues(self, machine: Machine) -> tuple[str, ...]:
         default = machine.default_queue
-        named = "default_queue" in self.settings or [*self.settings.get("queues", ())] == [*machine.queues]
+        named = "default_queue" in self.settings or [*self.settings.get("queues", ())] == [
+            *machine.queues
+        ]
         if machine.scheduler == "sge" and "default_queue" not in self.settings:
             return tuple(name for name, queue in machine.queues.items() if not queue.closed)
         return (default,) if default and (named or not _DEBUG_QUEUE.search(default)) else ()
 
     def _checked(self, queue: Queue, machine: Machine) -> Queue:
         at = f"{self.place}: queues.{queue.name}"
-        if queue.sources.get("min_nodes") == FROM_FILE and queue.min_nodes > ceiling(queue.max_nodes):
+        if queue.sources.get("min_nodes") == FROM_FILE and queue.min_nodes > ceiling(
+            queue.max_nodes
+        ):
             raise InputError(f"{at}: min_nodes is above max_nodes")
         if queue.sources.get("min_time") == FROM_FILE and queue.min_time > ceiling(queue.max_time):
             raise InputError(f"{at}: min_time is above max_time")
@@ -76,7 +90,9 @@ class MachineFile:
 
 def _sources(detected: UserLimits, table: dict[str, Any]) -> dict[str, str]:
     """A limit whose only source is the file is one that the scheduler will not enforce."""
-    agreed = {key for key in detected.sources if key in table and getattr(detected, key) == table[key]}
+    agreed = {
+        key for key in detected.sources if key in table and getattr(detected, key) == table[key]
+    }
     return detected.sources | {
         key: f"{FROM_FILE} and {detected.sources[key]}" if key in agreed else FROM_FILE
         for key in table
@@ -108,7 +124,9 @@ def _with_routes(queues: dict[str, Queue]) -> dict[str, Queue]:
     for name, queue in queues.items():
         if ends := [queues[end] for end in queue.routes if end in queues]:
             most = {
-                key: min(ceiling(getattr(queue, key)), max(ceiling(getattr(end, key)) for end in ends))
+                key: min(
+                    ceiling(getattr(queue, key)), max(ceiling(getattr(end, key)) for end in ends)
+                )
                 for key in ("max_time", "max_nodes")
             }
             sources = {key: "its destinations" for key in most if most[key] != getattr(queue, key)}

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-LINE = re.compile(r"^\s*(\d\d?/\d\d?/\d{4} \d\d?:\d\d:\d\d)(?:\.\d+)?;([A-Za-z]);([^;\n]*);(.*)$", re.MULTILINE)
+LINE = re.compile(
+    r"^\s*(\d\d?/\d\d?/\d{4} \d\d?:\d\d:\d\d)(?:\.\d+)?;([A-Za-z]);([^;\n]*);(.*)$", re.MULTILINE
+)
 _PAIR = re.compile(r"""(?:^|\s)([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
 
 

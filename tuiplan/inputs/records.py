@@ -56,7 +56,11 @@ class TaskMaker:
             key = msgspec.json.encode(record) if record else b""
         except (TypeError, ValueError, RecursionError):
             key = None
-        if key is None or any(not field.islower() for field in record) or "kernel" in self._defaults:
+        if (
+            key is None
+            or any(not field.islower() for field in record)
+            or "kernel" in self._defaults
+        ):
             return self._make({**record, "command": command, "time": time, "name": name})
         if (like := self._alike.get(key)) is None:
             if len(self._alike) > 10_000:
@@ -91,12 +95,16 @@ class TaskMaker:
         if fields.get("stage_on_error") and "output_staging" not in fields:
             raise InputError("stage_on_error needs output_staging")
         needs = self._needs.setdefault(needs, needs)
-        return Task(command, fields.get("name"), fields.get("time"), needs, Setup(**setup, argv=argv))
+        return Task(
+            command, fields.get("name"), fields.get("time"), needs, Setup(**setup, argv=argv)
+        )
 
     def _with_kernel(self, fields: dict[str, Any]) -> dict[str, Any]:
         name = fields["kernel"]
         if name not in self._kernels:
-            raise values.unknown("kernel (they are defined in the machine file)", name, self._kernels)
+            raise values.unknown(
+                "kernel (they are defined in the machine file)", name, self._kernels
+            )
         if "command" in fields or "executable" in fields:
             raise InputError("give only one of command, executable and kernel")
         kernel = parse_fields(self._kernels[name])

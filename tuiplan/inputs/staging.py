@@ -30,7 +30,9 @@ def directives(value: object) -> tuple[Staging, ...]:
     """In the order to carry them out: by falling priority, else as written."""
     given = values.many(long_form)(value)
     priority = values.whole(-(10**9))
-    return tuple(map(_directive, sorted(given, key=lambda one: -priority(one.get("priority") or 0))))
+    return tuple(
+        map(_directive, sorted(given, key=lambda one: -priority(one.get("priority") or 0)))
+    )
 
 
 def _directive(fields: dict[str, Any]) -> Staging:

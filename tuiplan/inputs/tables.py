@@ -62,7 +62,11 @@ class Table:
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """As where files were joined. With one column it could as well be a value."""
-        same = len(cells) > 1 and len(cells[-1]) < 100 and cells[-1].lower()[:1] == self.columns[-1][:1]
+        same = (
+            len(cells) > 1
+            and len(cells[-1]) < 100
+            and cells[-1].lower()[:1] == self.columns[-1][:1]
+        )
         return same and [normal_name(cell.lstrip("\ufeff")) for cell in cells] == self.columns
 
 

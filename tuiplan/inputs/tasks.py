@@ -43,7 +43,11 @@ class Reading:
 def group_of(path: Path | None) -> str:
     name = "" if path is None else path.name.removesuffix(".gz")
     plain = name not in ("", "-") and not str(path).startswith("/dev/")
-    return Path(name).stem.encode(errors="replace").decode().strip() or "default" if plain else "default"
+    return (
+        Path(name).stem.encode(errors="replace").decode().strip() or "default"
+        if plain
+        else "default"
+    )
 
 
 def read_tasks(path: Path, reading: Reading, kind: str | None = None) -> list[Task]:
@@ -197,7 +201,11 @@ def _json_lines(text: str, place: str) -> _Records:
 def _document(text: str, place: str, kind: str) -> tuple[dict[str, Any], _Records]:
     """The defaults and the records of a JSON or TOML file."""
     try:
-        document = tomllib.loads(text) if kind == "toml" else msgspec.json.decode(text.strip() and text or "[]")
+        document = (
+            tomllib.loads(text)
+            if kind == "toml"
+            else msgspec.json.decode(text.strip() and text or "[]")
+        )
     except RecursionError as error:
         raise InputError(f"{place}: {_TOO_DEEP}") from error
     except (msgspec.DecodeError, ValueError) as error:
@@ -234,8 +242,11 @@ def _table_records(text: str, place: str) -> _Records:
             raise InputError(f"{place}, line {table.header_line}: {error}")
     commas = [table.separator == ";" and _QUANTITIES.fullmatch(name) for name in table.columns]
     for line, cells in table.rows():
-        yield line, {
-            name: (with_decimal_points(cell) if comma else cell).strip()
-            for name, cell, comma in zip(table.columns, cells, commas, strict=True)
-            if name and cell
-        }
+        yield (
+            line,
+            {
+                name: (with_decimal_points(cell) if comma else cell).strip()
+                for name, cell, comma in zip(table.columns, cells, commas, strict=True)
+                if name and cell
+            },
+        )

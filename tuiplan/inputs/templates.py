@@ -25,7 +25,9 @@ _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
 _QUOTING = re.compile(r"\\.|\$\(\(|\$\(|\$'|\)\)|[()'\"`]", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "$'": "'", "`": "`", "$((": "))", "$(": ")", "(": ")"}
 _NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?(?:[eE][+-]?\d+)?")
-_RANGE = re.compile(r"(-?\d{1,15}(?:\.\d{1,15})?)\.\.(-?\d{1,15}(?:\.\d{1,15})?)(?:(?:\.\.|:)(\d{1,15}(?:\.\d{1,15})?))?")
+_RANGE = re.compile(
+    r"(-?\d{1,15}(?:\.\d{1,15})?)\.\.(-?\d{1,15}(?:\.\d{1,15})?)(?:(?:\.\.|:)(\d{1,15}(?:\.\d{1,15})?))?"
+)
 
 
 def expand(
@@ -44,7 +46,10 @@ def expand(
         raise InputError(f"the sweep would make more than the limit of {MAX_TASKS:,} tasks")
     if unused := [name for name in sweep if name not in named]:
         raise InputError(f"nothing uses {{{unused[0]}}}, so its tasks would all be the same")
-    fill = {name: _filler(_structured(name, value), name, {*columns, *sweep}) for name, value in record.items()}
+    fill = {
+        name: _filler(_structured(name, value), name, {*columns, *sweep})
+        for name, value in record.items()
+    }
     for place, row in rows:
         for combination in itertools.product(*sweep.values()):
             cells = {**row, **dict(zip(sweep, combination, strict=True))}
@@ -146,7 +151,9 @@ def _quoter(before: str) -> Callable[[str], str]:
 
 def _only_plain(cell: str) -> str:
     if not re.fullmatch(r"[\w./+-]+", cell):
-        raise InputError(f"{values.shown(cell)} cannot be kept as one word inside $((...)) or `...`")
+        raise InputError(
+            f"{values.shown(cell)} cannot be kept as one word inside $((...)) or `...`"
+        )
     return cell
 
 

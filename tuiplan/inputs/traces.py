@@ -46,8 +46,15 @@ def parse_trace(text: str, place: str) -> Trace:
 
 def _swf(text: str) -> Trace:
     """With pyss's rules of cleaning, under which published results can be reproduced."""
-    header = {key.lower(): int(value) for key, value in re.findall(r"^\s*;\s*(\w+)\s*:\s*(\d{1,12})", text[:100_000], re.M)}
-    trace = Trace(nodes=header.get("maxprocs") or header.get("maxnodes"), epoch=header.get("unixstarttime", 0), counts_cores=True)
+    header = {
+        key.lower(): int(value)
+        for key, value in re.findall(r"^\s*;\s*(\w+)\s*:\s*(\d{1,12})", text[:100_000], re.M)
+    }
+    trace = Trace(
+        nodes=header.get("maxprocs") or header.get("maxnodes"),
+        epoch=header.get("unixstarttime", 0),
+        counts_cores=True,
+    )
     for line in text.split("\n"):
         cells = line.split()
         if len(cells) < 9:
@@ -89,19 +96,45 @@ def _pbs(text: str) -> Trace:
                 finished.append((entry.job, records.pop(entry.job)))
     changes = []
     for name, record in [*finished, *records.items()]:
-        start, end = (quantities.finite(quantities.seconds(record.get(key))) for key in ("start", "end"))
+        start, end = (
+            quantities.finite(quantities.seconds(record.get(key))) for key in ("start", "end")
+        )
         nodes = quantities.count(record.get("Resource_List.nodect"))
         request = quantities.finite(quantities.seconds(record.get("Resource_List.walltime")))
         submit = _submission(record, end)
-        facts = {"start": start, "end": end, "submission time": submit, "node count": nodes, "walltime": request}
+        facts = {
+            "start": start,
+            "end": end,
+            "submission time": submit,
+            "node count": nodes,
+            "walltime": request,
+        }
         lacking = [key for key, value in facts.items() if value is None]
         if "[]" in name:
             trace.skipped["an array, whose elements are the jobs"] += 1
-        elif lacking or not (start is not None and end and submit is not None and nodes and request) or end < start or nodes < 0:
-            trace.skipped[f"it has no {lacking[0]}" if lacking else "its times or size are impossible"] += 1
+        elif (
+            lacking
+            or not (start is not None and end and submit is not None and nodes and request)
+            or end < start
+            or nodes < 0
+        ):
+            trace.skipped[
+                f"it has no {lacking[0]}" if lacking else "its times or size are impossible"
+            ] += 1
         else:
             project = record.get("project") or record.get("account", "")
-            trace.jobs.append(SimJob(name, submit, end - start, request, nodes, record.get("user", ""), project, record.get("queue", "default")))
+            trace.jobs.append(
+                SimJob(
+                    name,
+                    submit,
+                    end - start,
+                    request,
+                    nodes,
+                    record.get("user", ""),
+                    project,
+                    record.get("queue", "default"),
+                )
+            )
             changes += [(start, nodes), (max(end, start + 0.5), -nodes)]
     used = 0
     trace.nodes = max((used := used + change for _, change in sorted(changes)), default=None)
@@ -110,7 +143,9 @@ def _pbs(text: str) -> Trace:
 
 def _submission(record: dict[str, str], end: float | None) -> float | None:
     """Stamps are in the site's local time, which the end's stamp and its Unix time give away."""
-    if (queued := quantities.finite(quantities.seconds(record.get("qtime") or record.get("ctime")))) is not None:
+    if (
+        queued := quantities.finite(quantities.seconds(record.get("qtime") or record.get("ctime")))
+    ) is not None:
         return queued
     stamp, ended = (quantities.moment(record.get(f"{kind} stamp")) for kind in "QE")
     return stamp - round((ended - end) / 900) * 900 if stamp and ended and end else stamp
@@ -122,8 +157,19 @@ def read_partitions(path: Path) -> Partitions:
         table = tomllib.loads(read_text(path)).get("partitions")
         if not isinstance(table, dict) or not 0 < len(table) <= MAX_PARTITIONS:
             raise InputError(f"expected a table [partitions] of 1 to {MAX_PARTITIONS:,} names")
-        leaves = {name: values.whole(1)(size) for name, size in table.items() if not isinstance(size, list)}
-        return Partitions(leaves, {name: values.many(values.word)(own) for name, own in table.items() if isinstance(own, list)})
+        leaves = {
+            name: values.whole(1)(size)
+            for name, size in table.items()
+            if not isinstance(size, list)
+        }
+        return Partitions(
+            leaves,
+            {
+                name: values.many(values.word)(own)
+                for name, own in table.items()
+                if isinstance(own, list)
+            },
+        )
     except (tomllib.TOMLDecodeError, RecursionError, InputError) as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -1,8 +1,9 @@
 """Users' text, made fit to show."""
 
 import difflib
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Control characters, line separators, direction overrides and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,3 +22,21 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about a name that is not known, if a known one is near."""
     near = difflib.get_close_matches(name[:100], list(known), 1)
     return f": did you mean {near[0]!r}?" if near else ""
+
+
+def bars(values: Sequence[float], width: int, top: float | None = None) -> str:
+    """A one-line plot. Where there are more values than room, each cell shows the mean of its own."""
+    cells = min(width, len(values))
+    parts = [
+        values[at * len(values) // cells : (at + 1) * len(values) // cells] for at in range(cells)
+    ]
+    top = top or max(values, default=0) or 1
+    return "".join(
+        " ▁▂▃▄▅▆▇█"[min(8, math.ceil(8 * sum(part) / len(part) / top - 1e-9))] for part in parts
+    )
+
+
+def spreadsheet_cell(value: object) -> object:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    dangerous = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
+    return f"'{value}" if dangerous else value

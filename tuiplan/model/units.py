@@ -105,3 +105,24 @@ def local_time(at: float | None, *, seconds: bool = False) -> str:
     if at is None:
         return "-"
     return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M" + ":%S" * seconds)
+
+
+def format_number(value: float | None) -> str:
+    """At least three significant digits, and no exponent."""
+    if value is None:
+        return "unknown"
+    digits = min(6, max(0, 2 - math.floor(math.log10(abs(value))))) if value else 0
+    text = f"{value:,.{digits}f}"
+    return text.rstrip("0").rstrip(".") if digits else text
+
+
+def format_scaled(value: float | None, units: tuple[str, ...] = ("", "k", "M", "G", "T")) -> str:
+    """With the largest of the units, each a thousand times the last, that it reaches."""
+    if value is None:
+        return "unknown"
+    power = min(len(units) - 1, int(math.log10(max(1, abs(value))) // 3))
+    return format_number(value / 1000**power) + units[power]
+
+
+def format_grams(grams: float | None) -> str:
+    return format_scaled(grams, (" g", " kg", " t"))

@@ -78,7 +78,9 @@ class Assignment:
             return options(needs, self._machine, wanted)
         except Unfit as error:
             if outgrew:
-                raise Unfit(f"it ran out of memory with {format_size(outgrew)}; now {error}") from error
+                raise Unfit(
+                    f"it ran out of memory with {format_size(outgrew)}; now {error}"
+                ) from error
             return plain
 
     def _by_fit(self, parts: list[_Part]) -> list[int]:
@@ -113,7 +115,9 @@ class Assignment:
     def _assign(self, needs: Needs, found: list[Option], items: np.ndarray) -> None:
         """Each task goes to the first queue where it fits with head-room, else to the longest."""
         expected = self.expected
-        roomiest = max(found, key=lambda each: (each.limits.time - each.startup) / each.node.time_factor)
+        roomiest = max(
+            found, key=lambda each: (each.limits.time - each.startup) / each.node.time_factor
+        )
         for option in [*(found if len(found) > 1 else ()), None]:
             chosen = option or roomiest
             usable = chosen.limits.time - chosen.startup
@@ -122,7 +126,9 @@ class Assignment:
             wanted = np.maximum(seconds, 2 * expected.outlasted[items])
             if option:
                 margin = self._machine.planning.margin
-                fits = wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
+                fits = (
+                    wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
+                )
             else:
                 too_long = expected.firm[items] & (seconds > usable + 1e-6)
                 fits = ~too_long & (expected.outlasted[items] < chosen.limits.time) & (usable > 0)

@@ -26,7 +26,9 @@ class Capacity(NamedTuple):
 
 
 def node_memory(queue: Queue, node: Node) -> float:
-    return ceiling(node.memory, queue.max_memory_per_core and queue.max_memory_per_core * node.cores)
+    return ceiling(
+        node.memory, queue.max_memory_per_core and queue.max_memory_per_core * node.cores
+    )
 
 
 def book(

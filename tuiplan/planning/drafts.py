@@ -34,7 +34,10 @@ def runs_of_blocks(packing: Packing, worth: float) -> list[np.ndarray]:
         seconds, nodes = packing.loads[run] + pool.startup, np.cumsum(packing.spans[run])
         rest = nodes[-1] - nodes[:-1]
         heads = np.maximum(nodes, pool.queue.min_nodes) * np.maximum.accumulate(shares[run])
-        tails = np.maximum(rest, pool.queue.min_nodes) * np.maximum.accumulate(shares[run][::-1])[-2::-1]
+        tails = (
+            np.maximum(rest, pool.queue.min_nodes)
+            * np.maximum.accumulate(shares[run][::-1])[-2::-1]
+        )
         costs = heads[:-1] * seconds[0] + tails * seconds[1:]
         if len(costs) and costs.min() < heads[-1] * seconds[0] - worth:
             cut = int(costs.argmin()) + 1

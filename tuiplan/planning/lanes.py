@@ -20,7 +20,9 @@ def fill(times: np.ndarray, horizon: float) -> np.ndarray:
     head = 0 if stride == 1 else int(np.searchsorted(-pieces, -horizon, "right"))
     pattern = _best_fit(pieces[head::stride].tolist(), horizon)
     rest = np.arange(len(pieces) - head)
-    lane = np.concatenate([np.arange(head), head + pattern[rest // stride] * stride + rest % stride])
+    lane = np.concatenate(
+        [np.arange(head), head + pattern[rest // stride] * stride + rest % stride]
+    )
     if stride > 1:
         lane = (np.cumsum(np.bincount(lane) > 0) - 1)[lane]  # the last copies may be empty
     return lane if piece_of is None else lane[piece_of]

@@ -62,7 +62,10 @@ def _of_one_packing(
     first_items = np.searchsorted(workers, first_workers)
     nodes = last_node[block[lanes]] - spans[lanes] + 1
     for number, job in enumerate(jobs):
-        mine, its = slice(*first_items[number : number + 2]), slice(*first_workers[number : number + 2])
+        mine, its = (
+            slice(*first_items[number : number + 2]),
+            slice(*first_workers[number : number + 2]),
+        )
         if not len(items[mine]):
             continue
         kinds, booked = np.unique(columns.booked[items[mine]], return_inverse=True)

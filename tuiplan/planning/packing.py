@@ -43,7 +43,9 @@ class Packing:
         first, last = np.zeros((2, len(self.spans), 4))
         for width, blocks in zip(self.pool.widths, self.block_of, strict=True):
             last += np.bincount(blocks, minlength=len(self.spans))[:, None] * width.last
-            first[blocks] = np.maximum(first[blocks], width.first) if width.span > 1 else first[blocks]
+            first[blocks] = (
+                np.maximum(first[blocks], width.first) if width.span > 1 else first[blocks]
+            )
         used = np.maximum(first, last)
         used[:, GPUS] = np.ceil(used[:, GPUS] - 1e-9)
         return used  # type: ignore[no-any-return]

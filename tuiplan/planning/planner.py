@@ -166,7 +166,9 @@ class _Planner:
         times = tasks.seconds[items]
         for at, item in enumerate(items.tolist() if columns.followers else ()):
             times[at] += tasks.seconds[columns.followers.get(item, [])].sum()
-        widths = sort_into_widths(items, times, columns.booked[items], columns.bookings, key.capacity)
+        widths = sort_into_widths(
+            items, times, columns.booked[items], columns.bookings, key.capacity
+        )
         limits = option.limits
         if key.scout:
             limits = replace(limits, time=self._scout_time(option))

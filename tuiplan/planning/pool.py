@@ -78,7 +78,9 @@ class Pool:
     def most_nodes(self) -> float:
         cores = self.node.cores if self.queue.exclusive else self.capacity.cores
         gpus = self.limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
-        return max(self.fewest_nodes, min(self.limits.nodes, self.limits.cores / cores, gpus, 1e9) // 1)
+        return max(
+            self.fewest_nodes, min(self.limits.nodes, self.limits.cores / cores, gpus, 1e9) // 1
+        )
 
     @cached_property
     def nodes_at_once(self) -> float:
@@ -160,14 +162,20 @@ class Pool:
         if len(self.widths) == 1:
             total = float(self.widths[0].times.sum())
             workers = math.ceil(total / usable - 1e-9)
-            return max(one_task, (total + self.startup * workers) * self.worker_share(self.widths[0]))
+            return max(
+                one_task, (total + self.startup * workers) * self.worker_share(self.widths[0])
+            )
         held = sum(w.times.sum() * (w.first * (w.span - 1) + w.last) for w in self.widths)
         whole = np.array([self.node.cores, self.room[MEM], self.node.gpus or np.inf, np.inf])
         return max(one_task, float((held / whole).max()) * (1 + self.startup / usable))
 
 
 def sort_into_widths(
-    items: np.ndarray, times: np.ndarray, booked: np.ndarray, bookings: list[Booking], room: Capacity
+    items: np.ndarray,
+    times: np.ndarray,
+    booked: np.ndarray,
+    bookings: list[Booking],
+    room: Capacity,
 ) -> list[Width]:
     """Bookings with the same cores and GPUs, of which as many fit on a node, are one width."""
     alike: dict[tuple[float, ...], list[tuple[int, np.ndarray, np.ndarray]]] = {}

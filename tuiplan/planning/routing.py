@@ -23,7 +23,9 @@ def label_kind(label: str | None, accepts: str, own: Mapping[str, str] | None = 
     if label in _PRODUCTION:
         return "production"
     if label in _NEUTRAL:
-        return {"analysis": "analysis", "production": "production", "both": "production"}.get(accepts)
+        return {"analysis": "analysis", "production": "production", "both": "production"}.get(
+            accepts
+        )
     return None
 
 

@@ -99,7 +99,9 @@ class Attempt:
         """Kill what it left behind, write the last output, and return its end record."""
         self.signal(signal.SIGKILL)
         for stream, tail in self._tails.items():
-            note = f"\n[tuiplan: output cut at max_output, {self._max_output} MB; its end follows]\n"
+            note = (
+                f"\n[tuiplan: output cut at max_output, {self._max_output} MB; its end follows]\n"
+            )
             self._waiting[stream] += note.encode() + tail
         self._flush()
         if self._hostfile:

@@ -49,6 +49,7 @@ class Header(TypedDict):
     sandboxes: str  # the directory under which tasks get theirs
     origins: dict[str, Origin]
     stay: bool  # with nothing to start, wait for the control file until it says to leave
+    remote: NotRequired[bool]  # it is started from a host outside the job, as under salloc
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape
 
 

@@ -12,7 +12,12 @@ from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.jobdir import Claim, Header
 from tuiplan.runner.loop import Runner
 
-_ID_VARIABLES = {"slurm": "SLURM_JOB_ID", "pbs": "PBS_JOBID", "torque": "PBS_JOBID", "sge": "JOB_ID"}
+_ID_VARIABLES = {
+    "slurm": "SLURM_JOB_ID",
+    "pbs": "PBS_JOBID",
+    "torque": "PBS_JOBID",
+    "sge": "JOB_ID",
+}
 
 
 def main() -> None:
@@ -46,7 +51,7 @@ def _run_job(directory: str, header: Header) -> None:
             before = file.read()
         os.unlink(file.name)
     job = environment.of_this_job(before)
-    if header["shares"] == 1:
+    if header["shape"]["launched"] or (header["shares"] == 1 and not header.get("remote")):
         _run(directory, header, 0, job, claim["at"])
         return
     handed_on = jobdir.encode({"environment": job, "started": claim["at"]})

@@ -97,7 +97,8 @@ class Starter:
 
     def _launch_line(self, entry: Entry, choice: Choice, hostfile: str) -> str | None:
         booking = entry.get("booking", {})
-        if not booking.get("mpi") and (len(choice.places) > 1 or len(self._hosts) == 1):
+        on_its_node = len(self._hosts) == 1 and not self._header.get("remote")
+        if not booking.get("mpi") and (len(choice.places) > 1 or on_its_node):
             return None  # the command starts its own processes, from the host file
         program = entry.get("setup", {}).get("argv") or ["bash", "-c", "--", _line(entry)]
         return launcher.launch_line(

@@ -110,7 +110,9 @@ class Local(Scheduler):
             facts = json.loads(line)
         except (FileNotFoundError, ValueError):
             return None
-        heard = max(path.stat().st_mtime for path in [directory / _RECORD, *directory.glob("journal-*")])
+        heard = max(
+            path.stat().st_mtime for path in [directory / _RECORD, *directory.glob("journal-*")]
+        )
         if facts["host"] != os.uname().nodename:  # a lock says nothing of another host
             locked = time.time() - heard < _SILENT_FOR_DEAD
         running = locked and not status

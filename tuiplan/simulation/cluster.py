@@ -143,5 +143,7 @@ class Cluster:
 
     def busy(self) -> Iterator[tuple[float, list[int]]]:
         """What is in use, with when it should be free."""
-        yield from ((max(until, self.now + LEAST_AHEAD), job.units) for until, _, job in self.running)
+        yield from (
+            (max(until, self.now + LEAST_AHEAD), job.units) for until, _, job in self.running
+        )
         yield from self.repairs

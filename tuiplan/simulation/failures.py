@@ -44,7 +44,9 @@ class Failures:
         return predicted
 
 
-def weibull_times(units: int, first: float, last: float, scale: float, shape: float, seed: int) -> dict[int, list[float]]:
+def weibull_times(
+    units: int, first: float, last: float, scale: float, shape: float, seed: int
+) -> dict[int, list[float]]:
     """Whole seconds, with gaps drawn for each unit apart."""
     rng, times, count = random.Random(seed), dict[int, list[float]](), 0
     for unit in range(units):
@@ -52,5 +54,7 @@ def weibull_times(units: int, first: float, last: float, scale: float, shape: fl
         while (at := at + max(1, round(rng.weibullvariate(scale, shape)))) < last:
             times.setdefault(unit, []).append(at)
             if (count := count + 1) > MAX_FAILURES:
-                raise InputError(f"that makes more than the limit of {MAX_FAILURES:,} failures: raise the scale")
+                raise InputError(
+                    f"that makes more than the limit of {MAX_FAILURES:,} failures: raise the scale"
+                )
     return times

@@ -22,7 +22,9 @@ class Placement(NamedTuple):
 class Drain(Protocol):
     """One pass of utility scheduling: what has been closed for the jobs that lead."""
 
-    def place(self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False) -> Placement | None: ...
+    def place(
+        self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False
+    ) -> Placement | None: ...
 
     def close_for(self, job: SimJob) -> str | None:
         """Drain for a job. Returns what was closed, in words, or None if nothing more was."""
@@ -66,7 +68,9 @@ class _PoolDrain:
         self._open = len(pool.free)
         self._until: float | None = None
 
-    def place(self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False) -> Placement | None:
+    def place(
+        self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False
+    ) -> Placement | None:
         in_time = backfill and self._until is not None and self._now + job.request <= self._until
         return self._pool.place(job, alarm) if in_time or job.nodes <= self._open else None
 
@@ -101,17 +105,31 @@ class Partitions:
         self.units = {name: frozenset([unit]) for unit, name in enumerate(leaves)}
         waiting = dict(children)
         while waiting:
-            ready = [name for name, own in waiting.items() if own and all(each in self.units for each in own)]
+            ready = [
+                name
+                for name, own in waiting.items()
+                if own and all(each in self.units for each in own)
+            ]
             if not ready:
-                raise InputError(f"partition {next(iter(waiting))} has a child that is unknown, or itself, or none")
+                raise InputError(
+                    f"partition {next(iter(waiting))} has a child that is unknown, or itself, or none"
+                )
             for name in ready:
-                self.units[name] = frozenset().union(*(self.units[each] for each in waiting.pop(name)))
+                self.units[name] = frozenset().union(
+                    *(self.units[each] for each in waiting.pop(name))
+                )
         sizes = list(leaves.values())
         self.size = {name: sum(sizes[unit] for unit in units) for name, units in self.units.items()}
         self.nodes, self.largest = sum(sizes), max(self.size.values())
         everything = self.units.items()
-        self.parents = {name: [other for other, more in everything if units < more] for name, units in everything}
-        self.children = {name: [other for other, less in everything if less < units] for name, units in everything}
+        self.parents = {
+            name: [other for other, more in everything if units < more]
+            for name, units in everything
+        }
+        self.children = {
+            name: [other for other, less in everything if less < units]
+            for name, units in everything
+        }
         self._used: set[int] = set()
         self._fitting: dict[int, list[str]] = {}
 
@@ -119,7 +137,9 @@ class Partitions:
         """The greatest name first, which is how ties go."""
         if job.nodes not in self._fitting:
             size = min(size for size in self.size.values() if size >= job.nodes)
-            self._fitting[job.nodes] = sorted((name for name in self.size if self.size[name] == size), reverse=True)
+            self._fitting[job.nodes] = sorted(
+                (name for name in self.size if self.size[name] == size), reverse=True
+            )
         return self._fitting[job.nodes]
 
     def idle(self, name: str) -> bool:
@@ -129,10 +149,18 @@ class Partitions:
         """Lowest wins: spare the idle parents, the large ones most, and avoid what may fail."""
         parents = self.parents[name]
         blocking = sum(self.idle(parent) + 0.01 * len(self.children[parent]) for parent in parents)
-        return round(blocking + bool(alarm and any(map(alarm, self.units[name]))) * max(1, len(parents)), 9)
+        return round(
+            blocking + bool(alarm and any(map(alarm, self.units[name]))) * max(1, len(parents)), 9
+        )
 
-    def place(self, job: SimJob, alarm: Alarm | None = None, allowed: Callable[[str], bool] | None = None) -> Placement | None:
-        names = [name for name in self.right_sized(job) if self.idle(name) and (not allowed or allowed(name))]
+    def place(
+        self, job: SimJob, alarm: Alarm | None = None, allowed: Callable[[str], bool] | None = None
+    ) -> Placement | None:
+        names = [
+            name
+            for name in self.right_sized(job)
+            if self.idle(name) and (not allowed or allowed(name))
+        ]
         best = min(names, key=lambda name: self.score(name, alarm), default=None)
         return Placement(sorted(self.units[best]), best) if best is not None else None
 
@@ -152,13 +180,20 @@ class Partitions:
 class _PartitionDrain:
     def __init__(self, machine: Partitions, now: float, busy: dict[int, float]) -> None:
         self._machine, self._now = machine, now
-        self._free_at = {name: max(busy.get(unit, now) for unit in units) for name, units in machine.units.items()}
+        self._free_at = {
+            name: max(busy.get(unit, now) for unit in units)
+            for name, units in machine.units.items()
+        }
         self._closed: dict[int, float] = {}  # unit -> when the job that it drains for can start
         self._drained: set[str] = set()
 
-    def place(self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False) -> Placement | None:
+    def place(
+        self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False
+    ) -> Placement | None:
         def allowed(name: str) -> bool:
-            times = [self._closed[unit] for unit in self._machine.units[name] if unit in self._closed]
+            times = [
+                self._closed[unit] for unit in self._machine.units[name] if unit in self._closed
+            ]
             return not times or (backfill and self._now + job.request <= min(times))
 
         return self._machine.place(job, alarm, allowed)

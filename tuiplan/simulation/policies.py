@@ -48,7 +48,11 @@ def easy(cluster: Cluster) -> None:
         if (in_time or job.nodes <= spare) and (placement := cluster.place(job)):
             spare -= 0 if in_time else job.nodes
             how = "ends before" if in_time else "fits beside"
-            cluster.start(job, placement, cluster.explain and f"backfilled, as it {how} job {head.name} at {at:.0f}" or "")
+            cluster.start(
+                job,
+                placement,
+                cluster.explain and f"backfilled, as it {how} job {head.name} at {at:.0f}" or "",
+            )
 
 
 def _easy_in_partitions(cluster: Cluster) -> None:
@@ -95,7 +99,15 @@ class UtilityPolicy:
 
     def _scored(self, job: SimJob, now: float, drain: Drain) -> tuple[float, float, SimJob]:
         drain_wait = drain.wait(job) if self._needs_drain_wait else 0
-        facts = (job.request, job.nodes, job.user, job.project, job.priority, job.number, drain_wait)
+        facts = (
+            job.request,
+            job.nodes,
+            job.user,
+            job.project,
+            job.priority,
+            job.number,
+            drain_wait,
+        )
         answer = self._utility(Waiting(now - job.queued, *facts))
         return (*answer, job) if isinstance(answer, tuple) else (answer, answer, job)
 
@@ -105,18 +117,34 @@ class UtilityPolicy:
             if all(job.nodes > idle for job in cluster.waiting):
                 return False
         drain = cluster.machine.drain(cluster.now, cluster.busy())
-        ranked = sorted((self._scored(job, cluster.now, drain) for job in cluster.waiting), key=lambda each: -each[0])
+        ranked = sorted(
+            (self._scored(job, cluster.now, drain) for job in cluster.waiting),
+            key=lambda each: -each[0],
+        )
         tried = 0  # what could not start cannot later in the pass either, as ever more is closed
         for at, (score, threshold, leader) in enumerate(ranked):
-            if at >= tried and _try(cluster, drain, leader, f"it leads, with a score of {score:.4g}"):
+            if at >= tried and _try(
+                cluster, drain, leader, f"it leads, with a score of {score:.4g}"
+            ):
                 return True
-            if (closed := drain.close_for(leader)) and cluster.explain and self._said.get(leader) != closed:
+            if (
+                (closed := drain.close_for(leader))
+                and cluster.explain
+                and self._said.get(leader) != closed
+            ):
                 self._said[leader] = closed
-                cluster.say(f"job {leader.name} leads with {score:.4g} and cannot start: draining {closed}")
+                cluster.say(
+                    f"job {leader.name} leads with {score:.4g} and cannot start: draining {closed}"
+                )
             tried = max(tried, at + 1)
             while tried < len(ranked) and ranked[tried][0] >= threshold:
                 other, _, job = ranked[tried]
-                if _try(cluster, drain, job, f"its score of {other:.4g} meets job {leader.name}'s threshold"):
+                if _try(
+                    cluster,
+                    drain,
+                    job,
+                    f"its score of {other:.4g} meets job {leader.name}'s threshold",
+                ):
                     return True
                 tried += 1
         why = "backfilled, as it ends before what is drained is needed"

@@ -19,7 +19,9 @@ class Outcome(NamedTuple):
     lost_node_hours: float
 
 
-def fresh(jobs: Sequence[SimJob], *, arrivals: float = 1, ideal_walltime: bool = False) -> list[SimJob]:
+def fresh(
+    jobs: Sequence[SimJob], *, arrivals: float = 1, ideal_walltime: bool = False
+) -> list[SimJob]:
     """Copies in the order of submission, with the gaps between them times `arrivals`."""
     first = min((job.submit for job in jobs), default=0)
     return [
@@ -34,7 +36,9 @@ def fresh(jobs: Sequence[SimJob], *, arrivals: float = 1, ideal_walltime: bool =
     ]
 
 
-def run_through(cluster: Cluster, jobs: Sequence[SimJob], progress: Callable[[int], None] | None = None) -> Outcome:
+def run_through(
+    cluster: Cluster, jobs: Sequence[SimJob], progress: Callable[[int], None] | None = None
+) -> Outcome:
     """`jobs` are the cluster's arrivals."""
     for done in range(0, len(jobs), 1000) if progress else ():
         cluster.advance(jobs[done].submit)
@@ -46,12 +50,16 @@ def run_through(cluster: Cluster, jobs: Sequence[SimJob], progress: Callable[[in
 
 def outcome(jobs: Sequence[SimJob], cluster: Cluster) -> Outcome:
     span = max(job.runs[-1].end for job in jobs) - jobs[0].submit
-    slowdowns = (max(1, (job.runs[-1].end - job.submit) / max(job.run, _SLOWDOWN_FLOOR)) for job in jobs)
+    slowdowns = (
+        max(1, (job.runs[-1].end - job.submit) / max(job.run, _SLOWDOWN_FLOOR)) for job in jobs
+    )
     return Outcome(
         jobs=len(jobs),
         mean_wait_s=sum(job.wait for job in jobs) / len(jobs),
         mean_bounded_slowdown=sum(slowdowns) / len(jobs),
-        utilisation=sum(job.run * job.nodes for job in jobs) / (cluster.machine.nodes * span) if span else 0,
+        utilisation=sum(job.run * job.nodes for job in jobs) / (cluster.machine.nodes * span)
+        if span
+        else 0,
         makespan_s=span,
         failures=sum(len(job.runs) - 1 for job in jobs),
         lost_node_hours=cluster.lost_node_seconds / 3600,

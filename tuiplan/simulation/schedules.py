@@ -17,7 +17,13 @@ def rows(jobs: Sequence[SimJob]) -> Iterator[tuple[object, ...]]:
     """Each job's last run."""
     for job in jobs:
         last = job.runs[-1]
-        yield job.name, *map(_number, (job.submit, last.start, last.end)), job.nodes, len(job.runs) - 1, last.where
+        yield (
+            job.name,
+            *map(_number, (job.submit, last.start, last.end)),
+            job.nodes,
+            len(job.runs) - 1,
+            last.where,
+        )
 
 
 def log_lines(jobs: Sequence[SimJob], epoch: float, repair: float) -> list[str]:
@@ -29,14 +35,25 @@ def log_lines(jobs: Sequence[SimJob], epoch: float, repair: float) -> list[str]:
         common = (
             f"queue={job.queue} qtime={queued} Resource_List.nodect={job.nodes} "
             f"Resource_List.walltime={whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
-        ) + "".join(f" {key}={value}" for key, value in (("user", job.user), ("project", job.project)) if value)
+        ) + "".join(
+            f" {key}={value}"
+            for key, value in (("user", job.user), ("project", job.project))
+            if value
+        )
         lines.append((queued, f"Q;{name};queue={job.queue}"))
         for run in job.runs:
             start, end = int(epoch + run.start), int(epoch + run.end)
-            facts = f"{name};{common} start={start}" + (f" exec_host={run.where}" if run.where else "")
+            facts = f"{name};{common} start={start}" + (
+                f" exec_host={run.where}" if run.where else ""
+            )
             lines.append((start, f"S;{facts}"))
             if run.failed:
-                lines.append((end, f"F;{facts} frag_runtime={end - start} complete={(end - start) / max(1, job.run):.3f}"))
+                lines.append(
+                    (
+                        end,
+                        f"F;{facts} frag_runtime={end - start} complete={(end - start) / max(1, job.run):.3f}",
+                    )
+                )
                 lines.append((int(end + repair), f"R;{run.where or 'node'};"))
             else:
                 lines.append((end, f"E;{facts} end={end} runtime={end - start}"))

@@ -14,7 +14,8 @@ from tuiplan.store.home import Home
 from tuiplan.store.ownership import Claim
 
 BACKUPS_KEPT = 3
-_LOOKING_LASTS = 60
+_LOOKING_LASTS = 90  # longer than NFS may take to show it
+_PUBLISHING_TAKES = 3
 
 
 class OwnedElsewhere(TuiplanError):
@@ -37,7 +38,9 @@ class Owned(Store):
 
     def is_published(self) -> bool:
         try:
-            with contextlib.closing(Store(_published(self.home, self.claim.number), frozen=True)) as copy:
+            with contextlib.closing(
+                Store(_published(self.home, self.claim.number), frozen=True)
+            ) as copy:
                 return copy.revision == self.revision
         except TuiplanError:
             return False
@@ -45,7 +48,9 @@ class Owned(Store):
     def publish(self) -> None:
         """Make the copy that other hosts read, and that a new owner starts from."""
         with ownership.lock(self.home, "publish", wait=600):
-            if not self.is_published():
+            if self.is_published():
+                _published(self.home, self.claim.number).touch()  # tells readers that it is current
+            else:
                 _write_copy(self, _published(self.home, self.claim.number))
 
     def publish_unless_ticking(self) -> None:
@@ -57,8 +62,12 @@ class Owned(Store):
     def back_up(self, label: str) -> None:
         """Keeps the last few, and all made before a migration."""
         self.check()
-        _write_copy(self, self.home.backups / f"{self.claim.number:06}-{self.revision:012}-{label}.sqlite")
-        for old in [each for each in backups(self.home) if "before" not in each.name][BACKUPS_KEPT:]:
+        _write_copy(
+            self, self.home.backups / f"{self.claim.number:06}-{self.revision:012}-{label}.sqlite"
+        )
+        for old in [each for each in backups(self.home) if "before" not in each.name][
+            BACKUPS_KEPT:
+        ]:
             old.unlink()
 
 
@@ -94,6 +103,18 @@ def somebody_looks(home: Home) -> bool:
     return False
 
 
+def _ask_for_copy(home: Home, claim: Claim) -> None:
+    """The first look in a while gives the owner a moment to publish."""
+    expected, path = somebody_looks(home), _published(home, claim.number)
+    (home.owners / "looking").touch()
+    beat, before = ownership.heartbeat(home, claim), path.stat().st_mtime_ns
+    deadline = time.monotonic() + _PUBLISHING_TAKES
+    while not expected and beat and beat.running and time.monotonic() < deadline:
+        if path.stat().st_mtime_ns != before:
+            return
+        time.sleep(0.05)
+
+
 def is_ours(home: Home) -> bool:
     """Whether this host owns the home, or none does yet."""
     claim = ownership.current_claim(home)
@@ -114,7 +135,7 @@ def read(home: Home) -> Store:
             raise Damaged(home.databases / claim.database, "it is missing")
     elif claim:
         with contextlib.suppress(OSError):
-            (home.owners / "looking").touch()
+            _ask_for_copy(home, claim)
     for path in _copies(home) if claim else ():
         copy = Store(path, frozen=True)
         if copy.missing_migrations():

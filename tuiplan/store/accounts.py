@@ -30,13 +30,20 @@ def held(store: Store, now: float, ids: list[int] | None = None) -> tuple[list[i
     if ids is None:
         rows = store.rows(f"SELECT id, {_HELD} FROM jobs WHERE {_COUNTED} ORDER BY id", now)
     else:
-        rows = store.rows_among(f"SELECT id, {_HELD} FROM jobs WHERE {_RAN} AND id IN ({{}})", ids, now)
+        rows = store.rows_among(
+            f"SELECT id, {_HELD} FROM jobs WHERE {_RAN} AND id IN ({{}})", ids, now
+        )
     return [row[0] for row in rows], [Held._make(row[1:]) for row in rows]
 
 
 def ran(store: Store) -> list[Ran]:
     """The same jobs as `held` gives, in the same order."""
-    return [Ran._make(row) for row in store.rows(f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id")]
+    return [
+        Ran._make(row)
+        for row in store.rows(
+            f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
+        )
+    ]
 
 
 def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:

@@ -58,7 +58,7 @@ def pilot_name(store: Store, pilot: str) -> str:
 
 def add(store: Store, action: Add, progress: Callable[[int], None] | None = None) -> Result:
     total = len(action.commands)
-    known = {} if action.again else _known(store, action)
+    known = {} if action.again else known_tasks(store, action)
     changed = _update_known(store, action, known)
     new: Sequence[int] = [at for at in range(total) if at not in known] if known else range(total)
     if not new:
@@ -107,7 +107,7 @@ def _identity(needs: Needs, setup: Setup) -> tuple[object, ...]:
     return needs.group, needs.ranks, spec(replace(setup, retries=0, timeout=None, pilot=None))
 
 
-def _known(store: Store, action: Add) -> dict[int, int]:
+def known_tasks(store: Store, action: Add) -> dict[int, int]:
     """Positions in the action -> the stored tasks that they repeat, each at most once."""
     cwd = json.loads(action.origin)["cwd"]
     names = list({needs.group for needs, _ in action.variants})
@@ -115,7 +115,9 @@ def _known(store: Store, action: Add) -> dict[int, int]:
 
     @cache
     def from_here(batch: int) -> bool:
-        return bool(json.loads(store.value("SELECT origin FROM batches WHERE id = ?", batch))["cwd"] == cwd)
+        return bool(
+            json.loads(store.value("SELECT origin FROM batches WHERE id = ?", batch))["cwd"] == cwd
+        )
 
     numbers: dict[tuple[object, ...], int] = {}
 
@@ -129,13 +131,17 @@ def _known(store: Store, action: Add) -> dict[int, int]:
     lowest, highest = min((g[1] for g in groups), default=1), max((g[2] for g in groups), default=0)
     query = "SELECT id, command, name, batch, grp, needs, setup FROM tasks WHERE id BETWEEN ? AND ? ORDER BY id DESC"
     for top in range(highest, lowest - 1, -_ROWS_AT_ONCE):
-        for task, command, name, batch, group, needs, setup in store.rows(query, max(lowest, top - _ROWS_AT_ONCE + 1), top):
+        for task, command, name, batch, group, needs, setup in store.rows(
+            query, max(lowest, top - _ROWS_AT_ONCE + 1), top
+        ):
             if group in wanted and from_here(batch):
                 stored[command, name, identity(needs, setup)].append(task)
     if not stored:
         return {}
     own = [numbers.get(_identity(*variant), -1) for variant in action.variants]
-    given = zip(action.commands, action.names or repeat(None), action.kinds or repeat(0), strict=False)
+    given = zip(
+        action.commands, action.names or repeat(None), action.kinds or repeat(0), strict=False
+    )
     return {
         at: same.pop()
         for at, (command, name, kind) in enumerate(given)
@@ -153,15 +159,22 @@ def _update_known(store: Store, action: Add, known: dict[int, int]) -> int:
 
     @cache
     def stored_specs(needs: int, setup: int) -> tuple[str, str]:
-        return spec(replace(stored_needs(store, needs), start_by=None)), spec(stored_setup(store, setup))
+        return spec(replace(stored_needs(store, needs), start_by=None)), spec(
+            stored_setup(store, setup)
+        )
 
     updates = []
     for at, task in known.items():
         if row := waiting.get(task):
-            kind, time = action.kinds[at] if action.kinds else 0, action.times[at] if action.times else None
+            kind, time = (
+                action.kinds[at] if action.kinds else 0,
+                action.times[at] if action.times else None,
+            )
             if stored_specs(*row[3:]) != specs[kind] or time not in (None, row[1]):
                 needs, setup = action.variants[kind]
-                updates.append((time, needs_of(needs, row[2]), setup_of(specs[kind][1]), setup.pilot, task))
+                updates.append(
+                    (time, needs_of(needs, row[2]), setup_of(specs[kind][1]), setup.pilot, task)
+                )
     store.change_each(
         "UPDATE tasks SET time = coalesce(?, time), needs = ?, setup = ?, pilot = ?, "
         "state = 'pending', reason = NULL, blocked_by = NULL WHERE id = ?",
@@ -173,8 +186,12 @@ def _update_known(store: Store, action: Add, known: dict[int, int]) -> int:
 
 
 def stored_needs(store: Store, number: int) -> Needs:
-    return msgspec.json.decode(store.value("SELECT spec FROM needs WHERE id = ?", number), type=Needs)
+    return msgspec.json.decode(
+        store.value("SELECT spec FROM needs WHERE id = ?", number), type=Needs
+    )
 
 
 def stored_setup(store: Store, number: int) -> Setup:
-    return msgspec.json.decode(store.value("SELECT spec FROM setups WHERE id = ?", number), type=Setup)
+    return msgspec.json.decode(
+        store.value("SELECT spec FROM setups WHERE id = ?", number), type=Setup
+    )

@@ -88,7 +88,9 @@ def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
         return store.insert("setups", spec=adding.spec(setup))
 
     if needs or changes.timeout is not None:
-        rows = store.rows_among("SELECT needs, grp, setup, id FROM tasks WHERE id IN ({})", list(serials))
+        rows = store.rows_among(
+            "SELECT needs, grp, setup, id FROM tasks WHERE id IN ({})", list(serials)
+        )
         store.change_each(
             "UPDATE tasks SET needs = ?, setup = ? WHERE id = ?",
             [(new_needs(old, group), new_setup(setup), task) for old, group, setup, task in rows],

@@ -146,7 +146,9 @@ class Store:
             return
         with self._translated(), self._database.atomic():
             # Writing first takes the lock at once. A reader that turns writer could deadlock.
-            self.change("UPDATE settings SET value = value + ? WHERE key = 'revision'", int(notable))
+            self.change(
+                "UPDATE settings SET value = value + ? WHERE key = 'revision'", int(notable)
+            )
             yield
 
     @contextmanager

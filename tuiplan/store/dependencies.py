@@ -10,7 +10,6 @@ from tuiplan.model.text import suggestion
 from tuiplan.store.database import Store
 
 
-
 def check(store: Store, action: Add) -> None:
     """Refuse names that nothing has, and tasks that would wait for themselves."""
     awaited = {name for needs, _ in action.variants for name in needs.after}
@@ -21,7 +20,9 @@ def check(store: Store, action: Add) -> None:
         known = "SELECT 1 FROM groups WHERE name = ?1 UNION ALL SELECT 1 FROM tasks WHERE name = ?1 LIMIT 1"
         if not store.value(known, name):
             near = [*filter(None, own), *store.column("SELECT name FROM groups")][:5000]
-            raise InputError(f"{action.source}: after: no task or group is named {name!r}{suggestion(name, near)}")
+            raise InputError(
+                f"{action.source}: after: no task or group is named {name!r}{suggestion(name, near)}"
+            )
     check_cycles(store, action)
 
 
@@ -29,12 +30,16 @@ def check_cycles(store: Store, action: Add) -> None:
     if not any(needs.after for needs, _ in action.variants):
         return
     graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
-    for name, kind in set(zip(action.names or repeat(None), action.kinds or [0] * len(action.commands), strict=False)):
+    for name, kind in set(
+        zip(action.names or repeat(None), action.kinds or [0] * len(action.commands), strict=False)
+    ):
         needs = action.variants[kind][0]
         for each in filter(None, (name, needs.group)) if needs.after else ():
             graph[each].add(needs.after)
             graph[needs.after] = set(needs.after)
-    for gate, name in store.rows("SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate != 'open'"):
+    for gate, name in store.rows(
+        "SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate != 'open'"
+    ):
         graph[gate].add(name)
     for gate, names in _names_behind_gates(store).items():
         for name in names:
@@ -63,15 +68,20 @@ def update_gates(store: Store) -> int:
 
     Returns the number opened.
     """
-    waits = store.rows("SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate = 'waiting'")
+    waits = store.rows(
+        "SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate = 'waiting'"
+    )
     if not waits:
         return 0
     names = list({name for _, name in waits})
     states = store.rows_among(
-        "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})", names
+        "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})",
+        names,
     ) + store.rows_among("SELECT DISTINCT name, state FROM tasks WHERE name IN ({})", names)
     unfinished = {name for name, state in states if state != "done"}
-    bad = {name: state for name, state in sorted(states) if state in ("failed", "cancelled", "blocked")}
+    bad = {
+        name: state for name, state in sorted(states) if state in ("failed", "cancelled", "blocked")
+    }
     gates_of = defaultdict(list)
     for gate, name in waits:
         gates_of[name].append(gate)
@@ -79,7 +89,9 @@ def update_gates(store: Store) -> int:
     if not opened and not bad:
         return 0
     with store.transaction():
-        store.change_each("UPDATE needs SET gate = 'open' WHERE id = ?", ((gate,) for gate in opened))
+        store.change_each(
+            "UPDATE needs SET gate = 'open' WHERE id = ?", ((gate,) for gate in opened)
+        )
         if bad:
             _block(store, bad, gates_of)
     return len(opened)
@@ -93,12 +105,18 @@ def _block(store: Store, bad: dict[str, str], gates_of: dict[str, list[int]]) ->
         what = {"failed": "has failed", "cancelled": "was cancelled"}.get(bad[name], "is blocked")
         group = store.value("SELECT 1 FROM groups WHERE name = ?", name)
         for gate in gates_of.get(name, ()):
-            reasons.setdefault(gate, f"it comes after {name}, {'of which a task' if group else 'which'} {what}")
+            reasons.setdefault(
+                gate, f"it comes after {name}, {'of which a task' if group else 'which'} {what}"
+            )
             for child in behind.pop(gate, set()) - bad.keys():
                 bad[child] = "blocked"
                 todo.append(child)
-    store.change_each("UPDATE needs SET gate = 'blocked' WHERE id = ?", ((gate,) for gate in reasons))
-    waiting = store.rows_among("SELECT needs, id FROM tasks WHERE state = 'pending' AND needs IN ({})", list(reasons))
+    store.change_each(
+        "UPDATE needs SET gate = 'blocked' WHERE id = ?", ((gate,) for gate in reasons)
+    )
+    waiting = store.rows_among(
+        "SELECT needs, id FROM tasks WHERE state = 'pending' AND needs IN ({})", list(reasons)
+    )
     store.change_each(
         "UPDATE tasks SET state = 'blocked', blocked_by = 'after', reason = ? WHERE id = ?",
         ((reasons[gate], task) for gate, task in waiting),

@@ -16,8 +16,30 @@ from tuiplan.store.database import Store
 
 FORMAT, VERSION = "tuiplan-export", 1
 
-_TABLES = ("batches", "groups", "needs", "waits", "setups", "tasks", "jobs", "attempts", "usage", "intensity")
-_TIMES = {"at", "submitted", "expected_start", "started", "ended", "claimed", "seen", "gone", "start_by", "held_until"}
+_TABLES = (
+    "batches",
+    "groups",
+    "needs",
+    "waits",
+    "setups",
+    "tasks",
+    "jobs",
+    "attempts",
+    "usage",
+    "intensity",
+)
+_TIMES = {
+    "at",
+    "submitted",
+    "expected_start",
+    "started",
+    "ended",
+    "claimed",
+    "seen",
+    "gone",
+    "start_by",
+    "held_until",
+}
 _ROWS_AT_ONCE = 20_000
 
 
@@ -27,7 +49,9 @@ def _columns(store: Store, table: str) -> list[str]:
 
 def export(store: Store) -> Iterator[bytes]:
     """Give it a copy or a snapshot. Inherited environments are left out: they may hold secrets."""
-    yield json.dumps({"format": FORMAT, "version": VERSION, "home": store.get("home")})[:-1].encode()
+    yield json.dumps({"format": FORMAT, "version": VERSION, "home": store.get("home")})[
+        :-1
+    ].encode()
     for table in _TABLES:
         yield f', "{table}": ['.encode()
         columns, separator = _columns(store, table), b""
@@ -49,30 +73,39 @@ def _iso(at: float | None) -> object:
     return None if at is None else datetime.fromtimestamp(at, UTC)
 
 
-def is_export(data: bytes) -> bool:
-    return data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
-
-
 def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
     try:
         document = msgspec.json.decode(data, type=dict[str, Any])
         if document.get("format") != FORMAT:
             raise InputError("this JSON is not an export of tuiplan's")
         if document["version"] > VERSION:
-            raise InputError(f"the export has version {document['version']}, from a newer tuiplan. Upgrade tuiplan")
+            raise InputError(
+                f"the export has version {document['version']}, from a newer tuiplan. Upgrade tuiplan"
+            )
         return _restore(store, document, json.loads(environment), now)
     except InputError:
         raise
-    except (msgspec.DecodeError, KeyError, TypeError, ValueError, OverflowError, sqlite3.Error) as error:
+    except (
+        msgspec.DecodeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        sqlite3.Error,
+    ) as error:
         raise InputError(f"the export is damaged: {error!r}") from error
 
 
-def _restore(store: Store, document: dict[str, Any], environment: dict[str, str], now: float) -> Result:
+def _restore(
+    store: Store, document: dict[str, Any], environment: dict[str, str], now: float
+) -> Result:
     sizes = len(document["tasks"]), len(document["jobs"])
     if document["home"] in (store.get("home"), *store.get("restored", [])):
         return Result(known=sum(sizes))
     if document["tasks"] and store.value("SELECT 1 FROM tasks"):
-        raise InputError("an export with tasks needs a home that has none: choose another with --home")
+        raise InputError(
+            "an export with tasks needs a home that has none: choose another with --home"
+        )
     for table in _TABLES:
         for record in document[table]:
             for name in _TIMES & record.keys():
@@ -92,10 +125,15 @@ def _restore(store: Store, document: dict[str, Any], environment: dict[str, str]
         columns = _columns(store, table)
         store.change_each(
             f"REPLACE INTO {table} VALUES ({','.join('?' * len(columns))})",
-            ([ids.get(each[name]) if name == "job" else each[name] for name in columns] for each in document[table]),
+            (
+                [ids.get(each[name]) if name == "job" else each[name] for name in columns]
+                for each in document[table]
+            ),
         )
     if document["tasks"]:
-        store.change_each("REPLACE INTO counts SELECT id, ?, 0 FROM groups", ((state,) for state in TaskState))
+        store.change_each(
+            "REPLACE INTO counts SELECT id, ?, 0 FROM groups", ((state,) for state in TaskState)
+        )
         store.change("REPLACE INTO counts SELECT grp, state, count(*) FROM tasks GROUP BY 1, 2")
         dependencies.update_gates(store)
     store.set("restored", [*store.get("restored", []), document["home"]])
@@ -110,12 +148,19 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
     columns, ids = _columns(store, "jobs"), {}
     before = store.value("SELECT max(id) FROM jobs") or 0
     for record in records:
-        for twin in jobs.where(store, "number = ? AND started IS ? AND NOT managed", record["number"], record["started"]):
+        for twin in jobs.where(
+            store,
+            "number = ? AND started IS ? AND NOT managed",
+            record["number"],
+            record["started"],
+        ):
             if twin.id <= before:
                 jobs.delete(store, twin.id)
         if record["live"] or record["open"]:
             record["state"] = "unknown"
         record |= {"live": 0, "open": 0, "unrecorded": 0, "pruned": 1}
         old, taken = record["id"], jobs.get(store, record["id"])
-        ids[old] = store.insert("jobs", **{name: record[name] for name in columns} | ({"id": None} if taken else {}))
+        ids[old] = store.insert(
+            "jobs", **{name: record[name] for name in columns} | ({"id": None} if taken else {})
+        )
     return ids

@@ -35,7 +35,15 @@ def waiting(home: Home) -> list[Letter]:
 
 def filed(home: Home) -> list[Letter]:
     """In the order in which they were applied."""
-    return [Letter(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))]
+    return [
+        Letter(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))
+    ]
+
+
+def unseen(home: Home, copy: Store) -> int:
+    """How many actions the owner has applied since it published this copy."""
+    seen = copy.value("SELECT max(sequence) FROM actions") or 0
+    return sum(int(letter.path.name[:9]) > seen for letter in filed(home))
 
 
 def open_letter(letter: Letter) -> AnyAction:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tuiplan.model.errors import InputError
 from tuiplan.model.job import ENDED, Job, JobReport, JobState, Shape
 from tuiplan.model.plan import Layout, Wait
 from tuiplan.store.database import Store
@@ -22,7 +23,9 @@ WATCHED = "(live OR open OR unrecorded)"
 
 def encode_shape(shape: Shape) -> str:
     endless = math.isinf(shape.walltime)
-    return msgspec.json.encode(msgspec.structs.replace(shape, walltime=0) if endless else shape).decode()
+    return msgspec.json.encode(
+        msgspec.structs.replace(shape, walltime=0) if endless else shape
+    ).decode()
 
 
 @lru_cache(maxsize=1024)
@@ -85,7 +88,9 @@ def listed(store: Store, states: Sequence[str] = (), groups: Sequence[str] = ())
 
 
 def counts(store: Store) -> dict[str, int]:
-    return dict.fromkeys(map(str, JobState), 0) | dict(store.rows("SELECT state, count(*) FROM jobs GROUP BY state"))
+    return dict.fromkeys(map(str, JobState), 0) | dict(
+        store.rows("SELECT state, count(*) FROM jobs GROUP BY state")
+    )
 
 
 def layout(store: Store, job: int) -> Layout:
@@ -116,14 +121,20 @@ def differences(job: Job, report: JobReport) -> dict[str, object]:
     """What the report changes. What it leaves unknown stays as it was."""
     fields = {name: getattr(report, name) for name in _REPORTED}
     may_clear = ("reason", "expected_start", *(() if job.managed else ("started", "ended")))
-    fields = {name: value for name, value in fields.items() if value is not None or name in may_clear}
+    fields = {
+        name: value for name, value in fields.items() if value is not None or name in may_clear
+    }
     if job.managed:
         # The scheduler may spell these otherwise, or not yet know what a whole node holds.
         kept = ["name", "scheduler_id"] if job.scheduler_id else ["name"]
         kept += ["cores", "memory", "gpus", "queue"] if report.state is JobState.PENDING else []
         kept += ["state"] if job.claimed and report.state is JobState.PENDING else []
         fields = {name: value for name, value in fields.items() if name not in kept}
-    if report.state is JobState.PENDING and _OWN_WAIT.search(report.reason or "") and report.reason != job.reason:
+    if (
+        report.state is JobState.PENDING
+        and _OWN_WAIT.search(report.reason or "")
+        and report.reason != job.reason
+    ):
         fields["own_wait"] = True
     if report.out_of_memory:
         fields["out_of_memory"] = True
@@ -134,19 +145,30 @@ def insert(store: Store, report: JobReport, **more: object) -> int:
     fields = {name: getattr(report, name) for name in _REPORTED}
     own_wait = report.state is JobState.PENDING and bool(_OWN_WAIT.search(report.reason or ""))
     return store.insert(
-        "jobs", **fields, **more, managed=False, own_wait=own_wait, number=number_of(report.scheduler_id)
+        "jobs",
+        **fields,
+        **more,
+        managed=False,
+        own_wait=own_wait,
+        number=number_of(report.scheduler_id),
     )
 
 
 def same_run(job: Job, report: JobReport) -> bool:
     """Ids are reused, and a job that is requeued runs several times under one."""
     if job.managed:
-        return report.name == job.name or (not report.name and _near(job.started, report.started, 60))
+        return report.name == job.name or (
+            not report.name and _near(job.started, report.started, 60)
+        )
     if job.cluster and report.cluster and job.cluster != report.cluster:
         return False
     if job.started and report.started:
         return _near(job.started, report.started, _SAME_MOMENT)
-    if job.submitted and report.submitted and not _near(job.submitted, report.submitted, _SAME_MOMENT):
+    if (
+        job.submitted
+        and report.submitted
+        and not _near(job.submitted, report.submitted, _SAME_MOMENT)
+    ):
         return False
     if job.live or job.unrecorded:
         return not job.started or report.state not in (JobState.PENDING,)
@@ -160,7 +182,9 @@ def _near(one: float | None, other: float | None, within: float) -> bool:
 def find(store: Store, report: JobReport) -> Job | None:
     if ours := named(store, report.name):
         return ours
-    alike = where(store, "number = ? ORDER BY started IS NULL, id DESC", number_of(report.scheduler_id))
+    alike = where(
+        store, "number = ? ORDER BY started IS NULL, id DESC", number_of(report.scheduler_id)
+    )
     return next((job for job in alike if same_run(job, report)), None)
 
 
@@ -171,8 +195,14 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
         if job := find(store, report):
             known += 1
             # A saved listing may be older than what is known, and a live job is the poll's to end.
-            if report.state not in (JobState.PENDING, JobState.RUNNING) and not (job.live or job.open):
-                fields = {name: value for name, value in differences(job, report).items() if value not in (None, "")}
+            if report.state not in (JobState.PENDING, JobState.RUNNING) and not (
+                job.live or job.open
+            ):
+                fields = {
+                    name: value
+                    for name, value in differences(job, report).items()
+                    if value not in (None, "")
+                }
                 if report.state is JobState.UNKNOWN:
                     fields.pop("state", None)
                 if fields:
@@ -212,7 +242,9 @@ def spent_node_hours(store: Store) -> tuple[float, float]:
 
 
 def prunable(store: Store, before: float) -> list[Job]:
-    condition = "managed AND state != 'planned' AND NOT pruned AND coalesce(ended, gone, submitted) < ?"
+    condition = (
+        "managed AND state != 'planned' AND NOT pruned AND coalesce(ended, gone, submitted) < ?"
+    )
     return where(store, f"NOT {WATCHED} AND {condition}", before)
 
 
@@ -227,7 +259,10 @@ def planned_first(store: Store, each: int) -> list[Job]:
     """So many of each queue and class, in the order to submit them."""
     kinds = store.rows("SELECT DISTINCT queue, resource_class FROM jobs WHERE state = 'planned'")
     condition = "state = 'planned' AND queue = ? AND resource_class IS ? ORDER BY id LIMIT ?"
-    return sorted((job for kind in kinds for job in where(store, condition, *kind, each)), key=lambda job: job.id)
+    return sorted(
+        (job for kind in kinds for job in where(store, condition, *kind, each)),
+        key=lambda job: job.id,
+    )
 
 
 def planned_tasks(store: Store) -> int:
@@ -236,3 +271,18 @@ def planned_tasks(store: Store) -> int:
 
 def waits_for_own_reason(store: Store, job: int) -> bool:
     return bool(store.value("SELECT own_wait FROM jobs WHERE id = ?", job))
+
+
+def is_pruned(store: Store, job: int) -> bool:
+    return bool(store.value("SELECT pruned FROM jobs WHERE id = ?", job))
+
+
+def resolve(store: Store, word: str) -> Job:
+    """By tuiplan's id, or else by the scheduler's or by name."""
+    found = where(store, "id = ?", int(word)) if re.fullmatch(r"[0-9]{1,15}", word) else []
+    found = found or where(
+        store, "number = ? OR name = ? ORDER BY live DESC, id DESC LIMIT 1", number_of(word), word
+    )
+    if not found:
+        raise InputError(f"there is no job {word}: `tuiplan jobs` lists them")
+    return found[0]

@@ -52,7 +52,10 @@ def shares(job: Job) -> int:
 def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:
     """Take in what the job's runners have written, and return the number of records."""
     directory = str(home.job(job.name))
-    known = {row[0]: row for row in store.rows("SELECT node, position, left_at FROM journals WHERE job = ?", job.id)}
+    known = {
+        row[0]: row
+        for row in store.rows("SELECT node, position, left_at FROM journals WHERE job = ?", job.id)
+    }
     total = 0
     for node in range(shares(job)):
         _, position, left = known.get(node, (node, 0, None))
@@ -92,14 +95,20 @@ def _mended(text: bytes) -> Line | None:
         return None
 
 
-def _take_in(store: Store, job: Job, node: int, position: int, lines: list[Line], after: int) -> None:
-    store.change("INSERT OR IGNORE INTO journals (job, node, position) VALUES (?, ?, 0)", job.id, node)
+def _take_in(
+    store: Store, job: Job, node: int, position: int, lines: list[Line], after: int
+) -> None:
+    store.change(
+        "INSERT OR IGNORE INTO journals (job, node, position) VALUES (?, ?, 0)", job.id, node
+    )
     moved = "UPDATE journals SET position = ?, heard = coalesce(?, heard) WHERE job = ? AND node = ? AND position = ?"
     if not store.change(moved, after, lines[-1].t if lines else None, job.id, node, position):
         return  # another process on this host has just read them
     where = "WHERE job = ? AND node = ?"
     for line in (line for line in lines if line.e == "hello"):
-        store.change(f"UPDATE journals SET host = ?, began = ? {where}", line.host, line.t, job.id, node)
+        store.change(
+            f"UPDATE journals SET host = ?, began = ? {where}", line.host, line.t, job.id, node
+        )
     host, began = store.rows(f"SELECT host, began FROM journals {where}", job.id, node)[0]
     starts = [line for line in lines if line.e == "start"]
     ends = [line for line in lines if line.e == "end"]
@@ -159,8 +168,19 @@ def end_attempts(store: Store, job: Job, ends: list[Line], began: float | None =
             outlasted = (job.walltime if whole else ran) if end.wall else None
             outgrew = max(end.mem or 0, 1) if end.outcome == "memory" else None
             setback = outcomes.Setback(outlasted, outgrew)
-            outcomes.fail(store, job.id, end.task, end.attempt, end.outcome, end.exit_code, end.reason, setback)
-    outcomes.succeed(store, job.id, [(end.task, end.attempt) for end in ends if end.outcome == "done"])
+            outcomes.fail(
+                store,
+                job.id,
+                end.task,
+                end.attempt,
+                end.outcome,
+                end.exit_code,
+                end.reason,
+                setback,
+            )
+    outcomes.succeed(
+        store, job.id, [(end.task, end.attempt) for end in ends if end.outcome == "done"]
+    )
     store.change_each(
         f"INSERT INTO usage VALUES ({job.id}, ?, ?) ON CONFLICT (job, needs) "
         "DO UPDATE SET core_seconds = core_seconds + excluded.core_seconds",
@@ -172,7 +192,9 @@ def end_attempts(store: Store, job: Job, ends: list[Line], began: float | None =
 def _take_back(store: Store, job: Job, drop: Line) -> None:
     """The runner never started it, though it may have been about to."""
     which = (drop.task, drop.attempt, job.id)
-    undone = store.change("DELETE FROM attempts WHERE task = ? AND number = ? AND job = ? AND outcome IS NULL", *which)
+    undone = store.change(
+        "DELETE FROM attempts WHERE task = ? AND number = ? AND job = ? AND outcome IS NULL", *which
+    )
     store.change("UPDATE tasks SET attempts = attempts - ? WHERE id = ?", undone, drop.task)
     returned = store.change(
         "UPDATE tasks SET state = 'pending' WHERE id = ?1 AND job = ?3 "
@@ -182,7 +204,13 @@ def _take_back(store: Store, job: Job, drop: Line) -> None:
     work.note_returned(store, returned)
 
 
-def interrupt(store: Store, job: Job, reason: str, node: int | None = None, booked: dict[int, int] | None = None) -> None:
+def interrupt(
+    store: Store,
+    job: Job,
+    reason: str,
+    node: int | None = None,
+    booked: dict[int, int] | None = None,
+) -> None:
     """End the attempts of runners that will write no more, when each was last heard of.
 
     `booked` gives each task's MB, for a job that was killed for memory.
@@ -215,12 +243,18 @@ def runners(store: Store, job: Job) -> tuple[list[int], float | None, bool]:
     """The shares whose runners have left, when any was last heard of, and whether all have left."""
     rows = store.rows("SELECT node, left_at, heard FROM journals WHERE job = ?", job.id)
     left = [node for node, left_at, _ in rows if left_at is not None]
-    return left, max((heard for _, _, heard in rows if heard), default=None), len(left) == shares(job)
+    return (
+        left,
+        max((heard for _, _, heard in rows if heard), default=None),
+        len(left) == shares(job),
+    )
 
 
 def close(store: Store, job: Job) -> None:
     """Nothing more will be read of it."""
-    loads = store.column("SELECT total(ended - started) FROM attempts WHERE job = ? GROUP BY node, worker", job.id)
+    loads = store.column(
+        "SELECT total(ended - started) FROM attempts WHERE job = ? GROUP BY node, worker", job.id
+    )
     mean = sum(loads) / max(len(loads), job.workers or 1)
     jobs.update(store, job.id, open=False, actual_imbalance=max(loads) / mean if mean else None)
     work.release(store, job.id)

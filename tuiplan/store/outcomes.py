@@ -66,7 +66,14 @@ def fail(
     store.change(
         "UPDATE tasks SET state = ?, blocked_by = ?, reason = ?, exit_code = ?, setbacks = ?, serial = ?, "
         "outlasted = nullif(max(coalesce(outlasted, 0), ?), 0), outgrew = coalesce(?, outgrew) WHERE id = ?",
-        *(state, blocked_by, reason, exit_code if outcome != "interrupted" else None, setbacks, number),
+        *(
+            state,
+            blocked_by,
+            reason,
+            exit_code if outcome != "interrupted" else None,
+            setbacks,
+            number,
+        ),
         *(setback.outlasted or 0, setback.outgrew, task),
     )
     work.note_returned(store, state == "pending")
@@ -101,7 +108,9 @@ def forgive_host(store: Store, host: str, since: float) -> int:
     )
     if rows:
         with store.transaction():
-            store.change_each("UPDATE tasks SET state = 'pending', floor = serial WHERE id = ?", rows)
+            store.change_each(
+                "UPDATE tasks SET state = 'pending', floor = serial WHERE id = ?", rows
+            )
             work.note_returned(store, len(rows))
             dependencies.reopen_gates(store)
     return len(rows)

@@ -59,7 +59,11 @@ def take_claim(home: Home, after: Claim | None) -> Claim | None:
     """None if another took the next number first."""
     number = after.number + 1 if after else 1
     claim = Claim(number, this_host(), f"{number}.sqlite")
-    return claim if jobdir.create(str(home.owners / str(number)), [jobdir.encode(claim._asdict())]) else None
+    return (
+        claim
+        if jobdir.create(str(home.owners / str(number)), [jobdir.encode(claim._asdict())])
+        else None
+    )
 
 
 def check_claim(home: Home, claim: Claim) -> None:

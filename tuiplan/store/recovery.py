@@ -40,7 +40,12 @@ def adopt_jobs(store: Owned) -> int:
         if not given_up:
             _take_entries(store, job, directory)
         if claim and not given_up:
-            jobs.update(store, job.id, claimed=claim["at"], scheduler_id=job.scheduler_id or claim.get("scheduler_id"))
+            jobs.update(
+                store,
+                job.id,
+                claimed=claim["at"],
+                scheduler_id=job.scheduler_id or claim.get("scheduler_id"),
+            )
             journals.read(store, store.home, job)
     dependencies.reopen_gates(store)
     return adopted
@@ -81,7 +86,11 @@ def _entries(directory: Path) -> Iterator[Entry]:
 def _take_entries(store: Owned, job: Job, directory: Path) -> None:
     latest = {entry["task"]: entry for entry in _entries(directory)}
     left, _, _ = journals.runners(store, job)
-    rows = [(entry["node"], entry["attempt"], task) for task, entry in latest.items() if entry["node"] not in left]
+    rows = [
+        (entry["node"], entry["attempt"], task)
+        for task, entry in latest.items()
+        if entry["node"] not in left
+    ]
     store.change_each(
         f"INSERT INTO outbox (job, task, attempt) SELECT {job.id}, id, ?2 FROM tasks "
         "WHERE id = ?3 AND ?1 >= 0 AND (state = 'cancelled' OR floor >= ?2)",

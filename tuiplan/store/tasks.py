@@ -47,7 +47,10 @@ class Filter:
             (self.states, "t.state IN ({})"),
             (self.groups, "t.grp IN (SELECT id FROM groups WHERE name IN ({}))"),
             (self.jobs, "t.job IN ({})"),
-            (self.hosts, f"t.attempts AND (SELECT host FROM attempts WHERE id = {_LAST_ATTEMPT}) IN ({{}})"),
+            (
+                self.hosts,
+                f"t.attempts AND (SELECT host FROM attempts WHERE id = {_LAST_ATTEMPT}) IN ({{}})",
+            ),
             (self.exit_codes, "t.exit_code IN ({})"),
             (self.reasons, "t.reason IN ({})"),
         ):
@@ -55,7 +58,9 @@ class Filter:
                 parts.append(condition.format(",".join("?" * len(given))))
                 values += given
         for word in self.words:
-            parts.append(r"t.command || ' ' || coalesce(t.name, '') || ' ' || coalesce(t.reason, '') LIKE ? ESCAPE '\'")
+            parts.append(
+                r"t.command || ' ' || coalesce(t.name, '') || ' ' || coalesce(t.reason, '') LIKE ? ESCAPE '\'"
+            )
             values.append("%" + re.sub(r"([%_\\])", r"\\\1", word) + "%")
         return " AND ".join(parts), values
 
@@ -65,7 +70,9 @@ def _status(row: Sequence[Any]) -> TaskStatus:
 
 
 def counts(store: Store) -> dict[str, int]:
-    return dict.fromkeys(_STATES, 0) | dict(store.rows("SELECT state, sum(n) FROM counts GROUP BY state"))
+    return dict.fromkeys(_STATES, 0) | dict(
+        store.rows("SELECT state, sum(n) FROM counts GROUP BY state")
+    )
 
 
 def counts_by_group(store: Store, limit: int = -1) -> dict[str, dict[str, int]]:
@@ -93,7 +100,9 @@ def listed(store: Store, which: Filter) -> Iterator[TaskStatus]:
         yield from map(_status, rows)
 
 
-def matching(store: Store, which: Filter, order: str = "id", descending: bool = False) -> Sequence[int]:
+def matching(
+    store: Store, which: Filter, order: str = "id", descending: bool = False
+) -> Sequence[int]:
     """The ids alone, packed, since a screen shows few of them at a time."""
     highest = highest_id(store)
     if which == Filter() and order == "id":
@@ -110,8 +119,12 @@ def among(store: Store, ids: Sequence[int]) -> list[TaskStatus]:
 
 
 def as_given(store: Store, task: int) -> Task:
-    command, name, time, needs, setup = store.rows("SELECT command, name, time, needs, setup FROM tasks WHERE id = ?", task)[0]
-    return Task(command, name, time, adding.stored_needs(store, needs), adding.stored_setup(store, setup))
+    command, name, time, needs, setup = store.rows(
+        "SELECT command, name, time, needs, setup FROM tasks WHERE id = ?", task
+    )[0]
+    return Task(
+        command, name, time, adding.stored_needs(store, needs), adding.stored_setup(store, setup)
+    )
 
 
 def resolve(store: Store, words: Sequence[str | int]) -> list[int]:
@@ -121,10 +134,15 @@ def resolve(store: Store, words: Sequence[str | int]) -> list[int]:
         span = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", word)
         if span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= highest:
             found += range(int(span[1]), int(span[2] or span[1]) + 1)
-        elif named := store.column("SELECT id FROM tasks WHERE name = ?", word.encode(errors="replace").decode()):
+        elif named := store.column(
+            "SELECT id FROM tasks WHERE name = ?", word.encode(errors="replace").decode()
+        ):
             found += named
         elif span:
-            raise InputError(f"there is no task {word}: " + (f"ids go from 1 to {highest}" if highest else "none was added"))
+            raise InputError(
+                f"there is no task {word}: "
+                + (f"ids go from 1 to {highest}" if highest else "none was added")
+            )
         else:
             names = store.column("SELECT name FROM tasks WHERE name IS NOT NULL LIMIT 5000")
             raise InputError(f"no task is named {word!r}{suggestion(word, names)}")
@@ -142,12 +160,18 @@ _ATTEMPT = f"SELECT {', '.join(Attempt.__struct_fields__)} FROM attempts"
 
 
 def attempts(store: Store, task: int) -> list[Attempt]:
-    return [Attempt(*row) for row in store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)]
+    return [
+        Attempt(*row) for row in store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)
+    ]
 
 
-def timeline(store: Store, job: int) -> list[tuple[int, int, int, float, float | None, str | None, str | None]]:
+def timeline(
+    store: Store, job: int
+) -> list[tuple[int, int, int, float, float | None, str | None, str | None]]:
     """Each attempt of a job: node, worker, task, start, end, outcome and host."""
-    return store.rows("SELECT node, worker, task, started, ended, outcome, host FROM attempts WHERE job = ?", job)
+    return store.rows(
+        "SELECT node, worker, task, started, ended, outcome, host FROM attempts WHERE job = ?", job
+    )
 
 
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
@@ -183,3 +207,7 @@ def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
         depth,
     )
     return {group: done / (now - since) for group, done, since in rows if done and now > since}
+
+
+def last_end(store: Store) -> float | None:
+    return store.value("SELECT max(ended) FROM attempts")  # type: ignore[no-any-return]

@@ -24,14 +24,23 @@ _HELD = (
 )
 
 
-def ready(store: Store, now: float, *, pilot: str | None = None, held_too: bool = False, blocked_too: bool = True) -> Work:
+def ready(
+    store: Store,
+    now: float,
+    *,
+    pilot: str | None = None,
+    held_too: bool = False,
+    blocked_too: bool = True,
+) -> Work:
     """The tasks that wait for nothing but a job, and those that the last plan could not place."""
     held = set() if held_too else set(store.column(_HELD, now))
     ids: list[int] = []
     times: list[float | None] = []
     kinds: list[int] = []
     outlasted, outgrew = {}, {}
-    for state in ("state = 'pending'", "state = 'blocked' AND blocked_by = 'plan'")[: 1 + blocked_too]:
+    for state in ("state = 'pending'", "state = 'blocked' AND blocked_by = 'plan'")[
+        : 1 + blocked_too
+    ]:
         query = (
             f"SELECT id, time, needs, outlasted, outgrew FROM tasks WHERE {state} "
             "AND pilot IS ? AND id > ? ORDER BY id LIMIT ?"
@@ -60,9 +69,16 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
         "LEFT JOIN journals r ON r.job = a.job AND r.node = a.node "
         "WHERE a.outcome IS NULL OR a.outcome IN ('done', 'interrupted', 'timeout')"
     )
-    running = dict(store.rows("SELECT g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp WHERE c.state = 'running' AND c.n"))
+    running = dict(
+        store.rows(
+            "SELECT g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp WHERE c.state = 'running' AND c.n"
+        )
+    )
     found = {
-        group: [Observation(*row) for row in store.rows(query, now, group, _OBSERVED + min(running.get(group, 0), 20_000))]
+        group: [
+            Observation(*row)
+            for row in store.rows(query, now, group, _OBSERVED + min(running.get(group, 0), 20_000))
+        ]
         for group in groups
     }
     return {group: observations for group, observations in found.items() if observations}
@@ -109,9 +125,13 @@ def save_plan(store: Store, plan: Plan) -> None:
         )
         store.insert("layouts", job=number, layout=msgspec.msgpack.encode(job.layout))
     store.change("UPDATE jobs SET name = 'tp' || id WHERE state = 'planned'")
-    was_blocked = store.column("SELECT id FROM tasks WHERE state = 'blocked' AND blocked_by = 'plan' AND pilot IS NULL")
+    was_blocked = store.column(
+        "SELECT id FROM tasks WHERE state = 'blocked' AND blocked_by = 'plan' AND pilot IS NULL"
+    )
     freed = [(task,) for task in was_blocked if task not in plan.blocked]
-    store.change_each("UPDATE tasks SET state = 'pending', reason = NULL, blocked_by = NULL WHERE id = ?", freed)
+    store.change_each(
+        "UPDATE tasks SET state = 'pending', reason = NULL, blocked_by = NULL WHERE id = ?", freed
+    )
     block(store, plan.blocked)
     if freed and dependencies.any_blocked_gate(store):
         dependencies.reopen_gates(store)
@@ -135,7 +155,10 @@ def entries(store: Store, layout: Layout, launched: bool) -> tuple[list[Entry], 
 
     def specs(table: str, column: int) -> dict[int, dict[str, object]]:
         query = f"SELECT id, spec FROM {table} WHERE id IN ({{}})"
-        return {key: json.loads(spec) for key, spec in store.rows_among(query, list({row[column] for row in rows}))}
+        return {
+            key: json.loads(spec)
+            for key, spec in store.rows_among(query, list({row[column] for row in rows}))
+        }
 
     needs, setups = specs("needs", 5), specs("setups", 6)
     bookings = [msgspec.to_builtins(booking) for booking in layout.bookings]
@@ -158,7 +181,9 @@ def entries(store: Store, layout: Layout, launched: bool) -> tuple[list[Entry], 
         if time is not None:
             entry["time"] = time
         found.append(entry)
-    origins = store.rows_among("SELECT id, origin FROM batches WHERE id IN ({})", list({row[4] for row in rows}))
+    origins = store.rows_among(
+        "SELECT id, origin FROM batches WHERE id IN ({})", list({row[4] for row in rows})
+    )
     return found, {str(batch): json.loads(origin) for batch, origin in origins}
 
 
@@ -187,7 +212,11 @@ def note_returned(store: Store, count: int) -> None:
 
 
 def has_live_tasks(store: Store, job: int) -> bool:
-    return bool(store.value("SELECT 1 FROM tasks WHERE job = ? AND +state IN ('queued', 'running') LIMIT 1", job))
+    return bool(
+        store.value(
+            "SELECT 1 FROM tasks WHERE job = ? AND +state IN ('queued', 'running') LIMIT 1", job
+        )
+    )
 
 
 def states_in(store: Store, job: int) -> set[str]:
@@ -207,7 +236,13 @@ def unpin(store: Store, job: Job) -> None:
         return
     store.set("pilots", {name: at for name, at in pilots.items() if name != job.name})
     if job.attached:
-        note_returned(store, store.change("UPDATE tasks SET pilot = NULL WHERE state IN ('pending', 'blocked') AND pilot = ?", job.name))
+        note_returned(
+            store,
+            store.change(
+                "UPDATE tasks SET pilot = NULL WHERE state IN ('pending', 'blocked') AND pilot = ?",
+                job.name,
+            ),
+        )
     else:
         store.change(
             "UPDATE tasks SET state = 'blocked', blocked_by = 'pilot', reason = ? WHERE state = 'pending' AND pilot = ?",
@@ -227,7 +262,9 @@ def one_by_one(tasks: list[tuple[int, float, int, Booking]]) -> Layout:
     bookings = {booking: at for at, booking in enumerate(dict.fromkeys(task[3] for task in tasks))}
     ids, seconds, nodes, booked = zip(*tasks, strict=True)
     everywhere = list(range(max(nodes) + 1))
-    return Layout([*ids], [*seconds], [*nodes], [bookings[each] for each in booked], [*bookings], everywhere)
+    return Layout(
+        [*ids], [*seconds], [*nodes], [bookings[each] for each in booked], [*bookings], everywhere
+    )
 
 
 def green_undecided(store: Store, now: float) -> list[tuple[int, float, float | None]]:
@@ -241,7 +278,10 @@ def green_undecided(store: Store, now: float) -> list[tuple[int, float, float | 
 
 def hold(store: Store, needs: Sequence[int], until: float, saving: float) -> None:
     with store.transaction():
-        store.change_each("UPDATE needs SET held_until = ?, saving = ? WHERE id = ?", ((until, saving, each) for each in needs))
+        store.change_each(
+            "UPDATE needs SET held_until = ?, saving = ? WHERE id = ?",
+            ((until, saving, each) for each in needs),
+        )
 
 
 def next_hold(store: Store, now: float) -> tuple[float, float] | None:

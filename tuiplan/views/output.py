@@ -40,9 +40,17 @@ class Output:
         with open(self.path, "rb", buffering=0) as log:  # noqa: PTH123
             index = bisect_right(self._positions, position) - 1
             while position < end:
-                chunk_end = self._positions[index + 1] if index + 1 < len(self._positions) else self.size
+                chunk_end = (
+                    self._positions[index + 1] if index + 1 < len(self._positions) else self.size
+                )
                 wanted = min(end, chunk_end) - position
-                parts.append(os.pread(log.fileno(), wanted, self._starts[index] + position - self._positions[index]))
+                parts.append(
+                    os.pread(
+                        log.fileno(),
+                        wanted,
+                        self._starts[index] + position - self._positions[index],
+                    )
+                )
                 if len(parts[-1]) < wanted:
                     break
                 position, index = position + wanted, index + 1
@@ -54,7 +62,9 @@ class Output:
             yield block
 
 
-def output_of(home: Home, store: Store, attempt: Attempt, stream: int, known: Output | None = None) -> Output:
+def output_of(
+    home: Home, store: Store, attempt: Attempt, stream: int, known: Output | None = None
+) -> Output:
     """`known` is brought up to date, if given."""
     if known is None:
         job = jobs.get(store, attempt.job)

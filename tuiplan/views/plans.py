@@ -27,7 +27,9 @@ def work_of(tasks: list[Task]) -> Work:
     """Tasks that are not stored, numbered from 1."""
     kinds: dict[Needs, int] = {}
     column = [kinds.setdefault(task.needs, len(kinds)) for task in tasks]
-    return Work(range(1, len(tasks) + 1), [task.time for task in tasks], column, dict(enumerate(kinds)))
+    return Work(
+        range(1, len(tasks) + 1), [task.time for task in tasks], column, dict(enumerate(kinds))
+    )
 
 
 def worker_loads(layout: Layout) -> list[float]:
@@ -61,7 +63,10 @@ def _job_document(job: PlannedJob, lanes: bool) -> dict[str, Any]:
         own: list[list[int]] = [[] for _ in layout.worker_nodes]
         for task, worker in zip(layout.tasks, layout.workers, strict=True):
             own[worker].append(task)
-        return document | {"lanes": own, "worker_minutes": [load / 60 for load in worker_loads(layout)]}
+        return document | {
+            "lanes": own,
+            "worker_minutes": [load / 60 for load in worker_loads(layout)],
+        }
     return document
 
 

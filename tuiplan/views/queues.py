@@ -11,7 +11,17 @@ from tuiplan.model.units import format_size
 from tuiplan.store import jobs
 from tuiplan.store.database import Store
 
-LIMITS = ("max_nodes", "max_cores", "max_gpus", "max_time", "submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus")
+LIMITS = (
+    "max_nodes",
+    "max_cores",
+    "max_gpus",
+    "max_time",
+    "submit_limit",
+    "run_limit",
+    "user_nodes",
+    "user_cores",
+    "user_gpus",
+)
 
 
 class QueueUse(NamedTuple):
@@ -32,7 +42,11 @@ class QueueUse(NamedTuple):
 def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
     """A job that names several queues counts in each, and one that names none in all."""
     names = {queue.name, *queue.counted_with, *queue.routes}
-    return [job for job in live if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}]
+    return [
+        job
+        for job in live
+        if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}
+    ]
 
 
 def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
@@ -63,7 +77,11 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
 
 
 def describe_node(node: Node) -> str:
-    parts = [f"{node.cores} cores", format_size(node.memory) if node.memory else "", f"{node.gpus} GPUs" if node.gpus else ""]
+    parts = [
+        f"{node.cores} cores",
+        format_size(node.memory) if node.memory else "",
+        f"{node.gpus} GPUs" if node.gpus else "",
+    ]
     return (f"{node.count} x " if node.count else "") + ", ".join(filter(None, parts))
 
 
@@ -80,7 +98,10 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
     queue = use.queue
     return {
         "name": queue.name,
-        **{key(name): _limit(limit, 60 if name == "max_time" else 1) for name, limit in use.limits.items()},
+        **{
+            key(name): _limit(limit, 60 if name == "max_time" else 1)
+            for name, limit in use.limits.items()
+        },
         "submitted": use.submitted,
         "running": use.running,
         "sources": {key(name): source for name, source in use.sources.items()},
@@ -88,5 +109,8 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
         "closed": queue.closed,
         "exclusive": queue.exclusive,
         "idle_nodes": use.idle_nodes,
-        "nodes": [{"count": node.count, "cores": node.cores, "memory_mb": node.memory, "gpus": node.gpus} for node in queue.nodes],
+        "nodes": [
+            {"count": node.count, "cores": node.cores, "memory_mb": node.memory, "gpus": node.gpus}
+            for node in queue.nodes
+        ],
     }

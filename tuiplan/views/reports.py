@@ -40,28 +40,51 @@ def totals(store: Store, machine: Machine, grid: Series) -> dict[str, float | No
     return {measure: book.total(measure) for measure in MEASURES}
 
 
-def by_job(store: Store, machine: Machine, grid: Series, ids: list[int]) -> dict[int, dict[str, float | None]]:
+def by_job(
+    store: Store, machine: Machine, grid: Series, ids: list[int]
+) -> dict[int, dict[str, float | None]]:
     found, held = accounts.held(store, store.now(), ids)
     book = ledger(held, machine, grid)
     return {job: book.of(index) for index, job in enumerate(found)}
 
 
-def report(store: Store, machine: Machine, grid: Series, by: str, since: float = -math.inf, until: float = math.inf) -> Report:
+def report(
+    store: Store,
+    machine: Machine,
+    grid: Series,
+    by: str,
+    since: float = -math.inf,
+    until: float = math.inf,
+) -> Report:
     """A job that reaches past the range, or past midnight UTC, counts with the part within."""
     now = store.now()
     with store.snapshot():
-        (_, held), ran, used = accounts.held(store, now), accounts.ran(store), accounts.usage(store, now)
+        (_, held), ran, used = (
+            accounts.held(store, now),
+            accounts.ran(store),
+            accounts.usage(store, now),
+        )
     owners, pieces, fractions = _pieces(held, since, until, by == "day")
     book = ledger(pieces, machine, grid)
     # The base walltime is taken off once for a job, not for each piece.
-    book.measures["hs06_seconds"] = ledger(held, machine, grid).measures["hs06_seconds"][owners] * fractions
+    book.measures["hs06_seconds"] = (
+        ledger(held, machine, grid).measures["hs06_seconds"][owners] * fractions
+    )
     tasks_of = defaultdict(list)
     for job, group, label, core_seconds in used:
         tasks_of[job].append((group if by == "group" else label or NONE, core_seconds))
     parts = [
         part
         for index, owner in enumerate(owners)
-        for part in _parts(index, by, ran[owner], pieces[index], tasks_of.get(ran[owner].id, []), fractions[index], machine)
+        for part in _parts(
+            index,
+            by,
+            ran[owner],
+            pieces[index],
+            tasks_of.get(ran[owner].id, []),
+            fractions[index],
+            machine,
+        )
     ]
     rows = _rows(parts, book, owners, by)
     if by == "job":
@@ -72,18 +95,39 @@ def report(store: Store, machine: Machine, grid: Series, by: str, since: float =
     in_use = [row["used_core_hours"] for row in rows if row["used_core_hours"] is not None]
     total = {measure: book.total(measure) for measure in MEASURES}
     total |= {"used_core_hours": sum(in_use) if in_use else None, "jobs": len(set(owners))}
-    lacking = dict.fromkeys(owners[index] for index in np.flatnonzero(np.isnan(book.measures["co2_g"])))
+    lacking = dict.fromkeys(
+        owners[index] for index in np.flatnonzero(np.isnan(book.measures["co2_g"]))
+    )
     unknown = [
-        {"job": ran[at].id, "scheduler_id": ran[at].scheduler_id, "reason": grid.source if None not in held[at][:2] else "its start or end is not known"}
+        {
+            "job": ran[at].id,
+            "scheduler_id": ran[at].scheduler_id,
+            "reason": grid.source if None not in held[at][:2] else "its start or end is not known",
+        }
         for at in lacking
     ]
-    estimates = sorted({f"{name} = {figure.value:.4g}: {figure.source}" for name, figure in book.figures if figure.estimated})
+    estimates = sorted(
+        {
+            f"{name} = {figure.value:.4g}: {figure.source}"
+            for name, figure in book.figures
+            if figure.estimated
+        }
+    )
     if len(grid) == 1 and grid.source != FROM_FILE:
         estimates.append(f"intensity = {grid.values[0]:g} g/kWh: {grid.source}")
-    return Report(by, rows, total, unknown, estimates, list(_notes(pieces, [(ran[at], held[at]) for at in set(owners)], machine, grid)))
+    return Report(
+        by,
+        rows,
+        total,
+        unknown,
+        estimates,
+        list(_notes(pieces, [(ran[at], held[at]) for at in set(owners)], machine, grid)),
+    )
 
 
-def _pieces(held: list[Held], since: float, until: float, by_day: bool) -> tuple[list[int], list[Held], list[float]]:
+def _pieces(
+    held: list[Held], since: float, until: float, by_day: bool
+) -> tuple[list[int], list[Held], list[float]]:
     """The stretches of jobs within the range: each with its job's index, and its part of that job."""
     owners, pieces, fractions = [], [], []
     for index, job in enumerate(held):
@@ -98,16 +142,31 @@ def _pieces(held: list[Held], since: float, until: float, by_day: bool) -> tuple
         for start, end in spans:
             length = (job.ended or 0) - (job.started or 0)
             owners.append(index)
-            pieces.append(job if (start, end) == job[:2] else job._replace(started=start, ended=end))
+            pieces.append(
+                job if (start, end) == job[:2] else job._replace(started=start, ended=end)
+            )
             fractions.append((end - start) / length if start and end and length > 0 else 1.0)
     return owners, pieces, fractions
 
 
-def _parts(index: int, by: str, job: Ran, piece: Held, tasks: list[tuple[str, float]], fraction: float, machine: Machine) -> Iterator[_Part]:
+def _parts(
+    index: int,
+    by: str,
+    job: Ran,
+    piece: Held,
+    tasks: list[tuple[str, float]],
+    fraction: float,
+    machine: Machine,
+) -> Iterator[_Part]:
     busy = sum(core_seconds for _, core_seconds in tasks)
     if by in ("group", "label") and tasks:
         for key, core_seconds in tasks:
-            yield index, key, core_seconds / busy if busy else 1 / len(tasks), core_seconds * fraction
+            yield (
+                index,
+                key,
+                core_seconds / busy if busy else 1 / len(tasks),
+                core_seconds * fraction,
+            )
         return
     if by in ("group", "label"):
         key = NO_TASK if job.managed else OTHER_JOBS
@@ -123,7 +182,9 @@ def _parts(index: int, by: str, job: Ran, piece: Held, tasks: list[tuple[str, fl
 
 def _credible_cpu(job: Ran, piece: Held, fraction: float = 1) -> float | None:
     """A scheduler's CPU time can be zero, or more than the job's cores could have given."""
-    reserved = (piece.cores or 1) * ((piece.ended or 0) - (piece.started or 0) + 1) / (fraction or 1)
+    reserved = (
+        (piece.cores or 1) * ((piece.ended or 0) - (piece.started or 0) + 1) / (fraction or 1)
+    )
     return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= 2.05 * reserved else None
 
 
@@ -135,11 +196,30 @@ def _rows(parts: list[_Part], book: Ledger, owners: list[int], by: str) -> list[
     values = {name: book.measures[name][indices] * weights for name in MEASURES}
     values["used_core_hours"] = np.array([part[3] for part in parts], dtype=float) / 3600
     sums = {
-        name: np.where(np.bincount(row_of, ~np.isnan(column)) > 0, np.bincount(row_of, np.nan_to_num(column)), np.nan).tolist()
+        name: np.where(
+            np.bincount(row_of, ~np.isnan(column)) > 0,
+            np.bincount(row_of, np.nan_to_num(column)),
+            np.nan,
+        ).tolist()
         for name, column in values.items()
     }
-    counts = np.bincount(np.array([row for row, _ in {*zip(row_of.tolist(), (owners[at] for at in indices), strict=True)}], dtype=int)).tolist()
-    return [{by: key, "jobs": counts[row], **{name: known(column[row]) for name, column in sums.items()}} for key, row in keys.items()]
+    counts = np.bincount(
+        np.array(
+            [
+                row
+                for row, _ in {*zip(row_of.tolist(), (owners[at] for at in indices), strict=True)}
+            ],
+            dtype=int,
+        )
+    ).tolist()
+    return [
+        {
+            by: key,
+            "jobs": counts[row],
+            **{name: known(column[row]) for name, column in sums.items()},
+        }
+        for key, row in keys.items()
+    ]
 
 
 def _job_facts(job: Ran, held: Held) -> dict[str, Any]:
@@ -155,18 +235,32 @@ def _job_facts(job: Ran, held: Held) -> dict[str, Any]:
     }
 
 
-def _notes(pieces: list[Held], jobs: list[tuple[Ran, Held]], machine: Machine, grid: Series) -> Iterator[str]:
+def _notes(
+    pieces: list[Held], jobs: list[tuple[Ran, Held]], machine: Machine, grid: Series
+) -> Iterator[str]:
     if grid.source == ON_THE_WORLD_AVERAGE:
         yield (
             "CO2 is on the world's average, and regions differ tenfold. Give yours with --region FR, "
             "or set `region` under [carbon] in the machine file."
         )
-    if len(grid) > 1 and (outside := sum((each.started or math.inf) < grid.times[0] or (each.ended or 0) > grid.end for each in pieces)):
+    if len(grid) > 1 and (
+        outside := sum(
+            (each.started or math.inf) < grid.times[0] or (each.ended or 0) > grid.end
+            for each in pieces
+        )
+    ):
         span = f"{(iso_time(grid.times[0]) or '')[:10]} to {(iso_time(grid.end) or '')[:10]}"
         yield f"The samples of {grid.source} cover {span}. Jobs outside that ({outside:,}) take the nearest one."
-    if gone := sorted({held.queue or NONE for _, held in jobs if held.queue not in machine.queues}) if machine.queues else None:
+    if (
+        gone := sorted({held.queue or NONE for _, held in jobs if held.queue not in machine.queues})
+        if machine.queues
+        else None
+    ):
         yield f"The machine has no queue {', '.join(gone[:8])}, so jobs there are counted as on its usual nodes."
     if count := sum(held.cores is None for _, held in jobs):
         yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
-    if count := sum(bool(job.cpu_seconds) and not job.managed and _credible_cpu(job, held) is None for job, held in jobs):
+    if count := sum(
+        bool(job.cpu_seconds) and not job.managed and _credible_cpu(job, held) is None
+        for job, held in jobs
+    ):
         yield f"Jobs whose CPU time is more than their cores could give ({count:,}) have their use shown as unknown."

@@ -7,6 +7,7 @@ from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time
 from tuiplan.store import inbox, jobs, ownership, submission, tasks
+from tuiplan.store.access import Owned
 from tuiplan.store.database import Store
 from tuiplan.store.home import Home
 from tuiplan.store.ownership import Heartbeat
@@ -44,7 +45,9 @@ class Status(NamedTuple):
             what = "the daemon runs" if beat.kind == "daemon" else "a command drives the work"
             return f"{what} on {beat.host} (pid {beat.pid})"
         recent = beat and clock - beat.at < _CRON_INTERVAL
-        return "no daemon runs" + (f" (last tick {format_duration(round(clock - beat.at))} ago)" if beat and recent else "")
+        return "no daemon runs" + (
+            f" (last tick {format_duration(round(clock - beat.at))} ago)" if beat and recent else ""
+        )
 
 
 def status(home: Home, store: Store) -> Status:
@@ -57,7 +60,8 @@ def status(home: Home, store: Store) -> Status:
             waiting_because=submission.waiting_because(store),
             heartbeat=ownership.heartbeat(home, ownership.current_claim(home)),
             polled=store.get("poll", {}).get("ok"),
-            in_inbox=len(inbox.waiting(home)),
+            in_inbox=len(inbox.waiting(home))
+            + (0 if isinstance(store, Owned) else inbox.unseen(home, store)),
             simulated=bool(store.get("clock")),
         )
     if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
@@ -95,11 +99,35 @@ def imbalance_of(job: Job) -> float | None:
 
 
 def job_document(job: Job) -> dict[str, Any]:
-    plain = ("id", "scheduler_id", "name", "queue", "state", "managed", "nodes", "cores", "gpus", "tasks")
+    plain = (
+        "id",
+        "scheduler_id",
+        "name",
+        "queue",
+        "state",
+        "managed",
+        "nodes",
+        "cores",
+        "gpus",
+        "tasks",
+    )
     return {
-        **{name: getattr(job, name) for name in (*plain, "workers", "reason", "account", "elements", "exit_code")},
+        **{
+            name: getattr(job, name)
+            for name in (*plain, "workers", "reason", "account", "elements", "exit_code")
+        },
         "imbalance": imbalance_of(job),
         "predicted_imbalance": job.imbalance,
         "walltime_minutes": job.walltime and job.walltime / 60,
-        **{name: iso_time(getattr(job, name)) for name in ("submitted", "expected_start", "started", "ended")},
+        **{
+            name: iso_time(getattr(job, name))
+            for name in ("submitted", "expected_start", "started", "ended")
+        },
     }
+
+
+def time_used(job: Job, now: float) -> str:
+    """Against its limit, such as `12m/1h`."""
+    end = job.ended or (now if job.live or job.open else None)
+    used = format_duration(max(0, round(end - job.started))) if job.started and end else "-"
+    return f"{used}/{format_duration(job.walltime)}" if job.walltime else used

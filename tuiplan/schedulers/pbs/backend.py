@@ -40,7 +40,9 @@ class Pbs(Scheduler):
         except SchedulerError:  # some sites keep it from users; [node] must then say
             nodes = {}
         scheduler = self._machine.scheduler
-        return limits.machine_of(scheduler, servers, self._queues, nodes, user_name(), user_groups())
+        return limits.machine_of(
+            scheduler, servers, self._queues, nodes, user_name(), user_groups()
+        )
 
     def script(self, request: JobRequest) -> str:
         shape = request.shape
@@ -49,7 +51,11 @@ class Pbs(Scheduler):
         route = self._machine.queues.get(shape.via or "", queue)
         more = [queue.select or route.select, queue.constraint, node and node.constraint]
         if self._torque:
-            parts = [f"nodes={shape.nodes}", f"ppn={shape.cores}", shape.gpus and f"gpus={shape.gpus}"]
+            parts = [
+                f"nodes={shape.nodes}",
+                f"ppn={shape.cores}",
+                shape.gpus and f"gpus={shape.gpus}",
+            ]
             others = [shape.memory and f"-l mem={shape.memory * shape.nodes}mb"]
             others += ["-n" if shape.exclusive else None]
         else:
@@ -89,7 +95,9 @@ class Pbs(Scheduler):
             batch = ids[at : at + _IDS_AT_ONCE]
             reply = ask("qstat", *options, "-f", "-t", *batch)
             complaints = [line for line in reply.err.splitlines() if line.strip()]
-            if reply.status != 0 and not (complaints and all(map(_LEFT_THE_QUEUE.search, complaints))):
+            if reply.status != 0 and not (
+                complaints and all(map(_LEFT_THE_QUEUE.search, complaints))
+            ):
                 raise SchedulerError(f"qstat failed: {reply.complaint}")
             found |= records(reply.out, "Job Id: ")
             answered = {_number(job) for job in found} | set(re.findall(r"\b\d+", reply.err))
@@ -100,13 +108,21 @@ class Pbs(Scheduler):
                     raise SchedulerError(f"qstat said nothing of job {batch[0]}")
                 # One development release answers only for the first id.
                 found_apart = [each for job in missing for each in self._details([job], *options)]
-                return self._reports(found) + found_apart + self._details(ids[at + _IDS_AT_ONCE :], *options)
+                return (
+                    self._reports(found)
+                    + found_apart
+                    + self._details(ids[at + _IDS_AT_ONCE :], *options)
+                )
         return self._reports(found)
 
     def _reports(self, found: dict[str, Record]) -> list[JobReport]:
         """An array's parent is left out where its elements are there."""
         parents = {re.sub(r"\[\d+\]", "[]", job) for job in found if re.search(r"\[\d+\]", job)}
-        return [jobs.job_report(job, each, self._torque) for job, each in found.items() if job not in parents]
+        return [
+            jobs.job_report(job, each, self._torque)
+            for job, each in found.items()
+            if job not in parents
+        ]
 
     def _select(self, *options: str) -> list[str]:
         return re.findall(r"^\d\S*", query("qselect", *options, "-u", user_name()), re.MULTILINE)
@@ -145,7 +161,9 @@ class Pbs(Scheduler):
 
     def history(self, since: float) -> list[JobReport]:
         found = self._details(self._select(*self._history), *self._history)
-        return [job for job in found if job.state not in ENDED or (job.ended or time.time()) >= since]
+        return [
+            job for job in found if job.state not in ENDED or (job.ended or time.time()) >= since
+        ]
 
 
 def _number(job_id: str) -> str:

@@ -110,7 +110,10 @@ def size_of(job: Mapping[str, str]) -> tuple[int | None, int | None, int | None]
     if not cores and (spec := job.get("Resource_List.nodes")):
         parts = [(quantities.count(part.split(":")[0]) or 1, part) for part in spec.split("+")]
         cores, gpus = (
-            sum(n * int((re.findall(rf":{key}=(\d{{1,6}})", part) or [usual])[0]) for n, part in parts)
+            sum(
+                n * int((re.findall(rf":{key}=(\d{{1,6}})", part) or [usual])[0])
+                for n, part in parts
+            )
             for key, usual in (("ppn", 1), ("gpus", 0))
         )
         nodes = nodes or sum(n for n, _ in parts)

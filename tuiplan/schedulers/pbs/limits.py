@@ -55,7 +55,11 @@ def machine_of(
     def limits(record: Record, source: str, names: dict[str, tuple[str, ...]]) -> dict[str, Any]:
         found: dict[str, Any] = {"sources": {}}
         for limit, keys in names.items():
-            read = quantities.seconds if limit == "max_time" else lambda text: user_limit(text, user, groups)
+            read = (
+                quantities.seconds
+                if limit == "max_time"
+                else lambda text: user_limit(text, user, groups)
+            )
             found[limit] = ceiling(*(read(record.get(key)) for key in keys))
             found["sources"][limit] = source if found[limit] < math.inf else _NONE_SET
         return found
@@ -73,7 +77,8 @@ def machine_of(
             name=name,
             nodes=kinds_of(node for node, _ in hosts_for(name, record, hosts)),
             min_nodes=max(1, quantities.count(record.get("resources_min.nodect")) or 1),
-            min_time=quantities.finite(quantities.seconds(record.get("resources_min.walltime"))) or 0,
+            min_time=quantities.finite(quantities.seconds(record.get("resources_min.walltime")))
+            or 0,
             exclusive="excl" in {**server, **record}.get("resources_default.place", ""),
             closed=_closed(record, user, groups),
             routes=tuple(end for each in ends if (end := each.partition("@")[0].strip()) in queues),
@@ -115,7 +120,9 @@ def _closed(queue: Record, user: str, groups: set[str]) -> str | None:
     if queue.get("enabled", "False") != "True":
         return "it is not enabled"
     users = listed("acl_users")
-    if queue.get("acl_user_enable") == "True" and (f"-{user}" in users or not {user, "*", ""} & users):
+    if queue.get("acl_user_enable") == "True" and (
+        f"-{user}" in users or not {user, "*", ""} & users
+    ):
         return "you are not on its access list"
     if queue.get("acl_group_enable") == "True" and not groups & listed("acl_groups"):
         return "your groups are not on its access list"
@@ -138,7 +145,10 @@ def hosts_of(nodes: dict[str, Record]) -> Iterator[tuple[Node, Record]]:
             for each in vnodes
         ]
         cores, gpus = (
-            sum(quantities.count(each.get(f"resources_available.{pro}") or each.get(torque)) or 0 for each in vnodes)
+            sum(
+                quantities.count(each.get(f"resources_available.{pro}") or each.get(torque)) or 0
+                for each in vnodes
+            )
             for pro, torque in (("ncpus", "np"), ("ngpus", "gpus"))
         )
         if cores > 0:
@@ -152,7 +162,9 @@ def hosts_of(nodes: dict[str, Record]) -> Iterator[tuple[Node, Record]]:
             yield node, {**vnodes[0], "jobs": busy}
 
 
-def hosts_for(name: str, queue: Record, hosts: list[tuple[Node, Record]]) -> list[tuple[Node, Record]]:
+def hosts_for(
+    name: str, queue: Record, hosts: list[tuple[Node, Record]]
+) -> list[tuple[Node, Record]]:
     """Those tied to the queue, by its name or by what it asks of each chunk; else the untied."""
     if tied := [host for host in hosts if host[1].get("queue") == name]:
         return tied
@@ -167,5 +179,8 @@ def hosts_for(name: str, queue: Record, hosts: list[tuple[Node, Record]]) -> lis
     return [
         (node, record)
         for node, record in free
-        if all(any(key == k.lower() and value in v.split(",") for k, v in record.items()) for key, value in wanted.items())
+        if all(
+            any(key == k.lower() and value in v.split(",") for k, v in record.items())
+            for key, value in wanted.items()
+        )
     ] or free

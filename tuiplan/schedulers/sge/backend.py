@@ -38,7 +38,11 @@ class GridEngine(Scheduler):
             for name in limits.names_in(record.get(key))
         }
         quotas = ask("qconf", "-srqs").out  # it fails when there are none
-        lists |= {name for each in re.findall(r"users (\S+)", quotas) for name in re.findall(r"@(\w+)", each)}
+        lists |= {
+            name
+            for each in re.findall(r"users (\S+)", quotas)
+            for name in re.findall(r"@(\w+)", each)
+        }
         own = {user_name(), *(f"@{group}" for group in user_groups())}
         site = limits.Site(
             config=show("-sconf"),
@@ -49,7 +53,11 @@ class GridEngine(Scheduler):
             quotas=quotas,
             hosts=query("qhost", "-q", "-F", "-xml"),
             user=user_name(),
-            lists={name for name in lists if own & set(limits.names_in(show("-su", name).get("entries")))},
+            lists={
+                name
+                for name in lists
+                if own & set(limits.names_in(show("-su", name).get("entries")))
+            },
         )
         return limits.machine_of(site, os.environ.get("SGE_CLUSTER_NAME", "sge"))
 
@@ -73,11 +81,21 @@ class GridEngine(Scheduler):
             f"-N {request.name}",
             f"-q {queue.partition or queue.name}",
             shape.account and f"-P {shape.account}",
-            each * shape.nodes > 1 and f"-pe {environment or queue.parallel_environment} {each * shape.nodes}",
+            each * shape.nodes > 1
+            and f"-pe {environment or queue.parallel_environment} {each * shape.nodes}",
             *(f"-l {name}={value}" for name, value in resources.items() if name and value),
             *(f"-l {more}" for more in (queue.constraint, node and node.constraint) if more),
             # Without -w e a job over a limit waits for ever, and without -notify it is killed unwarned.
-            *("-w e", "-notify", "-r n", "-j y", "-m n", "-S /bin/bash", "-cwd", f"-o {jobdir.OUTPUT}"),
+            *(
+                "-w e",
+                "-notify",
+                "-r n",
+                "-j y",
+                "-m n",
+                "-S /bin/bash",
+                "-cwd",
+                f"-o {jobdir.OUTPUT}",
+            ),
         ]
         return job_script("#$", [str(each) for each in options if each], request, self._machine)
 
@@ -95,7 +113,9 @@ class GridEngine(Scheduler):
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         found = self._queue()
         waiting = [job.array or job.scheduler_id for job in found if job.state is JobState.PENDING]
-        why = jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:50])).out) if waiting else {}
+        why = (
+            jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:50])).out) if waiting else {}
+        )
         return [
             replace(job, reason=why.get(job.array or job.scheduler_id, job.reason))
             if job.state is JobState.PENDING and (job.stuck or not job.reason)
@@ -106,25 +126,39 @@ class GridEngine(Scheduler):
     def history(self, since: float) -> list[JobReport]:
         begin = time.strftime("%Y%m%d%H%M", time.gmtime(since))
         reply = ask("qacct", "-o", user_name(), "-b", begin, "-j", timeout=commands.HISTORY_TIMEOUT)
-        if reply.status != 0 and not re.search("not found|no jobs running since", reply.err + reply.out):
+        if reply.status != 0 and not re.search(
+            "not found|no jobs running since", reply.err + reply.out
+        ):
             raise SchedulerError(f"qacct failed: {reply.complaint}")
         return jobs.parse_qacct(reply.out)
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         """qacct reads its whole file for any question, so one is asked for all."""
-        since = min((job.submitted or time.time() - 30 * 86400 for job in refs), default=time.time())
+        since = min(
+            (job.submitted or time.time() - 30 * 86400 for job in refs), default=time.time()
+        )
         numbers = {(job.scheduler_id or "").partition(".")[0] for job in refs}
         names = {job.name for job in refs if not job.scheduler_id}
         found = self.history(since - 3600)
-        return [job for job in found if (job.array or job.scheduler_id) in numbers or job.name in names]
+        return [
+            job for job in found if (job.array or job.scheduler_id) in numbers or job.name in names
+        ]
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         # Only those still there under their names, so that a reused id cancels nothing.
         for job in self._queue():
-            if any(job.name == ref.name and ref.scheduler_id in (None, job.scheduler_id) for ref in refs):
+            if any(
+                job.name == ref.name and ref.scheduler_id in (None, job.scheduler_id)
+                for ref in refs
+            ):
                 number, _, tasks = job.scheduler_id.partition(".")
-                reply = ask("qdel", *([f"{number}.{part}" for part in tasks.split(",")] if tasks else [number]))
-                if reply.status != 0 and not re.search("does not exist|already", reply.out + reply.err):
+                reply = ask(
+                    "qdel",
+                    *([f"{number}.{part}" for part in tasks.split(",")] if tasks else [number]),
+                )
+                if reply.status != 0 and not re.search(
+                    "does not exist|already", reply.out + reply.err
+                ):
                     raise SchedulerError(f"qdel failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:

@@ -58,7 +58,9 @@ def _report(job: ElementTree.Element) -> JobReport:
     if state is JobState.UNKNOWN and set(letters) & set("rtsST"):
         state = JobState.RUNNING
     asked = {each.get("name"): each.text for each in job.iter("hard_request")}
-    queue, _, host = (job.findtext("queue_name") or job.findtext("hard_req_queue", "")).partition("@")
+    queue, _, host = (job.findtext("queue_name") or job.findtext("hard_req_queue", "")).partition(
+        "@"
+    )
     try:
         elements = min(10**9, sum(len(span) for span, _ in ranges(tasks)))
     except ValueError:
@@ -97,7 +99,9 @@ def pending_reasons(text: str) -> dict[str, str]:
 def parse_qacct(text: str) -> list[JobReport]:
     """One report for each run. What `qrsh -inherit` started is counted into its job."""
     runs: dict[str, list[JobReport]] = {}
-    for report in sorted(_accounted(text), key=lambda each: (each.started or 0, -(each.ended or 0))):
+    for report in sorted(
+        _accounted(text), key=lambda each: (each.started or 0, -(each.ended or 0))
+    ):
         earlier = runs.setdefault(report.scheduler_id, [])
         if earlier and report.started and (report.ended or 0) <= (earlier[-1].ended or 0):
             cpu = (earlier[-1].cpu_seconds or 0) + (report.cpu_seconds or 0)

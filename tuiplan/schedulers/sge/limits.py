@@ -37,7 +37,9 @@ def settings(text: str) -> Settings:
 
 def names_in(value: str | None) -> list[str]:
     """The names in a list, those of overrides for single hosts included."""
-    return [name for name in re.findall(r"[^\s,\[\]=]+(?![^\s,\[\]]*=)", value or "") if name != "NONE"]
+    return [
+        name for name in re.findall(r"[^\s,\[\]=]+(?![^\s,\[\]]*=)", value or "") if name != "NONE"
+    ]
 
 
 def queue_hosts(text: str) -> Iterator[tuple[str, Node, bool]]:
@@ -130,21 +132,36 @@ def machine_of(site: Site, name: str) -> Machine:
 
 def _queue(site: Site, name: str, nodes: tuple[Node, ...], requests: dict[str, str]) -> Queue:
     queue = site.queues[name]
-    offered = {pe: site.environments[pe] for pe in names_in(queue.get("pe_list")) if pe in site.environments}
+    offered = {
+        pe: site.environments[pe]
+        for pe in names_in(queue.get("pe_list"))
+        if pe in site.environments
+    }
     offered = {pe: each for pe, each in offered.items() if _admits(each, site.lists)}
     rules = {pe: each.get("allocation_rule", "") for pe, each in offered.items()}
     single = next((pe for pe, rule in rules.items() if rule == "$pe_slots"), None)
     # Runners have fixed shares, so a job on several hosts must get each of them whole.
-    whole = {str(node.cores) for node in nodes[:1]} | ({"$fill_up"} if "exclusive" in requests else set())
+    whole = {str(node.cores) for node in nodes[:1]} | (
+        {"$fill_up"} if "exclusive" in requests else set()
+    )
     spanning = next(
-        (pe for pe, rule in rules.items() if rule in whole and offered[pe].get("control_slaves") == "TRUE"),
+        (
+            pe
+            for pe, rule in rules.items()
+            if rule in whole and offered[pe].get("control_slaves") == "TRUE"
+        ),
         None,
     )
     if sum(node.count or 0 for node in nodes) == 1:
-        single, spanning = single or next((pe for pe, rule in rules.items() if "$" in rule), None), None
+        single, spanning = (
+            single or next((pe for pe, rule in rules.items() if "$" in rule), None),
+            None,
+        )
     slots = [quantities.count(offered[pe].get("slots")) for pe in (single, spanning) if pe]
     # Where hosts have their own limits, a job may land on any of them.
-    times = [quantities.seconds(each) for key in ("h_rt", "s_rt") for each in names_in(queue.get(key))]
+    times = [
+        quantities.seconds(each) for key in ("h_rt", "s_rt") for each in names_in(queue.get(key))
+    ]
     closed = None if _admits(queue, site.lists) else "you are not on its access list"
     per_core = [node.memory // node.cores for node in nodes if node.memory]
     booked = any(key.startswith("memory") for key in requests)
@@ -163,8 +180,12 @@ def _queue(site: Site, name: str, nodes: tuple[Node, ...], requests: dict[str, s
         spanning_environment=spanning,
         sources={
             "max_time": f"h_rt of {name}",
-            "max_nodes": f"parallel environment {spanning}" if spanning else "no parallel environment gives whole hosts",
-            "max_cores": "the parallel environment's slots" if slots else "it has no parallel environment",
+            "max_nodes": f"parallel environment {spanning}"
+            if spanning
+            else "no parallel environment gives whole hosts",
+            "max_cores": "the parallel environment's slots"
+            if slots
+            else "it has no parallel environment",
             "user_cores": "resource quotas",
         },
     )

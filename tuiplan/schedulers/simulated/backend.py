@@ -63,16 +63,22 @@ class Simulated(Scheduler):
         policy: Policy = easy,
         failures: Failures | None = None,
         behaviour: Behaviour = runners.as_estimated,
+        cores: int | None = None,
     ) -> None:
         """Other users' jobs count cores, on the same clock as `start`."""
         if not any(queue.nodes for queue in machine.queues.values()):
             queues = machine.queues or {"regular": Queue(name="regular", max_time=12 * 3600)}
-            machine = replace(machine, queues={name: replace(queue, nodes=(_USUAL_NODE,)) for name, queue in queues.items()})
+            machine = replace(
+                machine,
+                queues={
+                    name: replace(queue, nodes=(_USUAL_NODE,)) for name, queue in queues.items()
+                },
+            )
         self._machine = machine
         self._node = main_node(machine)
         self._behaviour = behaviour
         self.write: runners.Append = runners.append
-        self.cluster = Cluster(Pool(cores_in(machine)), policy, others, failures)
+        self.cluster = Cluster(Pool(cores or cores_in(machine)), policy, others, failures)
         self.cluster.advance(time.time() // 1 if start is None else start)
         self.cluster.on_start, self.cluster.on_end = self._started, self._ended
         self.live: dict[SimJob, UserJob] = {}
@@ -99,20 +105,29 @@ class Simulated(Scheduler):
                     runner.obey(self.now)
                     self._go_on(own, runner)
         self._news = False
-        while (at := min(self._events[0][0] if self._events else math.inf, self.cluster.next_event)) <= until:
+        while (
+            at := min(self._events[0][0] if self._events else math.inf, self.cluster.next_event)
+        ) <= until:
             self.cluster.advance(at)
             if self._events and self._events[0][0] <= at:
                 heapq.heappop(self._events)[2]()
             if self._news and stop_at_news:
                 until, stop_at_news = min(until, at + _REACTION), False
         self.cluster.advance(until)
-        for runner in [*self._unflushed, *(each for own in self.live.values() for each in own.runners)]:
+        for runner in [
+            *self._unflushed,
+            *(each for own in self.live.values() for each in own.runners),
+        ]:
             runner.flush(self.now, self.write)
         self._unflushed.clear()
 
     def advance_to_news(self, longest: float) -> None:
         """To just after one of the user's jobs next ends. With none out, by one poll's interval."""
-        step = longest if self.live and not self._news else max(_REACTION, min(longest, self._machine.poll))
+        step = (
+            longest
+            if self.live and not self._news
+            else max(_REACTION, min(longest, self._machine.poll))
+        )
         self.advance(self.now + (_REACTION if self._news else step), stop_at_news=True)
 
     def has_jobs(self) -> bool:
@@ -125,18 +140,30 @@ class Simulated(Scheduler):
             out = [each for each in self.live.values() if each.released]
             queue = self._machine.queues[own.job.queue]
             in_queue = sum(each.job.queue == queue.name for each in out)
-            if not own.released and own.job in self.live and in_queue < ceiling(queue.run_limit) and len(out) < ceiling(self._machine.run_limit):
+            if (
+                not own.released
+                and own.job in self.live
+                and in_queue < ceiling(queue.run_limit)
+                and len(out) < ceiling(self._machine.run_limit)
+            ):
                 own.released = True
                 self.cluster.submit(own.job)
 
     def _host(self, job: SimJob, share: int, shares: int) -> str:
-        return f"node{sorted(job.units)[share * len(job.units) // shares] // self._node.cores + 1:03}"
+        return (
+            f"node{sorted(job.units)[share * len(job.units) // shares] // self._node.cores + 1:03}"
+        )
 
     def _started(self, job: SimJob) -> None:
         if own := self.live.get(job):
             nodes = own.report.nodes or 1
             hosts = [self._host(job, share, nodes) for share in range(nodes)]
-            own.report = replace(own.report, state=JobState.RUNNING, started=self.now, hosts=",".join(dict.fromkeys(hosts)))
+            own.report = replace(
+                own.report,
+                state=JobState.RUNNING,
+                started=self.now,
+                hosts=",".join(dict.fromkeys(hosts)),
+            )
             if own.request:
                 self._at(self.now, partial(self._run_script, own, hosts))
 
@@ -146,15 +173,24 @@ class Simulated(Scheduler):
             return
         directory, shape = str(own.request.directory), own.request.shape
         try:
-            claimed = jobdir.take_claim(directory, {"by": "job", "at": self.now, "scheduler_id": own.report.scheduler_id})
+            claimed = jobdir.take_claim(
+                directory, {"by": "job", "at": self.now, "scheduler_id": own.report.scheduler_id}
+            )
         except OSError:
             return self.end(own, JobState.FAILED)
         if not claimed:
             return self.end(own, JobState.COMPLETED)
         header, deadline = jobdir.read_header(directory), self.now + usable_time(shape.walltime)
-        own.runners = [SimRunner(directory, header, share, hosts[share], deadline, self._behaviour) for share in range(header["shares"])]
-        self._at(min(deadline, self.now + startup(self._node, shape.nodes)), partial(self._begin, own))
-        return self._at(deadline, partial(self._stop, own, "the job's time was up", JobState.COMPLETED))
+        own.runners = [
+            SimRunner(directory, header, share, hosts[share], deadline, self._behaviour)
+            for share in range(header["shares"])
+        ]
+        self._at(
+            min(deadline, self.now + startup(self._node, shape.nodes)), partial(self._begin, own)
+        )
+        return self._at(
+            deadline, partial(self._stop, own, "the job's time was up", JobState.COMPLETED)
+        )
 
     def _begin(self, own: UserJob) -> None:
         for runner in own.runners:
@@ -190,7 +226,9 @@ class Simulated(Scheduler):
             if job.runs[-1].failed:
                 self._close(own, JobState.FAILED, "a node failed")
             else:
-                self._close(own, JobState.TIMEOUT if job.run >= job.request else JobState.COMPLETED, None)
+                self._close(
+                    own, JobState.TIMEOUT if job.run >= job.request else JobState.COMPLETED, None
+                )
         return own is not None
 
     def _close(self, own: UserJob, state: JobState, reason: str | None) -> None:
@@ -199,27 +237,56 @@ class Simulated(Scheduler):
             runner.die()
         self._unflushed += own.runners
         own.runners = []
-        own.report = replace(own.report, state=state, reason=reason, ended=self.now, exit_code=int(state is JobState.FAILED))
+        own.report = replace(
+            own.report,
+            state=state,
+            reason=reason,
+            ended=self.now,
+            exit_code=int(state is JobState.FAILED),
+        )
         self.past.append(own)
         self._news = True
         self._at(self.now, self._release_held)
 
-    def submit_own(self, name: str, queue: str, nodes: int, cores: int, walltime: float, run: float, request: JobRequest | None = None) -> Submission:
+    def submit_own(
+        self,
+        name: str,
+        queue: str,
+        nodes: int,
+        cores: int,
+        walltime: float,
+        run: float,
+        request: JobRequest | None = None,
+    ) -> Submission:
         """Any job of the user's. `cores` is for each node."""
         limits = self._machine.queues.get(queue)
         if limits is None:
             return Rejected(f"there is no queue {queue}")
         cores = self._node.cores if limits.exclusive else cores
         most = min(ceiling(limits.max_nodes), self.cluster.machine.nodes // cores)
-        for limit, asked, allowed in (("max_time", walltime, ceiling(limits.max_time)), ("max_nodes", nodes, most)):
+        for limit, asked, allowed in (
+            ("max_time", walltime, ceiling(limits.max_time)),
+            ("max_nodes", nodes, most),
+        ):
             if asked > allowed:
                 return Rejected(f"it is over the queue's {limit}", limit=limit)
         in_queue = sum(job.queue == queue for job in self.live)
-        if in_queue >= ceiling(limits.submit_limit) or len(self.live) >= ceiling(self._machine.submit_limit):
+        if in_queue >= ceiling(limits.submit_limit) or len(self.live) >= ceiling(
+            self._machine.submit_limit
+        ):
             return Rejected("you are at the submit limit", retry=True, limit="submit_limit")
-        job = SimJob(self.next_id(), self.now, min(run, walltime), walltime, nodes * cores, queue=queue)
+        job = SimJob(
+            self.next_id(), self.now, min(run, walltime), walltime, nodes * cores, queue=queue
+        )
         report = JobReport(
-            scheduler_id=job.name, name=name, state=JobState.PENDING, queue=queue, nodes=nodes, cores=job.nodes, walltime=walltime, submitted=self.now
+            scheduler_id=job.name,
+            name=name,
+            state=JobState.PENDING,
+            queue=queue,
+            nodes=nodes,
+            cores=job.nodes,
+            walltime=walltime,
+            submitted=self.now,
         )
         self.live[job] = UserJob(report, job, request)
         self._release_held()
@@ -241,36 +308,59 @@ class Simulated(Scheduler):
 
     def script(self, request: JobRequest) -> str:
         shape = request.shape
-        options = [f"--queue={shape.queue}", f"--nodes={shape.nodes}", f"--cores={shape.cores}", f"--minutes={shape.walltime / 60:.0f}"]
+        options = [
+            f"--queue={shape.queue}",
+            f"--nodes={shape.nodes}",
+            f"--cores={shape.cores}",
+            f"--minutes={shape.walltime / 60:.0f}",
+        ]
         return job_script("#SIMULATED", options, request, self._machine)
 
     def submit(self, request: JobRequest) -> Submission:
         write_script(request, self.script(request))
         shape = request.shape
-        return self.submit_own(request.name, shape.queue, shape.nodes, shape.cores, shape.walltime, math.inf, request)
+        return self.submit_own(
+            request.name, shape.queue, shape.nodes, shape.cores, shape.walltime, math.inf, request
+        )
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
-        return [self._waiting(own) if own.report.state is JobState.PENDING else own.report for own in self.live.values()]
+        return [
+            self._waiting(own) if own.report.state is JobState.PENDING else own.report
+            for own in self.live.values()
+        ]
 
     def _waiting(self, own: UserJob) -> JobReport:
         if not own.released:
             return replace(own.report, reason="you are at the limit on running jobs")
         if self.cluster.waiting[0] is not own.job:
             return replace(own.report, reason="jobs of higher priority are ahead of it")
-        return replace(own.report, reason="it is next, and waits for nodes to come free", expected_start=shadow(self.cluster, own.job)[0])
+        return replace(
+            own.report,
+            reason="it is next, and waits for nodes to come free",
+            expected_start=shadow(self.cluster, own.job)[0],
+        )
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         ids, names = {job.scheduler_id for job in refs}, {job.name for job in refs}
-        return [own.report for own in self.past[-5000:] if own.report.scheduler_id in ids or own.report.name in names]
+        return [
+            own.report
+            for own in self.past[-5000:]
+            if own.report.scheduler_id in ids or own.report.name in names
+        ]
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         for own in list(self.live.values()):
-            if any(job.name == own.report.name and job.scheduler_id in (None, own.job.name) for job in refs):
+            if any(
+                job.name == own.report.name and job.scheduler_id in (None, own.job.name)
+                for job in refs
+            ):
                 self._stop(own, "the job was ended", JobState.CANCELLED)
 
     def idle_nodes(self) -> dict[str, int]:
         assert isinstance(self.cluster.machine, Pool)
-        return dict.fromkeys(self._machine.queues, len(self.cluster.machine.free) // self._node.cores)
+        return dict.fromkeys(
+            self._machine.queues, len(self.cluster.machine.free) // self._node.cores
+        )
 
     def history(self, since: float) -> list[JobReport]:
         return [own.report for own in self.past if (own.report.ended or 0) >= since]

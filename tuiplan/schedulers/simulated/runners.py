@@ -26,7 +26,9 @@ Append = Callable[[str, bytes], None]
 def as_estimated(entry: Entry, _host: str) -> Doing:
     """`sleep` takes its seconds, and anything else its estimate or a minute. `false` fails."""
     slept = re.match(r"sleep (\d{1,9}(?:\.\d+)?)\b", entry["command"])
-    return Doing(float(slept[1]) if slept else entry.get("time", 60), int(entry["command"] == "false"))
+    return Doing(
+        float(slept[1]) if slept else entry.get("time", 60), int(entry["command"] == "false")
+    )
 
 
 def append(path: str, data: bytes) -> None:
@@ -42,9 +44,20 @@ class Running(NamedTuple):
 
 
 class SimRunner:
-    def __init__(self, directory: str, header: Header, node: int, host: str, deadline: float, behaviour: Behaviour) -> None:
+    def __init__(
+        self,
+        directory: str,
+        header: Header,
+        node: int,
+        host: str,
+        deadline: float,
+        behaviour: Behaviour,
+    ) -> None:
         shape = header["shape"]
-        rooms = [Room(shape["cores"], shape["memory"], shape["gpus"], shape["lfs"]) for _ in range(shape["nodes"] if shape["launched"] else 1)]
+        rooms = [
+            Room(shape["cores"], shape["memory"], shape["gpus"], shape["lfs"])
+            for _ in range(shape["nodes"] if shape["launched"] else 1)
+        ]
         self.host, self.deadline = host, deadline
         self.running: dict[int, Running] = {}  # by worker
         self.left = False
@@ -62,7 +75,9 @@ class SimRunner:
         self._written_at = record["t"]
 
     def begin(self, now: float) -> None:
-        self._record(e="hello", t=now, version=jobdir.VERSION, host=self.host, deadline=self.deadline)
+        self._record(
+            e="hello", t=now, version=jobdir.VERSION, host=self.host, deadline=self.deadline
+        )
         self._share.read_control()
 
     def start_tasks(self, now: float) -> list[tuple[float, Running]]:
@@ -76,10 +91,16 @@ class SimRunner:
                 self._share.chooser.release(choice)
                 continue
             cores = sum(place.demand.cores for place in choice.places)
-            self._record(e="start", t=now, task=task, attempt=attempt, worker=choice.worker, cores=cores)
-            running = self.running[choice.worker] = Running(entry, choice, now, self._behaviour(entry, self.host))
+            self._record(
+                e="start", t=now, task=task, attempt=attempt, worker=choice.worker, cores=cores
+            )
+            running = self.running[choice.worker] = Running(
+                entry, choice, now, self._behaviour(entry, self.host)
+            )
             seconds = running.doing.seconds * self._factor
-            started.append((now + min(seconds, entry.get("setup", {}).get("timeout") or seconds), running))
+            started.append(
+                (now + min(seconds, entry.get("setup", {}).get("timeout") or seconds), running)
+            )
         if not self.running:
             self.leave(now, "nothing left to start")
         return started
@@ -89,16 +110,30 @@ class SimRunner:
         for stream, text in enumerate((doing.stdout, doing.stderr), 1):
             if data := text.encode():
                 offset = self._logged + len(self._log)
-                self._record(e="output", t=now, task=which[0], attempt=which[1], stream=stream, offset=offset, size=len(data))
+                self._record(
+                    e="output",
+                    t=now,
+                    task=which[0],
+                    attempt=which[1],
+                    stream=stream,
+                    offset=offset,
+                    size=len(data),
+                )
                 self._log += data
         if now - running.began < doing.seconds * self._factor - 1e-3:
             return self._end(running, now, outcome="timeout", reason="stopped at its timeout")
-        return self._end(running, now, outcome="failed" if doing.exit_code else "done", exit_code=doing.exit_code)
+        return self._end(
+            running, now, outcome="failed" if doing.exit_code else "done", exit_code=doing.exit_code
+        )
 
     def _end(self, running: Running, now: float, **facts: Unpack[Record]) -> Outcome:
         del self.running[running.choice.worker]
-        self._share.chooser.release(running.choice, now - running.began if facts["outcome"] == "done" else None)
-        self._record(e="end", t=now, task=running.entry["task"], attempt=running.entry["attempt"], **facts)  # type: ignore[misc]
+        self._share.chooser.release(
+            running.choice, now - running.began if facts["outcome"] == "done" else None
+        )
+        self._record(
+            e="end", t=now, task=running.entry["task"], attempt=running.entry["attempt"], **facts
+        )  # type: ignore[misc]
         return facts["outcome"]
 
     def obey(self, now: float) -> None:

@@ -70,7 +70,9 @@ class Slurm(Scheduler):
         constraint = "&".join(filter(None, (queue.constraint, node and node.constraint)))
         options = {
             "job-name": request.name,
-            "partition": None if queue.partition == ANY_PARTITION else queue.partition or queue.name,
+            "partition": None
+            if queue.partition == ANY_PARTITION
+            else queue.partition or queue.name,
             "qos": queue.qos,
             "account": shape.account,
             "constraint": constraint,
@@ -113,10 +115,14 @@ class Slurm(Scheduler):
         # A site's sbatch may have sent a job of ours to another cluster.
         for cluster in {None, *(job.cluster for job in ours)} - {own or "", self._machine.name}:
             text = query("squeue", *self._on(cluster or own), f"--user={user_name()}", *options)
-            found += [replace(job, cluster=cluster) for job in jobs.parse_squeue(text, self._queue_of)]
+            found += [
+                replace(job, cluster=cluster) for job in jobs.parse_squeue(text, self._queue_of)
+            ]
         return found
 
-    def _sacct(self, cluster: str | None, *options: str, fields: tuple[str, ...]) -> list[dict[str, str]]:
+    def _sacct(
+        self, cluster: str | None, *options: str, fields: tuple[str, ...]
+    ) -> list[dict[str, str]]:
         text = query(
             "sacct",
             *self._on(cluster or self._machine.cluster),
@@ -135,7 +141,13 @@ class Slurm(Scheduler):
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         found = []
         for cluster in {job.cluster for job in refs}:
-            ids = sorted({job.scheduler_id.split("_[")[0] for job in refs if job.scheduler_id and job.cluster == cluster})
+            ids = sorted(
+                {
+                    job.scheduler_id.split("_[")[0]
+                    for job in refs
+                    if job.scheduler_id and job.cluster == cluster
+                }
+            )
             for at in range(0, len(ids), _IDS_AT_ONCE):
                 found += self._reports(cluster, f"--jobs={','.join(ids[at : at + _IDS_AT_ONCE])}")
         if nameless := [job for job in refs if not job.scheduler_id]:
@@ -151,7 +163,11 @@ class Slurm(Scheduler):
             which = [re.sub(r"%\d+", "", job.scheduler_id)] if job.scheduler_id else []
             cluster = self._on(job.cluster or self._machine.cluster)
             reply = ask("scancel", *cluster, f"--user={user_name()}", *by_name, *which)
-            if reply.status != 0 and "Invalid job id" not in reply.err and "already" not in reply.err:
+            if (
+                reply.status != 0
+                and "Invalid job id" not in reply.err
+                and "already" not in reply.err
+            ):
                 raise SchedulerError(f"scancel failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:
@@ -160,7 +176,9 @@ class Slurm(Scheduler):
         for partition, *counts in (line.split() for line in text.splitlines() if "/" in line):
             idle[partition] += quantities.count("".join(counts).split("/")[1]) or 0
         queues = self._machine.queues.values()
-        return {q.name: idle[q.partition or q.name] for q in queues if (q.partition or q.name) in idle}
+        return {
+            q.name: idle[q.partition or q.name] for q in queues if (q.partition or q.name) in idle
+        }
 
     def history(self, since: float) -> list[JobReport]:
         found: dict[tuple[str, float | None], JobReport] = {}
@@ -168,7 +186,9 @@ class Slurm(Scheduler):
         while since < time.time():
             try:
                 span = ("--starttime", _stamp(since), "--endtime", _stamp(since + window))
-                found |= {(job.scheduler_id, job.started): job for job in self._reports(None, *span)}
+                found |= {
+                    (job.scheduler_id, job.started): job for job in self._reports(None, *span)
+                }
                 since += window
             except SchedulerError as error:
                 if "Too wide" not in str(error) or window < 3600:
@@ -197,7 +217,11 @@ class Slurm(Scheduler):
 
 def _word(value: object) -> str:
     text = str(value)
-    return text if not set(text) & set(" \t#'\"\\") else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return (
+        text
+        if not set(text) & set(" \t#'\"\\")
+        else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    )
 
 
 def _stamp(at: float) -> str:

@@ -110,7 +110,9 @@ def job_report(
     cores = cores or quantities.count(row.get("reqcpus")) or None
     nodes = quantities.count((row.get("nnodes") or tres.get("node", "")).split("-")[0])
     hosts = row.get("nodelist", "")
-    never_ran = state is JobState.PENDING or hosts == "None assigned" or ("reason" in row and not hosts)
+    never_ran = (
+        state is JobState.PENDING or hosts == "None assigned" or ("reason" in row and not hosts)
+    )
     status, _, signal = row.get("exitcode", "").partition(":")
     reason, limit, stuck = _WHY_IT_ENDED.get(word), None, False
     if state is JobState.PENDING:

@@ -117,21 +117,29 @@ def _queue(
         found = [each for columns in column_sets if (each := _first(layers, columns))]
         own, flag = _OF_THE_PARTITION.get(limit, ("", ""))
         overridden = found and flag in flags
-        if own in partition and not overridden and (value := _value(own, partition[own])) is not None:
+        if (
+            own in partition
+            and not overridden
+            and (value := _value(own, partition[own])) is not None
+        ):
             found.insert(0, (value, f"partition {name}"))
         if found:
             values[limit], sources[limit] = min(found, key=lambda each: each[0])
         elif site.qos is not None or not site.enforces:
             values[limit], sources[limit] = math.inf, "no QOS or association sets one"
     least = _first(layers, ("mintres.node",))
-    whole = "EXCLUSIVE" in partition.get("OverSubscribe", "") or partition.get("Exclusive") == "NODE"
+    whole = (
+        "EXCLUSIVE" in partition.get("OverSubscribe", "") or partition.get("Exclusive") == "NODE"
+    )
     per_core = partition.get("MaxMemPerCPU") or site.config.get("MaxMemPerCPU")
     values["max_memory_per_core"] = quantities.count(per_core) or None
     queue = Queue(
         name=hint.name,
         partition=None if name == hint.name else hint.partition or ANY_PARTITION,
         nodes=kinds_of(_nodes(site, partition, hint.constraint)),
-        min_nodes=max(1, quantities.count(partition.get("MinNodes")) or 1, int(least[0]) if least else 1),
+        min_nodes=max(
+            1, quantities.count(partition.get("MinNodes")) or 1, int(least[0]) if least else 1
+        ),
         exclusive=whole or site.config.get("SelectType") == "select/linear",
         closed=_closed(site, partition),
         sources=sources,
@@ -172,7 +180,9 @@ def _first(layers: list[tuple[str, Row]], columns: tuple[str, ...]) -> tuple[flo
 
 
 def _value(column: str, text: str | None) -> float | None:
-    return (quantities.slurm_duration if column in ("maxwall", "MaxTime") else quantities.limit)(text)
+    return (quantities.slurm_duration if column in ("maxwall", "MaxTime") else quantities.limit)(
+        text
+    )
 
 
 def _closed(site: Site, partition: Mapping[str, str]) -> str | None:
@@ -192,7 +202,10 @@ def _closed(site: Site, partition: Mapping[str, str]) -> str | None:
 def _nodes(site: Site, partition: Row, constraint: str | None) -> Iterable[Node]:
     most_cores = ceiling(quantities.limit(partition.get("MaxCPUsPerNode")))
     most_memory = ceiling(
-        *(quantities.limit(where.get("MaxMemPerNode")) or None for where in (partition, site.config))
+        *(
+            quantities.limit(where.get("MaxMemPerNode")) or None
+            for where in (partition, site.config)
+        )
     )
     models: dict[str, str | None] = {}
     for row in site.nodes:
@@ -200,14 +213,20 @@ def _nodes(site: Site, partition: Row, constraint: str | None) -> Iterable[Node]
         in_partition = partition["PartitionName"] in row.get("Partitions", "").split(",")
         if not in_partition or "FUTURE" in row.get("State", "") or not _meets(constraint, features):
             continue
-        memory = (quantities.count(row.get("RealMemory")) or 0) - (quantities.count(row.get("MemSpecLimit")) or 0)
-        gpus = re.findall(r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*))?:(\d{1,4})", row.get("Gres", ""))
+        memory = (quantities.count(row.get("RealMemory")) or 0) - (
+            quantities.count(row.get("MemSpecLimit")) or 0
+        )
+        gpus = re.findall(
+            r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*))?:(\d{1,4})", row.get("Gres", "")
+        )
         host = row.get("NodeHostName", "?")
         for feature in set(features) - models.keys():
             models[feature] = (cpu := find_cpu(feature)) and cpu.name
         cores = quantities.count(row.get("CPUEfctv") or row.get("CPUTot")) or 1
         threads = quantities.count(row.get("ThreadsPerCore")) or 1
-        physical = (quantities.count(row.get("Sockets")) or 0) * (quantities.count(row.get("CoresPerSocket")) or 0)
+        physical = (quantities.count(row.get("Sockets")) or 0) * (
+            quantities.count(row.get("CoresPerSocket")) or 0
+        )
         yield Node(
             cores=int(min(cores, most_cores)),
             # A site may count only cores as CPUs, though they have several threads.

@@ -23,7 +23,10 @@ _WAITING = {
 }
 _STUCK = {
     "PartitionTimeLimit|\\w+MaxWallDurationPerJob\\w*": ("max_time", "more time than is allowed"),
-    "PartitionNodeLimit|\\w+MaxNodePerJob\\w*": ("max_nodes", "a number of nodes that is not allowed"),
+    "PartitionNodeLimit|\\w+MaxNodePerJob\\w*": (
+        "max_nodes",
+        "a number of nodes that is not allowed",
+    ),
     "\\w+MaxCpuPerJob\\w*": ("max_cores", "more cores than are allowed"),
     "\\w+MaxGRESPerJob\\w*": ("max_gpus", "more GPUs than are allowed"),
     "\\w+Max\\w+Per(Job|Node)\\w*|MaxMemPerLimit": (None, "more than one job may have"),
@@ -40,7 +43,9 @@ def explain(reason: str) -> tuple[str | None, str | None, bool]:
     for pattern, (limit, what) in _STUCK.items():
         if re.fullmatch(pattern, reason):
             return f"it can never start: it asks for {what} ({reason})", limit, True
-    words = next((text for pattern, text in _WAITING.items() if re.fullmatch(pattern, reason)), reason)
+    words = next(
+        (text for pattern, text in _WAITING.items() if re.fullmatch(pattern, reason)), reason
+    )
     return (None if reason in ("", "None", "(null)") else words), None, False
 
 
@@ -51,7 +56,12 @@ _ACCOUNT = "set `account` in the machine file, or give --account"
 # In order: the first line of a reply tells more than its last.
 _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
     (r"MaxSubmitJob|GrpSubmitJob", "you are at the submit limit", True, "submit_limit"),
-    (r"connect failure|temporarily (unable|disabled)|Munge", "Slurm is not taking jobs", True, None),
+    (
+        r"connect failure|temporarily (unable|disabled)|Munge",
+        "Slurm is not taking jobs",
+        True,
+        None,
+    ),
     (r"(inactive or drain|partition not available)", "the partition is closed", True, None),
     (r"MaxWallDuration|time limit is invalid", "lower `max_time`", False, "max_time"),
     (r"MaxNodePerJob|Node count specification", "lower `max_nodes`", False, "max_nodes"),
@@ -68,7 +78,12 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
         None,
     ),
     (r"(?i)partition", "check the queue's name with `tuiplan queues`", False, None),
-    (r"node configuration|Memory specification|gres", "check [node] in the machine file", False, None),
+    (
+        r"node configuration|Memory specification|gres",
+        "check [node] in the machine file",
+        False,
+        None,
+    ),
     (r"unrecognized option|invalid option", "check `directives` in the machine file", False, None),
     (r"Batch job submission failed|sbatch: (error|fatal)", "the site refused it", False, None),
 )

@@ -43,7 +43,12 @@ def command_line(
             f"its script is gone, or its quoting is lost. In {directory} it was: {submit_line}"
         )
     # The jobs that it waited for are long gone, and we must not wait for it.
-    kept = [word for group in options if not re.match(r"-[dW]|--dependency|--wait$", group[0]) for word in group]
+    kept = [
+        word
+        for group in options
+        if not re.match(r"-[dW]|--dependency|--wait$", group[0])
+        for word in group
+    ]
     if index := job_id.partition("_")[2]:
         kept.append(f"--array={index.strip('[]')}")
     for option, value in (

@@ -1,0 +1,104 @@
+"""Having systemd, cron or Slurm's scrontab keep the work going."""
+
+import hashlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.store.home import Home, replace_file
+
+# A service has no login shell, so what finds the scheduler is written down with it.
+_CARRIED = re.compile(
+    r"PATH|LD_LIBRARY_PATH|LANG|SLURM_CONF(_SERVER)?|SGE_(ROOT|CELL|\w+_PORT)|PBS_(CONF_FILE|DEFAULT|SERVER)"
+)
+
+
+def _tag(home: Home) -> str:
+    return "tuiplan-" + hashlib.sha256(os.fsencode(home.path)).hexdigest()[:8]
+
+
+def _argv(home: Home, command: str) -> list[str]:
+    if "\n" in str(home.path):
+        raise InputError("a service cannot name a home with a line break in its path")
+    return [sys.executable, "-P", "-m", "tuiplan.cli.daemon", command, "--home", str(home.path)]
+
+
+def _carried() -> dict[str, str]:
+    return {name: value for name, value in sorted(os.environ.items()) if _CARRIED.fullmatch(name)}
+
+
+def unit_path(home: Home) -> Path:
+    return platformdirs.user_config_path() / "systemd" / "user" / f"{_tag(home)}.service"
+
+
+def unit(home: Home) -> str:
+    def quoted(word: str) -> str:
+        return '"' + re.sub(r'(["\\])', r"\\\1", word).replace("%", "%%").replace("\n", r"\n") + '"'
+
+    environment = "".join(
+        f"Environment={quoted(f'{name}={value}')}\n" for name, value in _carried().items()
+    )
+    command = " ".join(quoted(word).replace("$", "$$") for word in _argv(home, "run"))
+    return (
+        "[Unit]\nDescription=tuiplan daemon\n"
+        "# The unit's file is seen from every login node that shares this home directory.\n"
+        f"ConditionHost={os.uname().nodename}\n\n"
+        f"[Service]\nExecStart={command}\n{environment}"
+        "Restart=on-failure\nRestartSec=60\n"
+        "# Local jobs outlive the daemon.\nKillMode=process\n\n"
+        "[Install]\nWantedBy=default.target\n"
+    )
+
+
+def write_tick_script(home: Home) -> None:
+    home.create()
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in _carried().items())
+    replace_file(
+        home.path / "tick.sh", os.fsencode(f"{exports}exec {shlex.join(_argv(home, 'tick'))}\n")
+    )
+
+
+def table_lines(home: Home, program: str, minutes: int, options: list[str]) -> list[str]:
+    """For `crontab` or `scrontab`, between marks by which they are found again."""
+    command = f"sh {shlex.quote(str(home.path / 'tick.sh'))}"
+    lines = [
+        f"*/{minutes} * * * * " + (command.replace("%", r"\%") if program == "crontab" else command)
+    ]
+    if program == "scrontab":
+        own = [
+            "--job-name=tuiplan-tick",
+            "--time=10",
+            "--output=/dev/null",
+            "--dependency=singleton",
+        ]
+        lines = [f"#SCRON {option}" for option in own + options] + lines
+    return [f"# {_tag(home)} begins", *lines, f"# {_tag(home)} ends"]
+
+
+def edit_table(home: Home, program: str, lines: list[str]) -> None:
+    """Replace this home's lines, and keep all others."""
+
+    def run(*argv: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(
+                [program, *argv], input=given, capture_output=True, timeout=60, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise TuiplanError(
+                f"cannot run {program} ({error}). --print shows the lines to add"
+            ) from error
+
+    listed = run("-l")
+    if listed.returncode and b"no crontab" not in (listed.stderr + listed.stdout).lower():
+        raise TuiplanError(f"{program} -l failed: {os.fsdecode(listed.stderr).strip()}")
+    old = "" if listed.returncode else os.fsdecode(listed.stdout)
+    kept = re.sub(rf"(?ms)^# {_tag(home)} begins$.*?^# {_tag(home)} ends$\n?", "", old)
+    text = "".join(f"{line}\n" for line in [*kept.splitlines(), *lines])
+    if (written := run("-", given=os.fsencode(text))).returncode:
+        raise TuiplanError(f"{program} refused the table: {os.fsdecode(written.stderr).strip()}")

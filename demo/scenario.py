@@ -1,0 +1,186 @@
+"""The demo: a survey's pipeline on a busy cluster, with uneven tasks and things that go wrong."""
+
+import contextlib
+import math
+import random
+import threading
+import time
+from importlib import resources
+from pathlib import Path
+from typing import Self
+
+from tuiplan.actions import machines
+from tuiplan.daemon.ticker import Ticker
+from tuiplan.demo.campaign import add_tasks, throw_away_home
+from tuiplan.inputs.tasks import Reading, make_tasks
+from tuiplan.model.job import JobState
+from tuiplan.model.units import iso_time
+from tuiplan.runner.jobdir import Entry
+from tuiplan.schedulers.simulated.backend import Simulated, cores_in
+from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.simulation.background import other_users
+
+DEFAULT_SPEED = 120
+START = 1_772_438_400.0  # a Monday at 08:00 UTC
+_NODE_FAILS_AFTER = 3000
+_LONGEST_STEP = 120  # simulated seconds between ticks
+
+_TASKS = [
+    {
+        "group": "calibrate",
+        "name": "flat-{night}",
+        "command": "calibrate --night {night}",
+        "time": "4m",
+        "each": {"night": "001..120"},
+    },
+    {
+        "group": "extract",
+        "name": "frame-{frame}",
+        "command": "extract frames/{frame}.fits",
+        "time": "8m",
+        "each": {"frame": "0001..3000"},
+    },
+    {
+        "group": "mocks",
+        "command": "make-mock --seed {seed}",
+        "threads": 4,
+        "retries": 1,
+        "each": {"seed": "1..300"},
+    },
+    {
+        "group": "fit",
+        "name": "tile-{tile}",
+        "command": "fit-redshifts --tile {tile}",
+        "time": "6m",
+        "after": "calibrate",
+        "each": {"tile": "001..900"},
+    },
+    {
+        "group": "catalogue",
+        "name": "catalogue",
+        "command": "make-catalogue",
+        "time": "10m",
+        "threads": 16,
+        "after": "fit",
+    },
+    {
+        "group": "archive",
+        "command": "compress --night {night}",
+        "time": "5m",
+        "green": "6h",
+        "each": {"night": "001..120"},
+    },
+]
+_FAULTS = (
+    (
+        1,
+        'Traceback (most recent call last):\n  File "extract.py", line 212, in read_frame\nOSError: [Errno 116] Stale file handle\n',
+    ),
+    (2, "error: no calibration found for this night\n"),
+)
+
+
+class Demo:
+    """Its clock runs only between `start` and the end of the `with` block."""
+
+    def __init__(self, seed: int = 1, speed: float = DEFAULT_SPEED) -> None:
+        self.seed, self.speed = seed, speed
+        self._held = contextlib.ExitStack()
+        self._stop = threading.Event()
+        self._node_has_failed = False
+        self.fault: BaseException | None = None
+
+    def __enter__(self) -> Self:
+        self.home = self._held.enter_context(throw_away_home())
+        self.home.machine_file.write_text(
+            (resources.files("tuiplan.demo") / "cluster.toml").read_text()
+        )
+        (self.home.path / "made-up-grid.csv").write_text(_grid())
+        machine = machines.undetected(machines.machine_file(self.home))
+        others = other_users(
+            self.seed, cores_in(machine), START - 6 * 3600, 0.72, node=16, hours=0.7
+        )
+        self.cluster = Simulated(machine, start=START, others=others, behaviour=self._behaviour)
+        self.cluster.submit_own("notebook", "long", 1, 4, 8 * 3600, 5 * 3600)
+        self.cluster.submit_own("train-model", "regular", 2, 16, 3600, 2700)
+        self._ticker = self._held.enter_context(Ticker(self.home, scheduler=self.cluster))
+        self._ticker.tick(START)
+        records = [(number, dict(record)) for number, record in enumerate(_TASKS)]
+        add_tasks(
+            self.home,
+            make_tasks(records, "the demo", Reading(now=START), Path()),
+            "the demo's pipeline",
+            START,
+        )
+        self._ticker.tick(START)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._held.close()
+
+    def _behaviour(self, entry: Entry, host: str) -> Doing:
+        """A task's length is its own, and some fail the first time only."""
+        rng = random.Random(f"{self.seed} {entry['task']}")
+        usual = {"extract": 600, "mocks": 420}.get(entry["group"]) or entry.get("time", 60)
+        seconds = usual * rng.lognormvariate(-0.06, 0.35)
+        steps = [
+            f"[{step * seconds / 8:7.1f}s] step {step} of 8: chi2 = {rng.uniform(0.9, 1.3):.3f}\n"
+            for step in range(1, 9)
+        ]
+        head = f"(simulated) {entry['command']} on {host}\n"
+        if entry["attempt"] == 1 and rng.random() < {"extract": 0.015, "mocks": 0.04}.get(
+            entry["group"], 0
+        ):
+            code, complaint = rng.choice(_FAULTS)
+            return Doing(seconds / 3, code, head + "".join(steps[:2]), complaint)
+        return Doing(seconds, 0, head + "".join(steps))
+
+    def advance(self, seconds: float) -> None:
+        end = self.cluster.now + seconds
+        while self.cluster.now < end and not self._stop.is_set():
+            self.cluster.advance(min(end, self.cluster.now + _LONGEST_STEP))
+            self._tick()
+
+    def _tick(self) -> None:
+        if not self._node_has_failed and self.cluster.now > START + _NODE_FAILS_AFTER:
+            for own in list(self.cluster.live.values()):
+                if own.runners and not self._node_has_failed:
+                    self.cluster.end(own, JobState.FAILED, "a node failed")
+                    self._node_has_failed = True
+        self._ticker.tick(self.cluster.now)
+
+    def run_to_the_end(self) -> None:
+        self.advance(_NODE_FAILS_AFTER + 3600)
+        for _ in self._ticker.run_ahead():
+            pass
+
+    def start(self) -> None:
+        def keep_time() -> None:
+            last = time.monotonic()
+            try:
+                while not self._stop.wait(0.4):
+                    passed, last = min(1, time.monotonic() - last), time.monotonic()
+                    self.advance(passed * self.speed)
+            except Exception as error:
+                self.fault = error
+
+        thread = threading.Thread(target=keep_time, daemon=True)
+        thread.start()
+        self._held.callback(thread.join)
+
+
+def _grid() -> str:
+    """A made-up week, cleanest in the early afternoon."""
+    lines = ["timestamp,region,gco2_per_kwh"]
+    for step in range(-48, 6 * 48):
+        at = START + step * 1800
+        hour = at % 86400 / 3600
+        grams = (
+            260
+            - 130 * math.exp(-(((hour - 13) / 3) ** 2))
+            + 60 * math.exp(-(((hour - 19) / 2) ** 2))
+            + 25 * math.sin(step / 17)
+        )
+        lines.append(f"{iso_time(at)},DEMO,{grams:.0f}")
+    return "\n".join(lines) + "\n"

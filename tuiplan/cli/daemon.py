@@ -1,0 +1,214 @@
+"""The `tuiplan-daemon` command."""
+
+import contextlib
+import os
+import sys
+import time
+
+import click
+
+from tuiplan.cli.common import Group, home_option, json_option, print_json, say
+from tuiplan.daemon import installing, service
+from tuiplan.model.errors import InputError
+from tuiplan.store import access, ownership
+from tuiplan.store.home import Home, replace_file
+from tuiplan.views.status import status, status_document
+
+take_over_option = click.option(
+    "--take-over",
+    is_flag=True,
+    help="Move the home to this host at once, even if a daemon runs on another.",
+)
+
+
+@click.group(cls=Group, invoke_without_command=True)
+@take_over_option
+@home_option
+@click.version_option(package_name="tuiplan")
+def main(home: Home, take_over: bool) -> None:
+    """Keep tuiplan's work going: plan, submit and follow jobs. With no command, it is `run`.
+
+    \b
+    Example:
+      tuiplan-daemon start
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        service.serve(home, take_over=take_over)
+
+
+def _taking_over(own: bool) -> bool:
+    return own or click.get_current_context().find_root().params["take_over"]
+
+
+@main.command()
+@take_over_option
+@click.option("--quiet", is_flag=True, help="Write only to the home's daemon.log.")
+@home_option
+def run(home: Home, take_over: bool, quiet: bool) -> None:
+    """Run in the foreground.
+
+    \b
+    Example:
+      tuiplan-daemon run
+    """
+    service.serve(home, take_over=_taking_over(take_over), also_stderr=not quiet)
+
+
+@main.command()
+@take_over_option
+@home_option
+def start(home: Home, take_over: bool) -> None:
+    """Start it in the background, unless one runs.
+
+    \b
+    Example:
+      tuiplan-daemon start --take-over
+    """
+    beat = service.running(home)
+    if beat and not (_taking_over(take_over) and beat.host != ownership.this_host()):
+        say(
+            f"A daemon already runs on {beat.host} (pid {beat.pid})."
+            + " --take-over moves it here." * (beat.host != ownership.this_host())
+        )
+    else:
+        beat = service.start(home, take_over=_taking_over(take_over))
+        say(f"The daemon runs on {beat.host} (pid {beat.pid}). Its log is {home.daemon_log}.")
+
+
+@main.command()
+@home_option
+def stop(home: Home) -> None:
+    """Stop it, on whichever login node it runs. Jobs go on.
+
+    \b
+    Example:
+      tuiplan-daemon stop
+    """
+    say(
+        f"Stopped the daemon on {beat.host}. Jobs that are out go on."
+        if (beat := service.stop(home))
+        else "No daemon runs."
+    )
+
+
+@main.command("status")
+@home_option
+@json_option
+def show_status(home: Home, as_json: bool) -> None:
+    """Say whether it runs, and where.
+
+    \b
+    Example:
+      tuiplan-daemon status --json
+    """
+    with contextlib.closing(access.read(home)) as store:
+        now = status(home, store)
+    if as_json:
+        print_json(status_document(now)["daemon"])
+    else:
+        said = now.driver(time.time())
+        say(
+            f"{said[0].upper()}{said[1:]}."
+            + (f"\nWaiting: {now.waiting_because}" if now.waiting_because else "")
+        )
+
+
+@main.command()
+@take_over_option
+@home_option
+def tick(home: Home, take_over: bool) -> None:
+    """Make one pass and exit, as from cron. It does nothing while a daemon runs.
+
+    \b
+    Example:
+      tuiplan-daemon tick
+    """
+    from tuiplan.daemon.ticker import Ticker
+
+    if ownership.is_locked(home, "daemon"):
+        return
+    with (
+        contextlib.suppress(access.OwnedElsewhere),
+        Ticker(home, take_over=_taking_over(take_over)) as ticker,
+    ):
+        service.log_to(home)
+        ticker.step(patience=30)
+
+
+@main.command()
+@click.option("--cron", "table", flag_value="crontab", help="Run `tick` from your crontab instead.")
+@click.option(
+    "--scrontab",
+    "table",
+    flag_value="scrontab",
+    help="Run `tick` as a small recurring Slurm job instead.",
+)
+@click.option(
+    "--every",
+    type=click.IntRange(1, 59),
+    default=5,
+    show_default=True,
+    metavar="MINUTES",
+    help="Between ticks.",
+)
+@click.option(
+    "--option",
+    "options",
+    multiple=True,
+    metavar="OPTION",
+    help="For scrontab's job, such as --option=--qos=cron.",
+)
+@click.option(
+    "--print", "only_print", is_flag=True, help="Show the unit or the lines, and install neither."
+)
+@click.option("--remove", is_flag=True, help="Undo the installation.")
+@home_option
+def install(
+    home: Home,
+    table: str | None,
+    every: int,
+    options: tuple[str, ...],
+    only_print: bool,
+    remove: bool,
+) -> None:
+    """Write a systemd user unit; or, where long processes are killed, a cron entry.
+
+    \b
+    Examples:
+      tuiplan-daemon install
+      tuiplan-daemon install --cron --every 10
+    """
+    if any("\n" in option for option in options):
+        raise InputError("--option takes one line")
+    if table:
+        lines = installing.table_lines(home, table, every, list(options))
+        installing.write_tick_script(home)
+        if only_print:
+            click.echo("\n".join(lines))
+        else:
+            installing.edit_table(home, table, [] if remove else lines)
+            say(
+                f"Removed it from your {table}."
+                if remove
+                else f"Your {table} now makes a tick every {every} minutes:\n{lines[-2]}"
+            )
+        return
+    path = installing.unit_path(home)
+    if only_print:
+        sys.stdout.write(installing.unit(home))
+    elif remove:
+        path.unlink(missing_ok=True)
+        say(f"Removed {path}. Stop it with `systemctl --user disable --now {path.name}`.")
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, os.fsencode(installing.unit(home)))
+        say(
+            f"Wrote {path}. To start it:\n\n  systemctl --user daemon-reload\n"
+            f"  systemctl --user enable --now {path.name}\n  loginctl enable-linger\n\n"
+            "Without lingering, systemd stops your units when you log out. If the site does not "
+            "allow it, use `tuiplan-daemon install --cron` or `--scrontab`."
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""`tuiplan doctor`."""
+
+import sys
+
+import click
+
+from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
+from tuiplan.daemon.doctor import examine
+from tuiplan.store.home import Home
+
+
+@click.command()
+@click.option(
+    "--job",
+    is_flag=True,
+    help="Also submit a tiny job, to test the home and Python on a compute node.",
+)
+@click.option(
+    "--wait",
+    "within",
+    type=DURATION,
+    default="10m",
+    show_default=True,
+    help="How long to wait for that job.",
+)
+@home_option
+@json_option
+def doctor(home: Home, as_json: bool, job: bool, within: float) -> None:
+    """Check the set-up, and give the remedy for whatever is wrong. It exits with 1 on a problem.
+
+    \b
+    Example:
+      tuiplan doctor --job
+    """
+    findings = []
+    for finding in examine(home, job_within=within if job else None):
+        findings.append(finding)
+        if not as_json:
+            say(
+                f"{finding.verdict:<8} {finding.check}: {finding.found}"
+                + (f"\n{'':<9}{finding.remedy}." if finding.remedy else "")
+            )
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    if any(finding.verdict == "problem" for finding in findings):
+        sys.exit(1)

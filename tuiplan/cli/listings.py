@@ -1,0 +1,246 @@
+"""`tuiplan tasks`, `jobs` and `queues`."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from tuiplan.actions import grid, machines
+from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.inputs import values
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import ENDED, Job, JobState
+from tuiplan.model.machine import Machine
+from tuiplan.model.task import TaskState, TaskStatus
+from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
+from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.store import access, jobs, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+from tuiplan.views import reports
+from tuiplan.views.queues import QueueUse, describe_node, queue_document, queue_uses
+from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
+
+_FRESH_POLL = 60
+
+
+def _state_option(states: Iterable[str]) -> Callable[..., Any]:
+    names = list(map(str, states))
+
+    def parse(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return [values.one_of(*names)(state) for each in given for state in each.split(",")]
+
+    return click.option(
+        "--state",
+        "states",
+        metavar="STATE",
+        multiple=True,
+        callback=parse,
+        help=f"Only these: {', '.join(names)}.",
+    )
+
+
+group_option = click.option(
+    "--group", "groups", metavar="NAME", multiple=True, help="Only those of this group."
+)
+
+
+def _print_list(documents: Iterable[dict[str, Any]]) -> None:
+    """As `print_json`, without holding a million of them."""
+    separator = "["
+    for document in documents:
+        sys.stdout.write(separator + json.dumps(document))
+        separator = ",\n"
+    sys.stdout.write("[]\n" if separator == "[" else "]\n")
+
+
+def _task_row(task: TaskStatus, now: float) -> list[object]:
+    end = task.ended or (now if task.state is TaskState.RUNNING else None)
+    took = format_duration(end - task.started) if end and task.started else None
+    why = (
+        f"  # {task.reason}" if task.reason and task.reason != f"exit code {task.exit_code}" else ""
+    )
+    name = task.name and task.name[:40]
+    return [
+        task.id,
+        name,
+        task.group[:30],
+        task.state,
+        task.exit_code,
+        task.attempts,
+        task.job,
+        took,
+        task.command[: 60 if why else None] + why,
+    ]
+
+
+@click.command("tasks")
+@_state_option(TaskState)
+@group_option
+@click.option(
+    "--job",
+    "in_jobs",
+    type=click.IntRange(1, 2**62),
+    metavar="ID",
+    multiple=True,
+    help="Only those of this job.",
+)
+@home_option
+@json_option
+def list_tasks(
+    home: Home, as_json: bool, states: list[str], groups: tuple[str, ...], in_jobs: tuple[int, ...]
+) -> None:
+    """List tasks, with how the last attempt of each went.
+
+    \b
+    Example:
+      tuiplan tasks --state failed,blocked
+    """
+    with contextlib.closing(access.read(home)) as store:
+        found = tasks.listed(store, tasks.Filter(states, groups, in_jobs))
+        if as_json:
+            _print_list(map(task_document, found))
+        else:
+            now = store.now()
+            header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
+            print_table(header, (_task_row(task, now) for task in found))
+
+
+@click.command("jobs")
+@_state_option(JobState)
+@group_option
+@home_option
+@json_option
+def list_jobs(home: Home, as_json: bool, states: list[str], groups: tuple[str, ...]) -> None:
+    """List jobs: those planned, those submitted, and your others (marked *).
+
+    \b
+    Example:
+      tuiplan jobs --state planned,pending
+    """
+    machine = machines.known(home)
+    with contextlib.closing(access.read(home)) as store:
+        found, now = jobs.listed(store, states, groups), store.now()
+        costs = reports.by_job(
+            store, machine, grid.series(home, store, machine.carbon), [job.id for job in found]
+        )
+    if as_json:
+        _print_list(
+            job_document(job) | costs.get(job.id, dict.fromkeys(reports.MEASURES)) for job in found
+        )
+        return
+    header = [
+        "id",
+        "scheduler",
+        "name",
+        "queue",
+        "state",
+        "nodes",
+        "cores",
+        "tasks",
+        "time",
+        "imbalance",
+        "HS06-s",
+        "CO2",
+        "reason",
+    ]
+    print_table(header, (_job_row(job, now, costs.get(job.id)) for job in found))
+
+
+def _job_row(job: Job, now: float, cost: dict[str, float | None] | None) -> list[object]:
+    imbalance = imbalance_of(job)
+    return [
+        *(job.id, job.scheduler_id, job.name[:30] + "*" * (not job.managed), job.queue, job.state),
+        *(job.nodes, job.cores, job.tasks, time_used(job, now), imbalance and f"{imbalance:.2f}"),
+        *(
+            (format_scaled(cost["hs06_seconds"]), format_grams(cost["co2_g"]))
+            if cost
+            else (None, None)
+        ),
+        job.reason or "",
+    ]
+
+
+def _live_jobs(home: Home, store: Store, machine: Machine) -> list[Job]:
+    """From the store if its last poll is fresh, and else from the scheduler."""
+    stored = [job for job in jobs.watched(store) if job.live]
+    if machine.scheduler in ("local", "simulated") or time.time() - store.get("poll", {}).get(
+        "ok", 0
+    ) < min(_FRESH_POLL, machine.poll):
+        return stored
+    try:
+        found = open_scheduler(machine, home.jobs).poll()
+    except SchedulerError as error:
+        warn(f"Note: the counts of jobs may be old ({error})")
+        return stored
+    return [
+        Job(
+            id=0,
+            name=job.name,
+            state=job.state,
+            managed=False,
+            live=True,
+            queue=job.queue,
+            elements=job.elements,
+        )
+        for job in found
+        if job.state not in ENDED
+    ]
+
+
+@click.command("queues")
+@click.option(
+    "--refresh", is_flag=True, help="Read the limits again, even if that was done lately."
+)
+@home_option
+@json_option
+def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
+    """List the queues, their limits, and where each limit came from.
+
+    \b
+    Example:
+      tuiplan queues
+    """
+    machine = machines.load(home, max_age=0 if refresh else 60, save=home.runners.exists())
+    with contextlib.closing(access.read(home)) as store:
+        machine = machines.adjusted(machine, store, store.now())
+        uses = queue_uses(machine, store, _live_jobs(home, store, machine))
+    if as_json:
+        print_json([queue_document(use) for use in uses])
+        return
+    print_table(
+        ["queue", "max nodes", "max time", "submit limit", "run limit", "submitted", "nodes"],
+        map(_queue_row, uses),
+    )
+    say("\n* tuiplan may choose this queue. The limits come from:")
+    for use in uses:
+        shown = ("max_nodes", "max_time", "submit_limit", "run_limit")
+        parts = [
+            f"{name.replace('_', ' ')}: {use.sources[name]}"
+            for name in shown
+            if format_limit(use.limits[name])[0].isdigit() and name in use.sources
+        ]
+        say(
+            f"  {use.queue.name}: "
+            + "; ".join(
+                [*parts, *([f"closed: {use.queue.closed}"] if use.queue.closed else [])]
+                or ["nothing limits it"]
+            )
+        )
+
+
+def _queue_row(use: QueueUse) -> list[object]:
+    limits = use.limits
+    return [
+        use.queue.name + "*" * use.in_use,
+        format_limit(limits["max_nodes"]),
+        format_duration(limits["max_time"]),
+        format_limit(limits["submit_limit"]),
+        format_limit(limits["run_limit"]),
+        use.submitted,
+        "; ".join(map(describe_node, use.queue.nodes)) or None,
+    ]

@@ -1,0 +1,94 @@
+"""`tuiplan logs`."""
+
+import codecs
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+
+import click
+
+from tuiplan.cli.common import home_option, warn
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import UNFINISHED, Attempt, TaskStatus
+from tuiplan.model.text import printable
+from tuiplan.store import access, jobs, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+from tuiplan.views.output import Output, output_of
+from tuiplan.views.status import status
+
+
+def _writer() -> Callable[[bytes], object]:
+    """Byte for byte to a pipe. To a terminal, with its control sequences spelt out."""
+    if not sys.stdout.isatty():
+        return sys.stdout.buffer.write
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    return lambda data: sys.stdout.write(
+        "\n".join(
+            "\t".join(map(printable, line.split("\t")))
+            for line in decode(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        )
+    )
+
+
+@click.command()
+@click.argument("task")
+@click.option("--stderr", "errors", is_flag=True, help="Show standard error instead.")
+@click.option("--follow", "-f", is_flag=True, help="Go on until the attempt ends.")
+@click.option(
+    "--attempt", "number", type=click.IntRange(1), help="An earlier attempt, counted from 1."
+)
+@home_option
+def logs(home: Home, task: str, errors: bool, follow: bool, number: int | None) -> None:
+    """Print the output of a task's last attempt. TASK is its id or its name.
+
+    \b
+    Example:
+      tuiplan logs 17 --stderr
+    """
+    with contextlib.closing(access.read(home)) as store:
+        task_id, *others = tasks.resolve(store, [task])
+    if others:
+        raise InputError(f"{task} is several tasks: give one id, such as {task_id} or {others[0]}")
+    write, written = _writer(), 0
+    output: Output | None = None
+    while True:
+        with contextlib.closing(access.read(home)) as store:
+            (now,), attempts = tasks.among(store, [task_id]), tasks.attempts(store, task_id)
+            if number and number > len(attempts) and not follow:
+                raise InputError(f"task {task_id} has had {len(attempts)} attempts")
+            attempt = next(iter(attempts[number - 1 : number] if number else attempts[-1:]), None)
+            if attempt:
+                number = number or len(attempts)
+                output = output_of(home, store, attempt, 1 + errors, output)
+            over = not follow or (attempt.outcome if attempt else now.state not in UNFINISHED)
+            if over and not (output and output.size):
+                _explain_silence(store, now, attempt, errors)
+            unattended = not status(home, store).driven
+        for block in output.blocks(written) if output else ():
+            write(block)
+            written += len(block)
+        sys.stdout.flush()
+        if over:
+            return
+        if unattended and access.is_ours(home):
+            from tuiplan.daemon.driving import deliver
+
+            deliver(home)  # nothing else would read the journals
+        time.sleep(0.5)
+
+
+def _explain_silence(store: Store, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:
+    setup = tasks.as_given(store, task.id).setup
+    if not attempt:
+        warn(
+            f"Task {task.id} has not run: it is {task.state}"
+            + (f" ({task.reason})." if task.reason else ".")
+        )
+    elif jobs.is_pruned(store, attempt.job):
+        warn(f"The output of task {task.id} is no longer kept.")
+    elif path := setup.stderr if errors else setup.stdout:
+        warn(f"Task {task.id} writes that to {path}.")
+    elif attempt.reason:
+        warn(f"Task {task.id} wrote nothing there: {attempt.reason}.")

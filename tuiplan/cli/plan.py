@@ -1,0 +1,207 @@
+"""`tuiplan plan`."""
+
+import contextlib
+import gc
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from tuiplan.accounting.ledger import MEASURES, predicted
+from tuiplan.actions import grid, machines
+from tuiplan.cli.common import DURATION, home_option, json_option, print_json, print_table, say
+from tuiplan.cli.reading import TakesCommand, gives_tasks, task_options, tasks_from
+from tuiplan.inputs.machine import PLANNING, find_machine_file
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Machine
+from tuiplan.model.plan import Plan, PlannedJob, Work
+from tuiplan.model.text import bars, plural
+from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
+from tuiplan.planning import planner
+from tuiplan.planning.booking import Unfit
+from tuiplan.planning.options import queues_for
+from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.schedulers.protocol import JobRequest
+from tuiplan.store import access, work
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+from tuiplan.views.plans import plan_document, situation, work_of, worker_loads
+
+_JOBS_SHOWN = 20
+
+
+@click.command(cls=TakesCommand)
+@task_options
+@click.option(
+    "--machine",
+    "machine_name",
+    metavar="NAME|FILE",
+    help="Plan for this machine, which you need not be on.",
+)
+@click.option("--max-time", type=DURATION, help="Ask for no job longer than this.")
+@click.option("--max-nodes", type=click.IntRange(1), help="Ask for no job wider than this.")
+@click.option(
+    "--procs-per-node", type=click.IntRange(1), help="Run at most so many processes on a node."
+)
+@click.option(
+    "--objective",
+    type=click.Choice(["cost", "balanced", "time"], case_sensitive=False),
+    help="Default: balanced, the earliest finish within 15% of the least cost.",
+)
+@click.option(
+    "--margin",
+    metavar="FRACTION",
+    help="Head-room on estimates; 0 for none. Default: from their spread.",
+)
+@click.option("--lanes", is_flag=True, help="List each worker's tasks.")
+@click.option(
+    "--script",
+    type=click.IntRange(1),
+    is_flag=False,
+    flag_value=1,
+    metavar="[N]",
+    help="Print the batch script of the first job, or of the Nth.",
+)
+@home_option
+@json_option
+def plan(
+    home: Home,
+    as_json: bool,
+    machine_name: str | None,
+    lanes: bool,
+    script: int | None,
+    margin: str | None,
+    **options: Any,
+) -> None:
+    """Show the jobs for FILE, or for the pending tasks, and what they would cost. It changes nothing.
+
+    \b
+    Examples:
+      tuiplan plan tasks.sh --time 5m
+      tuiplan plan tasks.csv --machine perlmutter-cpu --objective cost
+    """
+    gc.disable()  # a million tasks make no cycles, and looking for some takes a third of the time
+    caps = {
+        name: options[name]
+        for name in ("max_time", "max_nodes", "procs_per_node", "objective")
+        if options[name] is not None
+    }
+    caps |= PLANNING({} if margin is None else {"margin": margin})
+    elsewhere = machine_name is not None and gives_tasks(options)
+    with contextlib.closing(Store(None) if elsewhere else access.read(home)) as store:
+        now = store.now()
+        path = find_machine_file(machine_name) if machine_name else None
+        machine = (
+            machines.elsewhere(path, home)
+            if path
+            else machines.adjusted(machines.load(home, save=False), store, now)
+        )
+        machine = replace(machine, planning=replace(machine.planning, **caps))
+        tasks = _work(store, machine, options)
+        made = planner.plan(tasks, machine, None if path else situation(store, tasks, now))
+        intensity = grid.series(Home(path.parent) if path else home, store, machine.carbon)
+    book = predicted(made.jobs, machine, intensity, now)
+    cost = {measure: book.total(measure) for measure in MEASURES}
+    text = _script(home, machine, made, script) if script else None
+    if as_json:
+        print_json(plan_document(made, lanes=lanes) | cost | ({"script": text} if text else {}))
+    elif text:
+        click.echo(text, nl=False)
+    else:
+        _show(made, machine, lanes)
+        if made.jobs:
+            say(
+                f"Predicted: {format_scaled(cost['hs06_seconds'])} HS06-seconds, {format_number(cost['kwh'])} kWh, {format_grams(cost['co2_g'])} CO2 ({intensity.source})."
+            )
+        for reason, count in Counter(made.blocked.values()).most_common(5):
+            example = next(task for task, why in made.blocked.items() if why == reason)
+            say(
+                f"Blocked: task {example}"
+                + (f" and {count - 1:,} more" if count > 1 else "")
+                + f": {reason}."
+            )
+        if len(set(made.blocked.values())) > 5:
+            say(f"In all, {plural(len(made.blocked), 'task')} are blocked; --json lists them.")
+        for note in made.notes:
+            say(note)
+
+
+def _work(store: Store, machine: Machine, options: dict[str, Any]) -> Work:
+    if not gives_tasks(options):
+        return work.ready(store, store.now(), held_too=True)
+    tasks = work_of(tasks_from(options, machine.kernels, store.now())[0])
+    try:
+        for needs in {needs.queue: needs for needs in tasks.needs.values()}.values():
+            queues_for(needs, machine)
+    except Unfit as error:
+        raise InputError(str(error)) from error
+    return tasks
+
+
+def _script(home: Home, machine: Machine, made: Plan, number: int) -> str:
+    if number > len(made.jobs):
+        raise InputError(f"--script {number}: the plan has {plural(len(made.jobs), 'job')}")
+    name = f"tp{number}-xxxxxx"
+    runner = (machine.python or "python3", "-I", "-S", str(home.runners / "runner.pyz"))
+    request = JobRequest(
+        name=name, shape=made.jobs[number - 1].shape, directory=Path(home.job(name)), runner=runner
+    )
+    return open_scheduler(machine, home.jobs).script(request)
+
+
+def _show(made: Plan, machine: Machine, lanes: bool) -> None:
+    if not made.jobs:
+        return
+    tasks = sum(len(job.layout.tasks) for job in made.jobs)
+    say(
+        f"{plural(tasks, 'task')} in {plural(len(made.jobs), 'job')} on {machine.name}, for the objective {machine.planning.objective}\n"
+    )
+    width = max(10, min(48, shutil.get_terminal_size().columns - 76))
+    header = [
+        "job",
+        "queue",
+        "nodes",
+        "cores",
+        "workers",
+        "tasks",
+        "takes",
+        "asks",
+        "imbalance",
+        "loads",
+    ]
+    print_table(
+        header, (_row(number, job, width) for number, job in enumerate(made.jobs[:_JOBS_SHOWN], 1))
+    )
+    if len(made.jobs) > _JOBS_SHOWN:
+        say(f"and {plural(len(made.jobs) - _JOBS_SHOWN, 'more job')}")
+    for number, job in enumerate(plan_document(made, lanes=True)["jobs"] if lanes else (), 1):
+        say(f"\nJob {number}")
+        for worker, (own, minutes) in enumerate(
+            zip(job["lanes"], job["worker_minutes"], strict=True)
+        ):
+            say(f"  worker {worker} ({format_duration(minutes * 60)}): {' '.join(map(str, own))}")
+    over = made.node_hours / made.lower_bound_node_hours if made.lower_bound_node_hours else 1
+    say(
+        f"\nCost: {format_number(made.node_hours)} node-hours, {over:.3g} times the lower bound of {format_number(made.lower_bound_node_hours)}."
+    )
+    say(f"Finish: {format_duration(made.seconds)} on an empty machine, within your limits.")
+
+
+def _row(number: int, job: PlannedJob, width: int) -> list[object]:
+    shape, loads = job.shape, sorted(worker_loads(job.layout), reverse=True)
+    sizes = (shape.nodes, shape.nodes * shape.cores, len(loads), len(job.layout.tasks))
+    times = (
+        format_duration(job.seconds),
+        format_duration(shape.walltime) if shape.walltime < 1e15 else None,
+    )
+    return [
+        number,
+        shape.via or shape.queue,
+        *sizes,
+        *times,
+        f"{job.imbalance:.2f}",
+        bars(loads, width),
+    ]

@@ -1,0 +1,139 @@
+"""The arguments by which `add`, `run` and `plan` are given tasks."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.tasks import FORMATS, Reading, make_tasks, read_tasks, sweep_tasks
+from tuiplan.inputs.text import place_of
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import Task
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_DEFAULTS = {
+    "time": (
+        "DURATION",
+        "How long a task should take: 90s, 5m, 2h. An estimate, which kills nothing.",
+    ),
+    "timeout": ("DURATION", "Kill a task after this long."),
+    "ranks": ("N", "MPI ranks. 0: as many as fill the nodes that its memory needs."),
+    "threads": ("N", "Threads for each rank."),
+    "gpus": ("N", "GPUs for a task. A fraction shares one."),
+    "mem": ("SIZE", "Memory for a task: 500M, 4G."),
+    "queue": ("NAME", "The queue to use."),
+    "account": ("NAME", "The account to charge."),
+    "group": ("NAME", "Tasks that are alike. Default: the file's name."),
+    "name": ("NAME", "A task's name, such as 'fit-{sample}'."),
+    "retries": ("N", "Run a task that fails again, so many times."),
+    "priority": ("N", "Higher goes first; 1500 or more goes ahead of waiting jobs."),
+    "after": ("NAMES", "Tasks or groups that must be done first."),
+    "label": ("LABEL", "Routes to analysis or production queues."),
+    "green": ("DURATION", "Wait up to this long for cleaner electricity."),
+}
+
+
+class TakesCommand(click.Command):
+    """What follows `--` is a command of the user's, not a file."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["words"] = args[at + 1 :]
+        return rest
+
+
+def task_options(command: _Function) -> _Function:
+    options = [
+        click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path)),
+        *(
+            click.option(f"--{name}", metavar=shown, help=text)
+            for name, (shown, text) in _DEFAULTS.items()
+        ),
+        click.option(
+            "--set",
+            "others",
+            metavar="FIELD=VALUE",
+            multiple=True,
+            help="A default for any other field.",
+        ),
+        click.option(
+            "--template",
+            metavar="COMMAND",
+            help="A command with {columns} of FILE, or {names} of --each.",
+        ),
+        click.option(
+            "--each",
+            metavar="NAME=VALUES",
+            multiple=True,
+            help="a,b,c or 1..100 or a glob. Repeat it for every combination.",
+        ),
+        click.option(
+            "--format",
+            "kind",
+            type=click.Choice(FORMATS),
+            help="FILE's format. Default: by its name.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _pairs(flag: str, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = dict(pair.partition("=")[::2] for pair in given)
+    if not all("=" in pair and pair[0] != "=" for pair in given) or len(pairs) < len(given):
+        raise InputError(f"{flag} takes NAME=VALUE, once for each name")
+    return pairs
+
+
+def gives_tasks(options: Mapping[str, Any]) -> bool:
+    return any(options[name] for name in ("file", "words", "template", "each"))
+
+
+def tasks_from(
+    options: Mapping[str, Any], kernels: Mapping[str, Mapping[str, object]], now: float
+) -> tuple[list[Task], str]:
+    """The tasks, and where they came from."""
+    file, words, template = options["file"], options["words"], options["template"]
+    each = _pairs("--each", options["each"])
+    defaults = {name: options[name] for name in _DEFAULTS if options[name] is not None} | _pairs(
+        "--set", options["others"]
+    )
+    for name, value in defaults.items():
+        try:
+            parse_fields({name: value} if "{" not in value or not (template or each) else {})
+        except InputError as error:
+            raise InputError(f"--{error}" if name in _DEFAULTS else f"--set: {error}") from error
+    reading = Reading(defaults, kernels, now)
+    if words and (template or (file and not each)):
+        raise InputError("give a FILE, a --template or `-- COMMAND`, but only one")
+    # One word is a line for bash. Several are a program and its arguments, as the shell split them.
+    line = words[0] if len(words) == 1 else _joined(words)
+    if template or each:
+        if not (template or line):
+            raise InputError("--each needs --template, or `-- COMMAND`")
+        if not file and not each:
+            raise InputError("--template needs a table of parameters, or --each")
+        return sweep_tasks(template or line, file, each, reading), place_of(
+            file
+        ) if file else "a sweep"
+    if words:
+        return make_tasks(
+            [("the command", {"command": line})], "the command line", reading, Path()
+        ), "the command line"
+    if file is None:
+        raise InputError("give a FILE of tasks, `-` for standard input, or `-- COMMAND`")
+    return read_tasks(file, reading, options["kind"]), place_of(file)
+
+
+def _joined(words: list[str]) -> str:
+    return " ".join(
+        word if re.fullmatch(r"[\w./=:,@%+-]*(\{\w+\}[\w./=:,@%+-]*)+", word) else shlex.quote(word)
+        for word in words
+    )

@@ -1,0 +1,287 @@
+"""`tuiplan simulate`."""
+
+import contextlib
+import csv
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tuiplan.cli.common import (
+    DURATION,
+    FILE,
+    home_option,
+    json_option,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from tuiplan.inputs import traces
+from tuiplan.inputs.traces import Trace
+from tuiplan.model.errors import InputError
+from tuiplan.model.text import bars, plural, spreadsheet_cell
+from tuiplan.model.units import format_duration, format_number
+from tuiplan.simulation import replay, schedules
+from tuiplan.simulation.cluster import Cluster
+from tuiplan.simulation.failures import Failures, weibull_times
+from tuiplan.simulation.job import SimJob
+from tuiplan.simulation.machines import Partitions, Pool
+from tuiplan.simulation.policies import NAMES
+
+_POSITIVE = click.FloatRange(1e-6, 1e12)
+_CHANCE = click.FloatRange(0, 1)
+_OUT = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("trace_file", metavar="TRACE", type=FILE)
+@click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    metavar="NAME",
+    help=f"{', '.join(NAMES)}, or FILE.py. Repeat it to compare. Default: easy.",
+)
+@click.option(
+    "--nodes",
+    type=click.IntRange(1, traces.MAX_NODES),
+    help="The machine's size. Default: what the trace says or shows.",
+)
+@click.option(
+    "--partitions",
+    metavar="FILE",
+    help="A machine of nested partitions; `example` for the one that comes with tuiplan.",
+)
+@click.option(
+    "--arrivals",
+    type=_POSITIVE,
+    default=1.0,
+    metavar="FACTOR",
+    help="Stretch or squeeze the gaps between submissions.",
+)
+@click.option(
+    "--ideal-walltime",
+    is_flag=True,
+    help="Make each request the mean of itself and the real run time.",
+)
+@click.option(
+    "--queue-priority",
+    "priorities",
+    multiple=True,
+    type=(str, float),
+    metavar="QUEUE N",
+    help="For utility policies.",
+)
+@click.option(
+    "--failures", "failure_file", type=FILE, help="Lines of NODE_OR_PARTITION;TIME;TIME..."
+)
+@click.option(
+    "--weibull",
+    nargs=2,
+    type=(_POSITIVE, click.FloatRange(0.05, 100)),
+    metavar="SCALE SHAPE",
+    help="Random failures of each node; Qsim's are 2000000 0.9.",
+)
+@click.option(
+    "--repair",
+    type=DURATION,
+    default="20m",
+    show_default=True,
+    help="How long what has failed is out.",
+)
+@click.option(
+    "--checkpoint", type=DURATION, help="Keep a failed job's work at this interval; 0 keeps all."
+)
+@click.option("--fault-aware", is_flag=True, help="Place jobs away from predicted failures.")
+@click.option("--sensitivity", type=_CHANCE, default=0.7, show_default=True)
+@click.option("--specificity", type=_CHANCE, default=0.9, show_default=True)
+@click.option("--seed", type=int, default=0, help="Fixes everything random.")
+@click.option("--schedule", type=_OUT, help="Write the schedule as CSV.")
+@click.option("--log", type=_OUT, help="Write the schedule as a PBS-style log.")
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Say on standard error why each job started, drained or was backfilled.",
+)
+@click.option("--tasks", type=FILE, help="Have tuiplan run these tasks among the trace's jobs.")
+@click.option(
+    "--at",
+    type=click.FloatRange(0, 1e11),
+    metavar="SECONDS",
+    help="When the tasks are added, in the trace's seconds.",
+)
+@click.option("--machine", metavar="NAME|FILE", help="The machine file, for --tasks.")
+@home_option
+@json_option
+def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Replay a site's log, in SWF or PBS accounting format, under other policies.
+
+    \b
+    Examples:
+      tuiplan simulate site.swf --policy fcfs --policy easy --policy wfp
+      tuiplan simulate site.swf --tasks tasks.csv --at 864000 --machine site.toml
+    """
+    names = [name for each in policies for name in each.split(",")] or ["easy"]
+    chosen = [(name, traces.read_policy(name)) for name in names]
+    if len(names) > 1 and (options["schedule"] or options["log"]):
+        raise InputError("--schedule and --log write one schedule: give one policy")
+    if bool(options["tasks"]) != bool(options["machine"]) or (
+        options["tasks"] and options["partitions"]
+    ):
+        raise InputError("--tasks and --machine go together, and without --partitions")
+    trace = traces.read_trace(trace_file)
+    campaign = _campaign(trace, options) if options["tasks"] else None
+    _fit(trace, _machine(trace, options), dict(options["priorities"]))
+    results, plots = [], []
+    for name, policy in chosen:
+        machine = _machine(trace, options)
+        jobs = replay.fresh(
+            trace.jobs, arrivals=options["arrivals"], ideal_walltime=options["ideal_walltime"]
+        )
+        failures = _failures(trace, jobs, machine, options)
+        result: dict[str, Any] = {"policy": name, "nodes": machine.nodes}
+        if campaign:
+            cluster, result["campaign"] = campaign(jobs, policy, failures)
+        else:
+            cluster = Cluster(machine, policy, jobs, failures)
+        cluster.explain = warn if options["explain"] else None
+        with _bar(name, len(jobs), shown=not options["explain"]) as progress:
+            results.append(result | replay.run_through(cluster, jobs, progress)._asdict())
+        plots.append(
+            "" if as_json else bars(replay.use_over_time(jobs, machine.nodes, 64), 64, top=1)
+        )
+        _write(trace, jobs, options)
+    if as_json:
+        counts = {
+            "skipped": sum(trace.skipped.values()),
+            "skipped_because": trace.skipped,
+            "mended": trace.mended,
+        }
+        print_json(results[0] | counts | {"policies": results})
+    else:
+        _show(trace, results, plots)
+
+
+def _campaign(
+    trace: Trace, options: dict[str, Any]
+) -> Callable[..., tuple[Cluster, dict[str, Any]]]:
+    from tuiplan.demo.campaign import among_trace
+
+    run, options["nodes"] = among_trace(
+        trace, options["tasks"], options["machine"], options["at"], options["nodes"]
+    )
+    return run
+
+
+def _machine(trace: Trace, options: dict[str, Any]) -> Pool | Partitions:
+    if name := options["partitions"]:
+        example = Path(__file__).parent.parent / "machines" / "partitions" / "example.toml"
+        return traces.read_partitions(example if name == "example" else Path(name))
+    nodes = options["nodes"] or trace.nodes
+    if not nodes:
+        nodes = max(job.nodes for job in trace.jobs)
+        warn(
+            f"Note: the trace does not give the machine's size, so its largest job's is taken: {nodes}. --nodes sets it."
+        )
+        options["nodes"] = nodes
+    if nodes > traces.MAX_NODES:
+        raise InputError(f"a machine of {nodes:,} nodes is above the limit of {traces.MAX_NODES:,}")
+    return Pool(nodes)
+
+
+def _fit(trace: Trace, machine: Pool | Partitions, priorities: dict[str, float]) -> None:
+    for job in trace.jobs:
+        job.priority = priorities.get(job.queue, 0)
+        if job.nodes > machine.largest:
+            job.nodes = machine.largest
+            trace.mended["larger than the machine, so it takes all of it"] += 1
+
+
+def _failures(
+    trace: Trace, jobs: list[SimJob], machine: Pool | Partitions, options: dict[str, Any]
+) -> Failures | None:
+    if options["failure_file"]:
+        units = {name: [unit] for unit, name in enumerate(machine.unit_names)}
+        units |= (
+            {name: sorted(own) for name, own in machine.units.items()}
+            if isinstance(machine, Partitions)
+            else {}
+        )
+        times = traces.read_failures(options["failure_file"], units, trace.epoch)
+    elif options["weibull"]:
+        times = weibull_times(
+            len(machine.unit_names),
+            jobs[0].submit,
+            jobs[-1].submit,
+            *options["weibull"],
+            options["seed"],
+        )  # type: ignore[call-arg]
+    elif options["fault_aware"] or options["checkpoint"] is not None:
+        raise InputError("--fault-aware and --checkpoint need --failures or --weibull")
+    else:
+        return None
+    prediction = (
+        (options["sensitivity"], options["specificity"]) if options["fault_aware"] else None
+    )
+    return Failures(times, options["repair"], options["checkpoint"], prediction, options["seed"])
+
+
+@contextlib.contextmanager
+def _bar(label: str, total: int, *, shown: bool) -> Iterator[Callable[[int], None] | None]:
+    if not (shown and total > 10_000 and sys.stderr.isatty()):
+        yield None
+        return
+    with click.progressbar(length=total, label=label, file=sys.stderr) as bar:
+        yield lambda done: bar.update(done - bar.pos)
+        bar.update(total - bar.pos)
+
+
+def _write(trace: Trace, jobs: list[SimJob], options: dict[str, Any]) -> None:
+    if path := options["schedule"]:
+        with path.open("w", newline="") as file:
+            rows = ([*map(spreadsheet_cell, row)] for row in schedules.rows(jobs))
+            csv.writer(file, lineterminator="\n").writerows([schedules.COLUMNS, *rows])
+    if path := options["log"]:
+        path.write_text("".join(schedules.log_lines(jobs, trace.epoch, options["repair"])))
+
+
+def _show(trace: Trace, results: list[dict[str, Any]], plots: list[str]) -> None:
+    say(
+        f"{plural(results[0]['jobs'], 'job')} on {plural(results[0]['nodes'], 'node')}; {plural(sum(trace.skipped.values()), 'record')} skipped."
+    )
+    for verb, reasons in (("skipped", trace.skipped), ("changed", trace.mended)):
+        for reason, count in reasons.most_common():
+            say(f"  {count:,} {verb}: {reason}")
+    say()
+    print_table(
+        ["policy", "mean wait", "bounded slowdown", "utilisation", "failures", "node-hours lost"],
+        (
+            [
+                each["policy"],
+                format_duration(each["mean_wait_s"]),
+                format_number(each["mean_bounded_slowdown"]),
+                f"{each['utilisation']:.1%}",
+                each["failures"],
+                format_number(each["lost_node_hours"]),
+            ]
+            for each in results
+        ),
+    )
+    say()
+    print_table(
+        ["policy", "nodes in use, from the first submission to the last end"],
+        ([each["policy"], plot] for each, plot in zip(results, plots, strict=True)),
+    )
+    for each in results:
+        if own := each.get("campaign"):
+            took = (
+                "did not end"
+                if own["minutes"] is None
+                else f"took {format_duration(own['minutes'] * 60)}"
+            )
+            say(
+                f"\nUnder {each['policy']}, {own['done']:,} of {plural(own['tasks'], 'task')} were done. They {took}, {plural(own['jobs'], 'job')} and {format_number(own['node_hours'])} node-hours."
+            )

@@ -1,0 +1,82 @@
+"""`tuiplan status`."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from tuiplan.actions import grid, machines
+from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import TaskState
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
+from tuiplan.store import access, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+from tuiplan.views import reports
+from tuiplan.views.status import Status, status, status_document
+
+_GROUPS_SHOWN = 20
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
+
+
+def _totals(home: Home, store: Store) -> dict[str, float | None]:
+    try:
+        machine = machines.known(home)
+        return reports.totals(store, machine, grid.series(home, store, machine.carbon))
+    except InputError as error:
+        warn(f"Note: work and CO2 are unknown: {error}")
+        return dict.fromkeys(reports.MEASURES)
+
+
+def full_document(home: Home, store: Store, now: Status) -> dict[str, Any]:
+    return status_document(now) | _totals(home, store) | {"home": str(home.path)}
+
+
+@click.command("status")
+@home_option
+@json_option
+def show_status(home: Home, as_json: bool) -> None:
+    """Show how far the work is, what it has cost, and why nothing is submitted if so.
+
+    \b
+    Example:
+      tuiplan status --json
+    """
+    with contextlib.closing(access.read(home)) as store:
+        now = status(home, store)
+        if as_json:
+            print_json(full_document(home, store, now))
+            return
+        cost, groups = _totals(home, store), tasks.counts_by_group(store, _GROUPS_SHOWN)
+    polled = (
+        f"; the scheduler answered {format_duration(round(max(0, now.now - now.polled)))} ago"
+        if now.polled
+        else ""
+    )
+    say(f"Home     {home.path}")
+    say(f"Daemon   {now.driver(time.time())}{polled}")
+    say(f"Tasks    {tally(now.tasks)}")
+    say(f"Jobs     {tally(now.jobs)}")
+    say(
+        f"Cost     {format_number(cost['core_hours'])} core-hours, {format_scaled(cost['hs06_seconds'])} "
+        f"HS06-seconds, {format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
+    )
+    if now.waiting_because:
+        say(f"Waiting  {now.waiting_because}")
+    if now.in_inbox:
+        say(f"Inbox    {plural(now.in_inbox, 'action')} accepted, and not yet shown here")
+    if not now.driven and now.tasks["queued"] + now.tasks["running"]:
+        say("Note     jobs go on, but nothing follows them. `tuiplan wait` brings this up to date")
+    if len(groups) > 1:
+        say()
+        print_table(
+            ["group", *TaskState],
+            ([name, *(counts[state] for state in TaskState)] for name, counts in groups.items()),
+        )

@@ -1,0 +1,56 @@
+"""`tuiplan prune` and `tuiplan recover`."""
+
+import contextlib
+
+import click
+
+from tuiplan.actions import requests, upkeep
+from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
+from tuiplan.cli.status import tally
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_size
+from tuiplan.store import ownership, tasks
+from tuiplan.store.home import Home
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "age",
+    type=DURATION,
+    default="30d",
+    show_default=True,
+    help="How long ago a job must have ended.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@home_option
+@json_option
+def prune(home: Home, as_json: bool, age: float, dry_run: bool) -> None:
+    """Delete the logs and journals of old jobs. Tasks, attempts and accounts stay.
+
+    \b
+    Example:
+      tuiplan prune --older-than 7d
+    """
+    pruned = upkeep.prune(home, requests.now_in(home) - age, dry_run=dry_run)
+    if as_json:
+        print_json({"jobs": pruned.jobs, "files": pruned.files, "bytes": pruned.size})
+    else:
+        what = f"{plural(pruned.files, 'file')} ({format_size(pruned.size / 2**20)}) of {plural(pruned.jobs, 'job')}"
+        say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+
+
+@click.command()
+@home_option
+def recover(home: Home) -> None:
+    """Rebuild a damaged database from its last good copy, the actions since, and the journals.
+
+    The damaged file is left in the home's db directory until the next recovery.
+
+    \b
+    Example:
+      tuiplan recover
+    """
+    home.create()
+    with ownership.lock(home, "tick", wait=600), contextlib.closing(upkeep.recover(home)) as store:
+        say(f"Recovered. Tasks: {tally(tasks.counts(store))}.")

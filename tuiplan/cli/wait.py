@@ -1,0 +1,172 @@
+"""`tuiplan wait`, and the progress that `run` shows too."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import click
+
+from tuiplan.cli.common import home_option, json_option, print_json, say, warn
+from tuiplan.cli.status import full_document, tally
+from tuiplan.daemon.driving import drive
+from tuiplan.model.errors import TuiplanError
+from tuiplan.model.text import plural, printable
+from tuiplan.runner import jobdir
+from tuiplan.store import access, ownership, tasks
+from tuiplan.store.home import Home
+from tuiplan.views.status import Status, status
+
+_LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
+_RUNNER_GONE = 20
+
+_Show = Callable[[Status, list[str]], None]
+
+
+@contextlib.contextmanager
+def _display() -> Iterator[_Show]:
+    if not sys.stderr.isatty():
+        shown = time.monotonic()
+
+        def in_lines(now: Status, news: list[str]) -> None:
+            nonlocal shown
+            if time.monotonic() - shown > _LINE_EVERY:
+                shown, news = time.monotonic(), [*news, tally(now.tasks)]
+            for line in news:
+                warn(line)
+
+        yield in_lines
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as progress:
+        bar = progress.add_task("")
+
+        def in_a_bar(now: Status, news: list[str]) -> None:
+            total = sum(now.tasks.values())
+            progress.update(
+                bar, total=total, completed=total - now.unfinished, description=tally(now.tasks)
+            )
+            for line in news:
+                console.print(printable(line), style="dim")
+
+        yield in_a_bar
+
+
+@contextlib.contextmanager
+def _stopping_between_ticks() -> Iterator[list[int]]:
+    """The first signal is only noted, so that no submission is left in doubt. A second is obeyed."""
+    caught: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        caught.append(number)
+        signal.signal(number, before[number])
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def follow(
+    home: Home, as_json: bool, inside: tuple[str, subprocess.Popen[bytes]] | None = None
+) -> None:
+    """Exits with 0 only if every task is done."""
+    with contextlib.closing(access.read(home)) as store:
+        seen = next((event[0] for event in store.events(1)), 0)
+    reason, runner_gone, caught = None, None, list[int]()
+    if ownership.current_claim(home):
+        with (
+            _stopping_between_ticks() as caught,
+            _display() as show,
+            contextlib.closing(drive(home, inside=inside and inside[0])) as looks,
+        ):
+            for now, store in looks:
+                events = store.events(50, seen)[::-1]
+                news, seen = (
+                    [text for *_, text in events if not text.startswith("Submission is paused")],
+                    events[-1][0] if events else seen,
+                )
+                if now.waiting_because not in (None, reason) and not now.paused and not inside:
+                    news.append(f"Waiting: {now.waiting_because}")
+                reason = now.waiting_because
+                show(now, news)
+                if caught and not inside:
+                    break
+                if inside and _has_died(
+                    home,
+                    *inside,
+                    bool(caught),
+                    runner_gone := runner_gone
+                    or (inside[1].poll() is not None and time.monotonic()),
+                ):
+                    break
+    _conclude(home, as_json, stopped_by=caught[0] if caught else None, inside=bool(inside))
+
+
+def _has_died(
+    home: Home, name: str, runner: subprocess.Popen[bytes], stop: bool, gone: float
+) -> bool:
+    """Whether to stop following the runners of `run --here`, whose journals are safe in the home."""
+    if stop and runner.poll() is None:
+        runner.terminate()
+    if gone and runner.returncode and not stop and not jobdir.read_claim(str(home.job(name))):
+        said = (home.job(name) / jobdir.OUTPUT).read_text(errors="replace").strip()
+        raise TuiplanError(f"the runner could not start: {said}")
+    return bool(gone) and time.monotonic() - gone > _RUNNER_GONE
+
+
+def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool) -> None:
+    with contextlib.closing(access.read(home)) as store:
+        now, causes = status(home, store), tasks.causes(store, 5)
+        if as_json:
+            print_json(full_document(home, store, now))
+    total = sum(now.tasks.values())
+    say(
+        f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",
+        err=as_json,
+    )
+    for cause in causes:
+        warn(f"  {cause.tasks:,} {cause.state}, such as task {cause.example}: {cause.reason}")
+    if now.tasks["failed"]:
+        example = next((cause.example for cause in causes if cause.state == "failed"), "TASK")
+        warn(
+            f"See `tuiplan logs {example} --stderr`, and run them again with `tuiplan resubmit --failed`."
+        )
+    if now.paused and now.unfinished and not inside:
+        warn(f"Stopped, as {now.waiting_because}")
+    elif now.unfinished and inside:
+        warn("The same command carries on with the rest, in this job or in another.")
+    elif now.unfinished:
+        warn(
+            "Jobs that are out go on. `tuiplan wait` carries on, and `tuiplan cancel --all` stops them."
+        )
+    if now.tasks["done"] < total:
+        sys.exit(128 + stopped_by if stopped_by else 1)
+
+
+@click.command()
+@home_option
+@json_option
+def wait(home: Home, as_json: bool) -> None:
+    """Drive the work until no task is pending, queued or running, or submission has paused.
+
+    It exits with 0 only if every task of the home is done.
+
+    \b
+    Example:
+      tuiplan wait && echo finished
+    """
+    follow(home, as_json)
