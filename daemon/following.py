@@ -8,6 +8,7 @@ from tuiplan.runner import jobdir
 from tuiplan.store import changes, jobs, journals, work
 
 _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
+_FIRST_LOOKS = (3, 15)  # seconds after submission, to see one that dies on arrival
 _OVERDUE = 600
 _SILENCE = 180  # runners write at least each minute
 
@@ -190,9 +191,12 @@ def _name_the_end(context: Context, job: Job) -> None:
     jobs.update(context.store, job.id, state=state, ended=job.ended or heard or job.gone)
 
 
-def lingering(context: Context) -> bool:
-    """Whether a job of ours is over for us, yet still counts as being in the queue."""
-    return any(
-        job.managed and job.live and not job.open and context.since(job.ended) < 30
-        for job in jobs.watched(context.store)
-    )
+def has_news_due(context: Context, polled: float | None) -> bool:
+    """Whether a poll would tell something: of a job that we are done with, or have just submitted."""
+    for job in jobs.watched(context.store):
+        if job.managed and job.live and not job.open and context.since(job.ended) < 30:
+            return True
+        looks = [(job.submitted or 0) + delay for delay in _FIRST_LOOKS]
+        if job.open and not job.claimed and any((polled or 0) < at <= context.now for at in looks):
+            return True
+    return False

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.errors import TuiplanError
 from tuiplan.store.home import Home, replace_file
 
 # A service has no login shell, so what finds the scheduler is written down with it.
@@ -24,8 +24,6 @@ def _tag(home: Home) -> str:
 
 
 def _argv(home: Home, command: str) -> list[str]:
-    if "\n" in str(home.path):
-        raise InputError("a service cannot name a home with a line break in its path")
     return [sys.executable, "-P", "-m", "tuiplan.cli.daemon", command, "--home", str(home.path)]
 
 

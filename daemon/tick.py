@@ -32,7 +32,9 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
 def _is_poll_due(context: Context) -> bool:
     if context.machine.scheduler == "local" and not jobs.watched(context.store):
         return False
-    return polling.is_due(context, early=following.lingering(context))
+    return polling.is_due(
+        context, early=following.has_news_due(context, polling.state(context).get("at"))
+    )
 
 
 def _judge_what_ended(context: Context) -> None:

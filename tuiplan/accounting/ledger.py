@@ -12,6 +12,7 @@ from tuiplan.accounting.intensity import WORLD, YEARLY, Series
 from tuiplan.accounting.rates import Figure, rates
 from tuiplan.model.machine import Machine, Node
 from tuiplan.model.plan import PlannedJob
+from tuiplan.model.units import format_number, format_scaled
 
 MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g")
 
@@ -114,15 +115,9 @@ def predicted(jobs: Iterable[PlannedJob], machine: Machine, grid: Series, now: f
 
 def equivalents(grams: float) -> str:
     """After the Green Algorithms calculator."""
-    flights = f", or {grams / 50_000:,.1f} flights from Paris to London" if grams > 25_000 else ""
-    return (
-        (
-            f"{grams / 175:,.3g} km in a European car, "
-            f"or what a tree takes up in {grams / 917:,.3g} months{flights}"
-        )
-        if grams < 175_000
-        else (
-            f"{grams / 175:,.0f} km in a European car, "
-            f"or what a tree takes up in {grams / 11_000:,.0f} years{flights}"
-        )
-    )
+    drive = format_scaled(grams / 0.175, (" m", " km"))
+    spans = (("years", 11_000), ("days", 11_000 / 365), ("hours", 11_000 / 365 / 24))
+    unit, each = next((span for span in spans if grams >= span[1]), spans[-1])
+    flights = f", or {format_number(grams / 50_000)} flights from Paris to London"
+    tree = f"what a tree takes up in {format_number(grams / each)} {unit}"
+    return f"{drive} in a European car, or {tree}{flights if grams > 25_000 else ''}"

@@ -4,7 +4,6 @@ import contextlib
 import gc
 import shutil
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import click
@@ -23,12 +22,10 @@ from tuiplan.model.units import format_duration, format_grams, format_number, fo
 from tuiplan.planning import planner
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
-from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.schedulers.protocol import JobRequest
 from tuiplan.store import access, work
 from tuiplan.store.database import Store
 from tuiplan.store.home import Home
-from tuiplan.views.plans import plan_document, situation, work_of, worker_loads
+from tuiplan.views.plans import plan_document, script_of, situation, work_of, worker_loads
 
 _JOBS_SHOWN = 20
 
@@ -81,7 +78,7 @@ def plan(
     \b
     Examples:
       tuiplan plan tasks.sh --time 5m
-      tuiplan plan tasks.csv --machine perlmutter-cpu --objective cost
+      tuiplan plan tasks.csv --machine lumi-c --objective cost
     """
     gc.disable()  # a million tasks make no cycles, and looking for some takes a third of the time
     caps = {
@@ -144,12 +141,7 @@ def _work(store: Store, machine: Machine, options: dict[str, Any]) -> Work:
 def _script(home: Home, machine: Machine, made: Plan, number: int) -> str:
     if number > len(made.jobs):
         raise InputError(f"--script {number}: the plan has {plural(len(made.jobs), 'job')}")
-    name = f"tp{number}-xxxxxx"
-    runner = (machine.python or "python3", "-I", "-S", str(home.runners / "runner.pyz"))
-    request = JobRequest(
-        name=name, shape=made.jobs[number - 1].shape, directory=Path(home.job(name)), runner=runner
-    )
-    return open_scheduler(machine, home.jobs).script(request)
+    return script_of(home, machine, made.jobs[number - 1].shape, number)
 
 
 def _show(made: Plan, machine: Machine, lanes: bool) -> None:

@@ -84,6 +84,7 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
     exit_code: int | None = None
     cpu_seconds: float | None = None
     log: str | None = None  # the path of its output
+    script: str | None = None  # and of its script
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -114,6 +115,7 @@ class Job(Struct, frozen=True, kw_only=True):
     exit_code: int | None = None
     cpu_seconds: float | None = None
     log: str | None = None
+    script: str | None = None
     # The rest is known only of our own jobs.
     shape: Shape | None = None
     tasks: int | None = None

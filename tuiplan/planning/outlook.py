@@ -62,6 +62,7 @@ class Outlook:
                 ended, released = heapq.heappop(running)
                 nodes_at, free = max(nodes_at, ended), free + released
             idle -= nodes
+            seconds *= max(1, nodes / self.nodes)  # so that no gain is seen in passing the limit
             end = max(nodes_at, slot_at + (self.wait(nodes, seconds) if idle < 0 else 0)) + seconds
             heapq.heappush(running, (end, nodes))
             heapq.heappush(slots, end)

@@ -76,6 +76,8 @@ def _srun(
     # A step takes all of the job's memory and GPUs unless it is told its part.
     first = places[0].demand
     words = [
+        *("env", "-u", "SLURM_NTASKS_PER_NODE", "-u", "SLURM_MEM_PER_NODE"),
+        *([f"SLURM_HOSTFILE={hostfile}"] if len(places) > 1 else []),
         "srun",
         "--exact",
         "--kill-on-bad-exit=1",
@@ -90,7 +92,7 @@ def _srun(
         words.append(f"--mpi={header['mpi']}")
     if len(places) == 1:
         return shlex.join([*words, "--nodes=1", f"--nodelist={hosts[places[0].node]}"])
-    return shlex.join(["env", f"SLURM_HOSTFILE={hostfile}", *words, "--distribution=arbitrary"])
+    return shlex.join([*words, "--distribution=arbitrary"])
 
 
 def _give_gpus(places: tuple[Place, ...], devices: list[str] | None) -> str:

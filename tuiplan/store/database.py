@@ -54,7 +54,7 @@ class Store:
                 "Use a Python from a module or from conda"
             )
         self.path = path
-        mode = "immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
+        mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
         with self._translated():
             self._connection = sqlite3.connect(
                 f"{path.absolute().as_uri()}?{mode}" if path else ":memory:",
@@ -167,11 +167,11 @@ class Store:
             self.change("RELEASE snapshot")
 
     def get(self, key: str, default: Any = None) -> Any:
-        value = self.value("SELECT value FROM settings WHERE key = ?", key)
-        return default if value is None else json.loads(value)
+        value = json.loads(self.value("SELECT value FROM settings WHERE key = ?", key) or "null")
+        return default if value is None else value
 
     def set(self, key: str, value: object, *, notable: bool = True) -> None:
-        if value != self.get(key):
+        if json.dumps(value) != json.dumps(self.get(key)):
             with self.transaction(notable=notable):
                 self.change("REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value))
 

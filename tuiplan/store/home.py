@@ -99,6 +99,8 @@ class Home:
         """Make the home, private since it holds the user's environment."""
         if self.runners.is_dir():
             return
+        if "\n" in str(self.path):
+            raise InputError("a job's script cannot name a home with a line break in its path")
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)

@@ -3,10 +3,15 @@
 import math
 from typing import Any
 
+from tuiplan.model.job import Shape
+from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Layout, Plan, PlannedJob, Situation, Work
 from tuiplan.model.task import Needs, Task
+from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.schedulers.protocol import JobRequest
 from tuiplan.store import jobs, work
 from tuiplan.store.database import Store
+from tuiplan.store.home import Home
 
 _IDLE_NODES_LAST = 3600
 
@@ -80,3 +85,11 @@ def plan_document(plan: Plan, *, lanes: bool = False) -> dict[str, Any]:
         "notes": plan.notes,
         "jobs": [_job_document(job, lanes) for job in plan.jobs],
     }
+
+
+def script_of(home: Home, machine: Machine, shape: Shape, number: int) -> str:
+    """What a planned job's script would be, but for its name and the runner's version."""
+    name = f"tp{number}-xxxxxx"
+    runner = (machine.python or "python3", "-I", "-S", str(home.runners / "runner.pyz"))
+    request = JobRequest(name=name, shape=shape, directory=home.job(name), runner=runner)
+    return open_scheduler(machine, home.jobs).script(request)

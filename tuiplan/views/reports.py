@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,13 +57,33 @@ def report(
     until: float = math.inf,
 ) -> Report:
     """A job that reaches past the range, or past midnight UTC, counts with the part within."""
+    return several(store, machine, grid, [by], since, until)[by]
+
+
+def several(
+    store: Store,
+    machine: Machine,
+    grid: Series,
+    keys: Sequence[str],
+    since: float,
+    until: float = math.inf,
+) -> dict[str, Report]:
     now = store.now()
     with store.snapshot():
-        (_, held), ran, used = (
-            accounts.held(store, now),
-            accounts.ran(store),
-            accounts.usage(store, now),
-        )
+        read = accounts.held(store, now)[1], accounts.ran(store), accounts.usage(store, now)
+    return {by: _report(*read, machine, grid, by, since, until) for by in keys}
+
+
+def _report(
+    held: list[Held],
+    ran: list[Ran],
+    used: list[tuple[int, str, str | None, float]],
+    machine: Machine,
+    grid: Series,
+    by: str,
+    since: float,
+    until: float,
+) -> Report:
     owners, pieces, fractions = _pieces(held, since, until, by == "day")
     book = ledger(pieces, machine, grid)
     # The base walltime is taken off once for a job, not for each piece.

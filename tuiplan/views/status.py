@@ -50,12 +50,13 @@ class Status(NamedTuple):
         )
 
 
-def status(home: Home, store: Store) -> Status:
+def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -> Status:
+    """`job_counts` spares counting again, where the caller knows that nothing has changed."""
     with store.snapshot():
         found = Status(
             now=store.now(),
             tasks=tasks.counts(store),
-            jobs=jobs.counts(store),
+            jobs=job_counts or jobs.counts(store),
             paused=bool(submission.paused(store)),
             waiting_because=submission.waiting_because(store),
             heartbeat=ownership.heartbeat(home, ownership.current_claim(home)),

@@ -84,7 +84,7 @@ class Slurm(Scheduler):
             "tmp": node and node.lfs and shape.lfs and f"{shape.lfs}M",
             "time": quantities.clock(shape.walltime),
             "exclude": ",".join(request.avoid),
-            "output": jobdir.OUTPUT,
+            "output": _file_pattern(request.directory / jobdir.OUTPUT),
         }
         lines = [f"--{name}={_word(value)}" for name, value in options.items() if value]
         flags = {"exclusive": shape.exclusive, "no-requeue": True, "no-kill": not shape.launched}
@@ -222,6 +222,12 @@ def _word(value: object) -> str:
         if not set(text) & set(" \t#'\"\\")
         else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
     )
+
+
+def _file_pattern(path: Path) -> str:
+    """Slurm expands %j and its like anywhere in the path, unless there is a backslash in it."""
+    text = str(path)
+    return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
 
 
 def _stamp(at: float) -> str:

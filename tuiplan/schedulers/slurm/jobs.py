@@ -31,6 +31,7 @@ _SQUEUE = {
     "NodeList": "nodelist",
     "Reason": "reason",
     "STDOUT": "stdout",
+    "Command": "command",
     "Name": "jobname",
 }
 SQUEUE_FORMAT = ",".join(f"{name}:{RECORD if name == 'Name' else FIELD}" for name in _SQUEUE)
@@ -148,6 +149,7 @@ def job_report(
         exit_code=quantities.count(status) if state in ENDED else None,
         cpu_seconds=quantities.finite(quantities.slurm_duration(row.get("totalcpu"))) or None,
         log=_log_path(row),
+        script=_present(row.get("command")),
     )
 
 

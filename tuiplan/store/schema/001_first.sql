@@ -140,6 +140,7 @@ CREATE TABLE jobs (
     exit_code INTEGER,
     cpu_seconds REAL,
     log TEXT,
+    script TEXT,
     shape TEXT,
     tasks INTEGER,
     workers INTEGER,
@@ -168,6 +169,7 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_state ON jobs (state);
 CREATE INDEX jobs_name ON jobs (name) WHERE managed;
 CREATE INDEX jobs_number ON jobs (number);
+CREATE INDEX jobs_array ON jobs (array) WHERE array IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE live OR open OR unrecorded;
 
 CREATE TABLE layouts (job INTEGER PRIMARY KEY, layout BLOB NOT NULL);

@@ -1,0 +1,40 @@
+# Needs only Python 3.11+ and make. The virtual environment is made on first use.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: run demo test lint bench
+
+run: $(VENV)/.installed
+	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
+	$(BIN)/tuiplan init --machine laptop >/dev/null && \
+	$(BIN)/tuiplan run demo/examples/tasks.sh && \
+	$(BIN)/tuiplan tasks && printf '\nThe output of task 1: ' && $(BIN)/tuiplan logs 1
+
+demo: $(VENV)/.installed
+	$(BIN)/tuiplan demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 3 --dist loadgroup $(PYTEST_FLAGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# Debian's Python may have venv without ensurepip. Its pip then fills in.
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); $(PYTHON) -m venv --without-pip $(VENV) && \
+	$(PYTHON) -m pip --python $(BIN)/python install -q pip || { rm -rf $(VENV); exit 1; }; }
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,319 @@
+"""The dashboard. It reads the store and sends actions, and never calls a scheduler."""
+
+import gc
+import os
+import sys
+from collections.abc import Awaitable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Footer, Static
+
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.text import printable
+from tuiplan.model.units import format_duration, local_time
+from tuiplan.store import jobs
+from tuiplan.store.home import Home
+from tuiplan.tui import flows, marks
+from tuiplan.tui.accounting_pane import AccountingPane
+from tuiplan.tui.details import JobScreen, TaskScreen
+from tuiplan.tui.dialogs import Help
+from tuiplan.tui.jobs_pane import JobsPane
+from tuiplan.tui.log_pane import LogPane
+from tuiplan.tui.overview import Overview
+from tuiplan.tui.pane import Pane, Target
+from tuiplan.tui.queues_pane import QueuesPane
+from tuiplan.tui.source import Look, Source
+from tuiplan.tui.tabs import Tabbed
+from tuiplan.tui.tasks_pane import TasksPane
+from tuiplan.tui.workers_pane import PlanPane
+from tuiplan.views.status import Status, status
+
+if TYPE_CHECKING:
+    from tuiplan.demo.scenario import Demo
+
+_CLOCK_STEP = 15  # seconds between redraws for time alone, while something runs
+_COMMANDS = (
+    ("Resubmit", "The selection, or all failed tasks", "resubmit"),
+    ("Resubmit with changes", "With another time, memory or queue", "resubmit(True)"),
+    ("Cancel", "The selection, or all unfinished tasks", "cancel"),
+    ("Pause or resume submission", "Jobs that are out go on", "pause"),
+    ("Add a task file", "Shell lines, CSV, JSON or TOML", "add"),
+    ("Start the daemon", "It submits and follows jobs", "daemon"),
+    ("Compare objectives", "Cost, balanced or time", "objectives"),
+    ("Help", "All keys", "help"),
+)
+
+
+class Dashboard(App[None]):
+    TITLE = "tuiplan"
+    CSS_PATH = "dashboard.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("d", "daemon", "Start daemon"),
+        Binding("r", "resubmit", "Resubmit"),
+        Binding("R", "resubmit(True)", "Resubmit with changes", show=False),
+        Binding("c", "cancel", "Cancel"),
+        Binding("p", "pause", "Pause"),
+        Binding("p", "resume", "Resume"),
+        Binding("a", "add", "Add"),
+        Binding("o", "objectives", "Objectives", show=False),
+        Binding("plus,equals_sign", "speed(2)", "Speed", key_display="+-"),
+        Binding("minus", "speed(0.5)", show=False),
+        Binding("question_mark", "help", "Help"),
+        Binding("q", "quit", "Quit"),
+    ]
+
+    def __init__(self, home: Home, demo: "Demo | None" = None) -> None:
+        super().__init__()
+        self.source = Source(home)
+        self.demo = demo
+        self.status: Status | None = None
+        self._stamp: object = None
+        self._jobs: tuple[object, dict[str, int]] = (None, {})
+        self._lines: object = None
+        self._last_event: int | None = None
+        self._looking = False
+        self._top, self._banner = Static(id="top"), Static(id="banner")
+        self._tabs = Tabbed(
+            {
+                "Overview": Overview(),
+                "Queues": QueuesPane(),
+                "Jobs": JobsPane(),
+                "Plan": PlanPane(),
+                "Tasks": TasksPane(),
+                "Accounting": AccountingPane(),
+            }
+        )
+
+    def compose(self) -> ComposeResult:
+        yield self._top
+        yield self._banner
+        yield self._tabs
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        light = os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+        if light and "TEXTUAL_THEME" not in os.environ:
+            self.theme = "textual-light"
+        self.animation_level = "none"  # over ssh it only costs
+        self.look_again()
+        self.set_interval(0.5 if self.demo else 1, self.look_again)
+
+    def on_unmount(self) -> None:
+        self.source.close()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for at, title in enumerate(self._tabs.titles if screen is self.screen_stack[0] else ()):
+            yield SystemCommand(title, "Show this view", partial(self._tabs.action_show, at))
+        for title, meaning, action in _COMMANDS:
+            yield SystemCommand(title, meaning, partial(self.run_action, action))
+        yield from (
+            each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit")
+        )
+
+    # Keeping up with the home.
+
+    def look_again(self) -> None:
+        if not self._looking:
+            self._looking = True
+            self.run_worker(self._look())
+
+    def _read(self, look: Look) -> tuple[Status, object, list[tuple[int, float, str, str]], str]:
+        store = look.store
+        version = (store.path, store.revision)
+        now = status(look.home, store, self._jobs[1] if version == self._jobs[0] else None)
+        self._jobs = (version, now.jobs)
+        clock = now.now // _CLOCK_STEP if now.jobs["running"] else None
+        machine = look.machine
+        name = (
+            machine.name + f" ({machine.scheduler})" * (machine.name != machine.scheduler)
+            if machine.queues
+            else ""
+        )
+        return (
+            now,
+            (version, clock, self.source.machine_stamp()),
+            store.events(5, self._last_event or 0),
+            name,
+        )
+
+    async def _look(self) -> None:
+        try:
+            now, stamp, events, machine = await self.source.read(self._read)
+        except (TuiplanError, OSError) as error:
+            self._show_lines(Text(" tuiplan", "bold"), str(error))
+            return
+        finally:
+            self._looking = False
+        before, self.status = self.status, now
+        if not before or (before.paused, before.driven) != (now.paused, now.driven):
+            self.refresh_bindings()
+        for _, _, _, text in events if self._last_event is not None else ():
+            if " submitted again" in text:
+                self.tell(text)
+        self._last_event = events[0][0] if events else self._last_event or 0
+        self._show_lines(self._top_line(now, machine), self._trouble(now))
+        for pane in (pane for screen in self.screen_stack for pane in screen.query(Pane)):
+            if stamp != self._stamp or isinstance(pane, LogPane):
+                pane.outdate()
+            pane.catch_up()
+        self._stamp = stamp
+
+    def _top_line(self, now: Status, machine: str) -> Text:
+        if self.demo:
+            health = Text.assemble(
+                (" SIMULATED ", "bold reverse yellow"),
+                f" {local_time(now.now)[11:]} at {self.demo.speed:g}× ",
+            )
+        else:
+            age = (
+                ""
+                if not now.polled
+                else "fresh"
+                if (age_s := now.now - now.polled) < 90
+                else f"{format_duration(age_s // 60 * 60)} old"
+            )
+            running = (
+                f"● {'daemon' if now.daemon_runs else 'command'} on {now.heartbeat.host}"
+                if now.driven and now.heartbeat
+                else "○ no daemon"
+            )
+            health = Text.assemble(
+                marks.plain(running, "green" if now.driven else "yellow"),
+                (f"  queue data {age} " if age else " ", "dim"),
+            )
+        left = Text.assemble((" tuiplan  ", "bold"), marks.plain(machine))
+        left.truncate(max(10, self.size.width - health.cell_len), pad=True)
+        return Text.assemble(left, health, no_wrap=True)
+
+    def _trouble(self, now: Status) -> str | None:
+        if self.demo and self.demo.fault:
+            return f"The simulation has stopped: {self.demo.fault!r}"
+        if self.source.machine_problem:
+            return self.source.machine_problem
+        if not now.driven and not now.paused and not self.demo:
+            return "No daemon runs, so nothing is submitted or followed. Press d to start it."
+        reason = now.waiting_because
+        return (
+            reason and f"{reason[0].upper()}{reason[1:].rstrip('.')}." + " Or press p." * now.paused
+        )
+
+    def _show_lines(self, top: Text, trouble: str | None) -> None:
+        if (top, trouble) != self._lines:
+            self._lines = (top, trouble)
+            self._top.update(top, layout=False)
+            self._banner.update(marks.plain(f"! {trouble}" if trouble else ""))
+            self._banner.display = bool(trouble)
+
+    # For panes and flows.
+
+    def tell(self, text: str) -> None:
+        self.notify(printable(text), markup=False, timeout=4)
+
+    def complain(self, text: str) -> None:
+        self.notify(printable(text), markup=False, severity="error", timeout=8)
+
+    def attempt(self, flow: Awaitable[None]) -> None:
+        async def guarded() -> None:
+            try:
+                await flow
+            except (TuiplanError, OSError) as error:
+                self.complain(str(error))
+
+        self.run_worker(guarded())
+
+    def open_job(self, job: int) -> None:
+        async def opened() -> None:
+            if found := await self.source.read(lambda look: jobs.get(look.store, job)):
+                await self.push_screen(JobScreen(job, ours=found.managed))
+
+        self.attempt(opened())
+
+    def open_task(self, task: int) -> None:
+        self.push_screen(TaskScreen(task))
+
+    def _target(self) -> Target:
+        screen = self.screen
+        return (
+            screen.target()
+            if isinstance(screen, JobScreen | TaskScreen)
+            else self._tabs.current.target()
+        )
+
+    def acted(self) -> None:
+        for screen in self.screen_stack:
+            for tabs in screen.query(Tabbed):
+                tabs.current.acted()
+
+    # Keys.
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        now, own = (
+            self.status,
+            action
+            in (
+                "daemon",
+                "pause",
+                "resume",
+                "resubmit",
+                "cancel",
+                "add",
+                "objectives",
+                "speed",
+                "help",
+            ),
+        )
+        if own and isinstance(self.screen, ModalScreen):
+            return False
+        return {
+            "daemon": not self.demo and not (now and now.daemon_runs),
+            "pause": not (now and now.paused) and len(self.screen_stack) == 1,
+            "resume": bool(now and now.paused),
+            "add": len(self.screen_stack) == 1,
+            "speed": bool(self.demo),
+        }.get(action, True)
+
+    def action_resubmit(self, changed: bool = False) -> None:
+        self.attempt(flows.resubmit(self, self._target(), changed=changed))
+
+    def action_cancel(self) -> None:
+        self.attempt(flows.cancel(self, self._target()))
+
+    def action_pause(self) -> None:
+        self.attempt(flows.pause_or_resume(self))
+
+    action_resume = action_pause
+
+    def action_add(self) -> None:
+        self.attempt(flows.add(self))
+
+    def action_daemon(self) -> None:
+        self.attempt(flows.start_daemon(self))
+
+    def action_objectives(self) -> None:
+        self.attempt(flows.choose_objective(self))
+
+    def action_speed(self, factor: float) -> None:
+        assert self.demo
+        self.demo.speed = min(100_000, max(1, round(self.demo.speed * factor)))
+        self.look_again()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())
+
+
+def open_dashboard(home: Home, demo: "Demo | None" = None) -> None:
+    if not sys.stdout.isatty():
+        raise InputError(
+            "the dashboard needs a terminal. `tuiplan status` prints a summary, and `tuiplan --help` the commands"
+        )
+    gc.freeze()  # what was imported stays, and looking through it would stall keys
+    if demo:
+        demo.start()
+    app = Dashboard(home, demo)
+    app.run()
+    sys.exit(app.return_code)

@@ -1,0 +1,271 @@
+"""The screens of one job and of one task."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.task import Attempt, Task, TaskStatus
+from tuiplan.model.text import plural
+from tuiplan.model.units import (
+    format_duration,
+    format_grams,
+    format_scaled,
+    format_size,
+    local_time,
+)
+from tuiplan.runner import jobdir
+from tuiplan.store import jobs, tasks
+from tuiplan.tui import marks
+from tuiplan.tui.jobs_pane import why
+from tuiplan.tui.log_pane import LogPane, Opener
+from tuiplan.tui.pane import Pane, Target
+from tuiplan.tui.source import Look
+from tuiplan.tui.tabs import Tabbed
+from tuiplan.tui.tasks_pane import TasksPane
+from tuiplan.tui.workers_pane import WorkersPane
+from tuiplan.views import reports
+from tuiplan.views.output import Output, output_of, whole_file
+from tuiplan.views.plans import script_of
+from tuiplan.views.status import time_used
+
+_ATTEMPTS_SHOWN = 4
+
+
+class _Heading(Pane):
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+
+class _JobHeading(_Heading):
+    def __init__(self, job: int) -> None:
+        super().__init__()
+        self._job = job
+
+    def _read(self, look: Look) -> Text:
+        if not (job := jobs.get(look.store, self._job)):
+            return Text("This job was only planned, and a newer plan has replaced it.", "dim")
+        cost = reports.by_job(look.store, look.machine, look.grid, [job.id]).get(job.id)
+        size = [
+            plural(count, noun)
+            for count, noun in ((job.nodes, "node"), (job.cores, "core"), (job.gpus, "GPU"))
+            if count
+        ]
+        facts = [
+            *size,
+            *([format_size(job.memory)] if job.memory else []),
+            time_used(job, look.now),
+        ]
+        facts += (
+            [f"{format_scaled(cost['hs06_seconds'])} HS06-s", f"{format_grams(cost['co2_g'])} CO2"]
+            if cost
+            else []
+        )
+        times = [
+            f"{name} {local_time(at)[5:]}"
+            for name in ("submitted", "started", "ended")
+            if (at := getattr(job, name))
+        ]
+        title = (
+            f"Job {job.id}  {job.name}  "
+            + (f"{job.scheduler_id} " if job.scheduler_id else "")
+            + f"in {job.queue}  "
+        )
+        lines = [
+            Text.assemble(marks.plain(title, "bold"), marks.state(job.state)),
+            Text(", ".join(facts)),
+        ]
+        lines += [
+            marks.plain(line, style)
+            for line, style in (
+                (", ".join([*times, *([job.hosts] if job.hosts else [])]), "dim"),
+                (why(job), "yellow"),
+            )
+            if line
+        ]
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+
+    async def load(self) -> None:
+        self.query_one(Static).update(await self.read(self._read))
+
+
+class _Script(Pane):
+    def __init__(self, job: int) -> None:
+        super().__init__()
+        self._job = job
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll():
+            yield Static()
+
+    def _read(self, look: Look) -> Text:
+        job = jobs.get(look.store, self._job)
+        if job and job.state is JobState.PLANNED and job.shape:
+            return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id))
+        path = job and (
+            look.home.job(job.name) / jobdir.SCRIPT
+            if job.managed
+            else job.script and Path(job.script)
+        )
+        if not isinstance(path, Path) or not path.is_file():
+            return Text("Its script is not known, or is gone.", "dim")
+        return marks.paragraph(whole_file(str(path)).read(0, 100_000).decode(errors="replace"))
+
+    async def load(self) -> None:
+        self.query_one(Static).update(await self.read(self._read))
+
+
+def _job_log(job_id: int) -> Opener:
+    def opened(look: Look, _: Output | None) -> Output | str:
+        job: Job | None = jobs.get(look.store, job_id)
+        path = job and (str(look.home.job(job.name) / jobdir.OUTPUT) if job.managed else job.log)
+        if not path or not Path(path).is_file():
+            return "The job has no log of its own. " + (
+                "Each task has one." if job and job.managed else ""
+            )
+        return whole_file(path)
+
+    return opened
+
+
+class JobScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "app.pop_screen", "Back"),
+        Binding("z", "zoom", "Zoom"),
+    ]
+
+    def __init__(self, job: int, *, ours: bool) -> None:
+        super().__init__()
+        self._job, self._ours = job, ours
+
+    def compose(self) -> ComposeResult:
+        yield _JobHeading(self._job)
+        own = (
+            {"Workers": WorkersPane(self._job), "Tasks": TasksPane(job=self._job)}
+            if self._ours
+            else {}
+        )
+        yield Tabbed({**own, "Log": LogPane(_job_log(self._job)), "Script": _Script(self._job)})
+        yield Footer(compact=True, show_command_palette=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "zoom" or isinstance(self.query_one(Tabbed).current, WorkersPane)
+
+    def action_zoom(self) -> None:
+        self.query_one(WorkersPane).zoom()
+
+    def target(self) -> Target:
+        own = self.query_one(Tabbed).current.target()
+        return own if own.chosen else Target([], [self._job], chosen=True)
+
+
+def _attempt_line(attempt: Attempt, at: int, shown: bool) -> Text:
+    took = format_duration(attempt.ended - attempt.started) if attempt.ended else "since"
+    facts = [f"{took} {local_time(attempt.started)[5:]}", f"job {attempt.job} on {attempt.host}"]
+    facts += [format_size(attempt.peak_memory)] if attempt.peak_memory else []
+    ending = attempt.reason or (f"exit code {attempt.exit_code}" if attempt.exit_code else "")
+    return Text.assemble(
+        f"{'›' if shown else ' '} attempt {at + 1} ",
+        marks.state(attempt.outcome or "running"),
+        marks.plain(f"  {', '.join(facts)}  ", "dim"),
+        marks.plain(ending),
+    )
+
+
+class _TaskHeading(_Heading):
+    def __init__(self, task: int) -> None:
+        super().__init__()
+        self._number = task
+        self.attempts: list[Attempt] = []
+        self.back = 0  # attempts before the last
+        self.errors: bool | None = None  # None until it is known which stream tells more
+
+    def _read(self, look: Look) -> tuple[TaskStatus, Task, list[Attempt], bool]:
+        (status,), attempts = (
+            tasks.among(look.store, [self._number]),
+            tasks.attempts(look.store, self._number),
+        )
+        complained = bool(
+            attempts and attempts[-1].exit_code and tasks.chunks(look.store, attempts[-1], 2)
+        )
+        return status, tasks.as_given(look.store, self._number), attempts, complained
+
+    async def load(self) -> None:
+        status, given, self.attempts, complained = await self.read(self._read)
+        self.errors = complained if self.errors is None else self.errors
+        title = marks.plain(
+            f"Task {status.id}  {status.name + '  ' if status.name else ''}group {status.group}  ",
+            "bold",
+        )
+        estimate = f"  estimate {format_duration(given.time)}" if given.time is not None else ""
+        lines = [
+            Text.assemble(title, marks.state(status.state), (estimate, "dim")),
+            marks.plain(f"$ {status.command}"[:400]),
+        ]
+        lines += (
+            [marks.plain(status.reason, "yellow")]
+            if status.reason and (not self.attempts or status.state == "blocked")
+            else []
+        )
+        shown = len(self.attempts) - 1 - self.back
+        first = max(0, min(shown, len(self.attempts) - _ATTEMPTS_SHOWN))
+        lines += [
+            _attempt_line(each, at, at == shown)
+            for at, each in enumerate(self.attempts[first : first + _ATTEMPTS_SHOWN], first)
+        ]
+        self.query_one(Static).update(Text("\n").join(lines))
+        assert isinstance(self.screen, TaskScreen)
+        self.screen.show_log(self.attempts[shown] if self.attempts else None, self.errors, given)
+
+
+class TaskScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "app.pop_screen", "Back"),
+        Binding("e", "stream", "Out/err"),
+        Binding("left_square_bracket", "attempt(1)", "Earlier"),
+        Binding("right_square_bracket", "attempt(-1)", "Later", show=False),
+    ]
+
+    def __init__(self, task: int) -> None:
+        super().__init__()
+        self._number = task
+        self._showing: object = None
+
+    def compose(self) -> ComposeResult:
+        yield _TaskHeading(self._number)
+        yield LogPane(lambda *_: "").add_class("box")
+        yield Footer(compact=True, show_command_palette=False)
+
+    def show_log(self, attempt: Attempt | None, errors: bool, task: Task) -> None:
+        def opened(look: Look, known: Output | None) -> Output | str:
+            if attempt is None:
+                return "It has not run yet."
+            if path := task.setup.stderr if errors else task.setup.stdout:
+                return f"The task writes this to {path}."
+            if jobs.is_pruned(look.store, attempt.job):
+                return "This output is no longer kept."
+            return output_of(look.home, look.store, attempt, 1 + errors, known)
+
+        if (showing := (attempt and (attempt.job, attempt.number), errors)) != self._showing:
+            self._showing, pane = showing, self.query_one(LogPane)
+            pane.border_title = "Standard error" if errors else "Standard output"
+            pane.reopen(opened)
+
+    def action_stream(self) -> None:
+        heading = self.query_one(_TaskHeading)
+        heading.errors = not heading.errors
+        heading.outdate(at_once=True)
+
+    def action_attempt(self, earlier: int) -> None:
+        heading = self.query_one(_TaskHeading)
+        heading.back = max(0, min(len(heading.attempts) - 1, heading.back + earlier))
+        heading.outdate(at_once=True)
+
+    def target(self) -> Target:
+        return Target([self._number], [], chosen=True)

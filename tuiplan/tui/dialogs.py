@@ -1,0 +1,157 @@
+"""Questions, forms and help."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import ClassVar
+
+from rich.table import Table as Grid
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Label, OptionList, Static
+
+from tuiplan.model.errors import TuiplanError
+from tuiplan.tui import marks
+
+_KEYS = (
+    ("1-6, ← →, h l", "change view; Tab moves between its parts"),
+    ("↑ ↓, j k, g G", "move; PgUp and PgDn go by pages. The mouse works too"),
+    ("Enter, Esc", "open a job or a task; go back, or clear"),
+    ("Space, Ctrl+A", "select a row; all rows"),
+    ("/", "filter (state:failed group:fit word), or search a log"),
+    ("s S, f", "sort tasks, reverse; failures by cause"),
+    ("r", "resubmit the selection, or all failed tasks"),
+    ("R", "the same, with another time, memory or queue"),
+    ("c", "cancel the selection or the row, after asking"),
+    ("p", "pause or resume submission"),
+    ("a", "add a task file"),
+    ("d", "start the daemon"),
+    ("o", "compare the three objectives, and choose one"),
+    ("z", "zoom to each worker; fold an array"),
+    ("e, [ ], n N", "in a log: output or errors; attempts; matches"),
+    ("+ -", "in the demo: faster, slower"),
+    ("Ctrl+P, q", "all commands, and themes; quit. Jobs and the daemon go on"),
+    ("* ~", "a job that is not tuiplan's, a queue in use; a prediction"),
+)
+
+
+def _box(title: str) -> Vertical:
+    box = Vertical(classes="dialog")
+    box.border_title = title
+    return box
+
+
+class Confirm(ModalScreen[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)"),
+        Binding("n,escape,q", "dismiss(False)"),
+        Binding("left,right,h,l", "app.focus_next"),
+    ]
+    AUTO_FOCUS = "#yes"
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self._question = question
+
+    def compose(self) -> ComposeResult:
+        with _box("Are you sure?"):
+            yield Static(marks.plain(self._question))
+            with Horizontal(classes="buttons"):
+                yield Button("Yes (y)", id="yes", variant="error", compact=True)
+                yield Button("No (n)", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+class Form(ModalScreen[None]):
+    """It stays open, with the message, for as long as `submit` refuses what was typed."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("down", "app.focus_next"),
+        Binding("up", "app.focus_previous"),
+    ]
+
+    def __init__(
+        self,
+        title: str,
+        fields: Mapping[str, str],
+        submit: Callable[[dict[str, str]], Awaitable[None]],
+    ) -> None:
+        super().__init__()
+        self._heading, self._fields, self._submit = title, fields, submit
+        self._sending = False
+
+    def compose(self) -> ComposeResult:
+        with _box(self._heading):
+            for name, hint in self._fields.items():
+                with Horizontal(classes="field"):
+                    yield Label(name)
+                    yield Input(placeholder=hint, name=name, compact=True)
+            yield Static(Text("Enter goes ahead, and Esc goes back.", "dim"), id="answer")
+
+    def on_input_submitted(self) -> None:
+        if not self._sending:
+            self._sending = True
+            self.run_worker(self._send())
+
+    async def _send(self) -> None:
+        answer = self.query_one("#answer", Static)
+        answer.update(Text("Working...", "dim"))
+        try:
+            await self._submit(
+                {
+                    box.name or "": box.value.strip()
+                    for box in self.query(Input)
+                    if box.value.strip()
+                }
+            )
+        except (TuiplanError, OSError) as error:
+            answer.update(marks.plain(f"✗ {error}", "red"))
+            self._sending = False
+        else:
+            self.dismiss()
+
+
+class Pick(ModalScreen[int | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "dismiss"),
+        Binding("j", "move(1)"),
+        Binding("k", "move(-1)"),
+    ]
+
+    def __init__(
+        self, title: str, options: Sequence[Text], *, header: str = "", first: int = 0
+    ) -> None:
+        super().__init__()
+        self._heading, self._options, self._header, self._first = title, options, header, first
+
+    def compose(self) -> ComposeResult:
+        with _box(self._heading):
+            if self._header:
+                yield Static(Text(self._header, "dim"))
+            options = OptionList(*self._options, compact=True)
+            options.highlighted = self._first
+            yield options
+            yield Static(Text("Enter chooses, and Esc goes back.", "dim"), id="answer")
+
+    def action_move(self, by: int) -> None:
+        options = self.query_one(OptionList)
+        options.highlighted = ((options.highlighted or 0) + by) % len(self._options)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.dismiss(event.option_index)
+
+
+class Help(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        grid = Grid.grid(padding=(0, 2))
+        for keys, meaning in _KEYS:
+            grid.add_row(Text(keys, "bold"), Text(meaning))
+        with VerticalScroll(classes="dialog help") as box:
+            box.border_title = "Keys"
+            yield Static(grid)

@@ -1,0 +1,88 @@
+"""A pane whose table can be narrowed with `/`."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from tuiplan.inputs import values
+from tuiplan.model.errors import InputError
+from tuiplan.tui.pane import Pane
+from tuiplan.tui.table import Table
+
+Terms = dict[str, list[str]]  # a key -> its values; "" -> the plain words
+
+
+def parse_terms(text: str, keys: Collection[str]) -> Terms:
+    """`state:failed,blocked group:fit word`. A word whose key is none of these stays a word."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        words = text.split()
+    terms = defaultdict(list)
+    for word in map(values.text, words):
+        key, colon, value = word.partition(":")
+        if colon and key.lower() in keys:
+            terms[key.lower()] += [value] if key == "reason" else filter(None, value.split(","))
+        else:
+            terms[""].append(word)
+    return terms
+
+
+class FilteredPane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "Filter"),
+        Binding("escape", "clear", "Clear", show=False),
+    ]
+    from_the_top = False
+
+    def use_filter(self, text: str) -> None:
+        """Raises InputError if it cannot be understood."""
+
+    def filter_box(self, example: str) -> Input:
+        box = Input(placeholder=example, compact=True, select_on_focus=False)
+        box.display = False
+        return box
+
+    def take_focus(self) -> None:
+        self.query_one(Table).focus()
+
+    def action_filter(self) -> None:
+        box = self.query_one(Input)
+        box.display = True
+        box.focus()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.set_filter(event.value)
+
+    def set_filter(self, text: str) -> None:
+        try:
+            self.use_filter(text)
+        except InputError as error:
+            self.dashboard.complain(str(error))
+            return
+        box = self.query_one(Input)
+        box.value, box.display = text, bool(text)
+        self.from_the_top = True
+        self.acted()
+        self.take_focus()
+        self.outdate(at_once=True)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return (
+            action != "clear"
+            or self.query_one(Input).display
+            or bool(self.query_one(Table).selected_count)
+        )
+
+    def action_clear(self) -> None:
+        if self.query_one(Table).selected_count and not self.query_one(Input).has_focus:
+            self.acted()
+        else:
+            self.set_filter("")
+
+    def acted(self) -> None:
+        self.query_one(Table).clear_selection()

@@ -1,0 +1,198 @@
+"""The overview: how far the work is, when it will end, what is wrong, and what it has cost."""
+
+from typing import NamedTuple
+
+from rich.table import Table as Grid
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical, VerticalScroll
+from textual.widgets import Static
+
+from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
+from tuiplan.model.task import UNFINISHED
+from tuiplan.model.units import (
+    format_duration,
+    format_grams,
+    format_number,
+    format_scaled,
+    local_time,
+)
+from tuiplan.store import jobs, tasks
+from tuiplan.store.tasks import Cause
+from tuiplan.tui import marks
+from tuiplan.tui.jobs_pane import JobsPane
+from tuiplan.tui.pane import Pane
+from tuiplan.tui.source import Look
+from tuiplan.views import reports
+
+_GROUPS_SHOWN = 100
+
+FIRST_STEPS = Text.from_markup(
+    "[b]There are no tasks yet.[/b] Write your commands in a file, one to a line. Then:\n\n"
+    "  [b reverse] a [/]  add the file; or in a shell, [b]tuiplan run tasks.sh[/b]\n"
+    "  [b reverse] d [/]  start the daemon: it submits the work, and finds your existing jobs\n"
+    "  [b reverse] ? [/]  see all keys\n\n"
+    "To watch it all on a simulated cluster first, quit and run [b]tuiplan demo[/b]."
+)
+
+
+class _Progress(NamedTuple):
+    groups: dict[str, dict[str, int]]
+    total: dict[str, int]
+    rates: dict[str, float]
+    jobs: dict[str, int]
+    events: list[tuple[int, float, str, str]]
+    now: float
+
+
+def _read(look: Look) -> _Progress:
+    store = look.store
+    total = tasks.counts(store)
+    rates = tasks.rates(store, look.now) if total["running"] + total["queued"] else {}
+    return _Progress(
+        tasks.counts_by_group(store, _GROUPS_SHOWN),
+        total,
+        rates,
+        jobs.counts(store),
+        store.events(60),
+        look.now,
+    )
+
+
+class Overview(Pane):
+    def compose(self) -> ComposeResult:
+        with Vertical(id="totals", classes="box") as box:
+            box.border_title = "Now"
+            yield Static(id="counts")
+            yield _Cost()
+        with VerticalScroll(id="groups", classes="box") as box:
+            box.border_title = "Progress"
+            yield Static(id="progress")
+        yield _Trouble()
+        with Vertical(id="out", classes="box") as box:
+            box.border_title = "Jobs"
+            yield JobsPane(states=("running", "pending", "unknown", "planned"))
+        with VerticalScroll(id="news", classes="box") as box:
+            box.border_title = "Events"
+            yield Static(id="events")
+
+    async def load(self) -> None:
+        now = await self.read(_read)
+        counts = Text("\n", no_wrap=True, overflow="ellipsis").join(
+            Text.assemble((f"{name:<7}", "bold"), marks.tally(own))
+            for name, own in (("Tasks", now.total), ("Jobs", now.jobs))
+        )
+        self.query_one("#counts", Static).update(counts)
+        self.query_one("#progress", Static).update(
+            self._progress(now) if now.groups else FIRST_STEPS
+        )
+        self.query_one("#out").display = self.size.height >= 32 and bool(
+            now.groups or sum(now.jobs.values())
+        )
+        lines = [
+            Text.assemble(
+                (local_time(at, seconds=True)[5:] + "  ", "dim"),
+                marks.plain(
+                    {"info": "", "warning": "! "}.get(level, "✗ ") + text,
+                    {"info": "", "warning": "yellow"}.get(level, "red"),
+                ),
+            )
+            for _, at, level, text in now.events
+        ]
+        self.query_one("#events", Static).update(
+            Text("\n").join(lines) if lines else Text("Nothing has happened yet.", "dim")
+        )
+
+    def _progress(self, now: _Progress) -> Grid:
+        rows = [(name, counts, now.rates.get(name)) for name, counts in now.groups.items()]
+        if len(rows) > 1:
+            rows.insert(
+                0,
+                (
+                    "all",
+                    now.total,
+                    sum(rate for name, counts, rate in rows if rate and counts["running"]) or None,
+                ),
+            )
+        names, figures = (
+            min(22, max(len(name) for name, _, _ in rows)),
+            2 * len(f"{sum(now.total.values()):,}") + 1,
+        )
+        width = max(8, self.size.width - names - figures - 38)
+        grid = Grid.grid(padding=(0, 1))
+        for justify, room in (
+            ("left", names),
+            ("left", width),
+            ("right", figures),
+            ("right", 8),
+            ("left", 20),
+        ):
+            grid.add_column(justify=justify, no_wrap=True, width=room)  # type: ignore[arg-type]
+        for name, counts, rate in rows:
+            left, total = sum(counts[state] for state in UNFINISHED), sum(counts.values())
+            rate = rate if left and counts["running"] + counts["queued"] else None
+            grid.add_row(
+                marks.plain(name, "bold" if counts is now.total else ""),
+                marks.progress(counts, width),
+                Text(f"{counts['done']:,}/{total:,}"),
+                Text(f"{format_scaled(rate * 3600)}/h" if rate else "", "dim"),
+                _outlook(counts, left, rate, now.now),
+            )
+        return grid
+
+
+def _outlook(counts: dict[str, int], left: int, rate: float | None, now: float) -> Text:
+    if left and rate:
+        when = local_time(now + min(left / rate, 1e9))
+        return Text(
+            f"ends {when[11:] if left / rate < 72_000 else when[5:10]}, in {format_duration(max(1, round(left / rate)) if left / rate < 60 else left / rate // 60 * 60)}"
+        )
+    if left:
+        return Text(
+            "running" if counts["running"] else "in the queue" if counts["queued"] else "waiting",
+            "dim",
+        )
+    trouble = next((state for state in ("failed", "blocked", "cancelled") if counts[state]), None)
+    return (
+        marks.state(trouble, f"{counts[trouble]:,} {trouble}") if trouble else marks.state("done")
+    )
+
+
+class _Cost(Pane):
+    """Apart, since it takes a while with many jobs."""
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text.assemble(("Cost   ", "bold"), ("counting", "dim")))
+
+    async def load(self) -> None:
+        cost, source = await self.read(
+            lambda look: (reports.totals(look.store, look.machine, look.grid), look.grid.source),
+            slow=True,
+        )
+        figures = f"{format_number(cost['core_hours'])} core-hours  {format_scaled(cost['hs06_seconds'])} HS06-s  {format_grams(cost['co2_g'])} CO2"
+        basis = " (world average)" if source == ON_THE_WORLD_AVERAGE and cost["co2_g"] else ""
+        self.query_one(Static).update(Text.assemble(("Cost   ", "bold"), figures, (basis, "dim")))
+
+
+class _Trouble(Pane):
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+    async def load(self) -> None:
+        causes: list[Cause] = await self.read(
+            lambda look: tasks.causes(look.store, 2 if self.app.size.height < 32 else 4), slow=True
+        )
+        lines = [
+            Text.assemble(
+                marks.state(each.state, f"{each.tasks:,} {each.state}"),
+                "  ",
+                marks.plain(each.reason),
+                (f"  (task {each.example})", "dim"),
+            )
+            for each in causes
+        ]
+        shown = self.query_one(Static)
+        shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
+        shown.set_class(bool(lines), "box")
+        shown.display = bool(lines)
+        shown.border_title = "Trouble: r resubmits"

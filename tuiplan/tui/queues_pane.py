@@ -1,0 +1,118 @@
+"""Queues: their limits, where those came from, and our use of them."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from tuiplan.actions import machines
+from tuiplan.model.text import bars
+from tuiplan.model.units import format_duration, format_limit
+from tuiplan.store import jobs
+from tuiplan.tui import marks
+from tuiplan.tui.pane import Pane
+from tuiplan.tui.source import Look
+from tuiplan.tui.table import Column, Rows, Table
+from tuiplan.views.queues import QueueUse, describe_node, queue_uses
+
+_COLUMNS = (
+    Column("queue", 13),
+    Column("max nodes", 9, right=True),
+    Column("max time", 9, right=True),
+    Column("submitted", 14, right=True),
+    Column("running", 13, right=True),
+    Column("idle", 4, right=True),
+    Column("wait", 6, right=True),
+    Column("recent waits", 20, needs=110),
+    Column("nodes", 0, needs=120),
+)
+
+
+def _read(look: Look) -> list[QueueUse]:
+    machine = machines.adjusted(look.machine, look.store, look.now)
+    return queue_uses(machine, look.store, [job for job in jobs.watched(look.store) if job.live])
+
+
+def _use(count: int, limit: float | None) -> Text:
+    shown = {"unlimited": "∞", "unknown": "?"}.get(format_limit(limit), format_limit(limit))
+    return Text.assemble(f"{count}/{shown} ", marks.gauge(count, limit))
+
+
+class QueuesPane(Pane):
+    uses: Sequence[QueueUse] = ()
+
+    def compose(self) -> ComposeResult:
+        yield Table(
+            _COLUMNS,
+            self._rows,
+            empty="The queues are not known yet. Press d: the daemon reads them.",
+        )
+        with VerticalScroll(classes="box", id="limits") as box:
+            box.border_title = "Limits, and where they came from"
+            yield Static()
+
+    async def load(self) -> None:
+        self.uses = await self.read(_read)
+        await self.query_one(Table).show(range(len(self.uses)))
+        self.on_table_moved()
+
+    async def _rows(self, keys: Sequence[int]) -> Rows:
+        return {
+            key: [
+                marks.plain(
+                    use.queue.name + "*" * use.in_use,
+                    "dim" if use.queue.closed else "bold" if use.in_use else "",
+                ),
+                Text(format_limit(use.limits["max_nodes"])),
+                Text(format_duration(use.limits["max_time"])),
+                _use(use.submitted, use.limits["submit_limit"]),
+                _use(use.running, use.limits["run_limit"]),
+                marks.plain(use.idle_nodes),
+                marks.plain(
+                    None if use.usual_wait is None else format_duration(round(use.usual_wait))
+                ),
+                Text(bars(use.waits[::-1], 20), "cyan"),
+                marks.plain("; ".join(map(describe_node, use.queue.nodes))),
+            ]
+            for key, use in enumerate(self.uses)
+            if key in keys
+        }
+
+    def on_table_moved(self) -> None:
+        at = self.query_one(Table).current
+        self.query_one("#limits").display = at is not None
+        if at is None or at >= len(self.uses):
+            return
+        use = self.uses[at]
+        queue = use.queue
+        role = (
+            f"closed: {queue.closed}"
+            if queue.closed
+            else "tuiplan may choose it"
+            if use.in_use
+            else "used only when a task names it"
+        )
+        lines = [
+            Text.assemble(
+                marks.plain(queue.name, "bold"),
+                marks.plain(
+                    f": {role}; jobs take {'whole nodes' if queue.exclusive else 'parts of nodes'}"
+                ),
+            )
+        ]
+        lines += [
+            Text.assemble(f"{'nodes':<14}", marks.plain(describe_node(node)))
+            for node in queue.nodes
+        ]
+        for name, limit in use.limits.items():
+            if name in use.sources or not name.startswith(("user", "max_cores", "max_gpus")):
+                value = format_duration(limit) if name == "max_time" else format_limit(limit)
+                lines.append(
+                    Text.assemble(
+                        f"{name.replace('_', ' '):<14}{value:<11}",
+                        marks.plain(use.sources.get(name, "it could not be read"), "dim"),
+                    )
+                )
+        self.query_one(Static).update(Text("\n").join(lines))

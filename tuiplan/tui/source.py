@@ -1,0 +1,105 @@
+"""The dashboard's reading and writing, which all happens off the screen's thread."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tuiplan.accounting.intensity import Series
+from tuiplan.actions import grid, machines
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Machine
+from tuiplan.store import access
+from tuiplan.store.database import Store
+from tuiplan.store.home import Home
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Look:
+    """One look at a home."""
+
+    home: Home
+    store: Store
+    machine: Machine
+
+    @cached_property
+    def now(self) -> float:
+        return self.store.now()
+
+    @cached_property
+    def grid(self) -> Series:
+        try:
+            return grid.series(self.home, self.store, self.machine.carbon)
+        except InputError as error:
+            return Series([], str(error))
+
+
+class _Lane:
+    """A thread that a stalled file system cannot keep from quitting, as a pool's would."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = (
+            queue.SimpleQueue()
+        )
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            future, function = job
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function())
+                except Exception as error:
+                    future.set_exception(error)
+            del job, future, function  # a result may be large
+
+    async def run(self, function: Callable[[], _T]) -> _T:
+        future: Future[_T] = Future()
+        self._jobs.put((future, function))
+        return await asyncio.wrap_future(future)
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+
+class Source:
+    """Quick reads never wait behind slow ones, nor either behind an action."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.machine_problem: str | None = None
+        self._quick, self._slow, self._acting = _Lane(), _Lane(), _Lane()
+        self._machine: tuple[object, Machine] = (None, Machine(name="", scheduler="local"))
+
+    def close(self) -> None:
+        for lane in (self._quick, self._slow, self._acting):
+            lane.close()
+
+    def machine_stamp(self) -> object:
+        files = (self.home.machine_file, self.home.detected)
+        return [path.stat().st_mtime_ns if path.exists() else None for path in files]
+
+    def _current_machine(self) -> Machine:
+        if (stamp := self.machine_stamp()) != self._machine[0]:
+            try:
+                self._machine, self.machine_problem = (stamp, machines.known(self.home)), None
+            except InputError as error:
+                self._machine, self.machine_problem = (stamp, self._machine[1]), str(error)
+        return self._machine[1]
+
+    async def read(self, function: Callable[[Look], _T], *, slow: bool = False) -> _T:
+        def look() -> _T:
+            with contextlib.closing(access.read(self.home)) as store:
+                return function(Look(self.home, store, self._current_machine()))
+
+        return await (self._slow if slow else self._quick).run(look)
+
+    async def act(self, function: Callable[[], _T]) -> _T:
+        return await self._acting.run(function)

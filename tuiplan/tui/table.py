@@ -1,0 +1,213 @@
+"""A table of any length: it holds the rows' keys, and fetches only the rows near those on screen."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.widget import Widget
+
+Rows = dict[int, list[Text]]
+Fetch = Callable[[Sequence[int]], Awaitable[Rows]]
+
+_AROUND = 100  # rows fetched beyond the screen, each way
+
+
+class Column(NamedTuple):
+    title: str
+    width: int  # 0: what is left
+    right: bool = False
+    needs: int = 0  # shown only in a table at least so wide
+
+
+class Table(ScrollView, can_focus=True):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"table--header", "table--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", "Down", show=False),
+        Binding("up,k", "move(-1)", "Up", show=False),
+        Binding("pagedown,ctrl+d,ctrl+f", "page(1)", "Page down", show=False),
+        Binding("pageup,ctrl+u,ctrl+b", "page(-1)", "Page up", show=False),
+        Binding("home,g", "move(-1000000000)", "Top", show=False),
+        Binding("end,G", "move(1000000000)", "Bottom", show=False),
+        Binding("enter", "open", "Open", show=False),
+        Binding("space", "mark", "Select"),
+        Binding("ctrl+a", "mark_all", "Select all", show=False),
+    ]
+
+    class Moved(Message):
+        pass
+
+    class Opened(Message):
+        pass
+
+    class HeaderClicked(Message):
+        def __init__(self, title: str) -> None:
+            super().__init__()
+            self.title = title
+
+    def __init__(
+        self, columns: Sequence[Column], fetch: Fetch, *, empty: str, selectable: bool = False
+    ) -> None:
+        super().__init__()
+        self.columns = columns
+        self.empty = empty
+        self.keys: Sequence[int] = ()
+        self.rows: Rows = {}
+        self.cursor = 0
+        self.marked: set[int] = set()
+        self.all_marked = False  # then `marked` holds the exceptions
+        self.sorted_by = ("", False)
+        self._fetch = fetch
+        self._selectable = selectable
+        self._fetching = False
+        self._filled = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._selectable or not action.startswith("mark")
+
+    @property
+    def current(self) -> int | None:
+        return self.keys[self.cursor] if self.cursor < len(self.keys) else None
+
+    @property
+    def selection(self) -> list[int]:
+        return (
+            [key for key in self.keys if key not in self.marked]
+            if self.all_marked
+            else sorted(self.marked)
+        )
+
+    @property
+    def selected_count(self) -> int:
+        return len(self.keys) - len(self.marked) if self.all_marked else len(self.marked)
+
+    def clear_selection(self) -> None:
+        self.marked, self.all_marked = set(), False
+        self.refresh()
+        self.post_message(self.Moved())
+
+    @property
+    def _page(self) -> int:
+        return max(1, self.scrollable_content_region.height - 1)
+
+    async def show(self, keys: Sequence[int], *, from_the_top: bool = False) -> None:
+        """The cursor stays on its row, and that row where it is on the screen."""
+        _, top = self._position_in(keys, from_the_top)
+        rows = await self._fetch(keys[max(0, top - _AROUND) : top + self._page + _AROUND])
+        cursor, top = self._position_in(keys, from_the_top)  # keys may have been pressed meanwhile
+        before = self.current
+        self.keys, self.rows, self.cursor, self._filled = keys, rows, cursor, True
+        self.virtual_size = Size(0, len(keys) + 1)
+        self.scroll_to(y=top, animate=False, immediate=True, force=True)
+        self.refresh()
+        if self.current != before:
+            self.post_message(self.Moved())
+
+    def _position_in(self, keys: Sequence[int], from_the_top: bool) -> tuple[int, int]:
+        if from_the_top or (key := self.current) is None:
+            return 0, 0
+        cursor = min(self.cursor, max(0, len(keys) - 1))
+        if keys and keys[cursor] != key:
+            with contextlib.suppress(ValueError):
+                cursor = keys.index(key)
+        top = round(self.scroll_y)
+        # At the top, new rows are shown for as long as the cursor stays in sight.
+        return cursor, 0 if not top and cursor < self._page else max(0, top + cursor - self.cursor)
+
+    async def _fetch_missing(self) -> None:
+        try:
+            keys, top = self.keys, round(self.scroll_y)
+            wanted = keys[max(0, top - _AROUND) : top + self._page + _AROUND]
+            fetched = await self._fetch([key for key in wanted if key not in self.rows])
+            if keys is self.keys:
+                self.rows = {key: self.rows.get(key) or fetched.get(key, []) for key in wanted}
+        finally:
+            self._fetching = False
+        self.refresh()
+
+    def _layout(self, width: int) -> list[tuple[int, Column, int]]:
+        shown = [(at, column) for at, column in enumerate(self.columns) if width >= column.needs]
+        left = width - 2 - sum(column.width + 1 for _, column in shown)
+        flexible = max(1, sum(not column.width for _, column in shown))
+        return [(at, column, column.width or max(4, left // flexible)) for at, column in shown]
+
+    def render_line(self, y: int) -> Strip:
+        width, index = self.scrollable_content_region.width, round(self.scroll_y) + y - 1
+        style, cells, sign = self.rich_style, list[Text](), "  "
+        if y == 0:
+            style = self.get_component_rich_style("table--header")
+            arrow = "↓" if self.sorted_by[1] else "↑"
+            cells = [
+                Text(column.title + arrow * (column.title == self.sorted_by[0]))
+                for column in self.columns
+            ]
+        elif index < len(self.keys):
+            key = self.keys[index]
+            cells = self.rows.get(key, [])
+            sign = " ›"[index == self.cursor] + " ●"[(key in self.marked) != self.all_marked]
+            if index == self.cursor:
+                style = self.get_component_rich_style("table--cursor")
+            ahead = self.keys[min(len(self.keys) - 1, index + _AROUND // 2)]
+            if not self._fetching and not (key in self.rows and (y > 1 or ahead in self.rows)):
+                self._fetching = True
+                self.run_worker(self._fetch_missing())
+        line = Text(sign, no_wrap=True, end="")
+        if y == 2 and not self.keys and self._filled:
+            line.append(self.empty, "dim")
+        for at, column, room in self._layout(width) if cells else ():
+            cell = cells[at].copy()
+            cell.truncate(room, overflow="ellipsis")
+            cell.align("right" if column.right else "left", room)
+            line.append_text(cell).append(" ")
+        return text_strip(self, line, width, style)
+
+    def action_move(self, rows: int) -> None:
+        self.cursor = max(0, min(len(self.keys) - 1, self.cursor + rows))
+        top = min(self.cursor, max(round(self.scroll_y), self.cursor - self._page + 1))
+        self.scroll_to(y=top, animate=False, immediate=True)
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * self._page)
+
+    def action_open(self) -> None:
+        if self.current is not None:
+            self.post_message(self.Opened())
+
+    def action_mark(self) -> None:
+        if self.current is not None:
+            self.marked ^= {self.current}
+            self.action_move(1)
+
+    def action_mark_all(self) -> None:
+        self.marked, self.all_marked = set(), not self.all_marked
+        self.action_move(0)
+
+    def on_click(self, event: events.Click) -> None:
+        if not (at := event.get_content_offset(self)):
+            return
+        if at.y == 0:
+            edge = 2
+            for _, column, room in self._layout(self.scrollable_content_region.width):
+                if edge <= at.x <= (edge := edge + room + 1) - 1:
+                    self.post_message(self.HeaderClicked(column.title))
+        elif (index := round(self.scroll_y) + at.y - 1) < len(self.keys):
+            self.action_move(index - self.cursor)
+            if self._selectable and (at.x < 2 or event.ctrl):
+                self.marked ^= {self.keys[index]}
+            elif event.chain == 2:
+                self.action_open()
+
+
+def text_strip(widget: Widget, line: Text, width: int, style: Style) -> Strip:
+    segments = Segment.apply_style(Text.assemble(line).render(widget.app.console), style)
+    return Strip(segments).adjust_cell_length(width, style)

@@ -1,0 +1,179 @@
+"""Tasks: a table to filter, sort and select in, and failures by cause."""
+
+import dataclasses
+import shlex
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Static
+
+from tuiplan.inputs import values
+from tuiplan.model.task import TaskState, TaskStatus
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration
+from tuiplan.store import jobs, tasks
+from tuiplan.store.tasks import ORDERS, Filter
+from tuiplan.tui import marks
+from tuiplan.tui.dialogs import Pick
+from tuiplan.tui.filtering import FilteredPane, parse_terms
+from tuiplan.tui.pane import Target
+from tuiplan.tui.source import Look
+from tuiplan.tui.table import Column, Rows, Table
+
+_COLUMNS = (
+    Column("id", 7, right=True),
+    Column("state", 11),
+    Column("group", 10),
+    Column("name", 16, needs=100),
+    Column("attempts", 9, right=True, needs=110),
+    Column("job", 5, right=True, needs=90),
+    Column("host", 10, needs=130),
+    Column("time", 7, right=True),
+    Column("command", 0),
+    Column("reason", 0, needs=120),
+)
+
+
+class TasksPane(FilteredPane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "sort", "Sort"),
+        Binding("S", "reverse", "Reverse", show=False),
+        Binding("f", "causes", "Failures"),
+    ]
+
+    def __init__(self, *, job: int | None = None, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._job = job
+        self._filter = Filter()
+        self._order = ("id", False)
+
+    def compose(self) -> ComposeResult:
+        yield self.filter_box("state:failed group:fit job:3 host:n1 exit:1 word")
+        yield Table(_COLUMNS, self._rows, empty="", selectable=True)
+        yield Static(classes="detail")
+
+    def use_filter(self, text: str) -> None:
+        terms = parse_terms(text, ("state", "group", "job", "host", "exit", "reason"))
+        self._filter = Filter(
+            states=tuple(map(values.one_of(*map(str, TaskState)), terms["state"])),
+            groups=tuple(terms["group"]),
+            jobs=tuple(map(values.whole(), terms["job"])),
+            hosts=tuple(terms["host"]),
+            exit_codes=tuple(map(values.whole(), terms["exit"])),
+            reasons=tuple(terms["reason"]),
+            words=tuple(terms[""]),
+        )
+
+    def _keys(self, look: Look) -> Sequence[int]:
+        if self._job is None:
+            return tasks.matching(look.store, self._filter, *self._order)
+        held = tasks.matching(
+            look.store, dataclasses.replace(self._filter, jobs=(self._job,)), *self._order
+        )
+        return held or (
+            sorted(jobs.layout(look.store, self._job).tasks) if self._filter == Filter() else ()
+        )
+
+    async def load(self) -> None:
+        table, everything = self.query_one(Table), self._filter == Filter()
+        from_the_top, self.from_the_top = self.from_the_top, False
+        keys = await self.read(self._keys, slow=not everything or self._order[0] != "id")
+        table.sorted_by = self._order
+        table.empty = (
+            "No task matches. Esc clears the filter."
+            if not everything
+            else "It has no tasks of tuiplan's."
+            if self._job
+            else "There are no tasks yet. Press a to add a file."
+        )
+        await table.show(keys, from_the_top=from_the_top)
+        self.on_table_moved()
+
+    async def _rows(self, keys: Sequence[int]) -> Rows:
+        return await self.read(
+            lambda look: {
+                task.id: _cells(task, look.now) for task in tasks.among(look.store, list(keys))
+            }
+        )
+
+    def on_table_moved(self) -> None:
+        table = self.query_one(Table)
+        line = Text(
+            plural(len(table.keys), "task") + "  ", "dim", no_wrap=True, overflow="ellipsis"
+        )
+        line = Text.assemble(
+            line,
+            (f"{table.selected_count:,} selected  " if table.selected_count else "", "bold"),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+        self.query_one(".detail", Static).update(
+            line.append_text((table.rows.get(table.current or 0) or [Text()])[-1]), layout=False
+        )
+
+    def on_table_opened(self) -> None:
+        self.dashboard.open_task(self.query_one(Table).current or 0)
+
+    def _sort(self, order: str, descending: bool) -> None:
+        self._order, self.from_the_top = (order, descending), True
+        self.outdate(at_once=True)
+
+    def on_table_header_clicked(self, event: Table.HeaderClicked) -> None:
+        if (order := {"command": "name"}.get(event.title, event.title)) in ORDERS:
+            self._sort(order, self._order == (order, False))
+
+    def action_sort(self) -> None:
+        orders = [*ORDERS, "id"]
+        self._sort(orders[orders.index(self._order[0]) + 1], False)
+
+    def action_reverse(self) -> None:
+        self._sort(self._order[0], not self._order[1])
+
+    def action_causes(self) -> None:
+        async def choose() -> None:
+            causes = await self.read(lambda look: tasks.causes(look.store, 50), slow=True)
+            options = [
+                Text.assemble(
+                    marks.state(each.state, f"{each.tasks:>6,} {each.state:<8}"),
+                    marks.plain(each.reason),
+                )
+                for each in causes
+            ]
+            if not causes:
+                self.dashboard.tell("No task has failed or is blocked.")
+            elif (
+                at := await self.app.push_screen_wait(Pick("Failures by cause", options))
+            ) is not None:
+                self.set_filter(f"state:{causes[at].state} reason:{shlex.quote(causes[at].reason)}")
+
+        self.dashboard.attempt(choose())
+
+    def target(self) -> Target:
+        table = self.query_one(Table)
+        return Target(
+            table.selection or ([table.current] if table.current else []),
+            [],
+            bool(table.selected_count),
+        )
+
+
+def _cells(task: TaskStatus, now: float) -> list[Text]:
+    end = now if task.state is TaskState.RUNNING else task.ended
+    return [
+        Text(str(task.id), "dim"),
+        marks.state(task.state),
+        marks.plain(task.group),
+        marks.plain(task.name),
+        Text(str(task.attempts)),
+        marks.plain(task.job),
+        marks.plain(task.host),
+        marks.plain(format_duration(max(0, end - task.started)) if end and task.started else None),
+        marks.plain(task.command),
+        marks.plain(
+            task.reason or "",
+            "red" if task.state in (TaskState.FAILED, TaskState.BLOCKED) else "dim",
+        ),
+    ]

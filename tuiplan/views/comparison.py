@@ -1,0 +1,51 @@
+"""The pending tasks' plan under each objective.
+
+It is a program, so that a dashboard never holds a million tasks in its own memory.
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from tuiplan.accounting.ledger import predicted
+from tuiplan.actions import grid, machines
+from tuiplan.model.errors import TuiplanError
+from tuiplan.model.machine import Objective
+from tuiplan.planning.planner import plan
+from tuiplan.store import access, work
+from tuiplan.store.home import Home
+from tuiplan.views.plans import situation
+
+
+def compare(home: Home) -> list[dict[str, Any]]:
+    argv = [sys.executable, "-P", "-m", __name__, str(home.path)]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        raise TuiplanError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return json.loads(done.stdout)  # type: ignore[no-any-return]
+
+
+def _summaries(home: Home) -> list[dict[str, Any]]:
+    with contextlib.closing(access.read(home)) as store:
+        now = store.now()
+        machine = machines.adjusted(machines.known(home), store, now)
+        tasks = work.ready(store, now, held_too=True)
+        known, intensity = situation(store, tasks, now), grid.series(home, store, machine.carbon)
+    found = []
+    for objective in get_args(Objective):
+        made = plan(
+            tasks, replace(machine, planning=replace(machine.planning, objective=objective)), known
+        )
+        grams = predicted(made.jobs, machine, intensity, now).total("co2_g")
+        figures = {"jobs": len(made.jobs), "node_hours": made.node_hours, "seconds": made.seconds}
+        found.append({"objective": objective, "co2_g": grams, **figures})
+    return found
+
+
+if __name__ == "__main__":
+    json.dump(_summaries(Home(Path(sys.argv[1]))), sys.stdout)
