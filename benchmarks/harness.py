@@ -49,3 +49,11 @@ def report(
     elif at_least is not None:
         target = f"{'met' if value >= at_least else 'MISSED'}: at least {at_least:g}"
     print(f"{name:<58} {value:>10.5g}  {target:<22} {detail}".rstrip(), flush=True)
+
+
+def shared(relative: str) -> Path | None:
+    """Other people's data, which lies beside the checkout and is not distributed."""
+    path = Path(__file__).parent.parent.parent / "shared" / relative
+    if not path.exists():
+        print(f"skipped, as ../shared/{relative} is missing")
+    return path if path.exists() else None

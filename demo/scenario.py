@@ -25,12 +25,13 @@ START = 1_772_438_400.0  # a Monday at 08:00 UTC
 _NODE_FAILS_AFTER = 3000
 _LONGEST_STEP = 120  # simulated seconds between ticks
 
-_TASKS = [
+_TASKS: list[dict[str, object]] = [
     {
         "group": "calibrate",
         "name": "flat-{night}",
         "command": "calibrate --night {night}",
         "time": "4m",
+        "priority": 10,
         "each": {"night": "001..120"},
     },
     {

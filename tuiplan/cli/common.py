@@ -1,7 +1,6 @@
 """Options, errors and output that every command shares."""
 
 import json
-import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +24,6 @@ class Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
-        logging.getLogger("tuiplan").addHandler(logging.NullHandler())
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -180,6 +180,8 @@ def _show(made: Plan, machine: Machine, lanes: bool) -> None:
         f"\nCost: {format_number(made.node_hours)} node-hours, {over:.3g} times the lower bound of {format_number(made.lower_bound_node_hours)}."
     )
     say(f"Finish: {format_duration(made.seconds)} on an empty machine, within your limits.")
+    if made.seconds_with_waits > 1.1 * made.seconds:
+        say(f"With the waits seen lately, perhaps {format_duration(made.seconds_with_waits)}.")
 
 
 def _row(number: int, job: PlannedJob, width: int) -> list[object]:

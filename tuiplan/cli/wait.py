@@ -15,8 +15,9 @@ from tuiplan.daemon.driving import drive
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.text import plural, printable
 from tuiplan.runner import jobdir
-from tuiplan.store import access, ownership, tasks
+from tuiplan.store import access, ownership
 from tuiplan.store.home import Home
+from tuiplan.views.output import explained_causes
 from tuiplan.views.status import Status, status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
@@ -130,7 +131,7 @@ def _has_died(
 
 def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool) -> None:
     with contextlib.closing(access.read(home)) as store:
-        now, causes = status(home, store), tasks.causes(store, 5)
+        now, causes = status(home, store), explained_causes(home, store, 5)
         if as_json:
             print_json(full_document(home, store, now))
     total = sum(now.tasks.values())
@@ -138,10 +139,11 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
         f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",
         err=as_json,
     )
-    for cause in causes:
-        warn(f"  {cause.tasks:,} {cause.state}, such as task {cause.example}: {cause.reason}")
+    for cause, said in causes:
+        example = f"task {cause.example}" + f": {said}" * bool(said)
+        warn(f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})")
     if now.tasks["failed"]:
-        example = next((cause.example for cause in causes if cause.state == "failed"), "TASK")
+        example = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
         warn(
             f"See `tuiplan logs {example} --stderr`, and run them again with `tuiplan resubmit --failed`."
         )

@@ -95,6 +95,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     blocked: dict[int, str] = {}  # task -> why it can never run as it stands
     deferred: list[int] = []  # to be planned once a scouting job has reported
     seconds: float = 0  # to finish on an empty machine, within its limits
+    seconds_with_waits: float = 0  # by the waits that have been seen
     node_hours: float = 0
     lower_bound_node_hours: float = 0
     notes: list[str] = []  # sentences for the user

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuiplan.model.plan import Situation, Wait
 from tuiplan.planning.limits import usable_count
@@ -46,6 +46,19 @@ class Outlook:
         if congestion < _WAIT_WORTH_HEEDING:
             return cls(jobs, pool.nodes_at_once)
         return cls(jobs, pool.nodes_at_once, machine, idle or 0, congestion)
+
+    def part(self, fraction: float, pool: Pool) -> "Outlook":
+        """What falls to a pool that has this part of the queue's work."""
+        jobs = self.jobs if math.isinf(self.jobs) else max(1, round(self.jobs * fraction))
+        nodes = self.nodes * fraction
+        nodes = min(
+            self.nodes, max(pool.fewest_nodes, nodes if math.isinf(nodes) else round(nodes))
+        )
+        return (
+            self
+            if fraction == 1
+            else replace(self, jobs=jobs, nodes=nodes, idle=self.idle * fraction)
+        )
 
     def wait(self, nodes: float, seconds: float) -> float:
         return self.congestion * _difficulty(nodes, seconds, self.machine)

@@ -1,7 +1,7 @@
 """Tasks and limits in, jobs out. `docs/planning.md` explains the method."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -67,32 +67,32 @@ class _Planner:
         self._deferred: list[int] = []
 
     def plan(self) -> Plan:
+        pools = [(key, self._pool(key, option, items)) for key, option, items in self._pools()]
+        work: Counter[tuple[str, int, int]] = Counter()
+        for key, pool in pools:
+            work[key.queue, key.kind, key.tier] += pool.work  # type: ignore[assignment]
         jobs: list[PlannedJob] = []
-        bound = 0.0
-        outlooks: dict[str, Outlook] = {}
-        for key, option, items in self._pools():
-            pool = self._pool(key, option, items)
-            jobs += self._jobs(key, pool)
-            bound += pool.lower_bound
-            known = outlooks.get(key.queue, Outlook(0, 0))
-            outlooks[key.queue] = max(known, Outlook.empty(pool), key=lambda each: each.nodes)
+        for key, pool in pools:
+            # Pools that run side by side share what the user may have at once.
+            part = pool.work / (work[key.queue, key.kind, key.tier] or 1) or 1
+            jobs += self._jobs(key, pool, part)
         jobs.sort(key=lambda job: (-job.priority, not job.scouts, -job.seconds))
-        finish = [
-            outlook.finish(
-                (job.node_hours * 3600 / max(job.seconds, 1e-9), job.seconds)
-                for job in jobs
-                if job.shape.queue == queue
-            )
-            for queue, outlook in outlooks.items()
-        ]
         node_hours = sum(job.node_hours for job in jobs)
+        widest = {
+            key.queue: pool for key, pool in sorted(pools, key=lambda each: each[1].nodes_at_once)
+        }
         return Plan(
             jobs=jobs,
             blocked=self._tasks.blocked,
             deferred=sorted(self._deferred),
-            seconds=max(finish, default=0),
+            seconds=_finish(jobs, {name: Outlook.empty(pool) for name, pool in widest.items()}),
+            seconds_with_waits=_finish(
+                jobs, {name: Outlook.seen(pool, self._situation) for name, pool in widest.items()}
+            ),
             node_hours=node_hours,
-            lower_bound_node_hours=min(bound / 3600, node_hours),
+            lower_bound_node_hours=min(
+                sum(pool.lower_bound for _, pool in pools) / 3600, node_hours
+            ),
             notes=list(self._notes(jobs, node_hours)),
         )
 
@@ -188,10 +188,10 @@ class _Planner:
             endless=self._machine.scheduler == "local" and math.isinf(limits.time),
         )
 
-    def _jobs(self, key: _PoolKey, pool: Pool) -> Iterator[PlannedJob]:
+    def _jobs(self, key: _PoolKey, pool: Pool, part: float) -> Iterator[PlannedJob]:
         tasks = self._tasks
         objective = self._machine.planning.objective
-        outlook = Outlook.seen(pool, self._situation)
+        outlook = Outlook.seen(pool, self._situation).part(part, pool)
         if key.scout or self._machine.scheduler == "local":
             objective, outlook = "time", Outlook.empty(pool)
         elif key.tag:
@@ -240,6 +240,15 @@ class _Planner:
                     f"The budget has {max(0, left):,.4g} node-hours left, and this plan needs "
                     f"{node_hours:,.4g}: submission will pause before it is spent."
                 )
+
+
+def _finish(jobs: list[PlannedJob], outlooks: dict[str, Outlook]) -> float:
+    by_queue = defaultdict(list)
+    for job in jobs:
+        by_queue[job.shape.queue].append(
+            (job.node_hours * 3600 / max(job.seconds, 1e-9), job.seconds)
+        )
+    return max((outlooks[name].finish(own) for name, own in by_queue.items()), default=0)
 
 
 def _tiers(priorities: set[int]) -> dict[int, int]:

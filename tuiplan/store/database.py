@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 log = logging.getLogger("tuiplan")
+log.addHandler(logging.NullHandler())  # only the daemon keeps a log
 
 OLDEST_SQLITE = (3, 24)  # for upserts
 _BUSY_SECONDS = 120

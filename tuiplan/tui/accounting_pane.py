@@ -129,7 +129,10 @@ def _intensity(grid: Series, now: float, bins: int, height: int) -> Text:
     )
     if moments[0] <= now < last:
         column = min(bins - 1, int(np.searchsorted(moments, now)))
-        label = f"▲ now {float(grid.at(now)):.0f}, then forecast"[: bins + 2 - column]
+        label = f"▲ now {float(grid.at(now)):.0f}, then forecast"
+        label = (
+            label if len(label) <= bins - column else label.partition(",")[0][: bins + 2 - column]
+        )
         text.append(f"\n{' ' * (9 + column)}{label}")
     return text
 

@@ -57,11 +57,11 @@ class Dashboard(App[None]):
         Binding("r", "resubmit", "Resubmit"),
         Binding("R", "resubmit(True)", "Resubmit with changes", show=False),
         Binding("c", "cancel", "Cancel"),
-        Binding("p", "pause", "Pause"),
+        Binding("p", "pause", "Pause", show=False),
         Binding("p", "resume", "Resume"),
-        Binding("a", "add", "Add"),
+        Binding("a", "add", "Add", show=False),
         Binding("o", "objectives", "Objectives", show=False),
-        Binding("plus,equals_sign", "speed(2)", "Speed", key_display="+-"),
+        Binding("plus,equals_sign", "speed(2)", "Speed", show=False),
         Binding("minus", "speed(0.5)", show=False),
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
@@ -271,9 +271,8 @@ class Dashboard(App[None]):
             return False
         return {
             "daemon": not self.demo and not (now and now.daemon_runs),
-            "pause": not (now and now.paused) and len(self.screen_stack) == 1,
+            "pause": not (now and now.paused),
             "resume": bool(now and now.paused),
-            "add": len(self.screen_stack) == 1,
             "speed": bool(self.demo),
         }.get(action, True)
 

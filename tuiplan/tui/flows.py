@@ -187,7 +187,7 @@ async def choose_objective(app: "Dashboard") -> None:
         )
         for each in plans
     ]
-    header = f"Finish is on an empty machine.\n  {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
+    header = f"The finish allows for the waits seen lately.\n  {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
     first = [each["objective"] for each in plans].index(current)
     if (
         at := await app.push_screen_wait(

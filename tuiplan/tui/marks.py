@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 
 from tuiplan.model.text import printable
+from tuiplan.store.tasks import Cause
 
 # Each state has a sign and a word, so that colour is never the only signal.
 _LOOKS = {
@@ -46,6 +47,12 @@ def state(name: str, label: str | None = None) -> Text:
 def tally(counts: Mapping[str, int]) -> Text:
     parts = [state(name, f"{count:,} {name}") for name, count in counts.items() if count]
     return Text("  ").join(parts) if parts else Text("none", "dim")
+
+
+def cause(found: Cause, said: str) -> Text:
+    example = f"  task {found.example}" + f": {said}" * bool(said)
+    counted = state(found.state, f"{found.tasks:,} {found.state}")
+    return Text.assemble(counted, "  ", plain(found.reason), plain(example, "dim"))
 
 
 def progress(counts: Mapping[str, int], width: int) -> Text:

@@ -1,10 +1,11 @@
 """The overview: how far the work is, when it will end, what is wrong, and what it has cost."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.table import Table as Grid
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Static
 
@@ -18,12 +19,12 @@ from tuiplan.model.units import (
     local_time,
 )
 from tuiplan.store import jobs, tasks
-from tuiplan.store.tasks import Cause
 from tuiplan.tui import marks
 from tuiplan.tui.jobs_pane import JobsPane
 from tuiplan.tui.pane import Pane
 from tuiplan.tui.source import Look
 from tuiplan.views import reports
+from tuiplan.views.output import explained_causes
 
 _GROUPS_SHOWN = 100
 
@@ -60,6 +61,13 @@ def _read(look: Look) -> _Progress:
 
 
 class Overview(Pane):
+    # These work in every view, but only this one's footer has room for them.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "app.add", "Add"),
+        Binding("p", "app.pause", "Pause"),
+        Binding("plus", "app.speed(2)", "Speed", key_display="+-"),
+    ]
+
     def compose(self) -> ComposeResult:
         with Vertical(id="totals", classes="box") as box:
             box.border_title = "Now"
@@ -111,7 +119,12 @@ class Overview(Pane):
                 (
                     "all",
                     now.total,
-                    sum(rate for name, counts, rate in rows if rate and counts["running"]) or None,
+                    sum(
+                        rate
+                        for name, counts, rate in rows
+                        if rate and counts["running"] + counts["queued"]
+                    )
+                    or None,
                 ),
             )
         names, figures = (
@@ -179,18 +192,11 @@ class _Trouble(Pane):
         yield Static()
 
     async def load(self) -> None:
-        causes: list[Cause] = await self.read(
-            lambda look: tasks.causes(look.store, 2 if self.app.size.height < 32 else 4), slow=True
+        most = 2 if self.app.size.height < 32 else 4
+        causes = await self.read(
+            lambda look: explained_causes(look.home, look.store, most), slow=True
         )
-        lines = [
-            Text.assemble(
-                marks.state(each.state, f"{each.tasks:,} {each.state}"),
-                "  ",
-                marks.plain(each.reason),
-                (f"  (task {each.example})", "dim"),
-            )
-            for each in causes
-        ]
+        lines = [marks.cause(*each) for each in causes]
         shown = self.query_one(Static)
         shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
         shown.set_class(bool(lines), "box")

@@ -22,6 +22,7 @@ from tuiplan.tui.filtering import FilteredPane, parse_terms
 from tuiplan.tui.pane import Target
 from tuiplan.tui.source import Look
 from tuiplan.tui.table import Column, Rows, Table
+from tuiplan.views.output import explained_causes
 
 _COLUMNS = (
     Column("id", 7, right=True),
@@ -134,14 +135,10 @@ class TasksPane(FilteredPane):
 
     def action_causes(self) -> None:
         async def choose() -> None:
-            causes = await self.read(lambda look: tasks.causes(look.store, 50), slow=True)
-            options = [
-                Text.assemble(
-                    marks.state(each.state, f"{each.tasks:>6,} {each.state:<8}"),
-                    marks.plain(each.reason),
-                )
-                for each in causes
-            ]
+            found = await self.read(
+                lambda look: explained_causes(look.home, look.store, 50), slow=True
+            )
+            causes, options = [cause for cause, _ in found], [marks.cause(*each) for each in found]
             if not causes:
                 self.dashboard.tell("No task has failed or is blocked.")
             elif (

@@ -42,7 +42,11 @@ def _summaries(home: Home) -> list[dict[str, Any]]:
             tasks, replace(machine, planning=replace(machine.planning, objective=objective)), known
         )
         grams = predicted(made.jobs, machine, intensity, now).total("co2_g")
-        figures = {"jobs": len(made.jobs), "node_hours": made.node_hours, "seconds": made.seconds}
+        figures = {
+            "jobs": len(made.jobs),
+            "node_hours": made.node_hours,
+            "seconds": made.seconds_with_waits,
+        }
         found.append({"objective": objective, "co2_g": grams, **figures})
     return found
 

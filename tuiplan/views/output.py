@@ -1,5 +1,6 @@
 """An attempt's output, read from its stretches of a node's log."""
 
+import contextlib
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from tuiplan.runner import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
 from tuiplan.store.home import Home
+from tuiplan.store.tasks import Cause
 
 _BLOCK = 1 << 20
 
@@ -77,3 +79,16 @@ def whole_file(path: str) -> Output:
     output = Output(path)
     output.extend([(0, os.stat(path).st_size)])  # noqa: PTH116
     return output
+
+
+def explained_causes(home: Home, store: Store, limit: int) -> list[tuple[Cause, str]]:
+    """Each with the last line that its example wrote to standard error, if any."""
+    found = []
+    for cause in tasks.causes(store, limit):
+        said = b""
+        for attempt in tasks.attempts(store, cause.example)[-1:] if cause.state == "failed" else ():
+            output = output_of(home, store, attempt, 2)
+            with contextlib.suppress(OSError):
+                said = output.read(max(0, output.size - 1000), 1000)
+        found.append((cause, said.decode(errors="replace").strip().rpartition("\n")[2][-200:]))
+    return found
