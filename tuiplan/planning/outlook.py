@@ -45,7 +45,9 @@ class Outlook:
         congestion = _congestion(waits, machine, situation.now, prior)
         if congestion < _WAIT_WORTH_HEEDING:
             return cls(jobs, pool.nodes_at_once)
-        return cls(jobs, pool.nodes_at_once, machine, idle or 0, congestion)
+        # Nodes that stay idle while jobs of the user's wait are being kept for somebody else.
+        waiting = sum(job.nodes or 1 for job in others if job.started is None)
+        return cls(jobs, pool.nodes_at_once, machine, max(0, (idle or 0) - waiting), congestion)
 
     def part(self, fraction: float, pool: Pool) -> "Outlook":
         """What falls to a pool that has this part of the queue's work."""

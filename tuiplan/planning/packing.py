@@ -93,8 +93,10 @@ def _tight(pool: Pool, horizon: float) -> tuple[Packing, _Blocks]:
     lane_of, block_of = [], []
     for width in pool.widths:
         lanes = fill(width.times, horizon)
-        # Alike lanes share a node, so that the lightest end up together.
-        order = np.argsort(-np.bincount(lanes, width.times), kind="stable")
+        # Lanes that are about as full share a node. Among those, the first opened have the
+        # longest tasks, which leaves short ones for the last node to even out.
+        fullness = np.round(np.bincount(lanes, width.times) / horizon * 16)
+        order = np.argsort(-fullness, kind="stable")
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
         lane_of.append(rank[lanes])
