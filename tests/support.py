@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -86,3 +87,34 @@ class User:
 
     def init(self, machine):
         self.tuiplan("init", "--machine", self.write("machine.toml", machine))
+
+    def lines(self, name):
+        path = self.directory / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def counts(self):
+        return {state: count for state, count in self.json("status")["tasks"].items() if count}
+
+    def states(self):
+        return [task["state"] for task in self.json("tasks")]
+
+    def our_jobs(self):
+        return [job for job in self.json("jobs") if job["managed"] and job["state"] != "planned"]
+
+    def kill_daemon(self):
+        os.kill(self.json("status")["daemon"]["pid"], signal.SIGKILL)
+        until(lambda: not self.json("status")["daemon"]["running"])
+
+
+def until_exists(name):
+    """A command that waits for a file."""
+    return f"until [ -e {name} ]; do sleep 0.1; done"
+
+
+def marking(count, before="", ran="ran"):
+    """A task file whose every task leaves its number in a file, for each time that it ends."""
+    return "".join(f"{before.format(n=n) or ':'}; echo {n} >> {ran}\n" for n in range(count))
+
+
+def each_ran_once(user, count):
+    return sorted(map(int, user.lines("ran"))) == list(range(count))

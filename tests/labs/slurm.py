@@ -39,6 +39,6 @@ def labuser(slurm_environment):
     yield from lab_user(slurm_environment, "labuser")
 
 
-@pytest.fixture(params=["labuser", None], ids=["labuser", "root"])
-def any_labuser(slurm_environment, request):
-    yield from lab_user(slurm_environment, request.param)
+@pytest.fixture
+def labroot(slurm_environment):
+    yield from lab_user(slurm_environment, None)

@@ -28,7 +28,7 @@ def learn(observations: Sequence[Observation]) -> Learnt:
     if not observations:
         return Learnt()
     seconds = np.array([each.seconds for each in observations])
-    complete = np.array([each.complete for each in observations])
+    complete = np.array([each.complete for each in observations], dtype=bool)
     estimates = np.array([each.estimate or 0 for each in observations])
     peaks = [each.peak_memory for each in observations if each.complete and each.peak_memory]
     learnt = Learnt(

@@ -17,7 +17,7 @@ from tuiplan.schedulers.script import job_script, write_script
 
 _IDS_AT_ONCE = 500
 _LEFT_THE_QUEUE = re.compile(
-    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid state for job",
+    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid (state for|for state of) job",
     re.IGNORECASE,
 )
 

@@ -1,0 +1,477 @@
+"""A seeded fault simulation of the real tick on the simulated backend.
+
+`python -m tests.faults.world 17` replays seed 17, with its events. `... 0 10000` runs a range.
+"""
+
+import collections
+import contextlib
+import errno
+import json
+import random
+import sys
+from pathlib import Path
+from unittest import mock
+
+from msgspec.structs import replace
+
+from tuiplan.accounting.intensity import Series
+from tuiplan.actions import requests
+from tuiplan.daemon.ticker import Ticker
+from tuiplan.demo.campaign import simulated_machine, throw_away_home
+from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.model.actions import Cancel, Resubmit, Resume
+from tuiplan.model.errors import SchedulerError, TuiplanError
+from tuiplan.model.job import JobRef, JobState
+from tuiplan.model.task import Needs, Setup, Task
+from tuiplan.runner import jobdir
+from tuiplan.schedulers.protocol import Rejected, Unknown
+from tuiplan.schedulers.simulated import runners
+from tuiplan.schedulers.simulated.backend import Simulated
+from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.store import access, jobs, ownership, submission, tasks
+from tuiplan.store.database import Store, StoreError
+from tuiplan.store.ownership import Deposed
+from tuiplan.views import reports
+
+START, GRACE = 1_700_000_000.0, 240
+MACHINE = """
+scheduler = "simulated"
+grace = "{grace}s"
+[node]
+count = 4
+cores = 2
+memory = "4G"
+[queues.batch]
+max_nodes = 2
+max_time = "20m"
+submit_limit = {limit}
+run_limit = 2
+"""
+
+
+class Crash(BaseException):
+    """The process dies: nothing of it runs on."""
+
+
+class Violation(AssertionError):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Violation(message)
+
+
+class Flaky(Simulated):
+    """Loses and delays replies, and reuses ids."""
+
+    def __init__(self, world, machine):
+        super().__init__(machine, start=START, behaviour=world.behaviour)
+        self.world, self.delayed, self.write = world, [], world.write
+
+    def next_id(self):
+        busy = {job.name for job in self.live}
+        return next(str(n) for n in range(self.world.rng.randrange(1, 4), 99) if str(n) not in busy)
+
+    def submit(self, request):
+        world = self.world
+        world.step()
+        if world.happens("submission lost", 0.05):
+            return Unknown("timed out")
+        if world.happens("submission delayed", 0.05):
+            self.delayed.append((self.now + world.rng.uniform(0, 3 * GRACE), request))
+            return Unknown("timed out")
+        in_time = not world.limit_in_doubt()
+        reply = super().submit(request)
+        require(not (in_time and isinstance(reply, Rejected)), f"a limit was exceeded: {reply}")
+        world.step()
+        return Unknown("timed out") if world.happens("reply lost", 0.1) else reply
+
+    def deliver_delayed(self):
+        for late in [each for each in self.delayed if each[0] <= self.now]:
+            self.delayed.remove(late)
+            Simulated.submit(self, late[1])
+
+    def poll(self, ours=()):
+        self.world.step()
+        if self.world.happens("poll fails", 0.15):
+            raise SchedulerError("no answer")
+        return super().poll(ours)
+
+    def outcomes(self, refs):
+        if self.world.happens("accounting fails", 0.3):
+            raise SchedulerError("no answer")
+        return super().outcomes(refs)
+
+    def cancel(self, refs):
+        if self.world.happens("cancel fails", 0.3):
+            raise SchedulerError("no answer")
+        super().cancel(refs)
+
+
+class World:
+    def __init__(self, seed, home):
+        self.rng, self.home = random.Random(seed), home
+        self.faults = collections.Counter()
+        self.stormy, self.in_tuiplan, self.disk_full = True, False, False
+        self.host, self.skew = "login1", 0
+        self.file = parse_machine_file(
+            MACHINE.format(grace=GRACE, limit=self.rng.choice((2, 3, 5))), "the test's"
+        )
+        self.cluster = Flaky(self, simulated_machine(self.file))
+        self.tickers, self.unseen = {}, []
+        self.given, self.acknowledged = {}, set()
+        self.finished, self.starts = set(), collections.Counter()
+        self.running = {}  # task -> its runner's journal
+        self.asked_again, self.cancelled = set(), set()
+        self.stray_until = 0
+
+    # Faults.
+
+    def happens(self, fault, chance):
+        hit = self.stormy and self.rng.random() < chance
+        self.faults[fault] += hit
+        return hit
+
+    def step(self):
+        """Any write, commit or call to the scheduler can be the process's last."""
+        if self.in_tuiplan and self.happens("crash", 0.004):
+            raise Crash
+
+    def writing(self):
+        self.step()
+        if self.in_tuiplan and self.disk_full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    @contextlib.contextmanager
+    def patched(self):
+        world, create, transaction, claim = (
+            self,
+            jobdir.create,
+            Store.transaction,
+            jobdir.read_claim,
+        )
+
+        def faulty_create(path, lines):
+            world.writing()
+            made = create(path, lines)
+            world.step()
+            return made
+
+        @contextlib.contextmanager
+        def faulty_transaction(store, **options):
+            outermost = not store._connection.in_transaction
+            with transaction(store, **options):
+                yield
+                if outermost and world.in_tuiplan and world.disk_full:
+                    raise StoreError("database or disk is full")
+                world.step() if outermost else None
+            world.step() if outermost else None
+
+        def late_claim(directory):
+            return (
+                None
+                if world.in_tuiplan and world.happens("claim shown late", 0.1)
+                else claim(directory)
+            )
+
+        with (
+            mock.patch.object(jobdir, "create", faulty_create),
+            mock.patch.object(jobdir, "read_claim", late_claim),
+            mock.patch.object(Store, "transaction", faulty_transaction),
+            mock.patch.object(ownership, "this_host", lambda: world.host),
+            mock.patch.object(access, "_PUBLISHING_TAKES", 0),
+        ):
+            yield
+
+    def limit_in_doubt(self):
+        """Nobody can count a job that surfaces after its grace, or just after a poll."""
+        return self.cluster.now <= self.stray_until or bool(self.cluster.delayed)
+
+    # What runners do.
+
+    def behaviour(self, entry, _host):
+        seconds, failures = self.given[entry["command"]]
+        task = entry["command"]
+        require(task not in self.finished, f"{task} ran again after it had finished")
+        setup = entry.get("setup", {})
+        once = (
+            not setup.get("restartable", True)
+            and self.starts[task]
+            and task not in self.asked_again
+        )
+        require(not (once and self.was_seen(task)), f"{task} is not restartable, and ran again")
+        self.starts[task] += 1
+        return Doing(seconds, int(self.starts[task] <= failures), f"{task}\n")
+
+    def was_seen(self, task):
+        return task in self.running
+
+    def write(self, path, data):
+        """Files show late, in order, by less than the grace."""
+        delay = self.rng.uniform(0, GRACE / 2) if self.happens("file shown late", 0.2) else 0
+        due = max([self.cluster.now + delay, *(each[0] for each in self.unseen if each[1] == path)])
+        self.unseen.append([due, path, data])
+
+    def show_files(self, everything=False):
+        for late in [each for each in self.unseen if everything or each[0] <= self.cluster.now]:
+            self.unseen.remove(late)
+            _, path, data = late
+            runners.append(path, data)
+            if "journal" in path:
+                self.note_records(Path(path), data)
+
+    def note_records(self, path, data):
+        commands = {
+            entry["task"]: entry["command"] for entry in jobdir.read_entries(str(path.parent))
+        }
+        for line in data.splitlines(keepends=True):
+            record = json.loads(line) if line.endswith(b"\n") else {}
+            if record.get("e") == "start":
+                self.running[commands[record["task"]]] = path
+            if record.get("outcome") == "done" and commands[record["task"]] not in self.cancelled:
+                self.finished.add(commands[record["task"]])
+
+    def fail_a_node(self):
+        """What it had not yet written is lost, perhaps in the middle of a line."""
+        if running := [own for own in self.cluster.live.values() if own.runners]:
+            own = self.rng.choice(running)
+            self.cluster.end(own, JobState.FAILED, "a node failed")
+            mine = [
+                each
+                for each in self.unseen
+                if str(own.request.directory) in each[1] and "journal" in each[1]
+            ]
+            for path in {each[1] for each in mine}:
+                first, *rest = [each for each in mine if each[1] == path]
+                first[2] = first[2][: self.rng.randrange(len(first[2]))]
+                self.unseen = [
+                    each for each in self.unseen if not any(each is other for other in rest)
+                ]
+                self.faults["journal cut short"] += 1
+
+    # What tuiplan and its user do.
+
+    @contextlib.contextmanager
+    def process(self):
+        self.in_tuiplan = True
+        try:
+            yield
+        except (Crash, Deposed):
+            if ticker := self.tickers.pop(self.host, None):
+                ticker.store.close()
+        except (StoreError, OSError):
+            require(self.disk_full, "an error with no cause")
+        finally:
+            self.in_tuiplan = False
+
+    def tick(self, take_over=False):
+        with self.process():
+            if self.host not in self.tickers:
+                self.tickers[self.host] = Ticker(
+                    self.home, "daemon", scheduler=self.cluster, file=self.file, take_over=take_over
+                )
+            self.tickers[self.host].tick(self.cluster.now + self.skew)
+
+    def add(self):
+        rng, new = self.rng, []
+        group = f"g{len(self.given)}"
+        parents = sorted({command.split()[0] for command in self.acknowledged})
+        after = (rng.choice(parents),) if parents and rng.random() < 0.3 else ()
+        for at in range(rng.randint(3, 14)):
+            seconds, restartable = rng.uniform(20, 500), rng.random() < 0.9
+            self.given[f"{group} {at}"] = (
+                seconds,
+                rng.choice((0, 0, 0, 0, 1, 2)) if restartable else 0,
+            )
+            estimate = rng.choice((None, seconds, seconds / 3))
+            needs = Needs(group=group, threads=rng.choice((1, 1, 2)), after=after)
+            new.append(
+                Task(
+                    f"{group} {at}",
+                    None,
+                    estimate,
+                    needs,
+                    Setup(retries=int(restartable), restartable=restartable),
+                )
+            )
+        action = replace(
+            requests.adding_of(new, group, self.cluster.now),
+            origin='{"cwd": "/", "environment": {}}',
+        )
+        with self.process():
+            requests.perform(self.home, action, patience=0)
+            self.acknowledged |= {task.command for task in new}
+
+    def change_a_task(self):
+        with contextlib.closing(access.read(self.home)) as store:
+            found = list(tasks.listed(store, tasks.Filter()))
+        if not found or any(self.home.inbox.glob("*.json")):
+            return
+        task = self.rng.choice(found)
+        # Whether these land before or after an attempt that is under way is anybody's guess.
+        self.cancelled.add(task.command)
+        self.asked_again.add(task.command)
+        self.finished.discard(task.command)
+        with self.process():
+            requests.perform(
+                self.home,
+                self.rng.choice((Cancel, Resubmit))(at=self.cluster.now, tasks=[task.id]),
+                patience=0,
+            )
+
+    def trouble(self):
+        cluster = self.cluster
+        self.disk_full = self.happens("disk full", 0.5 if self.disk_full else 0.03)
+        if self.happens("clock moved", 0.02):
+            self.skew = self.rng.choice((0, -1, 1)) * self.rng.choice((90, 3600, 86400))
+            self.show_files(
+                everything=True
+            )  # a jump uses up the grace, which is all that late files have
+        if self.happens("node failed", 0.05):
+            self.fail_a_node()
+        if self.happens("job cancelled by the user", 0.02) and cluster.live:
+            job = self.rng.choice(list(cluster.live.values())).report
+            Simulated.cancel(cluster, [JobRef(job.name, job.scheduler_id)])
+        if self.happens("the user's own job", 0.05):
+            cluster.submit_own("mine", "batch", 1, 1, 600, 300)
+            self.stray_until = max(self.stray_until, cluster.now + 5)
+        if self.happens("task cancelled or resubmitted", 0.05):
+            self.change_a_task()
+        if self.happens("take-over", 0.02):
+            old, self.host = self.host, "login2" if self.host == "login1" else "login1"
+            if stale := self.tickers.pop(self.host, None):
+                stale.store.close()
+            while not access.is_ours(self.home):
+                self.disk_full = False
+                self.tick(take_over=True)
+            new, self.host = self.host, old
+            if old in self.tickers:  # the old owner wakes up
+                self.tick()
+            self.host = new
+        if self.happens("database damaged", 0.01):
+            for ticker in self.tickers.values():
+                ticker.store.close()
+            self.tickers.clear()
+            if (path := self.home.databases / ownership.current_claim(self.home).database).exists():
+                path.write_bytes(b"rubbish" * 1000)
+            self.disk_full = False
+            while self.host not in self.tickers or self.tickers[self.host].store.get("recovering"):
+                self.tick()
+
+    def advance(self, seconds):
+        self.cluster.advance(self.cluster.now + seconds)
+        if self.cluster.delayed:
+            self.stray_until = self.cluster.now + 2 * GRACE
+        self.cluster.deliver_delayed()
+        self.show_files()
+
+    def run(self):
+        self.add()
+        for _ in range(self.rng.randint(15, 40)):
+            self.tick()
+            self.advance(self.rng.choice((5, 30, 70, 110)))
+            if self.rng.random() < 0.08:
+                self.add()
+            if ownership.current_claim(self.home):
+                self.trouble()
+        self.stormy = self.disk_full = False
+        for _ in range(400):
+            self.tick()
+            store = self.tickers[self.host].store
+            counts = tasks.counts(store)
+            if submission.paused(store):
+                requests.perform(self.home, Resume(at=self.cluster.now))
+            elif not any(
+                counts[state] for state in ("pending", "queued", "running")
+            ) and not jobs.watched(store):
+                return self.check(store)
+            self.advance(110)
+        raise Violation(f"the work does not end: {counts}, {store.get('waiting_because')}")
+
+    def check(self, store):
+        found = list(tasks.listed(store, tasks.Filter()))
+        commands = collections.Counter(task.command for task in found)
+        require(self.acknowledged <= commands.keys(), "an acknowledged task is lost")
+        require(max(commands.values(), default=1) == 1, "a task was added twice")
+        require(
+            collections.Counter(task.state for task in found)
+            == +collections.Counter(tasks.counts(store)),
+            "the counts are wrong",
+        )
+        for task in found:
+            if task.command not in self.asked_again:
+                require(
+                    (task.state == "done") == (task.command in self.finished),
+                    f"{task} but its journal says otherwise",
+                )
+                require(task.state != "cancelled", f"nobody cancelled {task}")
+                given_up = task.state == "failed" and "not restartable" not in task.reason
+                require(
+                    not given_up or self.given[task.command][1] > 1,
+                    f"{task} spent a retry that it should not have",
+                )
+            attempts = tasks.attempts(store, task.id)
+            require(
+                task.attempts == len(attempts) <= self.starts[task.command],
+                f"{task} has wrong attempts",
+            )
+            require(
+                all(attempt.outcome for attempt in attempts), f"{task} has an attempt with no end"
+            )
+        self.check_accounts(store)
+
+    def check_accounts(self, store):
+        machine = simulated_machine(self.file)
+        grid = Series([(0, 100)])
+        by = reports.several(store, machine, grid, ("job", "group"), -float("inf"))
+        for report in by.values():
+            parts = sum(row["hs06_seconds"] or 0 for row in report.rows)
+            require(
+                abs(parts - (report.total["hs06_seconds"] or 0)) < 1e-3, "the parts do not add up"
+            )
+        charged = {row["name"]: row["core_hours"] for row in by["job"].rows}
+        for own in self.cluster.past:
+            job = own.report
+            if own.request and job.started is not None and job.ended > job.started:
+                true = job.cores * (job.ended - job.started) / 3600
+                stored = jobs.named(store, job.name)
+                require(stored is not None, f"{job} is not on record")
+                exact = stored.exit_code is not None  # the scheduler's own record was got
+                require(
+                    not exact or abs(charged[job.name] - true) < 1e-6,
+                    f"{job} is charged {charged.get(job.name)}",
+                )
+
+
+def simulate(seed, *, tell=False):
+    """Returns the faults that happened. Raises Violation if an invariant was broken."""
+    with throw_away_home() as home:
+        world = World(seed, home)
+        try:
+            with world.patched():
+                world.run()
+        except Violation as violation:
+            raise Violation(f"seed {seed}: {violation}") from violation
+        finally:
+            for ticker in world.tickers.values():
+                with contextlib.suppress(TuiplanError):
+                    for _, at, _, text in reversed(ticker.store.events(500) if tell else []):
+                        print(f"{at - START:8.0f} {text}")
+                ticker.store.close()
+    return world.faults
+
+
+if __name__ == "__main__":
+    first, *last = map(int, sys.argv[1:])
+    total, violations = collections.Counter(), 0
+    for each in range(first, last[0] if last else first + 1):
+        try:
+            total += simulate(each, tell=not last)
+        except Exception as error:
+            violations += 1
+            print(f"seed {each}: {error!r}"[:400], flush=True)
+            if not last:
+                raise
+    print(f"{violations} violations; faults: {dict(total)}")
+    sys.exit(bool(violations))

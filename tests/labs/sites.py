@@ -1,0 +1,85 @@
+"""One fixture for a user on each kind of machine, with what differs between them."""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support import ROOT, User
+
+SLURM = [pytest.mark.lab, pytest.mark.xdist_group("slurm")]
+SGE = [pytest.mark.lab, pytest.mark.xdist_group("sge")]
+
+
+@dataclass
+class Site:
+    user: User
+    scheduler: str
+    submit: str = "qsub"
+    poll: str = "qstat"
+
+    def init(self, more=""):
+        """The machine is detected. Only its pace is set."""
+        self.user.init(f'poll = "1s"\ngrace = "3s"\n{more}')
+
+    def wrap(self, program, script):
+        """Put a script before a program in PATH. It finds the real one as $real."""
+        wrappers = self.user.directory / "wrappers"
+        wrappers.mkdir(exist_ok=True)
+        real = self.user.sh("bash", "-c", f"command -v {program}").stdout.strip()
+        (wrappers / program).write_text(
+            f"#!/bin/bash\nreal={real}\ncd_={shlex.quote(str(self.user.directory))}\n{script}\n"
+        )
+        (wrappers / program).chmod(0o755)
+        self.user.environment["PATH"] = f"{wrappers}:{self.user.environment['PATH']}"
+
+
+def stand_in(directory, kind):
+    state = directory / "stand-in"
+    state.mkdir()
+    (state / kind).touch()
+    for name in ("qsub", "qstat", "qselect", "qdel", "pbsnodes", "pbsdsh"):
+        program = shlex.join([sys.executable, "-S", str(ROOT / "tests/labs/pbs_stand_in.py"), name])
+        (state / name).write_text(f'#!/bin/sh\nexec {program} "$@"\n')
+        (state / name).chmod(0o755)
+    return User(
+        directory, {**os.environ, "PATH": f"{state}:{os.environ['PATH']}", "STAND_IN": str(state)}
+    )
+
+
+@pytest.fixture
+def user(tmp_path):
+    """On a machine with no scheduler."""
+    somebody = User(tmp_path)
+    yield somebody
+    if (somebody.home / "owners").exists() and list((somebody.home / "owners").glob("daemon@*")):
+        somebody.daemon("stop", status=None)
+
+
+@pytest.fixture
+def site(request, tmp_path):
+    """Parametrise it with `on`."""
+    kind = request.param
+    if kind.startswith("slurm"):
+        yield Site(
+            request.getfixturevalue("labroot" if "root" in kind else "labuser"),
+            "slurm",
+            "sbatch",
+            "squeue",
+        )
+    elif kind == "sge":
+        yield Site(request.getfixturevalue("sge_user"), "sge")
+    else:
+        somebody = User(tmp_path) if kind == "local" else stand_in(tmp_path, kind)
+        yield Site(somebody, kind, poll="qselect")
+        if list(somebody.home.glob("owners/daemon@*")):
+            somebody.daemon("stop", status=None)
+
+
+def on(*kinds):
+    marks = {"slurm": SLURM, "slurm-root": SLURM, "sge": SGE}
+    return pytest.mark.parametrize(
+        "site", [pytest.param(kind, marks=marks.get(kind, ())) for kind in kinds], indirect=True
+    )

@@ -1,0 +1,21 @@
+"""What every backend must do. The checks are in `contract.py`, which runs as the site's user."""
+
+import json
+import sys
+
+from tests.labs.sites import on
+from tests.support import ROOT
+
+
+@on("slurm", "sge", "pbs", "torque", "local")
+def test_a_backend_keeps_the_contract(site):
+    done = site.user.sh(sys.executable, ROOT / "tests/schedulers/contract.py", site.user.home)
+    assert json.loads(done.stdout) == {"scheduler": site.scheduler, "kept": True}
+
+
+@on("local")
+def test_the_simulated_backend_keeps_it_too(site):
+    done = site.user.sh(
+        sys.executable, ROOT / "tests/schedulers/contract.py", site.user.home, "simulated"
+    )
+    assert json.loads(done.stdout) == {"scheduler": "simulated", "kept": True}
