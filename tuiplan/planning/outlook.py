@@ -12,7 +12,7 @@ from tuiplan.planning.pool import Pool
 # With backfilling, a job waits for a hole of its size and length.
 _NODES_POWER = 0.8
 _TIME_POWER = 0.5
-_BUSY_WAIT = 4 * 3600  # for the whole machine and an hour, until waits have been seen
+_BUSY_WAIT = 4 * 3600  # for all of a full machine and an hour, until waits have been seen
 _WAIT_WORTH_HEEDING = 120
 _HALF_LIFE = 2 * 86400
 
@@ -37,11 +37,9 @@ class Outlook:
         machine = count if count < math.inf else max(100, min(pool.most_nodes, 10_000))
         waits = [wait for wait in situation.waits if wait.queue == name]
         idle = situation.idle_nodes.get(name)
-        if idle is not None:  # nodes that our own jobs hold are no sign of other users
-            held = sum(job.nodes or 0 for job in others if job.managed and job.started)
-            prior = _BUSY_WAIT if idle + held < machine / 2 else 0
-        else:
-            prior = 0
+        held = sum(job.nodes or 0 for job in others if job.managed and job.started)
+        taken = 0 if idle is None else max(0, 1 - (idle + held) / machine)  # by others
+        prior = _BUSY_WAIT * taken
         congestion = _congestion(waits, machine, situation.now, prior)
         if congestion < _WAIT_WORTH_HEEDING:
             return cls(jobs, pool.nodes_at_once)

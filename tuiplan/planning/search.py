@@ -122,12 +122,13 @@ class _Search:
             return
         low, high = quickest, pool.max_horizon
         guess = pool.startup / max(allowed / max(pool.work, 1e-9) - 1, 0.01) * 1.02
+        guess = max(guess, 1.2 * low)
         for _ in range(8 if self._small else 3):
             horizon = guess if low < guess < high else math.sqrt(low * high)
             if self._try(horizon) > allowed:
                 low, guess = horizon, horizon * 1.25
             else:
-                high, guess = horizon, horizon / 1.1
+                high, guess = horizon, max(horizon / 1.5, math.sqrt(low * horizon))
             if high < low * 1.05:
                 return
 

@@ -73,10 +73,16 @@ def _slurm_hosts(environment: Environment) -> dict[str, int]:
 
 def _slurm(environment: Environment) -> Grant:
     hosts = _slurm_hosts(environment)
-    cores = count_in(environment, "SLURM_CPUS_PER_TASK")
-    if not cores and (count_in(environment, "SLURM_JOB_NUM_NODES", "SLURM_NNODES") or 1) > 1:
-        cores = _share(hosts, environment)
-    return Grant(cores or count_in(environment, "SLURM_CPUS_ON_NODE"), hosts)
+    if cores := count_in(environment, "SLURM_CPUS_PER_TASK"):
+        return Grant(cores, hosts)
+    if (count_in(environment, "SLURM_JOB_NUM_NODES", "SLURM_NNODES") or 1) == 1:
+        return Grant(count_in(environment, "SLURM_CPUS_ON_NODE"), hosts)
+    try:
+        tasks = expand_counts(environment.get("SLURM_TASKS_PER_NODE", ""))
+    except ValueError:
+        return Grant(None, hosts)
+    own = list(hosts).index(this_host(hosts, environment) or "") if hosts else 0
+    return Grant(tasks[own if own < len(tasks) else 0] or None, hosts)
 
 
 def _pbs(environment: Environment) -> Grant:
@@ -109,7 +115,7 @@ def _lsf(environment: Environment) -> Grant:
 
 def _spread(total: int | None, hosts: dict[str, int], environment: Environment) -> Grant:
     """A job's total is this host's only when there is no other host."""
-    return Grant(_share(hosts, environment) if len(hosts) > 1 or not total else total, hosts)
+    return Grant(_share(hosts, environment) if len(hosts) > 1 and total else total, hosts)
 
 
 def _pjm(environment: Environment) -> Grant:
