@@ -127,7 +127,9 @@ class Assignment:
             if option:
                 margin = self._machine.planning.margin
                 # Head-room is not worth a queue whose smallest job is larger.
-                longer = [each.queue.min_nodes for each in found if each.limits.time > option.limits.time]
+                longer = [
+                    each.queue.min_nodes for each in found if each.limits.time > option.limits.time
+                ]
                 margin = margin if min(longer, default=math.inf) <= option.queue.min_nodes else 0
                 fits = (
                     wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable

@@ -1,0 +1,162 @@
+"""The daemon as a process, on one login node and on several."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support import BIN, User, each_ran_once, marking, until, until_exists
+
+
+def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
+    user.init("budget = 0")
+    user.daemon("start")
+    pid = user.json("status")["daemon"]["pid"]
+    assert "already runs" in user.daemon("start").stdout
+    assert str(pid) in user.daemon("run", status=1).stderr
+    assert "budget" in user.tuiplan("run", "--", "true", status=1).stderr
+    (user.home / "machine.toml").write_text("budgt = 1")
+    until(lambda: "ignored until it is mended" in (user.home / "daemon.log").read_text())
+    (user.home / "machine.toml").write_text("")
+    until(lambda: user.counts() == {"done": 1})
+    user.daemon("stop")
+    assert user.json("status")["daemon"]["running"] is False
+    (user.home / "machine.toml").write_text("budgt = 1")
+    assert "did you mean 'budget'" in user.daemon("start", status=2).stderr
+
+
+def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):
+    table = user.write("table", "0 0 * * * mine\n")
+    user.write(
+        "crontab", f'#!/bin/sh\nif [ "$1" = -l ]; then cat {table}; else cat > {table}; fi\n'
+    ).chmod(0o755)
+    user.environment["PATH"] = f"{user.directory}:{user.environment['PATH']}"
+    user.tuiplan("add", "--", "true")
+    for _ in range(2):
+        user.daemon("install", "--cron", "--every", 10)
+    mine, _, entry, _ = user.lines("table")
+    assert (mine, entry[:5]) == ("0 0 * * * mine", "*/10 ")
+    until(
+        lambda: (
+            subprocess.run(
+                entry.split(maxsplit=5)[5], shell=True, env={}, check=True, executable="/bin/bash"
+            )
+            and user.counts() == {"done": 1}
+        )
+    )
+    user.daemon("install", "--cron", "--remove")
+    assert user.lines("table") == [mine]
+    assert "#SCRON --job-name" in user.daemon("install", "--scrontab", "--print").stdout
+
+
+def test_the_systemd_unit_quotes_its_home_and_explains_lingering(user):
+    said = user.daemon("install", "--home", "a 100% $home").stdout
+    (unit,) = Path.home().glob(".config/systemd/user/tuiplan-*.service")
+    assert 'a 100%% $$home"' in unit.read_text()
+    assert "enable-linger" in said
+
+
+def test_the_daemon_is_killed_at_random_moments(user):
+    """`TUIPLAN_KILLS=100` is the full measure, which takes some minutes."""
+    kills, rng = int(os.environ.get("TUIPLAN_KILLS", 6)), random.Random(1)
+    user.init("[node]\ncores = 2")
+    for turn in range(kills):
+        lines = "".join(f"sleep 0.05; echo {n} >> ran\n" for n in range(5 * turn, 5 * turn + 5))
+        user.tuiplan("add", "-", stdin=lines)
+        with user.spawn(BIN / "tuiplan-daemon", "run", "--quiet") as daemon:
+            until(
+                lambda: (
+                    str(daemon.pid)
+                    in "".join(path.read_text() for path in user.home.glob("owners/*.heartbeat"))
+                )
+            )
+            time.sleep(
+                rng.expovariate(8)
+            )  # the random moment: its first tick takes about this long
+            daemon.kill()
+    user.tuiplan("wait")
+    assert each_ran_once(user, 5 * kills)
+
+
+@pytest.fixture
+def logins(user):
+    """Two login nodes that share a home."""
+    if (
+        not shutil.which("unshare")
+        or subprocess.run(["unshare", "--uts", "true"], check=False).returncode
+    ):
+        pytest.skip("another host name needs `unshare --uts`, and so root")
+    hosts = [
+        User(
+            user.directory,
+            prefix=("unshare", "--uts", "sh", "-c", f'hostname {name}; exec "$@"', "-"),
+        )
+        for name in ("login1", "login2")
+    ]
+    yield hosts
+    for host in hosts:
+        host.daemon("stop", status=None)
+
+
+def claims(user):
+    return sorted(path.name for path in user.home.glob("owners/[0-9]"))
+
+
+def test_commands_work_from_another_login_node_without_taking_over(logins):
+    first, second = logins
+    first.daemon("start")
+    second.write("t.sh", f"echo hello\n{until_exists('never')}\n")
+    assert second.json("add", "t.sh")["first"] == 1
+    until(lambda: second.counts() == {"done": 1, "running": 1})
+    assert (second.json("status")["daemon"]["host"], second.tuiplan("logs", 1).stdout) == (
+        "login1",
+        "hello\n",
+    )
+    assert "named 'x'" in second.tuiplan("add", "--after", "x", "--", "true", status=2).stderr
+    second.tuiplan("cancel", 2)
+    second.tuiplan("wait", status=1)
+    assert "--take-over" in second.daemon("run", status=1).stderr
+    second.daemon("stop")
+    assert (second.states(), claims(first)) == (["done", "cancelled"], ["1"])
+    second.tuiplan("run", "--", "true", status=1)  # with no daemon, the home moves by itself
+    assert (first.states(), claims(first)) == (["done", "cancelled", "done"], ["1", "2"])
+
+
+def test_an_owner_that_is_stopped_replaced_and_resumed_does_no_harm(logins):
+    first, second = logins
+    first.write("t.sh", marking(6, until_exists("go")))
+    first.daemon("start")
+    first.tuiplan("add", "t.sh")
+    until(lambda: first.counts().get("running"))
+    pid = first.json("status")["daemon"]["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert second.json("add", "--", "echo 6 >> ran")["waiting"]
+        second.daemon("start", "--take-over")
+        first.write("go", "")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    until(lambda: "taken this home over" in (first.home / "daemon.log").read_text())
+    first.tuiplan("wait")
+    assert each_ran_once(first, 7)
+    assert first.json("status")["daemon"]["host"] == "login2"
+
+
+def test_a_silent_owner_is_replaced_after_ten_minutes(logins):
+    first, second = logins
+    first.daemon("start")
+    first.kill_daemon()
+    second.daemon("tick")
+    assert claims(first) == ["1"]
+    heartbeat = first.home / "owners/1.heartbeat"
+    heartbeat.write_text(json.dumps(json.loads(heartbeat.read_text()) | {"at": time.time() - 601}))
+    assert second.json("status")["daemon"]["running"] is False
+    assert claims(first) == ["1"]
+    second.daemon("tick")
+    assert claims(first) == ["1", "2"]

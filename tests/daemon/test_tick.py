@@ -1,0 +1,290 @@
+"""The real tick, on the simulated backend and a virtual clock."""
+
+import contextlib
+
+import pytest
+
+from tuiplan.actions import requests
+from tuiplan.daemon.ticker import Ticker
+from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
+from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.model.actions import Cancel, Resubmit
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import Changes, JobState
+from tuiplan.model.task import Needs, Setup, Task
+from tuiplan.schedulers.simulated.backend import Simulated
+from tuiplan.schedulers.simulated.runners import Doing, as_estimated
+from tuiplan.simulation.job import SimJob
+from tuiplan.store import jobs, submission, tasks
+
+START = 1e9
+
+
+class Cluster:
+    def __init__(self, held, top="", queue="", behaviour=as_estimated, others=()):
+        text = f"scheduler = 'simulated'\n{top}\n[node]\ncount = 4\ncores = 4\nmemory = '8G'\n[queues.q]\nmax_time = '1h'\n{queue}"
+        self.home = held.enter_context(throw_away_home())
+        self.home.machine_file.write_text(text)
+        self.backend = Simulated(
+            simulated_machine(parse_machine_file(text, "")),
+            start=START,
+            behaviour=behaviour,
+            others=others,
+        )
+        self.ticker = held.enter_context(Ticker(self.home, scheduler=self.backend))
+        self.store = self.ticker.store
+
+    def add(self, count, seconds=600, setup=None, name=None, **needs):
+        first, needs, setup = tasks.highest_id(self.store), Needs(**needs), setup or Setup()
+        add_tasks(
+            self.home,
+            [Task(f"work {first + at}", name, seconds, needs, setup) for at in range(count)],
+            "test",
+            self.backend.now,
+        )
+
+    def tick(self, after=10, times=1):
+        for _ in range(times):
+            self.backend.advance(self.backend.now + after)
+            self.ticker.tick(self.backend.now)
+
+    def finish(self):
+        for _ in self.ticker.run_ahead():
+            assert self.backend.now < START + 30 * 86400
+        return self.counts()
+
+    def act(self, kind, **fields):
+        return requests.perform(self.home, kind(at=self.backend.now, **fields))
+
+    def counts(self):
+        return {state: count for state, count in tasks.counts(self.store).items() if count}
+
+    def jobs(self, *states):
+        return [job for job in jobs.listed(self.store, states) if job.managed]
+
+    def task(self, number):
+        return tasks.among(self.store, [number])[0]
+
+    @property
+    def why(self):
+        return submission.waiting_because(self.store)
+
+
+@pytest.fixture
+def cluster():
+    with contextlib.ExitStack() as held:
+        yield lambda *arguments, **options: Cluster(held, *arguments, **options)
+
+
+def full_for(seconds, cores=16):
+    return [SimJob("other", START, seconds, seconds, cores)]
+
+
+@pytest.mark.parametrize("estimate", [60, 6000 / 2, None])
+def test_tasks_finish_whatever_their_estimates(cluster, estimate):
+    site = cluster(behaviour=lambda *_: Doing(600))
+    site.add(200, estimate)
+    assert site.finish() == {"done": 200}
+    assert sum(job.node_hours for job in site.jobs()) < 1.35 * 200 / 4 / 6
+
+
+def test_a_task_that_outlasts_the_longest_job_is_blocked_and_nothing_loops(cluster):
+    site = cluster(behaviour=lambda *_: Doing(1e6))
+    site.add(1, 60)
+    assert site.finish() == {"blocked": 1}
+    assert "outlasted a whole job" in site.task(1).reason
+    assert len(site.jobs()) <= 5
+
+
+def test_a_task_that_is_not_restartable_fails_when_it_is_cut_off(cluster):
+    site = cluster(behaviour=lambda *_: Doing(1000))
+    site.add(1, 60, Setup(restartable=False, retries=3))
+    assert (site.finish(), site.task(1).attempts) == ({"failed": 1}, 1)
+
+
+def test_a_blocked_task_runs_once_it_is_given_what_fits(cluster):
+    site = cluster()
+    site.add(1, 7200)
+    assert site.finish() == {"blocked": 1}
+    site.act(Resubmit, failed=True, changes=Changes(time=60, mem=5000))
+    assert (site.finish(), site.jobs()[0].memory) == ({"done": 1}, 5000)
+
+
+def test_an_idle_daemon_asks_once_a_minute(cluster):
+    site, polls = cluster(), []
+    site.backend.poll = lambda ours=(): polls.append(1) or []
+    site.tick(2, times=300)
+    assert len(polls) == 10
+
+
+def test_a_waiting_job_keeps_its_place_until_no_task_needs_it(cluster):
+    site = cluster(others=full_for(1500))
+    site.add(2, 60)
+    site.tick()
+    (first,) = site.jobs("pending")
+    site.act(Cancel, tasks=[1])
+    site.add(1, 60)
+    site.tick(times=3)
+    assert jobs.get(site.store, first.id).state is JobState.PENDING
+    site.act(Cancel, tasks=[2])
+    site.tick()
+    assert (jobs.get(site.store, first.id).state, len(site.backend.live)) == (JobState.CANCELLED, 1)
+    assert site.finish() == {"done": 1, "cancelled": 2}
+
+
+def test_a_wide_job_that_has_waited_long_is_split(cluster):
+    site = cluster(
+        "planning.objective = 'time'",
+        "exclusive = true",
+        others=[SimJob("other", START + 5, 2e5, 2e5, 12)],
+    )
+    site.ticker.tick(START)
+    site.backend.idle_nodes = lambda: {"q": 4} if site.backend.now < START + 60 else {"q": 1}
+    site.backend.advance(START + 6)
+    site.add(32)
+    assert site.finish() == {"done": 32}
+    assert (site.jobs()[0].nodes, site.jobs()[0].withdrawn) == (4, True)
+    assert site.backend.now < START + 1e5
+
+
+def test_the_budget_pauses_submission_before_it_is_passed(cluster):
+    site = cluster("budget = 3", "max_nodes = 1")
+    site.add(200)
+    site.finish()
+    assert 2 <= sum(job.node_hours for job in site.jobs("completed")) <= 3
+    assert "budget" in site.why
+    site.home.machine_file.write_text(
+        site.home.machine_file.read_text().replace("budget = 3", "budget = 300")
+    )
+    assert site.finish() == {"done": 200}
+
+
+@pytest.mark.parametrize(
+    ("top", "queue"),
+    [("", "standby = 2"), ("classes.one.max_cores = 1", "standby = 'nStandby=1:one:2'")],
+)
+def test_standby_keeps_so_many_waiting_and_the_rest_planned(cluster, top, queue):
+    site = cluster(top, f"max_nodes = 1\n{queue}", others=full_for(1000))
+    site.add(200)
+    site.tick(times=3)
+    assert (len(site.jobs("pending")), "standby" in site.why, bool(site.jobs("planned"))) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_urgent_tasks_take_the_place_of_a_waiting_job(cluster):
+    site = cluster(queue="max_nodes = 1\nsubmit_limit = 2", others=full_for(1000))
+    site.add(200)
+    site.tick(times=2)
+    site.add(1, priority=1500)
+    site.tick(times=3)
+    assert (site.task(201).state, len(site.backend.live), len(site.jobs("cancelled"))) == (
+        "queued",
+        2,
+        1,
+    )
+    assert site.finish() == {"done": 201}
+
+
+def test_labels_choose_among_queues(cluster):
+    site = cluster(
+        "use_queues = ['q', 'p']", "accepts = 'analysis'\n[queues.p]\naccepts = 'production'"
+    )
+    for label in ("managed", "user", "other"):
+        site.add(1, label=label)
+    assert site.finish() == {"done": 2, "blocked": 1}
+    assert [jobs.get(site.store, site.task(number).job).queue for number in (1, 2)] == ["p", "q"]
+
+
+@pytest.mark.parametrize(("count", "paused"), [(19, False), (500, True)])
+def test_tasks_that_nearly_all_fail_pause_submission(cluster, count, paused):
+    site = cluster(
+        queue="max_nodes = 1\nsubmit_limit = 2",
+        behaviour=lambda entry, _: Doing(5, int(entry["attempt"] < 3)),
+    )
+    site.add(count, setup=Setup(retries=1))
+    assert ("pending" in site.finish(), bool(site.why)) == (paused, paused)
+    assert len(site.jobs("completed")) <= 4 or not paused
+    site.act(Resubmit, failed=True)
+    assert not submission.paused(site.store)
+
+
+def test_a_node_that_fails_every_task_is_avoided_and_costs_no_retry(cluster):
+    site, avoided = (
+        cluster(
+            behaviour=lambda _, host: (
+                Doing(1, 1) if host == "node001" and not avoided else Doing(600)
+            )
+        ),
+        [],
+    )
+    submit = site.backend.submit
+    site.backend.submit = lambda request: avoided.extend(request.avoid) or submit(request)
+    site.add(64)
+    assert (site.finish(), set(avoided)) == ({"done": 64}, {"node001"})
+
+
+def test_jobs_that_keep_ending_with_nothing_done_pause_submission(cluster):
+    site = cluster("grace = '10s'")
+    site.add(1)
+    for _ in range(40):
+        site.tick(60)
+        for own in list(site.backend.live.values()):
+            site.backend.end(own, JobState.CANCELLED)
+    assert "4 jobs in a row" in site.why
+
+
+def test_a_pilot_runs_its_tasks_and_those_of_an_ended_one_are_blocked(cluster):
+    site = cluster()
+    site.add(1)
+    site.tick(30)
+    pinned = Setup(pilot=site.jobs()[0].name)
+    site.add(1, 5, pinned)
+    site.tick(30)
+    assert (site.finish(), len(site.jobs())) == ({"done": 2}, 1)
+    site.add(1, 5, pinned)
+    assert "has ended" in site.task(3).reason
+
+
+def test_a_failed_parent_blocks_its_descendants_until_it_is_resubmitted(cluster):
+    site = cluster(behaviour=lambda entry, _: Doing(5, int(entry["task"] == entry["attempt"] == 1)))
+    site.add(3, group="a")
+    site.add(1, name="b1", group="b", after=("a",))
+    site.add(2, group="c", after=("b1",))
+    assert site.finish() == {"done": 2, "failed": 1, "blocked": 3}
+    assert [site.task(number).reason for number in (4, 5)] == [
+        "it comes after a, of which a task has failed",
+        "it comes after b1, which is blocked",
+    ]
+    site.act(Resubmit, tasks=[1])
+    assert site.finish() == {"done": 6}
+    assert site.task(1).ended <= site.task(4).started < site.task(4).ended <= site.task(5).started
+
+
+def test_cycles_and_unknown_names_are_refused_and_add_nothing(cluster):
+    site = cluster()
+    site.add(1, group="a")
+    site.add(1, group="b", after=("a",))
+    with pytest.raises(InputError, match=r"for ever: (a after b after a|b after a after b)"):
+        site.add(1, group="a", after=("b",))
+    with pytest.raises(InputError, match="no task or group is named 'c'"):
+        site.add(1, after=("c",))
+    assert site.counts() == {"pending": 2}
+
+
+def test_a_group_after_a_group_is_stored_once(cluster):
+    site = cluster()
+    site.add(2000, group="a")
+    site.add(2000, group="b", after=("a",))
+    assert site.store.value("SELECT count(*) FROM waits") == 1
+
+
+def test_files_grow_with_jobs_and_not_with_tasks(cluster):
+    site = cluster()
+    site.add(5000, 1)
+    assert site.finish() == {"done": 5000}
+    assert len([path for path in site.home.path.rglob("*") if path.is_file()]) <= 20 + sum(
+        3 + 2 * job.nodes for job in site.jobs()
+    )

@@ -1,0 +1,273 @@
+"""The recorded output of the three programs named qstat."""
+
+import json
+import math
+
+import pytest
+
+from tests.support import ROOT, shared
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import JobRef
+from tuiplan.model.machine import Machine
+from tuiplan.schedulers import commands
+from tuiplan.schedulers.choose import which_qstat
+from tuiplan.schedulers.commands import Reply
+from tuiplan.schedulers.pbs import jobs, limits
+from tuiplan.schedulers.pbs.backend import Pbs
+from tuiplan.schedulers.pbs.listings import records
+from tuiplan.schedulers.protocol import Accepted, Rejected, Unknown
+from tuiplan.schedulers.sge import jobs as sge_jobs
+from tuiplan.schedulers.sge import limits as sge_limits
+
+PBS, SGE = ROOT / "tests/captures/openpbs-23.06.06", ROOT / "tests/captures/sge-8.1.9"
+
+
+def pbs_jobs(path, torque=False):
+    listed = records(path.read_text(errors="replace"), "Job Id: ")
+    return [jobs.job_report(number, fields, torque) for number, fields in listed.items()]
+
+
+def replies(directory):
+    cases = map(json.loads, (directory / "rejections.jsonl").read_text().splitlines())
+    return {case["case"]: Reply(case["rc"], case["stdout"], case["stderr"]) for case in cases}
+
+
+def test_the_three_are_told_apart():
+    said = (
+        "pbs_version = 23.06.06",
+        "\nVersion: 7.0.1\nCommit: b405f",
+        "\nSGE 8.1.9\nusage: qstat",
+        "",
+    )
+    assert list(map(which_qstat, said)) == ["pbs", "torque", "sge", None]
+
+
+def test_a_pbs_listing():
+    running, *others = pbs_jobs(PBS / "qstat-f.txt")
+    waiting = next(job for job in others if job.name == "queued")
+    assert (
+        running.state,
+        running.nodes,
+        running.cores,
+        running.memory,
+        running.hosts,
+        running.walltime,
+    ) == ("running", 2, 8, 2048, "node1,node2", 1800)
+    assert running.log == "/home/labuser/work/a_rather_long_running_job_name.o1033"
+    assert (waiting.state, waiting.started, bool(waiting.reason)) == ("pending", None, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "code"),
+    [
+        ("ok", "completed", 0),
+        ("failed", "failed", 3),
+        ("walltime", "timeout", -29),
+        ("deleted-running", "cancelled", 271),
+        ("dependency-failed", "cancelled", None),
+    ],
+)
+def test_pbs_outcomes(name, state, code):
+    (job,) = pbs_jobs(PBS / f"qstat-xf-{name}.txt")
+    assert (job.state, job.exit_code) == (state, code)
+
+
+@pytest.mark.parametrize("path", sorted(PBS.glob("odd/*.txt")), ids=lambda path: path.stem)
+def test_values_that_spoil_pbs_json_or_look_like_attributes_spoil_nothing(path):
+    (job,) = pbs_jobs(path)
+    assert (job.state, job.queue, job.name in path.read_text(errors="replace")) == (
+        "pending",
+        "workq",
+        True,
+    )
+
+
+def test_pbs_limits_keep_every_rule_and_take_the_users_own():
+    def machine(user):
+        listings = [
+            records((PBS / name).read_text(), heading)
+            for name, heading in (
+                ("qstat-Bf.txt", "Server: "),
+                ("qstat-Qf.txt", "Queue: "),
+                ("pbsnodes-av.txt", ""),
+            )
+        ]
+        return limits.machine_of("pbs", *listings, user, set())
+
+    queues = machine("labuser").queues
+    short, long = queues["short"], queues["long"]
+    assert (short.submit_limit, short.run_limit, short.max_cores, short.max_time) == (3, 1, 4, 600)
+    assert (long.min_time, long.user_cores, long.max_nodes, queues["workq"].submit_limit) == (
+        61,
+        16,
+        2,
+        math.inf,
+    )
+    assert machine("otheruser").queues["short"].submit_limit == 10
+    assert queues["route"].routes == ("short", "long")
+    assert {name for name, queue in queues.items() if queue.closed} == {
+        "closed",
+        "private",
+        "routed_only",
+    }
+    assert (short.nodes[0].cores, short.nodes[0].memory) == (8, 16384)
+
+
+def test_which_rejections_are_worth_retrying():
+    pbs = {name: jobs.submission(reply) for name, reply in replies(PBS).items()}
+    assert {
+        name
+        for name, each in pbs.items()
+        if isinstance(each, Rejected) and each.limit == "submit_limit"
+    } == {
+        *(
+            "max_queued",
+            "walltime-and-queue-full",
+            "array-over-max_queued",
+            "server-max_queued",
+            "queued_jobs_threshold",
+        )
+    }
+    assert (pbs["walltime"].retry, pbs["walltime"].limit, pbs["no-route-accepted"]) == (
+        False,
+        "size",
+        Accepted("1056.pbshead"),
+    )
+    sge = {name: sge_jobs.submission(reply) for name, reply in replies(SGE).items()}
+    assert {name for name, each in sge.items() if getattr(each, "retry", False)} == {
+        "max_u_jobs",
+        "max_u_jobs-terse",
+        "qmaster-down",
+    }
+    assert (sge["walltime-w-e"].limit, type(sge["name-space"])) == ("size", Unknown)
+
+
+@pytest.fixture
+def pbs(monkeypatch):
+    def backend(answer):
+        monkeypatch.setattr(commands, "run", lambda argv, **_: answer(argv))
+        return Pbs(Machine(name="", scheduler="pbs"))
+
+    return backend
+
+
+def listing(number):
+    return f"Job Id: {number}.master\n    Job_Name = j{number}\n    job_state = R\n\n"
+
+
+def test_a_job_that_has_ended_is_no_outage_but_any_other_failure_is(pbs):
+    def answering(status, error):
+        return pbs(
+            lambda argv: (
+                Reply(0, "1.master.hpc.example.org\n2.master.hpc.example.org\n", "")
+                if argv[0] == "qselect"
+                else Reply(status, listing(1), error)
+            )
+        )
+
+    assert [
+        job.name
+        for job in answering(
+            35,
+            "qstat: 2.master Job has finished, use -x or -H to obtain historical job information\n",
+        ).poll()
+    ] == ["j1"]
+    with pytest.raises(SchedulerError, match="errno=15010"):
+        answering(
+            255, "Connection timed out\nqstat: cannot connect to server pbs01 (errno=15010)"
+        ).poll()
+
+
+def test_a_qstat_that_answers_only_for_the_first_id_is_asked_again(pbs):
+    backend = pbs(
+        lambda argv: Reply(0, listing(next(word[0] for word in argv if word[0].isdigit())), "")
+    )
+    assert [job.name for job in backend.outcomes([JobRef("a", "1.m"), JobRef("b", "2.m")])] == [
+        "j1",
+        "j2",
+    ]
+
+
+def test_torque_and_pbs_pro_samples():
+    samples = shared("schedulers/captures")
+    (done,) = pbs_jobs(samples / "torque/qstat-f-completed.txt", torque=True)
+    assert (done.state, done.ended - done.started, done.cores) == ("completed", 6, 1)
+    nodes = records((samples / "torque/pbsnodes-a.txt").read_text(), "")
+    assert next(limits.hosts_of(nodes))[0].memory == 16053
+    for name in ("qstat-f-2013.txt", "qstat-f-multiline-function.txt"):
+        assert all(
+            job.queue and job.state != "unknown"
+            for job in pbs_jobs(samples / "pbspro" / name) or [None]
+        )
+
+
+def test_torques_ways_of_counting_cores_and_an_earlier_runs_status():
+    sizes = [
+        jobs.size_of(fields)[1]
+        for fields in (
+            {"exec_host": "n/0+n/1"},
+            {"exec_host": "n/0-19"},
+            {"Resource_List.nodes": "2:ppn=3+big:ppn=4"},
+        )
+    ]
+    assert sizes == [2, 20, 10]
+    assert jobs.job_report("1", {"job_state": "R", "exit_status": "-3"}, True).exit_code is None
+    assert jobs.job_report("1", {"job_state": "C", "exit_status": "-11"}, True).state == "timeout"
+
+
+def test_a_grid_engine_listing():
+    found = sge_jobs.parse_qstat((SGE / "qstat-r.xml").read_text())
+    assert [(job.scheduler_id, job.queue, job.cores, job.walltime) for job in found[1:3]] == [
+        ("17", "all.q", 4, 600),
+        ("18.1", "all.q", 1, None),
+    ]
+    assert sum(job.stuck for job in found) == 2
+    assert max(job.elements for job in found) > 1
+    assert (
+        "can't open output file"
+        in sge_jobs.pending_reasons((SGE / "qstat-j-eqw.txt").read_text())["16"]
+    )
+    with pytest.raises(SchedulerError):
+        sge_jobs.parse_qstat("")
+
+
+@pytest.mark.parametrize(
+    ("name", "states"),
+    [
+        ("ok", ["completed"]),
+        ("eqw", ["failed"]),
+        ("h_rt", ["timeout"]),
+        ("parallel", ["completed"]),
+        ("deleted-running", ["cancelled"]),
+    ],
+)
+def test_grid_engine_outcomes(name, states):
+    assert [
+        job.state for job in sge_jobs.parse_qacct((SGE / f"qacct-{name}.txt").read_text())
+    ] == states
+
+
+def test_grid_engine_limits_from_overrides_quotas_and_complexes():
+    def settings(name):
+        return sge_limits.settings((SGE / f"qconf-{name}.txt").read_text())
+
+    complexes = "h_vmem h_vmem MEMORY <= FORCED YES 0 0\ngpu gpu INT <= YES JOB 0 0\n"
+    site = sge_limits.Site(
+        settings("sconf"),
+        {},
+        {"short.q": settings("sq-override")},
+        {"mpi": settings("sp-mpi")},
+        complexes,
+        (SGE / "qconf-srqs.txt").read_text(),
+        (SGE / "qhost-q.xml").read_text(),
+        "labuser",
+        set(),
+    )
+    machine = sge_limits.machine_of(site, "lab")
+    assert (
+        machine.submit_limit,
+        machine.user_cores,
+        machine.queues["short.q"].max_time,
+        machine.queues["short.q"].nodes[0].cores,
+    ) == (20, 6, 60, 2)
+    assert machine.requests == {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}

@@ -1,0 +1,312 @@
+"""Slurm's output, as recorded and as it broke other tools."""
+
+import math
+import time
+
+import pytest
+
+from tests.support import ROOT
+from tuiplan.inputs.history import parse_history
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import JobRef, Shape
+from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.schedulers import commands, quantities
+from tuiplan.schedulers.commands import Reply
+from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Unknown
+from tuiplan.schedulers.slurm import jobs, limits, reasons
+from tuiplan.schedulers.slurm.backend import Slurm
+
+CAPTURES = ROOT / "tests/captures/slurm-22.05"
+
+
+def recorded(name):
+    return (CAPTURES / name).read_text()
+
+
+def record(job="7", state="RUNNING", reason="None", name="a", limit="30:00", partition="p"):
+    cells = [
+        job,
+        state,
+        partition,
+        "normal",
+        "physics",
+        "1",
+        "2",
+        "cpu=2,mem=1.50G,node=1",
+        limit,
+        "100",
+        "200",
+        "300",
+        "n1",
+        reason,
+        "/o-%j",
+        "/s",
+        name,
+    ]
+    return "\x1f".join(cells) + "\x1e\n"
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    """The backend, with its commands answered from `replies` by their names."""
+    backend = Slurm(Machine(name="alpha", scheduler="slurm"))
+    backend.asked, backend.replies = [], {}
+
+    def run(argv, **_):
+        backend.asked.append(list(argv))
+        reply = backend.replies[argv[0]]
+        return reply(argv) if callable(reply) else reply
+
+    monkeypatch.setattr(commands, "run", run)
+    return backend
+
+
+@pytest.mark.parametrize(
+    ("out", "accepted"),
+    [
+        (
+            "-----\n Welcome to the Bigiron3 Supercomputer\n--> Verifying valid submit host (login4)...OK\nSubmitted batch job 500001\n",
+            Accepted("500001"),
+        ),
+        ("Submitted batch job 500002 on cluster alpha", Accepted("500002", "alpha")),
+        ("500002;alpha\n", Accepted("500002", "alpha")),
+        ("500002\n", Accepted("500002")),
+    ],
+)
+def test_the_id_is_a_whole_line_of_standard_output(out, accepted):
+    assert reasons.submission(Reply(0, out, "sbatch: Verification: ***PASSED***")) == accepted
+
+
+@pytest.mark.parametrize(
+    ("name", "retry", "limit", "remedy"),
+    [
+        ("submit-limit", True, "submit_limit", "submit limit"),
+        ("submit-limit-assoc", True, "submit_limit", "submit limit"),
+        ("controller-down", True, None, "not taking jobs"),
+        ("wall-qos", False, "max_time", "max_time"),
+        ("nodes-qos", False, "max_nodes", "max_nodes"),
+        ("account", False, None, "--account"),
+        ("qos", False, None, "`qos`"),
+        ("constraint", False, None, "`constraint`"),
+        ("memory", False, None, "[node]"),
+    ],
+)
+def test_a_rejection_says_whether_to_wait_and_what_to_do(name, retry, limit, remedy):
+    reply = reasons.submission(Reply(1, "", recorded(f"reject-{name}.err")))
+    assert (type(reply), reply.retry, reply.limit, remedy in reply.reason) == (
+        Rejected,
+        retry,
+        limit,
+        True,
+    )
+
+
+def test_doubt_is_neither_acceptance_nor_rejection():
+    replies = [
+        Reply(1, "", recorded("reject-timeout-but-queued.err")),
+        Reply(None, "", ""),
+        Reply(0, "Welcome 3", ""),
+        Reply(1, "", "Killed"),
+    ]
+    assert {type(reasons.submission(reply)) for reply in replies} == {Unknown}
+
+
+def test_free_text_and_bad_records_spoil_no_other_job():
+    text = (
+        "CLUSTER: beta\n"
+        + record("1", name="a|b\x1f\r\nc")
+        + "rubbish\x1e\n"
+        + record("500006_[9201-10000%500]", "PENDING")
+        + record("3", "NEW_STATE", limit="INVALID")
+        + record("4", "COMPLETING")
+    )
+    odd, array, new = jobs.parse_squeue(text)
+    assert (odd.name, odd.memory, odd.walltime, odd.log) == ("a|b\x1f\r\nc", 1536, 1800, "/o-1")
+    assert (array.elements, array.array, array.started, array.expected_start) == (
+        800,
+        "500006",
+        None,
+        200,
+    )
+    assert (new.state, new.walltime) == ("unknown", None)
+
+
+@pytest.mark.parametrize(
+    "text", ["500004 c5 batch normal alice COMPLETININVALID 3 run_a\n", record() + record()[:-20]]
+)
+def test_an_answer_that_cannot_be_read_is_no_empty_queue(text):
+    with pytest.raises(SchedulerError):
+        jobs.parse_squeue(text)
+
+
+def test_any_failure_is_a_failed_poll(slurm):
+    slurm.replies["squeue"] = Reply(1, "", "squeue: error: Munge encode failed")
+    with pytest.raises(SchedulerError, match="Munge"):
+        slurm.poll()
+
+
+def test_a_job_on_another_cluster_is_polled_and_cancelled_there(slurm):
+    slurm.replies = {
+        "squeue": lambda argv: Reply(
+            0, "CLUSTER: beta\n" + record() if "--clusters=beta" in argv else "", ""
+        ),
+        "scancel": Reply(0, "", ""),
+    }
+    ref = JobRef("a", "7", "beta")
+    assert [job.cluster for job in slurm.poll([ref])] == ["beta"]
+    slurm.cancel([ref])
+    assert {"--clusters=beta", "--name=a", "7"} <= set(slurm.asked[-1])
+
+
+def test_a_date_range_that_is_too_wide_is_narrowed(slurm):
+    def sacct(argv):
+        first, last = (
+            quantities.moment(argv[argv.index(option) + 1])
+            for option in ("--starttime", "--endtime")
+        )
+        row = "\x1f".join(["9", "COMPLETED", *[""] * 10, "5", "6", "", "n1", "echo a &&\necho b"])
+        return (
+            Reply(1, "", "slurmdbd: Too wide of a date range in query")
+            if last - first > 8 * 86400
+            else Reply(0, row + "\n", "")
+        )
+
+    slurm.replies["sacct"] = sacct
+    assert [job.name for job in slurm.history(time.time() - 40 * 86400)] == ["echo a &&\necho b"]
+
+
+def test_recorded_states_and_requeues():
+    states = {job.name: job.state for job in parse_history(recorded("sacct-states.out"), "f").jobs}
+    assert states["timeout"] == "timeout"
+    assert set(states.values()) == {"timeout", "completed", "failed", "cancelled"}
+    runs = [
+        job.reason for job in parse_history(recorded("sacct-requeued-duplicates.out"), "f").jobs
+    ]
+    assert runs[:2] == ["a node failed", "it was requeued"]
+
+
+def test_unknown_unlimited_and_zero_are_three_values():
+    assert [
+        quantities.slurm_duration(text)
+        for text in (
+            "INVALID",
+            "Partition_Limit",
+            "infinite",
+            "UNLIMITED",
+            "00:00:00",
+            "1-02:00:00",
+            "00:00.017",
+        )
+    ] == [None, None, math.inf, math.inf, 0, 93600, 0.017]
+    assert [
+        jobs.job_report({"jobid": "1", "reqmem": text, "ncpus": "4"}).memory
+        for text in ("0n", "1Mc", "1.50T", "")
+    ] == [None, 4, 1572864, None]
+
+
+def test_reasons_that_never_pass_are_told_from_those_that_do():
+    assert reasons.explain("AssocMaxWallDurationPerJobLimit")[1:] == ("max_time", True)
+    assert reasons.explain("QOSMaxJobsPerUserLimit") == (
+        "you are at the limit on running jobs",
+        None,
+        False,
+    )
+    assert (
+        "signal 53" in jobs.job_report({"jobid": "1", "state": "FAILED", "exitcode": "0:53"}).reason
+    )
+
+
+def test_the_callers_own_settings_and_enclosing_job_reach_no_command(monkeypatch):
+    for name in (
+        "SQUEUE_FORMAT",
+        "SBATCH_PARTITION",
+        "SLURM_CPU_BIND",
+        "SLURM_CPUS_PER_TASK",
+        "SLURM_CONF",
+    ):
+        monkeypatch.setenv(name, "x")
+    assert [line for line in commands.run(["env"]).out.split() if line.endswith("=x")] == [
+        "SLURM_CONF=x"
+    ]
+    assert commands.run(["sleep", "100"], timeout=0.05).status is None
+
+
+def site(qos=(), association=None, **more):
+    return limits.Site(
+        config=limits.config_values(recorded("scontrol-config.out")),
+        partitions=limits.key_values(recorded("scontrol-partition-oneline.out")),
+        nodes=limits.key_values(
+            "".join(
+                f"NodeName=n{n} CPUTot=8 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory={16000 + n} Gres={gres} AvailableFeatures={features} Partitions=debug,regular Reason=x CPUTot=1\n"
+                for n, gres, features in (
+                    (1, "(null)", "cpu,epyc7763"),
+                    (2, "(null)", "cpu,epyc7763"),
+                    (3, "gpu:a100:4(S:0)", "gpu"),
+                )
+            )
+        ),
+        qos=None if qos is None else list(qos),
+        associations=[{"account": "physics", "qos": "normal", **(association or {})}],
+        **more,
+    )
+
+
+def test_a_partitions_qos_beats_the_association_even_where_it_is_looser():
+    qos = [{"name": "regular", "maxsubmitpu": "50", "maxwall": "01:00:00"}, {"name": "debug"}]
+    debug, regular = limits.machine_of(
+        site(qos, {"maxsubmit": "1", "maxwall": "00:10:00", "grptres.cpu": "64"}),
+        Machine(name="", scheduler="slurm"),
+    ).queues.values()
+    assert (regular.submit_limit, regular.max_time, regular.user_cores, regular.counted_with) == (
+        50,
+        3600,
+        64,
+        (),
+    )
+    assert (debug.submit_limit, debug.max_time, debug.counted_with) == (1, 600, ("regular",))
+    assert debug.sources["max_time"] == "association with physics"
+    assert [
+        (node.count, node.memory, node.threads_per_core, node.gpus, node.gpu_model, node.cpu_model)
+        for node in debug.nodes
+    ] == [(2, 16001, 2, 0, None, "AMD EPYC 7763"), (1, 16003, 2, 4, "a100", None)]
+
+
+def test_with_accounting_down_its_limits_are_unknown():
+    queue = limits.machine_of(site(None), Machine(name="", scheduler="slurm")).queues["debug"]
+    assert (queue.max_time, queue.submit_limit) == (1800, None)
+
+
+def test_a_queue_may_be_a_qos_with_a_constraint(tmp_path):
+    hint = Queue(name="fast", qos="premium", constraint="gpu")
+    found = limits.machine_of(
+        site([{"name": "premium", "maxjobspu": "3"}]),
+        Machine(name="", scheduler="slurm", queues={"fast": hint}),
+    ).queues["fast"]
+    assert (found.run_limit, [node.gpus for node in found.nodes]) == (3, [4])
+    machine = Machine(
+        name="",
+        scheduler="slurm",
+        queues={
+            "fast": Queue(
+                name="fast",
+                partition=found.partition,
+                qos="premium",
+                constraint="gpu",
+                nodes=(Node(),),
+            )
+        },
+    )
+    script = Slurm(machine).script(
+        JobRequest(
+            name="j",
+            shape=Shape(queue="fast", nodes=1, cores=1, walltime=60),
+            directory=tmp_path,
+            runner=("r",),
+        )
+    )
+    assert (
+        "--qos=premium" in script,
+        "--constraint=gpu" in script,
+        "--partition" in script,
+        "--no-requeue" in script,
+    ) == (True, True, False, True)
