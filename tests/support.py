@@ -78,7 +78,7 @@ class User:
         return self.sh(BIN / "tuiplan-daemon", *args, **options)
 
     def json(self, *args, **options):
-        return json.loads(self.tuiplan(*args, "--json", **options).stdout)
+        return json.loads(self.tuiplan(args[0], "--json", *args[1:], **options).stdout)
 
     def write(self, name, text):
         path = self.directory / name

@@ -10,7 +10,14 @@ from tuiplan.runner.shell import define_functions
 from tuiplan.schedulers.protocol import JobRequest
 
 
-def job_script(prefix: str, options: Iterable[str], request: JobRequest, machine: Machine) -> str:
+def job_script(
+    prefix: str,
+    options: Iterable[str],
+    request: JobRequest,
+    machine: Machine,
+    *,
+    own_output: bool = False,
+) -> str:
     """The site's own directives come first, so that they cannot undo the job's shape."""
     queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
     own = [*machine.directives, *(line for queue in queues if queue for line in queue.directives)]
@@ -18,6 +25,8 @@ def job_script(prefix: str, options: Iterable[str], request: JobRequest, machine
     if prefix:
         lines += [f"{prefix} {each.removeprefix(prefix).strip()}" for each in [*own, *options]]
     lines += ["", "export TUIPLAN_STARTED=$(date +%s)"]
+    if own_output:
+        lines.append(f"exec >> {shlex.quote(str(request.directory / jobdir.OUTPUT))} 2>&1")
     if machine.prologue:
         before = shlex.quote(str(request.directory / jobdir.BEFORE_PROLOGUE))
         lines += [f"{define_functions(machine.prologue)}(umask 077; env -0 > {before})"]

@@ -161,7 +161,7 @@ def own(home: Home, *, take_over: bool = False, start_afresh: bool = False) -> O
                 if last and last.running:
                     raise OwnedElsewhere(claim.host)
             if claim is None or foreign or start_afresh:
-                read(home).close() if foreign else None  # refuses a newer format before claiming
+                _refuse_newer(home, claim, foreign)
                 if not (claim := ownership.take_claim(home, claim)):
                     continue
             if not (home.databases / claim.database).exists():
@@ -171,6 +171,14 @@ def own(home: Home, *, take_over: bool = False, start_afresh: bool = False) -> O
                 store.back_up(f"before-{missing[0]}")
                 store.migrate()
             return store
+
+
+def _refuse_newer(home: Home, claim: Claim | None, foreign: bool) -> None:
+    """Before claiming, so that an older tuiplan cannot shut a newer one out."""
+    if claim:
+        path = _published(home, claim.number) if foreign else home.databases / claim.database
+        with contextlib.suppress(StoreError), contextlib.closing(Store(path, frozen=True)) as store:
+            store.missing_migrations()
 
 
 def _rebuild(home: Home, claim: Claim) -> None:

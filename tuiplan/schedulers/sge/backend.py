@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Queue
-from tuiplan.runner import jobdir
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
@@ -67,7 +66,7 @@ class GridEngine(Scheduler):
         node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
         several = shape.nodes > 1
         each = node.cores if several and node else shape.cores
-        environment = queue.spanning_environment if several else queue.parallel_environment
+        environment = (several and queue.spanning_environment) or queue.parallel_environment
         resources = {
             "h_rt": quantities.clock(shape.walltime),
             names.get("memory_per_slot"): shape.memory and f"{math.ceil(shape.memory / each)}M",
@@ -81,23 +80,15 @@ class GridEngine(Scheduler):
             f"-N {request.name}",
             f"-q {queue.partition or queue.name}",
             shape.account and f"-P {shape.account}",
-            each * shape.nodes > 1
-            and f"-pe {environment or queue.parallel_environment} {each * shape.nodes}",
+            each * shape.nodes > 1 and environment and f"-pe {environment} {each * shape.nodes}",
             *(f"-l {name}={value}" for name, value in resources.items() if name and value),
             *(f"-l {more}" for more in (queue.constraint, node and node.constraint) if more),
             # Without -w e a job over a limit waits for ever, and without -notify it is killed unwarned.
-            *(
-                "-w e",
-                "-notify",
-                "-r n",
-                "-j y",
-                "-m n",
-                "-S /bin/bash",
-                "-cwd",
-                f"-o {jobdir.OUTPUT}",
-            ),
+            *("-w e", "-notify", "-r n", "-j y", "-m n", "-S /bin/bash", "-o /dev/null"),
         ]
-        return job_script("#$", [str(each) for each in options if each], request, self._machine)
+        # Grid Engine would expand $HOME and its like in the path of the output.
+        lines = [str(each) for each in options if each]
+        return job_script("#$", lines, request, self._machine, own_output=True)
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))

@@ -1,0 +1,71 @@
+"""Short tasks on two local cores, beside xargs, GNU parallel and Parsl."""
+
+import importlib.util
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import TUIPLAN, measure, report
+
+TASKS = 10_000
+PARSL = f"""
+import parsl
+from parsl.executors import ThreadPoolExecutor
+with parsl.load(parsl.Config(executors=[ThreadPoolExecutor(max_threads=2)], initialize_logging=False)):
+    app = parsl.bash_app(lambda: "/bin/true")
+    for future in [app() for _ in range({TASKS})]:
+        future.result()
+"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        lines, machine, peak = (
+            Path(scratch, name) for name in ("tasks.sh", "machine.toml", "peak")
+        )
+        lines.write_text("/bin/true\n" * TASKS)
+        machine.write_text('scheduler = "local"\nnode.cores = 2')
+
+        def tuiplan(home: str) -> float:
+            measure(TUIPLAN, "init", "--machine", machine, "--home", home, cwd=scratch)
+            return measure(
+                "sh",
+                "-c",
+                'exec "$@" 2>/dev/null',
+                "-",
+                TUIPLAN,
+                "run",
+                lines,
+                "--home",
+                home,
+                cwd=scratch,
+            ).wall
+
+        pairs = [
+            (measure("xargs", "-P2", "-n1", "-a", lines, "/bin/true").wall, tuiplan(f"home{turn}"))
+            for turn in range(3)
+        ]
+        xargs, ours = map(min, zip(*pairs, strict=True))
+        report(
+            "rate over that of xargs -P2",
+            xargs / ours,
+            at_least=0.5,
+            detail=f"{ours:.1f} s, {xargs:.1f} s",
+        )
+        peers = {
+            "GNU parallel": shutil.which("parallel") and ("parallel", "-j2", "-a", lines),
+            "Parsl's thread pool": importlib.util.find_spec("parsl")
+            and (sys.executable, "-c", PARSL),
+        }
+        for name, argv in peers.items():
+            if argv:
+                theirs = measure(*argv, cwd=scratch, env={"HOME": scratch}).wall
+                report(
+                    f"rate over that of {name}", theirs / ours, at_least=1, detail=f"{theirs:.1f} s"
+                )
+            else:
+                print(f"skipped {name}, which is not installed")
+        lines.write_text("/bin/true\n" * (TASKS - 1) + f"grep VmHWM /proc/$PPID/status > {peak}\n")
+        tuiplan("home")
+        report("a runner's memory, MB", int(peak.read_text().split()[1]) / 1024, at_most=20)

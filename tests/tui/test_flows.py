@@ -1,0 +1,272 @@
+"""Keys pressed through each flow, on a simulated cluster whose clock the test moves."""
+
+import contextlib
+
+import pytest
+
+from tests.daemon.test_tick import Cluster
+from tests.tui.homes import press, screen_text, shows, until
+from tuiplan.actions import requests
+from tuiplan.daemon import service
+from tuiplan.demo.campaign import add_tasks
+from tuiplan.demo.scenario import Demo
+from tuiplan.model.actions import Record
+from tuiplan.model.job import JobReport, JobState
+from tuiplan.model.task import Needs, Task
+from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.store import changes, submission, tasks
+from tuiplan.store.home import Home
+from tuiplan.tui.app import Dashboard
+from tuiplan.tui.log_pane import back_from, find, lines_from
+from tuiplan.tui.table import Table
+from tuiplan.views.output import whole_file
+
+HOSTILE = "[/ x [b + [link=x]\x1b[2J\x1b]0;title\x07\u202e计算"
+
+
+def behaviour(entry, _):
+    failing = entry["task"] % 50 == 0 and entry["attempt"] == 1
+    return Doing(
+        60,
+        int(failing),
+        "".join(f"line {n}\n" for n in range(500)) + HOSTILE,
+        f"complaint {HOSTILE}\n" * failing,
+    )
+
+
+@pytest.fixture
+def site():
+    """Of 200 tasks, every fiftieth has failed."""
+    with contextlib.ExitStack() as held:
+        cluster = Cluster(held, behaviour=behaviour)
+        cluster.add(200, 60)
+        cluster.finish()
+        yield cluster
+
+
+def opened(site, size=(100, 30)):
+    return Dashboard(site.home).run_test(size=size, notifications=True)
+
+
+def table(pilot):
+    return next(each for each in pilot.app.screen.query(Table) if each.has_focus)
+
+
+async def typed(pilot, text):
+    await pilot.press(*text)
+    await press(pilot, "enter")
+
+
+async def test_r_resubmits_all_failed_tasks(site):
+    async with opened(site) as pilot:
+        await press(pilot, "r")
+        await shows(pilot, "Resubmitted 4 tasks")
+        assert site.finish() == {"done": 200}
+        await shows(pilot, "200 done")
+
+
+async def test_a_selection_is_resubmitted_with_changes_and_all_else_kept(site):
+    async with opened(site) as pilot:
+        await press(pilot, "5", "slash")
+        await typed(pilot, "state:failed")
+        await press(pilot, "space", "j", "space", "R")
+        await shows(pilot, "Resubmit 2 tasks")
+        await pilot.press("down")
+        await typed(pilot, "lots")
+        await shows(pilot, "is not a size")
+        await pilot.press("ctrl+u")
+        await typed(pilot, "3G")
+        await until(pilot, lambda: site.counts() == {"done": 196, "failed": 2, "pending": 2})
+    given = [tasks.as_given(site.store, number) for number in (50, 100, 150)]
+    assert [(task.needs.mem, task.time) for task in given] == [(3072, 60), (None, 60), (3072, 60)]
+
+
+async def test_done_tasks_run_again_and_tasks_are_cancelled_only_after_asking(site):
+    async with opened(site) as pilot:
+        await press(pilot, "5", "ctrl+a", "r")
+        await shows(pilot, "though some are done")
+        await press(pilot, "y")
+        await until(pilot, lambda: site.counts() == {"pending": 200})
+        for answer in "ny":
+            assert site.counts() == {"pending": 200}
+            await press(pilot, "c")
+            await shows(pilot, "Cancel task 1: work 0?")
+            await press(pilot, answer)
+        await until(pilot, lambda: site.counts() == {"pending": 199, "cancelled": 1})
+
+
+async def test_pause_resume_and_the_choice_of_an_objective(site):
+    site.add(300)
+    async with opened(site) as pilot:
+        await press(pilot, "p")
+        await shows(pilot, "! Submission is paused")
+        await press(pilot, "p")
+        await until(pilot, lambda: not submission.paused(site.store))
+        await press(pilot, "o")
+        await shows(pilot, "● balanced")
+        await press(pilot, "j", "enter")
+        await until(pilot, lambda: site.store.get("objective") == "time")
+
+
+async def test_a_refresh_keeps_the_cursor_the_selection_and_the_scroll(site):
+    async with opened(site) as pilot:
+        await press(pilot, "5", "S", "pagedown", "pagedown", "space")
+        before = [line for line in screen_text(pilot.app).split("\n") if "work" in line]
+        site.add(7)
+        await shows(pilot, "207 tasks")
+        assert [line[:-1] for line in screen_text(pilot.app).split("\n") if "work" in line] == [
+            line[:-1] for line in before
+        ]
+        assert table(pilot).selected_count == 1
+
+
+async def test_the_mouse_changes_view_sorts_selects_and_opens(site):
+    async with opened(site) as pilot:
+        await press(pilot)
+        await pilot.click(".tabs", offset=(43, 0))
+        await press(pilot)
+        for _ in range(2):
+            await pilot.click(table(pilot), offset=(12, 0))
+            await press(pilot)
+        await pilot.click(table(pilot), offset=(1, 2))
+        assert table(pilot).selection == [100]
+        await pilot.double_click(table(pilot), offset=(20, 1))
+        await shows(pilot, "Task 50")
+
+
+async def test_a_log_follows_scrolls_and_is_searched(site):
+    async with opened(site) as pilot:
+        await press(pilot, "5", "f")
+        await shows(pilot, "4 failed  exit code 1")
+        await press(pilot, "enter", "enter")
+        await shows(pilot, "complaint")
+        await press(pilot, "e")
+        await shows(pilot, "line 499")
+        await press(pilot, "g", "j")
+        assert ("line 0 " in screen_text(pilot.app), "line 1 " in screen_text(pilot.app)) == (
+            False,
+            True,
+        )
+        await press(pilot, "slash")
+        await typed(pilot, "line 25")
+        await press(pilot, "n")
+        await shows(pilot, "line 250")
+        await press(pilot, "G")
+        await shows(pilot, "following")
+
+
+def test_a_log_of_a_gigabyte_is_read_only_where_it_is_shown(tmp_path):
+    with (tmp_path / "log").open("wb") as file:
+        file.seek(2**30)
+        file.write(b"\none\ntwo\n")
+    output, read = whole_file(str(tmp_path / "log")), []
+    reader = output.read
+    output.read = lambda position, size: read.append(size) or reader(position, size)
+    assert [line for _, line in lines_from(output, back_from(output, output.size, 2), 9)] == [
+        b"one\n",
+        b"two\n",
+    ]
+    assert sum(read) < 100_000
+    assert find(output, "one", output.size, backwards=True) == 2**30 + 1
+
+
+async def test_arrays_fold_and_an_ordinary_job_is_resubmitted_after_asking(site):
+    now = site.backend.now
+    elements = [
+        JobReport(
+            scheduler_id=f"9_{n}",
+            array="9",
+            name="sweep",
+            state=JobState.FAILED,
+            cores=1,
+            started=now,
+            ended=now + 9,
+        )
+        for n in range(3)
+    ]
+    requests.perform(site.home, Record(at=now, jobs=elements))
+    async with opened(site) as pilot:
+        await press(pilot, "3")
+        await shows(pilot, "▸3× sweep")
+        await press(pilot, "enter")
+        assert screen_text(pilot.app).count("sweep*") == 3
+        await press(pilot, "r")
+        await shows(pilot, "Submit sweep again")
+        await press(pilot, "y")
+        await until(pilot, lambda: len(changes.outbox(site.store)) == 1)
+        site.tick()
+        await shows(pilot, "was not submitted again")
+
+
+async def test_thousands_of_workers_fit_and_can_be_zoomed_into():
+    with contextlib.ExitStack() as held:
+        site = Cluster(held, "planning.objective = 'time'", "node = {count = 32, cores = 128}")
+        submission.pause(site.store, 0, "for the test")
+        site.add(4096, 3000)
+        site.tick()
+        async with opened(site, (80, 24)) as pilot:
+            await press(pilot, "4")
+            await shows(pilot, "4,096 workers, as planned")
+            await shows(pilot, "-4096")
+            await press(pilot, "z")
+            await shows(pilot, "node 1/0")
+            await press(pilot, "enter")
+            await shows(pilot, "4 Script")
+            await press(pilot, "4")
+            await shows(pilot, "--nodes=32")
+
+
+@pytest.mark.parametrize("colour", ["", "1"])
+async def test_no_text_of_the_users_is_markup_or_a_control_sequence(site, monkeypatch, colour):
+    monkeypatch.setenv("NO_COLOR", colour)
+    add_tasks(
+        site.home, [Task(HOSTILE, HOSTILE, 1e6, Needs(group=HOSTILE))], HOSTILE, site.backend.now
+    )
+    site.backend.submit_own(HOSTILE, "q", 1, 1, 600, 600)
+    site.tick(60)
+    async with opened(site, (160, 40)) as pilot:
+        for key in ["1", "2", "3", "enter", "escape", "4", "6", "5", "G", "enter", "c"]:
+            await press(pilot, key)
+            assert not set(screen_text(pilot.app)) & set("\x1b\x07\u202e")
+        await shows(pilot, r"Cancel task 201: [/ x [b + [link=x]\x1b[2J")
+
+
+async def test_an_empty_home_takes_a_file_and_starts_its_daemon(tmp_path):
+    home = Home(tmp_path / "home")
+    (tmp_path / "t.sh").write_text("true\n")
+    try:
+        async with Dashboard(home).run_test(size=(80, 24)) as pilot:
+            await shows(pilot, "No daemon runs")
+            await press(pilot, "a")
+            await typed(pilot, "nosuch")
+            await shows(pilot, "cannot read nosuch")
+            pilot.app.screen.focused.value = str(tmp_path / "t.sh")
+            await pilot.press("enter")
+            await shows(pilot, "1 pending")
+            await press(pilot, "d")
+            await shows(pilot, "1 done")
+            assert "No daemon runs" not in screen_text(pilot.app)
+    finally:
+        service.stop(home)
+
+
+async def test_the_palette_the_demos_speed_and_quitting():
+    with Demo() as demo:
+        async with Dashboard(demo.home, demo).run_test(size=(80, 24)) as pilot:
+            await press(pilot, "plus")
+            await shows(pilot, "SIMULATED")
+            await shows(pilot, "240×")
+            await press(pilot, "ctrl+p")
+            await pilot.press(*"queues")
+            await until(
+                pilot,
+                lambda: (
+                    "Show this view" in screen_text(pilot.app)
+                    and "Overview\n" not in screen_text(pilot.app)
+                    and "Accounting  " not in screen_text(pilot.app).partition("queues")[2]
+                ),
+            )
+            await pilot.press("enter")
+            await shows(pilot, "where they came from")
+            await pilot.press("q")
+        assert pilot.app.return_code == 0

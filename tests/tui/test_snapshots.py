@@ -1,0 +1,56 @@
+"""Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: look at them before committing."""
+
+import itertools
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.tui.homes import press, screen_text, shows, until
+from tuiplan.daemon import manifests
+from tuiplan.demo.scenario import Demo
+from tuiplan.store.home import Home
+from tuiplan.tui.app import Dashboard
+
+pytestmark = pytest.mark.xdist_group("snapshots")
+
+VIEWS = {"overview": "1", "queues": "2", "jobs": "3", "plan": "4", "tasks": "5", "accounting": "6"}
+DETAILS = {"job": "3 j enter", "task": "escape 5 f enter enter", "help": "escape question_mark"}
+
+
+@pytest.fixture(scope="module")
+def demo():
+    names = itertools.count()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        patch.setattr(manifests, "new_name", lambda job: f"tp{job}-{next(names):06x}")
+        time.tzset()
+        with Demo(seed=1) as world:
+            world.advance(5400)
+            yield world
+    time.tzset()
+
+
+def check(name, text):
+    path = Path(__file__).parent / "snapshots" / f"{name}.txt"
+    text = "".join(line.rstrip() + "\n" for line in text.split("\n"))
+    if os.environ.get("TUIPLAN_UPDATE_SNAPSHOTS"):
+        path.write_text(text)
+    assert text == path.read_text()
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)], ids=["80x24", "160x50"])
+@pytest.mark.parametrize("full", [True, False], ids=["full", "empty"])
+async def test_each_view(demo, tmp_path, size, full):
+    app = Dashboard(demo.home, demo) if full else Dashboard(Home(tmp_path / "home"))
+    async with app.run_test(size=size) as pilot:
+        for name, keys in (VIEWS | DETAILS if full else VIEWS).items():
+            for key in keys.split():
+                await press(pilot, key)
+                if key == "f":
+                    await until(pilot, lambda: len(app.screen_stack) > 1)
+            if name == "job":
+                await shows(pilot, "Imbalance")
+                await press(pilot)
+            check(f"{name}-{'full' if full else 'empty'}-{size[0]}x{size[1]}", screen_text(app))
