@@ -43,9 +43,9 @@ def test_work_that_outlasts_a_job_is_replanned_and_spends_no_retry(site):
     site.init(
         '[node]\nstartup = "30s"\n[planning]\nmax_time = "1m"\nmax_nodes = 1\nobjective = "cost"'
     )
-    site.user.write("tasks.sh", marking(5, "sleep 16"))
-    site.user.tuiplan("run", "tasks.sh", "--time", "1.6s")
-    assert each_ran_once(site.user, 5)
+    site.user.write("tasks.sh", marking(4, "sleep 20"))
+    site.user.tuiplan("run", "tasks.sh", "--time", "2s")
+    assert each_ran_once(site.user, 4)
     assert len(site.user.our_jobs()) >= 2
     assert max(task["attempts"] for task in site.user.json("tasks")) == 2
     assert all(job["walltime_minutes"] == 1 for job in site.user.our_jobs())

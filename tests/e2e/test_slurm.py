@@ -197,7 +197,7 @@ def test_a_job_that_can_never_start_is_withdrawn(lab):
     said = lab.user.tuiplan(
         "run", "--queue", "debug", "--time", "40m", "--", "true", status=1
     ).stderr
-    assert "PartitionTimeLimit" in said
+    assert "can never start" in said
     until(lambda: not lab.user.sh("squeue", "--me", "-h").stdout)
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support import ROOT, User
+from tuiplan.model.job import JobRef
+from tuiplan.schedulers.local import Local
 
 SLURM = [pytest.mark.lab, pytest.mark.xdist_group("slurm")]
 SGE = [pytest.mark.lab, pytest.mark.xdist_group("sge")]
@@ -54,8 +56,15 @@ def user(tmp_path):
     """On a machine with no scheduler."""
     somebody = User(tmp_path)
     yield somebody
-    if (somebody.home / "owners").exists() and list((somebody.home / "owners").glob("daemon@*")):
+    clean_up(somebody)
+
+
+def clean_up(somebody):
+    """Stop the daemon, and the local jobs that a failed test has left running."""
+    if list(somebody.home.glob("owners/daemon@*")):
         somebody.daemon("stop", status=None)
+    refs = [JobRef(path.name) for path in somebody.home.glob("jobs/*")]
+    Local(None, somebody.home / "jobs").cancel(refs)
 
 
 @pytest.fixture
@@ -74,8 +83,7 @@ def site(request, tmp_path):
     else:
         somebody = User(tmp_path) if kind == "local" else stand_in(tmp_path, kind)
         yield Site(somebody, kind, poll="qselect")
-        if list(somebody.home.glob("owners/daemon@*")):
-            somebody.daemon("stop", status=None)
+        clean_up(somebody)
 
 
 def on(*kinds):

@@ -55,6 +55,12 @@ class Sandbox:
             if ours:
                 shutil.rmtree(self.path)  # follows no link
 
+    def _drop_earlier_copy(self, target: str) -> None:
+        """An input that has gone must not live on from an earlier attempt, in a sandbox of ours."""
+        inside = os.path.realpath(os.path.dirname(target)) + os.sep
+        if target and "sandbox" not in self._setup and inside.startswith(os.path.realpath(self.path) + os.sep):
+            _remove(target)
+
     def _resolve(self, location: str, default: str) -> str:
         if match := re.fullmatch(r"([a-z]+)://(.*)", location, re.DOTALL):
             return os.path.join(self._places[match[1]], match[2].lstrip("/"))
@@ -78,7 +84,10 @@ class Sandbox:
             try:
                 if not os.path.exists(source):
                     moved_before = action == "move" and kind == "input" and os.path.lexists(target)
-                    if step.get("optional") or moved_before:
+                    if moved_before:
+                        continue
+                    if step.get("optional"):
+                        self._drop_earlier_copy(target if kind == "input" else "")
                         continue
                     raise FileNotFoundError(errno.ENOENT, "it does not exist")
                 if step.get("create_parents", True):
