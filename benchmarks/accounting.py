@@ -19,7 +19,8 @@ def sacct_lines(count: int) -> str:
     rng = random.Random(1)
     starts = sorted(START + rng.randrange(YEAR - 86400) for _ in range(count))
     return "JobID|JobName|Partition|State|Start|End|AllocTRES\n" + "".join(
-        f"{number}|job {number}|q{number % 5}|COMPLETED|{iso_time(at)[:19]}|{iso_time(at + rng.randrange(40_000))[:19]}|cpu=8,mem=16G,node=1\n"
+        f"{number}|job {number}|q{number % 5}|COMPLETED|{iso_time(at)[:19]}"
+        f"|{iso_time(at + rng.randrange(40_000))[:19]}|cpu=8,mem=16G,node=1\n"
         for number, at in enumerate(starts, 1)
     )
 

@@ -94,9 +94,7 @@ def _home(scratch: str, tasks: int, jobs: int) -> Path:
     )
     Path(scratch, "sacct.txt").write_text(sacct_lines(jobs))
     for step in (["init", "--machine", "laptop"], ["add", "tasks.sh"], ["import", "sacct.txt"]):
-        measure(
-            "sh", "-c", 'exec "$@" 2>/dev/null', "-", TUIPLAN, *step, "--home", home, cwd=scratch
-        )
+        measure(TUIPLAN, *step, "--home", home, cwd=scratch)
     return home
 
 

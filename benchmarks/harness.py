@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,13 +24,21 @@ def measure(
 ) -> Usage:
     """Run a command with its output thrown away."""
     began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, argv)), cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL
-    ) as process:
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            list(map(str, argv)),
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+        ) as process,
+    ):
         _, wait_status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(wait_status)
-    if process.returncode != status:
-        raise SystemExit(f"{argv} exited with {process.returncode}")
+        if process.returncode != status:
+            errors.seek(0)
+            raise SystemExit(f"{argv} exited with {process.returncode}:\n{errors.read()}")
     wall = time.perf_counter() - began
     return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 

@@ -12,7 +12,8 @@ TASKS = 10_000
 PARSL = f"""
 import parsl
 from parsl.executors import ThreadPoolExecutor
-with parsl.load(parsl.Config(executors=[ThreadPoolExecutor(max_threads=2)], initialize_logging=False)):
+config = parsl.Config(executors=[ThreadPoolExecutor(max_threads=2)], initialize_logging=False)
+with parsl.load(config):
     app = parsl.bash_app(lambda: "/bin/true")
     for future in [app() for _ in range({TASKS})]:
         future.result()
@@ -29,18 +30,7 @@ def main() -> None:
 
         def tuiplan(home: str) -> float:
             measure(TUIPLAN, "init", "--machine", machine, "--home", home, cwd=scratch)
-            return measure(
-                "sh",
-                "-c",
-                'exec "$@" 2>/dev/null',
-                "-",
-                TUIPLAN,
-                "run",
-                lines,
-                "--home",
-                home,
-                cwd=scratch,
-            ).wall
+            return measure(TUIPLAN, "run", lines, "--home", home, cwd=scratch).wall
 
         pairs = [
             (measure("xargs", "-P2", "-n1", "-a", lines, "/bin/true").wall, tuiplan(f"home{turn}"))
@@ -55,8 +45,9 @@ def main() -> None:
         )
         peers = {
             "GNU parallel": shutil.which("parallel") and ("parallel", "-j2", "-a", lines),
-            "Parsl's thread pool": importlib.util.find_spec("parsl")
-            and (sys.executable, "-c", PARSL),
+            "Parsl's thread pool": (
+                importlib.util.find_spec("parsl") and (sys.executable, "-c", PARSL)
+            ),
         }
         for name, argv in peers.items():
             if argv:

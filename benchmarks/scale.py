@@ -78,12 +78,7 @@ def _looking(scratch: str) -> None:
     for count in (1000, MILLION):
         home, lines = _home(scratch, f"paused-{count}", count, 'scheduler = "local"')
         measure(TUIPLAN, "pause", "--home", home)
-        added, bare = (
-            measure(
-                "sh", "-c", 'exec "$@" 2>/dev/null', "-", TUIPLAN, "add", lines, "--home", home
-            ),
-            _bare_insert(lines),
-        )
+        added, bare = (measure(TUIPLAN, "add", lines, "--home", home), _bare_insert(lines))
         ticks.append(_idle_tick(home))
         looks.append(min(measure(TUIPLAN, "status", "--home", home).wall for _ in range(5)))
     report(
@@ -112,21 +107,7 @@ def _to_the_end(scratch: str) -> None:
     times = []
     for count in (100_000, MILLION):
         home, lines = _home(scratch, f"run-{count}", count, SIMULATED)
-        times.append(
-            measure(
-                "sh",
-                "-c",
-                'exec "$@" 2>/dev/null',
-                "-",
-                TUIPLAN,
-                "run",
-                lines,
-                "--time",
-                "5m",
-                "--home",
-                home,
-            ).wall
-        )
+        times.append(measure(TUIPLAN, "run", lines, "--time", "5m", "--home", home).wall)
         jobs, files = (
             len(list(home.glob("jobs/*"))),
             sum(path.is_file() for path in home.rglob("*")),

@@ -79,16 +79,16 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
             submission.ask_for_plan(store)
             if window.start > now and not news:
                 context.event(
-                    f"Tasks wait until {local_time(window.start)}, to save about {window.saving:.0%} of their CO2"
+                    f"Tasks wait until {local_time(window.start)}, to save about"
+                    f" {window.saving:.0%} of their CO2"
                 )
 
 
 def _only(everything: Work, kinds: set[int]) -> Work:
     at = [index for index, kind in enumerate(everything.kinds) if kind in kinds]
-    ids, times, own = (
-        [column[index] for index in at]
-        for column in (everything.ids, everything.times, everything.kinds)
-    )
     return Work(
-        ids, times, own, {kind: needs for kind, needs in everything.needs.items() if kind in kinds}
-    )  # type: ignore[arg-type]
+        [everything.ids[index] for index in at],
+        [everything.times[index] for index in at],
+        [everything.kinds[index] for index in at],
+        {kind: needs for kind, needs in everything.needs.items() if kind in kinds},
+    )

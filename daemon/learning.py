@@ -1,6 +1,7 @@
 """Learning a limit that could not be read, from a job that was refused for it."""
 
 import math
+from typing import Any
 
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import Job
@@ -40,7 +41,7 @@ def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -
             )
 
 
-def _learnt(context: Context, job: Job) -> list[list[object]]:
+def _learnt(context: Context, job: Job) -> list[list[Any]]:
     learnt = context.store.get("learnt_limits", [])
     return [each for each in learnt if each[0] == job.queue and context.since(each[3]) < 86400]
 

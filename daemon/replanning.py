@@ -53,7 +53,6 @@ def replan_if_due(context: Context) -> None:
                 "ended": ended,
                 "deferred": len(made.deferred),
                 "blocked": len(made.blocked),
-                "scouting": sum(bool(job.scouts) for job in [*now.jobs, *made.jobs]),
                 "groups": sorted({needs.group for needs in ready.needs.values()})[:200],
                 "learnt": _summary(now.history),
                 "hold": (work.next_hold(store, context.now) or [None])[0],

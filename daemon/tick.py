@@ -69,9 +69,15 @@ def _other_reason(context: Context) -> str | None:
     if not tasks.counts(store)["pending"] or jobs.planned(store, 1) or submission.paused(store):
         return None
     if hold := work.next_hold(store, context.now):
-        return f"tasks wait until {local_time(hold[0])} for cleaner electricity, which should save {hold[1]:.0%} of their CO2"
+        return (
+            f"tasks wait until {local_time(hold[0])} for cleaner electricity, which should save"
+            f" {hold[1]:.0%} of their CO2"
+        )
     if deferred := (store.get("planned_with") or {}).get("deferred"):
-        return f"a scouting job is finding out how long tasks take, before {plural(deferred, 'more task')} can be planned"
+        return (
+            "a scouting job is finding out how long tasks take, before"
+            f" {plural(deferred, 'more task')} can be planned"
+        )
     if store.get("returned"):
         return "tasks that are to run next are being gathered into a job"
     return "the pending tasks come after others that have not finished"

@@ -141,7 +141,10 @@ class Ticker:
         machines.known(self.home)
 
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
-        """None while it is not known. A machine file that has gone bad leaves the last one in use."""
+        """None while it is not known.
+
+        A machine file that has gone bad leaves the last one in use.
+        """
         store = self.store
         try:
             self._reload(now, ask)

@@ -75,7 +75,10 @@ _TASKS: list[dict[str, object]] = [
 _FAULTS = (
     (
         1,
-        'Traceback (most recent call last):\n  File "extract.py", line 212, in read_frame\nOSError: [Errno 116] Stale file handle\n',
+        (
+            'Traceback (most recent call last):\n  File "extract.py", line 212, in'
+            " read_frame\nOSError: [Errno 116] Stale file handle\n"
+        ),
     ),
     (2, "error: no calibration found for this night\n"),
 )

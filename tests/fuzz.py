@@ -151,7 +151,10 @@ TARGETS = {
     "jsonl": (
         task_file("t.jsonl"),
         [
-            '{"executable":"a {n}","arguments":[1],"each":{"n":"1..3"},"ranks":2,"gpus_per_rank":0.5,"tags":{"colocate":"x"},"input_staging":[{"source":"a","flags":4},"a > b"]}\n{"command":"a","time":1.5,"name":"n"}'
+            '{"executable":"a {n}","arguments":[1],"each":{"n":"1..3"},"ranks":2,'
+            '"gpus_per_rank":0.5,"tags":{"colocate":"x"},'
+            '"input_staging":[{"source":"a","flags":4},"a > b"]}\n'
+            '{"command":"a","time":1.5,"name":"n"}'
         ],
     ),
     "toml": (

@@ -140,7 +140,8 @@ def test_nothing_runs_twice_when_replies_are_lost_and_polls_fail(site):
     timed_out = "echo 'error: Socket timed out on send/recv operation' >&2; exit 1"
     site.wrap(
         site.submit,
-        f'if mkdir "$cd_/lied" 2>/dev/null; then $real "$@" >/dev/null; touch "$cd_/down"; {timed_out}; fi\nexec $real "$@"',
+        'if mkdir "$cd_/lied" 2>/dev/null; then $real "$@" >/dev/null; touch "$cd_/down";'
+        f' {timed_out}; fi\nexec $real "$@"',
     )
     site.wrap(site.poll, f'[ -e "$cd_/down" ] && {{ {timed_out}; }}\nexec $real "$@"')
     user = site.user

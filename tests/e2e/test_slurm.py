@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -50,7 +51,10 @@ def test_mpi_tasks_run_side_by_side_on_cores_booked_apart(lab, launcher):
     _, four, twelve = user.json("tasks")
     assert four["job"] == twelve["job"]
     assert max(span(four)[0], span(twelve)[0]) < min(span(four)[1], span(twelve)[1])
-    where = "echo $SLURMD_NODENAME; touch up-$TUIPLAN_RANKS; until [ -e up-4 -a -e up-12 ]; do sleep 0.2; done"
+    where = (
+        "echo $SLURMD_NODENAME; touch up-$TUIPLAN_RANKS; until [ -e up-4 -a -e up-12 ]; do sleep"
+        " 0.2; done"
+    )
     user.tuiplan("run", "--each", "n=4,12", "--ranks", "{n}", "--time", "1m", "--template", where)
     nodes = user.tuiplan("logs", 4).stdout.split() + user.tuiplan("logs", 5).stdout.split()
     assert [nodes.count(node) for node in set(nodes)] == [8, 8]
@@ -64,7 +68,7 @@ def test_tasks_that_run_at_once_get_different_gpus(lab):
     assert ({task["host"] for task in tasks}, sorted(gpus)) == ({"n4"}, [*"00001111"])
     for gpu in "01":
         spans = sorted(span(task) for task, own in zip(tasks, gpus, strict=True) if own == gpu)
-        assert all(earlier[1] <= later[0] for earlier, later in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+        assert all(earlier[1] <= later[0] for earlier, later in pairwise(spans))
     assert span(tasks[1])[0] < span(tasks[0])[1]
     user.tuiplan(
         "run",
@@ -203,7 +207,10 @@ def test_a_job_that_can_never_start_is_withdrawn(lab):
 
 def test_a_task_that_outgrows_its_memory_gets_more_and_spares_its_neighbour(lab):
     user = lab.user
-    hog = "python3 -c \"import os, time; b = b'x' * (300 << 20); time.sleep(3 if int(os.environ['TUIPLAN_MEM']) < 400 else 0)\""
+    hog = (
+        "python3 -c \"import os, time; b = b'x' * (300 << 20); time.sleep(3 if"
+        " int(os.environ['TUIPLAN_MEM']) < 400 else 0)\""
+    )
     user.write("tasks.sh", f"{hog}\nsleep 5\n")
     user.tuiplan("run", "tasks.sh", "--mem", "100M", "--time", "5m")
     assert [task["attempts"] for task in user.json("tasks")] == [3, 1]

@@ -339,25 +339,31 @@ class World:
         if self.happens("task cancelled or resubmitted", 0.05):
             self.change_a_task()
         if self.happens("take-over", 0.02):
-            old, self.host = self.host, "login2" if self.host == "login1" else "login1"
-            if stale := self.tickers.pop(self.host, None):
-                stale.store.close()
-            while not access.is_ours(self.home):
-                self.disk_full = False
-                self.tick(take_over=True)
-            new, self.host = self.host, old
-            if old in self.tickers:  # the old owner wakes up
-                self.tick()
-            self.host = new
+            self.take_over()
         if self.happens("database damaged", 0.01):
-            for ticker in self.tickers.values():
-                ticker.store.close()
-            self.tickers.clear()
-            if (path := self.home.databases / ownership.current_claim(self.home).database).exists():
-                path.write_bytes(b"rubbish" * 1000)
+            self.damage_the_database()
+
+    def take_over(self):
+        old, self.host = self.host, "login2" if self.host == "login1" else "login1"
+        if stale := self.tickers.pop(self.host, None):
+            stale.store.close()
+        while not access.is_ours(self.home):
             self.disk_full = False
-            while self.host not in self.tickers or self.tickers[self.host].store.get("recovering"):
-                self.tick()
+            self.tick(take_over=True)
+        new, self.host = self.host, old
+        if old in self.tickers:  # the old owner wakes up
+            self.tick()
+        self.host = new
+
+    def damage_the_database(self):
+        for ticker in self.tickers.values():
+            ticker.store.close()
+        self.tickers.clear()
+        if (path := self.home.databases / ownership.current_claim(self.home).database).exists():
+            path.write_bytes(b"rubbish" * 1000)
+        self.disk_full = False
+        while self.host not in self.tickers or self.tickers[self.host].store.get("recovering"):
+            self.tick()
 
     def advance(self, seconds):
         self.cluster.advance(self.cluster.now + seconds)

@@ -31,7 +31,10 @@ def read(tmp_path):
         ("t.csv", 'command,name,time,threads,retries\n"echo a, b",é,1.5,2,1\ntrue,,,,\n'),
         (
             "t.CSV",
-            "\ufeffMy tasks;;;;\r\n;;;;\r\nCommand;Name;TIME;Threads;Retries\r\necho a, b;é;1,5;2;1\r\n\r\n;;;;\r\ntrue\r\n",
+            (
+                "\ufeffMy tasks;;;;\r\n;;;;\r\nCommand;Name;TIME;Threads;Retries\r\necho a,"
+                " b;é;1,5;2;1\r\n\r\n;;;;\r\ntrue\r\n"
+            ),
         ),
         (
             "t.csv",
@@ -43,23 +46,38 @@ def read(tmp_path):
         ),
         (
             "t.tsv",
-            "Command\nname\tcommand\ttime\tcores per rank\tretries\né\techo a, b\t1,5\t2\t1\n\ttrue\n",
+            (
+                "Command\nname\tcommand\ttime\tcores per rank\tretries\né\techo a,"
+                " b\t1,5\t2\t1\n\ttrue\n"
+            ),
         ),
         (
             "t.jsonl",
-            '\ufeff{"command": "echo a, b", "name": "é", "time": 1.5, "threads": 2, "retries": 1}\r\n\r\n{"Command": "true", "time": null}',
+            (
+                '\ufeff{"command": "echo a, b", "name": "é", "time": 1.5, "threads": 2, "retries":'
+                ' 1}\r\n\r\n{"Command": "true", "time": null}'
+            ),
         ),
         (
             "t.json",
-            '{"tasks": [{"command": "echo a, b", "uid": "é", "time": "1m30s", "cpu_threads": 2, "retries": 1}, "true"]}',
+            (
+                '{"tasks": [{"command": "echo a, b", "uid": "é", "time": "1m30s", "cpu_threads": 2,'
+                ' "retries": 1}, "true"]}'
+            ),
         ),
         (
             "t.txt",
-            '{"command": "echo a, b", "name": "é", "time": "90s", "threads": "2", "retries": 1}\n{"command": "true"}\n',
+            (
+                '{"command": "echo a, b", "name": "é", "time": "90s", "threads": "2", "retries":'
+                ' 1}\n{"command": "true"}\n'
+            ),
         ),
         (
             "t.toml",
-            '[[task]]\ncommand = "echo a, b"\nname = "é"\ntime = "90s"\nthreads = 2\nretries = 1\n[[task]]\ncommand = "true"\n',
+            (
+                '[[task]]\ncommand = "echo a, b"\nname = "é"\ntime = "90s"\nthreads = 2\nretries ='
+                ' 1\n[[task]]\ncommand = "true"\n'
+            ),
         ),
     ],
 )

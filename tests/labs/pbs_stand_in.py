@@ -1,4 +1,4 @@
-"""qsub, qstat, qselect, qdel, pbsnodes and pbsdsh, answering as OpenPBS and Torque were recorded to.
+"""qsub, qstat, qselect, qdel, pbsnodes and pbsdsh, in the recorded formats of PBS and Torque.
 
 Jobs really run, as local processes. `$STAND_IN` is the directory of the state.
 """
@@ -119,8 +119,9 @@ def details(job):
         "Resource_List.nodect": job["nodes"],
         "Resource_List.walltime": job["walltime"],
         "start_time" if TORQUE else "stime": stamp(job["started"]),
-        "Variable_List": "PBS_O_HOME=/home/somebody," * 5
-        + "A=x\n    job_state = Q\nJob Id: 1.fake",
+        "Variable_List": (
+            "PBS_O_HOME=/home/somebody," * 5 + "A=x\n    job_state = Q\nJob Id: 1.fake"
+        ),
     }
     if job["status"] is not None:
         fields["exit_status" if TORQUE else "Exit_status"] = (
@@ -132,8 +133,10 @@ def details(job):
 
 def qstat(arguments):
     if "--version" in arguments:
-        print("Version: 7.0.1\nCommit: b405f8c", file=sys.stderr) if TORQUE else print(
-            "pbs_version = 23.06.06"
+        (
+            print("Version: 7.0.1\nCommit: b405f8c", file=sys.stderr)
+            if TORQUE
+            else print("pbs_version = 23.06.06")
         )
     elif "-Bf" in arguments or "-B" in arguments:
         show("Server: head", {"server_state": "Active", "default_queue": "workq"})
@@ -179,9 +182,11 @@ def qdel(arguments):
             if job["status"] is not None:
                 fail(
                     35,
-                    "qdel: Request invalid for state of job"
-                    if TORQUE
-                    else "qdel: Job has finished",
+                    (
+                        "qdel: Request invalid for state of job"
+                        if TORQUE
+                        else "qdel: Job has finished"
+                    ),
                 )
             (STATE / f"{job['number']}.deleted").touch()
             with contextlib.suppress(ProcessLookupError):

@@ -45,7 +45,8 @@ def test_a_newer_format_is_refused_and_left_alone(user):
     user.tuiplan("add", "--", "true")
     with contextlib.closing(sqlite3.connect(live_database(user))) as connection, connection:
         connection.execute(
-            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('tuiplan', '999_later', '')"
+            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('tuiplan',"
+            " '999_later', '')"
         )
     before = live_database(user).read_bytes()
     for command in (["status"], ["add", "--", "false"], ["recover"]):
@@ -55,11 +56,8 @@ def test_a_newer_format_is_refused_and_left_alone(user):
 
 def test_a_migration_is_preceded_by_a_backup(user, monkeypatch):
     user.tuiplan("add", "--", "true")
-    monkeypatch.setattr(
-        database,
-        "schema",
-        lambda now=database.schema(): now | {"900_next": "CREATE TABLE next (a);"},
-    )  # noqa: B008
+    later = database.schema() | {"900_next": "CREATE TABLE next (a);"}
+    monkeypatch.setattr(database, "schema", lambda: later)
     with contextlib.closing(access.read(Home(user.home))) as store:
         assert store.rows("SELECT count(*) FROM tasks, (SELECT count(*) FROM next)") == [(1,)]
     assert len(list(user.home.glob("backups/*before-900_next.sqlite"))) == 1
@@ -86,7 +84,9 @@ def test_prune_drops_old_logs_and_keeps_the_accounts(user):
     "archive", sorted((ROOT / "tests/store/formats").glob("*.tar.gz")), ids=lambda path: path.name
 )
 def test_a_home_of_each_released_format_opens_whole(user, archive):
-    """Each holds a home with an unread journal and a waiting action, its export, and what it showed."""
+    """Each holds a home with an unread journal and a waiting action, its export, and what
+    it showed.
+    """
     with tarfile.open(archive) as file:
         file.extractall(user.directory)
     shown = json.loads((user.directory / "tasks.json").read_text())

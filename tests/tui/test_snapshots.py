@@ -1,4 +1,6 @@
-"""Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: look at them before committing."""
+"""Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: look at them before
+committing.
+"""
 
 import itertools
 import os

@@ -22,7 +22,7 @@ def hs06_seconds(
     efficiency: float = 100,
 ) -> np.ndarray:
     counted = np.maximum(np.floor(np.asarray(seconds, dtype=float) + 1e-6) - base, 0)
-    return counted * np.asarray(per_core, dtype=float) * cores * efficiency / 100  # type: ignore[no-any-return]
+    return counted * np.asarray(per_core, dtype=float) * cores * efficiency / 100
 
 
 def kilowatts(
@@ -40,4 +40,4 @@ def kilowatts(
         + np.multiply(gpus, watts_per_gpu)
         + np.multiply(memory_mb, watts_per_gb) / 1024
     )
-    return watts * pue / 1000  # type: ignore[no-any-return]
+    return watts * pue / 1000

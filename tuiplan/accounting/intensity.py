@@ -54,7 +54,7 @@ class Series:
         return np.maximum(np.searchsorted(self.times, at, "right") - 1, 0)
 
     def at(self, moments: ArrayLike) -> np.ndarray:
-        return self.values[self._index(np.asarray(moments))]  # type: ignore[no-any-return]
+        return self.values[self._index(np.asarray(moments))]
 
     def grams_per_kw(self, start: ArrayLike, end: ArrayLike) -> np.ndarray:
         """The exact integral. NaN where there are no samples, or a time is unknown."""

@@ -61,7 +61,7 @@ class Fetched(NamedTuple):
 
 
 def state(store: Store, carbon: Carbon) -> dict[str, float | list[float] | str | None]:
-    return store.get(f"grid {services.series_name(carbon)}", {})  # type: ignore[no-any-return]
+    return store.get(f"grid {services.series_name(carbon)}", {})
 
 
 def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:

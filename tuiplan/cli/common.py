@@ -51,7 +51,7 @@ SIZE = _Quantity("size", parse_size)
 
 def _resolve_home(ctx: click.Context, _param: click.Parameter, given: Path | None) -> Home:
     if not given and ctx.parent:
-        return ctx.parent.params["home"]  # type: ignore[no-any-return]
+        return ctx.parent.params["home"]
     return Home((given or default_home()).expanduser().absolute())
 
 

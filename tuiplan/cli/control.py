@@ -57,9 +57,8 @@ def _hint_if_unattended(home: Home) -> None:
     with contextlib.closing(access.read(home)) as store:
         now = status(home, store)
     if now.tasks["pending"] and (now.paused or not now.driven):
-        warn(
-            f"Note: {now.waiting_because if now.paused else 'no daemon runs. Use `tuiplan-daemon start` or `tuiplan wait`'}."
-        )
+        unattended = "no daemon runs. Use `tuiplan-daemon start` or `tuiplan wait`"
+        warn(f"Note: {now.waiting_because if now.paused else unattended}.")
 
 
 @click.command()
@@ -101,8 +100,10 @@ def resubmit(
     )
     action = Resubmit(**_targets(home, words, groups, job_words), failed=failed, changes=wanted)
     result = requests.perform(home, requests.checked_changes(home, action))
-    _tell(result, "Resubmitted", as_json) if not result.jobs else _see_jobs_out(
-        home, result, as_json
+    (
+        _tell(result, "Resubmitted", as_json)
+        if not result.jobs
+        else _see_jobs_out(home, result, as_json)
     )
     if not result.waiting and result.count < len(action.tasks):
         warn("Note: tasks that are queued or running were left as they are. Cancel them first.")

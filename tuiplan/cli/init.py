@@ -145,7 +145,11 @@ def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
         "# What the scheduler showed you. A machine file wins over detection, so delete",
         "# each line that should go on following the site.",
         *lines(settings, machine.sources),
-        f"# use_queues = {json.dumps([name for name, queue in machine.queues.items() if not queue.closed])}  # where tuiplan may choose to submit",
+        (
+            "# use_queues ="
+            f" {json.dumps([name for name, queue in machine.queues.items() if not queue.closed])} "
+            " # where tuiplan may choose to submit"
+        ),
         f'# account = "..."  # yours: {", ".join(machine.accounts) or "none could be read"}',
     ]
     for name, table in settings["queues"].items():

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
 from tuiplan.inputs import values
@@ -129,9 +130,7 @@ def list_jobs(home: Home, as_json: bool, states: list[str], groups: tuple[str, .
             store, machine, grid.series(home, store, machine.carbon), [job.id for job in found]
         )
     if as_json:
-        _print_list(
-            job_document(job) | costs.get(job.id, dict.fromkeys(reports.MEASURES)) for job in found
-        )
+        _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in found)
         return
     header = [
         "id",

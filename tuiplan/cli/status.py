@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
 from tuiplan.model.errors import InputError
@@ -32,7 +33,7 @@ def _totals(home: Home, store: Store) -> dict[str, float | None]:
         return reports.totals(store, machine, grid.series(home, store, machine.carbon))
     except InputError as error:
         warn(f"Note: work and CO2 are unknown: {error}")
-        return dict.fromkeys(reports.MEASURES)
+        return dict.fromkeys(MEASURES)
 
 
 def full_document(home: Home, store: Store, now: Status) -> dict[str, Any]:
@@ -65,8 +66,9 @@ def show_status(home: Home, as_json: bool) -> None:
     say(f"Tasks    {tally(now.tasks)}")
     say(f"Jobs     {tally(now.jobs)}")
     say(
-        f"Cost     {format_number(cost['core_hours'])} core-hours, {format_scaled(cost['hs06_seconds'])} "
-        f"HS06-seconds, {format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
+        f"Cost     {format_number(cost['core_hours'])} core-hours,"
+        f" {format_scaled(cost['hs06_seconds'])} HS06-seconds, {format_grams(cost['co2_g'])} CO2"
+        " (`tuiplan report` gives the basis)"
     )
     if now.waiting_because:
         say(f"Waiting  {now.waiting_because}")

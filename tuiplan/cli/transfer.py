@@ -38,7 +38,7 @@ from tuiplan.store.home import Home
 def import_(
     home: Home, as_json: bool, file: Path | None, since: str | None, user: str | None
 ) -> None:
-    """Record past jobs from the scheduler, saved `sacct -P` output or a PBS log. Or restore an export.
+    """Record past jobs from the scheduler, `sacct -P` output or a PBS log, or restore an export.
 
     Importing twice counts nothing twice.
 
@@ -95,7 +95,8 @@ def _from_file(
         warn(f"Note: {plural(count, 'record')} skipped: {reason}")
     if not user and len(history.users) > 1:
         warn(
-            f"Note: these are the jobs of {len(history.users)} users, and all are counted. --user keeps to one."
+            f"Note: these are the jobs of {len(history.users)} users, and all are counted. --user"
+            " keeps to one."
         )
     with contextlib.suppress(SchedulerError):  # the nodes' kinds make the figures better
         if not machines.last_detected(home) and not home.machine_file.exists():

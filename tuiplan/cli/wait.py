@@ -66,12 +66,15 @@ def _display() -> Iterator[_Show]:
 
 @contextlib.contextmanager
 def _stopping_between_ticks() -> Iterator[list[int]]:
-    """The first signal is only noted, so that no submission is left in doubt. A second is obeyed."""
+    """The first signal is only noted, so that no submission is left in doubt.
+
+    A second is obeyed.
+    """
     caught: list[int] = []
 
     def note(number: int, _: object) -> None:
         caught.append(number)
-        signal.signal(number, before[number])
+        signal.signal(number, before[signal.Signals(number)])
 
     before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -120,7 +123,9 @@ def follow(
 def _has_died(
     home: Home, name: str, runner: subprocess.Popen[bytes], stop: bool, gone: float
 ) -> bool:
-    """Whether to stop following the runners of `run --here`, whose journals are safe in the home."""
+    """Whether to stop following the runners of `run --here`, whose journals are safe in the
+    home.
+    """
     if stop and runner.poll() is None:
         runner.terminate()
     if gone and runner.returncode and not stop and not jobdir.read_claim(str(home.job(name))):
@@ -143,9 +148,10 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
         example = f"task {cause.example}" + f": {said}" * bool(said)
         warn(f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})")
     if now.tasks["failed"]:
-        example = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
+        task = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
         warn(
-            f"See `tuiplan logs {example} --stderr`, and run them again with `tuiplan resubmit --failed`."
+            f"See `tuiplan logs {task} --stderr`, and run them again with `tuiplan resubmit"
+            " --failed`."
         )
     if now.paused and now.unfinished and not inside:
         warn(f"Stopped, as {now.waiting_because}")
@@ -153,7 +159,8 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
         warn("The same command carries on with the rest, in this job or in another.")
     elif now.unfinished:
         warn(
-            "Jobs that are out go on. `tuiplan wait` carries on, and `tuiplan cancel --all` stops them."
+            "Jobs that are out go on. `tuiplan wait` carries on, and `tuiplan cancel --all` stops"
+            " them."
         )
     if now.tasks["done"] < total:
         sys.exit(128 + stopped_by if stopped_by else 1)

@@ -9,7 +9,8 @@ from tuiplan.model.units import parse_duration
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = re.compile(
-    r"[t ,]*(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?(?!\d))?"
+    r"[t ,]*(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?([ap]m)?"
+    r" ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?(?!\d))?"
 )
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})[-/.] ?(\d{1,4})")
 

@@ -98,9 +98,11 @@ def _maps(carbon: Carbon, endpoint: str, key: str, **query: str) -> list[Sample]
         raise ServiceError(f"cannot read the key_file {carbon.key_file}") from error
     if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
         raise ServiceError(
-            f"Electricity Maps needs a key, on one line: set `key_file` under [carbon], or ${KEY_VARIABLE}"
+            "Electricity Maps needs a key, on one line: set `key_file` under [carbon], or"
+            f" ${KEY_VARIABLE}"
         )
-    path = f"/carbon-intensity/{endpoint}?{urllib.parse.urlencode({'zone': carbon.region.upper(), **query})}"
+    parameters = urllib.parse.urlencode({"zone": carbon.region.upper(), **query})
+    path = f"/carbon-intensity/{endpoint}?{parameters}"
     return _read(
         carbon,
         path,

@@ -73,7 +73,7 @@ class TaskMaker:
 
     def _seconds(self, time: object) -> float | None:
         if type(time) in (int, float) and 0 <= time < 1e6:  # type: ignore[operator]
-            return time * 60.0  # type: ignore[operator, no-any-return]
+            return time * 60.0  # type: ignore[operator]
         if not isinstance(time, str):
             return parse_fields({"time": time}).get("time")
         if (seconds := self._times.get(time)) is None:

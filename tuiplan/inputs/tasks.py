@@ -204,7 +204,7 @@ def _document(text: str, place: str, kind: str) -> tuple[dict[str, Any], _Record
         document = (
             tomllib.loads(text)
             if kind == "toml"
-            else msgspec.json.decode(text.strip() and text or "[]")
+            else msgspec.json.decode((text.strip() and text) or "[]")
         )
     except RecursionError as error:
         raise InputError(f"{place}: {_TOO_DEEP}") from error

@@ -48,7 +48,7 @@ class Packing:
             )
         used = np.maximum(first, last)
         used[:, GPUS] = np.ceil(used[:, GPUS] - 1e-9)
-        return used  # type: ignore[no-any-return]
+        return used
 
     @cached_property
     def nodes(self) -> float:

@@ -151,7 +151,10 @@ class _Planner:
     def _keep_together(
         self, key: _PoolKey, needs: Needs, option: Option, items: np.ndarray
     ) -> tuple[_PoolKey, np.ndarray]:
-        """A tag's few tasks are packed as one. Many, or of several kinds, get a node of their own."""
+        """A tag's few tasks are packed as one.
+
+        Many, or of several kinds, get a node of their own.
+        """
         if not needs.tag:
             return key, items
         time = self._scout_time(option) if key.scout else option.limits.time

@@ -106,7 +106,7 @@ class Pool:
     def _dominant(self, used: np.ndarray) -> np.ndarray:
         node = self.node
         whole = np.array([node.cores, node.memory or np.inf, node.gpus or np.inf, np.inf])
-        return np.minimum(1, (used / whole).max(axis=-1))  # type: ignore[no-any-return]
+        return np.minimum(1, (used / whole).max(axis=-1))
 
     def worker_share(self, width: Width) -> float:
         """The nodes that one worker takes, when all its neighbours are like it."""
@@ -179,11 +179,11 @@ def sort_into_widths(
 ) -> list[Width]:
     """Bookings with the same cores and GPUs, of which as many fit on a node, are one width."""
     alike: dict[tuple[float, ...], list[tuple[int, np.ndarray, np.ndarray]]] = {}
-    for index in np.flatnonzero(np.bincount(booked)):
+    for index in np.flatnonzero(np.bincount(booked)).tolist():
         first, last = vectors(bookings[index])
         fit = int(how_many_fit(np.array(room, dtype=float), first))
-        key = (-bookings[index].nodes, fit, -first[GPUS], -first[CORES], -last[CORES])
-        alike.setdefault(key, []).append((index, first, last))
+        size = (-bookings[index].nodes, fit, -first[GPUS], -first[CORES], -last[CORES])
+        alike.setdefault(size, []).append((index, first, last))
     width_of = np.zeros(len(bookings), dtype=np.int64)
     for number, key in enumerate(sorted(alike)):
         width_of[[index for index, _, _ in alike[key]]] = number

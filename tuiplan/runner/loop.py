@@ -119,7 +119,7 @@ class Runner:
                 attempt.end["wall"] = wall
             attempt.stop("interrupted", self._ending, kill_after=1.5)
         for _, end in self._suspects:
-            self._journal.record(**{**end, "outcome": "interrupted", "reason": self._ending})
+            self._record_interrupted(end)
         self._suspects.clear()
 
     def _watch_memory(self) -> None:
@@ -152,24 +152,26 @@ class Runner:
                 self._start(entry, choice)
 
     def _start(self, entry: Entry, choice: Choice) -> None:
-        which: Record = {"task": entry["task"], "attempt": entry["attempt"]}
-        start: Record = {"e": "start", **which, "worker": choice.worker}
+        task, number = entry["task"], entry["attempt"]
+        start: Record = {"e": "start", "task": task, "attempt": number, "worker": choice.worker}
         start["cores"] = sum(place.demand.cores for place in choice.places)
         if len(self._hosts) > 1:
             start["host"] = self._hosts[choice.places[0].node]
         self._journal.record(**start)
         # A task that must not run twice is on record before it can have any effect.
         if not self._journal.flush(sync=not entry.get("setup", {}).get("restartable", True)):
-            self._journal.record(e="drop", **which)
+            self._journal.record(e="drop", task=task, attempt=number)
             self._share.chooser.release(choice)
             return
         try:
             started = self._starter.start(entry, choice)
         except (OSError, ValueError) as error:
             code = 127 if isinstance(error, FileNotFoundError) else 126
-            where = f": {error.filename}" if getattr(error, "filename", None) else ""
+            where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
             reason = f"could not start: {getattr(error, 'strerror', error)}{where}"
-            self._journal.record(e="end", **which, outcome="failed", exit_code=code, reason=reason)
+            self._journal.record(
+                e="end", task=task, attempt=number, outcome="failed", exit_code=code, reason=reason
+            )
             self._share.chooser.release(choice)
             return
         attempt = Attempt(entry, choice, started, self._journal, self._header["max_output"])
@@ -210,12 +212,16 @@ class Runner:
         if end["outcome"] != "failed":
             self._journal.record(**end)
         elif self._ending:
-            self._journal.record(**{**end, "outcome": "interrupted", "reason": self._ending})
+            self._record_interrupted(end)
         else:
             # When a job is ended, its tasks are signalled a moment before their runner.
             held = time.monotonic() + (2 if end["exit_code"] in _BY_SIGNAL else 0.3)
             self._suspects.append((held, end))
             self._suspects.sort(key=lambda suspect: suspect[0])
+
+    def _record_interrupted(self, end: Record) -> None:
+        end.update({"outcome": "interrupted", "reason": self._ending or ""})
+        self._journal.record(**end)
 
     def _killed_for_memory(self) -> bool:
         killed = memory.kills_for_memory() > self._kills

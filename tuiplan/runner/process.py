@@ -149,7 +149,7 @@ class Starter:
             for name, value in gpu_environment(environment, own).items():
                 environment.pop(name, None)
                 environment.update({} if value is None else {name: value})
-        return environment | entry.get("setup", {}).get("environment", {})  # type: ignore[no-any-return]
+        return environment | entry.get("setup", {}).get("environment", {})
 
 
 def _line(entry: Entry) -> str:

@@ -39,9 +39,9 @@ class Share:
     def entry(self, choice: Choice) -> Entry:
         if choice.key >= _ADDED:
             line, _ = next(jobdir.read_lines(self._control, choice.key - _ADDED))
-            return json.loads(line)["entry"]  # type: ignore[no-any-return]
+            return json.loads(line)["entry"]
         self._manifest.seek(choice.key)
-        return json.loads(self._manifest.readline())  # type: ignore[no-any-return]
+        return json.loads(self._manifest.readline())
 
     def read_control(self) -> None:
         for line, after in jobdir.read_lines(self._control, self._control_read):

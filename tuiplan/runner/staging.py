@@ -58,7 +58,11 @@ class Sandbox:
     def _drop_earlier_copy(self, target: str) -> None:
         """An input that has gone must not live on from an earlier attempt, in a sandbox of ours."""
         inside = os.path.realpath(os.path.dirname(target)) + os.sep
-        if target and "sandbox" not in self._setup and inside.startswith(os.path.realpath(self.path) + os.sep):
+        if (
+            target
+            and "sandbox" not in self._setup
+            and inside.startswith(os.path.realpath(self.path) + os.sep)
+        ):
             _remove(target)
 
     def _resolve(self, location: str, default: str) -> str:
@@ -103,7 +107,7 @@ class Sandbox:
 def _carry(action: str, source: str, target: str) -> None:
     """The target appears whole or not at all."""
     if os.path.realpath(source) == os.path.realpath(target) and not os.path.islink(target):
-        return
+        return None
     if os.path.realpath(os.path.dirname(target)).startswith(os.path.realpath(source) + os.sep):
         raise OSError(errno.EINVAL, "the target is inside the source")
     if action == "move":

@@ -49,4 +49,4 @@ def open_scheduler(machine: Machine, jobs: Path) -> Scheduler:
     module, _, name = _BACKENDS[machine.scheduler].rpartition(".")
     backend = getattr(import_module(f"tuiplan.schedulers.{module}"), name)
     arguments = (machine, jobs) if machine.scheduler in ("local", "simulated") else (machine,)
-    return backend(*arguments)  # type: ignore[no-any-return]
+    return backend(*arguments)

@@ -1,4 +1,6 @@
-"""Scheduling policies: first come first served, EASY backfilling, and Cobalt's utility scheduling."""
+"""Scheduling policies: first come first served, EASY backfilling, and Cobalt's utility
+scheduling.
+"""
 
 import math
 from collections.abc import Callable
@@ -51,7 +53,7 @@ def easy(cluster: Cluster) -> None:
             cluster.start(
                 job,
                 placement,
-                cluster.explain and f"backfilled, as it {how} job {head.name} at {at:.0f}" or "",
+                (cluster.explain and f"backfilled, as it {how} job {head.name} at {at:.0f}") or "",
             )
 
 

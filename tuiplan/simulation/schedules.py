@@ -35,10 +35,11 @@ def log_lines(jobs: Sequence[SimJob], epoch: float, repair: float) -> list[str]:
         common = (
             f"queue={job.queue} qtime={queued} Resource_List.nodect={job.nodes} "
             f"Resource_List.walltime={whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
-        ) + "".join(
-            f" {key}={value}"
-            for key, value in (("user", job.user), ("project", job.project))
-            if value
+            + "".join(
+                f" {key}={value}"
+                for key, value in (("user", job.user), ("project", job.project))
+                if value
+            )
         )
         lines.append((queued, f"Q;{name};queue={job.queue}"))
         for run in job.runs:
@@ -51,7 +52,10 @@ def log_lines(jobs: Sequence[SimJob], epoch: float, repair: float) -> list[str]:
                 lines.append(
                     (
                         end,
-                        f"F;{facts} frag_runtime={end - start} complete={(end - start) / max(1, job.run):.3f}",
+                        (
+                            f"F;{facts} frag_runtime={end - start}"
+                            f" complete={(end - start) / max(1, job.run):.3f}"
+                        ),
                     )
                 )
                 lines.append((int(end + repair), f"R;{run.where or 'node'};"))

@@ -7,12 +7,19 @@ from tuiplan.accounting.ledger import Held
 from tuiplan.store.database import Store
 
 # A job that ended with no known start may have run, so it counts as unknown rather than as nothing.
-_RAN = "(started IS NOT NULL OR (state IN ('completed', 'failed', 'timeout', 'unknown') AND NOT managed))"
-_HELD = "started, coalesce(ended, CASE WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus, memory, queue, kind"
+_RAN = (
+    "(started IS NOT NULL OR (state IN ('completed', 'failed', 'timeout', 'unknown') AND NOT"
+    " managed))"
+)
+_HELD = (
+    "started, coalesce(ended, CASE WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus,"
+    " memory, queue, kind"
+)
 # Where `run --here` ran inside a job that is on record too, that job is what was paid for.
 _COUNTED = (
-    f"{_RAN} AND NOT (attached AND EXISTS (SELECT 1 FROM jobs o WHERE o.number = jobs.number AND NOT o.managed "
-    "AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >= jobs.started))"
+    f"{_RAN} AND NOT (attached AND EXISTS (SELECT 1 FROM jobs o WHERE o.number = jobs.number AND"
+    " NOT o.managed AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >="
+    " jobs.started))"
 )
 
 
@@ -49,20 +56,20 @@ def ran(store: Store) -> list[Ran]:
 def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
     """For each job: a group and a label, with the core-seconds that such tasks have used in it."""
     return store.rows(
-        "SELECT coalesce((SELECT o.id FROM jobs o WHERE j.attached AND o.number = j.number AND NOT o.managed "
-        "  AND o.started <= j.started + 60 AND coalesce(o.ended, 1e18) >= j.started), u.job), "
-        "g.name, n.label, total(u.core_seconds) FROM ("
-        "  SELECT job, needs, core_seconds FROM usage UNION ALL"
-        "  SELECT a.job, t.needs, a.cores * max(0, ? - a.started) FROM attempts a INDEXED BY attempts_running"
-        "  JOIN tasks t ON t.id = a.task WHERE a.outcome IS NULL"
-        ") u JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs j ON j.id = u.job GROUP BY 1, 2, 3",
+        "SELECT coalesce((SELECT o.id FROM jobs o WHERE j.attached AND o.number = j.number AND NOT"
+        " o.managed   AND o.started <= j.started + 60 AND coalesce(o.ended, 1e18) >= j.started),"
+        " u.job), g.name, n.label, total(u.core_seconds) FROM (  SELECT job, needs, core_seconds"
+        " FROM usage UNION ALL  SELECT a.job, t.needs, a.cores * max(0, ? - a.started) FROM"
+        " attempts a INDEXED BY attempts_running  JOIN tasks t ON t.id = a.task WHERE a.outcome IS"
+        " NULL) u JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs j ON j.id"
+        " = u.job GROUP BY 1, 2, 3",
         now,
     )
 
 
 def span(store: Store) -> float | None:
     """When the first job started."""
-    return store.value("SELECT min(started) FROM jobs")  # type: ignore[no-any-return]
+    return store.value("SELECT min(started) FROM jobs")
 
 
 def samples(store: Store, series: str) -> list[tuple[float, float]]:
@@ -73,7 +80,7 @@ def save_samples(store: Store, series: str, found: Iterable[tuple[float, float, 
     """A forecast never replaces what was measured."""
     with store.transaction():
         store.change_each(
-            "INSERT INTO intensity VALUES (?, ?, ?, ?) ON CONFLICT (series, at) DO UPDATE "
-            "SET grams = excluded.grams, forecast = excluded.forecast WHERE forecast >= excluded.forecast",
+            "INSERT INTO intensity VALUES (?, ?, ?, ?) ON CONFLICT (series, at) DO UPDATE SET grams"
+            " = excluded.grams, forecast = excluded.forecast WHERE forecast >= excluded.forecast",
             ((series, *sample) for sample in found),
         )

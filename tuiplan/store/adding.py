@@ -23,10 +23,12 @@ def spec(value: Needs | Setup) -> str:
 
 
 def needs_id(store: Store, needs: Needs, group: int) -> int:
-    """Tasks that wait for something get a row of their own, since it holds whether they still do."""
+    """Tasks that wait for something get a row of their own, since it holds whether they
+    still do.
+    """
     waits = needs.after or needs.start_by
     if not waits and (known := store.value("SELECT id FROM needs WHERE spec = ?", spec(needs))):
-        return known  # type: ignore[no-any-return]
+        return known
     gate = "waiting" if needs.after else None
     number = store.insert(
         "needs", grp=group, label=needs.label, spec=spec(needs), gate=gate, start_by=needs.start_by
@@ -41,19 +43,19 @@ def group_id(store: Store, name: str, first: int, last: int) -> int:
     else:
         number = store.insert("groups", name=name, first=first, last=last)
         store.change_each("INSERT INTO counts VALUES (?, ?, 0)", ((number, s) for s in TaskState))
-    return number  # type: ignore[no-any-return]
+    return number
 
 
 def pilot_name(store: Store, pilot: str) -> str:
     name = store.value(
-        "SELECT name FROM jobs WHERE managed AND open AND ? IN (name, scheduler_id, CAST(id AS TEXT)) "
-        "ORDER BY CAST(id AS TEXT) = ? DESC",
+        "SELECT name FROM jobs WHERE managed AND open AND ? IN (name, scheduler_id, CAST(id AS"
+        " TEXT)) ORDER BY CAST(id AS TEXT) = ? DESC",
         pilot,
         pilot,
     )
     if name is None:
         raise InputError(f"pilot: {pilot!r} is not a waiting or running job of tuiplan's")
-    return name  # type: ignore[no-any-return]
+    return name
 
 
 def add(store: Store, action: Add, progress: Callable[[int], None] | None = None) -> Result:
@@ -129,7 +131,10 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
     stored: dict[tuple[str, str | None, int], list[int]] = defaultdict(list)
     wanted = {group for group, _, _ in groups}
     lowest, highest = min((g[1] for g in groups), default=1), max((g[2] for g in groups), default=0)
-    query = "SELECT id, command, name, batch, grp, needs, setup FROM tasks WHERE id BETWEEN ? AND ? ORDER BY id DESC"
+    query = (
+        "SELECT id, command, name, batch, grp, needs, setup FROM tasks WHERE id BETWEEN ? AND ?"
+        " ORDER BY id DESC"
+    )
     for top in range(highest, lowest - 1, -_ROWS_AT_ONCE):
         for task, command, name, batch, group, needs, setup in store.rows(
             query, max(lowest, top - _ROWS_AT_ONCE + 1), top

@@ -105,8 +105,8 @@ def post_for_scheduler(store: Store, job: int, changes: Changes | None = None) -
 
 def outbox(store: Store) -> list[tuple[int, int, int | None, int | None, Changes | None]]:
     return [
-        (*row[:4], row[4] and msgspec.json.decode(row[4], type=Changes))
-        for row in store.rows("SELECT * FROM outbox ORDER BY id")
+        (number, job, task, attempt, again and msgspec.json.decode(again, type=Changes))
+        for number, job, task, attempt, again in store.rows("SELECT * FROM outbox ORDER BY id")
     ]
 
 

@@ -1,4 +1,6 @@
-"""`after`. Tasks that wait for the same names share one gate, so a group costs what one task does."""
+"""`after`. Tasks that wait for the same names share one gate, so a group costs what one
+task does.
+"""
 
 import graphlib
 from collections import defaultdict
@@ -17,11 +19,15 @@ def check(store: Store, action: Add) -> None:
         return
     own = {needs.group for needs, _ in action.variants} | set(action.names)
     for name in sorted(awaited - own):
-        known = "SELECT 1 FROM groups WHERE name = ?1 UNION ALL SELECT 1 FROM tasks WHERE name = ?1 LIMIT 1"
+        known = (
+            "SELECT 1 FROM groups WHERE name = ?1 UNION ALL SELECT 1 FROM tasks WHERE name = ?1"
+            " LIMIT 1"
+        )
         if not store.value(known, name):
             near = [*filter(None, own), *store.column("SELECT name FROM groups")][:5000]
             raise InputError(
-                f"{action.source}: after: no task or group is named {name!r}{suggestion(name, near)}"
+                f"{action.source}: after: no task or group is named"
+                f" {name!r}{suggestion(name, near)}"
             )
     check_cycles(store, action)
 
@@ -47,14 +53,14 @@ def check_cycles(store: Store, action: Add) -> None:
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        names = [each for each in reversed(error.args[1][:-1]) if isinstance(each, str)]
-        chain = " after ".join([*names[:8], *(["..."] if len(names) > 8 else []), names[0]])
+        cycle = [each for each in reversed(error.args[1][:-1]) if isinstance(each, str)]
+        chain = " after ".join([*cycle[:8], *(["..."] if len(cycle) > 8 else []), cycle[0]])
         raise InputError(f"{action.source}: after: these would wait for ever: {chain}") from error
 
 
 def _names_behind_gates(store: Store) -> dict[int, set[str]]:
     """For each gate that is not open, the names and groups of the tasks that wait at it."""
-    found = defaultdict(set)
+    found: dict[int, set[str]] = defaultdict(set)
     for gate, name, group in store.rows(
         "SELECT DISTINCT t.needs, t.name, g.name FROM tasks t JOIN needs n ON n.id = t.needs "
         "JOIN groups g ON g.id = t.grp WHERE t.state IN ('pending', 'blocked') AND n.gate != 'open'"
@@ -75,7 +81,8 @@ def update_gates(store: Store) -> int:
         return 0
     names = list({name for _, name in waits})
     states = store.rows_among(
-        "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})",
+        "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN"
+        " ({})",
         names,
     ) + store.rows_among("SELECT DISTINCT name, state FROM tasks WHERE name IN ({})", names)
     unfinished = {name for name, state in states if state != "done"}

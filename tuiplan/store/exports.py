@@ -80,7 +80,8 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
             raise InputError("this JSON is not an export of tuiplan's")
         if document["version"] > VERSION:
             raise InputError(
-                f"the export has version {document['version']}, from a newer tuiplan. Upgrade tuiplan"
+                f"the export has version {document['version']}, from a newer tuiplan. Upgrade"
+                " tuiplan"
             )
         return _restore(store, document, json.loads(environment), now)
     except InputError:
@@ -106,21 +107,8 @@ def _restore(
         raise InputError(
             "an export with tasks needs a home that has none: choose another with --home"
         )
-    for table in _TABLES:
-        for record in document[table]:
-            for name in _TIMES & record.keys():
-                record[name] = record[name] and datetime.fromisoformat(record[name]).timestamp()
-    for record in document["batches"]:
-        record["origin"] = json.dumps({**json.loads(record["origin"]), "environment": environment})
-    for table, kind in (("needs", Needs), ("setups", Setup)):
-        for record in document[table]:
-            msgspec.json.decode(record["spec"], type=kind)
+    _prepare(document, environment)
     ids = _restore_jobs(store, document["jobs"])
-    for record in document["tasks"]:
-        if TaskState(record["state"]) in (TaskState.QUEUED, TaskState.RUNNING):
-            record["state"] = "pending"
-    for record in document["attempts"]:
-        record["outcome"] = record["outcome"] or "interrupted"
     for table in (table for table in _TABLES if table != "jobs"):
         columns = _columns(store, table)
         store.change_each(
@@ -138,7 +126,10 @@ def _restore(
         dependencies.update_gates(store)
     store.set("restored", [*store.get("restored", []), document["home"]])
     if any(record["state"] == "pending" for record in document["tasks"]):
-        reason = "unfinished tasks were restored, and their old home may still run them. Then `tuiplan resume`"
+        reason = (
+            "unfinished tasks were restored, and their old home may still run them. Then `tuiplan"
+            " resume`"
+        )
         submission.pause(store, now, reason, by_user=True)
     return Result(count=sizes[0], jobs=sizes[1])
 
@@ -164,3 +155,21 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
             "jobs", **{name: record[name] for name in columns} | ({"id": None} if taken else {})
         )
     return ids
+
+
+def _prepare(document: dict[str, Any], environment: dict[str, str]) -> None:
+    """Make the records rows again. Nothing that was under way can be followed from here."""
+    for table in _TABLES:
+        for record in document[table]:
+            for name in _TIMES & record.keys():
+                record[name] = record[name] and datetime.fromisoformat(record[name]).timestamp()
+    for record in document["batches"]:
+        record["origin"] = json.dumps({**json.loads(record["origin"]), "environment": environment})
+    for table, kind in (("needs", Needs), ("setups", Setup)):
+        for record in document[table]:
+            msgspec.json.decode(record["spec"], type=kind)
+    for record in document["tasks"]:
+        if TaskState(record["state"]) in (TaskState.QUEUED, TaskState.RUNNING):
+            record["state"] = "pending"
+    for record in document["attempts"]:
+        record["outcome"] = record["outcome"] or "interrupted"

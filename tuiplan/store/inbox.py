@@ -59,7 +59,7 @@ def open_letter(letter: Letter) -> AnyAction:
 
 def result_of(store: Store, action_id: str) -> Result | None:
     result = store.value("SELECT result FROM actions WHERE id = ?", action_id)
-    return result and msgspec.json.decode(result, type=Result)  # type: ignore[no-any-return]
+    return result and msgspec.json.decode(result, type=Result)
 
 
 def note_applied(store: Store, action_id: str, result: Result, resolved: Action | None) -> None:

@@ -12,7 +12,7 @@ class Paused(NamedTuple):
 
 def paused(store: Store) -> Paused | None:
     value = store.get("paused")
-    return value and Paused(*value)  # type: ignore[no-any-return]
+    return value and Paused(*value)
 
 
 def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> None:

@@ -173,9 +173,11 @@ class Dashboard(App[None]):
             age = (
                 ""
                 if not now.polled
-                else "fresh"
-                if (age_s := now.now - now.polled) < 90
-                else f"{format_duration(age_s // 60 * 60)} old"
+                else (
+                    "fresh"
+                    if (age_s := now.now - now.polled) < 90
+                    else f"{format_duration(age_s // 60 * 60)} old"
+                )
             )
             running = (
                 f"● {'daemon' if now.daemon_runs else 'command'} on {now.heartbeat.host}"
@@ -308,7 +310,8 @@ class Dashboard(App[None]):
 def open_dashboard(home: Home, demo: "Demo | None" = None) -> None:
     if not sys.stdout.isatty():
         raise InputError(
-            "the dashboard needs a terminal. `tuiplan status` prints a summary, and `tuiplan --help` the commands"
+            "the dashboard needs a terminal. `tuiplan status` prints a summary, and `tuiplan"
+            " --help` the commands"
         )
     gc.freeze()  # what was imported stays, and looking through it would stall keys
     if demo:

@@ -22,7 +22,7 @@ def parse_terms(text: str, keys: Collection[str]) -> Terms:
         words = shlex.split(text)
     except ValueError:
         words = text.split()
-    terms = defaultdict(list)
+    terms: Terms = defaultdict(list)
     for word in map(values.text, words):
         key, colon, value = word.partition(":")
         if colon and key.lower() in keys:

@@ -1,4 +1,6 @@
-"""What the keys that change something do: ask where needed, send the action, and say how it went."""
+"""What the keys that change something do: ask where needed, send the action, and say how it
+went.
+"""
 
 import time
 import warnings
@@ -101,13 +103,18 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
 async def cancel(app: "Dashboard", target: Target) -> None:
     def question(look: Look) -> str:
         if len(target.tasks) == 1:
-            return f"Cancel task {target.tasks[0]}: {tasks.among(look.store, target.tasks)[0].command[:200]}?"
+            return (
+                f"Cancel task {target.tasks[0]}:"
+                f" {tasks.among(look.store, target.tasks)[0].command[:200]}?"
+            )
         if len(target.jobs) == 1 and (job := jobs.get(look.store, target.jobs[0])):
             return f"Cancel job {job.id} ({job.name})" + (
                 " and its unfinished tasks?" if job.managed else ", which is not tuiplan's?"
             )
-        if target.tasks or target.jobs:
-            return f"Cancel {plural(len(target.tasks), 'task') if target.tasks else plural(len(target.jobs), 'job')}?"
+        if target.tasks:
+            return f"Cancel {plural(len(target.tasks), 'task')}?"
+        if target.jobs:
+            return f"Cancel {plural(len(target.jobs), 'job')}?"
         return "Cancel all unfinished tasks? Your other jobs are left alone."
 
     if await app.push_screen_wait(Confirm(await app.source.read(question))):
@@ -182,12 +189,16 @@ async def choose_objective(app: "Dashboard") -> None:
     app.clear_notifications()
     options = [
         Text(
-            f"{'●' if each['objective'] == current else ' '} {each['objective']:<10}{each['jobs']:>6,}{format_number(each['node_hours']):>12}"
+            f"{'●' if each['objective'] == current else ' '}"
+            f" {each['objective']:<10}{each['jobs']:>6,}{format_number(each['node_hours']):>12}"
             f"{format_duration(each['seconds']):>10}{format_grams(each['co2_g']):>11}"
         )
         for each in plans
     ]
-    header = f"The finish allows for the waits seen lately.\n  {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
+    header = (
+        "The finish allows for the waits seen lately.\n "
+        f" {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
+    )
     first = [each["objective"] for each in plans].index(current)
     if (
         at := await app.push_screen_wait(

@@ -66,7 +66,10 @@ class JobsPane(FilteredPane):
         empty = (
             "No job is out."
             if self._states
-            else "There are no jobs yet. The daemon plans some for your tasks, and lists your others."
+            else (
+                "There are no jobs yet. The daemon plans some for your tasks, and lists your"
+                " others."
+            )
         )
         yield Table(
             _COLUMNS, self._rows, empty=empty, selectable=not self._states and not self._ours
@@ -104,11 +107,11 @@ class JobsPane(FilteredPane):
 
     def _read_rows(self, look: Look, keys: list[int]) -> Rows:
         found = jobs.among(look.store, keys)
-        arrays = defaultdict(list)
-        for array, *element in browsing.array_elements(
+        arrays: dict[str | None, list[tuple[int, str, int]]] = defaultdict(list)
+        for array, number, state, count in browsing.array_elements(
             look.store, list({job.array for job in found if job.array} - self._unfolded)
         ):
-            arrays[array].append(element)
+            arrays[array].append((number, state, count))
         elements = {
             job.id: [each[0] for each in arrays[job.array]] for job in found if job.array in arrays
         }
@@ -122,14 +125,16 @@ class JobsPane(FilteredPane):
         self._known = kept | {job.id: job for job in found}
         self._elements = {
             key: own for key, own in self._elements.items() if key in kept and key not in keys
-        } | elements  # type: ignore[assignment]
+        } | elements
         rows = {}
         for job in found:
             own = [costs[each] for each in elements.get(job.id, [job.id]) if each in costs]
             work, grams = (
-                sum(each[name] or 0 for each in own)
-                if any(each[name] is not None for each in own)
-                else None
+                (
+                    sum(each[name] or 0 for each in own)
+                    if any(each[name] is not None for each in own)
+                    else None
+                )
                 for name in ("hs06_seconds", "co2_g")
             )
             rows[job.id] = _cells(
@@ -140,7 +145,7 @@ class JobsPane(FilteredPane):
             if job.id in elements:
                 counts = Counter[str]()
                 for _, state, count in arrays[job.array or ""]:
-                    counts[state] += count  # type: ignore[index, operator]
+                    counts[state] += count
                 first = next(
                     (
                         state

@@ -156,9 +156,11 @@ class Overview(Pane):
 
 def _outlook(counts: dict[str, int], left: int, rate: float | None, now: float) -> Text:
     if left and rate:
-        when = local_time(now + min(left / rate, 1e9))
+        seconds = min(left / rate, 1e9)
+        when = local_time(now + seconds)
+        rounded = max(1, round(seconds)) if seconds < 60 else seconds // 60 * 60
         return Text(
-            f"ends {when[11:] if left / rate < 72_000 else when[5:10]}, in {format_duration(max(1, round(left / rate)) if left / rate < 60 else left / rate // 60 * 60)}"
+            f"ends {when[11:] if seconds < 72_000 else when[5:10]}, in {format_duration(rounded)}"
         )
     if left:
         return Text(
@@ -182,7 +184,10 @@ class _Cost(Pane):
             lambda look: (reports.totals(look.store, look.machine, look.grid), look.grid.source),
             slow=True,
         )
-        figures = f"{format_number(cost['core_hours'])} core-hours  {format_scaled(cost['hs06_seconds'])} HS06-s  {format_grams(cost['co2_g'])} CO2"
+        figures = (
+            f"{format_number(cost['core_hours'])} core-hours  {format_scaled(cost['hs06_seconds'])}"
+            f" HS06-s  {format_grams(cost['co2_g'])} CO2"
+        )
         basis = " (world average)" if source == ON_THE_WORLD_AVERAGE and cost["co2_g"] else ""
         self.query_one(Static).update(Text.assemble(("Cost   ", "bold"), figures, (basis, "dim")))
 

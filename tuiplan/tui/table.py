@@ -1,4 +1,6 @@
-"""A table of any length: it holds the rows' keys, and fetches only the rows near those on screen."""
+"""A table of any length: it holds the rows' keys, and fetches only the rows near those on
+screen.
+"""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence

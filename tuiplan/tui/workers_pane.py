@@ -135,16 +135,19 @@ class WorkersPane(Pane):
             actual = f"{workers.imbalance or 1:.2f} {'so far' if job.open else 'in fact'}, " * (
                 not workers.predicted
             )
+            count = plural(len(workers.names), "worker") + ", as planned" * workers.predicted
             text = Text.assemble(
-                (
-                    f"Job {job.id}: {plural(len(workers.names), 'worker')}{', as planned' * workers.predicted}. ",
-                    "bold",
-                ),
+                (f"Job {job.id}: {count}. ", "bold"),
                 f"Imbalance {actual}{job.imbalance or 1:.2f} predicted; {workers.idle:.0%} idle.\n",
                 (
-                    "━ task  ▸ running  ✗ failed  ↻ cut off  · idle"
-                    if timeline.band == 1
-                    else f"{timeline.band} workers to a row: █ all busy  ▒ half  · idle.  z shows each",
+                    (
+                        "━ task  ▸ running  ✗ failed  ↻ cut off  · idle"
+                        if timeline.band == 1
+                        else (
+                            f"{timeline.band} workers to a row: █ all busy  ▒ half  · idle.  z"
+                            " shows each"
+                        )
+                    ),
                     "dim",
                 ),
             )

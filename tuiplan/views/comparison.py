@@ -27,7 +27,7 @@ def compare(home: Home) -> list[dict[str, Any]]:
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         raise TuiplanError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    return json.loads(done.stdout)  # type: ignore[no-any-return]
+    return json.loads(done.stdout)
 
 
 def _summaries(home: Home) -> list[dict[str, Any]]:

@@ -54,7 +54,7 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
     uses = []
     for name, queue in machine.queues.items():
-        limits, sources = {}, {}
+        limits, sources = dict[str, Limit](), dict[str, str]()
         for limit in LIMITS:
             own, overall = getattr(queue, limit), getattr(machine, limit, None)
             holder = machine if overall is not None and (own is None or overall < own) else queue

@@ -148,7 +148,9 @@ def _report(
 def _pieces(
     held: list[Held], since: float, until: float, by_day: bool
 ) -> tuple[list[int], list[Held], list[float]]:
-    """The stretches of jobs within the range: each with its job's index, and its part of that job."""
+    """The stretches of jobs within the range: each with its job's index, and its part of
+    that job.
+    """
     owners, pieces, fractions = [], [], []
     for index, job in enumerate(held):
         if job.started is None or job.ended is None:
@@ -216,11 +218,13 @@ def _rows(parts: list[_Part], book: Ledger, owners: list[int], by: str) -> list[
     values = {name: book.measures[name][indices] * weights for name in MEASURES}
     values["used_core_hours"] = np.array([part[3] for part in parts], dtype=float) / 3600
     sums = {
-        name: np.where(
-            np.bincount(row_of, ~np.isnan(column)) > 0,
-            np.bincount(row_of, np.nan_to_num(column)),
-            np.nan,
-        ).tolist()
+        name: (
+            np.where(
+                np.bincount(row_of, ~np.isnan(column)) > 0,
+                np.bincount(row_of, np.nan_to_num(column)),
+                np.nan,
+            ).tolist()
+        )
         for name, column in values.items()
     }
     counts = np.bincount(
@@ -260,8 +264,8 @@ def _notes(
 ) -> Iterator[str]:
     if grid.source == ON_THE_WORLD_AVERAGE:
         yield (
-            "CO2 is on the world's average, and regions differ tenfold. Give yours with --region FR, "
-            "or set `region` under [carbon] in the machine file."
+            "CO2 is on the world's average, and regions differ tenfold. Give yours with --region"
+            " FR, or set `region` under [carbon] in the machine file."
         )
     if len(grid) > 1 and (
         outside := sum(
@@ -270,17 +274,26 @@ def _notes(
         )
     ):
         span = f"{(iso_time(grid.times[0]) or '')[:10]} to {(iso_time(grid.end) or '')[:10]}"
-        yield f"The samples of {grid.source} cover {span}. Jobs outside that ({outside:,}) take the nearest one."
-    if (
-        gone := sorted({held.queue or NONE for _, held in jobs if held.queue not in machine.queues})
+        yield (
+            f"The samples of {grid.source} cover {span}. Jobs outside that ({outside:,}) take the"
+            " nearest one."
+        )
+    if gone := (
+        sorted({held.queue or NONE for _, held in jobs if held.queue not in machine.queues})
         if machine.queues
         else None
     ):
-        yield f"The machine has no queue {', '.join(gone[:8])}, so jobs there are counted as on its usual nodes."
+        yield (
+            f"The machine has no queue {', '.join(gone[:8])}, so jobs there are counted as on its"
+            " usual nodes."
+        )
     if count := sum(held.cores is None for _, held in jobs):
         yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
     if count := sum(
         bool(job.cpu_seconds) and not job.managed and _credible_cpu(job, held) is None
         for job, held in jobs
     ):
-        yield f"Jobs whose CPU time is more than their cores could give ({count:,}) have their use shown as unknown."
+        yield (
+            f"Jobs whose CPU time is more than their cores could give ({count:,}) have their use"
+            " shown as unknown."
+        )

@@ -66,7 +66,10 @@ def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -
             simulated=bool(store.get("clock")),
         )
     if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
-        reason = f"no daemon runs to submit {plural(pending, 'pending task')}: use `tuiplan-daemon start` or `tuiplan wait`"
+        reason = (
+            f"no daemon runs to submit {plural(pending, 'pending task')}: use `tuiplan-daemon"
+            " start` or `tuiplan wait`"
+        )
         return found._replace(waiting_because=reason)
     return found
 
@@ -78,7 +81,7 @@ def status_document(found: Status) -> dict[str, Any]:
             "running": found.daemon_runs,
             "host": beat and beat.host,
             "pid": beat and beat.pid,
-            "heartbeat": iso_time(found.heartbeat and found.heartbeat.at),  # type: ignore[arg-type]
+            "heartbeat": iso_time(found.heartbeat and found.heartbeat.at),
         },
         "paused": found.paused,
         "waiting_because": found.waiting_because,

@@ -17,7 +17,8 @@ from tuiplan.schedulers.script import job_script, write_script
 
 _IDS_AT_ONCE = 500
 _LEFT_THE_QUEUE = re.compile(
-    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid (state for|for state of) job",
+    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid (state for|for"
+    r" state of) job",
     re.IGNORECASE,
 )
 
@@ -50,6 +51,8 @@ class Pbs(Scheduler):
         node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
         route = self._machine.queues.get(shape.via or "", queue)
         more = [queue.select or route.select, queue.constraint, node and node.constraint]
+        parts: list[object]
+        others: list[object]
         if self._torque:
             parts = [
                 f"nodes={shape.nodes}",

@@ -84,10 +84,11 @@ def machine_of(
             routes=tuple(end for each in ends if (end := each.partition("@")[0].strip()) in queues),
             **own,
         )
+    product = "Torque" if scheduler == "torque" else "PBS"
     return Machine(
         name=server_name.split(".")[0],
         scheduler=scheduler,
-        description=f"{'Torque' if scheduler == 'torque' else 'PBS'} {server.get('pbs_version', '')}".strip(),
+        description=f"{product} {server.get('pbs_version', '')}".strip(),
         queues={name: _through_routes(queue, found) for name, queue in found.items()},
         default_queue=server.get("default_queue"),
         **limits(server, "the server", _USER_LIMITS),

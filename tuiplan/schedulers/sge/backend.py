@@ -83,7 +83,8 @@ class GridEngine(Scheduler):
             each * shape.nodes > 1 and environment and f"-pe {environment} {each * shape.nodes}",
             *(f"-l {name}={value}" for name, value in resources.items() if name and value),
             *(f"-l {more}" for more in (queue.constraint, node and node.constraint) if more),
-            # Without -w e a job over a limit waits for ever, and without -notify it is killed unwarned.
+            # Without -w e a job over a limit waits for ever, and without -notify it is
+            # killed unwarned.
             *("-w e", "-notify", "-r n", "-j y", "-m n", "-S /bin/bash", "-o /dev/null"),
         ]
         # Grid Engine would expand $HOME and its like in the path of the output.
@@ -108,9 +109,11 @@ class GridEngine(Scheduler):
             jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:50])).out) if waiting else {}
         )
         return [
-            replace(job, reason=why.get(job.array or job.scheduler_id, job.reason))
-            if job.state is JobState.PENDING and (job.stuck or not job.reason)
-            else job
+            (
+                replace(job, reason=why.get(job.array or job.scheduler_id, job.reason))
+                if job.state is JobState.PENDING and (job.stuck or not job.reason)
+                else job
+            )
             for job in found
         ]
 

@@ -77,7 +77,9 @@ def requests_of(complexes: str) -> dict[str, str]:
             if name in rows and (rows[name][5] != "NO" or rows[name][4] == "FORCED"):
                 found[f"{what}_per_{'job' if rows[name][5] in ('JOB', 'HOST') else 'slot'}"] = name
                 break
-    return found | {"exclusive": name for name, row in rows.items() if row[3] == "EXCL"}
+    if exclusive := [name for name, row in rows.items() if row[3] == "EXCL"]:
+        found["exclusive"] = exclusive[0]
+    return found
 
 
 def slot_quotas(text: str, user: str, lists: set[str], queue: str | None) -> float:

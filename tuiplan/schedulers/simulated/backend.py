@@ -170,7 +170,7 @@ class Simulated(Scheduler):
     def _run_script(self, own: UserJob, hosts: list[str]) -> None:
         assert own.request
         if own.job not in self.live:
-            return
+            return None
         directory, shape = str(own.request.directory), own.request.shape
         try:
             claimed = jobdir.take_claim(

@@ -1,4 +1,6 @@
-"""A simulated runner: the real manifest, control file, choosing rule and journal, but no processes."""
+"""A simulated runner: the real manifest, control file, choosing rule and journal, but no
+processes.
+"""
 
 import re
 from collections.abc import Callable

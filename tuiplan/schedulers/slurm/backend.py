@@ -67,7 +67,7 @@ class Slurm(Scheduler):
         shape = request.shape
         queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
         node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
-        constraint = "&".join(filter(None, (queue.constraint, node and node.constraint)))
+        constraint = "&".join(filter(None, (queue.constraint, node.constraint if node else None)))
         options = {
             "job-name": request.name,
             "partition": None

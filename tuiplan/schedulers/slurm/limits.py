@@ -25,7 +25,7 @@ ASSOCIATION_FIELDS = (
 )
 
 # A limit -> its columns, in sets of which the first that is given applies. Each set is enforced.
-_COLUMNS = {
+_COLUMNS: dict[str, list[tuple[str, ...]]] = {
     "max_time": [("maxwall",)],
     "max_nodes": [("maxtres.node",)],
     "max_cores": [("maxtres.cpu",)],
@@ -81,7 +81,9 @@ def manager_rows(text: str, fields: tuple[str, ...]) -> list[Row]:
 
 
 def machine_of(site: Site, hints: Machine) -> Machine:
-    """`hints` is what the machine file says: queues that are a QOS or a constraint, and accounts."""
+    """`hints` is what the machine file says: queues that are a QOS or a constraint, and
+    accounts.
+    """
     partitions = {row["PartitionName"]: row for row in site.partitions if "PartitionName" in row}
     default = next((name for name, row in partitions.items() if row.get("Default") == "YES"), None)
     queues, scopes = {}, {}

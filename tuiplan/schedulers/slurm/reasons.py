@@ -19,7 +19,9 @@ _WAITING = {
     "ReqNodeNotAvail.*|Nodes required.*": "the nodes that it needs are down, drained or reserved",
     "(QOS|Assoc)\\w*Jobs\\w*": "you are at the limit on running jobs",
     "(QOS|Assoc)Grp\\w*(Minutes|Wall)\\w*": "the account's allocation of time is used up",
-    "(QOS|Assoc|Max)\\w*(Grp|PerUser|PerAccount)\\w*": "running jobs hold all that you may use at once",
+    "(QOS|Assoc|Max)\\w*(Grp|PerUser|PerAccount)\\w*": (
+        "running jobs hold all that you may use at once"
+    ),
 }
 _STUCK = {
     "PartitionTimeLimit|\\w+MaxWallDurationPerJob\\w*": ("max_time", "more time than is allowed"),
