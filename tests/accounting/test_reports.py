@@ -316,3 +316,9 @@ def test_green_tasks_wait_for_the_cleanest_window_or_with_no_forecast_start_at_o
     until(lambda: "should save 75%" in (user.json("status")["waiting_because"] or ""))
     assert user.counts() == {"pending": 1}
     user.tuiplan("run", "--green", "24h", "--home", "plain", "--", "true")
+
+
+def test_a_step_is_part_of_its_job_and_one_with_no_job_is_counted_as_skipped():
+    rows = "".join(f"{job}|2026-03-14|1:00:00|8.0\n" for job in ("1", "1.batch", "2.0"))
+    history = parse_history("JobID|Start|Elapsed|NCPUS\n" + rows, "f")
+    assert ([job.cores for job in history.jobs], history.skipped.total()) == ([8], 1)

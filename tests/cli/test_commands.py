@@ -284,3 +284,8 @@ def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
             stdin="1 0 0 5 1 0 0 1 9\n",
         )
     assert user.tuiplan("logs", 1).stdout == "ran\n"
+
+
+def test_a_locale_that_lacks_a_character_shows_it_escaped(user):
+    user.tuiplan("add", "--", "echo café")
+    assert "caf\\xe9" in user.tuiplan("tasks", env={"PYTHONIOENCODING": "ascii"}).stdout

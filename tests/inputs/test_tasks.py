@@ -315,3 +315,12 @@ def test_sizes():
         12,
         1_572_864,
     ]
+
+
+@pytest.mark.parametrize("cell", ["1.500", "1.500,5", "1\xa0500"])
+def test_thousands_in_a_table_with_semicolons_are_not_taken_for_decimals(cell, read, tmp_path):
+    with pytest.raises(InputError, match=r"line 3: .* is ambiguous"):
+        read("t.csv", f"command;mem\na;0,5G\nb;{cell}\n")
+    with pytest.raises(InputError, match=r"line 3: .* is ambiguous"):
+        (tmp_path / "p.csv").write_text(f"n;x\na;0,5\nb;{cell}\n")
+        sweep_tasks("fit {x}", tmp_path / "p.csv", {}, Reading())

@@ -1,5 +1,6 @@
 """Options, errors and output that every command shares."""
 
+import io
 import json
 import sys
 import warnings
@@ -24,6 +25,8 @@ class Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
+        if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a character of a name
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

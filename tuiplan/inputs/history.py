@@ -89,8 +89,10 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
     def moment(cell: str | None) -> float | None:
         return None if (cell or "").lower() in _NO_TIME else reader(cell or "")
 
-    for line, row in rows:
+    for _, row in rows:
         row.setdefault("jobid", row.get("jobidraw", ""))
+    ids = {row["jobid"] for _, row in rows}
+    for line, row in rows:
         if slurm_jobs.is_job_id(row["jobid"]):
             try:
                 report = slurm_jobs.job_report(row, moment=moment)
@@ -98,8 +100,10 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
                 raise InputError(f"{place}, line {line}: {error}") from error
             if report.state is not JobState.PENDING:
                 yield row.get("user", ""), _with_elapsed(report, row)
-        elif "." not in row["jobid"]:  # a step is part of its job
+        elif "." not in row["jobid"]:
             history.skipped["not a job's row"] += 1
+        elif row["jobid"].partition(".")[0] not in ids:  # else it is part of its job
+            history.skipped["a step, such as 123.0, whose job has no row"] += 1
 
 
 def _piped(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tuiplan.inputs import values
 from tuiplan.inputs.dates import moment_reader
-from tuiplan.inputs.tables import read_table, with_decimal_points
+from tuiplan.inputs.tables import read_table, with_decimal_point
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import InputError
 
@@ -54,7 +54,7 @@ def read_intensity(path: Path, region: str | None) -> tuple[str | None, list[tup
     for line, cells in rows:
         try:
             if (cell := cells[grams].strip()).lower() not in _NO_VALUE:
-                samples.append((moment(cells[time]), number(with_decimal_points(cell))))
+                samples.append((moment(cells[time]), number(with_decimal_point(cell))))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
     return region, samples

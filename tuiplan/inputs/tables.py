@@ -111,6 +111,20 @@ def _split(line: str, is_header: Callable[[list[str]], bool]) -> tuple[str, list
     return best
 
 
-def with_decimal_points(cell: str) -> str:
-    """For a table with semicolons, where a comma between digits marks decimals."""
+def is_grouped(cell: str) -> bool:
+    """Whether a number may have its thousands marked, as where the comma marks decimals."""
+    return bool(re.fullmatch(r"[+-]?[1-9]\d{0,2}([.\s]\d{3})+(,\d+)?", cell.strip()))
+
+
+def semicolon_number(cell: str, place: str) -> str:
+    """A number from a table with semicolons, spelt with a decimal point."""
+    if is_grouped(cell):
+        raise InputError(
+            f"{place}: {cell.strip()!r} is ambiguous in a table with semicolons: "
+            "write it with no mark between thousands, and a comma for decimals"
+        )
+    return with_decimal_point(cell)
+
+
+def with_decimal_point(cell: str) -> str:
     return re.sub(r"^(\s*[+-]?\d+),(\d+(?:[eE][+-]?\d+)?\s*[A-Za-z]{0,7}\s*)$", r"\1.\2", cell)

@@ -13,7 +13,7 @@ import msgspec
 from tuiplan.inputs import values
 from tuiplan.inputs.fields import KNOWN, MAX_NESTING
 from tuiplan.inputs.records import MAX_COMMAND_BYTES, TaskMaker, check_length
-from tuiplan.inputs.tables import read_table, with_decimal_points
+from tuiplan.inputs.tables import read_table, semicolon_number
 from tuiplan.inputs.templates import expand
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
@@ -245,7 +245,7 @@ def _table_records(text: str, place: str) -> _Records:
         yield (
             line,
             {
-                name: (with_decimal_points(cell) if comma else cell).strip()
+                name: (semicolon_number(cell, f"{place}, line {line}") if comma else cell).strip()
                 for name, cell, comma in zip(table.columns, cells, commas, strict=True)
                 if name and cell
             },

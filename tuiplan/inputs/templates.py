@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tuiplan.inputs import fields, staging, values
-from tuiplan.inputs.tables import Table, read_table, with_decimal_points
+from tuiplan.inputs.tables import Table, is_grouped, read_table, semicolon_number
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS
@@ -79,18 +79,21 @@ def _read_rows(path: Path, wanted: set[str]) -> tuple[list[str], list[tuple[str,
         for line, cells in itertools.islice(table.rows(), MAX_TASKS + 1)
     ]
     if table.separator == ";":
-        _convert_decimal_commas(table, list(used), [row for _, row in rows])
+        _convert_decimal_commas(table, list(used), rows)
     return list(filter(None, table.columns)), list(rows)
 
 
-def _convert_decimal_commas(table: Table, names: list[str], rows: list[dict[str, str]]) -> None:
+def _convert_decimal_commas(
+    table: Table, names: list[str], rows: list[tuple[str, dict[str, str]]]
+) -> None:
     for name in names:
-        cells = [row[name] for row in rows if row[name]]
-        if any("," in cell for cell in cells) and all(map(_NUMBER.fullmatch, cells)):
+        cells = [row[name] for _, row in rows if row[name]]
+        numbers = all(_NUMBER.fullmatch(cell) or is_grouped(cell) for cell in cells)
+        if numbers and any("," in cell for cell in cells):
+            for place, row in rows:
+                row[name] = semicolon_number(row[name], place)
             note = f"{table.place}: the commas in column {name} are read as decimal points"
             warnings.warn(note, stacklevel=2)
-            for row in rows:
-                row[name] = with_decimal_points(row[name])
 
 
 def _structured(field: str, value: object) -> object:

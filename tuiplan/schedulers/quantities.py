@@ -13,7 +13,7 @@ _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?)([kmgtp]?)([bw]?)")
 
 def count(text: str | None) -> int | None:
     """Slurm shortens large counts to `4K`."""
-    match = re.fullmatch(r"(-?[0-9]{1,12})(?:(\.\d+)?(K))?", (text or "").strip())
+    match = re.fullmatch(r"(-?[0-9]{1,12})(?:(\.\d+)?(K)|\.0+)?", (text or "").strip())
     if match and match[3]:
         return round(float(match[1] + (match[2] or "")) * 1024)
     return int(match[1]) if match else None
