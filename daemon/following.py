@@ -11,6 +11,7 @@ _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
 _FIRST_LOOKS = (3, 15)  # seconds after submission, to see one that dies on arrival
 _OVERDUE = 600
 _SILENCE = 180  # runners write at least each minute
+_LOOK_COUNTS = 30  # towards that silence at most, however far the clock has moved since the last
 
 
 def read_journals(context: Context, turn: int) -> int:
@@ -18,12 +19,8 @@ def read_journals(context: Context, turn: int) -> int:
     store, records = context.store, 0
     ours = [job for job in jobs.watched(store) if job.open]
     waiting = [job.id for job in ours if job.state is JobState.PENDING and job.gone is None]
-    skipped = set(waiting) - set(
-        waiting[
-            turn % (1 + len(waiting) // _WAITING_LOOKED_AT) :: 1
-            + len(waiting) // _WAITING_LOOKED_AT
-        ]
-    )
+    turns = 1 + len(waiting) // _WAITING_LOOKED_AT
+    skipped = set(waiting) - set(waiting[turn % turns :: turns])
     for job in ours:
         if job.id not in skipped and (job.claimed or _look_for_claim(context, job)):
             records += journals.read(store, context.home, job)
@@ -176,11 +173,11 @@ def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
     if not late and not (job.attached and context.now > (heard or job.claimed) + _OVERDUE):
         return False
     noticed = context.store.get("overdue", {})
-    if (entry := noticed.get(job.name)) and entry[0] == heard:
-        return context.since(entry[1]) >= max(context.machine.grace, _SILENCE)
+    last_heard, looked, watched = noticed.get(job.name, (heard, context.now, 0))
+    watched = watched + min(context.since(looked), _LOOK_COUNTS) if last_heard == heard else 0
     kept = {name: entry for name, entry in noticed.items() if context.since(entry[1]) < 86400}
-    context.store.set("overdue", kept | {job.name: [heard, context.now]}, notable=False)
-    return False
+    context.store.set("overdue", kept | {job.name: [heard, context.now, watched]}, notable=False)
+    return watched >= max(context.machine.grace, _SILENCE)
 
 
 def _name_the_end(context: Context, job: Job) -> None:

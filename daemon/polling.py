@@ -154,8 +154,8 @@ def _get_last_records(context: Context) -> None:
         job = jobs.find(store, record)
         if job and job.id in wanted:
             fields = jobs.differences(job, record)
-            if job.withdrawn or not record.reason:
-                fields.pop("reason", None) if job.state in ENDED else None
+            if job.state in ENDED and (job.withdrawn or not record.reason):
+                fields.pop("reason", None)
             jobs.update(store, job.id, **fields, live=False, unrecorded=False)  # type: ignore[arg-type]
             got.add(job.id)
         elif job is None and _is_earlier_run(record, lacking):

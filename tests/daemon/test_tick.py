@@ -291,3 +291,12 @@ def test_files_grow_with_jobs_and_not_with_tasks(cluster):
     assert len([path for path in site.home.path.rglob("*") if path.is_file()]) <= 20 + sum(
         3 + 2 * job.nodes for job in site.jobs()
     )
+
+
+def test_a_clock_that_jumps_twice_does_not_make_a_running_job_lost(cluster):
+    site = cluster()
+    site.add(1)
+    site.tick(times=4)
+    for jump in (3600, 86400):
+        site.ticker.tick(site.backend.now + jump)
+    assert (site.counts(), len(site.jobs(JobState.RUNNING))) == ({"running": 1}, 1)

@@ -200,10 +200,10 @@ _MACHINE = _table(
 def parse_machine_file(text: str, place: str) -> MachineFile:
     try:
         settings = _MACHINE(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{place}: {error}") from error
     except _At as error:
         raise InputError(f"{place}{_line_of(error.keys, text)}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place}: {error}") from error
     if len(sources := {"intensity", "file", "source"} & settings.get("carbon", {}).keys()) > 1:
         raise InputError(f"{place}: carbon: give only one of {' and '.join(sorted(sources))}")
     return MachineFile(place, settings)

@@ -170,7 +170,7 @@ def read_partitions(path: Path) -> Partitions:
                 if isinstance(own, list)
             },
         )
-    except (tomllib.TOMLDecodeError, RecursionError, InputError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
 
 
