@@ -1,7 +1,8 @@
 """What accounting reads from the store: jobs that ran, their tasks' use, and cached intensity."""
 
+import sys
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tuiplan.accounting.ledger import Held
 from tuiplan.store.database import Store
@@ -33,36 +34,49 @@ class Ran(NamedTuple):
     cpu_seconds: float | None
 
 
-def held(store: Store, now: float, ids: list[int] | None = None) -> tuple[list[int], list[Held]]:
-    if ids is None:
-        rows = store.rows(f"SELECT id, {_HELD} FROM jobs WHERE {_COUNTED} ORDER BY id", now)
-    else:
-        rows = store.rows_among(
-            f"SELECT id, {_HELD} FROM jobs WHERE {_RAN} AND id IN ({{}})", ids, now
-        )
-    return [row[0] for row in rows], [Held._make(row[1:]) for row in rows]
+def held(store: Store, now: float) -> list[Held]:
+    def make(*row: Any) -> Held:
+        return Held._make((*row[:6], row[6] and sys.intern(row[6]), row[7]))
+
+    return store.made(make, f"SELECT {_HELD} FROM jobs WHERE {_COUNTED} ORDER BY id", now)
+
+
+def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Held]:
+    query = f"SELECT id, {_HELD} FROM jobs WHERE {_RAN} AND id IN ({{}})"
+    return {row[0]: Held._make(row[1:]) for row in store.rows_among(query, ids, now)}
 
 
 def ran(store: Store) -> list[Ran]:
     """The same jobs as `held` gives, in the same order."""
-    return [
-        Ran._make(row)
-        for row in store.rows(
-            f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
-        )
-    ]
+
+    def make(*row: Any) -> Ran:
+        return Ran._make((*row[:3], sys.intern(row[3]), *row[4:]))
+
+    query = f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
+    return store.made(make, query)
 
 
 def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
     """For each job: a group and a label, with the core-seconds that such tasks have used in it."""
     return store.rows(
-        "SELECT coalesce((SELECT o.id FROM jobs o WHERE j.attached AND o.number = j.number AND NOT"
-        " o.managed   AND o.started <= j.started + 60 AND coalesce(o.ended, 1e18) >= j.started),"
-        " u.job), g.name, n.label, total(u.core_seconds) FROM (  SELECT job, needs, core_seconds"
-        " FROM usage UNION ALL  SELECT a.job, t.needs, a.cores * max(0, ? - a.started) FROM"
-        " attempts a INDEXED BY attempts_running  JOIN tasks t ON t.id = a.task WHERE a.outcome IS"
-        " NULL) u JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs j ON j.id"
-        " = u.job GROUP BY 1, 2, 3",
+        """
+        SELECT
+          coalesce(
+            (SELECT o.id FROM jobs o
+             WHERE j.attached AND o.number = j.number AND NOT o.managed
+               AND o.started <= j.started + 60 AND coalesce(o.ended, 1e18) >= j.started),
+            u.job),
+          g.name, n.label, total(u.core_seconds)
+        FROM (
+          SELECT job, needs, core_seconds FROM usage
+          UNION ALL
+          SELECT a.job, t.needs, a.cores * max(0, ? - a.started)
+          FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
+          WHERE a.outcome IS NULL
+        ) u
+        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs j ON j.id = u.job
+        GROUP BY 1, 2, 3
+        """,
         now,
     )
 

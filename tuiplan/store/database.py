@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from importlib import resources
+from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuiplan.model.errors import TuiplanError
 
@@ -21,6 +22,8 @@ log = logging.getLogger("tuiplan")
 log.addHandler(logging.NullHandler())  # only the daemon keeps a log
 
 OLDEST_SQLITE = (3, 24)  # for upserts
+_T = TypeVar("_T")
+
 _BUSY_SECONDS = 120
 _EVENTS_KEPT = 5000
 _IDS_AT_ONCE = 900  # old SQLite takes 999 parameters
@@ -107,6 +110,11 @@ class Store:
             cursor = self._connection.execute(sql)
             while rows := cursor.fetchmany(size):
                 yield rows
+
+    def made(self, make: Callable[..., _T], sql: str, *parameters: object) -> list[_T]:
+        """Each row as the arguments of `make`, so that the rows are never all held beside."""
+        with self._translated():
+            return list(starmap(make, self._connection.execute(sql, parameters)))
 
     def packed(self, sql: str, *parameters: object) -> Sequence[int]:
         """One column of ids, at four bytes each."""

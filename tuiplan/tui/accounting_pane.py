@@ -67,6 +67,8 @@ class AccountingPane(Pane):
         )
 
     async def load(self) -> None:
+        if not self.size.width:  # it loads again once it is laid out
+            return
         bins, height = max(8, self.size.width // 2 - 15), max(3, self.size.height // 3 - 4)
         found = await self.read(lambda look: self._read(look, bins), slow=True)
         ends = _stamps(found.edges[0], found.edges[-1])

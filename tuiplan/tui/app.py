@@ -11,7 +11,7 @@ from rich.text import Text
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen, Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable
@@ -22,6 +22,7 @@ from tuiplan.tui import flows, marks
 from tuiplan.tui.accounting_pane import AccountingPane
 from tuiplan.tui.details import JobScreen, TaskScreen
 from tuiplan.tui.dialogs import Help
+from tuiplan.tui.footer import Footer
 from tuiplan.tui.jobs_pane import JobsPane
 from tuiplan.tui.log_pane import LogPane
 from tuiplan.tui.overview import Overview
@@ -93,7 +94,7 @@ class Dashboard(App[None]):
         yield self._top
         yield self._banner
         yield self._tabs
-        yield Footer(compact=True, show_command_palette=False)
+        yield Footer()
 
     def on_mount(self) -> None:
         light = os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
@@ -314,6 +315,8 @@ def open_dashboard(home: Home, demo: "Demo | None" = None) -> None:
             " --help` the commands"
         )
     gc.freeze()  # what was imported stays, and looking through it would stall keys
+    gc.set_threshold(20_000)
+    sys.setswitchinterval(0.0005)  # a key must not wait long for a thread that reads
     if demo:
         demo.start()
     app = Dashboard(home, demo)

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.task import Attempt, Task, TaskStatus
@@ -23,6 +23,7 @@ from tuiplan.model.units import (
 from tuiplan.runner import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.tui import marks
+from tuiplan.tui.footer import Footer
 from tuiplan.tui.jobs_pane import why
 from tuiplan.tui.log_pane import LogPane, Opener
 from tuiplan.tui.pane import Pane, Target
@@ -152,7 +153,7 @@ class JobScreen(Screen[None]):
             else {}
         )
         yield Tabbed({**own, "Log": LogPane(_job_log(self._job)), "Script": _Script(self._job)})
-        yield Footer(compact=True, show_command_palette=False)
+        yield Footer()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "zoom" or isinstance(self.query_one(Tabbed).current, WorkersPane)
@@ -240,7 +241,7 @@ class TaskScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         yield _TaskHeading(self._number)
         yield LogPane(lambda *_: "").add_class("box")
-        yield Footer(compact=True, show_command_palette=False)
+        yield Footer()
 
     def show_log(self, attempt: Attempt | None, errors: bool, task: Task) -> None:
         def opened(look: Look, known: Output | None) -> Output | str:

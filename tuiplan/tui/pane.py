@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from textual.containers import Vertical
+from textual.geometry import Size
 
 from tuiplan.model.errors import TuiplanError
 from tuiplan.tui.source import Look
@@ -34,6 +35,7 @@ class Pane(Vertical):
         self._stale = True
         self._busy = False
         self._rested_at = 0.0
+        self._loaded_for = Size()
 
     @property
     def dashboard(self) -> "Dashboard":
@@ -92,4 +94,7 @@ class Pane(Vertical):
         self.catch_up()
 
     def on_resize(self) -> None:
-        self.outdate(at_once=True)
+        """This also comes whenever it is shown again, which is no reason to load."""
+        if self.size != self._loaded_for:
+            self._loaded_for = self.size
+            self.outdate(at_once=True)

@@ -71,6 +71,7 @@ class Table(ScrollView, can_focus=True):
         self._selectable = selectable
         self._fetching = False
         self._filled = False
+        self._drawn: dict[object, Strip] = {}  # lines made of the present rows
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._selectable or not action.startswith("mark")
@@ -107,6 +108,7 @@ class Table(ScrollView, can_focus=True):
         cursor, top = self._position_in(keys, from_the_top)  # keys may have been pressed meanwhile
         before = self.current
         self.keys, self.rows, self.cursor, self._filled = keys, rows, cursor, True
+        self._drawn.clear()
         self.virtual_size = Size(0, len(keys) + 1)
         self.scroll_to(y=top, animate=False, immediate=True, force=True)
         self.refresh()
@@ -131,6 +133,7 @@ class Table(ScrollView, can_focus=True):
             fetched = await self._fetch([key for key in wanted if key not in self.rows])
             if keys is self.keys:
                 self.rows = {key: self.rows.get(key) or fetched.get(key, []) for key in wanted}
+                self._drawn.clear()
         finally:
             self._fetching = False
         self.refresh()
@@ -143,27 +146,29 @@ class Table(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         width, index = self.scrollable_content_region.width, round(self.scroll_y) + y - 1
-        style, cells, sign = self.rich_style, list[Text](), "  "
         if y == 0:
-            style = self.get_component_rich_style("table--header")
             arrow = "↓" if self.sorted_by[1] else "↑"
-            cells = [
+            titles = [
                 Text(column.title + arrow * (column.title == self.sorted_by[0]))
                 for column in self.columns
             ]
-        elif index < len(self.keys):
-            key = self.keys[index]
-            cells = self.rows.get(key, [])
-            sign = " ›"[index == self.cursor] + " ●"[(key in self.marked) != self.all_marked]
-            if index == self.cursor:
-                style = self.get_component_rich_style("table--cursor")
-            ahead = self.keys[min(len(self.keys) - 1, index + _AROUND // 2)]
-            if not self._fetching and not (key in self.rows and (y > 1 or ahead in self.rows)):
-                self._fetching = True
-                self.run_worker(self._fetch_missing())
+            return self._strip("  ", titles, width, self.get_component_rich_style("table--header"))
+        if index >= len(self.keys):
+            said = self.empty if y == 2 and not self.keys and self._filled else ""
+            return text_strip(self, Text(f"  {said}", "dim"), width, self.rich_style)
+        key, ahead = self.keys[index], self.keys[min(len(self.keys) - 1, index + _AROUND // 2)]
+        if not self._fetching and not (key in self.rows and (y > 1 or ahead in self.rows)):
+            self._fetching = True
+            self.run_worker(self._fetch_missing())
+        current = index == self.cursor
+        style = self.get_component_rich_style("table--cursor") if current else self.rich_style
+        sign = " ›"[current] + " ●"[(key in self.marked) != self.all_marked]
+        if (looks := (key, sign, width, style)) not in self._drawn:
+            self._drawn[looks] = self._strip(sign, self.rows.get(key, []), width, style)
+        return self._drawn[looks]
+
+    def _strip(self, sign: str, cells: list[Text], width: int, style: Style) -> Strip:
         line = Text(sign, no_wrap=True, end="")
-        if y == 2 and not self.keys and self._filled:
-            line.append(self.empty, "dim")
         for at, column, room in self._layout(width) if cells else ():
             cell = cells[at].copy()
             cell.truncate(room, overflow="ellipsis")
@@ -172,10 +177,11 @@ class Table(ScrollView, can_focus=True):
         return text_strip(self, line, width, style)
 
     def action_move(self, rows: int) -> None:
-        self.cursor = max(0, min(len(self.keys) - 1, self.cursor + rows))
+        before, self.cursor = self.cursor, max(0, min(len(self.keys) - 1, self.cursor + rows))
         top = min(self.cursor, max(round(self.scroll_y), self.cursor - self._page + 1))
         self.scroll_to(y=top, animate=False, immediate=True)
-        self.refresh()
+        self.refresh_line(before + 1)
+        self.refresh_line(self.cursor + 1)
         self.post_message(self.Moved())
 
     def action_page(self, pages: int) -> None:
@@ -192,7 +198,8 @@ class Table(ScrollView, can_focus=True):
 
     def action_mark_all(self) -> None:
         self.marked, self.all_marked = set(), not self.all_marked
-        self.action_move(0)
+        self.refresh()
+        self.post_message(self.Moved())
 
     def on_click(self, event: events.Click) -> None:
         if not (at := event.get_content_offset(self)):

@@ -17,7 +17,7 @@ def over_time(
     """
     held = [
         job
-        for job in accounts.held(store, now)[1]
+        for job in accounts.held(store, now)
         if job.started and job.ended and job.ended > job.started
     ]
     starts, ends = (np.array([job[at] for job in held], dtype=float) for at in (0, 1))

@@ -1,8 +1,9 @@
 """Accounts: each job's totals, shared out over groups, queues, labels, classes or days."""
 
 import math
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,16 +37,16 @@ class Report:
 
 
 def totals(store: Store, machine: Machine, grid: Series) -> dict[str, float | None]:
-    book = ledger(accounts.held(store, store.now())[1], machine, grid)
+    book = ledger(accounts.held(store, store.now()), machine, grid)
     return {measure: book.total(measure) for measure in MEASURES}
 
 
 def by_job(
     store: Store, machine: Machine, grid: Series, ids: list[int]
 ) -> dict[int, dict[str, float | None]]:
-    found, held = accounts.held(store, store.now(), ids)
-    book = ledger(held, machine, grid)
-    return {job: book.of(index) for index, job in enumerate(found)}
+    held = accounts.held_by(store, store.now(), ids)
+    book = ledger(list(held.values()), machine, grid)
+    return {job: book.of(index) for index, job in enumerate(held)}
 
 
 def report(
@@ -70,7 +71,7 @@ def several(
 ) -> dict[str, Report]:
     now = store.now()
     with store.snapshot():
-        read = accounts.held(store, now)[1], accounts.ran(store), accounts.usage(store, now)
+        read = accounts.held(store, now), accounts.ran(store), accounts.usage(store, now)
     return {by: _report(*read, machine, grid, by, since, until) for by in keys}
 
 
@@ -88,33 +89,28 @@ def _report(
     book = ledger(pieces, machine, grid)
     # The base walltime is taken off once for a job, not for each piece.
     book.measures["hs06_seconds"] = (
-        ledger(held, machine, grid).measures["hs06_seconds"][owners] * fractions
+        ledger(held, machine, grid).measures["hs06_seconds"][np.array(owners)] * fractions
     )
     tasks_of = defaultdict(list)
     for job, group, label, core_seconds in used:
         tasks_of[job].append((group if by == "group" else label or NONE, core_seconds))
-    parts = [
+    parts = (
         part
-        for index, owner in enumerate(owners)
+        for index, (owner, piece, share) in enumerate(zip(owners, pieces, fractions, strict=True))
         for part in _parts(
-            index,
-            by,
-            ran[owner],
-            pieces[index],
-            tasks_of.get(ran[owner].id, []),
-            fractions[index],
-            machine,
+            index, by, ran[owner], piece, tasks_of.get(ran[owner].id, []), share, machine
         )
-    ]
+    )
     rows = _rows(parts, book, owners, by)
     if by == "job":
         for row, owner in zip(rows, owners, strict=True):
             row |= _job_facts(ran[owner], held[owner])
     else:
         rows.sort(key=lambda row: row[by] if by == "day" else -(row["core_hours"] or 0))
+    counted = np.unique(owners)
     in_use = [row["used_core_hours"] for row in rows if row["used_core_hours"] is not None]
     total = {measure: book.total(measure) for measure in MEASURES}
-    total |= {"used_core_hours": sum(in_use) if in_use else None, "jobs": len(set(owners))}
+    total |= {"used_core_hours": sum(in_use) if in_use else None, "jobs": len(counted)}
     lacking = dict.fromkeys(
         owners[index] for index in np.flatnonzero(np.isnan(book.measures["co2_g"]))
     )
@@ -141,17 +137,19 @@ def _report(
         total,
         unknown,
         estimates,
-        list(_notes(pieces, [(ran[at], held[at]) for at in set(owners)], machine, grid)),
+        list(
+            _notes(pieces, [ran[at] for at in counted], [held[at] for at in counted], machine, grid)
+        ),
     )
 
 
 def _pieces(
     held: list[Held], since: float, until: float, by_day: bool
-) -> tuple[list[int], list[Held], list[float]]:
+) -> tuple[Sequence[int], list[Held], Sequence[float]]:
     """The stretches of jobs within the range: each with its job's index, and its part of
     that job.
     """
-    owners, pieces, fractions = [], [], []
+    owners, pieces, fractions = array("i"), [], array("d")
     for index, job in enumerate(held):
         if job.started is None or job.ended is None:
             moment = job.started or job.ended
@@ -210,13 +208,17 @@ def _credible_cpu(job: Ran, piece: Held, fraction: float = 1) -> float | None:
     return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= 2.05 * reserved else None
 
 
-def _rows(parts: list[_Part], book: Ledger, owners: list[int], by: str) -> list[dict[str, Any]]:
+def _rows(
+    parts: Iterable[_Part], book: Ledger, owners: Sequence[int], by: str
+) -> list[dict[str, Any]]:
     keys: dict[str, int] = {}
-    row_of = np.array([keys.setdefault(part[1], len(keys)) for part in parts], dtype=int)
-    indices = np.array([part[0] for part in parts], dtype=int)
-    weights = np.array([part[2] for part in parts])
-    values = {name: book.measures[name][indices] * weights for name in MEASURES}
-    values["used_core_hours"] = np.array([part[3] for part in parts], dtype=float) / 3600
+    table = np.fromiter(
+        ((at, keys.setdefault(key, len(keys)), part, used) for at, key, part, used in parts),
+        [("at", int), ("row", int), ("part", float), ("used", float)],
+    )
+    row_of = table["row"]
+    values = {name: book.measures[name][table["at"]] * table["part"] for name in MEASURES}
+    values["used_core_hours"] = table["used"] / 3600
     sums = {
         name: (
             np.where(
@@ -227,15 +229,8 @@ def _rows(parts: list[_Part], book: Ledger, owners: list[int], by: str) -> list[
         )
         for name, column in values.items()
     }
-    counts = np.bincount(
-        np.array(
-            [
-                row
-                for row, _ in {*zip(row_of.tolist(), (owners[at] for at in indices), strict=True)}
-            ],
-            dtype=int,
-        )
-    ).tolist()
+    jobs = np.unique(np.array(owners, dtype=int)[table["at"]] * len(keys) + row_of)
+    counts = np.bincount(jobs % max(1, len(keys))).tolist()
     return [
         {
             by: key,
@@ -260,7 +255,7 @@ def _job_facts(job: Ran, held: Held) -> dict[str, Any]:
 
 
 def _notes(
-    pieces: list[Held], jobs: list[tuple[Ran, Held]], machine: Machine, grid: Series
+    pieces: list[Held], ran: list[Ran], jobs: list[Held], machine: Machine, grid: Series
 ) -> Iterator[str]:
     if grid.source == ON_THE_WORLD_AVERAGE:
         yield (
@@ -279,7 +274,7 @@ def _notes(
             " nearest one."
         )
     if gone := (
-        sorted({held.queue or NONE for _, held in jobs if held.queue not in machine.queues})
+        sorted({held.queue or NONE for held in jobs if held.queue not in machine.queues})
         if machine.queues
         else None
     ):
@@ -287,11 +282,11 @@ def _notes(
             f"The machine has no queue {', '.join(gone[:8])}, so jobs there are counted as on its"
             " usual nodes."
         )
-    if count := sum(held.cores is None for _, held in jobs):
+    if count := sum(held.cores is None for held in jobs):
         yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
     if count := sum(
         bool(job.cpu_seconds) and not job.managed and _credible_cpu(job, held) is None
-        for job, held in jobs
+        for job, held in zip(ran, jobs, strict=True)
     ):
         yield (
             f"Jobs whose CPU time is more than their cores could give ({count:,}) have their use"

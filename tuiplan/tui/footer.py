@@ -1,0 +1,33 @@
+"""The keys that apply, in one line that can be clicked."""
+
+from rich.text import Text
+from textual import events
+from textual.widgets import Static
+
+
+class Footer(Static):
+    """Textual's own makes a widget of each key, which takes longer than a change of view may."""
+
+    def on_mount(self) -> None:
+        self._keys: list[tuple[int, str]] = []  # the column where each ends
+        self.screen.bindings_updated_signal.subscribe(self, self._show_keys)
+
+    def _show_keys(self, _screen: object) -> None:
+        if not self.is_attached:
+            return
+        line, self._keys = Text(no_wrap=True), []
+        style = "bold yellow" if self.app.current_theme.dark else "bold blue"
+        shown = [each.binding for each in self.screen.active_bindings.values() if each.binding.show]
+        for action in dict.fromkeys(binding.action for binding in shown):
+            binding = next(each for each in shown if each.action == action)
+            line.append(
+                self.app.get_key_display(binding),
+                style,
+            )
+            line.append(f" {binding.description} ")
+            self._keys.append((line.cell_len, binding.key))
+        self.update(line, layout=False)
+
+    def on_click(self, event: events.Click) -> None:
+        if key := next((key for end, key in self._keys if event.x < end), None):
+            self.app.simulate_key(key)
