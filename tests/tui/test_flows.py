@@ -132,6 +132,13 @@ async def test_the_mouse_changes_view_sorts_selects_and_opens(site):
         assert table(pilot).selection == [100]
         await pilot.double_click(table(pilot), offset=(20, 1))
         await shows(pilot, "Task 50")
+        await pilot.click(
+            offset=(
+                screen_text(pilot.app).rstrip().split("\n")[-1].index("Help"),
+                pilot.app.size.height - 1,
+            )
+        )
+        await shows(pilot, "change view")
 
 
 async def test_a_log_follows_scrolls_and_is_searched(site):

@@ -112,7 +112,7 @@ def _report(
     total = {measure: book.total(measure) for measure in MEASURES}
     total |= {"used_core_hours": sum(in_use) if in_use else None, "jobs": len(counted)}
     lacking = dict.fromkeys(
-        owners[index] for index in np.flatnonzero(np.isnan(book.measures["co2_g"]))
+        owners[index] for index in np.flatnonzero(np.isnan(book.measures["co2_g"])).tolist()
     )
     unknown = [
         {
