@@ -22,6 +22,5 @@ async def picture() -> str:
 
 if __name__ == "__main__":
     # Without the web fonts, so that showing it calls no other site.
-    Path(sys.argv[1]).write_text(
-        re.sub(r"@font-face \{.*?\}", "", asyncio.run(picture()), flags=re.S)
-    )
+    svg = re.sub(r"@font-face \{.*?\}", "", asyncio.run(picture()), flags=re.S)
+    Path(sys.argv[1]).write_text(svg.replace("<text ", '<text xml:space="preserve" '))

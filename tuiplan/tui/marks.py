@@ -14,7 +14,7 @@ _LOOKS = {
     "running": ("▶", "cyan"),
     "queued": ("◷", "blue"),
     "pending": ("◷", "yellow"),
-    "planned": ("○", "magenta"),
+    "planned": ("○", ""),
     "blocked": ("■", "red"),
     "cancelled": ("–", "dim"),
     "interrupted": ("↻", "yellow"),

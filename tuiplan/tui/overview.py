@@ -112,57 +112,52 @@ class Overview(Pane):
         )
 
     def _progress(self, now: _Progress) -> Grid:
-        rows = [(name, counts, now.rates.get(name)) for name, counts in now.groups.items()]
-        if len(rows) > 1:
-            rows.insert(
-                0,
-                (
-                    "all",
-                    now.total,
-                    sum(
-                        rate
-                        for name, counts, rate in rows
-                        if rate and counts["running"] + counts["queued"]
-                    )
-                    or None,
-                ),
+        rows = [
+            _Row.of(
+                name, counts, now.rates.get(name) if counts["running"] + counts["queued"] else 0
             )
-        names, figures = (
-            min(22, max(len(name) for name, _, _ in rows)),
-            2 * len(f"{sum(now.total.values()):,}") + 1,
-        )
+            for name, counts in now.groups.items()
+        ]
+        if len(rows) > 1:
+            whole = _Row.of("all", now.total, sum(row.rate for row in rows))
+            rows.insert(0, whole._replace(seconds=max(row.seconds for row in [whole, *rows])))
+        names = min(22, max(len(row.name) for row in rows))
+        figures = 2 * len(f"{sum(now.total.values()):,}") + 1
         width = max(8, self.size.width - names - figures - 38)
         grid = Grid.grid(padding=(0, 1))
-        for justify, room in (
-            ("left", names),
-            ("left", width),
-            ("right", figures),
-            ("right", 8),
-            ("left", 20),
-        ):
-            grid.add_column(justify=justify, no_wrap=True, width=room)  # type: ignore[arg-type]
-        for name, counts, rate in rows:
-            left, total = sum(counts[state] for state in UNFINISHED), sum(counts.values())
-            rate = rate if left and counts["running"] + counts["queued"] else None
+        for at, room in enumerate((names, width, figures, 8, 20)):
+            grid.add_column(justify="right" if at in (2, 3) else "left", no_wrap=True, width=room)
+        for name, counts, rate, seconds in rows:
             grid.add_row(
                 marks.plain(name, "bold" if counts is now.total else ""),
                 marks.progress(counts, width),
-                Text(f"{counts['done']:,}/{total:,}"),
+                Text(f"{counts['done']:,}/{sum(counts.values()):,}"),
                 Text(f"{format_scaled(rate * 3600)}/h" if rate else "", "dim"),
-                _outlook(counts, left, rate, now.now),
+                _outlook(counts, seconds, now.now),
             )
         return grid
 
 
-def _outlook(counts: dict[str, int], left: int, rate: float | None, now: float) -> Text:
-    if left and rate:
-        seconds = min(left / rate, 1e9)
+class _Row(NamedTuple):
+    name: str
+    counts: dict[str, int]
+    rate: float  # tasks a second
+    seconds: float  # until it ends; 0 if that is not known
+
+    @classmethod
+    def of(cls, name: str, counts: dict[str, int], rate: float | None) -> "_Row":
+        left = sum(counts[state] for state in UNFINISHED)
+        return cls(name, counts, rate or 0, min(left / rate, 1e9) if rate else 0)
+
+
+def _outlook(counts: dict[str, int], seconds: float, now: float) -> Text:
+    if seconds:
         when = local_time(now + seconds)
         rounded = max(1, round(seconds)) if seconds < 60 else seconds // 60 * 60
         return Text(
             f"ends {when[11:] if seconds < 72_000 else when[5:10]}, in {format_duration(rounded)}"
         )
-    if left:
+    if any(counts[state] for state in UNFINISHED):
         return Text(
             "running" if counts["running"] else "in the queue" if counts["queued"] else "waiting",
             "dim",
