@@ -16,6 +16,7 @@ from tuiplan.store.ownership import Claim
 BACKUPS_KEPT = 3
 _LOOKING_LASTS = 90  # longer than NFS may take to show it
 _PUBLISHING_TAKES = 3
+_WRITERS_CACHE_KB = 32_000
 
 
 class OwnedElsewhere(TuiplanError):
@@ -170,6 +171,8 @@ def own(home: Home, *, take_over: bool = False, start_afresh: bool = False) -> O
             if missing := store.missing_migrations():
                 store.back_up(f"before-{missing[0]}")
                 store.migrate()
+            # A job's tasks lie all over the table, and a cache that spills costs a sync.
+            store.change(f"PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
             return store
 
 
