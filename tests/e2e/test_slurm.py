@@ -51,11 +51,11 @@ def test_mpi_tasks_run_side_by_side_on_cores_booked_apart(lab, launcher):
     _, four, twelve = user.json("tasks")
     assert four["job"] == twelve["job"]
     assert max(span(four)[0], span(twelve)[0]) < min(span(four)[1], span(twelve)[1])
-    where = (
-        "echo $SLURMD_NODENAME; touch up-$TUIPLAN_RANKS; until [ -e up-4 -a -e up-12 ]; do sleep"
-        " 0.2; done"
+    where = "echo $SLURMD_NODENAME; touch up-$TUIPLAN_RANKS; " + until_exists("up-4 -a -e up-12")
+    user.tuiplan(
+        *("run", "--each", "n=4,12", "--ranks", "{n}", "--template", where),
+        *("--time", "1m", "--timeout", "50s"),  # so that one after the other is a failure
     )
-    user.tuiplan("run", "--each", "n=4,12", "--ranks", "{n}", "--time", "1m", "--template", where)
     nodes = user.tuiplan("logs", 4).stdout.split() + user.tuiplan("logs", 5).stdout.split()
     assert [nodes.count(node) for node in set(nodes)] == [8, 8]
 

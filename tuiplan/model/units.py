@@ -125,4 +125,6 @@ def format_scaled(value: float | None, units: tuple[str, ...] = ("", "k", "M", "
 
 
 def format_grams(grams: float | None) -> str:
+    if grams and grams < 1:
+        return f"{format_number(round(grams * 1000, 2))} mg"
     return format_scaled(grams, (" g", " kg", " t"))

@@ -12,7 +12,7 @@ from tuiplan.runner.jobdir import Header
 PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
 
 # Open MPI would bind every task's ranks to the same first cores.
-MPI_DEFAULTS = {
+_MPI_DEFAULTS = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
@@ -21,6 +21,14 @@ _RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_
 
 def uses_srun(header: Header) -> bool:
     return header["scheduler"] == "slurm" and not header["launcher"]
+
+
+def default_variables(header: Header) -> dict[str, str]:
+    """For a task that has a host file. The user's own win over them."""
+    if header["scheduler"] != "slurm" or re.search(r"\bsrun\b", header["launcher"] or "srun"):
+        return _MPI_DEFAULTS
+    # mpiexec starts its daemons in a step that takes whole nodes, and the next task's would wait.
+    return {**_MPI_DEFAULTS, "SLURM_OVERLAP": "1"}
 
 
 def host_lines(places: tuple[Place, ...], hosts: list[str]) -> str:

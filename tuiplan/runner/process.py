@@ -128,7 +128,7 @@ class Starter:
             self._bases[origin] = base_environment(added_with, self._job)
         threads = str(booking.get("threads", 1))
         environment = {
-            **(launcher.MPI_DEFAULTS if hostfile else {}),
+            **(launcher.default_variables(self._header) if hostfile else {}),
             **self._bases[origin],
             **dict.fromkeys(THREAD_VARIABLES, threads),
             "TUIPLAN_TASK_ID": str(entry["task"]),
