@@ -160,8 +160,8 @@ def _settle_started(context: Context, job: Job) -> None:
             )
         if not all_left:
             context.event(
-                f"Job {job.id} ended with {plural(journals.shares(job), 'runner')} not all heard"
-                f" from: {reason}",
+                f"Job {job.id} ended with {plural(journals.shares(job), 'runner')} "
+                f"not all heard from: {reason}",
                 "warning",
             )
 
@@ -190,9 +190,7 @@ def _name_the_end(context: Context, job: Job) -> None:
 
 
 def has_news_due(context: Context, polled: float | None) -> bool:
-    """Whether a poll would tell something: of a job that we are done with, or have just
-    submitted.
-    """
+    """Whether a poll would tell of a job that we are done with, or have just submitted."""
     for job in jobs.watched(context.store):
         if job.managed and job.live and not job.open and context.since(job.ended) < 30:
             return True

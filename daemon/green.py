@@ -79,8 +79,8 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
             submission.ask_for_plan(store)
             if window.start > now and not news:
                 context.event(
-                    f"Tasks wait until {local_time(window.start)}, to save about"
-                    f" {window.saving:.0%} of their CO2"
+                    f"Tasks wait until {local_time(window.start)}, "
+                    f"to save about {window.saving:.0%} of their CO2"
                 )
 
 

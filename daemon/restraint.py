@@ -70,16 +70,14 @@ def judge_failures(context: Context) -> bool:
     submission.pause(
         context.store,
         context.now,
-        f"{len(failed)} of the last {len(ended)} tasks failed, mostly with {cause}. See `tuiplan"
-        f" logs {failed[0].task} --stderr`, then `tuiplan resubmit --failed` or `tuiplan resume`",
+        f"{len(failed)} of the last {len(ended)} tasks failed, mostly with {cause}. See `tuiplan "
+        f"logs {failed[0].task} --stderr`, then `tuiplan resubmit --failed` or `tuiplan resume`",
     )
     return True
 
 
 def _avoid_bad_hosts(context: Context, verdicts: list[Verdict]) -> set[str]:
-    """A host is bad if its latest tasks all failed, while their like nearly all succeed
-    elsewhere.
-    """
+    """A host is bad if its latest tasks all failed, while their like succeed elsewhere."""
     store = context.store
     by_host = defaultdict(list)
     for verdict in verdicts:

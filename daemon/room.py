@@ -38,8 +38,8 @@ def _over(limits: UserLimits, where: str, job: Job, counted: Sequence[Job]) -> F
             else ""
         )
         return Full(
-            f"the submit limit of {where} is reached: you have {plural(total, 'job')} there{whose}."
-            " More go in as those end",
+            f"the submit limit of {where} is reached: "
+            f"you have {plural(total, 'job')} there{whose}. More go in as those end",
             counted,
         )
     # A scheduler holds jobs to its own limits on running. To those of the file, only we can.

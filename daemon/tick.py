@@ -70,13 +70,13 @@ def _other_reason(context: Context) -> str | None:
         return None
     if hold := work.next_hold(store, context.now):
         return (
-            f"tasks wait until {local_time(hold[0])} for cleaner electricity, which should save"
-            f" {hold[1]:.0%} of their CO2"
+            f"tasks wait until {local_time(hold[0])} for cleaner electricity, "
+            f"which should save {hold[1]:.0%} of their CO2"
         )
     if deferred := (store.get("planned_with") or {}).get("deferred"):
         return (
-            "a scouting job is finding out how long tasks take, before"
-            f" {plural(deferred, 'more task')} can be planned"
+            "a scouting job is finding out how long tasks take, "
+            f"before {plural(deferred, 'more task')} can be planned"
         )
     if store.get("returned"):
         return "tasks that are to run next are being gathered into a job"

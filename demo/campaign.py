@@ -86,9 +86,7 @@ def simulated_machine(file: MachineFile) -> Machine:
 def among_trace(
     trace: Trace, task_file: Path, machine_name: str, at: float | None, nodes: int | None
 ) -> tuple[Callable[[list[SimJob], Policy, Failures | None], tuple[Cluster, dict[str, Any]]], int]:
-    """What runs the tasks among the trace's jobs; and the cluster's cores, which those now
-    count.
-    """
+    """What runs the tasks among the trace's jobs, and the cores in which those now count."""
     file = read_machine_file(find_machine_file(machine_name))
     machine = simulated_machine(file)
     node = main_node(machine)

@@ -152,9 +152,7 @@ class Campaign:
         return count
 
     def resubmit(self, which: Iterable[int | str] | None = None, **changes: Any) -> int:
-        """These tasks, or all that failed or are blocked; with a new time, timeout, mem,
-        queue or account.
-        """
+        """These tasks, or all failed or blocked ones, with any changes that `resubmit` takes."""
         if others := changes.keys() - set(Changes.__struct_fields__):
             raise InputError(f"resubmit cannot change {', '.join(sorted(others))}")
         with self._read() as store:

@@ -18,8 +18,8 @@ from tuiplan.model.machine import Carbon, Node
 
 CAPTURES = ROOT / "tests/captures"
 MACHINE = (
-    "scheduler = 'local'\n[node]\nhs06_per_core = 10\nwatts_per_core = 100\nwatts_per_gpu ="
-    " 500\n[carbon]\npue = 2\nwatts_per_gb = 0\n"
+    "scheduler = 'local'\n[node]\nhs06_per_core = 10\n"
+    "watts_per_core = 100\nwatts_per_gpu = 500\n[carbon]\npue = 2\nwatts_per_gb = 0\n"
 )
 SACCT = """JobID|JobName|Partition|State|Start|End|AllocTRES|TotalCPU
 1|=SUM(A1)|local|COMPLETED|2026-03-01T23:00:00|2026-03-02T01:00:00|cpu=4,gres/gpu=1,mem=8G,node=1|04:00:00
@@ -142,8 +142,8 @@ def test_a_hardware_thread_is_not_charged_as_a_core():
     [
         "JobID|Start|Elapsed|NCPUS\n7|2026-03-14T10:00:00|1-00:00:00|2\n",
         (
-            "\ufeffMy jobs\r\n\r\njobid;end;ElapsedRaw;Alloc CPUS\r\n7;15.03.2026"
-            " 10:00;86400;2\r\n;;;\r\n"
+            "\ufeffMy jobs\r\n\r\njobid;end;ElapsedRaw;Alloc CPUS\r\n"
+            "7;15.03.2026 10:00;86400;2\r\n;;;\r\n"
         ),
         "JobIDRaw,Start,End,ReqCPUS\n7,3/14/2026 10:00 AM,3/15/2026 10:00 AM,2\n",
         "JobID|Start|End|AllocCPUS|JobName|\n7|1773482400|1773568800|2|two\nlines|\n",
@@ -213,12 +213,12 @@ def test_pbs_and_torque_accounting_logs():
         "timestamp,region,gco2_per_kwh\n2024-01-14T00:00:00Z,DE,10.5\n2024-01-14T00:00:00Z,FR,1\n2024-01-14T01:00:00Z,DE,\n",
         "Grid\n\nTimestamp;Region;gCO2 per kWh\n14.01.2024 01:00 +01:00;de;10,5\n",
         (
-            "Datetime (UTC),Zone id,Carbon intensity gCO₂eq/kWh (direct),Carbon intensity"
-            " gCO₂eq/kWh (Life cycle)\n2024-01-14 00:00:00,DE,3,10.5\n"
+            "Datetime (UTC),Zone id,Carbon intensity gCO₂eq/kWh "
+            "(direct),Carbon intensity gCO₂eq/kWh (Life cycle)\n2024-01-14 00:00:00,DE,3,10.5\n"
         ),
         (
-            "Datetime (UTC),Zone Id,Carbon Intensity gCO₂eq/kWh (direct),Carbon Intensity"
-            " gCO₂eq/kWh (LCA)\n14/01/2024 00:00,DE,3,10.5\n"
+            "Datetime (UTC),Zone Id,Carbon Intensity "
+            "gCO₂eq/kWh (direct),Carbon Intensity gCO₂eq/kWh (LCA)\n14/01/2024 00:00,DE,3,10.5\n"
         ),
     ],
 )

@@ -250,8 +250,8 @@ def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
         user.sh(
             "sh",
             "-c",
-            "git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit"
-            " -qm all",
+            "git init -q && git add . "
+            "&& git -c user.name=t -c user.email=t@example.org commit -qm all",
             cwd=copy,
         )
         what = f"git+file://{copy}"
@@ -266,9 +266,9 @@ def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
         "tuiplan",
     ]
     script = (
-        "import tuiplan.daemon.tick as t, tuiplan.tui.app as a, tuiplan.cli.main as m, os; assert"
-        " 'installed' in t.__file__; assert os.path.exists(os.path.dirname(a.__file__) +"
-        " '/dashboard.tcss'); m.main()"
+        "import tuiplan.daemon.tick as t, tuiplan.tui.app as a, tuiplan.cli.main as m, os; "
+        "assert 'installed' in t.__file__; "
+        "assert os.path.exists(os.path.dirname(a.__file__) + '/dashboard.tcss'); m.main()"
     )
     for arguments in (
         ["init", "--machine", "laptop"],

@@ -23,8 +23,8 @@ START = 1e9
 class Cluster:
     def __init__(self, held, top="", queue="", behaviour=as_estimated, others=()):
         text = (
-            f"scheduler = 'simulated'\n{top}\n[node]\ncount = 4\ncores = 4\nmemory ="
-            f" '8G'\n[queues.q]\nmax_time = '1h'\n{queue}"
+            f"scheduler = 'simulated'\n{top}\n"
+            f"[node]\ncount = 4\ncores = 4\nmemory = '8G'\n[queues.q]\nmax_time = '1h'\n{queue}"
         )
         self.home = held.enter_context(throw_away_home())
         self.home.machine_file.write_text(text)

@@ -208,8 +208,8 @@ def test_a_job_that_can_never_start_is_withdrawn(lab):
 def test_a_task_that_outgrows_its_memory_gets_more_and_spares_its_neighbour(lab):
     user = lab.user
     hog = (
-        "python3 -c \"import os, time; b = b'x' * (300 << 20); time.sleep(3 if"
-        " int(os.environ['TUIPLAN_MEM']) < 400 else 0)\""
+        'python3 -c "import os, time; '
+        "b = b'x' * (300 << 20); time.sleep(3 if int(os.environ['TUIPLAN_MEM']) < 400 else 0)\""
     )
     user.write("tasks.sh", f"{hog}\nsleep 5\n")
     user.tuiplan("run", "tasks.sh", "--mem", "100M", "--time", "5m")

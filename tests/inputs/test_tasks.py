@@ -32,8 +32,8 @@ def read(tmp_path):
         (
             "t.CSV",
             (
-                "\ufeffMy tasks;;;;\r\n;;;;\r\nCommand;Name;TIME;Threads;Retries\r\necho a,"
-                " b;é;1,5;2;1\r\n\r\n;;;;\r\ntrue\r\n"
+                "\ufeffMy tasks;;;;\r\n;;;;\r\n"
+                "Command;Name;TIME;Threads;Retries\r\necho a, b;é;1,5;2;1\r\n\r\n;;;;\r\ntrue\r\n"
             ),
         ),
         (
@@ -47,8 +47,8 @@ def read(tmp_path):
         (
             "t.tsv",
             (
-                "Command\nname\tcommand\ttime\tcores per rank\tretries\né\techo a,"
-                " b\t1,5\t2\t1\n\ttrue\n"
+                "Command\nname\tcommand\ttime\tcores per rank\tretries\n"
+                "é\techo a, b\t1,5\t2\t1\n\ttrue\n"
             ),
         ),
         (

@@ -225,8 +225,8 @@ def test_the_control_file_cancels_and_adds(tmp_path):
 
 def test_threads_and_the_jobs_own_gpus_are_shared_out(tmp_path):
     command = (
-        "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $TUIPLAN_TASK_ID gpu$CUDA_VISIBLE_DEVICES; touch"
-        " up$TUIPLAN_TASK_ID; " + until_exists("up1 -a -e up4")
+        "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $TUIPLAN_TASK_ID "
+        "gpu$CUDA_VISIBLE_DEVICES; touch up$TUIPLAN_TASK_ID; " + until_exists("up1 -a -e up4")
     )
     tasks = [
         {"command": command, "booking": booking}

@@ -66,8 +66,8 @@ def slurm(monkeypatch):
     [
         (
             (
-                "-----\n Welcome to the Bigiron3 Supercomputer\n--> Verifying valid submit host"
-                " (login4)...OK\nSubmitted batch job 500001\n"
+                "-----\n Welcome to the Bigiron3 Supercomputer\n"
+                "--> Verifying valid submit host (login4)...OK\nSubmitted batch job 500001\n"
             ),
             Accepted("500001"),
         ),
@@ -240,9 +240,9 @@ def site(qos=(), association=None, **more):
         partitions=limits.key_values(recorded("scontrol-partition-oneline.out")),
         nodes=limits.key_values(
             "".join(
-                f"NodeName=n{n} CPUTot=8 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2"
-                f" RealMemory={16000 + n} Gres={gres} AvailableFeatures={features}"
-                " Partitions=debug,regular Reason=x CPUTot=1\n"
+                f"NodeName=n{n} CPUTot=8 Sockets=1 "
+                f"CoresPerSocket=4 ThreadsPerCore=2 RealMemory={16000 + n} Gres={gres} "
+                f"AvailableFeatures={features} Partitions=debug,regular Reason=x CPUTot=1\n"
                 for n, gres, features in (
                     (1, "(null)", "cpu,epyc7763"),
                     (2, "(null)", "cpu,epyc7763"),

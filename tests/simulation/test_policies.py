@@ -205,9 +205,9 @@ def test_a_written_log_can_be_read_again():
 
 def test_qsims_own_log_in_local_time_and_what_is_skipped():
     trace = parse_trace(
-        "09/09/2001 03:46:40;Q;1;queue=default\n09/09/2001 03:50:00;E;1;start=1000000100"
-        " end=1000000200 Resource_List.nodect=512 Resource_List.walltime=00:10:00\n09/09/2001"
-        " 03:46:40;Q;2;queue=default\nnonsense\n",
+        "09/09/2001 03:46:40;Q;1;queue=default\n"
+        "09/09/2001 03:50:00;E;1;start=1000000100 end=1000000200 Resource_List.nodect=512 "
+        "Resource_List.walltime=00:10:00\n09/09/2001 03:46:40;Q;2;queue=default\nnonsense\n",
         "log",
     )
     assert [(job.submit, job.run, job.request) for job in trace.jobs] == [(1e9, 100, 600)]

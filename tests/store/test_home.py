@@ -45,8 +45,8 @@ def test_a_newer_format_is_refused_and_left_alone(user):
     user.tuiplan("add", "--", "true")
     with contextlib.closing(sqlite3.connect(live_database(user))) as connection, connection:
         connection.execute(
-            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('tuiplan',"
-            " '999_later', '')"
+            "INSERT INTO _sqlite_migrations (migration_set, name, applied_at) "
+            "VALUES ('tuiplan', '999_later', '')"
         )
     before = live_database(user).read_bytes()
     for command in (["status"], ["add", "--", "false"], ["recover"]):
@@ -84,9 +84,7 @@ def test_prune_drops_old_logs_and_keeps_the_accounts(user):
     "archive", sorted((ROOT / "tests/store/formats").glob("*.tar.gz")), ids=lambda path: path.name
 )
 def test_a_home_of_each_released_format_opens_whole(user, archive):
-    """Each holds a home with an unread journal and a waiting action, its export, and what
-    it showed.
-    """
+    """Each has a home with an unread journal and a waiting action, its export, and its tasks."""
     with tarfile.open(archive) as file:
         file.extractall(user.directory)
     shown = json.loads((user.directory / "tasks.json").read_text())

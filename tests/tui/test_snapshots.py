@@ -1,6 +1,4 @@
-"""Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: look at them before
-committing.
-"""
+"""Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: then look at them."""
 
 import itertools
 import os

@@ -55,8 +55,8 @@ def _perform(home: Home, action: Add) -> Result:
 def _tell(action: Add, result: Result, *, err: bool) -> None:
     if result.waiting:
         say(
-            f"Accepted {plural(len(action.commands), 'task')}; the host that owns this home will"
-            " add them.",
+            f"Accepted {plural(len(action.commands), 'task')}; "
+            "the host that owns this home will add them.",
             err=err,
         )
     elif result.count:
@@ -67,8 +67,8 @@ def _tell(action: Add, result: Result, *, err: bool) -> None:
     if result.known:
         changed = f" ({result.changed:,} of them take the new settings)" if result.changed else ""
         say(
-            f"Skipped {plural(result.known, 'task')} already added from here{changed}. --again adds"
-            " them anew.",
+            f"Skipped {plural(result.known, 'task')} already added from here{changed}. "
+            "--again adds them anew.",
             err=err,
         )
 
@@ -105,8 +105,8 @@ def add(home: Home, as_json: bool, **options: Any) -> None:
     beat = ownership.heartbeat(home, ownership.current_claim(home))
     if action.commands and not (beat and beat.running):
         warn(
-            "No daemon runs. Start one with `tuiplan-daemon start`, or drive the work with `tuiplan"
-            " wait`."
+            "No daemon runs. Start one with `tuiplan-daemon start`, "
+            "or drive the work with `tuiplan wait`."
         )
 
 

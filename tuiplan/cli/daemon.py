@@ -204,9 +204,9 @@ def install(
         replace_file(path, os.fsencode(installing.unit(home)))
         say(
             f"Wrote {path}. To start it:\n\n  systemctl --user daemon-reload\n"
-            f"  systemctl --user enable --now {path.name}\n  loginctl enable-linger\n\n"
-            "Without lingering, systemd stops your units when you log out. If the site does not "
-            "allow it, use `tuiplan-daemon install --cron` or `--scrontab`."
+            f"  systemctl --user enable --now {path.name}\n  loginctl enable-linger\n"
+            "\nWithout lingering, systemd stops your units when you log out. "
+            "If the site does not allow it, use `tuiplan-daemon install --cron` or `--scrontab`."
         )
 
 

@@ -146,9 +146,9 @@ def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
         "# each line that should go on following the site.",
         *lines(settings, machine.sources),
         (
-            "# use_queues ="
-            f" {json.dumps([name for name, queue in machine.queues.items() if not queue.closed])} "
-            " # where tuiplan may choose to submit"
+            "# use_queues = "
+            f"{json.dumps([name for name, queue in machine.queues.items() if not queue.closed])}  "
+            "# where tuiplan may choose to submit"
         ),
         f'# account = "..."  # yours: {", ".join(machine.accounts) or "none could be read"}',
     ]

@@ -111,9 +111,9 @@ def plan(
         _show(made, machine, lanes)
         if made.jobs:
             say(
-                f"Predicted: {format_scaled(cost['hs06_seconds'])} HS06-seconds,"
-                f" {format_number(cost['kwh'])} kWh, {format_grams(cost['co2_g'])} CO2"
-                f" ({intensity.source})."
+                f"Predicted: {format_scaled(cost['hs06_seconds'])} HS06-seconds, "
+                f"{format_number(cost['kwh'])} kWh, "
+                f"{format_grams(cost['co2_g'])} CO2 ({intensity.source})."
             )
         for reason, count in Counter(made.blocked.values()).most_common(5):
             example = next(task for task, why in made.blocked.items() if why == reason)
@@ -151,8 +151,8 @@ def _show(made: Plan, machine: Machine, lanes: bool) -> None:
         return
     tasks = sum(len(job.layout.tasks) for job in made.jobs)
     say(
-        f"{plural(tasks, 'task')} in {plural(len(made.jobs), 'job')} on {machine.name}, for the"
-        f" objective {machine.planning.objective}\n"
+        f"{plural(tasks, 'task')} in {plural(len(made.jobs), 'job')} on {machine.name}, "
+        f"for the objective {machine.planning.objective}\n"
     )
     width = max(10, min(48, shutil.get_terminal_size().columns - 76))
     header = [
@@ -180,8 +180,8 @@ def _show(made: Plan, machine: Machine, lanes: bool) -> None:
             say(f"  worker {worker} ({format_duration(minutes * 60)}): {' '.join(map(str, own))}")
     over = made.node_hours / made.lower_bound_node_hours if made.lower_bound_node_hours else 1
     say(
-        f"\nCost: {format_number(made.node_hours)} node-hours, {over:.3g} times the lower bound of"
-        f" {format_number(made.lower_bound_node_hours)}."
+        f"\nCost: {format_number(made.node_hours)} node-hours, "
+        f"{over:.3g} times the lower bound of {format_number(made.lower_bound_node_hours)}."
     )
     say(f"Finish: {format_duration(made.seconds)} on an empty machine, within your limits.")
     if made.seconds_with_waits > 1.1 * made.seconds:

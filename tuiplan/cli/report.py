@@ -132,14 +132,14 @@ def _show(made: reports.Report, source: str) -> None:
     if grams := made.total["co2_g"]:
         say(f"\nThat is like {equivalents(grams)}.")
         say(
-            f"Intensity: {source}. On the world's average it would be"
-            f" {format_grams(made.total['co2_global_g'])}."
+            f"Intensity: {source}. "
+            f"On the world's average it would be {format_grams(made.total['co2_global_g'])}."
         )
     if made.unknown:
         named = ", ".join(str(job["scheduler_id"] or job["job"]) for job in made.unknown[:8])
         say(
-            f"Unknown, and not in the totals: {plural(len(made.unknown), 'job')} ({named}):"
-            f" {made.unknown[0]['reason']}."
+            "Unknown, and not in the totals: "
+            f"{plural(len(made.unknown), 'job')} ({named}): {made.unknown[0]['reason']}."
         )
     if made.estimates:
         say(

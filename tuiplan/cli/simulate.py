@@ -184,8 +184,8 @@ def _machine(trace: Trace, options: dict[str, Any]) -> Pool | Partitions:
     if not nodes:
         nodes = max(job.nodes for job in trace.jobs)
         warn(
-            "Note: the trace does not give the machine's size, so its largest job's is taken:"
-            f" {nodes}. --nodes sets it."
+            "Note: the trace does not give the machine's size, so its largest job's is taken: "
+            f"{nodes}. --nodes sets it."
         )
         options["nodes"] = nodes
     if nodes > traces.MAX_NODES:
@@ -251,8 +251,8 @@ def _write(trace: Trace, jobs: list[SimJob], options: dict[str, Any]) -> None:
 
 def _show(trace: Trace, results: list[dict[str, Any]], plots: list[str]) -> None:
     say(
-        f"{plural(results[0]['jobs'], 'job')} on {plural(results[0]['nodes'], 'node')};"
-        f" {plural(sum(trace.skipped.values()), 'record')} skipped."
+        f"{plural(results[0]['jobs'], 'job')} on {plural(results[0]['nodes'], 'node')}; "
+        f"{plural(sum(trace.skipped.values()), 'record')} skipped."
     )
     for verb, reasons in (("skipped", trace.skipped), ("changed", trace.mended)):
         for reason, count in reasons.most_common():
@@ -285,7 +285,7 @@ def _show(trace: Trace, results: list[dict[str, Any]], plots: list[str]) -> None
                 else f"took {format_duration(own['minutes'] * 60)}"
             )
             say(
-                f"\nUnder {each['policy']}, {own['done']:,} of {plural(own['tasks'], 'task')} were"
-                f" done. They {took}, {plural(own['jobs'], 'job')} and"
-                f" {format_number(own['node_hours'])} node-hours."
+                f"\nUnder {each['policy']}, "
+                f"{own['done']:,} of {plural(own['tasks'], 'task')} were done. They {took}, "
+                f"{plural(own['jobs'], 'job')} and {format_number(own['node_hours'])} node-hours."
             )

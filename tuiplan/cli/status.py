@@ -66,9 +66,9 @@ def show_status(home: Home, as_json: bool) -> None:
     say(f"Tasks    {tally(now.tasks)}")
     say(f"Jobs     {tally(now.jobs)}")
     say(
-        f"Cost     {format_number(cost['core_hours'])} core-hours,"
-        f" {format_scaled(cost['hs06_seconds'])} HS06-seconds, {format_grams(cost['co2_g'])} CO2"
-        " (`tuiplan report` gives the basis)"
+        f"Cost     {format_number(cost['core_hours'])} core-hours, "
+        f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
+        f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
     )
     if now.waiting_because:
         say(f"Waiting  {now.waiting_because}")

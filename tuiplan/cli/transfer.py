@@ -95,8 +95,8 @@ def _from_file(
         warn(f"Note: {plural(count, 'record')} skipped: {reason}")
     if not user and len(history.users) > 1:
         warn(
-            f"Note: these are the jobs of {len(history.users)} users, and all are counted. --user"
-            " keeps to one."
+            f"Note: these are the jobs of {len(history.users)} users, "
+            "and all are counted. --user keeps to one."
         )
     with contextlib.suppress(SchedulerError):  # the nodes' kinds make the figures better
         if not machines.last_detected(home) and not home.machine_file.exists():

@@ -37,8 +37,8 @@ def prune(home: Home, as_json: bool, age: float, dry_run: bool) -> None:
         print_json({"jobs": pruned.jobs, "files": pruned.files, "bytes": pruned.size})
     else:
         what = (
-            f"{plural(pruned.files, 'file')} ({format_size(pruned.size / 2**20)}) of"
-            f" {plural(pruned.jobs, 'job')}"
+            f"{plural(pruned.files, 'file')} "
+            f"({format_size(pruned.size / 2**20)}) of {plural(pruned.jobs, 'job')}"
         )
         say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
 

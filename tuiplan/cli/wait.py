@@ -123,9 +123,7 @@ def follow(
 def _has_died(
     home: Home, name: str, runner: subprocess.Popen[bytes], stop: bool, gone: float
 ) -> bool:
-    """Whether to stop following the runners of `run --here`, whose journals are safe in the
-    home.
-    """
+    """Whether to stop following the runners of `run --here`. Their journals stay in the home."""
     if stop and runner.poll() is None:
         runner.terminate()
     if gone and runner.returncode and not stop and not jobdir.read_claim(str(home.job(name))):
@@ -150,8 +148,8 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
     if now.tasks["failed"]:
         task = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
         warn(
-            f"See `tuiplan logs {task} --stderr`, and run them again with `tuiplan resubmit"
-            " --failed`."
+            f"See `tuiplan logs {task} --stderr`, "
+            "and run them again with `tuiplan resubmit --failed`."
         )
     if now.paused and now.unfinished and not inside:
         warn(f"Stopped, as {now.waiting_because}")
@@ -159,8 +157,8 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
         warn("The same command carries on with the rest, in this job or in another.")
     elif now.unfinished:
         warn(
-            "Jobs that are out go on. `tuiplan wait` carries on, and `tuiplan cancel --all` stops"
-            " them."
+            "Jobs that are out go on. "
+            "`tuiplan wait` carries on, and `tuiplan cancel --all` stops them."
         )
     if now.tasks["done"] < total:
         sys.exit(128 + stopped_by if stopped_by else 1)

@@ -65,8 +65,8 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
         text,
         place,
         lambda names: any(name.replace("_", "") in _IDS for name in names),
-        "a JobID column. Save `sacct -P -D -o JobID,Start,End,AllocTRES,Partition,State`, with its"
-        " header",
+        "a JobID column. "
+        "Save `sacct -P -D -o JobID,Start,End,AllocTRES,Partition,State`, with its header",
     )
     columns = [name.replace("_", "") for name in table.columns]
     timed = sum(

@@ -42,8 +42,8 @@ def read_intensity(path: Path, region: str | None) -> tuple[str | None, list[tup
         regions = {cells[place].strip().upper() for _, cells in rows} - {""}
         if region is None and len(regions) > 1:
             raise InputError(
-                f"{path} has the regions {', '.join(sorted(regions)[:20])}: set `region` under"
-                " [carbon]"
+                f"{path} has the regions {', '.join(sorted(regions)[:20])}: "
+                "set `region` under [carbon]"
             )
         region = (region or min(regions, default="")).upper() or None
         if regions and region not in regions:

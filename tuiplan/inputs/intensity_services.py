@@ -98,8 +98,8 @@ def _maps(carbon: Carbon, endpoint: str, key: str, **query: str) -> list[Sample]
         raise ServiceError(f"cannot read the key_file {carbon.key_file}") from error
     if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
         raise ServiceError(
-            "Electricity Maps needs a key, on one line: set `key_file` under [carbon], or"
-            f" ${KEY_VARIABLE}"
+            "Electricity Maps needs a key, on one line: "
+            f"set `key_file` under [carbon], or ${KEY_VARIABLE}"
         )
     parameters = urllib.parse.urlencode({"zone": carbon.region.upper(), **query})
     path = f"/carbon-intensity/{endpoint}?{parameters}"

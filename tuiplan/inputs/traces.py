@@ -175,9 +175,7 @@ def read_partitions(path: Path) -> Partitions:
 
 
 def read_failures(path: Path, units: dict[str, list[int]], epoch: float) -> dict[int, list[float]]:
-    """Lines of `NAME;TIME;TIME...`: a node's number or a partition, and the trace's seconds
-    or dates.
-    """
+    """Lines of `NAME;TIME;TIME...`: a node or a partition, and the trace's seconds or dates."""
     times: dict[int, list[float]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         name, *moments = (cell.strip() for cell in re.split(r"[;,\t]", line))

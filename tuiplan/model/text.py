@@ -25,9 +25,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def bars(values: Sequence[float], width: int, top: float | None = None) -> str:
-    """A one-line plot. Where there are more values than room, each cell shows the mean of
-    its own.
-    """
+    """A one-line plot. With more values than room, each cell shows the mean of its own."""
     cells = min(width, len(values))
     parts = [
         values[at * len(values) // cells : (at + 1) * len(values) // cells] for at in range(cells)

@@ -1,6 +1,4 @@
-"""Giving each task a queue, a booking and an expected time there, or the reason that it has
-none.
-"""
+"""Giving each task a queue, a booking and an expected time, or the reason that it has none."""
 
 import math
 from collections import Counter, defaultdict

@@ -112,8 +112,8 @@ class Partitions:
             ]
             if not ready:
                 raise InputError(
-                    f"partition {next(iter(waiting))} has a child that is unknown, or itself, or"
-                    " none"
+                    f"partition {next(iter(waiting))} has a child that is unknown, "
+                    "or itself, or none"
                 )
             for name in ready:
                 self.units[name] = frozenset().union(

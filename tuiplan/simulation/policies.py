@@ -1,6 +1,4 @@
-"""Scheduling policies: first come first served, EASY backfilling, and Cobalt's utility
-scheduling.
-"""
+"""Policies: first come first served, EASY backfilling, and Cobalt's utility scheduling."""
 
 import math
 from collections.abc import Callable

@@ -53,8 +53,8 @@ def log_lines(jobs: Sequence[SimJob], epoch: float, repair: float) -> list[str]:
                     (
                         end,
                         (
-                            f"F;{facts} frag_runtime={end - start}"
-                            f" complete={(end - start) / max(1, job.run):.3f}"
+                            f"F;{facts} frag_runtime={end - start} "
+                            f"complete={(end - start) / max(1, job.run):.3f}"
                         ),
                     )
                 )

@@ -9,18 +9,17 @@ from tuiplan.store.database import Store
 
 # A job that ended with no known start may have run, so it counts as unknown rather than as nothing.
 _RAN = (
-    "(started IS NOT NULL OR (state IN ('completed', 'failed', 'timeout', 'unknown') AND NOT"
-    " managed))"
+    "(started IS NOT NULL OR (state IN ('completed', "
+    "'failed', 'timeout', 'unknown') AND NOT managed))"
 )
 _HELD = (
-    "started, coalesce(ended, CASE WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus,"
-    " memory, queue, kind"
+    "started, coalesce(ended, CASE "
+    "WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus, memory, queue, kind"
 )
 # Where `run --here` ran inside a job that is on record too, that job is what was paid for.
 _COUNTED = (
-    f"{_RAN} AND NOT (attached AND EXISTS (SELECT 1 FROM jobs o WHERE o.number = jobs.number AND"
-    " NOT o.managed AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >="
-    " jobs.started))"
+    f"{_RAN} AND NOT (attached AND EXISTS (SELECT 1 FROM jobs o WHERE o.number = jobs.number AND "
+    "NOT o.managed AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >= jobs.started))"
 )
 
 
@@ -94,7 +93,8 @@ def save_samples(store: Store, series: str, found: Iterable[tuple[float, float, 
     """A forecast never replaces what was measured."""
     with store.transaction():
         store.change_each(
-            "INSERT INTO intensity VALUES (?, ?, ?, ?) ON CONFLICT (series, at) DO UPDATE SET grams"
-            " = excluded.grams, forecast = excluded.forecast WHERE forecast >= excluded.forecast",
+            "INSERT INTO intensity VALUES (?, ?, ?, ?) ON CONFLICT (series, at) "
+            "DO UPDATE SET grams = excluded.grams, forecast = excluded.forecast "
+            "WHERE forecast >= excluded.forecast",
             ((series, *sample) for sample in found),
         )

@@ -23,9 +23,7 @@ def spec(value: Needs | Setup) -> str:
 
 
 def needs_id(store: Store, needs: Needs, group: int) -> int:
-    """Tasks that wait for something get a row of their own, since it holds whether they
-    still do.
-    """
+    """Tasks that wait get a row of their own, since it holds whether they still do."""
     waits = needs.after or needs.start_by
     if not waits and (known := store.value("SELECT id FROM needs WHERE spec = ?", spec(needs))):
         return known
@@ -48,8 +46,8 @@ def group_id(store: Store, name: str, first: int, last: int) -> int:
 
 def pilot_name(store: Store, pilot: str) -> str:
     name = store.value(
-        "SELECT name FROM jobs WHERE managed AND open AND ? IN (name, scheduler_id, CAST(id AS"
-        " TEXT)) ORDER BY CAST(id AS TEXT) = ? DESC",
+        "SELECT name FROM jobs WHERE managed AND open "
+        "AND ? IN (name, scheduler_id, CAST(id AS TEXT)) ORDER BY CAST(id AS TEXT) = ? DESC",
         pilot,
         pilot,
     )
@@ -132,8 +130,8 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
     wanted = {group for group, _, _ in groups}
     lowest, highest = min((g[1] for g in groups), default=1), max((g[2] for g in groups), default=0)
     query = (
-        "SELECT id, command, name, batch, grp, needs, setup FROM tasks WHERE id BETWEEN ? AND ?"
-        " ORDER BY id DESC"
+        "SELECT id, command, name, batch, grp, needs, setup "
+        "FROM tasks WHERE id BETWEEN ? AND ? ORDER BY id DESC"
     )
     for top in range(highest, lowest - 1, -_ROWS_AT_ONCE):
         for task, command, name, batch, group, needs, setup in store.rows(

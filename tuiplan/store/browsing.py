@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from tuiplan.store.database import Store
 
 _RANK = (
-    "CASE state WHEN 'running' THEN 0 WHEN 'pending' THEN 1 WHEN 'planned' THEN 3 ELSE 4 - 2 *"
-    " live END"
+    "CASE state WHEN 'running' THEN 0 "
+    "WHEN 'pending' THEN 1 WHEN 'planned' THEN 3 ELSE 4 - 2 * live END"
 )
 _ORDER = "rank, CASE rank WHEN 4 THEN -recent ELSE 0 END, CASE rank WHEN 4 THEN -key ELSE key END"
 _RECENT = "coalesce(ended, gone, submitted, 0)"
@@ -29,18 +29,16 @@ def job_ids(
     conditions += ["instr(lower(name || ' ' || coalesce(scheduler_id, '')), lower(?))"] * len(words)
     where, marks = " AND ".join(conditions), ",".join("?" * len(unfolded))
     return store.packed(
-        f"SELECT key FROM (SELECT id AS key, {_RANK} AS rank, {_RECENT} AS recent FROM jobs WHERE"
-        f" {where} AND (array IS NULL OR array IN ({marks})) UNION ALL SELECT min(id),"
-        f" min({_RANK}), max({_RECENT}) FROM jobs WHERE {where} AND array IS NOT NULL AND array NOT"
-        f" IN ({marks}) GROUP BY array) ORDER BY {_ORDER}",
+        f"SELECT key FROM (SELECT id AS key, {_RANK} AS rank, {_RECENT} AS recent "
+        f"FROM jobs WHERE {where} AND (array IS NULL OR array IN ({marks})) "
+        f"UNION ALL SELECT min(id), min({_RANK}), max({_RECENT}) FROM jobs WHERE {where} "
+        f"AND array IS NOT NULL AND array NOT IN ({marks}) GROUP BY array) ORDER BY {_ORDER}",
         *[*values, *words, *unfolded] * 2,
     )
 
 
 def array_elements(store: Store, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:
-    """Each row of these arrays: its array, its id, its state and the elements that it
-    stands for.
-    """
+    """Each row of these arrays: its array, id and state, and the elements that it stands for."""
     return store.rows_among(
         "SELECT array, id, state, elements FROM jobs WHERE array IN ({})", arrays
     )

@@ -54,8 +54,8 @@ class Store:
     def __init__(self, path: Path | None, *, frozen: bool = False, create: bool = False) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise TuiplanError(
-                f"this Python has SQLite {sqlite3.sqlite_version}, and tuiplan needs 3.24 or later."
-                " Use a Python from a module or from conda"
+                f"this Python has SQLite {sqlite3.sqlite_version}, "
+                "and tuiplan needs 3.24 or later. Use a Python from a module or from conda"
             )
         self.path = path
         mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"

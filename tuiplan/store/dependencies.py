@@ -1,6 +1,4 @@
-"""`after`. Tasks that wait for the same names share one gate, so a group costs what one
-task does.
-"""
+"""`after`. Tasks that wait for the same names share a gate, so a group costs what a task does."""
 
 import graphlib
 from collections import defaultdict
@@ -20,14 +18,14 @@ def check(store: Store, action: Add) -> None:
     own = {needs.group for needs, _ in action.variants} | set(action.names)
     for name in sorted(awaited - own):
         known = (
-            "SELECT 1 FROM groups WHERE name = ?1 UNION ALL SELECT 1 FROM tasks WHERE name = ?1"
-            " LIMIT 1"
+            "SELECT 1 FROM groups WHERE name = ?1 "
+            "UNION ALL SELECT 1 FROM tasks WHERE name = ?1 LIMIT 1"
         )
         if not store.value(known, name):
             near = [*filter(None, own), *store.column("SELECT name FROM groups")][:5000]
             raise InputError(
-                f"{action.source}: after: no task or group is named"
-                f" {name!r}{suggestion(name, near)}"
+                f"{action.source}: after: "
+                f"no task or group is named {name!r}{suggestion(name, near)}"
             )
     check_cycles(store, action)
 
@@ -81,8 +79,8 @@ def update_gates(store: Store) -> int:
         return 0
     names = list({name for _, name in waits})
     states = store.rows_among(
-        "SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN"
-        " ({})",
+        "SELECT g.name, c.state FROM groups g "
+        "JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})",
         names,
     ) + store.rows_among("SELECT DISTINCT name, state FROM tasks WHERE name IN ({})", names)
     unfinished = {name for name, state in states if state != "done"}

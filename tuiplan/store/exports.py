@@ -80,8 +80,8 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
             raise InputError("this JSON is not an export of tuiplan's")
         if document["version"] > VERSION:
             raise InputError(
-                f"the export has version {document['version']}, from a newer tuiplan. Upgrade"
-                " tuiplan"
+                f"the export has version {document['version']}, "
+                "from a newer tuiplan. Upgrade tuiplan"
             )
         return _restore(store, document, json.loads(environment), now)
     except InputError:
@@ -127,8 +127,8 @@ def _restore(
     store.set("restored", [*store.get("restored", []), document["home"]])
     if any(record["state"] == "pending" for record in document["tasks"]):
         reason = (
-            "unfinished tasks were restored, and their old home may still run them. Then `tuiplan"
-            " resume`"
+            "unfinished tasks were restored, "
+            "and their old home may still run them. Then `tuiplan resume`"
         )
         submission.pause(store, now, reason, by_user=True)
     return Result(count=sizes[0], jobs=sizes[1])

@@ -222,10 +222,10 @@ def delete(store: Store, job: int) -> None:
 def waits(store: Store, now: float, limit: int = 300) -> list[Wait]:
     """How long the latest jobs waited for reasons other than the user's own."""
     rows = store.rows(
-        "SELECT queue, coalesce(share, nodes, 1), coalesce(cores, 1), walltime, submitted, max(0,"
-        " coalesce(started, ended, ?) - submitted), started IS NOT NULL FROM jobs WHERE +state !="
-        " 'planned' AND submitted IS NOT NULL AND queue IS NOT NULL AND NOT own_wait AND NOT"
-        " attached AND (started IS NOT NULL OR live OR withdrawn) ORDER BY id DESC LIMIT ?",
+        "SELECT queue, coalesce(share, nodes, 1), coalesce(cores, 1), walltime, submitted, "
+        "max(0, coalesce(started, ended, ?) - submitted), started IS NOT NULL FROM jobs WHERE "
+        "+state != 'planned' AND submitted IS NOT NULL AND queue IS NOT NULL AND NOT own_wait "
+        "AND NOT attached AND (started IS NOT NULL OR live OR withdrawn) ORDER BY id DESC LIMIT ?",
         now,
         limit,
     )

@@ -102,8 +102,8 @@ def _take_in(
         "INSERT OR IGNORE INTO journals (job, node, position) VALUES (?, ?, 0)", job.id, node
     )
     moved = (
-        "UPDATE journals SET position = ?, heard = coalesce(?, heard) WHERE job = ? AND node = ?"
-        " AND position = ?"
+        "UPDATE journals SET position = ?, heard = coalesce(?, heard) "
+        "WHERE job = ? AND node = ? AND position = ?"
     )
     if not store.change(moved, after, lines[-1].t if lines else None, job.id, node, position):
         return  # another process on this host has just read them
@@ -116,14 +116,14 @@ def _take_in(
     starts = [line for line in lines if line.e == "start"]
     ends = [line for line in lines if line.e == "end"]
     store.change_each(
-        "INSERT OR IGNORE INTO attempts (task, number, job, grp, node, worker, host, cores,"
-        f" started) SELECT id, ?, {job.id}, grp, {node}, ?, ?, ?, ? FROM tasks WHERE id = ?",
+        "INSERT OR IGNORE INTO attempts (task, number, job, grp, node, worker, host, "
+        f"cores, started) SELECT id, ?, {job.id}, grp, {node}, ?, ?, ?, ? FROM tasks WHERE id = ?",
         ((s.attempt, s.worker, s.host or host, s.cores, s.t, s.task) for s in starts),
     )
     store.change_each(
-        "UPDATE tasks SET attempts = attempts + 1, serial = max(serial, ?1), state = CASE WHEN"
-        f" state = 'queued' AND job = {job.id} AND ?1 > serial AND NOT ?3 THEN 'running' ELSE state"
-        " END WHERE id = ?2",
+        "UPDATE tasks SET attempts = attempts + 1, serial = max(serial, ?1), state = CASE "
+        f"WHEN state = 'queued' AND job = {job.id} "
+        "AND ?1 > serial AND NOT ?3 THEN 'running' ELSE state END WHERE id = ?2",
         _starts_with_ends(starts, ends),
     )
     store.change_each(
@@ -150,13 +150,13 @@ def end_attempts(store: Store, job: Job, ends: list[Line], began: float | None =
     if not ends:
         return
     store.change_each(
-        "UPDATE attempts SET ended = max(started, ?), outcome = ?, exit_code = ?, reason = ?,"
-        f" cpu_seconds = ?, peak_memory = ? WHERE task = ? AND number = ? AND +job = {job.id}",
+        "UPDATE attempts SET ended = max(started, ?), outcome = ?, exit_code = ?, reason = ?, "
+        f"cpu_seconds = ?, peak_memory = ? WHERE task = ? AND number = ? AND +job = {job.id}",
         ((e.t, e.outcome, e.exit_code, e.reason, e.cpu, e.rss, e.task, e.attempt) for e in ends),
     )
     rows = store.rows_among(
-        "SELECT a.task, a.number, a.started, a.cores, t.needs FROM attempts a JOIN tasks t ON t.id"
-        f" = a.task WHERE +a.job = {job.id} AND a.task IN ({{}})",
+        "SELECT a.task, a.number, a.started, a.cores, t.needs FROM attempts a "
+        f"JOIN tasks t ON t.id = a.task WHERE +a.job = {job.id} AND a.task IN ({{}})",
         [end.task for end in ends],
     )
     attempts = {(task, number): rest for task, number, *rest in rows}
@@ -220,9 +220,9 @@ def interrupt(
     `booked` gives each task's MB, for a job that was killed for memory.
     """
     rows = store.rows(
-        "SELECT a.task, a.number, coalesce(r.heard, a.started), r.began FROM attempts a INDEXED BY"
-        " attempts_running LEFT JOIN journals r ON r.job = a.job AND r.node = a.node WHERE a.job ="
-        " ? AND a.outcome IS NULL AND a.node = coalesce(?, a.node)",
+        "SELECT a.task, a.number, coalesce(r.heard, a.started), r.began "
+        "FROM attempts a INDEXED BY attempts_running LEFT JOIN journals r ON r.job = a.job AND "
+        "r.node = a.node WHERE a.job = ? AND a.outcome IS NULL AND a.node = coalesce(?, a.node)",
         job.id,
         node,
     )

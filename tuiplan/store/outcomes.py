@@ -14,9 +14,7 @@ class Setback(NamedTuple):
 
 
 def succeed(store: Store, job: int, attempts: list[tuple[int, int]]) -> None:
-    """A success counts even if it comes late, or after a cancellation, but not after a
-    resubmission.
-    """
+    """A success counts even late, or after a cancellation, but not after a resubmission."""
     unusual = store.rows_among(
         "SELECT id, job, serial + (state = 'queued'), floor, state FROM tasks WHERE id IN ({}) "
         f"AND (job IS NOT {job} OR +state NOT IN ('queued', 'running'))",
@@ -27,8 +25,8 @@ def succeed(store: Store, job: int, attempts: list[tuple[int, int]]) -> None:
         if numbers[task] > floor and state in ("queued", "running"):
             store.insert("outbox", job=holder, task=task, attempt=serial)
     store.change_each(
-        f"UPDATE tasks SET state = 'done', job = {job}, exit_code = 0, reason = NULL, blocked_by ="
-        " NULL WHERE id = ? AND floor < ?",
+        "UPDATE tasks SET state = 'done', "
+        f"job = {job}, exit_code = 0, reason = NULL, blocked_by = NULL WHERE id = ? AND floor < ?",
         attempts,
     )
     if unusual and dependencies.any_blocked_gate(store):
@@ -57,8 +55,8 @@ def fail(
     state, blocked_by = "pending", None
     if outcome in ("failed", "timeout"):
         query = (
-            "SELECT count(*) FROM attempts WHERE task = ? AND number > ? AND outcome IN ('failed',"
-            " 'timeout')"
+            "SELECT count(*) FROM attempts "
+            "WHERE task = ? AND number > ? AND outcome IN ('failed', 'timeout')"
         )
         state = "pending" if max(1, store.value(query, task, floor)) <= setup.retries else "failed"
     elif outcome == "cancelled":
@@ -69,9 +67,9 @@ def fail(
         state, blocked_by = "blocked", "setbacks"
         reason = f"it was cut off {setbacks} times, the last because {reason}"
     store.change(
-        "UPDATE tasks SET state = ?, blocked_by = ?, reason = ?, exit_code = ?, setbacks = ?,"
-        " serial = ?, outlasted = nullif(max(coalesce(outlasted, 0), ?), 0), outgrew = coalesce(?,"
-        " outgrew) WHERE id = ?",
+        "UPDATE tasks SET state = ?, blocked_by = ?, reason = ?, "
+        "exit_code = ?, setbacks = ?, serial = ?, outlasted = nullif(max(coalesce(outlasted, "
+        "0), ?), 0), outgrew = coalesce(?, outgrew) WHERE id = ?",
         *(
             state,
             blocked_by,
@@ -96,8 +94,8 @@ class Verdict(NamedTuple):
 def latest(store: Store, limit: int) -> list[Verdict]:
     """The latest attempts since failures were last forgiven, newest first."""
     rows = store.rows(
-        "SELECT task, grp, host, outcome, coalesce(reason, 'exit code ' || exit_code, '') FROM"
-        " attempts WHERE id > ? ORDER BY id DESC LIMIT ?",
+        "SELECT task, grp, host, outcome, coalesce(reason, 'exit code ' || exit_code, '') "
+        "FROM attempts WHERE id > ? ORDER BY id DESC LIMIT ?",
         store.get("judged_to", 0),
         limit,
     )

@@ -97,7 +97,7 @@ def _take_entries(store: Owned, job: Job, directory: Path) -> None:
         rows,
     )
     store.change_each(
-        f"UPDATE tasks SET state = 'queued', blocked_by = NULL, job = {job.id}, node = ?1, serial ="
-        " ?2 - 1 WHERE id = ?3 AND serial < ?2 AND state NOT IN ('done', 'cancelled')",
+        f"UPDATE tasks SET state = 'queued', blocked_by = NULL, job = {job.id}, node = ?1, "
+        "serial = ?2 - 1 WHERE id = ?3 AND serial < ?2 AND state NOT IN ('done', 'cancelled')",
         rows,
     )

@@ -178,8 +178,8 @@ def timeline(
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
     """Where an attempt's output lies in its node's log."""
     return store.rows(
-        "SELECT start, size FROM chunks WHERE task = ? AND number = ? AND job = ? AND stream = ?"
-        " AND start > ? ORDER BY start",
+        "SELECT start, size FROM chunks "
+        "WHERE task = ? AND number = ? AND job = ? AND stream = ? AND start > ? ORDER BY start",
         *(attempt.task, attempt.number, attempt.job, stream, after),
     )
 
@@ -204,8 +204,9 @@ def causes(store: Store, limit: int = 20) -> list[Cause]:
 def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
     """Tasks that each group finishes in a second, judged by the latest attempts."""
     rows = store.rows(
-        "SELECT g.name, sum(a.outcome IS 'done'), min(a.started) FROM (SELECT grp, outcome, started"
-        " FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
+        "SELECT g.name, sum(a.outcome IS 'done'), min(a.started) "
+        "FROM (SELECT grp, outcome, started "
+        "FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
         depth,
     )
     return {group: done / (now - since) for group, done, since in rows if done and now > since}

@@ -61,17 +61,17 @@ def ready(
 def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[Observation]]:
     """A failure says nothing of how long a task takes. A running attempt is a lower bound."""
     query = (
-        "SELECT t.time, max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) -"
-        " a.started) / j.time_factor, a.outcome IS 'done', a.peak_memory FROM (SELECT * FROM"
-        " attempts WHERE grp = (SELECT id FROM groups WHERE name = ?)       ORDER BY id DESC LIMIT"
-        " ?) a JOIN tasks t ON t.id = a.task JOIN jobs j ON j.id = a.job LEFT JOIN journals r ON"
-        " r.job = a.job AND r.node = a.node WHERE a.outcome IS NULL OR a.outcome IN ('done',"
-        " 'interrupted', 'timeout')"
+        "SELECT t.time, max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, "
+        "a.started))) - a.started) / j.time_factor, a.outcome IS 'done', a.peak_memory "
+        "FROM (SELECT * FROM attempts WHERE grp = (SELECT id FROM groups "
+        "WHERE name = ?)       ORDER BY id DESC LIMIT ?) a JOIN tasks t ON t.id = a.task "
+        "JOIN jobs j ON j.id = a.job LEFT JOIN journals r ON r.job = a.job AND r.node = a.node "
+        "WHERE a.outcome IS NULL OR a.outcome IN ('done', 'interrupted', 'timeout')"
     )
     running = dict(
         store.rows(
-            "SELECT g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp WHERE c.state ="
-            " 'running' AND c.n"
+            "SELECT g.name, c.n FROM counts c "
+            "JOIN groups g ON g.id = c.grp WHERE c.state = 'running' AND c.n"
         )
     )
     found = {
@@ -197,9 +197,9 @@ def hand_over(store: Store, job: int, given: Sequence[Entry]) -> None:
 def release(store: Store, job: int, node: int | None = None) -> int:
     """Give the tasks that a job, or one of its runners, never started back to the planner."""
     count = store.change(
-        "UPDATE tasks SET state = 'pending', job = (SELECT job FROM attempts WHERE task = tasks.id "
-        "ORDER BY id DESC LIMIT 1) WHERE job = ? AND +state = 'queued' AND node = coalesce(?,"
-        " node)",
+        "UPDATE tasks SET state = 'pending', job = (SELECT job "
+        "FROM attempts WHERE task = tasks.id ORDER BY id DESC "
+        "LIMIT 1) WHERE job = ? AND +state = 'queued' AND node = coalesce(?, node)",
         job,
         node,
     )
@@ -246,8 +246,8 @@ def unpin(store: Store, job: Job) -> None:
         )
     else:
         store.change(
-            "UPDATE tasks SET state = 'blocked', blocked_by = 'pilot', reason = ? WHERE state ="
-            " 'pending' AND pilot = ?",
+            "UPDATE tasks SET state = 'blocked', blocked_by = 'pilot', reason = ? "
+            "WHERE state = 'pending' AND pilot = ?",
             f"its pilot, job {job.id}, has ended: resubmit it to run it in any job",
             job.name,
         )
@@ -256,8 +256,8 @@ def unpin(store: Store, job: Job) -> None:
 def loads_by_node(store: Store, job: int) -> dict[int, int]:
     """How many tasks each runner of a job still has."""
     query = (
-        "SELECT node, count(*) FROM tasks WHERE job = ? AND +state IN ('queued', 'running') GROUP"
-        " BY node"
+        "SELECT node, count(*) FROM tasks "
+        "WHERE job = ? AND +state IN ('queued', 'running') GROUP BY node"
     )
     return defaultdict(int, store.rows(query, job))
 
@@ -292,7 +292,7 @@ def hold(store: Store, needs: Sequence[int], until: float, saving: float) -> Non
 def next_hold(store: Store, now: float) -> tuple[float, float] | None:
     """The earliest time for which tasks wait, and what that should save."""
     query = (
-        "SELECT held_until, saving FROM needs WHERE start_by IS NOT NULL AND held_until > ? ORDER"
-        " BY 1 LIMIT 1"
+        "SELECT held_until, saving FROM needs "
+        "WHERE start_by IS NOT NULL AND held_until > ? ORDER BY 1 LIMIT 1"
     )
     return next(iter(store.rows(query, now)), None)

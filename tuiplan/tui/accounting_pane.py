@@ -116,8 +116,8 @@ def _intensity(grid: Series, now: float, bins: int, height: int) -> Text:
             marks.plain(figure + grid.source),
             (
                 (
-                    "\nWith a `source` or a `file` under [carbon] in the machine file, this shows"
-                    " the forecast."
+                    "\nWith a `source` or a `file` under [carbon] in the machine file, "
+                    "this shows the forecast."
                 ),
                 "dim",
             ),

@@ -311,8 +311,8 @@ class Dashboard(App[None]):
 def open_dashboard(home: Home, demo: "Demo | None" = None) -> None:
     if not sys.stdout.isatty():
         raise InputError(
-            "the dashboard needs a terminal. `tuiplan status` prints a summary, and `tuiplan"
-            " --help` the commands"
+            "the dashboard needs a terminal. "
+            "`tuiplan status` prints a summary, and `tuiplan --help` the commands"
         )
     gc.freeze()  # what was imported stays, and looking through it would stall keys
     gc.set_threshold(20_000)

@@ -1,6 +1,4 @@
-"""What the keys that change something do: ask where needed, send the action, and say how it
-went.
-"""
+"""The keys that change something: each asks where needed, acts, and says how it went."""
 
 import time
 import warnings
@@ -104,8 +102,8 @@ async def cancel(app: "Dashboard", target: Target) -> None:
     def question(look: Look) -> str:
         if len(target.tasks) == 1:
             return (
-                f"Cancel task {target.tasks[0]}:"
-                f" {tasks.among(look.store, target.tasks)[0].command[:200]}?"
+                f"Cancel task {target.tasks[0]}: "
+                f"{tasks.among(look.store, target.tasks)[0].command[:200]}?"
             )
         if len(target.jobs) == 1 and (job := jobs.get(look.store, target.jobs[0])):
             return f"Cancel job {job.id} ({job.name})" + (
@@ -196,8 +194,8 @@ async def choose_objective(app: "Dashboard") -> None:
         for each in plans
     ]
     header = (
-        "The finish allows for the waits seen lately.\n "
-        f" {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
+        "The finish allows for the waits seen lately.\n"
+        f"  {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
     )
     first = [each["objective"] for each in plans].index(current)
     if (

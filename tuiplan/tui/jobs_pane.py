@@ -67,8 +67,8 @@ class JobsPane(FilteredPane):
             "No job is out."
             if self._states
             else (
-                "There are no jobs yet. The daemon plans some for your tasks, and lists your"
-                " others."
+                "There are no jobs yet. "
+                "The daemon plans some for your tasks, and lists your others."
             )
         )
         yield Table(

@@ -29,11 +29,11 @@ from tuiplan.views.output import explained_causes
 _GROUPS_SHOWN = 100
 
 FIRST_STEPS = Text.from_markup(
-    "[b]There are no tasks yet.[/b] Write your commands in a file, one to a line. Then:\n\n"
-    "  [b reverse] a [/]  add the file; or in a shell, [b]tuiplan run tasks.sh[/b]\n"
+    "[b]There are no tasks yet.[/b] Write your commands in a file, one to a line. Then:\n"
+    "\n  [b reverse] a [/]  add the file; or in a shell, [b]tuiplan run tasks.sh[/b]\n"
     "  [b reverse] d [/]  start the daemon: it submits the work, and finds your existing jobs\n"
-    "  [b reverse] ? [/]  see all keys\n\n"
-    "To watch it all on a simulated cluster first, quit and run [b]tuiplan demo[/b]."
+    "  [b reverse] ? [/]  see all keys\n"
+    "\nTo watch it all on a simulated cluster first, quit and run [b]tuiplan demo[/b]."
 )
 
 
@@ -180,8 +180,8 @@ class _Cost(Pane):
             slow=True,
         )
         figures = (
-            f"{format_number(cost['core_hours'])} core-hours  {format_scaled(cost['hs06_seconds'])}"
-            f" HS06-s  {format_grams(cost['co2_g'])} CO2"
+            f"{format_number(cost['core_hours'])} core-hours  "
+            f"{format_scaled(cost['hs06_seconds'])} HS06-s  {format_grams(cost['co2_g'])} CO2"
         )
         basis = " (world average)" if source == ON_THE_WORLD_AVERAGE and cost["co2_g"] else ""
         self.query_one(Static).update(Text.assemble(("Cost   ", "bold"), figures, (basis, "dim")))

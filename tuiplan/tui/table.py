@@ -1,6 +1,4 @@
-"""A table of any length: it holds the rows' keys, and fetches only the rows near those on
-screen.
-"""
+"""A table of any length: it holds the rows' keys, and fetches only rows near the screen."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence

@@ -144,8 +144,8 @@ class WorkersPane(Pane):
                         "━ task  ▸ running  ✗ failed  ↻ cut off  · idle"
                         if timeline.band == 1
                         else (
-                            f"{timeline.band} workers to a row: █ all busy  ▒ half  · idle.  z"
-                            " shows each"
+                            f"{timeline.band} workers to a row: "
+                            "█ all busy  ▒ half  · idle.  z shows each"
                         )
                     ),
                     "dim",

@@ -12,9 +12,7 @@ from tuiplan.store.database import Store
 def over_time(
     store: Store, machine: Machine, grid: Series, since: float, now: float, bins: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges of so many spans; and for each, the mean of cores in use and of grams in an
-    hour.
-    """
+    """The edges of so many spans, and for each the mean cores in use and grams in an hour."""
     held = [
         job
         for job in accounts.held(store, now)

@@ -146,9 +146,7 @@ def _report(
 def _pieces(
     held: list[Held], since: float, until: float, by_day: bool
 ) -> tuple[Sequence[int], list[Held], Sequence[float]]:
-    """The stretches of jobs within the range: each with its job's index, and its part of
-    that job.
-    """
+    """The stretches of jobs within the range, each with its job's index and its part of it."""
     owners, pieces, fractions = array("i"), [], array("d")
     for index, job in enumerate(held):
         if job.started is None or job.ended is None:
@@ -259,8 +257,8 @@ def _notes(
 ) -> Iterator[str]:
     if grid.source == ON_THE_WORLD_AVERAGE:
         yield (
-            "CO2 is on the world's average, and regions differ tenfold. Give yours with --region"
-            " FR, or set `region` under [carbon] in the machine file."
+            "CO2 is on the world's average, and regions differ tenfold. "
+            "Give yours with --region FR, or set `region` under [carbon] in the machine file."
         )
     if len(grid) > 1 and (
         outside := sum(
@@ -270,8 +268,8 @@ def _notes(
     ):
         span = f"{(iso_time(grid.times[0]) or '')[:10]} to {(iso_time(grid.end) or '')[:10]}"
         yield (
-            f"The samples of {grid.source} cover {span}. Jobs outside that ({outside:,}) take the"
-            " nearest one."
+            f"The samples of {grid.source} cover {span}. "
+            f"Jobs outside that ({outside:,}) take the nearest one."
         )
     if gone := (
         sorted({held.queue or NONE for held in jobs if held.queue not in machine.queues})
@@ -279,8 +277,8 @@ def _notes(
         else None
     ):
         yield (
-            f"The machine has no queue {', '.join(gone[:8])}, so jobs there are counted as on its"
-            " usual nodes."
+            f"The machine has no queue {', '.join(gone[:8])}, "
+            "so jobs there are counted as on its usual nodes."
         )
     if count := sum(held.cores is None for held in jobs):
         yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
@@ -289,6 +287,6 @@ def _notes(
         for job, held in zip(ran, jobs, strict=True)
     ):
         yield (
-            f"Jobs whose CPU time is more than their cores could give ({count:,}) have their use"
-            " shown as unknown."
+            "Jobs whose CPU time is more than "
+            f"their cores could give ({count:,}) have their use shown as unknown."
         )

@@ -67,8 +67,8 @@ def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -
         )
     if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
         reason = (
-            f"no daemon runs to submit {plural(pending, 'pending task')}: use `tuiplan-daemon"
-            " start` or `tuiplan wait`"
+            f"no daemon runs to submit {plural(pending, 'pending task')}: "
+            "use `tuiplan-daemon start` or `tuiplan wait`"
         )
         return found._replace(waiting_because=reason)
     return found

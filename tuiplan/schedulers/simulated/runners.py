@@ -1,6 +1,4 @@
-"""A simulated runner: the real manifest, control file, choosing rule and journal, but no
-processes.
-"""
+"""A simulated runner: the real manifest, control file, choice and journal, with no processes."""
 
 import re
 from collections.abc import Callable

@@ -81,9 +81,7 @@ def manager_rows(text: str, fields: tuple[str, ...]) -> list[Row]:
 
 
 def machine_of(site: Site, hints: Machine) -> Machine:
-    """`hints` is what the machine file says: queues that are a QOS or a constraint, and
-    accounts.
-    """
+    """`hints` has the machine file's accounts, and its queues that are a QOS or a constraint."""
     partitions = {row["PartitionName"]: row for row in site.partitions if "PartitionName" in row}
     default = next((name for name, row in partitions.items() if row.get("Default") == "YES"), None)
     queues, scopes = {}, {}
