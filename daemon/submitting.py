@@ -151,7 +151,8 @@ def _take_reply(context: Context, planned: Job, job: Job, reply: Submission) -> 
         context.event(f"Job {job.id} may or may not have been submitted: {reply.reason}", "warning")
         _back_off(context, f"a submission got no clear answer ({reply.reason})")
         return False
-    _back_off(context, f"queue {job.queue} refused a job: {reply.reason}") if reply.retry else None
+    if reply.retry:
+        _back_off(context, f"queue {job.queue} refused a job: {reply.reason}")
     # A site's wrapper may say no and submit all the same, so even this goes through the claim.
     if take_claim(context, job):
         with store.transaction():

@@ -165,8 +165,10 @@ class World:
                 yield
                 if outermost and world.in_tuiplan and world.disk_full:
                     raise StoreError("database or disk is full")
-                world.step() if outermost else None
-            world.step() if outermost else None
+                if outermost:
+                    world.step()
+            if outermost:
+                world.step()
 
         def late_claim(directory):
             return (

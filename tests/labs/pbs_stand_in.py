@@ -133,11 +133,10 @@ def details(job):
 
 def qstat(arguments):
     if "--version" in arguments:
-        (
+        if TORQUE:
             print("Version: 7.0.1\nCommit: b405f8c", file=sys.stderr)
-            if TORQUE
-            else print("pbs_version = 23.06.06")
-        )
+        else:
+            print("pbs_version = 23.06.06")
     elif "-Bf" in arguments or "-B" in arguments:
         show("Server: head", {"server_state": "Active", "default_queue": "workq"})
     elif "-Qf" in arguments:

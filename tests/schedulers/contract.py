@@ -29,9 +29,10 @@ def until(condition):
     deadline = time.monotonic() + 60
     while not (value := condition()):
         assert time.monotonic() < deadline
-        scheduler.advance(scheduler.now + 5) if machine.scheduler == "simulated" else time.sleep(
-            0.3
-        )
+        if machine.scheduler == "simulated":
+            scheduler.advance(scheduler.now + 5)
+        else:
+            time.sleep(0.3)
     return value
 
 

@@ -100,4 +100,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         if room and cell_len(last) > room:
             last = set_cell_size(last, room - 1) + "…"
         text = "  ".join([*map(set_cell_size, line, widths), last]).rstrip()
-        click.secho(text, bold=True) if line is lines[0] else sys.stdout.write(text + "\n")
+        if line is lines[0]:
+            click.secho(text, bold=True)
+        else:
+            sys.stdout.write(text + "\n")

@@ -100,11 +100,10 @@ def resubmit(
     )
     action = Resubmit(**_targets(home, words, groups, job_words), failed=failed, changes=wanted)
     result = requests.perform(home, requests.checked_changes(home, action))
-    (
+    if not result.jobs:
         _tell(result, "Resubmitted", as_json)
-        if not result.jobs
-        else _see_jobs_out(home, result, as_json)
-    )
+    else:
+        _see_jobs_out(home, result, as_json)
     if not result.waiting and result.count < len(action.tasks):
         warn("Note: tasks that are queued or running were left as they are. Cancel them first.")
     _hint_if_unattended(home)

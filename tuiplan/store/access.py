@@ -196,7 +196,10 @@ def _rebuild(home: Home, claim: Claim) -> None:
         with contextlib.closing(Store(temporary, create=True)) as store:
             try:
                 store.check()
-                store.missing_migrations() if source else store.migrate()
+                if source:
+                    store.missing_migrations()
+                else:
+                    store.migrate()
             except Damaged:
                 continue
             if source is None:

@@ -207,7 +207,10 @@ class LogPane(Pane):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._word, self._match = event.value, None
         self.action_give_up()
-        self.action_next(False) if self._word else self.outdate(at_once=True)
+        if self._word:
+            self.action_next(False)
+        else:
+            self.outdate(at_once=True)
 
     def action_next(self, backwards: bool) -> None:
         output, word = self._output, self._word
