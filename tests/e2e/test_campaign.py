@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from tests.labs.sites import on
-from tests.support import each_ran_once, marking, until, until_exists
+from tests.support import ROOT, each_ran_once, marking, until, until_exists
 
 LABS = ("slurm", "slurm-root", "sge")
 
@@ -235,3 +235,26 @@ def test_a_limit_that_cannot_be_read_is_learnt_from_a_rejection(site):
         60,
         "learnt from a rejection",
     )
+
+
+@on("sge")
+def test_real_mpi_programs_run_side_by_side(site):
+    site.init()
+    site.user.sh("mpicc", "-o", "allreduce", ROOT / "demo/examples/mpi/allreduce.c")
+    meet = "touch up-{n}; " + until_exists("up-2 -a -e up-3")
+    site.user.tuiplan(
+        *("run", "--each", "n=2,3", "--ranks", "{n}", "--template", f"{meet}; ./allreduce"),
+        *("--time", "1m", "--timeout", "50s"),
+    )
+    said = [site.user.tuiplan("logs", task).stdout for task in (1, 2)]
+    assert (said, len(site.user.our_jobs())) == (["size 2 sum 3\n", "size 3 sum 6\n"], 1)
+
+
+@on("pbs", "torque")
+def test_mpiexec_is_given_a_host_for_each_rank(site):
+    mpiexec = site.user.write("stand-in/mpiexec", '#!/bin/sh\necho "$1 $2 $3"; cat "$4"')
+    mpiexec.chmod(0o755)
+    site.init()
+    site.user.tuiplan("run", "--ranks", 6, "--time", "1m", "--", "true")
+    options, *hosts = site.user.tuiplan("logs", 1).stdout.splitlines()
+    assert (options, hosts) == ("-n 6 -machinefile", ["node1"] * 4 + ["node2"] * 2)
