@@ -43,7 +43,7 @@ def test_carbon(case):
     grams = formulas.kilowatts(case["cores"], case["watts_per_core"]) * series.grams_per_kw(
         at(case["start"]), at(case["end"])
     )
-    assert known(grams) == pytest.approx(case["exact"], rel=1e-9)
+    assert known(grams) == (case["exact"] and pytest.approx(case["exact"], rel=1e-9))
 
 
 @cases("core_count")

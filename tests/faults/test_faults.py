@@ -1,4 +1,5 @@
 import collections
+import os
 
 import pytest
 
@@ -7,7 +8,7 @@ from tests.faults.world import Violation, simulate
 from tuiplan.daemon import following, room
 from tuiplan.store import inbox, recovery
 
-SEEDS = 200
+SEEDS = 200 if os.environ.get("CI") else 50
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 25))
@@ -48,5 +49,5 @@ def without_the_users_jobs(monkeypatch):
 def test_removing_a_safeguard_is_caught(remove, monkeypatch):
     remove(monkeypatch)
     with pytest.raises(Violation):
-        for seed in range(SEEDS):
+        for seed in range(200):
             simulate(seed)

@@ -177,7 +177,13 @@ class World:
                 else claim(directory)
             )
 
+        def publish_at_times(store):
+            """Where a daemon runs, a command leaves that to it, and it may be minutes."""
+            if not world.happens("copy not published", 0.8):
+                store.publish()
+
         with (
+            mock.patch.object(access.Owned, "publish_unless_ticking", publish_at_times),
             mock.patch.object(jobdir, "create", faulty_create),
             mock.patch.object(jobdir, "read_claim", late_claim),
             mock.patch.object(Store, "transaction", faulty_transaction),

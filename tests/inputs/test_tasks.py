@@ -266,7 +266,7 @@ def test_a_table_of_parameters_fills_other_fields_too(tmp_path):
         "p",
         "a > b",
     )
-    with pytest.raises(InputError, match="did you mean 'minutes'"):
+    with pytest.raises(InputError, match="did you mean 'minutes'"), pytest.warns(UserWarning):
         sweep_tasks("fit {x} {minuts}", tmp_path / "p.csv", {}, Reading())
 
 

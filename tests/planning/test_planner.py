@@ -356,6 +356,14 @@ def test_estimates_are_corrected_when_they_are_consistently_off(situation, secon
     ]
 
 
+@pytest.mark.parametrize(("ratios", "blocked"), [([4, 4], 1), ([1, 7], 0)])
+def test_a_correction_blocks_an_untried_task_only_if_it_is_consistent(ratios, blocked):
+    history = {"default": [Observation(60, 60 * each, True) for each in ratios * 50]}
+    made = plan(work(([45], Needs())), machine(), Situation(history=history))
+    assert (len(made.blocked), len(made.jobs)) == (blocked, 1 - blocked)
+    assert all("4 times its estimates" in reason for reason in made.blocked.values())
+
+
 def test_the_walltime_follows_the_learnt_spread():
     def asked(times):
         history = {"default": [Observation(None, each, True) for each in times]}

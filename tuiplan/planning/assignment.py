@@ -135,7 +135,7 @@ class Assignment:
                     wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
                 )
             else:
-                too_long = expected.firm[items] & (seconds > usable + 1e-6)
+                too_long = expected.least[items] * factor > usable + 1e-6
                 fits = ~too_long & (expected.outlasted[items] < chosen.limits.time) & (usable > 0)
             self.seconds[items[fits]] = np.minimum(wanted[fits], usable)
             self.choice_of[items[fits]] = len(self.choices)
@@ -149,7 +149,9 @@ class Assignment:
         if self.expected.outlasted[item] >= option.limits.time:
             return f"it outlasted a whole job of the longest kind, {limit}"
         seconds = self.expected.seconds[item] * option.node.time_factor
+        factor = self.expected.learnt[self.expected.groups[self.expected.group_of[item]]].factor
+        why = f" (its group has taken {factor:.2g} times its estimates)" if factor != 1 else ""
         return (
-            f"it is expected to take {format_duration(seconds)} after a start-up of "
+            f"it is expected to take {format_duration(seconds)}{why} after a start-up of "
             f"{format_duration(option.startup)}, and jobs may last {limit}"
         )

@@ -21,7 +21,8 @@ class Expectations:
 
     seconds: np.ndarray  # on a node whose time factor is 1
     spread: np.ndarray
-    firm: np.ndarray  # the user's estimate, corrected: a task is blocked if that cannot fit
+    firm: np.ndarray  # the user gave an estimate
+    least: np.ndarray  # a task is blocked, untried, only if not even this fits
     unknown: np.ndarray  # nothing is known yet
     outlasted: np.ndarray
     group_of: np.ndarray
@@ -48,6 +49,8 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
         [(each.factor, each.estimate_spread, each.spread) for each in learnt.values()]
     ).T
     seconds = np.where(firm, given * factor[group_of], np.array(guesses)[group_of])
+    # A correction that comes from uneven tasks says little of any one of them.
+    sure = np.minimum(factor, np.maximum(1, factor / (1 + 3 * estimate_spread)))
     outlasted = np.zeros(len(ids))
     if work.outlasted:
         at = np.flatnonzero(np.isin(ids, list(work.outlasted)))
@@ -57,6 +60,7 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
         seconds=np.where(unknown, _NO_IDEA, np.nan_to_num(seconds)),
         spread=np.where(firm, estimate_spread[group_of], spread[group_of]),
         firm=firm,
+        least=np.where(firm, given * sure[group_of], 0),
         unknown=unknown,
         outlasted=outlasted,
         group_of=group_of,

@@ -23,6 +23,7 @@ from tuiplan.schedulers.slurm import jobs, limits, reasons, resubmit
 
 _HISTORY_WINDOW = 30 * 86400
 _IDS_AT_ONCE = 500
+_RECORD_DELAYS = (0, 2, 3, 5)
 
 
 class Slurm(Scheduler):
@@ -196,15 +197,20 @@ class Slurm(Scheduler):
                 window /= 2
         return list(found.values())
 
+    def _submitted_as(self, cluster: str | None, which: str) -> tuple[Path, str]:
+        """A job's directory and command line. Accounting hears of a new job some seconds late."""
+        for delay in _RECORD_DELAYS:
+            time.sleep(delay)
+            fields = ("jobid", "workdir", "submitline")
+            if rows := self._sacct(cluster, "--allocations", which, fields=fields):
+                return Path(rows[-1]["workdir"]), rows[-1]["submitline"]
+        raise resubmit.Unrecoverable("Slurm's accounting has no record of it")
+
     def resubmit(self, job: JobRef, changes: Changes) -> Submission:
         job_id = job.scheduler_id or ""
         try:
             which = f"--jobs={job_id.split('_[')[0]}"
-            fields = ("jobid", "workdir", "submitline")
-            rows = self._sacct(job.cluster, "--allocations", which, fields=fields)
-            if not rows:
-                raise resubmit.Unrecoverable("Slurm's accounting has no record of it")
-            directory, line = Path(rows[-1]["workdir"]), rows[-1]["submitline"]
+            directory, line = self._submitted_as(job.cluster, which)
             wrapped = None
             if "--wrap" in line:
                 wrapped = ask("scontrol", "write", "batch_script", job_id, "-").out
