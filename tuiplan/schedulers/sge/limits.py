@@ -88,7 +88,8 @@ def slot_quotas(text: str, user: str, lists: set[str], queue: str | None) -> flo
     for rule_set in re.findall(r"^\{$(.*?)^\}$", re.sub(r"\\\n\s*", " ", text), re.M | re.S):
         if re.search(r"enabled\s+FALSE", rule_set, re.IGNORECASE):
             continue
-        for scope, amounts in re.findall(r"^\s*limit\s+(.*?)\s*\bto (.*)$", rule_set, re.MULTILINE):
+        rules = "\n".join(" ".join(line.split()) for line in rule_set.splitlines())
+        for scope, amounts in re.findall(r"^limit (.*?)\bto (.*)$", rules, re.MULTILINE):
             words = re.sub(r",\s+", ",", scope).split()
             filters = dict(zip(words[::2], words[1::2], strict=False))
             if not _matches(filters.get("users"), {user, *(f"@{name}" for name in lists)}):
