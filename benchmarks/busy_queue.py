@@ -1,11 +1,13 @@
 """Campaigns through the real tick: among the KTH trace's jobs, and with poor estimates."""
 
 import math
+import os
 import random
-import statistics
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+
+import numpy as np
 
 from benchmarks.harness import report, shared
 from tuiplan.demo.campaign import run_campaign, simulated_machine
@@ -22,7 +24,8 @@ from tuiplan.simulation.replay import fresh
 
 TRACE = "reference/traces/KTH-SP2-1996.swf"
 SIZES = (20, 100, 400)  # node-hours
-MOMENTS, SEED = 40, 2026  # the planner's constants were chosen on the moments of seed 1
+MOMENTS = int(os.environ.get("TUIPLAN_BENCH_MOMENTS", "40"))
+SEED = 2026  # the planner's constants were chosen on the moments of seed 1
 KTH = """
 scheduler = "simulated"
 [node]
@@ -42,22 +45,21 @@ def _trace() -> Trace:
     return read_trace(shared(TRACE))
 
 
-def _one_large_job(at: int, node_hours: int) -> float:
-    """Minutes for perfectly divisible work in one job of 64 nodes."""
-    run = 120 + node_hours * 3600 / 64
-    cluster, job = (
-        Cluster(Pool(100), easy, fresh(_trace().jobs)),
-        SimJob("large", at, run, 1.2 * run, 64),
-    )
+def _fixed(at: int, node_hours: float, count: int, nodes: int) -> float:
+    """Minutes for perfectly divisible work in so many equal jobs."""
+    run = 120 + node_hours * 3600 / count / nodes
+    cluster = Cluster(Pool(100), easy, fresh(_trace().jobs))
     cluster.advance(at)
-    cluster.submit(job)
-    while not job.runs:
+    jobs = [SimJob("fixed", at, run, 1.2 * run, nodes) for _ in range(count)]
+    for job in jobs:
+        cluster.submit(job)
+    while not all(job.runs for job in jobs):
         cluster.advance(cluster.next_event)
-    return (job.runs[0].end - at) / 60
+    return (cluster.now - at) / 60
 
 
-def trial(at: int, node_hours: int) -> tuple[float, float]:
-    """The time to finish over that of one large job, and node-hours over the tasks' own."""
+def trial(at: int, node_hours: int) -> tuple[float, float, float]:
+    """Our finish and that of 20 jobs of 8, over one large job's; and our cost over the tasks'."""
     rng, needs = random.Random(at), Needs()
     tasks = [
         Task(f"work {number}", None, rng.uniform(300, 900), needs)
@@ -69,24 +71,30 @@ def trial(at: int, node_hours: int) -> tuple[float, float]:
         file, Simulated(simulated_machine(file), start=at, others=fresh(_trace().jobs)), tasks
     )
     assert result["done"] == len(tasks)
-    return result["minutes"] / _one_large_job(at, own), result["node_hours"] / own
+    large = _fixed(at, own, 1, 64)
+    return result["minutes"] / large, _fixed(at, own, 20, 8) / large, result["node_hours"] / own
 
 
-def busy(seed: int, moments: int, sizes: Iterable[int] = SIZES) -> None:
+def busy(seed: int, moments: int, sizes: Sequence[int] = SIZES) -> None:
     rng, last = random.Random(seed), int(_trace().jobs[-1].submit)
     starts = [rng.randrange(last // 20, last * 19 // 20) for _ in range(moments)]
-    times, costs = [], []
     with ProcessPoolExecutor(2) as pool:
-        for size in sizes:
-            own_times, own_costs = zip(*pool.map(trial, starts, [size] * moments), strict=True)
-            report(
-                f"{size} node-hours: finish over one large job's",
-                statistics.geometric_mean(own_times),
-                detail=f"cost {statistics.mean(own_costs):.3f}",
-            )
-            times, costs = [*times, *own_times], [*costs, *own_costs]
-    report("all sizes: finish over one large job's", statistics.geometric_mean(times), at_most=0.5)
-    report("node-hours over the tasks' own, worst", max(costs), at_most=1.25)
+        trials = np.array([list(pool.map(trial, starts, [size] * moments)) for size in sizes])
+    ours, fixed, costs = np.log(trials[..., 0]), np.log(trials[..., 1]), trials[..., 2]
+    for at, size in enumerate(sizes):
+        report(
+            f"{size} node-hours: finish over one large job's",
+            math.exp(ours[at].mean()),
+            detail=f"cost {costs[at].mean():.3f}; 20 jobs of 8: {math.exp(fixed[at].mean()):.3f}",
+        )
+    error = ours.mean(axis=0).std(ddof=1) / math.sqrt(moments)
+    report(
+        "all sizes: finish over one large job's",
+        math.exp(ours.mean()),
+        at_most=0.5,
+        detail=f"standard error {error:.0%}; 20 jobs of 8: {math.exp(fixed.mean()):.3f}",
+    )
+    report("node-hours over the tasks' own, worst", costs.max(), at_most=1.25)
 
 
 def poorly_known(estimated: bool) -> float:
