@@ -1,5 +1,6 @@
 """Keys pressed through each flow, on a simulated cluster whose clock the test moves."""
 
+import asyncio
 import contextlib
 
 import pytest
@@ -18,6 +19,7 @@ from tuiplan.store import changes, submission, tasks
 from tuiplan.store.home import Home
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
+from tuiplan.tui.pane import Pane
 from tuiplan.tui.table import Table
 from tuiplan.views.output import whole_file
 
@@ -277,3 +279,19 @@ async def test_the_palette_the_demos_speed_and_quitting():
             await shows(pilot, "where they came from")
             await pilot.press("q")
         assert pilot.app.return_code == 0
+
+
+async def test_news_may_come_while_a_view_is_being_made(site):
+    early = set()
+    async with opened(site) as pilot:
+        for key in ("2", "4", "6", "3", "enter", "2", "3", "4", "escape", "5"):
+            await press(pilot)
+            pilot.app.simulate_key(key)
+            for _ in range(200):  # turns of the event loop
+                await asyncio.sleep(0)
+                for pane in pilot.app.screen.query(Pane):
+                    if not pane.is_mounted:
+                        early.add(type(pane).__name__)
+                        pane.outdate(at_once=True)
+        await shows(pilot, "work 0")
+    assert {"JobsPane", "TasksPane"} <= early

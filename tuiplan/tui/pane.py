@@ -73,7 +73,8 @@ class Pane(Vertical):
 
     def catch_up(self) -> None:
         shown = (
-            self.is_attached
+            self.is_mounted  # until then it has no children to show anything in
+            and self.is_attached
             and self.screen.is_active
             and all(each.display for each in self.ancestors_with_self)
         )
