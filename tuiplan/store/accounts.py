@@ -45,11 +45,11 @@ def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Held]:
     return {row[0]: Held._make(row[1:]) for row in store.rows_among(query, ids, now)}
 
 
-def ran(store: Store) -> list[Ran]:
-    """The same jobs as `held` gives, in the same order."""
+def ran(store: Store, *, named: bool) -> list[Ran]:
+    """The same jobs as `held` gives, in the same order. Names take room, so may be left out."""
 
     def make(*row: Any) -> Ran:
-        return Ran._make((*row[:3], sys.intern(row[3]), *row[4:]))
+        return Ran._make((*row[:2], row[2] if named else "", sys.intern(row[3]), *row[4:]))
 
     query = f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
     return store.made(make, query)

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from tuiplan.demo.scenario import Demo
 
 _CLOCK_STEP = 15  # seconds between redraws for time alone, while something runs
+_TIDY_EVERY = 30  # seconds. Python itself leaves old drawings until they are tens of MB
 _COMMANDS = (
     ("Resubmit", "The selection, or all failed tasks", "resubmit"),
     ("Resubmit with changes", "With another time, memory or queue", "resubmit(True)"),
@@ -103,6 +104,7 @@ class Dashboard(App[None]):
         self.animation_level = "none"  # over ssh it only costs
         self.look_again()
         self.set_interval(0.5 if self.demo else 1, self.look_again)
+        self.set_interval(_TIDY_EVERY, gc.collect)
 
     def on_unmount(self) -> None:
         self.source.close()

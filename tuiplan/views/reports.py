@@ -71,7 +71,11 @@ def several(
 ) -> dict[str, Report]:
     now = store.now()
     with store.snapshot():
-        read = accounts.held(store, now), accounts.ran(store), accounts.usage(store, now)
+        read = (
+            accounts.held(store, now),
+            accounts.ran(store, named="job" in keys),
+            accounts.usage(store, now),
+        )
     return {by: _report(*read, machine, grid, by, since, until) for by in keys}
 
 
@@ -87,10 +91,9 @@ def _report(
 ) -> Report:
     owners, pieces, fractions = _pieces(held, since, until, by == "day")
     book = ledger(pieces, machine, grid)
-    # The base walltime is taken off once for a job, not for each piece.
-    book.measures["hs06_seconds"] = (
-        ledger(held, machine, grid).measures["hs06_seconds"][np.array(owners)] * fractions
-    )
+    if pieces != held:  # the base walltime is taken off once for a job, not for each piece
+        whole = ledger(held, machine, grid).measures["hs06_seconds"]
+        book.measures["hs06_seconds"] = whole[np.array(owners)] * fractions
     tasks_of = defaultdict(list)
     for job, group, label, core_seconds in used:
         tasks_of[job].append((group if by == "group" else label or NONE, core_seconds))
@@ -215,18 +218,13 @@ def _rows(
         [("at", int), ("row", int), ("part", float), ("used", float)],
     )
     row_of = table["row"]
-    values = {name: book.measures[name][table["at"]] * table["part"] for name in MEASURES}
-    values["used_core_hours"] = table["used"] / 3600
-    sums = {
-        name: (
-            np.where(
-                np.bincount(row_of, ~np.isnan(column)) > 0,
-                np.bincount(row_of, np.nan_to_num(column)),
-                np.nan,
-            ).tolist()
-        )
-        for name, column in values.items()
-    }
+
+    def summed(column: np.ndarray) -> list[float]:
+        any_known = np.bincount(row_of, ~np.isnan(column)) > 0
+        return np.where(any_known, np.bincount(row_of, np.nan_to_num(column)), np.nan).tolist()
+
+    sums = {name: summed(book.measures[name][table["at"]] * table["part"]) for name in MEASURES}
+    sums["used_core_hours"] = summed(table["used"] / 3600)
     jobs = np.unique(np.array(owners, dtype=int)[table["at"]] * len(keys) + row_of)
     counts = np.bincount(jobs % max(1, len(keys))).tolist()
     return [
