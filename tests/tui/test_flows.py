@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import gc
+import weakref
 
 import pytest
 
@@ -295,3 +297,20 @@ async def test_news_may_come_while_a_view_is_being_made(site):
                         pane.outdate(at_once=True)
         await shows(pilot, "work 0")
     assert {"JobsPane", "TasksPane"} <= early
+
+
+async def test_what_is_no_longer_shown_is_freed_in_time(site, monkeypatch):
+    class Drawing:
+        pass
+
+    monkeypatch.setattr("tuiplan.tui.app._TIDY_EVERY", 0.5)
+    drawing = Drawing()
+    drawing.itself, remains = drawing, weakref.ref(drawing)
+    async with opened(site) as pilot:
+        await shows(pilot, "Progress")
+        gc.disable()
+        try:
+            del drawing
+            await until(pilot, lambda: remains() is None)
+        finally:
+            gc.enable()

@@ -104,7 +104,10 @@ class Dashboard(App[None]):
         self.animation_level = "none"  # over ssh it only costs
         self.look_again()
         self.set_interval(0.5 if self.demo else 1, self.look_again)
-        self.set_interval(_TIDY_EVERY, gc.collect)
+        self.set_interval(_TIDY_EVERY, self._tidy)
+
+    def _tidy(self) -> None:
+        gc.collect()
 
     def on_unmount(self) -> None:
         self.source.close()
