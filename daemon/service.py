@@ -54,6 +54,7 @@ def serve(home: Home, *, take_over: bool = False, also_stderr: bool = True) -> N
     from apscheduler.executors.pool import ThreadPoolExecutor
     from apscheduler.schedulers.background import BackgroundScheduler
 
+    from tuiplan.actions import machines
     from tuiplan.daemon.ticker import Ticker
 
     home.create()
@@ -86,9 +87,9 @@ def serve(home: Home, *, take_over: bool = False, also_stderr: bool = True) -> N
             )
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: stop.set())
+        machines.known(home)  # a bad file must end it before any heartbeat says that it started
         with Ticker(home, "daemon", take_over=take_over) as ticker:
             log_to(home, also_stderr=also_stderr)
-            ticker.check_machine_file()
             ticker.beat()
             log.info("The daemon has started on %s, as pid %d", ownership.this_host(), os.getpid())
             logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a long tick is no news

@@ -137,9 +137,6 @@ class Ticker:
             self._published_at = time.monotonic()
             self._publishing_took = self._published_at - began
 
-    def check_machine_file(self) -> None:
-        machines.known(self.home)
-
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
         """None while it is not known.
 

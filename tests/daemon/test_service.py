@@ -29,6 +29,7 @@ def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
     assert user.json("status")["daemon"]["running"] is False
     (user.home / "machine.toml").write_text("budgt = 1")
     assert "did you mean 'budget'" in user.daemon("start", status=2).stderr
+    assert f'"pid":{pid},' in (user.home / "owners/1.heartbeat").read_text()
 
 
 def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):

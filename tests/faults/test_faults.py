@@ -19,6 +19,12 @@ def test_no_invariant_breaks_under_faults(first):
 
 def without_claims(monkeypatch):
     monkeypatch.setattr(following, "take_claim", lambda *_: True)
+    happens = world.World.happens
+    monkeypatch.setattr(  # the fault that claims are for, so that a few seeds are enough
+        world.World,
+        "happens",
+        lambda self, fault, chance: happens(self, fault, 0.5 if "delayed" in fault else chance),
+    )
 
 
 def without_grace(monkeypatch):
