@@ -8,7 +8,7 @@ from tests.faults.world import Violation, simulate
 from tuiplan.daemon import following, room
 from tuiplan.store import inbox, recovery
 
-SEEDS = 200 if os.environ.get("CI") else 50
+SEEDS = 200 if os.environ.get("CI") else 25
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 25))
