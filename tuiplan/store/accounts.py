@@ -17,10 +17,11 @@ _HELD = (
     "WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus, memory, queue, kind"
 )
 # Where `run --here` ran inside a job that is on record too, that job is what was paid for.
-_COUNTED = (
-    f"{_RAN} AND NOT (attached AND EXISTS (SELECT 1 FROM jobs o WHERE o.number = jobs.number AND "
-    "NOT o.managed AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >= jobs.started))"
+_OUTER = (
+    "SELECT o.id FROM jobs o WHERE o.number = jobs.number AND NOT o.managed "
+    "AND o.started <= jobs.started + 60 AND coalesce(o.ended, 1e18) >= jobs.started"
 )
+_COUNTED = f"{_RAN} AND NOT (attached AND EXISTS ({_OUTER}))"
 
 
 class Ran(NamedTuple):
@@ -58,14 +59,8 @@ def ran(store: Store, *, named: bool) -> list[Ran]:
 def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
     """For each job: a group and a label, with the core-seconds that such tasks have used in it."""
     return store.rows(
-        """
-        SELECT
-          coalesce(
-            (SELECT o.id FROM jobs o
-             WHERE j.attached AND o.number = j.number AND NOT o.managed
-               AND o.started <= j.started + 60 AND coalesce(o.ended, 1e18) >= j.started),
-            u.job),
-          g.name, n.label, total(u.core_seconds)
+        f"""
+        SELECT coalesce(({_OUTER} AND jobs.attached), u.job), g.name, n.label, total(u.core_seconds)
         FROM (
           SELECT job, needs, core_seconds FROM usage
           UNION ALL
@@ -73,7 +68,7 @@ def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
           FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
           WHERE a.outcome IS NULL
         ) u
-        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs j ON j.id = u.job
+        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs ON jobs.id = u.job
         GROUP BY 1, 2, 3
         """,
         now,

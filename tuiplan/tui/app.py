@@ -107,7 +107,7 @@ class Dashboard(App[None]):
         self.set_interval(_TIDY_EVERY, self._tidy)
 
     def _tidy(self) -> None:
-        gc.collect()
+        gc.collect()  # Textual's timers cannot call a builtin directly
 
     def on_unmount(self) -> None:
         self.source.close()

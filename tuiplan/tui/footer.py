@@ -2,6 +2,7 @@
 
 from rich.text import Text
 from textual import events
+from textual.binding import Binding
 from textual.widgets import Static
 
 
@@ -17,13 +18,12 @@ class Footer(Static):
             return
         line, self._keys = Text(no_wrap=True), []
         style = "bold yellow" if self.app.current_theme.dark else "bold blue"
-        shown = [each.binding for each in self.screen.active_bindings.values() if each.binding.show]
-        for action in dict.fromkeys(binding.action for binding in shown):
-            binding = next(each for each in shown if each.action == action)
-            line.append(
-                self.app.get_key_display(binding),
-                style,
-            )
+        shown: dict[str, Binding] = {}  # the first key of each action
+        for each in self.screen.active_bindings.values():
+            if each.binding.show:
+                shown.setdefault(each.binding.action, each.binding)
+        for binding in shown.values():
+            line.append(self.app.get_key_display(binding), style)
             line.append(f" {binding.description} ")
             self._keys.append((line.cell_len, binding.key))
         self.update(line, layout=False)
