@@ -17,8 +17,8 @@ from pathlib import Path
 
 from benchmarks.accounting import sacct_lines
 from benchmarks.harness import TUIPLAN, measure, report
-from tuiplan.store import access
-from tuiplan.store.home import Home
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 
 UPDATES = int(os.environ.get("TUIPLAN_BENCH_UPDATES", 120))  # one a second; 3600 is the full hour
 EMPTY_APP = """

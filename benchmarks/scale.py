@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness import TUIPLAN, measure, report
 from tuiplan.daemon.ticker import Ticker
-from tuiplan.store.home import Home
+from tuiplan.home.paths import Home
 
 MILLION = 1_000_000
 SIMULATED = """

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from tuiplan.home.access import Owned
+from tuiplan.home.paths import Home
 from tuiplan.model.machine import Machine
 from tuiplan.schedulers.protocol import Scheduler
-from tuiplan.store.access import Owned
-from tuiplan.store.home import Home
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,19 @@ from typing import Literal, NamedTuple
 
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests, service
+from tuiplan.home import access, ownership
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, Job, JobRef, JobState
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.commands import user_name
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler
-from tuiplan.store import access, ownership, submission
-from tuiplan.store.home import Home
+from tuiplan.store import submission
 
 _SHARED = (
     "nfs",

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Generator
 
 from tuiplan.daemon.ticker import Ticker
-from tuiplan.store import access, jobs, ownership
+from tuiplan.home import access, ownership
+from tuiplan.home.ownership import Deposed
+from tuiplan.home.paths import Home
+from tuiplan.store import jobs
 from tuiplan.store.database import Store, StoreError
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Deposed
 from tuiplan.views.status import Status, status
 
 _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs

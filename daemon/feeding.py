@@ -10,9 +10,9 @@ from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Booking, Work
 from tuiplan.planning.assignment import Assignment
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Control, Header
 from tuiplan.runner.choose import usable_time
-from tuiplan.runner.jobdir import Control, Header
 from tuiplan.store import jobs, journals, work
 from tuiplan.views.plans import situation
 

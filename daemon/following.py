@@ -4,7 +4,7 @@ from tuiplan.daemon import restraint
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import ENDED, Job, JobState
 from tuiplan.model.text import plural
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.store import changes, jobs, journals, work
 
 _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system

@@ -12,17 +12,18 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines, requests
 from tuiplan.daemon import manifests
+from tuiplan.home import ownership
+from tuiplan.home.paths import Home
 from tuiplan.model.actions import Add, Attach, Result
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.protocol import jobdir
 from tuiplan.resources.allocation import count_in, job_hosts
 from tuiplan.resources.cores import inspect_cores
-from tuiplan.runner import jobdir
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs, ownership
-from tuiplan.store.home import Home
+from tuiplan.store import jobs
 
 
 def _enclosing() -> tuple[SchedulerName, str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import TuiplanError
-from tuiplan.store.home import Home, replace_file
 
 # A service has no login shell, so what finds the scheduler is written down with it.
 _CARRIED = re.compile(

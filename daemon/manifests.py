@@ -9,11 +9,12 @@ from pathlib import Path
 
 import msgspec
 
+from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine
-from tuiplan.runner import bundle, jobdir
-from tuiplan.runner.jobdir import Entry, Header, Origin
-from tuiplan.store.home import Home
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Entry, Header, Origin
+from tuiplan.runner import zipapp
 from tuiplan.store.journals import shares
 
 _PREDICTED = (
@@ -36,14 +37,14 @@ def new_name(job: int | str) -> str:
 def runner_command(home: Home, machine: Machine) -> tuple[str, ...]:
     """The interpreter's real path, since a virtual environment may be replaced in an upgrade."""
     if not Path(path := _installed(home)).exists():
-        path = bundle.install(str(home.runners))
+        path = zipapp.install(str(home.runners))
     return machine.python or os.path.realpath(sys.executable), "-I", "-S", path
 
 
 @lru_cache(maxsize=8)
 def _installed(home: Home) -> str:
     """Once for a process: after an upgrade, the files on disk are no longer the code that runs."""
-    return bundle.install(str(home.runners))
+    return zipapp.install(str(home.runners))
 
 
 def header_of(

@@ -6,7 +6,7 @@ from tuiplan.daemon.context import Context
 from tuiplan.daemon.following import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, Job
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers.protocol import Accepted, Rejected
 from tuiplan.store import changes, jobs, work
 

@@ -12,12 +12,12 @@ import threading
 import time
 from datetime import UTC, datetime
 
+from tuiplan.home import ownership
+from tuiplan.home.ownership import Deposed, Heartbeat
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.runner.environment import outside_any_job
-from tuiplan.store import ownership
 from tuiplan.store.database import TooNew
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Deposed, Heartbeat
 
 log = logging.getLogger("tuiplan")
 

@@ -11,16 +11,17 @@ from tuiplan.actions.apply import drain
 from tuiplan.daemon import green
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.tick import tick
+from tuiplan.home import access, ownership
+from tuiplan.home.ownership import Kind
+from tuiplan.home.paths import Home
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.store import access, ownership, submission, tasks
+from tuiplan.store import submission, tasks
 from tuiplan.store.database import Damaged
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Kind
 
 log = logging.getLogger(__name__)
 

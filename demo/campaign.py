@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines, requests
 from tuiplan.daemon.ticker import Ticker
+from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import find_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.tasks import Reading, read_tasks
@@ -25,7 +26,6 @@ from tuiplan.simulation.cluster import Cluster, Policy
 from tuiplan.simulation.failures import Failures
 from tuiplan.simulation.job import SimJob
 from tuiplan.store import jobs, tasks
-from tuiplan.store.home import Home
 
 
 @contextlib.contextmanager

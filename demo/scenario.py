@@ -15,7 +15,7 @@ from tuiplan.demo.campaign import add_tasks, throw_away_home
 from tuiplan.inputs.tasks import Reading, make_tasks
 from tuiplan.model.job import JobState
 from tuiplan.model.units import iso_time
-from tuiplan.runner.jobdir import Entry
+from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.background import other_users

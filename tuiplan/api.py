@@ -18,15 +18,16 @@ from typing import Any
 
 from tuiplan.actions import machines, requests
 from tuiplan.daemon.driving import deliver, drive
+from tuiplan.home import access
+from tuiplan.home.paths import Home, default_home
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import Reading, make_tasks
 from tuiplan.model.actions import Cancel, Resubmit
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.task import Attempt, TaskState, TaskStatus
-from tuiplan.store import access, adding, tasks
+from tuiplan.store import adding, tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home, default_home
 from tuiplan.views.output import output_of
 
 __all__ = ["Attempt", "Campaign", "InputError", "TaskState", "TaskStatus", "TuiplanError", "task"]

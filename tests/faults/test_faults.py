@@ -6,7 +6,7 @@ import pytest
 from tests.faults import world
 from tests.faults.world import Violation, simulate
 from tuiplan.daemon import following, room
-from tuiplan.store import inbox, recovery
+from tuiplan.home import inbox, recovery
 
 SEEDS = 200 if os.environ.get("CI") else 25
 

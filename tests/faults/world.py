@@ -18,19 +18,20 @@ from tuiplan.accounting.intensity import Series
 from tuiplan.actions import requests
 from tuiplan.daemon.ticker import Ticker
 from tuiplan.demo.campaign import simulated_machine, throw_away_home
+from tuiplan.home import access, ownership
+from tuiplan.home.ownership import Deposed
 from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.actions import Cancel, Resubmit, Resume
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
 from tuiplan.schedulers.simulated import runners
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import access, jobs, ownership, submission, tasks
+from tuiplan.store import jobs, submission, tasks
 from tuiplan.store.database import Store, StoreError
-from tuiplan.store.ownership import Deposed
 from tuiplan.views import reports
 
 START, GRACE = 1_700_000_000.0, 240

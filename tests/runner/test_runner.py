@@ -12,12 +12,12 @@ import pytest
 
 from tests.support import until, until_exists
 from tuiplan.daemon import manifests
+from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.runner.choose import Chooser, Room, demands
 from tuiplan.runner.environment import base_environment, outside_any_job
-from tuiplan.store.home import Home
 
 
 class Run:

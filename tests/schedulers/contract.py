@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests
+from tuiplan.home.paths import Home
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.job import ENDED, Job, JobRef, JobState, Shape
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected
-from tuiplan.store.home import Home
 
 home = Home(Path(sys.argv[1]))
 machine = machines.detect(

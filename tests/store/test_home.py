@@ -9,9 +9,10 @@ import tarfile
 import pytest
 
 from tests.support import ROOT, each_ran_once, marking
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.job import JobReport, JobState
-from tuiplan.store import access, database, jobs, journals
-from tuiplan.store.home import Home
+from tuiplan.store import database, jobs, journals
 
 
 def live_database(user):

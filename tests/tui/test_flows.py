@@ -13,12 +13,12 @@ from tuiplan.actions import requests
 from tuiplan.daemon import service
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.demo.scenario import Demo
+from tuiplan.home.paths import Home
 from tuiplan.model.actions import Record
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store import changes, submission, tasks
-from tuiplan.store.home import Home
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane

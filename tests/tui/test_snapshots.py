@@ -10,7 +10,7 @@ import pytest
 from tests.tui.homes import press, screen_text, shows, until
 from tuiplan.daemon import manifests
 from tuiplan.demo.scenario import Demo
-from tuiplan.store.home import Home
+from tuiplan.home.paths import Home
 from tuiplan.tui.app import Dashboard
 
 pytestmark = pytest.mark.xdist_group("snapshots")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
+from tuiplan.home import inbox, recovery
+from tuiplan.home.access import Owned
 from tuiplan.model.actions import (
     Action,
     Add,
@@ -22,20 +24,8 @@ from tuiplan.model.actions import (
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobState
 from tuiplan.model.text import plural
-from tuiplan.runner import jobdir
-from tuiplan.store import (
-    adding,
-    changes,
-    dependencies,
-    exports,
-    inbox,
-    jobs,
-    journals,
-    recovery,
-    submission,
-    work,
-)
-from tuiplan.store.access import Owned
+from tuiplan.protocol import jobdir
+from tuiplan.store import adding, changes, dependencies, exports, jobs, journals, submission, work
 
 Progress = Callable[[int], None]
 

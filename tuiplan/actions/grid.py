@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.accounting.intensity import WORLD, Series, yearly_average
+from tuiplan.home.paths import Home
 from tuiplan.inputs import intensity_services as services
 from tuiplan.inputs.intensity_file import read_intensity
 from tuiplan.inputs.intensity_services import Sample, ServiceError
 from tuiplan.model.machine import FROM_FILE, Carbon
 from tuiplan.store import accounts
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 
 REFRESH = 1800
 ON_THE_WORLD_AVERAGE = "the world's yearly average"

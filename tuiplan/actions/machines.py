@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from tuiplan.home.paths import Home, replace_file
 from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
@@ -18,7 +19,6 @@ from tuiplan.model.machine import Machine, SchedulerName, ceiling
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home, replace_file
 
 LEARNT_LASTS = 24 * 3600
 

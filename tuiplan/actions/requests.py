@@ -11,6 +11,9 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines
 from tuiplan.actions.apply import Progress, drain
+from tuiplan.home import access, inbox
+from tuiplan.home.ownership import Deposed
+from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.model.actions import Add, AnyAction, Resubmit, Result
 from tuiplan.model.errors import InputError
@@ -19,10 +22,8 @@ from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.runner.environment import outside_any_job
-from tuiplan.store import access, adding, dependencies, inbox
+from tuiplan.store import adding, dependencies
 from tuiplan.store.database import StoreError
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Deposed
 
 _PATIENCE = 6
 

@@ -5,11 +5,12 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tuiplan.actions.apply import drain
+from tuiplan.home import access, inbox, ownership
+from tuiplan.home.access import Owned
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.store import access, inbox, jobs, ownership
-from tuiplan.store.access import Owned
+from tuiplan.store import jobs
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 
 _DAY = 24 * 3600
 

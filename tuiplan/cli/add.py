@@ -11,11 +11,11 @@ from tuiplan.actions import machines, requests
 from tuiplan.actions.apply import Progress
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
+from tuiplan.home import ownership
+from tuiplan.home.paths import Home
 from tuiplan.model.actions import Add, Result
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.text import plural
-from tuiplan.store import ownership
-from tuiplan.store.home import Home
 
 _WORTH_A_BAR = 50_000
 

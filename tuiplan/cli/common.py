@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
+from tuiplan.home.paths import Home, default_home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable
 from tuiplan.model.units import parse_duration, parse_size
-from tuiplan.store.home import Home, default_home
 
 
 class Group(click.Group):

@@ -8,13 +8,14 @@ import click
 from tuiplan.actions import requests
 from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, print_json, say, warn
 from tuiplan.daemon.driving import deliver
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.actions import Cancel, Pause, Resubmit, Result, Resume
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
 from tuiplan.model.text import plural
 from tuiplan.model.units import parse_duration
-from tuiplan.store import access, jobs, tasks
-from tuiplan.store.home import Home
+from tuiplan.store import jobs, tasks
 from tuiplan.views.status import status
 
 _WAITING = "Accepted; the host that owns this home will carry it out."

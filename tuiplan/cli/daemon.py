@@ -9,9 +9,9 @@ import click
 
 from tuiplan.cli.common import Group, home_option, json_option, print_json, say
 from tuiplan.daemon import installing, service
+from tuiplan.home import access, ownership
+from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import InputError
-from tuiplan.store import access, ownership
-from tuiplan.store.home import Home, replace_file
 from tuiplan.views.status import status, status_document
 
 take_over_option = click.option(

@@ -7,7 +7,7 @@ import click
 from tuiplan.cli.common import home_option, json_option, print_json, say
 from tuiplan.cli.status import full_document, tally
 from tuiplan.demo.scenario import DEFAULT_SPEED, Demo
-from tuiplan.store import access
+from tuiplan.home import access
 from tuiplan.views.status import status
 
 

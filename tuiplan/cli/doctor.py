@@ -6,7 +6,7 @@ import click
 
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
 from tuiplan.daemon.doctor import examine
-from tuiplan.store.home import Home
+from tuiplan.home.paths import Home
 
 
 @click.command()

@@ -8,12 +8,12 @@ import click
 
 from tuiplan.actions import machines
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
+from tuiplan.home.paths import Home, make_default
 from tuiplan.inputs.machine import find_machine_file, shipped_machines
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
-from tuiplan.store.home import Home, make_default
 from tuiplan.views.queues import LIMITS
 
 

@@ -12,6 +12,8 @@ import click
 from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.inputs import values
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Job, JobState
@@ -19,9 +21,8 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import access, jobs, tasks
+from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.views import reports
 from tuiplan.views.queues import QueueUse, describe_node, queue_document, queue_uses
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used

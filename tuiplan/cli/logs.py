@@ -9,12 +9,13 @@ from collections.abc import Callable
 import click
 
 from tuiplan.cli.common import home_option, warn
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
-from tuiplan.store import access, jobs, tasks
+from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.views.output import Output, output_of
 from tuiplan.views.status import status
 

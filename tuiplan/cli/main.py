@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 from tuiplan.cli.common import Group, home_option
-from tuiplan.store.home import Home
+from tuiplan.home.paths import Home
 
 # A command is the function of its name in this module of `tuiplan.cli`.
 _MODULES = {

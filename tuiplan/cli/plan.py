@@ -13,6 +13,8 @@ from tuiplan.accounting.ledger import MEASURES, predicted
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, print_table, say
 from tuiplan.cli.reading import TakesCommand, gives_tasks, task_options, tasks_from
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import PLANNING, find_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
@@ -22,9 +24,8 @@ from tuiplan.model.units import format_duration, format_grams, format_number, fo
 from tuiplan.planning import planner
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
-from tuiplan.store import access, work
+from tuiplan.store import work
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.views.plans import plan_document, script_of, situation, work_of, worker_loads
 
 _JOBS_SHOWN = 20

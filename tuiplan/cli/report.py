@@ -13,16 +13,16 @@ from tuiplan.accounting.intensity import YEARLY
 from tuiplan.accounting.ledger import MEASURES, equivalents
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.home import access
+from tuiplan.home.access import Owned
+from tuiplan.home.paths import Home
 from tuiplan.inputs import values
 from tuiplan.inputs.dates import parse_since
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Carbon
 from tuiplan.model.text import plural, spreadsheet_cell
 from tuiplan.model.units import format_grams, format_number, format_scaled
-from tuiplan.store import access
-from tuiplan.store.access import Owned
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.views import reports
 
 _ROWS_SHOWN = 60

@@ -10,13 +10,14 @@ import click
 from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
-from tuiplan.store import access, tasks
+from tuiplan.store import tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.views import reports
 from tuiplan.views.status import Status, status, status_document
 

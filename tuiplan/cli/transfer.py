@@ -12,6 +12,8 @@ import msgspec
 
 from tuiplan.actions import machines, requests
 from tuiplan.cli.common import FILE, home_option, json_option, print_json, say, warn
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since
 from tuiplan.inputs.history import parse_history
 from tuiplan.inputs.text import place_of, read_text
@@ -20,9 +22,8 @@ from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import ENDED, JobReport
 from tuiplan.model.text import plural
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import access, exports
+from tuiplan.store import exports
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 
 
 @click.command("import")

@@ -7,10 +7,11 @@ import click
 from tuiplan.actions import requests, upkeep
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
 from tuiplan.cli.status import tally
+from tuiplan.home import ownership
+from tuiplan.home.paths import Home
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_size
-from tuiplan.store import ownership, tasks
-from tuiplan.store.home import Home
+from tuiplan.store import tasks
 
 
 @click.command()

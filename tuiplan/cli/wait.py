@@ -12,11 +12,11 @@ import click
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.cli.status import full_document, tally
 from tuiplan.daemon.driving import drive
+from tuiplan.home import access, ownership
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.text import plural, printable
-from tuiplan.runner import jobdir
-from tuiplan.store import access, ownership
-from tuiplan.store.home import Home
+from tuiplan.protocol import jobdir
 from tuiplan.views.output import explained_causes
 from tuiplan.views.status import Status, status
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tuiplan.model.traits import TRAITS, Traits
+
 Limit = float | None
 """A number, UNLIMITED, or None where it is unknown."""
 
@@ -135,3 +137,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     carbon: Carbon = Carbon()
     mpi: str | None = None  # Slurm: srun's --mpi
     requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.scheduler]

@@ -5,8 +5,8 @@ import os
 import signal
 import time
 
+from tuiplan.protocol.jobdir import Entry, Outcome, Record
 from tuiplan.runner.choose import Choice
-from tuiplan.runner.jobdir import Entry, Outcome, Record
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.process import Started
 from tuiplan.runner.shell import REASON_DESCRIPTOR

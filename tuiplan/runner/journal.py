@@ -4,7 +4,7 @@ import os
 import time
 from typing import Unpack
 
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 
 _SYNC_SECONDS = 2
 _MAX_WAITING_OUTPUT = 4 << 20

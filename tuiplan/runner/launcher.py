@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from tuiplan.protocol.jobdir import Header
 from tuiplan.runner.choose import Place
-from tuiplan.runner.jobdir import Header
 
 PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
 

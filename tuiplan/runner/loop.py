@@ -9,12 +9,13 @@ import signal
 import sys
 import time
 
-from tuiplan.runner import jobdir, memory
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Entry, Header, Record
+from tuiplan.runner import memory
 from tuiplan.runner.attempt import Attempt
 from tuiplan.runner.choose import Choice, Room
 from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.guard import Guard
-from tuiplan.runner.jobdir import Entry, Header, Record
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.process import Starter
 from tuiplan.runner.share import Share

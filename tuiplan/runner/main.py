@@ -5,11 +5,12 @@ import json
 import os
 import sys
 
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Claim, Header
 from tuiplan.resources.allocation import job_hosts
-from tuiplan.runner import environment, jobdir, spread
+from tuiplan.runner import environment, spread
 from tuiplan.runner.choose import usable_time
 from tuiplan.runner.environment import JobEnvironment
-from tuiplan.runner.jobdir import Claim, Header
 from tuiplan.runner.loop import Runner
 
 _ID_VARIABLES = {

@@ -8,6 +8,7 @@ import signal
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
+from tuiplan.protocol.jobdir import Entry, Header
 from tuiplan.runner import launcher, shell
 from tuiplan.runner.choose import Choice
 from tuiplan.runner.environment import (
@@ -17,7 +18,6 @@ from tuiplan.runner.environment import (
     gpu_environment,
     visible_gpus,
 )
-from tuiplan.runner.jobdir import Entry, Header
 
 _MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
 

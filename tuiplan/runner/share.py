@@ -3,9 +3,9 @@
 import json
 import os
 
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Control, Entry, Header
 from tuiplan.runner.choose import Choice, Chooser, Room, demands
-from tuiplan.runner.jobdir import Control, Entry, Header
 
 _ADDED = 1 << 48  # keys are offsets in the manifest or, from here on, in the control file
 

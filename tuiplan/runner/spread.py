@@ -5,8 +5,8 @@ import os
 import signal
 import time
 
+from tuiplan.protocol.jobdir import Header
 from tuiplan.resources.allocation import file_lines, job_hosts
-from tuiplan.runner.jobdir import Header
 
 
 def spread_commands(header: Header, runner: list[str]) -> list[list[str]]:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.protocol import jobdir
 from tuiplan.resources.cores import inspect_cores
-from tuiplan.runner import jobdir
 from tuiplan.runner.environment import outside_any_job, visible_gpus
 from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.nodes import own_cpu_model

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tuiplan.model.machine import Machine
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.runner.shell import define_functions
 from tuiplan.schedulers.protocol import JobRequest
 

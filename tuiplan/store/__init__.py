@@ -1,1 +1,1 @@
-"""The home and its database. All SQL lives here."""
+"""A home's database. All SQL lives here."""

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, outcomes, work
 from tuiplan.store.database import Store, TooNew
-from tuiplan.store.home import Home
 
 log = logging.getLogger(__name__)
 

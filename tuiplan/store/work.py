@@ -10,7 +10,7 @@ import msgspec
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.plan import Booking, Layout, Observation, Plan, Work
 from tuiplan.model.task import Needs
-from tuiplan.runner.jobdir import Entry, Origin
+from tuiplan.protocol.jobdir import Entry, Origin
 from tuiplan.store import dependencies, jobs
 from tuiplan.store.database import Store
 

@@ -13,11 +13,11 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.store import jobs
-from tuiplan.store.home import Home
 from tuiplan.tui import flows, marks
 from tuiplan.tui.accounting_pane import AccountingPane
 from tuiplan.tui.details import JobScreen, TaskScreen

@@ -20,7 +20,7 @@ from tuiplan.model.units import (
     format_size,
     local_time,
 )
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.tui import marks
 from tuiplan.tui.footer import Footer

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 from tuiplan.accounting.intensity import Series
 from tuiplan.actions import grid, machines
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
-from tuiplan.store import access
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 
 _T = TypeVar("_T")
 

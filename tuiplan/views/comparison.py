@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from tuiplan.accounting.ledger import predicted
 from tuiplan.actions import grid, machines
+from tuiplan.home import access
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.machine import Objective
 from tuiplan.planning.planner import plan
-from tuiplan.store import access, work
-from tuiplan.store.home import Home
+from tuiplan.store import work
 from tuiplan.views.plans import situation
 
 

@@ -5,11 +5,11 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from tuiplan.home.paths import Home
 from tuiplan.model.task import Attempt
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 from tuiplan.store.tasks import Cause
 
 _BLOCK = 1 << 20

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from tuiplan.home.paths import Home
 from tuiplan.model.job import Shape
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Layout, Plan, PlannedJob, Situation, Work
@@ -11,7 +12,6 @@ from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import JobRequest
 from tuiplan.store import jobs, work
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
 
 _IDLE_NODES_LAST = 3600
 

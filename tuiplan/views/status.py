@@ -2,15 +2,16 @@
 
 from typing import Any, NamedTuple
 
+from tuiplan.home import inbox, ownership
+from tuiplan.home.access import Owned
+from tuiplan.home.ownership import Heartbeat
+from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
 from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time
-from tuiplan.store import inbox, jobs, ownership, submission, tasks
-from tuiplan.store.access import Owned
+from tuiplan.store import jobs, submission, tasks
 from tuiplan.store.database import Store
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Heartbeat
 
 _CRON_INTERVAL = 900  # a tick this recent is taken for one of a series
 

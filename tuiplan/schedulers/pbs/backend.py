@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobRef, JobReport
 from tuiplan.model.machine import Machine, Queue
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.pbs import jobs, limits

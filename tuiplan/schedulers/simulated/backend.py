@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.planning.limits import startup
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.runner.choose import usable_time
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, Unpack
 
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Entry, Header, Outcome, Record
 from tuiplan.runner.choose import Choice, Room
-from tuiplan.runner.jobdir import Entry, Header, Outcome, Record
 from tuiplan.runner.share import Share
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport
 from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import TuiplanError
-from tuiplan.runner import jobdir
-from tuiplan.store.home import Home, replace_file
+from tuiplan.protocol import jobdir
 
 SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.actions import Action, AnyAction, Result
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 from tuiplan.store.database import Store, TooNew
-from tuiplan.store.home import Home, replace_file
 
 VERSION = 1
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from tuiplan.home.access import Owned
 from tuiplan.model.job import Job, Shape
-from tuiplan.runner import jobdir
-from tuiplan.runner.jobdir import Entry, Header
+from tuiplan.protocol import jobdir
+from tuiplan.protocol.jobdir import Entry, Header
 from tuiplan.store import dependencies, jobs, journals, work
-from tuiplan.store.access import Owned
 
 
 def adopt_jobs(store: Owned) -> int:

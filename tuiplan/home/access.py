@@ -6,12 +6,12 @@ import shutil
 import time
 from pathlib import Path
 
+from tuiplan.home import ownership
+from tuiplan.home.ownership import Claim
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.runner.jobdir import sync_directory
-from tuiplan.store import ownership
+from tuiplan.protocol.jobdir import sync_directory
 from tuiplan.store.database import Damaged, Store, StoreError
-from tuiplan.store.home import Home
-from tuiplan.store.ownership import Claim
 
 BACKUPS_KEPT = 3
 _LOOKING_LASTS = 90  # longer than NFS may take to show it

@@ -6,14 +6,14 @@ import os
 import zipfile
 from importlib import resources
 
-from tuiplan.runner import jobdir
+from tuiplan.protocol import jobdir
 
 
 def install(directory: str) -> str:
     """The path of this version's zipapp, which is written if it is not there."""
     sources = {"tuiplan/__init__.py": b""}
     sources["__main__.py"] = b"from tuiplan.runner.main import main\nmain()\n"
-    for package in ("runner", "resources"):
+    for package in ("runner", "protocol", "resources"):
         for file in resources.files(f"tuiplan.{package}").iterdir():
             if file.name.endswith(".py"):
                 sources[f"tuiplan/{package}/{file.name}"] = file.read_bytes()

@@ -1,0 +1,1 @@
+"""The steps of a tick, one verb to a file."""

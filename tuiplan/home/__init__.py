@@ -1,0 +1,1 @@
+"""A home's files: its paths, its owner, the inbox, and recovery."""

@@ -1,0 +1,1 @@
+"""The files that the daemon and runners share. Standard library only."""

@@ -1,0 +1,1 @@
+"""Lifecycles, admission, brakes and back-off, as pure functions."""
