@@ -20,7 +20,7 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.commands import user_name
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler
@@ -275,7 +275,7 @@ def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) ->
     while (waited := time.monotonic() - began) < within:
         if any(
             b'"bye"' in line
-            for line, _ in jobdir.read_lines(jobdir.journal_path(str(directory), 0), 0)
+            for line, _ in files.read_lines(jobdir.journal_path(str(directory), 0), 0)
         ):
             return Finding(
                 "compute nodes", "ok", f"job {job.scheduler_id} ran Python, and wrote to the home"

@@ -12,7 +12,7 @@ import msgspec
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.runner import zipapp
 from tuiplan.store.journals import shares
@@ -80,5 +80,5 @@ def write(home: Home, header: Header, entries: Sequence[Entry]) -> Path:
     directory = home.job(header["name"])
     directory.mkdir(mode=0o700)
     jobdir.write_manifest(str(directory), header, entries)
-    jobdir.sync_directory(str(home.jobs))
+    files.sync_directory(str(home.jobs))
     return directory

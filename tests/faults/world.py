@@ -25,7 +25,7 @@ from tuiplan.model.actions import Cancel, Resubmit, Resume
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
 from tuiplan.schedulers.simulated import runners
 from tuiplan.schedulers.simulated.backend import Simulated
@@ -148,7 +148,7 @@ class World:
     def patched(self):
         world, create, transaction, claim = (
             self,
-            jobdir.create,
+            files.create,
             Store.transaction,
             jobdir.read_claim,
         )
@@ -185,7 +185,7 @@ class World:
 
         with (
             mock.patch.object(access.Owned, "publish_unless_ticking", publish_at_times),
-            mock.patch.object(jobdir, "create", faulty_create),
+            mock.patch.object(files, "create", faulty_create),
             mock.patch.object(jobdir, "read_claim", late_claim),
             mock.patch.object(Store, "transaction", faulty_transaction),
             mock.patch.object(ownership, "this_host", lambda: world.host),

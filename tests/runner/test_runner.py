@@ -15,7 +15,7 @@ from tuiplan.daemon import manifests
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.runner.choose import Chooser, Room, demands
 from tuiplan.runner.environment import base_environment, outside_any_job
 
@@ -62,7 +62,7 @@ class Run:
     def records(self, kind):
         lines = (
             json.loads(line)
-            for line, _ in jobdir.read_lines(jobdir.journal_path(self.directory, 0), 0)
+            for line, _ in files.read_lines(jobdir.journal_path(self.directory, 0), 0)
         )
         return [record for record in lines if record["e"] == kind]
 

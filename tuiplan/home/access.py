@@ -10,7 +10,7 @@ from tuiplan.home import ownership
 from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.protocol.jobdir import sync_directory
+from tuiplan.protocol.files import sync_directory
 from tuiplan.store.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3

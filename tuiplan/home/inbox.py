@@ -10,7 +10,7 @@ import msgspec
 
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.actions import Action, AnyAction, Result
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files
 from tuiplan.store.database import Store, TooNew
 
 VERSION = 1
@@ -25,7 +25,7 @@ def post(home: Home, action: Action) -> Letter:
     home.create()
     action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}"
     path = home.inbox / f"{action_id}.json"
-    jobdir.create(str(path), [msgspec.json.encode(action)])
+    files.create(str(path), [msgspec.json.encode(action)])
     return Letter(action_id, path)
 
 
@@ -81,7 +81,7 @@ def file_away(store: Store, home: Home, letter: Letter) -> None:
             letter.path.unlink()
         else:
             letter.path.replace(path)
-    jobdir.sync_directory(str(home.applied))
+    files.sync_directory(str(home.applied))
     if resolved:
         with store.transaction(notable=False):
             store.change("UPDATE actions SET resolved = NULL WHERE id = ?", letter.id)

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import TuiplanError
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files
 
 SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
 
@@ -61,7 +61,7 @@ def take_claim(home: Home, after: Claim | None) -> Claim | None:
     claim = Claim(number, this_host(), f"{number}.sqlite")
     return (
         claim
-        if jobdir.create(str(home.owners / str(number)), [jobdir.encode(claim._asdict())])
+        if files.create(str(home.owners / str(number)), [files.encode(claim._asdict())])
         else None
     )
 
@@ -78,7 +78,7 @@ def _heartbeat_file(home: Home, claim: Claim) -> Path:
 
 def beat(home: Home, claim: Claim, kind: Kind, *, running: bool = True) -> None:
     heartbeat = Heartbeat(claim.host, os.getpid(), kind, time.time(), running)
-    replace_file(_heartbeat_file(home, claim), jobdir.encode(heartbeat._asdict()))
+    replace_file(_heartbeat_file(home, claim), files.encode(heartbeat._asdict()))
 
 
 def heartbeat(home: Home, claim: Claim | None) -> Heartbeat | None:

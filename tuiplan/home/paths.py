@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from tuiplan.model.errors import InputError
-from tuiplan.protocol.jobdir import sync_directory
+from tuiplan.protocol.files import sync_directory
 
 
 def _pointer() -> Path:

@@ -9,7 +9,7 @@ import msgspec
 
 from tuiplan.home.access import Owned
 from tuiplan.model.job import Job, Shape
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header
 from tuiplan.store import dependencies, jobs, journals, work
 
@@ -74,7 +74,7 @@ def insert_job(store: Owned, header: Header) -> Job:
 
 def _entries(directory: Path) -> Iterator[Entry]:
     yield from jobdir.read_entries(str(directory))
-    for line, _ in jobdir.read_lines(str(directory / jobdir.CONTROL), 0):
+    for line, _ in files.read_lines(str(directory / jobdir.CONTROL), 0):
         try:
             control = json.loads(line)
         except ValueError:

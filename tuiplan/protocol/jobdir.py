@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NotRequired, TypedDict
 
+from tuiplan.protocol import files
+
 VERSION = 1
 
 MANIFEST = "manifest.jsonl"
@@ -128,40 +130,10 @@ def log_path(directory: str, node: int) -> str:
     return os.path.join(directory, f"log-{node}")
 
 
-def encode(record: object) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
-
-
-def sync_directory(directory: str) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def create(path: str, lines: Iterable[bytes]) -> bool:
-    """Make a file appear whole, unless it exists. Of several hosts that try, one gets True."""
-    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        with open(descriptor, "wb") as file:
-            file.writelines(lines)
-            file.flush()
-            os.fsync(descriptor)
-        try:
-            os.link(temporary, path)
-        except FileExistsError:
-            # NFS may report failure for a link that it made, when it has to ask twice.
-            return os.stat(temporary).st_nlink == 2
-        sync_directory(os.path.dirname(path))
-        return True
-    finally:
-        os.unlink(temporary)
-
-
 def write_manifest(directory: str, header: Header, entries: Iterable[Entry]) -> None:
-    if not create(os.path.join(directory, MANIFEST), [encode(header), *map(encode, entries)]):
+    if not files.create(
+        os.path.join(directory, MANIFEST), [files.encode(header), *map(files.encode, entries)]
+    ):
         raise FileExistsError(f"{directory} already has a manifest")
 
 
@@ -178,7 +150,7 @@ def read_entries(directory: str) -> Iterator[Entry]:
 
 
 def take_claim(directory: str, claim: Claim) -> bool:
-    return create(os.path.join(directory, CLAIM), [encode(claim)])
+    return files.create(os.path.join(directory, CLAIM), [files.encode(claim)])
 
 
 def read_claim(directory: str) -> Claim | None:
@@ -193,20 +165,6 @@ def read_claim(directory: str) -> Claim | None:
 def append_control(directory: str, lines: Iterable[Control]) -> None:
     with open(os.path.join(directory, CONTROL), "ab") as file:
         # The line break ends whatever a writer that crashed left behind.
-        file.write(b"\n" + b"".join(map(encode, lines)))
+        file.write(b"\n" + b"".join(map(files.encode, lines)))
         file.flush()
         os.fsync(file.fileno())
-
-
-def read_lines(path: str, offset: int) -> Iterator[tuple[bytes, int]]:
-    """The complete lines of a growing file from an offset, each with the offset after it."""
-    try:
-        with open(path, "rb") as file:
-            file.seek(offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return
-                offset += len(line)
-                yield line, offset
-    except FileNotFoundError:
-        return

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Unpack
 
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 
 _SYNC_SECONDS = 2
 _MAX_WAITING_OUTPUT = 4 << 20
@@ -40,7 +40,7 @@ class Journal:
 
     def record(self, **record: Unpack[jobdir.Record]) -> None:
         record.setdefault("t", round(time.time(), 3))
-        self._records.unsynced += jobdir.encode(record)
+        self._records.unsynced += files.encode(record)
 
     def output(self, task: int, attempt: int, stream: int, data: bytes | bytearray) -> bool:
         """False if it had to be dropped."""

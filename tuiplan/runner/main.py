@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Claim, Header
 from tuiplan.resources.allocation import job_hosts
 from tuiplan.runner import environment, spread
@@ -55,8 +55,8 @@ def _run_job(directory: str, header: Header) -> None:
     if header["shape"]["launched"] or (header["shares"] == 1 and not header.get("remote")):
         _run(directory, header, 0, job, claim["at"])
         return
-    handed_on = jobdir.encode({"environment": job, "started": claim["at"]})
-    jobdir.create(os.path.join(directory, jobdir.HANDED_ON), [handed_on])
+    handed_on = files.encode({"environment": job, "started": claim["at"]})
+    files.create(os.path.join(directory, jobdir.HANDED_ON), [handed_on])
     runner = [sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "node", directory]
     # srun kills its step at once when it is told to stop, and Slurm signals the runners itself.
     if not spread.run_all(spread.spread_commands(header, runner), header["scheduler"] != "slurm"):

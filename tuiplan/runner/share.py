@@ -3,7 +3,7 @@
 import json
 import os
 
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Control, Entry, Header
 from tuiplan.runner.choose import Choice, Chooser, Room, demands
 
@@ -38,13 +38,13 @@ class Share:
 
     def entry(self, choice: Choice) -> Entry:
         if choice.key >= _ADDED:
-            line, _ = next(jobdir.read_lines(self._control, choice.key - _ADDED))
+            line, _ = next(files.read_lines(self._control, choice.key - _ADDED))
             return json.loads(line)["entry"]
         self._manifest.seek(choice.key)
         return json.loads(self._manifest.readline())
 
     def read_control(self) -> None:
-        for line, after in jobdir.read_lines(self._control, self._control_read):
+        for line, after in files.read_lines(self._control, self._control_read):
             try:
                 self._obey(json.loads(line), self._control_read)
             except ValueError:

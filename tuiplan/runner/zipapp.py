@@ -6,7 +6,7 @@ import os
 import zipfile
 from importlib import resources
 
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 
 
 def install(directory: str) -> str:
@@ -24,5 +24,5 @@ def install(directory: str) -> str:
     digest = hashlib.sha256(content.getvalue()).hexdigest()[:12]
     path = os.path.join(directory, f"runner-{jobdir.VERSION}-{digest}.pyz")
     if not os.path.exists(path):
-        jobdir.create(path, [content.getvalue()])
+        files.create(path, [content.getvalue()])
     return path

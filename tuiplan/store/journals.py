@@ -9,7 +9,7 @@ import msgspec
 
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.store import jobs, outcomes, work
 from tuiplan.store.database import Store, TooNew
 
@@ -71,7 +71,7 @@ def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:
 
 def _parse(path: str, position: int, last: bool) -> tuple[list[Line], int]:
     lines = []
-    for text, after in islice(jobdir.read_lines(path, position), _RECORDS_AT_ONCE):
+    for text, after in islice(files.read_lines(path, position), _RECORDS_AT_ONCE):
         try:
             lines.append(_decode(text))
         except (msgspec.DecodeError, ValueError, RecursionError):

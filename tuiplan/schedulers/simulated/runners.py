@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, Unpack
 
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header, Outcome, Record
 from tuiplan.runner.choose import Choice, Room
 from tuiplan.runner.share import Share
@@ -71,7 +71,7 @@ class SimRunner:
         self._written_at = 0.0
 
     def _record(self, **record: Unpack[Record]) -> None:
-        self._records.append(jobdir.encode(record))
+        self._records.append(files.encode(record))
         self._written_at = record["t"]
 
     def begin(self, now: float) -> None:

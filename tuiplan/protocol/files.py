@@ -1,0 +1,64 @@
+"""Files that several hosts use. A network file system remembers for a while that one was absent."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+
+
+def encode(record: object) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def listed(directory: str | os.PathLike[str]) -> set[str]:
+    """The names that are there now. Listing also makes this host forget its earlier misses."""
+    try:
+        return set(os.listdir(directory))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    directory, name = os.path.split(path)
+    return name in listed(directory)
+
+
+def sync_directory(directory: str) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def create(path: str, lines: Iterable[bytes]) -> bool:
+    """Make a file appear whole, unless it exists. Of several hosts that try, one gets True."""
+    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(lines)
+            file.flush()
+            os.fsync(descriptor)
+        try:
+            os.link(temporary, path)
+        except FileExistsError:
+            # NFS may report failure for a link that it made, when it has to ask twice.
+            return os.stat(temporary).st_nlink == 2
+        sync_directory(os.path.dirname(path))
+        return True
+    finally:
+        os.unlink(temporary)
+
+
+def read_lines(path: str, offset: int) -> Iterator[tuple[bytes, int]]:
+    """The complete lines of a growing file from an offset, each with the offset after it."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                offset += len(line)
+                yield line, offset
+    except FileNotFoundError:
+        return
