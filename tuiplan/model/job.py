@@ -35,6 +35,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     kind: int = 0  # index into the queue's kinds of node
     exclusive: bool = False
     launched: bool = False  # one runner starts every task through the launcher
+    min_walltime: float | None = None  # it accepts as little as this, to start in a gap
 
 
 class JobRef(Struct, frozen=True):
@@ -68,6 +69,9 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
     reason: str | None = None  # in plain words
     stuck: bool = False  # waiting will never start it
     limit: str | None = None  # the field of `Queue` that a stuck job is over
+    own_wait: bool = False  # it waits for the user's own limit, hold, dependency or start time
+    suspended: bool = False
+    node_failed: bool = False
     out_of_memory: bool = False
     array: str | None = None  # the id of the array that it belongs to
     elements: int = 1  # a waiting array is one report, and each element counts towards limits

@@ -136,6 +136,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     planning: Planning = Planning()
     carbon: Carbon = Carbon()
     mpi: str | None = None  # Slurm: srun's --mpi
+    fills_gaps: bool = False  # a job with a `min_walltime` is granted all of the gap it starts in
     requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on
 
     @property

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tuiplan.model.machine import Objective
+
 
 class TaskState(StrEnum):
     PENDING = "pending"
@@ -42,6 +44,7 @@ class Needs(Struct, frozen=True, omit_defaults=True, kw_only=True, cache_hash=Tr
     account: str | None = None
     after: tuple[str, ...] = ()  # names of tasks or groups
     start_by: float | None = None  # may wait until then for cleaner electricity
+    objective: Objective | None = None  # None: the machine's
 
 
 class Staging(Struct, frozen=True, omit_defaults=True):

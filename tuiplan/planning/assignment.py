@@ -12,7 +12,7 @@ from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning.booking import Unfit, node_memory
 from tuiplan.planning.expectations import expect
-from tuiplan.planning.limits import UNKNOWN_WALL
+from tuiplan.planning.limits import UNKNOWN_WALL, check_caps
 from tuiplan.planning.options import Option, options
 
 _Part = tuple[Needs, list[Option], np.ndarray]
@@ -26,7 +26,13 @@ def positions_by(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 class Assignment:
+    """Columns, by position in the work, which must have at least one task."""
+
     def __init__(self, work: Work, machine: Machine, situation: Situation) -> None:
+        named = {needs.queue for needs in work.needs.values()}
+        in_use = named | set(machine.use_queues if None in named else ())
+        if queues := [queue for name, queue in machine.queues.items() if name in in_use]:
+            check_caps(machine, queues)
         self._machine = machine
         self.ids = np.array(work.ids, dtype=np.int64)
         keys = sorted(work.needs)

@@ -18,7 +18,7 @@ from tuiplan.planning.assignment import Assignment, positions_by
 from tuiplan.planning.booking import Capacity
 from tuiplan.planning.expectations import SCOUT_TASKS_PER_WORKER, SCOUT_WALLTIME
 from tuiplan.planning.layouts import Columns, planned_jobs
-from tuiplan.planning.limits import STARTUP_STEP, check_caps
+from tuiplan.planning.limits import STARTUP_STEP
 from tuiplan.planning.options import Option
 from tuiplan.planning.outlook import Outlook
 from tuiplan.planning.pool import Pool, sort_into_widths
@@ -47,11 +47,12 @@ def plan(work: Work, machine: Machine, situation: Situation | None = None) -> Pl
     situation = situation or Situation()
     if not len(work.ids):
         return Plan(jobs=[], notes=["There are no tasks to plan."])
-    named = {needs.queue for needs in work.needs.values()}
-    in_use = named | set(machine.use_queues if None in named else ())
-    if queues := [queue for name, queue in machine.queues.items() if name in in_use]:
-        check_caps(machine, queues)
-    return _Planner(Assignment(work, machine, situation), machine, situation).plan()
+    return plan_assigned(Assignment(work, machine, situation), machine, situation)
+
+
+def plan_assigned(assignment: Assignment, machine: Machine, situation: Situation) -> Plan:
+    """Jobs for the tasks whose `choice_of` is not -1, at their `seconds`."""
+    return _Planner(assignment, machine, situation).plan()
 
 
 class _Planner:
