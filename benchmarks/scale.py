@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import TUIPLAN, measure, report
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home.paths import Home
 
 MILLION = 1_000_000

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.actions import machines, requests
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import find_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile

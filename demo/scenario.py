@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from tuiplan.actions import machines
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, throw_away_home
 from tuiplan.inputs.tasks import Reading, make_tasks
 from tuiplan.model.job import JobState

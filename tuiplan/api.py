@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from tuiplan.actions import machines, requests
-from tuiplan.daemon.driving import deliver, drive
+from tuiplan.daemon.service.driving import deliver, drive
 from tuiplan.home import access
 from tuiplan.home.paths import Home, default_home
 from tuiplan.inputs.fields import parse_fields

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tuiplan.actions import requests
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
 from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.actions import Cancel, Resubmit

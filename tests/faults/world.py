@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from tuiplan.accounting.intensity import Series
 from tuiplan.actions import requests
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import simulated_machine, throw_away_home
 from tuiplan.home import access, ownership
 from tuiplan.home.ownership import Deposed

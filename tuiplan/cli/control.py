@@ -7,7 +7,7 @@ import click
 
 from tuiplan.actions import requests
 from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, print_json, say, warn
-from tuiplan.daemon.driving import deliver
+from tuiplan.daemon.service.driving import deliver
 from tuiplan.home import access
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Cancel, Pause, Resubmit, Result, Resume

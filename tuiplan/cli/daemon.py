@@ -8,7 +8,8 @@ import time
 import click
 
 from tuiplan.cli.common import Group, home_option, json_option, print_json, say
-from tuiplan.daemon import installing, service
+from tuiplan.daemon import service
+from tuiplan.daemon.service import installing
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import InputError
@@ -123,7 +124,7 @@ def tick(home: Home, take_over: bool) -> None:
     Example:
       tuiplan-daemon tick
     """
-    from tuiplan.daemon.ticker import Ticker
+    from tuiplan.daemon.service.ticker import Ticker
 
     if ownership.is_locked(home, "daemon"):
         return

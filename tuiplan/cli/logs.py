@@ -74,7 +74,7 @@ def logs(home: Home, task: str, errors: bool, follow: bool, number: int | None) 
         if over:
             return
         if unattended and access.is_ours(home):
-            from tuiplan.daemon.driving import deliver
+            from tuiplan.daemon.service.driving import deliver
 
             deliver(home)  # nothing else would read the journals
         time.sleep(0.5)

@@ -11,7 +11,7 @@ import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.cli.status import full_document, tally
-from tuiplan.daemon.driving import drive
+from tuiplan.daemon.service.driving import drive
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError

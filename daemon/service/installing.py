@@ -5,11 +5,11 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import platformdirs
 
+from tuiplan.daemon.service.control import command_line
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import TuiplanError
 
@@ -21,10 +21,6 @@ _CARRIED = re.compile(
 
 def _tag(home: Home) -> str:
     return "tuiplan-" + hashlib.sha256(os.fsencode(home.path)).hexdigest()[:8]
-
-
-def _argv(home: Home, command: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "tuiplan.cli.daemon", command, "--home", str(home.path)]
 
 
 def _carried() -> dict[str, str]:
@@ -42,7 +38,7 @@ def unit(home: Home) -> str:
     environment = "".join(
         f"Environment={quoted(f'{name}={value}')}\n" for name, value in _carried().items()
     )
-    command = " ".join(quoted(word).replace("$", "$$") for word in _argv(home, "run"))
+    command = " ".join(quoted(word).replace("$", "$$") for word in command_line(home, "run"))
     return (
         "[Unit]\nDescription=tuiplan daemon\n"
         "# The unit's file is seen from every login node that shares this home directory.\n"
@@ -58,7 +54,8 @@ def write_tick_script(home: Home) -> None:
     home.create()
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in _carried().items())
     replace_file(
-        home.path / "tick.sh", os.fsencode(f"{exports}exec {shlex.join(_argv(home, 'tick'))}\n")
+        home.path / "tick.sh",
+        os.fsencode(f"{exports}exec {shlex.join(command_line(home, 'tick'))}\n"),
     )
 
 

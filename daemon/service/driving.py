@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Generator
 
-from tuiplan.daemon.ticker import Ticker
+from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home import access, ownership
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
