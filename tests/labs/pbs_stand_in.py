@@ -1,6 +1,7 @@
-"""qsub, qstat, qselect, qdel, pbsnodes and pbsdsh, in the recorded formats of PBS and Torque.
+"""qsub, qstat, qselect, qdel, qrun, pbsnodes and pbsdsh, in the formats of PBS and Torque.
 
-Jobs really run, as local processes. `$STAND_IN` is the directory of the state.
+Jobs really run, as local processes. `$STAND_IN` is the directory of the state. While it has a file
+`busy`, a new job waits until `qrun` starts it.
 """
 
 import contextlib
@@ -67,6 +68,28 @@ def qsub(arguments):
     number = 1001 + len(list(STATE.glob("*.job")))
     lines = cores if TORQUE or "mpiprocs" in resources["select"] else 1
     (STATE / f"{number}.nodes").write_text("".join(f"node{n + 1}\n" * lines for n in range(nodes)))
+    job = {
+        "number": number,
+        "name": options["-N"],
+        "queue": queue,
+        "nodes": nodes,
+        "cores": cores,
+        "walltime": resources["walltime"],
+        "script": str(script.absolute()),
+        "output": str(Path(options.get("-o", os.devnull)).absolute()),
+        "submitted": time.time(),
+    }
+    save(job if (STATE / "busy").exists() else started(job))
+    print(f"{number}.{SERVER}")
+
+
+def save(job):
+    (STATE / "new").write_text(json.dumps(job))
+    (STATE / "new").rename(STATE / f"{job['number']}.job")
+
+
+def started(job):
+    number, cores = job["number"], job["cores"]
     environment = {
         **{name: os.environ[name] for name in ("PATH", "STAND_IN")},
         "PBS_JOBID": f"{number}.{SERVER}",
@@ -74,13 +97,13 @@ def qsub(arguments):
         "PBS_NUM_PPN" if TORQUE else "NCPUS": str(cores),
         "OMP_NUM_THREADS": str(cores),
     }
-    with Path(options.get("-o", os.devnull)).open("w") as output:
+    with Path(job["output"]).open("w") as output:
         process = subprocess.Popen(
             [
                 "bash",
                 "-c",
                 'trap : TERM; bash "$0"; echo $? > "$1.new"; mv "$1.new" "$1"',
-                script.absolute(),
+                job["script"],
                 STATE / f"{number}.status",
             ],
             cwd="/",
@@ -90,19 +113,13 @@ def qsub(arguments):
             stderr=output,
             start_new_session=True,
         )
-    job = {
-        "number": number,
-        "name": options["-N"],
-        "queue": queue,
-        "nodes": nodes,
-        "cores": cores,
-        "pid": process.pid,
-    }
-    (STATE / "new").write_text(
-        json.dumps(job | {"walltime": resources["walltime"], "started": time.time()})
-    )
-    (STATE / "new").rename(STATE / f"{number}.job")
-    print(f"{number}.{SERVER}")
+    return job | {"pid": process.pid, "started": time.time()}
+
+
+def qrun(arguments):
+    for job in jobs():
+        if arguments[0] == str(job["number"]) and job["status"] is None and "pid" not in job:
+            save(started(job))
 
 
 def details(job):
@@ -114,15 +131,18 @@ def details(job):
         "Job_Name": job["name"],
         "job_state": "R" if job["status"] is None else "C" if TORQUE else "F",
         "queue": job["queue"],
-        "ctime": stamp(job["started"]),
-        "exec_host": "+".join(f"node{n + 1}/{slots}" for n in range(job["nodes"])),
+        "ctime": stamp(job["submitted"]),
         "Resource_List.nodect": job["nodes"],
         "Resource_List.walltime": job["walltime"],
-        "start_time" if TORQUE else "stime": stamp(job["started"]),
         "Variable_List": (
             "PBS_O_HOME=/home/somebody," * 5 + "A=x\n    job_state = Q\nJob Id: 1.fake"
         ),
     }
+    if "started" in job:
+        fields["exec_host"] = "+".join(f"node{n + 1}/{slots}" for n in range(job["nodes"]))
+        fields["start_time" if TORQUE else "stime"] = stamp(job["started"])
+    elif job["status"] is None:
+        fields["job_state"] = "Q"
     if job["status"] is not None:
         fields["exit_status" if TORQUE else "Exit_status"] = (
             271 if job["deleted"] else job["status"]
@@ -188,6 +208,9 @@ def qdel(arguments):
                     ),
                 )
             (STATE / f"{job['number']}.deleted").touch()
+            if "pid" not in job:
+                (STATE / f"{job['number']}.status").write_text("271")
+                continue
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(job["pid"], signal.SIGTERM)
 

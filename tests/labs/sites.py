@@ -42,7 +42,7 @@ def stand_in(directory, kind):
     state = directory / "stand-in"
     state.mkdir()
     (state / kind).touch()
-    for name in ("qsub", "qstat", "qselect", "qdel", "pbsnodes", "pbsdsh"):
+    for name in ("qsub", "qstat", "qselect", "qdel", "qrun", "pbsnodes", "pbsdsh"):
         program = shlex.join([sys.executable, "-S", str(ROOT / "tests/labs/pbs_stand_in.py"), name])
         (state / name).write_text(f'#!/bin/sh\nexec {program} "$@"\n')
         (state / name).chmod(0o755)

@@ -1,0 +1,86 @@
+"""Modules of earlier releases that have moved, and the import hook that keeps their names working.
+
+Our own code imports from the new places: mypy does not see this table.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+
+class Moved:
+    """Where the names of an old module are now. All paths are relative to `tuiplan`.
+
+    A name is looked for in each of `homes` in turn, unless `renamed` gives its whole new path:
+    `Moved("store.states", "rules.tasks", settle="rules.jobs.conclude")`.
+    """
+
+    def __init__(self, *homes: str, **renamed: str) -> None:
+        self.homes = homes
+        self.renamed = renamed
+
+
+# A module that is still there, and has only lost some of its names, is listed in the same way.
+MOVED = {
+    "daemon.driving": Moved("daemon.service.driving"),
+    "daemon.installing": Moved("daemon.service.installing"),
+    "daemon.ticker": Moved("daemon.service.ticker"),
+    "runner.bundle": Moved("runner.zipapp"),
+    "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
+    "store.access": Moved("home.access"),
+    "store.home": Moved("home.paths"),
+    "store.inbox": Moved("home.inbox"),
+    "store.ownership": Moved("home.ownership"),
+    "store.recovery": Moved("home.recovery"),
+}
+
+
+def _forward(module: ModuleType, moved: Moved) -> None:
+    """Have a module look in the new places for each name that it lacks."""
+
+    def homes() -> list[ModuleType]:
+        return [import_module(f"tuiplan.{home}") for home in moved.homes]
+
+    def find(name: str) -> object:
+        if name == "__all__":  # for `import *`
+            names = [each for place in (module, *homes()) for each in vars(place)]
+            return [each for each in (*names, *moved.renamed) if not each.startswith("_")]
+        if name in moved.renamed:
+            home, _, new_name = moved.renamed[name].rpartition(".")
+            return getattr(import_module(f"tuiplan.{home}"), new_name)
+        if not name.startswith("__"):  # the import system asks every module for `__path__`
+            for place in homes():
+                if name in vars(place):
+                    return getattr(place, name)
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+    vars(module)["__getattr__"] = find
+
+
+class _Loader(SourceFileLoader):
+    """Runs the module's own file, if it still has one, and then forwards the other names."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        if self.path:
+            super().exec_module(module)
+        _forward(module, MOVED[self.name.removeprefix("tuiplan.")])
+
+
+class Finder:
+    """For `sys.meta_path`. Any other import costs it one look in the table."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, _, old = name.partition(".")
+        if package != "tuiplan" or old not in MOVED:
+            return None
+        spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
+        spec.loader = _Loader(name, spec.origin or "")
+        return spec
+
+
+def install() -> None:
+    sys.meta_path.insert(0, Finder())
