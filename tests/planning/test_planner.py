@@ -15,7 +15,8 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.machine import Machine, Node, Planning, Queue, ceiling
 from tuiplan.model.plan import Observation, Situation, Wait, Work
 from tuiplan.model.task import Needs
-from tuiplan.planning.planner import plan
+from tuiplan.planning.assignment import Assignment
+from tuiplan.planning.planner import plan, plan_assigned
 from tuiplan.runner.choose import Chooser, Room, demands
 
 GB = 1024
@@ -102,6 +103,7 @@ NEEDS = st.builds(
     priority=st.sampled_from((0, 0, 5, 2000)),
     account=st.sampled_from((None, None, "other")),
     tag=st.sampled_from((None, None, None, "t")),
+    objective=st.sampled_from((None, None, "cost", "time")),
 )
 WORK = st.lists(
     st.tuples(st.lists(st.none() | st.floats(0, 200), min_size=1, max_size=40), NEEDS),
@@ -176,7 +178,7 @@ def test_the_baselines_workloads(cases):
         cases[0]["lower_bound_node_hours"], rel=1e-3
     )
     assert cost.node_hours <= 1.10 * cost.lower_bound_node_hours
-    assert balanced.node_hours <= 1.15 * cost.node_hours + 1e-9
+    assert balanced.node_hours <= 1.15 * cost.node_hours + 5 / 60 + 1e-9
     assert quick.seconds <= balanced.seconds + 1e-6
     assert all(
         quick.seconds <= 60 * case["worst_minutes"] + 0.1
@@ -290,12 +292,13 @@ def test_each_task_goes_to_a_queue_that_it_fits():
 
 
 @pytest.mark.parametrize("minutes", [1, None])
-def test_even_a_scouting_job_meets_the_queues_minimum(minutes):
+def test_even_a_job_for_unknown_times_meets_the_queues_minimum(minutes):
     (job,) = plan(
         work(([minutes] * 3, Needs())),
         machine("[queues.q]\nmin_nodes = 4\nmin_time = '3h'\nmax_time = '1d'\nexclusive = true"),
     ).jobs
-    assert (job.shape.nodes, job.shape.walltime) == (4, 3 * 3600)
+    assert job.shape.nodes == 4
+    assert job.shape.walltime == (3 if minutes else 24) * 3600
 
 
 def test_a_job_for_a_routing_queue_fits_one_destination():
@@ -304,17 +307,56 @@ def test_a_job_for_a_routing_queue_fits_one_destination():
     assert {(shape.via, shape.queue) for shape in shapes} == {("prod", "small"), ("prod", "medium")}
 
 
-def test_higher_priority_goes_first_and_tags_stay_together():
-    parts = [([10] * 30, Needs()), ([1], Needs(priority=9)), ([10] * 3, Needs(tag="x"))]
-    made = plan(work(*parts), machine())
+def test_higher_priority_goes_first():
+    made = plan(work(([10] * 30, Needs()), ([1], Needs(priority=9))), machine())
     assert made.jobs[0].layout.tasks == [31]
-    places = {
-        (at, job.layout.worker_nodes[worker])
-        for at, job in enumerate(made.jobs)
-        for task, worker in zip(job.layout.tasks, job.layout.workers, strict=True)
-        if task > 31
-    }
-    assert len(places) == 1
+
+
+WHOLE_NODES = "[queues.q]\nmax_time = '2h'\nexclusive = true"
+
+
+def nodes_of(made):
+    return sum(job.shape.nodes for job in made.jobs)
+
+
+@pytest.mark.parametrize("size", [8, 9, 100])
+def test_tags_share_nodes_at_any_size(size):
+    site = machine(WHOLE_NODES, top="planning.objective = 'cost'")
+    tagged = plan(work(*(([1] * size, Needs(tag=f"t{n}")) for n in range(200))), site)
+    plain = plan(work(([1] * size * 200, Needs())), site)
+    assert tagged.node_hours <= 1.02 * plain.node_hours
+
+
+@pytest.mark.parametrize("minutes", [1, 10, None])
+def test_one_tag_is_given_no_more_than_a_node_at_a_time(minutes):
+    made = plan(work(([minutes] * 400, Needs(tag="t", objective="time"))), machine(WHOLE_NODES))
+    assert {job.shape.nodes for job in made.jobs} == {1}
+    assert made.seconds >= 400 / 8 * 60 * (minutes or 1)
+
+
+def test_a_small_trial_goes_wide():
+    made = plan(work(([5 / 60] * 40, Needs())), machine(node="count = 5"))
+    assert sum(job.shape.nodes * job.shape.cores for job in made.jobs) == 40
+
+
+def test_tasks_may_have_an_objective_of_their_own():
+    parts = [([1] * 80, Needs(objective="time")), ([1] * 80, Needs())]
+    made = plan(work(*parts), machine(WHOLE_NODES, top="planning.objective = 'cost'"))
+    assert {job.layout.tasks[0] <= 80: job.shape.nodes for job in made.jobs} == {True: 10, False: 1}
+
+
+@pytest.mark.parametrize("minutes", [10, None])
+@pytest.mark.parametrize("taken", [15, 20])
+def test_tasks_that_are_taken_out_of_an_assignment_get_no_job(minutes, taken):
+    assignment = Assignment(work(([minutes] * 20, Needs())), machine(), Situation())
+    assignment.choice_of[:taken] = -1
+    assignment.seconds[:] = 77
+    made = plan_assigned(assignment, machine(), Situation())
+    assert {
+        task: seconds
+        for job in made.jobs
+        for task, seconds in zip(job.layout.tasks, job.layout.seconds, strict=True)
+    } == dict.fromkeys(range(taken + 1, 21), 77)
 
 
 def seen(seconds, estimate=None, count=20, complete=True, **more):
@@ -323,20 +365,75 @@ def seen(seconds, estimate=None, count=20, complete=True, **more):
     )
 
 
-def test_with_no_estimate_a_small_job_scouts_and_the_rest_follows_its_times():
-    tasks = work(([None] * 1000, Needs()))
-    first = plan(tasks, machine())
-    assert ([(job.shape.nodes, job.scouts) for job in first.jobs], len(first.deferred)) == (
-        [(1, ("default",))],
-        968,
+def unknown(count):
+    return work(([None] * count, Needs()))
+
+
+def out(made):
+    return [
+        Job(
+            id=number,
+            name="j",
+            state=JobState.RUNNING,
+            managed=True,
+            live=True,
+            shape=job.shape,
+            scouts=job.scouts,
+        )
+        for number, job in enumerate(made.jobs)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("count", "node", "nodes"),
+    [
+        (3, "", 1),
+        (40, "count = 4", 4),
+        (1000, "", 32),
+        (50_000, "", 32),
+        (1000, "startup = '2m'", 15),
+        (1000, "startup = '20m'", 4),
+    ],
+)
+def test_with_no_estimate_work_goes_wide_at_once_but_stakes_few_start_ups(count, node, nodes):
+    made = plan(unknown(count), machine(node=node))
+    assert nodes_of(made) == nodes
+    assert sum(len(job.layout.tasks) for job in made.jobs) == count
+    assert {job.scouts for job in made.jobs} == {("default",)}
+
+
+@pytest.mark.parametrize(("limit", "hours"), [("2h", 2), ("7d", 24)])
+def test_with_no_estimate_jobs_are_as_long_as_is_allowed_up_to_a_day(limit, hours):
+    made = plan(unknown(100), machine(f"[queues.q]\nmax_time = '{limit}'"))
+    assert {job.shape.walltime for job in made.jobs} == {hours * 3600}
+
+
+def test_with_no_estimate_jobs_cannot_cost_more_than_is_left_of_the_budget():
+    made = plan(unknown(5000), machine(top="budget = 10"), Situation(spent_node_hours=4))
+    assert 5 < sum(job.shape.nodes * job.shape.walltime for job in made.jobs) / 3600 <= 6
+
+
+def test_the_first_jobs_keep_within_the_submit_limit():
+    made = plan(unknown(1000), machine("[queues.q]\nmax_time = '2h'\nsubmit_limit = 2"))
+    assert [job.shape.nodes for job in made.jobs] == [16, 16]
+
+
+def test_the_first_width_grows_only_once_tasks_have_proved_not_to_be_instant():
+    jobs = out(plan(unknown(5000), machine()))
+    early, later = (
+        plan(unknown(5000), machine(), replace(seen(seconds, complete=False), jobs=jobs))
+        for seconds in (5, 300)
     )
-    out = Job(id=1, name="j", state=JobState.RUNNING, managed=True, live=True, scouts=("default",))
-    assert plan(tasks, machine(), Situation(jobs=[out])).jobs == []
-    later = plan(tasks, machine(), replace(seen(300), jobs=[out]))
-    assert (later.deferred, {seconds for job in later.jobs for seconds in job.layout.seconds}) == (
-        [],
-        {300},
-    )
+    assert early.jobs == []
+    assert nodes_of(later) > 32
+
+
+@pytest.mark.parametrize(("running", "known"), [(100, False), (20, False), (1, True), (0, True)])
+def test_times_stay_unknown_while_many_tasks_outlast_those_that_have_ended(running, known):
+    history = [Observation(None, 2, True)] * 20 + [Observation(None, 3, False)] * running
+    (job, *_) = plan(unknown(100), machine(), Situation(history={"default": history})).jobs
+    assert job.scouts == (() if known else ("default",))
+    assert job.layout.seconds[0] == pytest.approx(2 if known else 60, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -407,4 +504,4 @@ def test_a_busy_queue_gets_more_and_smaller_jobs_within_the_submit_limit():
     assert (
         max(job.shape.nodes for job in busy.jobs) <= max(job.shape.nodes for job in quiet.jobs) / 4
     )
-    assert busy.node_hours <= 1.15 * quiet.node_hours
+    assert busy.node_hours <= 1.15 * quiet.node_hours + 5 / 60

@@ -93,7 +93,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     jobs: list[PlannedJob]  # in the order to submit them
     blocked: dict[int, str] = {}  # task -> why it can never run as it stands
-    deferred: list[int] = []  # to be planned once a scouting job has reported
+    deferred: list[int] = []  # times unknown, and the jobs that are to find them are already out
     seconds: float = 0  # to finish on an empty machine, within its limits
     seconds_with_waits: float = 0  # by the waits that have been seen
     node_hours: float = 0

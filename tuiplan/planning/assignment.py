@@ -5,17 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
-from tuiplan.model.machine import Machine
+from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Situation, Work
 from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning.booking import Unfit, node_memory
 from tuiplan.planning.expectations import expect
-from tuiplan.planning.limits import UNKNOWN_WALL, check_caps
+from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL, check_caps
 from tuiplan.planning.options import Option, options
 
 _Part = tuple[Needs, list[Option], np.ndarray]
+_Places = tuple[tuple[str, int], ...]  # queues, each with a kind of node
 
 
 def positions_by(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -23,6 +25,13 @@ def positions_by(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     order = np.argsort(values, kind="stable")
     for part in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
         yield int(values[part[0]]), part
+
+
+def _distinct(kinds: list[Needs]) -> tuple[list[Needs], np.ndarray]:
+    """The needs less their `after`, which has no bearing on where a task fits, and each one's."""
+    numbers: dict[Needs, int] = {}
+    same = [numbers.setdefault(replace(needs, after=()), len(numbers)) for needs in kinds]
+    return list(numbers), np.array(same)
 
 
 class Assignment:
@@ -39,7 +48,7 @@ class Assignment:
         kinds = np.searchsorted(keys, np.array(work.kinds, dtype=np.int64))
         self.expected = expect(work, self.ids, kinds, situation)
         self.seconds = self.expected.seconds.copy()  # on the nodes chosen
-        self.choices: list[tuple[Needs, Option]] = []
+        self.choices: list[tuple[Needs, Option]] = []  # `after` is left out of these
         self.choice_of = np.full(len(self.ids), -1)
         self.blocked: dict[int, str] = {}
         self.tag_sizes: Counter[str | None] = Counter()
@@ -47,9 +56,10 @@ class Assignment:
         if work.outgrew:
             at = np.flatnonzero(np.isin(self.ids, list(work.outgrew)))
             outgrew[at] = [work.outgrew[task] for task in self.ids[at].tolist()]
-        alike: dict[tuple[tuple[str, int], ...], list[_Part]] = defaultdict(list)
-        for kind, items in positions_by(kinds):
-            needs = work.needs[keys[kind]]
+        alike: dict[tuple[Objective, _Places], list[_Part]] = defaultdict(list)
+        distinct, same = _distinct([work.needs[key] for key in keys])
+        for kind, items in positions_by(same[kinds]):
+            needs = distinct[kind]
             self.tag_sizes[needs.tag] += len(items)
             for had, at in positions_by(outgrew[items]):
                 try:
@@ -58,9 +68,10 @@ class Assignment:
                     self.blocked |= dict.fromkeys(self.ids[items[at]].tolist(), str(error))
                 else:
                     places = tuple((option.queue.name, option.kind) for option in found)
-                    alike[places].append((needs, found, items[at]))
-        for parts in alike.values():
-            order = self._by_fit(parts)
+                    objective = needs.objective or machine.planning.objective
+                    alike[objective, places].append((needs, found, items[at]))
+        for (objective, _), parts in alike.items():
+            order = self._by_fit(parts, objective)
             for needs, found, items in parts:
                 self._assign(needs, [found[index] for index in order], items)
 
@@ -89,7 +100,7 @@ class Assignment:
                 ) from error
             return plain
 
-    def _by_fit(self, parts: list[_Part]) -> list[int]:
+    def _by_fit(self, parts: list[_Part], objective: Objective) -> list[int]:
         """The queues in the order of a rough plan in each. Near ties keep the user's order."""
         scores = []
         for index, option in enumerate(parts[0][1] if len(parts[0][1]) > 1 else ()):
@@ -107,14 +118,15 @@ class Assignment:
             scores.append((cost * option.node.cores, max(cost / at_once, longest + option.startup)))
         if not scores:
             return [0]
-        objective = self._machine.planning.objective
         cheapest, soonest = (max(1e-9, min(column)) for column in zip(*scores, strict=True))
 
         def rank(index: int) -> tuple[float, float]:
             cost, finish = scores[index][0] / cheapest, scores[index][1] / soonest
             if objective == "cost":
                 return cost // 0.0101, 0
-            return cost if objective == "balanced" and cost > 1.15 else 0, finish // 0.26
+            spare = BALANCED_SPARE * parts[0][1][index].node.cores / cheapest
+            too_dear = objective == "balanced" and cost > BALANCED_ALLOWANCE + spare
+            return cost if too_dear else 0, finish // 0.26
 
         return sorted(range(len(scores)), key=rank)
 

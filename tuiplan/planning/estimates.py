@@ -20,7 +20,8 @@ class Learnt(NamedTuple):
     seconds: float | None = None  # for a task with no estimate
     spread: float = _UNKNOWN_SPREAD
     complete: int = 0
-    longest_bound: float = 0
+    mean_so_far: float = 0  # of all attempts, ended or not: the true mean is no less
+    unseen: float = 1  # the part of the tasks that may be longer than any that has ended
     memory: int = 0  # MB, with head-room
 
 
@@ -33,7 +34,8 @@ def learn(observations: Sequence[Observation]) -> Learnt:
     peaks = [each.peak_memory for each in observations if each.complete and each.peak_memory]
     learnt = Learnt(
         complete=int(complete.sum()),
-        longest_bound=float(seconds[~complete].max(initial=0)),
+        mean_so_far=float(seconds.mean()),
+        unseen=_unseen(seconds, complete),
         memory=math.ceil(1.1 * float(np.quantile(peaks, 0.95))) if peaks else 0,
     )
     if complete.any():
@@ -50,6 +52,12 @@ def learn(observations: Sequence[Observation]) -> Learnt:
             learnt = learnt._replace(factor=factor)
         learnt = learnt._replace(estimate_spread=spread)
     return learnt
+
+
+def _unseen(seconds: np.ndarray, complete: np.ndarray) -> float:
+    """Where Kaplan and Meier's survival curve ends."""
+    ended = complete[np.lexsort((~complete, seconds))]
+    return float(np.prod(1 - ended / np.arange(len(ended), 0, -1)))
 
 
 def _fill_in(values: np.ndarray, complete: np.ndarray, at_least: float) -> np.ndarray:

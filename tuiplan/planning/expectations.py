@@ -1,6 +1,5 @@
-"""How long each task is expected to take, and which tasks go first to find that out."""
+"""How long each task is expected to take, and for which tasks that is only a guess."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +7,9 @@ import numpy as np
 from tuiplan.model.plan import Situation, Work
 from tuiplan.planning.estimates import Learnt, learn
 
-SCOUT_WALLTIME = 2 * 3600
-SCOUT_TASKS_PER_WORKER = 4
-_ENOUGH_TO_WIDEN = 8
-_LONG_ENOUGH_TO_WIDEN = 20 * 60
-_NO_IDEA = 60.0  # stands in where nothing hangs on it, as on the local machine
+_NO_IDEA = 60.0
+_ENOUGH_ENDED = 8
+_MOST_UNSEEN = 0.1
 
 
 @dataclass
@@ -23,7 +20,8 @@ class Expectations:
     spread: np.ndarray
     firm: np.ndarray  # the user gave an estimate
     least: np.ndarray  # a task is blocked, untried, only if not even this fits
-    unknown: np.ndarray  # nothing is known yet
+    unknown: np.ndarray  # its time is a guess
+    maybe_instant: np.ndarray  # and nothing has shown that the guess is not far too long
     outlasted: np.ndarray
     group_of: np.ndarray
     groups: list[str]
@@ -41,10 +39,12 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
     counts = np.bincount(group_of, firm, len(groups))
     means = np.bincount(group_of, np.where(firm, given, 0), len(groups)) / np.maximum(counts, 1)
     scouted = {group for job in situation.jobs for group in job.scouts}
+    fair = np.array([_is_fair(learnt[group], group in scouted) for group in groups])
     guesses = [
-        _guess(learnt[group], group in scouted, means[index] if counts[index] else None)
+        _guess(learnt[group], fair[index], means[index] if counts[index] else None)
         for index, group in enumerate(groups)
     ]
+    quick = np.array([each.mean_so_far < _NO_IDEA for each in learnt.values()])
     factor, estimate_spread, spread = np.array(
         [(each.factor, each.estimate_spread, each.spread) for each in learnt.values()]
     ).T
@@ -55,13 +55,14 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
     if work.outlasted:
         at = np.flatnonzero(np.isin(ids, list(work.outlasted)))
         outlasted[at] = [work.outlasted[task] for task in ids[at].tolist()]
-    unknown = np.isnan(seconds) & (outlasted == 0)
+    unknown = (~fair & (counts == 0))[group_of] & (outlasted == 0)
     return Expectations(
-        seconds=np.where(unknown, _NO_IDEA, np.nan_to_num(seconds)),
+        seconds=seconds,
         spread=np.where(firm, estimate_spread[group_of], spread[group_of]),
         firm=firm,
         least=np.where(firm, given * sure[group_of], 0),
         unknown=unknown,
+        maybe_instant=unknown & quick[group_of],
         outlasted=outlasted,
         group_of=group_of,
         groups=groups,
@@ -69,13 +70,15 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
     )
 
 
-def _guess(learnt: Learnt, being_scouted: bool, mean_estimate: float | None) -> float:
-    """For a task with no estimate. The first tasks to end are the shortest, so wait for several."""
-    slow = max(learnt.longest_bound, learnt.seconds or 0) >= _LONG_ENOUGH_TO_WIDEN
-    if learnt.seconds is not None and (
-        learnt.complete >= _ENOUGH_TO_WIDEN or slow or not being_scouted
-    ):
+def _is_fair(learnt: Learnt, being_scouted: bool) -> bool:
+    """The first tasks to end are the shortest, so most of those beside them must have ended too."""
+    return learnt.unseen <= _MOST_UNSEEN and (learnt.complete >= _ENOUGH_ENDED or not being_scouted)
+
+
+def _guess(learnt: Learnt, fair: bool, mean_estimate: float | None) -> float:
+    """For a task with no estimate. One that still runs is taken to be half way."""
+    if fair and learnt.seconds is not None:
         return learnt.seconds
     if mean_estimate is not None:
         return mean_estimate * learnt.factor
-    return 4 * learnt.longest_bound if slow else math.nan
+    return max(_NO_IDEA, learnt.seconds or 0, 2 * learnt.mean_so_far)

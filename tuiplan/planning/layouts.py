@@ -21,7 +21,7 @@ class Columns:
     seconds: np.ndarray
     booked: np.ndarray
     bookings: list[Booking]
-    followers: dict[int, list[int]]  # tasks that were packed as one with the first of their tag
+    followers: dict[int, list[int]]  # tasks that were packed as one with another of their tag
 
 
 def planned_jobs(

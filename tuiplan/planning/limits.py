@@ -9,6 +9,8 @@ from tuiplan.model.units import format_duration
 
 STARTUP_STEP = 200  # each further 200 nodes cost one more start-up
 UNKNOWN_WALL = 24 * 3600  # asked for at most, where a queue's limit is unknown or absent
+BALANCED_ALLOWANCE = 1.15  # of the cheapest plan's cost
+BALANCED_SPARE = 5 * 60  # node-seconds beyond that, so that a small trial goes wide
 
 
 def startup(node: Node, nodes: int) -> float:

@@ -108,6 +108,18 @@ def nodes_needed(pool: Pool, horizon: float) -> float:
     return _tight(pool, horizon)[0].nodes
 
 
+def spread_over(pool: Pool, nodes: int) -> Packing:
+    """As many workers as the nodes hold and the tasks can use, even if fewer would end as soon."""
+    blocks = _Blocks(pool)
+    lane_of, block_of = [], []
+    for width in pool.widths:
+        part = pool.only(width).work / pool.work if pool.work else 1 / len(pool.widths)
+        lanes = min(len(width.times), max(1, int(nodes * part * pool.workers_on_node(width))))
+        lane_of.append(level(width.times, lanes))
+        block_of.append(blocks.place(width, lanes))
+    return Packing(pool, lane_of, block_of, blocks.spans)
+
+
 def packings(pool: Pool, horizon: float) -> list[Packing]:
     """Two ways to finish within the horizon: all workers even, or all full but the last block's."""
     tight, blocks = _tight(pool, horizon)

@@ -10,17 +10,20 @@ import msgspec
 import numpy as np
 
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Booking, Plan, PlannedJob, Situation, Work
 from tuiplan.model.task import URGENT, Needs
 from tuiplan.model.text import plural
+from tuiplan.planning import scouting
 from tuiplan.planning.assignment import Assignment, positions_by
 from tuiplan.planning.booking import Capacity
-from tuiplan.planning.expectations import SCOUT_TASKS_PER_WORKER, SCOUT_WALLTIME
+from tuiplan.planning.drafts import Draft
+from tuiplan.planning.lanes import level
 from tuiplan.planning.layouts import Columns, planned_jobs
-from tuiplan.planning.limits import STARTUP_STEP
+from tuiplan.planning.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL
 from tuiplan.planning.options import Option
 from tuiplan.planning.outlook import Outlook
+from tuiplan.planning.packing import spread_over
 from tuiplan.planning.pool import Pool, sort_into_widths
 from tuiplan.planning.search import best_jobs
 
@@ -39,8 +42,9 @@ class _PoolKey(NamedTuple):
     capacity: Capacity
     startups: int
     via: str | None
-    tag: str | None = None  # one that needs a node to itself
-    scout: bool = False
+    objective: Objective
+    tag: str | None = None  # one that fills a node for more than a whole job
+    scout: bool = False  # their times are unknown
 
 
 def plan(work: Work, machine: Machine, situation: Situation | None = None) -> Plan:
@@ -62,9 +66,11 @@ class _Planner:
         self._situation = situation
         bookings: dict[Booking, int] = {}
         booked = [bookings.setdefault(option.booking, len(bookings)) for _, option in tasks.choices]
+        self._seconds = tasks.seconds.copy()
         self._columns = Columns(
-            tasks.ids, tasks.seconds, np.array([*booked, 0])[tasks.choice_of], list(bookings), {}
+            tasks.ids, self._seconds, np.array([*booked, 0])[tasks.choice_of], list(bookings), {}
         )
+        self._priorities = np.array([needs.priority for needs, _ in tasks.choices])
         self._deferred: list[int] = []
 
     def plan(self) -> Plan:
@@ -73,10 +79,14 @@ class _Planner:
         for key, pool in pools:
             work[key.queue, key.kind, key.tier] += pool.work  # type: ignore[assignment]
         jobs: list[PlannedJob] = []
+        all_work = sum(work.values())
         for key, pool in pools:
             # Pools that run side by side share what the user may have at once.
             part = pool.work / (work[key.queue, key.kind, key.tier] or 1) or 1
-            jobs += self._jobs(key, pool, part)
+            outlook = Outlook.seen(pool, self._situation).part(part, pool)
+            budget = self._budget_left() * 3600 * (pool.work / (all_work or 1) or 1)
+            chosen = self._drafts(key, pool, outlook, budget, BALANCED_SPARE / len(pools))
+            jobs += self._jobs(key, pool, chosen, budget)
         jobs.sort(key=lambda job: (-job.priority, not job.scouts, -job.seconds))
         node_hours = sum(job.node_hours for job in jobs)
         widest = {
@@ -102,7 +112,6 @@ class _Planner:
         tiers = _tiers({needs.priority for needs, _ in tasks.choices})
         parts: dict[_PoolKey, list[np.ndarray]] = defaultdict(list)
         examples: dict[_PoolKey, Option] = {}
-        scouted = {group for job in self._situation.jobs for group in job.scouts}
         for choice, items in positions_by(tasks.choice_of):
             if choice < 0:
                 continue
@@ -117,9 +126,10 @@ class _Planner:
                 option.capacity,
                 option.booking.nodes // STARTUP_STEP,
                 option.queue.via,
+                needs.objective or self._machine.planning.objective,
             )
-            unknown = tasks.expected.unknown[items] & (self._machine.scheduler != "local")
-            scouts = self._scouts(needs, option, items[unknown], needs.group in scouted)
+            unknown = tasks.expected.unknown[items] & (not self._is_endless(option))
+            scouts = items[unknown]
             for each, members in ((key, items[~unknown]), (key._replace(scout=True), scouts)):
                 if len(members):
                     each, members = self._keep_together(each, needs, option, members)
@@ -128,59 +138,56 @@ class _Planner:
         for key, members_list in parts.items():
             yield key, examples[key], np.concatenate(members_list)
 
-    def _scouts(self, needs: Needs, option: Option, items: np.ndarray, out: bool) -> np.ndarray:
-        """A node's worth of tasks from all over the list. The others wait for their times."""
-        if not len(items):
-            return items
-        workers = math.ceil(option.queue.min_nodes / option.share)
-        count = 0 if out else min(len(items), SCOUT_TASKS_PER_WORKER * workers)
-        if needs.tag or needs.priority >= URGENT:
-            count = len(items)
-        chosen = items[np.linspace(0, len(items) - 1, count).round().astype(int)]
-        self._deferred += self._tasks.ids[np.setdiff1d(items, chosen)].tolist()
-        usable = max(1.0, self._scout_time(option) - option.startup)
-        self._tasks.seconds[chosen] = usable / SCOUT_TASKS_PER_WORKER
-        return chosen
+    def _is_endless(self, option: Option) -> bool:
+        return self._machine.traits.starts_at_once and math.isinf(option.limits.time)
 
-    def _scout_time(self, option: Option) -> float:
-        time = max(SCOUT_WALLTIME, 4 * option.startup)
-        if self._machine.budget is not None:
-            left = (self._machine.budget - self._situation.spent_node_hours) * 3600
-            time = min(time, left / max(option.booking.nodes, option.queue.min_nodes))
-        return min(option.limits.time, max(time, option.queue.min_time + 59, 60) // 60 * 60)
+    def _budget_left(self) -> float:
+        if self._machine.budget is None:
+            return math.inf
+        return max(0, self._machine.budget - self._situation.spent_node_hours)
 
     def _keep_together(
         self, key: _PoolKey, needs: Needs, option: Option, items: np.ndarray
     ) -> tuple[_PoolKey, np.ndarray]:
-        """A tag's few tasks are packed as one.
-
-        Many, or of several kinds, get a node of their own.
-        """
+        """A tag has only one node's workers, so the tasks of each are packed as one."""
         if not needs.tag:
             return key, items
-        time = self._scout_time(option) if key.scout else option.limits.time
-        short = self._tasks.seconds[items].sum() * 1.25 <= time - option.startup
-        if short and len(items) <= 8 and len(items) == self._tasks.tag_sizes[needs.tag]:
-            self._columns.followers[int(items[0])] = items[1:].tolist()
-            return key, items[:1]
-        return key._replace(tag=needs.tag), items
+        workers = max(1, int(len(items) / self._tasks.tag_sizes[needs.tag] / option.share + 1e-9))
+        if len(items) <= workers:
+            return key, items
+        items = items[np.argsort(-self._seconds[items], kind="stable")]
+        lanes = level(self._seconds[items], workers)
+        longest = np.bincount(lanes, self._seconds[items]).max()
+        if longest > min(option.limits.time, UNKNOWN_WALL) - option.startup:
+            return key._replace(tag=needs.tag), items
+        firsts = []
+        for _, at in positions_by(lanes):
+            first, *rest = items[at].tolist()
+            firsts.append(first)
+            self._columns.followers[first] = rest
+        return key, np.array(firsts)
+
+    def _with_followers(self, pool: Pool) -> np.ndarray:
+        items = np.concatenate([width.items for width in pool.widths])
+        if not (followers := self._columns.followers):
+            return items
+        more = [each for item in items.tolist() for each in followers.get(item, ())]
+        return np.concatenate([items, np.array(more, dtype=items.dtype)])
 
     def _pool(self, key: _PoolKey, option: Option, items: np.ndarray) -> Pool:
         tasks, columns = self._tasks, self._columns
-        times = tasks.seconds[items]
+        times = self._seconds[items]
         for at, item in enumerate(items.tolist() if columns.followers else ()):
-            times[at] += tasks.seconds[columns.followers.get(item, [])].sum()
+            if item in columns.followers:
+                times[at] += self._seconds[columns.followers[item]].sum()
         widths = sort_into_widths(
             items, times, columns.booked[items], columns.bookings, key.capacity
         )
         limits = option.limits
-        if key.scout:
-            limits = replace(limits, time=self._scout_time(option))
-        if key.scout or key.tag:
+        if key.tag:
             fewest = max(option.queue.min_nodes, widths[0].span)
             at_once = min(limits.nodes_at_once, fewest)
-            nodes = min(limits.nodes, fewest) if key.tag else limits.nodes
-            limits = replace(limits, nodes_at_once=at_once, nodes=nodes)
+            limits = replace(limits, nodes_at_once=at_once, nodes=min(limits.nodes, fewest))
         return Pool(
             queue=option.queue,
             node=option.node,
@@ -189,17 +196,60 @@ class _Planner:
             widths=widths,
             spread=float(np.average(tasks.expected.spread[items], weights=times + 1e-9)),
             fixed_margin=0 if key.scout else self._machine.planning.margin,
-            endless=self._machine.scheduler == "local" and math.isinf(limits.time),
+            endless=self._is_endless(option),
         )
 
-    def _jobs(self, key: _PoolKey, pool: Pool, part: float) -> Iterator[PlannedJob]:
-        tasks = self._tasks
-        objective = self._machine.planning.objective
-        outlook = Outlook.seen(pool, self._situation).part(part, pool)
-        if key.scout or self._machine.scheduler == "local":
-            objective, outlook = "time", Outlook.empty(pool)
-        elif key.tag:
-            objective, outlook = "cost", Outlook.empty(pool)
+    def _drafts(
+        self, key: _PoolKey, pool: Pool, outlook: Outlook, budget: float, spare: float
+    ) -> list[Draft]:
+        if self._machine.traits.starts_at_once:
+            return best_jobs(pool, "time", Outlook.empty(pool), spare)
+        if key.tag:
+            return best_jobs(pool, "cost", Outlook.empty(pool), spare)
+        if key.scout and key.objective != "cost":
+            items = self._with_followers(pool)
+            if self._tasks.expected.maybe_instant[items].any():
+                return self._first_jobs(key, pool, items, outlook, budget)
+        return best_jobs(pool, key.objective, outlook, spare)
+
+    def _first_jobs(
+        self, key: _PoolKey, pool: Pool, items: np.ndarray, outlook: Outlook, budget: float
+    ) -> list[Draft]:
+        """One wave of jobs for all the tasks, unless that wave is already out."""
+        width = min(scouting.first_width(pool, budget), outlook.nodes)
+        out = self._scouting_nodes(key, self._groups_of(items))
+        if out and width - out < pool.fewest_nodes:
+            self._deferred += self._tasks.ids[items].tolist()
+            return []
+        nodes = int(min(width - out, outlook.jobs * pool.most_nodes))
+        packing = spread_over(pool, max(nodes, pool.fewest_nodes))
+        walltime = scouting.longest_walltime(pool, int(packing.spans.sum()), budget)
+        if (too_long := packing.loads.max() / (walltime - pool.startup)) > 1:
+            # A second wave would stake more on a mere guess, so the guess gives way.
+            self._seconds[items] /= too_long
+            widths = [replace(each, times=each.times / too_long) for each in pool.widths]
+            packing = replace(packing, pool=replace(pool, widths=widths))
+        return scouting.small_jobs(packing, outlook.jobs)
+
+    def _scouting_nodes(self, key: _PoolKey, groups: tuple[str, ...]) -> int:
+        """What is held or asked for by jobs of this sort that are timing these groups."""
+        wanted = set(groups)
+        return sum(
+            shape.nodes
+            for job in self._situation.jobs
+            if (shape := job.shape)
+            and not wanted.isdisjoint(job.scouts)
+            and (shape.queue, shape.kind, shape.account) == (key.queue, key.kind, key.account)
+            and shape.launched == key.launched
+        )
+
+    def _groups_of(self, items: np.ndarray) -> tuple[str, ...]:
+        expected = self._tasks.expected
+        return tuple(expected.groups[group] for group in np.unique(expected.group_of[items]))
+
+    def _jobs(
+        self, key: _PoolKey, pool: Pool, chosen: list[Draft], budget: float
+    ) -> Iterator[PlannedJob]:
         common = Shape(
             queue=key.queue,
             kind=key.kind,
@@ -209,41 +259,43 @@ class _Planner:
             cores=0,
             walltime=0,
         )
-        priorities = np.array([needs.priority for needs, _ in tasks.choices])
-        for job, items in planned_jobs(best_jobs(pool, objective, outlook), self._columns, common):
-            scouts = np.unique(tasks.expected.group_of[items]) if key.scout else ()
+        held = sum(job.share for job in chosen)
+        for job, items in planned_jobs(chosen, self._columns, common):
             shape = job.shape
             if key.scout:
-                shape = msgspec.structs.replace(shape, walltime=pool.limits.time)
+                walltime = max(shape.walltime, scouting.longest_walltime(pool, held, budget))
+                shape = msgspec.structs.replace(shape, walltime=walltime)
             yield msgspec.structs.replace(
                 job,
                 shape=shape,
-                priority=int(priorities[tasks.choice_of[items]].max()),
+                priority=int(self._priorities[self._tasks.choice_of[items]].max()),
                 resource_class=key.resource_class,
-                scouts=tuple(tasks.expected.groups[group] for group in scouts),
+                scouts=self._groups_of(items) if key.scout else (),
             )
 
     def _notes(self, jobs: list[PlannedJob], node_hours: float) -> Iterator[str]:
         expected = self._tasks.expected
-        if self._deferred or any(job.scouts for job in jobs):
-            later = f", and {plural(len(self._deferred), 'task')} will be planned by what it finds"
+        if any(job.scouts for job in jobs):
             yield (
-                "Some tasks have no time estimate, so a scouting job goes first"
-                f"{later if self._deferred else ''}. Its time and cost here are guesses. "
-                "Give --time to plan everything now."
+                "Some tasks have no time estimate, so their jobs' time and cost here are guesses. "
+                "Those jobs ask for a long walltime, and end when the work does. "
+                "Give --time for a firm plan."
+            )
+        elif self._deferred:
+            yield (
+                f"No more jobs are planned for {plural(len(self._deferred), 'task')} "
+                "until those that are out have shown how long a task takes."
             )
         elif expected.unknown.any():
             yield "Tasks with no time estimate are counted as one minute each."
         for group, learnt in list(expected.learnt.items())[:10]:
             if learnt.factor != 1:
                 yield f"Tasks of {group} have taken {learnt.factor:.2g} times their estimates."
-        if self._machine.budget is not None:
-            left = self._machine.budget - self._situation.spent_node_hours
-            if node_hours > left:
-                yield (
-                    f"The budget has {max(0, left):,.4g} node-hours left, and this plan needs "
-                    f"{node_hours:,.4g}: submission will pause before it is spent."
-                )
+        if node_hours > (left := self._budget_left()):
+            yield (
+                f"The budget has {left:,.4g} node-hours left, and this plan needs "
+                f"{node_hours:,.4g}: submission will pause before it is spent."
+            )
 
 
 def _finish(jobs: list[PlannedJob], outlooks: dict[str, Outlook]) -> float:

@@ -108,6 +108,9 @@ class Pool:
         whole = np.array([node.cores, node.memory or np.inf, node.gpus or np.inf, np.inf])
         return np.minimum(1, (used / whole).max(axis=-1))
 
+    def workers_on_node(self, width: Width) -> float:
+        return 1 / width.span if width.span > 1 else int(how_many_fit(self.room, width.first))
+
     def worker_share(self, width: Width) -> float:
         """The nodes that one worker takes, when all its neighbours are like it."""
         if width.span > 1 or not self.queue.exclusive:

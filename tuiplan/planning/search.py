@@ -7,11 +7,11 @@ import numpy as np
 
 from tuiplan.model.machine import Objective
 from tuiplan.planning.drafts import Draft, drafts, runs_of_blocks
+from tuiplan.planning.limits import BALANCED_ALLOWANCE
 from tuiplan.planning.outlook import Outlook
 from tuiplan.planning.packing import nodes_needed, packings
 from tuiplan.planning.pool import Pool
 
-BALANCED_ALLOWANCE = 1.15
 _JOB_WORTH = 0.001  # one more job must save this part of the cost, or of the time
 _LEAST_WORTH = 15  # node-seconds
 
@@ -22,13 +22,15 @@ class Candidate(NamedTuple):
     finish: float
 
 
-def best_jobs(pool: Pool, objective: Objective, outlook: Outlook) -> list[Draft]:
-    search = _Search(pool, outlook)
+def best_jobs(pool: Pool, objective: Objective, outlook: Outlook, spare: float) -> list[Draft]:
+    """`spare` is the node-seconds that `balanced` may spend beyond its allowance."""
+    search = _Search(pool, outlook, spare)
     search.explore(objective)
     candidates, thrifty = search.candidates, search.thrifty
     if 1 < len(pool.widths) <= 16:
         # A few wide tasks may hold their worker for a whole job. Jobs of their own avoid that.
-        apart = [_Search(pool.only(width), outlook) for width in pool.widths]
+        part = spare / len(pool.widths)
+        apart = [_Search(pool.only(width), outlook, part) for width in pool.widths]
         for each in apart:
             each.explore(objective)
         for aim in dict.fromkeys(("cost", objective)):
@@ -42,7 +44,8 @@ def best_jobs(pool: Pool, objective: Objective, outlook: Outlook) -> list[Draft]
 class _Search:
     """Packs for several horizons, and keeps every plan that it comes across."""
 
-    def __init__(self, pool: Pool, outlook: Outlook) -> None:
+    def __init__(self, pool: Pool, outlook: Outlook, spare: float) -> None:
+        self._spare = spare
         self._pool = pool
         self._outlook = outlook
         self._tried: dict[float, float] = {}  # horizon -> its least cost
@@ -61,11 +64,14 @@ class _Search:
         cheapest = min(self.thrifty, key=self._price)
         if objective == "cost":
             return cheapest
-        allowed = BALANCED_ALLOWANCE * cheapest.cost if objective == "balanced" else math.inf
+        allowed = self._allowed(cheapest) if objective == "balanced" else math.inf
         within = [each for each in self.candidates if each.cost <= allowed]
         slack = 1 + (1e-9 if objective == "time" else 0.02)
         soonest = min(each.finish for each in within) * slack
         return min((each for each in within if each.finish <= soonest), key=self._price)
+
+    def _allowed(self, cheapest: Candidate) -> float:
+        return BALANCED_ALLOWANCE * cheapest.cost + self._spare
 
     def _price(self, candidate: Candidate) -> tuple[float, float]:
         return round(candidate.cost + self._worth * len(candidate.jobs), 6), candidate.finish
@@ -117,7 +123,7 @@ class _Search:
     def _explore_balanced(self, quickest: float) -> None:
         """Look for the shortest horizon whose start-ups and idle ends are within the allowance."""
         pool = self._pool
-        allowed = BALANCED_ALLOWANCE * self.choose("cost").cost
+        allowed = self._allowed(self.choose("cost"))
         if self._try(quickest) <= allowed:
             return
         low, high = quickest, pool.max_horizon
