@@ -270,20 +270,24 @@ def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
         shutil.rmtree(scratch.path, ignore_errors=True)
 
 
+def _has_said_bye(directory: Path) -> bool:
+    journal = jobdir.journal_path(str(directory), 0)
+    if not files.exists(journal):
+        return False
+    return any(b'"bye"' in line for line, _ in files.read_lines(journal, 0))
+
+
 def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) -> Finding:
     began, polls, ended = time.monotonic(), 0, False
     while (waited := time.monotonic() - began) < within:
-        if any(
-            b'"bye"' in line
-            for line, _ in files.read_lines(jobdir.journal_path(str(directory), 0), 0)
-        ):
+        if _has_said_bye(directory):
             return Finding(
                 "compute nodes", "ok", f"job {job.scheduler_id} ran Python, and wrote to the home"
             )
         if waited > 3 * (polls + 1) ** 1.5:
             if ended:  # a poll ago, so its files have had time to show
                 output = directory / jobdir.OUTPUT
-                if not output.exists():
+                if not files.exists(output):
                     return Finding(
                         "compute nodes",
                         "problem",

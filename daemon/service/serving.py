@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from tuiplan.daemon.service import control
 from tuiplan.daemon.service.logs import log, log_to
+from tuiplan.daemon.service.resting import Rest
 from tuiplan.home import ownership
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.protocol import files
 from tuiplan.store.database import TooNew
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class _Loop:
         self.fatal: Exception | None = None
         self._ticker = ticker
         self._stop = stop
+        self._rest = Rest(ticker)
         self._request = control.stop_request(ticker.home, ownership.this_host(), os.getpid())
         self._last_error: str | None = None
         self._bugs = 0
@@ -55,11 +56,7 @@ class _Loop:
 
     def _turn(self) -> None:
         try:
-            if files.exists(self._request):
-                self._stop.set()
-                self._request.unlink()
-                return
-            self._ticker.step()
+            self._tick_unless_resting()
         except (Deposed, TooNew, InputError) as error:
             self._give_up(error)
         except (TuiplanError, OSError) as error:  # these pass: a full disk, a stall
@@ -73,6 +70,15 @@ class _Loop:
         else:
             self._last_error = None
             self._bugs = 0
+
+    def _tick_unless_resting(self) -> None:
+        self._ticker.store.remember_answers()  # each time, as a recovery opens a new one
+        signs = self._rest.signs()
+        if self._request.name in signs.owners:
+            self._stop.set()
+            self._request.unlink()
+        elif not self._rest.goes_on(signs) and self._ticker.step():
+            self._rest.begin_if_idle(signs)
 
     def _report(self, error: Exception, *, traceback: bool) -> None:
         if repr(error) != self._last_error:
@@ -90,6 +96,7 @@ def serve(home: Home, *, take_over: bool = False, also_stderr: bool = True) -> N
     from tuiplan.daemon.service.ticker import Ticker
 
     home.create()
+    machines.known(home)  # a bad file ends it before it takes the home from another host
     with ownership.lock(home, "daemon", wait=1) as alone:
         if not alone:
             beat = control.running(home)
@@ -98,10 +105,10 @@ def serve(home: Home, *, take_over: bool = False, also_stderr: bool = True) -> N
         stop = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: stop.set())
-        machines.known(home)  # a bad file ends it before it takes the home from another host
         with Ticker(home, "daemon", take_over=take_over) as ticker:
             log_to(home, also_stderr=also_stderr)
-            ticker.beat()
+            ticker.prepare()
+            ticker.beat()  # only from here on is it reported as started
             log.info("The daemon has started on %s, as pid %d", ownership.this_host(), os.getpid())
             loop = _Loop(ticker, stop)
             loop.run()

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Iterator
 from typing import Self
@@ -10,9 +11,12 @@ from tuiplan.actions import machines, upkeep
 from tuiplan.actions.apply import drain
 from tuiplan.daemon import green
 from tuiplan.daemon.context import Context
+from tuiplan.daemon.service.copying import Copier
+from tuiplan.daemon.service.presence import Presence
 from tuiplan.daemon.tick import tick
-from tuiplan.home import access, ownership
-from tuiplan.home.ownership import Kind
+from tuiplan.home import access, ownership, trouble
+from tuiplan.home.access import Owned
+from tuiplan.home.ownership import Deposed, Kind
 from tuiplan.home.paths import Home
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
@@ -21,12 +25,10 @@ from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.store import submission, tasks
-from tuiplan.store.database import Damaged
+from tuiplan.store.database import Damaged, StoreError
 
 log = logging.getLogger(__name__)
 
-_BEAT = 20
-_PUBLISH_UNSEEN = 600
 _DETECT = 6 * 3600
 _DETECT_AGAIN = 60
 
@@ -44,7 +46,6 @@ class Ticker:
         file: MachineFile | None = None,
     ) -> None:
         self.home = home
-        self._kind = kind
         self._given = scheduler
         self.scheduler = scheduler
         self._file = self._given_file = file
@@ -53,16 +54,23 @@ class Ticker:
         self._detect_at = 0.0
         self._forecaster = green.Forecaster()
         self._turn = 0
-        self._beat_at = self._published_at = float("-inf")
-        self._publishing_took = 0.0
-        self._held = contextlib.ExitStack()
+        self._copier = Copier()
+        self._trouble: str | None = "whatever an earlier process has recorded"
+        home.create()
+        self._presence = Presence(home, kind)
         try:
-            self.store = access.own(home, take_over=take_over)
+            self.store = self._open(take_over)
+        except BaseException:
+            self._presence.leave()
+            raise
+
+    def _open(self, take_over: bool) -> Owned:
+        arrive = self._presence.arrive
+        try:
+            return access.own(self.home, take_over=take_over, on_claim=arrive)
         except Damaged as error:
             log.error("%s", error)
-            self.store = upkeep.recover(home)
-        if kind == "command":
-            self._held.enter_context(ownership.lock(home, "command", wait=5, shared=True))
+            return upkeep.recover(self.home, take_over=take_over, on_claim=arrive)
 
     def __enter__(self) -> Self:
         return self
@@ -71,30 +79,58 @@ class Ticker:
         self.close()
 
     def close(self) -> None:
-        with self._held, contextlib.closing(self.store), contextlib.suppress(TuiplanError, OSError):
-            self._forecaster.collect(self.store, 25)
-            self.store.check_claim()
-            self.store.publish()
-            if self._speaks_for_host():
-                ownership.beat(self.home, self.store.claim, self._kind, running=False)
+        try:
+            with contextlib.closing(self.store), contextlib.suppress(TuiplanError, OSError):
+                self._forecaster.collect(self.store, 25)
+                self.store.check_claim()
+                self.store.publish()
+        finally:
+            self._presence.leave()
 
-    def _speaks_for_host(self) -> bool:
-        return self._kind == "daemon" or not ownership.is_locked(self.home, "daemon")
+    @property
+    def is_busy(self) -> bool:
+        """Whether something is under way that only another tick can finish."""
+        return self._forecaster.busy or self._copier.is_behind
+
+    @property
+    def poll_interval(self) -> float:
+        return self._machine.poll if self._machine else math.inf
+
+    def prepare(self) -> None:
+        """Meet all that would end a daemon at its first tick."""
+        with self._recovering():
+            drain(self.store)
+            self._current_machine(time.time(), ask=True)
+
+    def beat(self) -> None:
+        self._presence.beat(self.store.claim)
 
     def tick(
         self, now: float, *, submit: bool = True, ask: bool = True, patience: float = 0
     ) -> bool:
         """False if another process on this host is in the middle of one."""
         with ownership.lock(self.home, "tick", wait=patience) as locked:
-            if not locked:
-                return False
-            try:
-                self._tick(now, submit, ask)
-            except Damaged as error:
-                log.error("%s", error)
-                self.store.close()
-                self.store = upkeep.recover(self.home)
-        return True
+            if locked:
+                with self._recovering():
+                    self._tick(now, submit, ask)
+            return locked
+
+    @contextlib.contextmanager
+    def _recovering(self) -> Iterator[None]:
+        try:
+            yield
+        except (StoreError, OSError) as error:
+            claim = ownership.current_claim(self.home, guess=True)
+            if claim is None or claim.host != ownership.this_host():
+                raise Deposed(claim) from error  # which is why its files have gone
+            if not isinstance(error, Damaged):
+                raise
+            log.error("%s", error)
+            self._replace_store(upkeep.recover(self.home))
+
+    def _replace_store(self, store: Owned) -> None:
+        self.store.close()
+        self.store = store
 
     def _tick(self, now: float, submit: bool, ask: bool) -> None:
         self._keep_claim()
@@ -110,33 +146,25 @@ class Ticker:
             green.decide(context, news=news, asking=self._forecaster.busy)
             tick(context, turn=self._turn, submit=submit, ask=ask)
         upkeep.back_up_daily(store, now)
-        self._publish_if_due()
+        self._copier.publish_if_due(store)
 
     def _keep_claim(self) -> None:
-        if ownership.current_claim(self.home) != self.store.claim and access.is_ours(self.home):
-            self.store.close()  # a recovery on this host has made a new database
-            self.store = access.own(self.home)
-        self.store.check_claim()
-        self.beat()
+        try:
+            self.store.check_claim()
+        except Deposed:
+            # A recovery on this host has made a new database.
+            claim = ownership.current_claim(self.home)
+            if claim is None or claim.host != ownership.this_host():
+                raise
+            self._replace_store(access.own(self.home, up_to=0))
+        self._presence.beat_if_due(self.store.claim)
 
-    def beat(self) -> None:
-        if time.monotonic() - self._beat_at >= _BEAT and self._speaks_for_host():
-            with contextlib.suppress(
-                OSError
-            ):  # a full disk must not keep the rest from being tried
-                ownership.beat(self.home, self.store.claim, self._kind)
-            self._beat_at = time.monotonic()
-
-    def _publish_if_due(self) -> None:
-        """Often while another host looks, yet never for more than a twentieth of the time."""
-        gap = max(
-            20 * self._publishing_took, 1 if access.somebody_looks(self.home) else _PUBLISH_UNSEEN
-        )
-        if time.monotonic() - self._published_at >= gap:
-            began = time.monotonic()
-            self.store.publish()
-            self._published_at = time.monotonic()
-            self._publishing_took = self._published_at - began
+    def machine_stamp(self) -> tuple[int, int] | None:
+        try:
+            found = self.home.machine_file.stat()
+        except FileNotFoundError:
+            return None
+        return found.st_mtime_ns, found.st_size
 
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
         """None while it is not known.
@@ -162,8 +190,7 @@ class Ticker:
         return self._machine and machines.adjusted(self._machine, store, now)
 
     def _reload(self, now: float, ask: bool) -> None:
-        path = self.home.machine_file
-        changed = (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+        changed = self.machine_stamp()
         if changed != self._file_changed:
             self._file_changed = changed
             self._file = self._given_file or machines.machine_file(self.home)
@@ -201,15 +228,41 @@ class Ticker:
                     submission.resume(store, even_by_user=False)
                     store.event(now, "The machine file has changed")
 
-    def step(self, *, submit: bool = True, ask: bool = True, patience: float = 0) -> None:
-        """A tick now. A simulated machine runs ahead instead, since it ends with this process."""
+    def step(self, *, submit: bool = True, ask: bool = True, patience: float = 0) -> bool:
+        """A tick now, whose failure is recorded for `status`. False if another process ticks."""
+        try:
+            ticked = self._step(submit, ask, patience)
+        except Deposed:
+            raise
+        except Exception as error:
+            self._record(error)
+            raise
+        if ticked and self._trouble:
+            trouble.clear(self.home, self.store.claim)
+            self._trouble = None
+        return ticked
+
+    def _step(self, submit: bool, ask: bool, patience: float) -> bool:
+        """A simulated machine runs ahead instead, since it ends with this process."""
         if self._machine is None and machines.known(self.home).scheduler == "simulated":
             self.scheduler = open_scheduler(machines.known(self.home), self.home.jobs)
         if not isinstance(self.scheduler, Simulated):
-            self.tick(time.time(), submit=submit, ask=ask, patience=patience)
-        elif submit:
+            return self.tick(time.time(), submit=submit, ask=ask, patience=patience)
+        if submit:
             for _ in self.run_ahead():
                 pass
+        return True
+
+    def _record(self, error: Exception) -> None:
+        if isinstance(error, FileNotFoundError):
+            if ownership.current_claim(self.home, guess=True) is None:
+                raise Deposed(None) from error
+            self.home.create()  # a cleaner may have taken a directory that was empty
+        is_expected = isinstance(error, TuiplanError | OSError)
+        cause = str(error) if is_expected else f"{error!r}. See {self.home.daemon_log}"
+        if cause != self._trouble:
+            trouble.record(self.home, self.store.claim, cause)
+            self._trouble = cause
 
     def run_ahead(self, longest_step: float = 900) -> Iterator[float]:
         """Tick in simulated time until no task is unfinished, or submission has paused."""

@@ -143,7 +143,7 @@ def test_an_owner_that_is_stopped_replaced_and_resumed_does_no_harm(logins):
         first.write("go", "")
     finally:
         os.kill(pid, signal.SIGCONT)
-    until(lambda: "taken this home over" in (first.home / "daemon.log").read_text())
+    until(lambda: "taken this home over" in (first.home / "logs/login1.log").read_text())
     first.tuiplan("wait")
     assert each_ran_once(first, 7)
     assert first.json("status")["daemon"]["host"] == "login2"

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.home.paths import Home, replace_file
+from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine, SchedulerName, ceiling
+from tuiplan.protocol.files import exists
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.store.database import Store
@@ -30,7 +31,7 @@ class Detected(NamedTuple):
 
 
 def machine_file(home: Home) -> MachineFile:
-    return read_machine_file(home.machine_file) if home.machine_file.exists() else MachineFile()
+    return read_machine_file(home.machine_file) if exists(home.machine_file) else MachineFile()
 
 
 def key_of(file: MachineFile) -> str:
@@ -39,7 +40,7 @@ def key_of(file: MachineFile) -> str:
 
 def last_detected(home: Home) -> Detected | None:
     try:
-        fields = json.loads(home.detected.read_bytes())
+        fields = json.loads(read_file(home.detected))
         return Detected(msgspec.convert(fields["machine"], Machine), fields["at"], fields["key"])
     except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.ValidationError):
         return None

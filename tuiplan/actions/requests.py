@@ -3,24 +3,27 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from tuiplan.actions import machines
+from tuiplan.actions import halting, machines
 from tuiplan.actions.apply import Progress, drain
-from tuiplan.home import access, inbox
+from tuiplan.home import access, inbox, ownership
+from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import parse_fields
-from tuiplan.model.actions import Add, AnyAction, Resubmit, Result
-from tuiplan.model.errors import InputError
+from tuiplan.model.actions import Add, AnyAction, Cancel, Resubmit, Result
+from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
+from tuiplan.protocol import files
 from tuiplan.runner.environment import outside_any_job
 from tuiplan.store import adding, dependencies
 from tuiplan.store.database import StoreError
@@ -32,35 +35,91 @@ def perform(
     home: Home, action: AnyAction, progress: Progress | None = None, *, patience: float = _PATIENCE
 ) -> Result:
     """`patience` is how long to wait for the answer of an owner on another host."""
+    if claim := ownership.current_claim(home):
+        access.refuse_newer(home, claim)
+    letter = inbox.new_letter(home)
     try:
-        store = access.own(home)
-    except access.OwnedElsewhere:
-        store = None
-    letter = inbox.post(home, action)
-    result = None
-    if store:
-        with closing(store):
-            try:
-                drain(store, {letter.id: action}, progress)
-                result = inbox.result_of(store, letter.id)
-                store.publish_unless_ticking()
-            except Deposed:
-                pass  # the new owner finds it in the inbox
-            except (StoreError, OSError) as error:
-                raise StoreError(
-                    f"{error}. The request is kept, and will be applied once that is mended"
-                ) from error
-    deadline = time.monotonic() + patience
-    while not (result := result or inbox.answer(home, letter.id)):
-        if time.monotonic() >= deadline:
-            return Result(waiting=True)
-        time.sleep(0.1)
-        with suppress(access.OwnedElsewhere, Deposed), closing(access.own(home)) as store:
-            drain(store)  # the owner has stopped meanwhile
-            store.publish_unless_ticking()
+        inbox.post(home, action, letter)
+        result = _see_through(home, letter, action, progress, patience)
+    except KeyboardInterrupt:
+        warnings.warn(_withdraw(home, letter), stacklevel=1)
+        raise
+    except (StoreError, OSError) as error:
+        if action == Cancel(at=action.at, everything=True):
+            return halting.cancel_everything(home, error, posted=files.exists(letter.path))
+        raise _explained(home, letter, action, error) from error
     if result.error:
         raise InputError(result.error)
     return result
+
+
+def _see_through(
+    home: Home, letter: Letter, action: AnyAction, progress: Progress | None, patience: float
+) -> Result:
+    # Whoever takes the home over from now on finds the letter, so there is no need to take it back.
+    claim = ownership.current_claim(home)
+    up_to = claim.number if claim else 0
+    deadline = None
+    while True:
+        result = _apply_here(home, letter, action, progress, up_to) or inbox.answer(home, letter.id)
+        if result:
+            return result
+        deadline = deadline or time.monotonic() + patience
+        if time.monotonic() >= deadline:
+            return Result(waiting=True)
+        time.sleep(0.1)
+
+
+def _apply_here(
+    home: Home, letter: Letter, action: AnyAction, progress: Progress | None, up_to: int
+) -> Result | None:
+    """None if it is for another host to do."""
+    try:
+        with closing(access.own(home, up_to=up_to)) as store:
+            drain(store, {letter.id: action}, progress)
+            result = inbox.result_of(store, letter.id)
+            store.publish_unless_ticking()
+            return result
+    except (access.OwnedElsewhere, Deposed):
+        return None
+    except (StoreError, OSError):
+        claim = ownership.current_claim(home)
+        if claim and claim.number > up_to and claim.host != ownership.this_host():
+            return None  # the new owner has deleted the files that were in use here
+        raise
+
+
+def _withdraw(home: Home, letter: Letter) -> str:
+    """Stop an interrupted request from being applied later, if it can be. Says what holds."""
+    undone = Result(error="it was interrupted")
+    with suppress(TuiplanError, OSError), closing(access.own(home, up_to=0)) as store:
+        with store.transaction():  # a daemon may be applying it at this moment
+            if not inbox.result_of(store, letter.id) and files.exists(letter.path):
+                inbox.note_applied(store, letter.id, undone, None)
+        if inbox.result_of(store, letter.id):
+            store.check_claim()
+            inbox.file_away(store, home, letter)
+    if files.exists(letter.path):
+        return "the request had already been accepted, and will be carried out"
+    result = inbox.answer(home, letter.id)
+    if result and not result.error:
+        return "the request had already been carried out in full"
+    return "the request was withdrawn, and nothing has changed"
+
+
+def _explained(home: Home, letter: Letter, action: AnyAction, error: Exception) -> StoreError:
+    cause = str(error)
+    if isinstance(error, OSError):
+        cause = f"cannot write in the home {home.path}: {error.strerror or error}"
+    if files.exists(letter.path):
+        outcome = "The request is kept, and will be applied once that is mended"
+    elif inbox.answer(home, letter.id):
+        outcome = "The request itself was dealt with"
+    else:
+        outcome = "Nothing was changed; repeat the command once that is mended"
+    if isinstance(action, Cancel):
+        outcome += ". `tuiplan cancel --all` stops all jobs even now"
+    return StoreError(f"{cause}. {outcome}")
 
 
 def now_in(home: Home) -> float:

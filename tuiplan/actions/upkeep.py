@@ -1,12 +1,14 @@
 """Keeping a home healthy: backups, recovery and pruning."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
 from tuiplan.actions.apply import drain
 from tuiplan.home import access, inbox, ownership
 from tuiplan.home.access import Owned
+from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.store import jobs
@@ -30,9 +32,11 @@ def back_up(store: Owned, now: float) -> None:
             inbox.forget(store.home, oldest)
 
 
-def recover(home: Home) -> Owned:
+def recover(
+    home: Home, *, take_over: bool = False, on_claim: Callable[[Claim], None] | None = None
+) -> Owned:
     """Start again from the last good copy, the actions since, and the journals."""
-    store = access.own(home, start_afresh=True)
+    store = access.own(home, start_afresh=True, take_over=take_over, on_claim=on_claim)
     drain(store)
     return store
 

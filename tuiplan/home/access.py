@@ -1,21 +1,24 @@
 """Opening a home's database: the live one on the owner's host, and a published copy elsewhere."""
 
 import contextlib
+import errno
 import os
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from tuiplan.home import ownership
-from tuiplan.home.ownership import Claim
+from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.protocol.files import sync_directory
+from tuiplan.protocol.files import exists, sync_directory
 from tuiplan.store.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3
 _LOOKING_LASTS = 90  # longer than NFS may take to show it
 _PUBLISHING_TAKES = 3
+_TRIES = 5  # to get hold of a copy that its owner keeps replacing
 _WRITERS_CACHE_KB = 32_000
 
 
@@ -98,22 +101,42 @@ def _copies(home: Home) -> list[Path]:
     return [*published, *backups(home)]
 
 
+def _looking(home: Home) -> Path:
+    return home.owners / "looking"
+
+
 def somebody_looks(home: Home) -> bool:
     with contextlib.suppress(FileNotFoundError):
-        return time.time() - (home.owners / "looking").stat().st_mtime < _LOOKING_LASTS
+        return time.time() - _looking(home).stat().st_mtime < _LOOKING_LASTS
     return False
+
+
+def forget_looks(home: Home) -> None:
+    """NFS shows a new name at once, but a new time on an old file only within a minute."""
+    _looking(home).unlink(missing_ok=True)
+
+
+def _changed_at(path: Path) -> int | None:
+    """Opening a file makes NFS ask the server, which `stat` does not."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return os.fstat(file.fileno()).st_mtime_ns
+    return None
 
 
 def _ask_for_copy(home: Home, claim: Claim) -> None:
     """The first look in a while gives the owner a moment to publish."""
-    expected, path = somebody_looks(home), _published(home, claim.number)
-    (home.owners / "looking").touch()
-    beat, before = ownership.heartbeat(home, claim), path.stat().st_mtime_ns
-    deadline = time.monotonic() + _PUBLISHING_TAKES
-    while not expected and beat and beat.running and time.monotonic() < deadline:
-        if path.stat().st_mtime_ns != before:
-            return
-        time.sleep(0.05)
+    if somebody_looks(home):
+        _looking(home).touch()
+        return
+    path = _published(home, claim.number)
+    before = _changed_at(path) if exists(path) else None
+    forget_looks(home)
+    _looking(home).touch()
+    beat = ownership.heartbeat(home, claim)
+    if before and beat and beat.running:
+        deadline = time.monotonic() + _PUBLISHING_TAKES
+        while _changed_at(path) == before and time.monotonic() < deadline:
+            time.sleep(0.1)
 
 
 def is_ours(home: Home) -> bool:
@@ -122,66 +145,144 @@ def is_ours(home: Home) -> bool:
     return claim is None or claim.host == ownership.this_host()
 
 
+def running_elsewhere(home: Home, claim: Claim | None) -> Heartbeat | None:
+    """The heartbeat of an owner on another host, if that keeps this one from taking over."""
+    if claim is None or claim.host == ownership.this_host():
+        return None
+    beat = ownership.heartbeat(home, claim)
+    return beat if beat and beat.running else None
+
+
 def read(home: Home) -> Store:
     """For looking, which makes no home and takes nothing over."""
     claim = ownership.current_claim(home)
-    if claim and claim.host == ownership.this_host():
-        if (home.databases / claim.database).exists():
-            store = Owned(home, claim)
-            if not store.missing_migrations():
-                return store
-            store.close()
-            return own(home)
-        if _published(home, claim.number).exists():
-            raise Damaged(home.databases / claim.database, "it is missing")
-    elif claim:
+    if claim is None:
+        return Store(None)
+    if claim.host != ownership.this_host():
         with contextlib.suppress(OSError):
             _ask_for_copy(home, claim)
-    for path in _copies(home) if claim else ():
-        copy = Store(path, frozen=True)
-        if copy.missing_migrations():
-            copy = copy.in_memory()
-            copy.migrate()
-        return copy
-    return Store(None)
+    elif (home.databases / claim.database).exists():
+        return _read_live(home, claim)
+    elif _published(home, claim.number).exists():
+        raise Damaged(home.databases / claim.database, "it is missing")
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(StoreError):
+            return _read_copy(home)
+    return _read_copy(home)
 
 
-def own(home: Home, *, take_over: bool = False, start_afresh: bool = False) -> Owned:
+def _read_live(home: Home, claim: Claim) -> Store:
+    store = Owned(home, claim)
+    if not store.missing_migrations():
+        return store
+    if not os.access(home.databases, os.W_OK):
+        return _migrated_in_memory(store)
+    store.close()
+    return own(home)
+
+
+def _read_copy(home: Home) -> Store:
+    copies = _copies(home)
+    if not copies:
+        return Store(None)
+    copy = _held_open(copies[0])
+    return _migrated_in_memory(copy) if copy.missing_migrations() else copy
+
+
+def _held_open(path: Path) -> Store:
+    """A copy that stays readable when its owner replaces it.
+
+    NFS 3 frees a file that another host deletes, even if it is open here. But one that is deleted
+    here is kept until it is closed. So it is opened through a link of our own, which then goes.
+    """
+    link = path.with_suffix(f".{os.urandom(6).hex()}.reading")
+    try:
+        os.link(path, link)
+    except OSError:  # the home is read-only or full, or the copy has just gone
+        return Store(path, frozen=True)
+    try:
+        copy = Store(link, frozen=True)
+    finally:
+        link.unlink(missing_ok=True)
+    copy.path = path
+    return copy
+
+
+def _migrated_in_memory(store: Store) -> Store:
+    with contextlib.closing(store):
+        copy = store.in_memory()
+    copy.migrate()
+    return copy
+
+
+def own(
+    home: Home,
+    *,
+    take_over: bool = False,
+    start_afresh: bool = False,
+    up_to: int | None = None,
+    on_claim: Callable[[Claim], None] | None = None,
+) -> Owned:
     """The live database, taken over if nothing runs on its owner's host.
 
-    `start_afresh` leaves a damaged one behind. A database that was rebuilt has the setting
-    `recovering` until its actions have been replayed.
+    `start_afresh` leaves a damaged one behind. `up_to` is the number of the last claim that may be
+    taken over. `on_claim` is called before the database is rebuilt, which may take a while.
+    A database that was rebuilt has the setting `recovering` until its actions have been replayed.
     """
     home.create()
     with ownership.lock(home, "open", wait=600):
-        while True:
-            claim = ownership.current_claim(home)
-            foreign = claim is not None and claim.host != ownership.this_host()
-            if claim and foreign and not take_over:
-                last = ownership.heartbeat(home, claim)
-                if last and last.running:
-                    raise OwnedElsewhere(claim.host)
-            if claim is None or foreign or start_afresh:
-                _refuse_newer(home, claim, foreign)
-                if not (claim := ownership.take_claim(home, claim)):
-                    continue
-            if not (home.databases / claim.database).exists():
-                _rebuild(home, claim)
-            store = Owned(home, claim)
-            if missing := store.missing_migrations():
-                store.back_up(f"before-{missing[0]}")
-                store.migrate()
-            # A job's tasks lie all over the table, and a cache that spills costs a sync.
-            store.change(f"PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
-            return store
+        claim = None
+        while claim is None:  # another host was quicker
+            claim = _claim(home, take_over, start_afresh, up_to)
+        if on_claim:
+            on_claim(claim)
+        if not (home.databases / claim.database).exists():
+            _rebuild(home, claim)
+        store = Owned(home, claim)
+        if missing := store.missing_migrations():
+            store.back_up(f"before-{missing[0]}")
+            store.migrate()
+        # A job's tasks lie all over the table, and a cache that spills costs a sync.
+        store.change(f"PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
+        return store
 
 
-def _refuse_newer(home: Home, claim: Claim | None, foreign: bool) -> None:
-    """Before claiming, so that an older tuiplan cannot shut a newer one out."""
-    if claim:
-        path = _published(home, claim.number) if foreign else home.databases / claim.database
-        with contextlib.suppress(StoreError), contextlib.closing(Store(path, frozen=True)) as store:
-            store.missing_migrations()
+def _claim(home: Home, take_over: bool, start_afresh: bool, up_to: int | None) -> Claim | None:
+    claim = ownership.current_claim(home, guess=start_afresh)
+    if claim is None:
+        return ownership.take_claim(home, None)
+    if claim.host == ownership.this_host():
+        if not start_afresh:
+            return claim
+    elif not take_over and (
+        running_elsewhere(home, claim) or (up_to is not None and claim.number > up_to)
+    ):
+        raise OwnedElsewhere(claim.host)
+    refuse_newer(home, claim)
+    return ownership.take_claim(home, claim)
+
+
+def refuse_newer(home: Home, claim: Claim) -> None:
+    """Before claiming or posting, so that an older tuiplan cannot shut a newer one out."""
+    is_here = claim.host == ownership.this_host()
+    path = home.databases / claim.database if is_here else _published(home, claim.number)
+    with (
+        contextlib.suppress(StoreError),
+        contextlib.closing(Store(path, frozen=not is_here)) as store,
+    ):
+        store.missing_migrations()
+
+
+def _copy_file(source: Path, target: Path) -> None:
+    """An owner that does not yet know of us may replace the source meanwhile."""
+    for _ in range(_TRIES - 1):
+        try:
+            shutil.copyfile(source, target)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ESTALE) or not exists(source):
+                raise
+    shutil.copyfile(source, target)
 
 
 def _rebuild(home: Home, claim: Claim) -> None:
@@ -192,7 +293,7 @@ def _rebuild(home: Home, claim: Claim) -> None:
         for stale in home.databases.glob(f"*{target.name}*"):
             stale.unlink()
         if source:
-            shutil.copyfile(source, temporary)
+            _copy_file(source, temporary)
         with contextlib.closing(Store(temporary, create=True)) as store:
             try:
                 store.check()
@@ -208,7 +309,9 @@ def _rebuild(home: Home, claim: Claim) -> None:
         break
     temporary.replace(target)
     sync_directory(str(home.databases))
-    for old in [*home.databases.iterdir(), *home.owners.glob("*.heartbeat")]:
+    ownership.check_claim(home, claim)  # or a later owner may be starting from what goes next
+    notes = [*home.owners.glob("*.heartbeat"), *home.owners.glob("*.trouble")]
+    for old in [*home.databases.iterdir(), *notes]:
         number = old.name.partition(".")[0]
         if number.isdecimal() and int(number) < claim.number - 1 and old != source:
             old.unlink(missing_ok=True)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from tuiplan.home.paths import Home, replace_file
-from tuiplan.model.actions import Action, AnyAction, Result
+from tuiplan.home.paths import Home, read_file, replace_file
+from tuiplan.model.actions import Action, AnyAction, Cancel, Result
 from tuiplan.protocol import files
 from tuiplan.store.database import Store, TooNew
 
 VERSION = 1
+_EMPTY_CANCEL = "-cancel-all"  # ends the id of a letter whose name says it all
 
 
 class Letter(NamedTuple):
@@ -21,12 +22,27 @@ class Letter(NamedTuple):
     path: Path
 
 
-def post(home: Home, action: Action) -> Letter:
+def new_letter(home: Home, ending: str = "") -> Letter:
+    """Its id and its place. Nothing is written."""
+    action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}{ending}"
+    return Letter(action_id, home.inbox / f"{action_id}.json")
+
+
+def post(home: Home, action: Action, letter: Letter | None = None) -> Letter:
     home.create()
-    action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}"
-    path = home.inbox / f"{action_id}.json"
-    files.create(str(path), [msgspec.json.encode(action)])
-    return Letter(action_id, path)
+    letter = letter or new_letter(home)
+    files.create(str(letter.path), [msgspec.json.encode(action)])
+    return letter
+
+
+def post_empty_cancel(home: Home) -> bool:
+    """Ask to cancel everything with an empty file, which a full disk may still take."""
+    try:
+        new_letter(home, _EMPTY_CANCEL).path.touch(0o600)
+        files.sync_directory(str(home.inbox))
+    except OSError:
+        return False
+    return True
 
 
 def waiting(home: Home) -> list[Letter]:
@@ -46,8 +62,21 @@ def unseen(home: Home, copy: Store) -> int:
     return sum(int(letter.path.name[:9]) > seen for letter in filed(home))
 
 
+def _read(letter: Letter) -> bytes:
+    try:
+        return read_file(letter.path)
+    except FileNotFoundError:
+        # An owner that was just replaced may have filed it, and its database no longer counts.
+        for moved in filed(Home(letter.path.parent.parent)):
+            if moved.id == letter.id:
+                return moved.path.read_bytes()
+        raise
+
+
 def open_letter(letter: Letter) -> AnyAction:
-    data = letter.path.read_bytes()
+    data = _read(letter)
+    if not data and letter.id.endswith(_EMPTY_CANCEL):
+        return Cancel(at=int(letter.id.partition("-")[0]) / 1e9, everything=True)
     try:
         action: AnyAction | None = msgspec.json.decode(data, type=AnyAction)
     except msgspec.ValidationError:
@@ -89,9 +118,8 @@ def file_away(store: Store, home: Home, letter: Letter) -> None:
 
 def answer(home: Home, action_id: str) -> Result | None:
     """What the owner made of an action, for a host that cannot ask the database."""
-    with contextlib.suppress(FileNotFoundError):
-        return msgspec.json.decode((home.applied / f"{action_id}.result").read_bytes(), type=Result)
-    return None
+    path = home.applied / f"{action_id}.result"
+    return msgspec.json.decode(read_file(path), type=Result) if files.exists(path) else None
 
 
 def forget(home: Home, oldest_backup: Store) -> None:

@@ -3,6 +3,7 @@
 A claim is a numbered file, taken with link(). Locks are trusted only within one host.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -12,9 +13,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tuiplan.home.paths import Home, replace_file
+from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol import files
+from tuiplan.store.database import Damaged
 
 SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
 
@@ -37,22 +39,38 @@ class Heartbeat(NamedTuple):
 
 class Deposed(TuiplanError):
     def __init__(self, claim: Claim | None) -> None:
-        super().__init__(f"{claim.host if claim else 'another host'} has taken this home over")
+        super().__init__(
+            f"{claim.host} has taken this home over" if claim else "this home has been deleted"
+        )
+
+
+class DamagedClaim(Damaged):
+    def __init__(self, path: Path) -> None:
+        TuiplanError.__init__(
+            self, f"{path}, which says who owns this home, is damaged. Run `tuiplan recover`"
+        )
 
 
 def this_host() -> str:
     return os.uname().nodename
 
 
-def current_claim(home: Home) -> Claim | None:
-    try:
-        numbers = [int(name) for name in os.listdir(home.owners) if name.isdecimal()]  # noqa: PTH208
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def current_claim(home: Home, *, guess: bool = False) -> Claim | None:
+    """`guess` makes do with a damaged one, for a recovery that is about to replace it."""
+    numbers = [int(name) for name in files.listed(home.owners) if name.isdecimal()]
     if not numbers:
         return None
-    fields = json.loads((home.owners / str(max(numbers))).read_bytes())
-    return Claim(max(numbers), fields["host"], fields["database"])
+    number = max(numbers)
+    path = home.owners / str(number)
+    try:
+        fields = json.loads(path.read_bytes())
+        return Claim(number, fields["host"], fields["database"])
+    except (ValueError, KeyError, TypeError):
+        if not guess:
+            raise DamagedClaim(path) from None
+    claim = Claim(number, this_host(), f"{number}.sqlite")
+    last = heartbeat(home, claim)
+    return claim._replace(host=last.host) if last else claim
 
 
 def take_claim(home: Home, after: Claim | None) -> Claim | None:
@@ -81,17 +99,27 @@ def beat(home: Home, claim: Claim, kind: Kind, *, running: bool = True) -> None:
     replace_file(_heartbeat_file(home, claim), files.encode(heartbeat._asdict()))
 
 
+def release(home: Home, claim: Claim, kind: Kind) -> None:
+    """Let another host take over without waiting."""
+    try:
+        beat(home, claim, kind, running=False)
+    except OSError:  # no heartbeat says the same, and needs no room
+        _heartbeat_file(home, claim).unlink(missing_ok=True)
+
+
 def heartbeat(home: Home, claim: Claim | None) -> Heartbeat | None:
     """The owner's last, with `running` as far as this host can tell."""
+    if claim is None:
+        return None
     try:
-        last = claim and Heartbeat(**json.loads(_heartbeat_file(home, claim).read_bytes()))
-    except (FileNotFoundError, ValueError):
+        last = Heartbeat(**json.loads(read_file(_heartbeat_file(home, claim))))
+    except (FileNotFoundError, ValueError, TypeError):
         return None
-    if not last:
-        return None
+    if not last.running:
+        return last
     if last.host == this_host():
         return last._replace(running=is_locked(home, last.kind))
-    return last._replace(running=last.running and time.time() - last.at < SILENT_FOR_DEAD)
+    return last._replace(running=time.time() - last.at < SILENT_FOR_DEAD)
 
 
 def _lock_file(home: Home, name: str) -> Path:
@@ -115,8 +143,17 @@ def lock(home: Home, name: str, *, wait: float = 0, shared: bool = False) -> Ite
 
 
 def is_locked(home: Home, name: str) -> bool:
-    if not _lock_file(home, name).exists():
-        return False
+    """It writes nothing, so that it works in a home that is read-only."""
+    path = _lock_file(home, name)
     # Any number of commands share their lock, and any number of readers may look at the daemon's.
-    with lock(home, name, shared=name == "daemon") as got:
-        return not got
+    probe = fcntl.LOCK_SH if name == "daemon" else fcntl.LOCK_EX
+    try:
+        with path.open("r+" if os.access(path, os.W_OK) else "r") as file:
+            fcntl.flock(file, probe | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError as error:
+        # NFS gives an exclusive lock only to a writer.
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EBADF):
+            raise
+    return False

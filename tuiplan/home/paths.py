@@ -1,5 +1,6 @@
 """Where a home is, and what is in it."""
 
+import errno
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import platformdirs
 
 from tuiplan.model.errors import InputError
-from tuiplan.protocol.files import sync_directory
+from tuiplan.protocol.files import listed, sync_directory
+
+_READS = 5
 
 
 def _pointer() -> Path:
@@ -42,6 +45,17 @@ def replace_file(path: Path, content: bytes) -> None:
     sync_directory(str(path.parent))
 
 
+def read_file(path: Path) -> bytes:
+    """Of one that another host replaces, which NFS 3 takes away from under a reader."""
+    for _ in range(_READS - 1):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+    return path.read_bytes()
+
+
 @dataclass(frozen=True)
 class Home:
     """The paths of a home. Only `create` touches the disk."""
@@ -58,7 +72,12 @@ class Home:
 
     @property
     def daemon_log(self) -> Path:
+        """A link to the log of the host that ticked last."""
         return self.path / "daemon.log"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
 
     @property
     def owners(self) -> Path:
@@ -96,18 +115,20 @@ class Home:
         return self.jobs / name
 
     def create(self) -> None:
-        """Make the home, private since it holds the user's environment."""
-        if self.runners.is_dir():
+        """Make what is missing of the home. It is private, since it holds the environment."""
+        present = listed(self.path)
+        parts = (self.owners, self.databases, self.backups, self.inbox, self.applied, self.jobs)
+        missing = [part for part in (*parts, self.runners) if part.name not in present]
+        if not missing:
             return
         if "\n" in str(self.path):
             raise InputError("a job's script cannot name a home with a line break in its path")
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.chmod(0o700)
-            for directory in (self.owners, self.databases, self.backups, self.inbox, self.applied):
+            if self.runners in missing:  # it is made last, so the home is new
+                self.path.chmod(0o700)
+            for directory in missing:
                 directory.mkdir(mode=0o700, exist_ok=True)
-            self.jobs.mkdir(mode=0o700, exist_ok=True)
-            self.runners.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise InputError(
                 f"cannot make the home {self.path}: {error.strerror}. Choose another with --home"

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuiplan.model.errors import TuiplanError
+from tuiplan.store.remembering import Answers
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -58,6 +59,7 @@ class Store:
                 "and tuiplan needs 3.24 or later. Use a Python from a module or from conda"
             )
         self.path = path
+        self._answers: Answers | None = None
         mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
         with self._translated():
             self._connection = sqlite3.connect(
@@ -72,6 +74,21 @@ class Store:
 
     def close(self) -> None:
         self._connection.close()
+        if self._answers:
+            self._answers.close()
+            self._answers = None
+
+    def remember_answers(self) -> None:
+        """Spare the file system the locks of queries whose answers cannot have changed.
+
+        Only for the live database, in a process that has no other connection to it.
+        """
+        if self.path and not self._answers:
+            self._answers = Answers(self.path)
+
+    def stamp(self) -> bytes | None:
+        """What changes with every commit by any process, once answers are remembered."""
+        return self._answers.header() if self._answers else None
 
     @cached_property
     def _database(self) -> "Database":
@@ -96,6 +113,12 @@ class Store:
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
         """All rows at once: a cursor left open would keep writers out."""
+        if self._answers is None or self._connection.in_transaction or sql.startswith("PRAGMA"):
+            return self._ask(sql, parameters)
+        query = (sql, parameters, self._connection.total_changes)  # which counts temporary tables
+        return self._answers.to(query, lambda: self._ask(sql, parameters))
+
+    def _ask(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         try:
             return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.DatabaseError as error:
@@ -135,6 +158,8 @@ class Store:
 
     def change(self, sql: str, *parameters: object) -> int:
         """The number of rows changed."""
+        if self._answers:
+            self._answers.forget()
         with self._translated():
             return self._connection.execute(sql, parameters).rowcount
 

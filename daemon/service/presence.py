@@ -1,0 +1,80 @@
+"""Telling other hosts that something ticks here, and that it has ended."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from types import FrameType
+
+from tuiplan.home import ownership
+from tuiplan.home.ownership import Claim, Kind
+from tuiplan.home.paths import Home
+
+_BEAT_EVERY = 20
+_PROBE_TAKES = 0.1  # whoever looks at a lock holds it for a moment
+
+
+class Presence:
+    """A host has one heartbeat: its daemon's if that runs, and else that of any of its commands."""
+
+    def __init__(self, home: Home, kind: Kind) -> None:
+        self._home = home
+        self._kind = kind
+        self._claim: Claim | None = None
+        self._beat_at = float("-inf")
+        self._pid = os.getpid()
+        self._lock = contextlib.ExitStack()
+        if kind == "command":
+            self._lock.enter_context(ownership.lock(home, "command", wait=5, shared=True))
+            self._replace_handlers(signal.SIG_DFL, self._die)
+
+    def arrive(self, claim: Claim) -> None:
+        """Keep other hosts from taking over. A daemon is only a command until it has started."""
+        self._claim = claim
+        if self._speaks_for_host():
+            with contextlib.suppress(OSError):
+                ownership.beat(self._home, claim, "command")
+        if self._kind == "command":
+            self._beat_at = time.monotonic()
+
+    def beat(self, claim: Claim) -> None:
+        self._claim = claim
+        self._beat_at = time.monotonic()
+        if self._speaks_for_host():
+            ownership.beat(self._home, claim, self._kind)
+
+    def beat_if_due(self, claim: Claim) -> None:
+        if claim != self._claim or time.monotonic() - self._beat_at >= _BEAT_EVERY:
+            with contextlib.suppress(OSError):  # a full disk must not stop the rest of the tick
+                self.beat(claim)
+
+    def leave(self) -> None:
+        """Release the home, unless something else on this host still ticks."""
+        self._lock.close()
+        with contextlib.suppress(OSError):
+            if self._claim and self._kind == "daemon":
+                ownership.release(self._home, self._claim, "daemon")
+            elif self._claim and self._speaks_for_host():
+                with ownership.lock(self._home, "command", wait=_PROBE_TAKES) as is_last:
+                    if is_last:
+                        ownership.release(self._home, self._claim, "command")
+        self._claim = None
+        self._replace_handlers(self._die, signal.SIG_DFL)
+
+    def _speaks_for_host(self) -> bool:
+        return self._kind == "daemon" or not ownership.is_locked(self._home, "daemon")
+
+    def _replace_handlers(self, old: object, new: "signal._HANDLER") -> None:
+        """A signal that the program handles or ignores is left as it is."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                if signal.getsignal(number) == old:
+                    signal.signal(number, new)
+
+    def _die(self, number: int, _: FrameType | None) -> None:
+        """End as the signal would have, without leaving other hosts to wait ten minutes."""
+        if os.getpid() == self._pid:  # a forked child has the handler too
+            self.leave()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)

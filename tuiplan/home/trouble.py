@@ -1,0 +1,66 @@
+"""Why ticks fail, or have stopped. It is kept beside the heartbeat, as the database may be why."""
+
+import contextlib
+import math
+import time
+from pathlib import Path
+
+from tuiplan.home import ownership
+from tuiplan.home.ownership import Claim, Heartbeat
+from tuiplan.home.paths import Home, read_file, replace_file
+from tuiplan.model.units import format_duration, local_time
+
+_OVERDUE = 90  # several heartbeats, and a tick that waits for the scheduler
+
+
+def _file(home: Home, claim: Claim) -> Path:
+    return home.owners / f"{claim.number}.trouble"
+
+
+def record(home: Home, claim: Claim, cause: str) -> None:
+    with contextlib.suppress(OSError):
+        try:
+            replace_file(_file(home, claim), cause.encode(errors="replace"))
+        except OSError:  # an empty file needs no room, and says just that
+            _file(home, claim).write_bytes(b"")
+
+
+def clear(home: Home, claim: Claim) -> None:
+    _file(home, claim).unlink(missing_ok=True)
+
+
+def describe(home: Home, claim: Claim | None, beat: Heartbeat | None) -> str | None:
+    """None if all is well."""
+    if claim is None:
+        return None
+    with contextlib.suppress(FileNotFoundError):
+        cause = read_file(_file(home, claim)).decode(errors="replace")
+        since = local_time(_file(home, claim).stat().st_mtime)
+        cause = cause or f"there is no room to write in {home.path}. Free some space or quota"
+        return f"ticks on {claim.host} have failed since {since}: {cause}"
+    if beat and beat.running and time.time() - beat.at > _OVERDUE:
+        return _silence(beat)
+    return None
+
+
+def _silence(beat: Heartbeat) -> str:
+    silent_for = format_duration((time.time() - beat.at) // 60 * 60)
+    if beat.host == ownership.this_host():
+        advice = "It is busy, stopped, or cannot write to the home"
+    else:
+        advice = way_out(beat)
+    return f"{owner(beat)} has been silent for {silent_for}. {advice}"
+
+
+def owner(beat: Heartbeat) -> str:
+    what = "the daemon" if beat.kind == "daemon" else "a command"
+    return f"{what} on {beat.host} (pid {beat.pid})"
+
+
+def way_out(beat: Heartbeat) -> str:
+    """What to do about an owner on another host that may have died."""
+    minutes = math.ceil((beat.at + ownership.SILENT_FOR_DEAD - time.time()) / 60)
+    return (
+        f"If it has died, this host can take the home over in {format_duration(minutes * 60)}, "
+        "or at once with `tuiplan-daemon tick --take-over`"
+    )
