@@ -71,7 +71,9 @@ def show_status(home: Home, as_json: bool) -> None:
         f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
         f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
     )
-    if now.waiting_because:
+    if now.trouble:
+        say(f"Trouble  {now.trouble}")
+    if now.waiting_because not in (None, now.trouble):
         say(f"Waiting  {now.waiting_because}")
     if now.in_inbox:
         say(f"Inbox    {plural(now.in_inbox, 'action')} accepted, and not yet shown here")

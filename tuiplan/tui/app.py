@@ -203,6 +203,8 @@ class Dashboard(App[None]):
             return f"The simulation has stopped: {self.demo.fault!r}"
         if self.source.machine_problem:
             return self.source.machine_problem
+        if now.trouble:
+            return f"{now.trouble[0].upper()}{now.trouble[1:].rstrip('.')}."
         if not now.driven and not now.paused and not self.demo:
             return "No daemon runs, so nothing is submitted or followed. Press d to start it."
         reason = now.waiting_because

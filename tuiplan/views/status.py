@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tuiplan.home import inbox, ownership
+from tuiplan.home import inbox, ownership, trouble
 from tuiplan.home.access import Owned
 from tuiplan.home.ownership import Heartbeat
 from tuiplan.home.paths import Home
@@ -26,6 +26,7 @@ class Status(NamedTuple):
     polled: float | None  # the last poll that succeeded
     in_inbox: int
     simulated: bool
+    trouble: str | None = None  # why ticks fail, or have stopped
 
     @property
     def unfinished(self) -> int:
@@ -53,6 +54,7 @@ class Status(NamedTuple):
 
 def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -> Status:
     """`job_counts` spares counting again, where the caller knows that nothing has changed."""
+    claim = ownership.current_claim(home)
     with store.snapshot():
         found = Status(
             now=store.now(),
@@ -60,12 +62,16 @@ def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -
             jobs=job_counts or jobs.counts(store),
             paused=bool(submission.paused(store)),
             waiting_because=submission.waiting_because(store),
-            heartbeat=ownership.heartbeat(home, ownership.current_claim(home)),
+            heartbeat=ownership.heartbeat(home, claim),
             polled=store.get("poll", {}).get("ok"),
             in_inbox=len(inbox.waiting(home))
             + (0 if isinstance(store, Owned) else inbox.unseen(home, store)),
             simulated=bool(store.get("clock")),
         )
+    # A simulation that stands still sends no heartbeat.
+    if problem := trouble.describe(home, claim, None if found.simulated else found.heartbeat):
+        reason = found.waiting_because if found.paused else problem
+        return found._replace(trouble=problem, waiting_because=reason)
     if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
         reason = (
             f"no daemon runs to submit {plural(pending, 'pending task')}: "
@@ -83,6 +89,7 @@ def status_document(found: Status) -> dict[str, Any]:
             "host": beat and beat.host,
             "pid": beat and beat.pid,
             "heartbeat": iso_time(found.heartbeat and found.heartbeat.at),
+            "trouble": found.trouble,
         },
         "paused": found.paused,
         "waiting_because": found.waiting_because,
