@@ -16,19 +16,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tuiplan.actions import machines, requests
-from tuiplan.daemon.service.driving import deliver, drive
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home, default_home
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import Reading, make_tasks
-from tuiplan.model.actions import Cancel, Resubmit
-from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
+from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
-from tuiplan.model.task import Attempt, TaskState, TaskStatus
-from tuiplan.store import adding, tasks
-from tuiplan.store.database import Store
-from tuiplan.views.output import output_of
+from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
+from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
+from tuiplan.views.look import Look
 
 __all__ = ["Attempt", "Campaign", "InputError", "TaskState", "TaskStatus", "TuiplanError", "task"]
 
@@ -53,10 +49,7 @@ class Campaign:
     """The work of one home: by default the one that the commands use."""
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self._home = Home(Path(home or default_home()).expanduser().absolute())
-
-    def _read(self) -> contextlib.closing[Store]:
-        return contextlib.closing(access.read(self._home))
+        self._client = Client(Home(Path(home or default_home()).expanduser().absolute()))
 
     def add(
         self, given: Iterable[Record | str], *, again: bool = False, **defaults: Any
@@ -64,35 +57,18 @@ class Campaign:
         """Add tasks, all or none, and return their ids in order.
 
         Tasks that were added from this directory before keep their ids and do not run again,
-        unless `again`; so a notebook's cell can be run twice. `defaults` are fields for all.
+        unless `again`; so a notebook's cell can be run twice. `defaults` are fields for all,
+        such as `time="5m"` or `objective="time"`.
         """
-        home, now = self._home, requests.now_in(self._home)
-        kernels = machines.machine_file(home).settings.get("kernels", {})
         records = (
             (f"task {at}", each if isinstance(each, str) else dict(each))
             for at, each in enumerate(given, 1)
         )
-        action = requests.adding_of(
-            make_tasks(records, "Python", Reading(defaults, kernels, now), Path()),
-            "Python",
-            now,
-            again=again,
-        )
-        if not action.commands:
-            return []
-        machine = None
-        with contextlib.suppress(SchedulerError):
-            machine = machines.load(home)
-        result = requests.perform(
-            home, requests.checked(home, action, machine), patience=float("inf")
-        )
-        if result.first and result.last and not result.known:
-            return list(range(result.first, result.last + 1))
-        while True:  # another host's copy may be a moment behind
-            with self._read() as store:
-                if len(found := adding.known_tasks(store, action)) == len(action.commands):
-                    return list(found.values())
-            time.sleep(0.5)
+
+        def read(kernels: Mapping[str, Record], now: float) -> tuple[list[Task], str]:
+            return make_tasks(records, "Python", Reading(defaults, kernels, now), Path()), "Python"
+
+        return self._client.add_for_ids(self._client.adding(read, again=again))
 
     def wait(self, timeout: float | None = None) -> bool:
         """Drive the work as `tuiplan wait` does, and tell whether every task is done.
@@ -100,7 +76,7 @@ class Campaign:
         Raises TimeoutError after so many seconds; the jobs go on.
         """
         began, done = time.monotonic(), True
-        with contextlib.closing(drive(self._home)) as looks:
+        with contextlib.closing(self._client.drive()) as looks:
             for now, _ in looks:
                 done = now.tasks["done"] == sum(now.tasks.values())
                 if timeout is not None and now.unfinished and time.monotonic() - began > timeout:
@@ -109,59 +85,44 @@ class Campaign:
 
     def counts(self) -> dict[str, int]:
         """The number of tasks in each state."""
-        with self._read() as store:
-            return tasks.counts(store)
+        with self._client.look() as look:
+            return look.counts()
 
     def tasks(self, *, state: str | None = None, group: str | None = None) -> list[TaskStatus]:
-        with self._read() as store:
-            return list(
-                tasks.listed(
-                    store,
-                    tasks.Filter([TaskState(state)] if state else [], [group] if group else []),
-                )
-            )
+        states, groups = [TaskState(state)] if state else [], [group] if group else []
+        with self._client.look() as look:
+            return list(look.tasks(Selection(states=states, groups=groups)))
 
     def attempts(self, task: int | str) -> list[Attempt]:
         """Of a task, by its id or its name."""
-        with self._read() as store:
-            return tasks.attempts(store, tasks.resolve(store, [task])[-1])
+        with self._client.look() as look:
+            return look.attempts(_latest(look, task))
 
     def metadata(self, task: int | str) -> Any:
-        with self._read() as store:
-            return tasks.as_given(store, tasks.resolve(store, [task])[-1]).setup.metadata
+        with self._client.look() as look:
+            return look.as_given(_latest(look, task)).setup.metadata
 
     def output(self, task: int | str, *, stderr: bool = False) -> bytes:
         """Of its last attempt."""
-        attempts = self.attempts(task)
-        with self._read() as store:
-            return (
-                b"".join(output_of(self._home, store, attempts[-1], 1 + stderr).blocks())
-                if attempts
-                else b""
-            )
+        with self._client.look() as look:
+            attempts = look.attempts(_latest(look, task))
+            return b"".join(look.output(attempts[-1], stderr=stderr).blocks()) if attempts else b""
 
     def cancel(self, which: Iterable[int | str] | None = None) -> int:
         """These tasks, or all unfinished ones. Returns how many were cancelled."""
-        with self._read() as store:
-            action = Cancel(
-                at=store.now(),
-                tasks=tasks.resolve(store, list(which or ())),
-                everything=which is None,
-            )
-        count = requests.perform(self._home, action).count
-        deliver(self._home)
+        selection = EVERYTHING if which is None else Selection(tasks=list(which))
+        count = self._client.cancel(selection).count
+        self._client.deliver()
         return count
 
     def resubmit(self, which: Iterable[int | str] | None = None, **changes: Any) -> int:
         """These tasks, or all failed or blocked ones, with any changes that `resubmit` takes."""
         if others := changes.keys() - set(Changes.__struct_fields__):
             raise InputError(f"resubmit cannot change {', '.join(sorted(others))}")
-        with self._read() as store:
-            ids = tasks.resolve(store, list(which or ()))
-            action = Resubmit(
-                at=store.now(),
-                tasks=ids,
-                failed=which is None,
-                changes=Changes(**parse_fields(changes)),
-            )
-        return requests.perform(self._home, requests.checked_changes(self._home, action)).count
+        selection = ALL_FAILED if which is None else Selection(tasks=list(which))
+        return self._client.resubmit(selection, Changes(**parse_fields(changes))).count
+
+
+def _latest(look: Look, task: int | str) -> int:
+    """Several tasks may have one name."""
+    return look.task_ids(Selection(tasks=[task]))[-1]

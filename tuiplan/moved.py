@@ -34,6 +34,7 @@ MOVED = {
     "store.inbox": Moved("home.inbox"),
     "store.ownership": Moved("home.ownership"),
     "store.recovery": Moved("home.recovery"),
+    "store.tasks": Moved("store.selecting", Filter="model.selection.Selection"),
 }
 
 

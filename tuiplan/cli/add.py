@@ -3,18 +3,16 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import click
 
-from tuiplan.actions import machines, requests
-from tuiplan.actions.apply import Progress
-from tuiplan.cli.common import home_option, json_option, print_json, say, warn
+from tuiplan.cli.common import home_option, json_option, note, print_json, say, warn
 from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
-from tuiplan.home import ownership
+from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Add, Result
-from tuiplan.model.errors import SchedulerError
 from tuiplan.model.text import plural
 
 _WORTH_A_BAR = 50_000
@@ -22,20 +20,6 @@ _WORTH_A_BAR = 50_000
 again_option = click.option(
     "--again", is_flag=True, help="Add tasks even if they were added before."
 )
-
-
-def _adding(home: Home, options: dict[str, Any], *, here: bool = False) -> Add:
-    kernels = machines.machine_file(home).settings.get("kernels", {})
-    now = requests.now_in(home)
-    tasks, source = tasks_from(options, kernels, now)
-    action = requests.adding_of(tasks, source, now, again=options["again"])
-    del tasks
-    machine = None
-    try:
-        machine = None if here or not action.commands else machines.load(home)
-    except SchedulerError as error:
-        warn(f"Note: queues cannot be checked just now ({error})")
-    return requests.checked(home, action, machine)
 
 
 @contextlib.contextmanager
@@ -47,9 +31,9 @@ def _bar(total: int) -> Iterator[Progress | None]:
         yield bar.update
 
 
-def _perform(home: Home, action: Add) -> Result:
+def _add(client: Client, action: Add) -> Result:
     with _bar(len(action.commands)) as progress:
-        return requests.perform(home, action, progress) if action.commands else Result()
+        return client.add(action, progress)
 
 
 def _tell(action: Add, result: Result, *, err: bool) -> None:
@@ -78,7 +62,7 @@ def _tell(action: Add, result: Result, *, err: bool) -> None:
 @again_option
 @home_option
 @json_option
-def add(home: Home, as_json: bool, **options: Any) -> None:
+def add(home: Home, as_json: bool, again: bool, **options: Any) -> None:
     """Add the tasks of FILE (- for standard input), or one after --: all of them or none.
 
     \b
@@ -88,8 +72,9 @@ def add(home: Home, as_json: bool, **options: Any) -> None:
       tuiplan add --each seed=1..1000 --template 'simulate {seed}'
       tuiplan add -- python train.py --epochs 3
     """
-    action = _adding(home, options)
-    result = _perform(home, action)
+    client = Client(home, note)
+    action = client.adding(partial(tasks_from, options), again=again)
+    result = _add(client, action)
     if as_json:
         print_json(
             {
@@ -102,8 +87,7 @@ def add(home: Home, as_json: bool, **options: Any) -> None:
         )
     else:
         _tell(action, result, err=False)
-    beat = ownership.heartbeat(home, ownership.current_claim(home))
-    if action.commands and not (beat and beat.running):
+    if action.commands and not client.is_driven():
         warn(
             "No daemon runs. Start one with `tuiplan-daemon start`, "
             "or drive the work with `tuiplan wait`."
@@ -120,7 +104,7 @@ def add(home: Home, as_json: bool, **options: Any) -> None:
 )
 @home_option
 @json_option
-def run(home: Home, as_json: bool, here: bool, **options: Any) -> None:
+def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> None:
     """Add tasks, as `add` does, and drive the work to its end.
 
     If it is interrupted, jobs go on, and the same command carries on where it was.
@@ -130,14 +114,15 @@ def run(home: Home, as_json: bool, here: bool, **options: Any) -> None:
       tuiplan run tasks.sh --time 5m --retries 1
     """
     from tuiplan.cli.wait import follow
-    from tuiplan.daemon.here import attached
 
-    action = _adding(home, options, here=here)
+    client = Client(home, note)
+    queues: Literal["unchecked", "asked"] = "unchecked" if here else "asked"
+    action = client.adding(partial(tasks_from, options), again=again, queues=queues)
     if not here:
-        _tell(action, _perform(home, action), err=True)
+        _tell(action, _add(client, action), err=True)
         del action
         follow(home, as_json)
         return
-    with attached(home, action) as (name, result, runner):
+    with client.attached(action) as (name, result, runner):
         _tell(action, result, err=True)
         follow(home, as_json, inside=(name, runner))

@@ -24,7 +24,7 @@ class Group(click.Group):
         self.context_settings["help_option_names"] = ["-h", "--help"]
 
     def invoke(self, ctx: click.Context) -> Any:
-        warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
         if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a character of a name
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -77,6 +77,10 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 def warn(text: str) -> None:
     say(text, err=True)
+
+
+def note(text: str) -> None:
+    warn(f"Note: {text}")
 
 
 def print_json(document: object) -> None:

@@ -1,22 +1,18 @@
 """`tuiplan resubmit`, `cancel`, `pause` and `resume`."""
 
-import contextlib
 from typing import Any
 
 import click
 
-from tuiplan.actions import requests
-from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, print_json, say, warn
-from tuiplan.daemon.service.driving import deliver
-from tuiplan.home import access
+from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, note, print_json, say, warn
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Cancel, Pause, Resubmit, Result, Resume
+from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
+from tuiplan.model.selection import UNSUCCESSFUL, Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import parse_duration
-from tuiplan.store import jobs, tasks
-from tuiplan.views.status import status
 
 _WAITING = "Accepted; the host that owns this home will carry it out."
 
@@ -26,20 +22,6 @@ job_option = click.option(
 group_option = click.option(
     "--group", "groups", metavar="NAME", multiple=True, help="The tasks of a group."
 )
-
-
-def _targets(
-    home: Home, words: tuple[str, ...], groups: tuple[str, ...], job_words: tuple[str, ...]
-) -> dict[str, Any]:
-    with contextlib.closing(access.read(home)) as store:
-        tasks.check_groups(store, groups)
-        found = [jobs.resolve(store, word).id for word in job_words]
-        return {
-            "at": store.now(),
-            "tasks": tasks.resolve(store, words),
-            "groups": list(groups),
-            "jobs": found,
-        }
 
 
 def _tell(result: Result, verb: str, as_json: bool) -> None:
@@ -54,9 +36,8 @@ def _tell(result: Result, verb: str, as_json: bool) -> None:
         )
 
 
-def _hint_if_unattended(home: Home) -> None:
-    with contextlib.closing(access.read(home)) as store:
-        now = status(home, store)
+def _hint_if_unattended(client: Client) -> None:
+    now = client.status()
     if now.tasks["pending"] and (now.paused or not now.driven):
         unattended = "no daemon runs. Use `tuiplan-daemon start` or `tuiplan wait`"
         warn(f"Note: {now.waiting_because if now.paused else unattended}.")
@@ -99,20 +80,20 @@ def resubmit(
     wanted = Changes(
         **changes, timeout=None if timeout is None else parse_duration(timeout, need_unit=True)
     )
-    action = Resubmit(**_targets(home, words, groups, job_words), failed=failed, changes=wanted)
-    result = requests.perform(home, requests.checked_changes(home, action))
+    selection = Selection(
+        tasks=words, jobs=job_words, groups=groups, states=UNSUCCESSFUL if failed else ()
+    )
+    client = Client(home, note)
+    result = client.resubmit(selection, wanted)
     if not result.jobs:
         _tell(result, "Resubmitted", as_json)
     else:
-        _see_jobs_out(home, result, as_json)
-    if not result.waiting and result.count < len(action.tasks):
-        warn("Note: tasks that are queued or running were left as they are. Cancel them first.")
-    _hint_if_unattended(home)
+        _see_jobs_out(client, result, as_json)
+    _hint_if_unattended(client)
 
 
-def _see_jobs_out(home: Home, result: Result, as_json: bool) -> None:
-    """Only a tick can tell whether an ordinary job could be submitted again."""
-    outcomes = requests.outcomes_of_jobs(home, result.jobs, lambda: deliver(home))
+def _see_jobs_out(client: Client, result: Result, as_json: bool) -> None:
+    outcomes = client.outcomes_of_jobs(result.jobs)
     if as_json or result.count:
         _tell(result, "Resubmitted", as_json)
     for level, text in outcomes:
@@ -148,13 +129,13 @@ def cancel(
       tuiplan cancel 17
       tuiplan cancel --all
     """
-    if not (words or everything or groups or job_words):
+    selection = Selection(tasks=words, jobs=job_words, groups=groups, everything=everything)
+    if not selection:
         raise InputError("say what to cancel: tasks, --group, --job or --all")
-    result = requests.perform(
-        home, Cancel(**_targets(home, words, groups, job_words), everything=everything)
-    )
+    client = Client(home)
+    result = client.cancel(selection)
     if result.count or result.jobs:
-        deliver(home)
+        client.deliver()
     _tell(result, "Cancelled", as_json)
 
 
@@ -167,7 +148,7 @@ def pause(home: Home) -> None:
     Example:
       tuiplan pause
     """
-    result = requests.perform(home, Pause(at=requests.now_in(home)))
+    result = Client(home).pause()
     say(_WAITING if result.waiting else "Submission is paused. `tuiplan resume` goes on.")
 
 
@@ -180,6 +161,7 @@ def resume(home: Home) -> None:
     Example:
       tuiplan resume
     """
-    result = requests.perform(home, Resume(at=requests.now_in(home)))
+    client = Client(home)
+    result = client.resume()
     say(_WAITING if result.waiting else "Submission resumes.")
-    _hint_if_unattended(home)
+    _hint_if_unattended(client)

@@ -8,12 +8,13 @@ import time
 import click
 
 from tuiplan.cli.common import Group, home_option, json_option, print_json, say
+from tuiplan.client import Client
 from tuiplan.daemon import service
 from tuiplan.daemon.service import installing
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import InputError
-from tuiplan.views.status import status, status_document
+from tuiplan.views.status import status_document
 
 take_over_option = click.option(
     "--take-over",
@@ -102,8 +103,7 @@ def show_status(home: Home, as_json: bool) -> None:
     Example:
       tuiplan-daemon status --json
     """
-    with contextlib.closing(access.read(home)) as store:
-        now = status(home, store)
+    now = Client(home).status()
     if as_json:
         print_json(status_document(now)["daemon"])
     else:

@@ -1,14 +1,11 @@
 """`tuiplan demo`."""
 
-import contextlib
-
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say
 from tuiplan.cli.status import full_document, tally
+from tuiplan.client import Client
 from tuiplan.demo.scenario import DEFAULT_SPEED, Demo
-from tuiplan.home import access
-from tuiplan.views.status import status
 
 
 @click.command()
@@ -39,9 +36,9 @@ def demo(seed: int, speed: float, headless: bool, as_json: bool, home: object) -
             open_dashboard(world.home, world)
             return
         world.run_to_the_end()
-        with contextlib.closing(access.read(world.home)) as store:
-            now = status(world.home, store)
+        with Client(world.home).look() as look:
+            now = look.status()
             if as_json:
-                print_json(full_document(world.home, store, now) | {"simulated": True})
+                print_json(full_document(look, now) | {"simulated": True})
             else:
                 say(f"Simulated tasks: {tally(now.tasks)}.\nSimulated jobs: {tally(now.jobs)}.")

@@ -5,7 +5,7 @@ import sys
 import click
 
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
-from tuiplan.daemon.doctor import examine
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 
 
@@ -33,7 +33,7 @@ def doctor(home: Home, as_json: bool, job: bool, within: float) -> None:
       tuiplan doctor --job
     """
     findings = []
-    for finding in examine(home, job_within=within if job else None):
+    for finding in Client(home).examine(within if job else None):
         findings.append(finding)
         if not as_json:
             say(

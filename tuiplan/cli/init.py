@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from tuiplan.actions import machines
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
+from tuiplan.client import Client
 from tuiplan.home.paths import Home, make_default
 from tuiplan.inputs.machine import find_machine_file, shipped_machines
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.views.queues import LIMITS
 
 
@@ -35,13 +34,11 @@ def init(home: Home, name: str | None, as_default: bool) -> None:
     Example:
       tuiplan init --home /scratch/$USER/tuiplan --default
     """
-    if name:
-        machines.install(home, find_machine_file(name))
-    else:
-        machines.detect(home, machines.machine_file(home), afresh=True)
-    machine = machines.known(home)
+    client = Client(home)
+    answered = client.set_up(find_machine_file(name) if name else None)
+    machine = client.machine()
     say(f"The home {home.path} is set up for {machine.name} ({machine.scheduler}).")
-    if machines.last_detected(home) is None:
+    if not answered:
         warn("Note: the scheduler does not answer here, so only what the file says is known.")
     if machine.use_queues:
         say(f"Jobs go to: {', '.join(machine.use_queues)}. Settings belong in {home.machine_file}.")
@@ -62,9 +59,7 @@ def detect(home: Home, as_json: bool) -> None:
     Example:
       tuiplan detect > machine.toml
     """
-    file = machines.machine_file(home)
-    hints = machines.undetected(file, file.scheduler or find_scheduler())
-    found = open_scheduler(hints, home.jobs).detect()
+    found = Client(home).detect()
     if as_json:
         print_json(
             _settings(found)

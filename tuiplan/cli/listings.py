@@ -1,33 +1,23 @@
 """`tuiplan tasks`, `jobs` and `queues`."""
 
-import contextlib
 import json
 import sys
-import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from tuiplan.accounting.ledger import MEASURES
-from tuiplan.actions import grid, machines
-from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
-from tuiplan.home import access
+from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs import values
-from tuiplan.model.errors import SchedulerError
-from tuiplan.model.job import ENDED, Job, JobState
-from tuiplan.model.machine import Machine
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
-from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs, tasks
-from tuiplan.store.database import Store
-from tuiplan.views import reports
-from tuiplan.views.queues import QueueUse, describe_node, queue_document, queue_uses
+from tuiplan.views.queues import QueueUse, describe_node, queue_document
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
-
-_FRESH_POLL = 60
 
 
 def _state_option(states: Iterable[str]) -> Callable[..., Any]:
@@ -102,14 +92,13 @@ def list_tasks(
     Example:
       tuiplan tasks --state failed,blocked
     """
-    with contextlib.closing(access.read(home)) as store:
-        found = tasks.listed(store, tasks.Filter(states, groups, in_jobs))
+    with Client(home).look() as look:
+        found = look.tasks(Selection(states=states, groups=groups, in_jobs=in_jobs))
         if as_json:
             _print_list(map(task_document, found))
         else:
-            now = store.now()
             header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
-            print_table(header, (_task_row(task, now) for task in found))
+            print_table(header, (_task_row(task, look.now) for task in found))
 
 
 @click.command("jobs")
@@ -124,12 +113,9 @@ def list_jobs(home: Home, as_json: bool, states: list[str], groups: tuple[str, .
     Example:
       tuiplan jobs --state planned,pending
     """
-    machine = machines.known(home)
-    with contextlib.closing(access.read(home)) as store:
-        found, now = jobs.listed(store, states, groups), store.now()
-        costs = reports.by_job(
-            store, machine, grid.series(home, store, machine.carbon), [job.id for job in found]
-        )
+    with Client(home).look() as look:
+        found, now = look.jobs(states, groups), look.now
+        costs = look.accounts().by_job([job.id for job in found])
     if as_json:
         _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in found)
         return
@@ -165,33 +151,6 @@ def _job_row(job: Job, now: float, cost: dict[str, float | None] | None) -> list
     ]
 
 
-def _live_jobs(home: Home, store: Store, machine: Machine) -> list[Job]:
-    """From the store if its last poll is fresh, and else from the scheduler."""
-    stored = [job for job in jobs.watched(store) if job.live]
-    if machine.scheduler in ("local", "simulated") or time.time() - store.get("poll", {}).get(
-        "ok", 0
-    ) < min(_FRESH_POLL, machine.poll):
-        return stored
-    try:
-        found = open_scheduler(machine, home.jobs).poll()
-    except SchedulerError as error:
-        warn(f"Note: the counts of jobs may be old ({error})")
-        return stored
-    return [
-        Job(
-            id=0,
-            name=job.name,
-            state=job.state,
-            managed=False,
-            live=True,
-            queue=job.queue,
-            elements=job.elements,
-        )
-        for job in found
-        if job.state not in ENDED
-    ]
-
-
 @click.command("queues")
 @click.option(
     "--refresh", is_flag=True, help="Read the limits again, even if that was done lately."
@@ -205,10 +164,7 @@ def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
     Example:
       tuiplan queues
     """
-    machine = machines.load(home, max_age=0 if refresh else 60, save=home.runners.exists())
-    with contextlib.closing(access.read(home)) as store:
-        machine = machines.adjusted(machine, store, store.now())
-        uses = queue_uses(machine, store, _live_jobs(home, store, machine))
+    uses = Client(home, note).queues(refresh=refresh)
     if as_json:
         print_json([queue_document(use) for use in uses])
         return

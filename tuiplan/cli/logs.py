@@ -1,7 +1,6 @@
 """`tuiplan logs`."""
 
 import codecs
-import contextlib
 import sys
 import time
 from collections.abc import Callable
@@ -9,15 +8,14 @@ from collections.abc import Callable
 import click
 
 from tuiplan.cli.common import home_option, warn
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
-from tuiplan.store import jobs, tasks
-from tuiplan.store.database import Store
-from tuiplan.views.output import Output, output_of
-from tuiplan.views.status import status
+from tuiplan.views.look import Look
+from tuiplan.views.output import Output
 
 
 def _writer() -> Callable[[bytes], object]:
@@ -48,46 +46,44 @@ def logs(home: Home, task: str, errors: bool, follow: bool, number: int | None) 
     Example:
       tuiplan logs 17 --stderr
     """
-    with contextlib.closing(access.read(home)) as store:
-        task_id, *others = tasks.resolve(store, [task])
+    client = Client(home)
+    with client.look() as look:
+        task_id, *others = look.task_ids(Selection(tasks=[task]))
     if others:
         raise InputError(f"{task} is several tasks: give one id, such as {task_id} or {others[0]}")
     write, written = _writer(), 0
     output: Output | None = None
     while True:
-        with contextlib.closing(access.read(home)) as store:
-            (now,), attempts = tasks.among(store, [task_id]), tasks.attempts(store, task_id)
+        with client.look() as look:
+            (now,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
             if number and number > len(attempts) and not follow:
                 raise InputError(f"task {task_id} has had {len(attempts)} attempts")
             attempt = next(iter(attempts[number - 1 : number] if number else attempts[-1:]), None)
             if attempt:
                 number = number or len(attempts)
-                output = output_of(home, store, attempt, 1 + errors, output)
+                output = look.output(attempt, stderr=errors, known=output)
             over = not follow or (attempt.outcome if attempt else now.state not in UNFINISHED)
             if over and not (output and output.size):
-                _explain_silence(store, now, attempt, errors)
-            unattended = not status(home, store).driven
+                _explain_silence(look, now, attempt, errors)
         for block in output.blocks(written) if output else ():
             write(block)
             written += len(block)
         sys.stdout.flush()
         if over:
             return
-        if unattended and access.is_ours(home):
-            from tuiplan.daemon.service.driving import deliver
-
-            deliver(home)  # nothing else would read the journals
+        if not client.is_driven() and client.is_owned_here():
+            client.deliver()  # nothing else would read the journals
         time.sleep(0.5)
 
 
-def _explain_silence(store: Store, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:
-    setup = tasks.as_given(store, task.id).setup
+def _explain_silence(look: Look, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:
+    setup = look.as_given(task.id).setup
     if not attempt:
         warn(
             f"Task {task.id} has not run: it is {task.state}"
             + (f" ({task.reason})." if task.reason else ".")
         )
-    elif jobs.is_pruned(store, attempt.job):
+    elif not look.output_is_kept(attempt):
         warn(f"The output of task {task.id} is no longer kept.")
     elif path := setup.stderr if errors else setup.stdout:
         warn(f"Task {task.id} writes that to {path}.")

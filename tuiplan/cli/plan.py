@@ -1,32 +1,24 @@
 """`tuiplan plan`."""
 
-import contextlib
 import gc
 import shutil
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from tuiplan.accounting.ledger import MEASURES, predicted
-from tuiplan.actions import grid, machines
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, print_table, say
 from tuiplan.cli.reading import TakesCommand, gives_tasks, task_options, tasks_from
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import PLANNING, find_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Plan, PlannedJob, Work
+from tuiplan.model.plan import Plan, PlannedJob
 from tuiplan.model.text import bars, plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
-from tuiplan.planning import planner
-from tuiplan.planning.booking import Unfit
-from tuiplan.planning.options import queues_for
-from tuiplan.store import work
-from tuiplan.store.database import Store
-from tuiplan.views.plans import plan_document, script_of, situation, work_of, worker_loads
+from tuiplan.views.plans import plan_document, script_of, worker_loads
 
 _JOBS_SHOWN = 20
 
@@ -43,11 +35,6 @@ _JOBS_SHOWN = 20
 @click.option("--max-nodes", type=click.IntRange(1), help="Ask for no job wider than this.")
 @click.option(
     "--procs-per-node", type=click.IntRange(1), help="Run at most so many processes on a node."
-)
-@click.option(
-    "--objective",
-    type=click.Choice(["cost", "balanced", "time"], case_sensitive=False),
-    help="Default: balanced, the earliest finish within 15% of the least cost.",
 )
 @click.option(
     "--margin",
@@ -88,21 +75,11 @@ def plan(
         if options[name] is not None
     }
     caps |= PLANNING({} if margin is None else {"margin": margin})
-    elsewhere = machine_name is not None and gives_tasks(options)
-    with contextlib.closing(Store(None) if elsewhere else access.read(home)) as store:
-        now = store.now()
-        path = find_machine_file(machine_name) if machine_name else None
-        machine = (
-            machines.elsewhere(path, home)
-            if path
-            else machines.adjusted(machines.load(home, save=False), store, now)
-        )
-        machine = replace(machine, planning=replace(machine.planning, **caps))
-        tasks = _work(store, machine, options)
-        made = planner.plan(tasks, machine, None if path else situation(store, tasks, now))
-        intensity = grid.series(Home(path.parent) if path else home, store, machine.carbon)
-    book = predicted(made.jobs, machine, intensity, now)
-    cost = {measure: book.total(measure) for measure in MEASURES}
+    machine, made, cost, intensity = Client(home).plan(
+        partial(tasks_from, options) if gives_tasks(options) else None,
+        find_machine_file(machine_name) if machine_name else None,
+        caps,
+    )
     text = _script(home, machine, made, script) if script else None
     if as_json:
         print_json(plan_document(made, lanes=lanes) | cost | ({"script": text} if text else {}))
@@ -114,7 +91,7 @@ def plan(
             say(
                 f"Predicted: {format_scaled(cost['hs06_seconds'])} HS06-seconds, "
                 f"{format_number(cost['kwh'])} kWh, "
-                f"{format_grams(cost['co2_g'])} CO2 ({intensity.source})."
+                f"{format_grams(cost['co2_g'])} CO2 ({intensity})."
             )
         for reason, count in Counter(made.blocked.values()).most_common(5):
             example = next(task for task, why in made.blocked.items() if why == reason)
@@ -127,18 +104,6 @@ def plan(
             say(f"In all, {plural(len(made.blocked), 'task')} are blocked; --json lists them.")
         for note in made.notes:
             say(note)
-
-
-def _work(store: Store, machine: Machine, options: dict[str, Any]) -> Work:
-    if not gives_tasks(options):
-        return work.ready(store, store.now(), held_too=True)
-    tasks = work_of(tasks_from(options, machine.kernels, store.now())[0])
-    try:
-        for needs in {needs.queue: needs for needs in tasks.needs.values()}.values():
-            queues_for(needs, machine)
-    except Unfit as error:
-        raise InputError(str(error)) from error
-    return tasks
 
 
 def _script(home: Home, machine: Machine, made: Plan, number: int) -> str:

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -12,6 +12,7 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import FORMATS, Reading, make_tasks, read_tasks, sweep_tasks
 from tuiplan.inputs.text import place_of
 from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Objective
 from tuiplan.model.task import Task
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -54,6 +55,12 @@ def task_options(command: _Function) -> _Function:
         *(
             click.option(f"--{name}", metavar=shown, help=text)
             for name, (shown, text) in _DEFAULTS.items()
+        ),
+        click.option(
+            "--objective",
+            type=click.Choice(get_args(Objective), case_sensitive=False),
+            help="What to plan these tasks for. Default: the home's, at first balanced, which is "
+            "the earliest finish for a little more than the least cost.",
         ),
         click.option(
             "--set",
@@ -102,9 +109,8 @@ def tasks_from(
     """The tasks, and where they came from."""
     file, words, template = options["file"], options["words"], options["template"]
     each = _pairs("--each", options["each"])
-    defaults = {name: options[name] for name in _DEFAULTS if options[name] is not None} | _pairs(
-        "--set", options["others"]
-    )
+    flags = [name for name in (*_DEFAULTS, "objective") if options[name] is not None]
+    defaults = {name: options[name] for name in flags} | _pairs("--set", options["others"])
     for name, value in defaults.items():
         try:
             parse_fields({name: value} if "{" not in value or not (template or each) else {})

@@ -1,6 +1,5 @@
 """`tuiplan report`."""
 
-import contextlib
 import csv
 import math
 import re
@@ -11,18 +10,14 @@ import click
 
 from tuiplan.accounting.intensity import YEARLY
 from tuiplan.accounting.ledger import MEASURES, equivalents
-from tuiplan.actions import grid, machines
-from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
-from tuiplan.home import access
-from tuiplan.home.access import Owned
+from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs import values
 from tuiplan.inputs.dates import parse_since
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Carbon
 from tuiplan.model.text import plural, spreadsheet_cell
 from tuiplan.model.units import format_grams, format_number, format_scaled
-from tuiplan.store.database import Store
 from tuiplan.views import reports
 
 _ROWS_SHOWN = 60
@@ -57,20 +52,18 @@ def report(
     """
     if as_json and as_csv:
         raise InputError("give --json or --csv, not both")
-    machine = machines.known(home)
-    with contextlib.closing(access.read(home)) as store:
-        now = store.now()
-        first, last = (
-            parse_since(since, now) if since else -math.inf,
-            _end_of(until, now) if until else math.inf,
-        )
-        if first >= last:
-            raise InputError("--since must come before --until")
-        source = _with_fresh_samples(store, machine.carbon)
-        intensity = grid.series(home, source, machine.carbon, region)
+    client = Client(home, note)
+    now = client.now()
+    first = parse_since(since, now) if since else -math.inf
+    last = _end_of(until, now) if until else math.inf
+    if first >= last:
+        raise InputError("--since must come before --until")
+    with client.look_with_fresh_grid() as look:
+        accounts = look.accounts(region)
+        intensity = accounts.grid
         if region and not len(intensity):
             raise values.unknown("region", region, YEARLY)
-        made = reports.report(store, machine, intensity, by, first, last)
+        made = accounts.report(by, first, last)
     if as_json:
         print_json(vars(made) | {"intensity": intensity.source})
     elif as_csv:
@@ -85,18 +78,6 @@ def report(
 def _end_of(text: str, now: float) -> float:
     is_day = ":" not in text and len(re.findall(r"\d+|[A-Za-z]{3,}", text)) == 3
     return parse_since(text, now) + 86400 * is_day
-
-
-def _with_fresh_samples(store: Store, carbon: Carbon) -> Store:
-    """The store, after asking a configured service. Only the owner's host can keep its answer."""
-    if not (wanted := grid.wanted(store, carbon, store.now())):
-        return store
-    fetched = grid.fetch(wanted)
-    if fetched.error:
-        warn(f"Note: {fetched.error}")
-    target = store if isinstance(store, Owned) else store.in_memory()
-    grid.save(target, fetched)
-    return target
 
 
 def _show(made: reports.Report, source: str) -> None:
@@ -146,5 +127,5 @@ def _show(made: reports.Report, source: str) -> None:
             "\nThese are estimates, since the machine file is silent:\n  "
             + "\n  ".join(made.estimates)
         )
-    for note in made.notes:
-        say(note)
+    for line in made.notes:
+        say(line)

@@ -1,6 +1,5 @@
 """`tuiplan status`."""
 
-import contextlib
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,18 +7,15 @@ from typing import Any
 import click
 
 from tuiplan.accounting.ledger import MEASURES
-from tuiplan.actions import grid, machines
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
-from tuiplan.store import tasks
-from tuiplan.store.database import Store
-from tuiplan.views import reports
-from tuiplan.views.status import Status, status, status_document
+from tuiplan.views.look import Look
+from tuiplan.views.status import Status, status_document
 
 _GROUPS_SHOWN = 20
 
@@ -28,17 +24,16 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
 
 
-def _totals(home: Home, store: Store) -> dict[str, float | None]:
+def _totals(look: Look) -> dict[str, float | None]:
     try:
-        machine = machines.known(home)
-        return reports.totals(store, machine, grid.series(home, store, machine.carbon))
+        return look.accounts().totals()
     except InputError as error:
         warn(f"Note: work and CO2 are unknown: {error}")
         return dict.fromkeys(MEASURES)
 
 
-def full_document(home: Home, store: Store, now: Status) -> dict[str, Any]:
-    return status_document(now) | _totals(home, store) | {"home": str(home.path)}
+def full_document(look: Look, now: Status) -> dict[str, Any]:
+    return status_document(now) | _totals(look) | {"home": str(look.home.path)}
 
 
 @click.command("status")
@@ -51,12 +46,12 @@ def show_status(home: Home, as_json: bool) -> None:
     Example:
       tuiplan status --json
     """
-    with contextlib.closing(access.read(home)) as store:
-        now = status(home, store)
+    with Client(home).look() as look:
+        now = look.status()
         if as_json:
-            print_json(full_document(home, store, now))
+            print_json(full_document(look, now))
             return
-        cost, groups = _totals(home, store), tasks.counts_by_group(store, _GROUPS_SHOWN)
+        cost, groups = _totals(look), look.counts_by_group(_GROUPS_SHOWN)
     polled = (
         f"; the scheduler answered {format_duration(round(max(0, now.now - now.polled)))} ago"
         if now.polled

@@ -1,29 +1,19 @@
 """`tuiplan import` and `tuiplan export`."""
 
-import contextlib
-import json
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import click
-import msgspec
 
-from tuiplan.actions import machines, requests
 from tuiplan.cli.common import FILE, home_option, json_option, print_json, say, warn
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since
 from tuiplan.inputs.history import parse_history
 from tuiplan.inputs.text import place_of, read_text
-from tuiplan.model.actions import Record, Restore
-from tuiplan.model.errors import InputError, SchedulerError
-from tuiplan.model.job import ENDED, JobReport
+from tuiplan.model.job import JobReport
 from tuiplan.model.text import plural
-from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import exports
-from tuiplan.store.database import Store
 
 
 @click.command("import")
@@ -50,15 +40,13 @@ def import_(
     now = time.time()
     first = parse_since(since, now) if since else None
     text = read_text(file, errors="replace") if file else ""
-    action: Record | Restore
+    client = Client(home)
     if file and text.lstrip().startswith("{"):
-        action = _restoring(text, place_of(file), now)
+        result = client.restore(text, place_of(file))
     elif file:
-        action = Record(at=now, jobs=_from_file(home, text, place_of(file), user, first or 0))
+        result = client.record(_from_file(text, place_of(file), user, first or 0))
     else:
-        found = open_scheduler(machines.load(home), home.jobs).history(first or now - 366 * 86400)
-        action = Record(at=now, jobs=[job for job in found if job.state in ENDED])
-    result = requests.perform(home, action)
+        result = client.record(client.past_jobs(first or now - 366 * 86400))
     if as_json:
         print_json(
             {
@@ -78,19 +66,7 @@ def import_(
         )
 
 
-def _restoring(text: str, place: str, now: float) -> Restore:
-    try:
-        raw = msgspec.json.decode(text, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{place} is not a whole export: {error}") from error
-    return Restore(
-        at=now, export=raw, environment=json.dumps(json.loads(requests.origin())["environment"])
-    )
-
-
-def _from_file(
-    home: Home, text: str, place: str, user: str | None, since: float
-) -> list[JobReport]:
+def _from_file(text: str, place: str, user: str | None, since: float) -> list[JobReport]:
     history = parse_history(text, place, user)
     for reason, count in history.skipped.items():
         warn(f"Note: {plural(count, 'record')} skipped: {reason}")
@@ -99,9 +75,6 @@ def _from_file(
             f"Note: these are the jobs of {len(history.users)} users, "
             "and all are counted. --user keeps to one."
         )
-    with contextlib.suppress(SchedulerError):  # the nodes' kinds make the figures better
-        if not machines.last_detected(home) and not home.machine_file.exists():
-            machines.load(home)
     return [job for job in history.jobs if (job.ended or job.started or since) >= since]
 
 
@@ -117,9 +90,4 @@ def export(home: Home, as_json: bool) -> None:
     Example:
       tuiplan export > campaign.json
     """
-    # From a copy, so that a slow reader of the output never keeps the daemon waiting.
-    with tempfile.TemporaryDirectory() as scratch:
-        with contextlib.closing(access.read(home)) as store:
-            store.copy_to(Path(scratch, "copy"))
-        with contextlib.closing(Store(Path(scratch, "copy"), frozen=True)) as copy:
-            sys.stdout.buffer.writelines(exports.export(copy))
+    sys.stdout.buffer.writelines(Client(home).export())

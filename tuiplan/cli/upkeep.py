@@ -1,17 +1,13 @@
 """`tuiplan prune` and `tuiplan recover`."""
 
-import contextlib
-
 import click
 
-from tuiplan.actions import requests, upkeep
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
 from tuiplan.cli.status import tally
-from tuiplan.home import ownership
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_size
-from tuiplan.store import tasks
 
 
 @click.command()
@@ -33,7 +29,7 @@ def prune(home: Home, as_json: bool, age: float, dry_run: bool) -> None:
     Example:
       tuiplan prune --older-than 7d
     """
-    pruned = upkeep.prune(home, requests.now_in(home) - age, dry_run=dry_run)
+    pruned = Client(home).prune(age, dry_run=dry_run)
     if as_json:
         print_json({"jobs": pruned.jobs, "files": pruned.files, "bytes": pruned.size})
     else:
@@ -55,6 +51,4 @@ def recover(home: Home) -> None:
     Example:
       tuiplan recover
     """
-    home.create()
-    with ownership.lock(home, "tick", wait=600), contextlib.closing(upkeep.recover(home)) as store:
-        say(f"Recovered. Tasks: {tally(tasks.counts(store))}.")
+    say(f"Recovered. Tasks: {tally(Client(home).recover())}.")

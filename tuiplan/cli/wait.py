@@ -11,14 +11,12 @@ import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.cli.status import full_document, tally
-from tuiplan.daemon.service.driving import drive
-from tuiplan.home import access, ownership
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.text import plural, printable
 from tuiplan.protocol import jobdir
-from tuiplan.views.output import explained_causes
-from tuiplan.views.status import Status, status
+from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
 _RUNNER_GONE = 20
@@ -88,21 +86,24 @@ def follow(
     home: Home, as_json: bool, inside: tuple[str, subprocess.Popen[bytes]] | None = None
 ) -> None:
     """Exits with 0 only if every task is done."""
-    with contextlib.closing(access.read(home)) as store:
-        seen = next((event[0] for event in store.events(1)), 0)
+    client = Client(home)
+    with client.look() as look:
+        seen = max((event.id for event in look.events(1)), default=0)
     reason, runner_gone, caught = None, None, list[int]()
-    if ownership.current_claim(home):
+    if client.has_been_used():
         with (
             _stopping_between_ticks() as caught,
             _display() as show,
-            contextlib.closing(drive(home, inside=inside and inside[0])) as looks,
+            contextlib.closing(client.drive(inside[0] if inside else None)) as looks,
         ):
-            for now, store in looks:
-                events = store.events(50, seen)[::-1]
-                news, seen = (
-                    [text for *_, text in events if not text.startswith("Submission is paused")],
-                    events[-1][0] if events else seen,
-                )
+            for now, look in looks:
+                events = look.events(50, seen)[::-1]
+                seen = events[-1].id if events else seen
+                news = [
+                    event.text
+                    for event in events
+                    if not event.text.startswith("Submission is paused")
+                ]
                 if now.waiting_because not in (None, reason) and not now.paused and not inside:
                     news.append(f"Waiting: {now.waiting_because}")
                 reason = now.waiting_because
@@ -133,10 +134,10 @@ def _has_died(
 
 
 def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool) -> None:
-    with contextlib.closing(access.read(home)) as store:
-        now, causes = status(home, store), explained_causes(home, store, 5)
+    with Client(home).look() as look:
+        now, causes = look.status(), look.causes(5)
         if as_json:
-            print_json(full_document(home, store, now))
+            print_json(full_document(look, now))
     total = sum(now.tasks.values())
     say(
         f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",

@@ -4,12 +4,13 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from tuiplan.inputs import staging, values
 from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Objective
 from tuiplan.model.units import parse_duration
 from tuiplan.planning.routing import task_type_label
 
@@ -119,6 +120,7 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     "retries": values.whole(0, 1000),
     "priority": values.whole(-(10**9)),
     "after": _names,
+    "objective": values.one_of(*get_args(Objective)),
 }
 
 _ALIASES: dict[str, tuple[str, Callable[[Any], Any] | None]] = {

@@ -3,7 +3,7 @@
 import re
 import tomllib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,9 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS, Task
 
 FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv")
+
+# Given the machine's kernels and the time, it returns tasks and where they came from.
+TaskReader = Callable[[Mapping[str, Mapping[str, object]], float], tuple[list[Task], str]]
 
 _Records = Iterable[tuple[int | str, Any]]  # a line's number, or another way to name the place
 _QUANTITIES = re.compile(r"time.*|green|gpu.*|mem.*|lfs.*")

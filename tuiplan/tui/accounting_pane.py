@@ -16,9 +16,8 @@ from tuiplan.accounting.intensity import Series
 from tuiplan.model.units import format_grams, format_number, format_scaled
 from tuiplan.tui import marks
 from tuiplan.tui.pane import Pane
-from tuiplan.tui.source import Look
 from tuiplan.views import reports
-from tuiplan.views.history import over_time
+from tuiplan.views.look import Look
 
 _RANGES = (("all time", None), ("30 days", 30 * 86400), ("7 days", 7 * 86400), ("24 hours", 86400))
 _TILES = {
@@ -58,13 +57,9 @@ class AccountingPane(Pane):
     def _read(self, look: Look, bins: int) -> _Accounts:
         span = _RANGES[self._range][1]
         since = look.now - span if span else -np.inf
-        by = reports.several(look.store, look.machine, look.grid, ("group", "queue"), since)
-        return _Accounts(
-            *over_time(look.store, look.machine, look.grid, since, look.now, bins),
-            look.grid,
-            look.now,
-            by,
-        )
+        accounts = look.accounts(strict=False)
+        by = accounts.several(("group", "queue"), since)
+        return _Accounts(*accounts.over_time(since, look.now, bins), accounts.grid, look.now, by)
 
     async def load(self) -> None:
         if not self.size.width:  # it loads again once it is laid out

@@ -1,4 +1,4 @@
-"""The dashboard. It reads the store and sends actions, and never calls a scheduler."""
+"""The dashboard. It reads the home and sends actions, and never calls a scheduler."""
 
 import gc
 import os
@@ -17,7 +17,6 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import jobs
 from tuiplan.tui import flows, marks
 from tuiplan.tui.accounting_pane import AccountingPane
 from tuiplan.tui.details import JobScreen, TaskScreen
@@ -28,17 +27,29 @@ from tuiplan.tui.log_pane import LogPane
 from tuiplan.tui.overview import Overview
 from tuiplan.tui.pane import Pane, Target
 from tuiplan.tui.queues_pane import QueuesPane
-from tuiplan.tui.source import Look, Source
+from tuiplan.tui.source import Source
 from tuiplan.tui.tabs import Tabbed
 from tuiplan.tui.tasks_pane import TasksPane
 from tuiplan.tui.workers_pane import PlanPane
-from tuiplan.views.status import Status, status
+from tuiplan.views.look import Event, Look
+from tuiplan.views.status import Status
 
 if TYPE_CHECKING:
     from tuiplan.demo.scenario import Demo
 
 _CLOCK_STEP = 15  # seconds between redraws for time alone, while something runs
 _TIDY_EVERY = 30  # seconds. Python itself leaves old drawings until they are tens of MB
+_NOT_IN_DIALOGS = (
+    "daemon",
+    "pause",
+    "resume",
+    "resubmit",
+    "cancel",
+    "add",
+    "objectives",
+    "speed",
+    "help",
+)
 _COMMANDS = (
     ("Resubmit", "The selection, or all failed tasks", "resubmit"),
     ("Resubmit with changes", "With another time, memory or queue", "resubmit(True)"),
@@ -128,10 +139,9 @@ class Dashboard(App[None]):
             self._looking = True
             self.run_worker(self._look())
 
-    def _read(self, look: Look) -> tuple[Status, object, list[tuple[int, float, str, str]], str]:
-        store = look.store
-        version = (store.path, store.revision)
-        now = status(look.home, store, self._jobs[1] if version == self._jobs[0] else None)
+    def _read(self, look: Look) -> tuple[Status, object, list[Event], str]:
+        version = look.version
+        now = look.status(self._jobs[1] if version == self._jobs[0] else None)
         self._jobs = (version, now.jobs)
         clock = now.now // _CLOCK_STEP if now.jobs["running"] else None
         machine = look.machine
@@ -143,7 +153,7 @@ class Dashboard(App[None]):
         return (
             now,
             (version, clock, self.source.machine_stamp()),
-            store.events(5, self._last_event or 0),
+            look.events(5, self._last_event or 0),
             name,
         )
 
@@ -158,10 +168,11 @@ class Dashboard(App[None]):
         before, self.status = self.status, now
         if not before or (before.paused, before.driven) != (now.paused, now.driven):
             self.refresh_bindings()
-        for _, _, _, text in events if self._last_event is not None else ():
-            if " submitted again" in text:
-                self.tell(text)
-        self._last_event = events[0][0] if events else self._last_event or 0
+        if self._last_event is not None:
+            for event in events:
+                if " submitted again" in event.text:
+                    self.tell(event.text)
+        self._last_event = events[0].id if events else self._last_event or 0
         self._show_lines(self._top_line(now, machine), self._trouble(now))
         for pane in (pane for screen in self.screen_stack for pane in screen.query(Pane)):
             if stamp != self._stamp or isinstance(pane, LogPane):
@@ -238,7 +249,7 @@ class Dashboard(App[None]):
 
     def open_job(self, job: int) -> None:
         async def opened() -> None:
-            if found := await self.source.read(lambda look: jobs.get(look.store, job)):
+            if found := await self.source.read(lambda look: look.job(job)):
                 await self.push_screen(JobScreen(job, ours=found.managed))
 
         self.attempt(opened())
@@ -262,22 +273,8 @@ class Dashboard(App[None]):
     # Keys.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        now, own = (
-            self.status,
-            action
-            in (
-                "daemon",
-                "pause",
-                "resume",
-                "resubmit",
-                "cancel",
-                "add",
-                "objectives",
-                "speed",
-                "help",
-            ),
-        )
-        if own and isinstance(self.screen, ModalScreen):
+        now = self.status
+        if action in _NOT_IN_DIALOGS and isinstance(self.screen, ModalScreen):
             return False
         return {
             "daemon": not self.demo and not (now and now.daemon_runs),

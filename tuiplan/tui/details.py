@@ -11,6 +11,7 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from tuiplan.model.job import Job, JobState
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import (
@@ -21,18 +22,16 @@ from tuiplan.model.units import (
     local_time,
 )
 from tuiplan.protocol import jobdir
-from tuiplan.store import jobs, tasks
 from tuiplan.tui import marks
 from tuiplan.tui.footer import Footer
 from tuiplan.tui.jobs_pane import why
 from tuiplan.tui.log_pane import LogPane, Opener
 from tuiplan.tui.pane import Pane, Target
-from tuiplan.tui.source import Look
 from tuiplan.tui.tabs import Tabbed
 from tuiplan.tui.tasks_pane import TasksPane
 from tuiplan.tui.workers_pane import WorkersPane
-from tuiplan.views import reports
-from tuiplan.views.output import Output, output_of, whole_file
+from tuiplan.views.look import Look
+from tuiplan.views.output import Output, whole_file
 from tuiplan.views.plans import script_of
 from tuiplan.views.status import time_used
 
@@ -50,9 +49,9 @@ class _JobHeading(_Heading):
         self._job = job
 
     def _read(self, look: Look) -> Text:
-        if not (job := jobs.get(look.store, self._job)):
+        if not (job := look.job(self._job)):
             return Text("This job was only planned, and a newer plan has replaced it.", "dim")
-        cost = reports.by_job(look.store, look.machine, look.grid, [job.id]).get(job.id)
+        cost = look.accounts(strict=False).by_job([job.id]).get(job.id)
         size = [
             plural(count, noun)
             for count, noun in ((job.nodes, "node"), (job.cores, "core"), (job.gpus, "GPU"))
@@ -106,7 +105,7 @@ class _Script(Pane):
             yield Static()
 
     def _read(self, look: Look) -> Text:
-        job = jobs.get(look.store, self._job)
+        job = look.job(self._job)
         if job and job.state is JobState.PLANNED and job.shape:
             return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id))
         path = job and (
@@ -124,7 +123,7 @@ class _Script(Pane):
 
 def _job_log(job_id: int) -> Opener:
     def opened(look: Look, _: Output | None) -> Output | str:
-        job: Job | None = jobs.get(look.store, job_id)
+        job: Job | None = look.job(job_id)
         path = job and (str(look.home.job(job.name) / jobdir.OUTPUT) if job.managed else job.log)
         if not path or not Path(path).is_file():
             return "The job has no log of its own. " + (
@@ -163,7 +162,7 @@ class JobScreen(Screen[None]):
 
     def target(self) -> Target:
         own = self.query_one(Tabbed).current.target()
-        return own if own.chosen else Target([], [self._job], chosen=True)
+        return own if own.chosen else Target(Selection(jobs=[self._job]), chosen=True)
 
 
 def _attempt_line(attempt: Attempt, at: int, shown: bool) -> Text:
@@ -188,14 +187,11 @@ class _TaskHeading(_Heading):
         self.errors: bool | None = None  # None until it is known which stream tells more
 
     def _read(self, look: Look) -> tuple[TaskStatus, Task, list[Attempt], bool]:
-        (status,), attempts = (
-            tasks.among(look.store, [self._number]),
-            tasks.attempts(look.store, self._number),
-        )
+        (status,), attempts = look.tasks_among([self._number]), look.attempts(self._number)
         complained = bool(
-            attempts and attempts[-1].exit_code and tasks.chunks(look.store, attempts[-1], 2)
+            attempts and attempts[-1].exit_code and look.output(attempts[-1], stderr=True).size
         )
-        return status, tasks.as_given(look.store, self._number), attempts, complained
+        return status, look.as_given(self._number), attempts, complained
 
     async def load(self) -> None:
         status, given, self.attempts, complained = await self.read(self._read)
@@ -249,9 +245,9 @@ class TaskScreen(Screen[None]):
                 return "It has not run yet."
             if path := task.setup.stderr if errors else task.setup.stdout:
                 return f"The task writes this to {path}."
-            if jobs.is_pruned(look.store, attempt.job):
+            if not look.output_is_kept(attempt):
                 return "This output is no longer kept."
-            return output_of(look.home, look.store, attempt, 1 + errors, known)
+            return look.output(attempt, stderr=errors, known=known)
 
         if (showing := (attempt and (attempt.job, attempt.number), errors)) != self._showing:
             self._showing, pane = showing, self.query_one(LogPane)
@@ -269,4 +265,4 @@ class TaskScreen(Screen[None]):
         heading.outdate(at_once=True)
 
     def target(self) -> Target:
-        return Target([self._number], [], chosen=True)
+        return Target(Selection(tasks=[self._number]), chosen=True)

@@ -1,25 +1,25 @@
 """The keys that change something: each asks where needed, acts, and says how it went."""
 
-import time
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from tuiplan.actions import requests
-from tuiplan.daemon import service
+from tuiplan.client import Client
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import Reading, read_tasks
-from tuiplan.model.actions import AnyAction, Cancel, Choose, Pause, Resubmit, Result, Resume
+from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
+from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
+from tuiplan.model.task import Task
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_grams, format_number
-from tuiplan.store import jobs, tasks
 from tuiplan.tui.dialogs import Confirm, Form, Pick
-from tuiplan.tui.pane import NOTHING, Target
-from tuiplan.tui.source import Look
+from tuiplan.tui.pane import Target
+from tuiplan.views.look import Look
 
 if TYPE_CHECKING:
     from tuiplan.tui.app import Dashboard
@@ -27,61 +27,54 @@ if TYPE_CHECKING:
 _NAMED = 1000  # rows looked at, to word a question
 
 
-def _now(app: "Dashboard") -> float:
-    return app.status.now if app.status and app.status.simulated else time.time()
-
-
-async def _send(app: "Dashboard", action: AnyAction) -> Result:
-    result = await app.source.act(lambda: requests.perform(app.source.home, action))
+async def _act(app: "Dashboard", change: Callable[[Client], Result]) -> Result:
+    result = await app.source.act(lambda: change(app.source.client))
     app.look_again()
     return result
 
 
 def _report(app: "Dashboard", result: Result, verb: str) -> None:
-    parts = [plural(result.count, "task")] * bool(result.count or not result.jobs) + [
-        plural(result.jobs, "job")
-    ] * bool(result.jobs)
-    hint = " Press d to start the daemon, which carries it out." * bool(
-        (result.count or result.jobs) and not (app.status and app.status.driven)
-    )
-    app.tell(
-        "Accepted. The host that owns this home will carry it out."
-        if result.waiting
-        else f"{verb} {' and '.join(parts)}.{hint}"
-    )
+    if result.waiting:
+        app.tell("Accepted. The host that owns this home will carry it out.")
+        return
+    parts = []
+    if result.count or not result.jobs:
+        parts.append(plural(result.count, "task"))
+    if result.jobs:
+        parts.append(plural(result.jobs, "job"))
+    text = f"{verb} {' and '.join(parts)}."
+    if (result.count or result.jobs) and not (app.status and app.status.driven):
+        text += " Press d to start the daemon, which carries it out."
+    app.tell(text)
+
+
+def _ids(rows: Sequence[int | str]) -> list[int]:
+    return [int(row) for row in rows[:_NAMED]]
+
+
+def _in_words(selection: Selection) -> str:
+    if selection.tasks:
+        return plural(len(selection.tasks), "task")
+    if selection.jobs:
+        return plural(len(selection.jobs), "job")
+    return "all failed tasks"
 
 
 async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
-    def facts(look: Look) -> tuple[list[str], int]:
-        others = [
-            job.name for job in jobs.among(look.store, target.jobs[:_NAMED]) if not job.managed
-        ]
-        return others, sum(
-            task.state == "done" for task in tasks.among(look.store, target.tasks[:_NAMED])
-        )
+    selection = target.selection
+
+    def facts(look: Look) -> tuple[list[str], bool]:
+        others = [job.name for job in look.jobs_among(_ids(selection.jobs)) if not job.managed]
+        return others, any(task.state == "done" for task in look.tasks_among(_ids(selection.tasks)))
 
     others, done = await app.source.read(facts)
     if not target.chosen and not others:  # the cursor alone means something only on an ordinary job
-        target, done = NOTHING, 0
-    what = (
-        plural(len(target.tasks), "task")
-        if target.tasks
-        else plural(len(target.jobs), "job")
-        if target.jobs
-        else "all failed tasks"
-    )
+        selection, done = ALL_FAILED, False
+    what = _in_words(selection)
 
     async def send(typed: dict[str, str]) -> None:
         changes = Changes(**parse_fields(typed))
-        action = Resubmit(
-            at=_now(app),
-            tasks=target.tasks,
-            jobs=target.jobs,
-            failed=target is NOTHING,
-            changes=changes,
-        )
-        await app.source.act(lambda: requests.checked_changes(app.source.home, action))
-        result = await _send(app, action)
+        result = await _act(app, lambda client: client.resubmit(selection, changes))
         app.acted()
         _report(app, result, "Asked to resubmit" if result.jobs else "Resubmitted")
 
@@ -99,49 +92,43 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
 
 
 async def cancel(app: "Dashboard", target: Target) -> None:
+    selection = target.selection or EVERYTHING
+
     def question(look: Look) -> str:
-        if len(target.tasks) == 1:
-            return (
-                f"Cancel task {target.tasks[0]}: "
-                f"{tasks.among(look.store, target.tasks)[0].command[:200]}?"
-            )
-        if len(target.jobs) == 1 and (job := jobs.get(look.store, target.jobs[0])):
-            return f"Cancel job {job.id} ({job.name})" + (
-                " and its unfinished tasks?" if job.managed else ", which is not tuiplan's?"
-            )
-        if target.tasks:
-            return f"Cancel {plural(len(target.tasks), 'task')}?"
-        if target.jobs:
-            return f"Cancel {plural(len(target.jobs), 'job')}?"
-        return "Cancel all unfinished tasks? Your other jobs are left alone."
+        if selection.everything:
+            return "Cancel all unfinished tasks? Your other jobs are left alone."
+        if len(selection.tasks) == 1:
+            (task,) = look.tasks_among(_ids(selection.tasks))
+            return f"Cancel task {task.id}: {task.command[:200]}?"
+        if len(selection.jobs) == 1 and (job := look.job(int(selection.jobs[0]))):
+            rest = " and its unfinished tasks?" if job.managed else ", which is not tuiplan's?"
+            return f"Cancel job {job.id} ({job.name}){rest}"
+        return f"Cancel {_in_words(selection)}?"
 
     if await app.push_screen_wait(Confirm(await app.source.read(question))):
-        everything = not (target.tasks or target.jobs)
-        result = await _send(
-            app, Cancel(at=_now(app), tasks=target.tasks, jobs=target.jobs, everything=everything)
-        )
+        result = await _act(app, lambda client: client.cancel(selection))
         app.acted()
         _report(app, result, "Cancelled")
 
 
 async def pause_or_resume(app: "Dashboard") -> None:
     paused = bool(app.status and app.status.paused)
-    await _send(app, (Resume if paused else Pause)(at=_now(app)))
+    await _act(app, Client.resume if paused else Client.pause)
     app.tell("Submission resumes." if paused else "Submission is paused. Jobs that are out go on.")
 
 
 async def add(app: "Dashboard") -> None:
-    home, machine = app.source.home, await app.source.read(lambda look: look.machine)
-
     def work(typed: dict[str, str]) -> tuple[Result, list[str]]:
         if (name := typed.pop("file", "-")) == "-":
             raise InputError("give the path of a task file")
+
+        def read(kernels: Mapping[str, Mapping[str, object]], now: float) -> tuple[list[Task], str]:
+            return read_tasks(Path(name).expanduser(), Reading(typed, kernels, now)), name
+
+        client = app.source.client
         with warnings.catch_warnings(record=True) as notes:
-            found = read_tasks(Path(name).expanduser(), Reading(typed, machine.kernels, _now(app)))
-        action = requests.checked(
-            home, requests.adding_of(found, name, _now(app)), machine if machine.queues else None
-        )
-        return requests.perform(home, action), [str(note.message) for note in notes]
+            action = client.adding(read, queues="known")
+        return client.add(action), [str(note.message) for note in notes]
 
     async def send(typed: dict[str, str]) -> None:
         result, notes = await app.source.act(lambda: work(typed))
@@ -166,11 +153,9 @@ async def add(app: "Dashboard") -> None:
 
 async def start_daemon(app: "Dashboard") -> None:
     app.tell("Starting the daemon...")
-    beat = await app.source.act(
-        lambda: service.running(app.source.home) or service.start(app.source.home)
-    )
+    host = await app.source.act(app.source.client.start_daemon)
     app.look_again()
-    app.tell(f"The daemon runs on {beat.host}. It goes on when you quit.")
+    app.tell(f"The daemon runs on {host}. It goes on when you quit.")
 
 
 async def choose_objective(app: "Dashboard") -> None:
@@ -178,11 +163,7 @@ async def choose_objective(app: "Dashboard") -> None:
 
     app.tell("Planning the pending tasks three ways...")
     plans, current = await app.source.read(
-        lambda look: (
-            compare(look.home),
-            look.store.get("objective") or look.machine.planning.objective,
-        ),
-        slow=True,
+        lambda look: (compare(look.home), look.objective), slow=True
     )
     app.clear_notifications()
     options = [
@@ -203,5 +184,5 @@ async def choose_objective(app: "Dashboard") -> None:
             Pick("Objectives for the pending tasks", options, header=header, first=first)
         )
     ) is not None:
-        await _send(app, Choose(at=_now(app), objective=plans[at]["objective"]))
+        await _act(app, lambda client: client.choose(plans[at]["objective"]))
         app.tell(f"What is not yet submitted will be planned for {plans[at]['objective']}.")

@@ -11,14 +11,13 @@ from textual.widgets import Static
 
 from tuiplan.inputs import values
 from tuiplan.model.job import Job, JobState
+from tuiplan.model.selection import Selection
 from tuiplan.model.units import format_grams, format_scaled, local_time
-from tuiplan.store import browsing, jobs
 from tuiplan.tui import marks
 from tuiplan.tui.filtering import FilteredPane, Terms, parse_terms
 from tuiplan.tui.pane import Target
-from tuiplan.tui.source import Look
 from tuiplan.tui.table import Column, Rows, Table
-from tuiplan.views import reports
+from tuiplan.views.look import Look
 from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (
@@ -89,8 +88,7 @@ class JobsPane(FilteredPane):
             terms.get("", ()),
         )
         keys = await self.read(
-            lambda look: browsing.job_ids(
-                look.store,
+            lambda look: look.job_ids(
                 states=states,
                 queues=queues,
                 words=words,
@@ -106,19 +104,16 @@ class JobsPane(FilteredPane):
         return await self.read(lambda look: self._read_rows(look, list(keys)))
 
     def _read_rows(self, look: Look, keys: list[int]) -> Rows:
-        found = jobs.among(look.store, keys)
+        found = look.jobs_among(keys)
         arrays: dict[str | None, list[tuple[int, str, int]]] = defaultdict(list)
-        for array, number, state, count in browsing.array_elements(
-            look.store, list({job.array for job in found if job.array} - self._unfolded)
+        for array, number, state, count in look.array_elements(
+            list({job.array for job in found if job.array} - self._unfolded)
         ):
             arrays[array].append((number, state, count))
         elements = {
             job.id: [each[0] for each in arrays[job.array]] for job in found if job.array in arrays
         }
-        costs = reports.by_job(
-            look.store,
-            look.machine,
-            look.grid,
+        costs = look.accounts(strict=False).by_job(
             [*keys, *(each for own in elements.values() for each in own)],
         )
         kept = {key: job for key, job in self._known.items() if len(self._known) < 2000}
@@ -201,11 +196,8 @@ class JobsPane(FilteredPane):
     def target(self) -> Target:
         table = self.query_one(Table)
         rows = table.selection or ([table.current] if table.current else [])
-        return Target(
-            [],
-            [each for row in rows for each in self._elements.get(row, [row])],
-            bool(table.selected_count),
-        )
+        jobs = [each for row in rows for each in self._elements.get(row, [row])]
+        return Target(Selection(jobs=jobs), chosen=bool(table.selected_count))
 
 
 def _cells(job: Job, now: float, work: str | None, grams: str | None) -> list[Text]:

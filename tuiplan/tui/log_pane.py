@@ -13,7 +13,7 @@ from textual.widgets import Input, Static
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_scaled
 from tuiplan.tui.pane import Pane
-from tuiplan.tui.source import Look
+from tuiplan.views.look import Look
 from tuiplan.views.output import Output
 
 Opener = Callable[

@@ -9,7 +9,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Static
 
-from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
 from tuiplan.model.task import UNFINISHED
 from tuiplan.model.units import (
     format_duration,
@@ -18,13 +17,10 @@ from tuiplan.model.units import (
     format_scaled,
     local_time,
 )
-from tuiplan.store import jobs, tasks
 from tuiplan.tui import marks
 from tuiplan.tui.jobs_pane import JobsPane
 from tuiplan.tui.pane import Pane
-from tuiplan.tui.source import Look
-from tuiplan.views import reports
-from tuiplan.views.output import explained_causes
+from tuiplan.views.look import Event, Look
 
 _GROUPS_SHOWN = 100
 
@@ -42,21 +38,19 @@ class _Progress(NamedTuple):
     total: dict[str, int]
     rates: dict[str, float]
     jobs: dict[str, int]
-    events: list[tuple[int, float, str, str]]
+    events: list[Event]
     now: float
 
 
 def _read(look: Look) -> _Progress:
-    store = look.store
-    total = tasks.counts(store)
-    rates = tasks.rates(store, look.now) if total["running"] + total["queued"] else {}
+    total = look.counts()
     return _Progress(
-        tasks.counts_by_group(store, _GROUPS_SHOWN),
-        total,
-        rates,
-        jobs.counts(store),
-        store.events(60),
-        look.now,
+        groups=look.counts_by_group(_GROUPS_SHOWN),
+        total=total,
+        rates=look.rates() if total["running"] + total["queued"] else {},
+        jobs=look.job_counts(),
+        events=look.events(60),
+        now=look.now,
     )
 
 
@@ -175,15 +169,16 @@ class _Cost(Pane):
         yield Static(Text.assemble(("Cost   ", "bold"), ("counting", "dim")))
 
     async def load(self) -> None:
-        cost, source = await self.read(
-            lambda look: (reports.totals(look.store, look.machine, look.grid), look.grid.source),
-            slow=True,
-        )
+        def read(look: Look) -> tuple[dict[str, float | None], bool]:
+            accounts = look.accounts(strict=False)
+            return accounts.totals(), accounts.on_the_world_average
+
+        cost, on_average = await self.read(read, slow=True)
         figures = (
             f"{format_number(cost['core_hours'])} core-hours  "
             f"{format_scaled(cost['hs06_seconds'])} HS06-s  {format_grams(cost['co2_g'])} CO2"
         )
-        basis = " (world average)" if source == ON_THE_WORLD_AVERAGE and cost["co2_g"] else ""
+        basis = " (world average)" if on_average and cost["co2_g"] else ""
         self.query_one(Static).update(Text.assemble(("Cost   ", "bold"), figures, (basis, "dim")))
 
 
@@ -193,9 +188,7 @@ class _Trouble(Pane):
 
     async def load(self) -> None:
         most = 2 if self.app.size.height < 32 else 4
-        causes = await self.read(
-            lambda look: explained_causes(look.home, look.store, most), slow=True
-        )
+        causes = await self.read(lambda look: look.causes(most), slow=True)
         lines = [marks.cause(*each) for each in causes]
         shown = self.query_one(Static)
         shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))

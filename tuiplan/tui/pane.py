@@ -8,7 +8,8 @@ from textual.containers import Vertical
 from textual.geometry import Size
 
 from tuiplan.model.errors import TuiplanError
-from tuiplan.tui.source import Look
+from tuiplan.model.selection import Selection
+from tuiplan.views.look import Look
 
 if TYPE_CHECKING:
     from tuiplan.tui.app import Dashboard
@@ -17,14 +18,13 @@ _T = TypeVar("_T")
 
 
 class Target(NamedTuple):
-    """What `r`, `R` and `c` would act on. `chosen` tells a selection from the cursor's row."""
+    """What `r`, `R` and `c` would act on. `chosen` tells marked rows from the cursor's row."""
 
-    tasks: list[int]
-    jobs: list[int]
+    selection: Selection
     chosen: bool
 
 
-NOTHING = Target([], [], chosen=False)
+NOTHING = Target(Selection(), chosen=False)
 
 
 class Pane(Vertical):

@@ -7,15 +7,13 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from tuiplan.actions import machines
 from tuiplan.model.text import bars
 from tuiplan.model.units import format_duration, format_limit
-from tuiplan.store import jobs
 from tuiplan.tui import marks
 from tuiplan.tui.pane import Pane
-from tuiplan.tui.source import Look
 from tuiplan.tui.table import Column, Rows, Table
-from tuiplan.views.queues import QueueUse, describe_node, queue_uses
+from tuiplan.views.look import Look
+from tuiplan.views.queues import QueueUse, describe_node
 
 _COLUMNS = (
     Column("queue", 13),
@@ -28,11 +26,6 @@ _COLUMNS = (
     Column("recent waits", 20, needs=110),
     Column("nodes", 0, needs=120),
 )
-
-
-def _read(look: Look) -> list[QueueUse]:
-    machine = machines.adjusted(look.machine, look.store, look.now)
-    return queue_uses(machine, look.store, [job for job in jobs.watched(look.store) if job.live])
 
 
 def _use(count: int, limit: float | None) -> Text:
@@ -54,7 +47,7 @@ class QueuesPane(Pane):
             yield Static()
 
     async def load(self) -> None:
-        self.uses = await self.read(_read)
+        self.uses = await self.read(Look.queues)
         await self.query_one(Table).show(range(len(self.uses)))
         self.on_table_moved()
 

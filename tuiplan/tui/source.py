@@ -1,44 +1,19 @@
 """The dashboard's reading and writing, which all happens off the screen's thread."""
 
 import asyncio
-import contextlib
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
-from tuiplan.accounting.intensity import Series
-from tuiplan.actions import grid, machines
-from tuiplan.home import access
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
-from tuiplan.store.database import Store
+from tuiplan.views.look import Look
 
 _T = TypeVar("_T")
-
-
-@dataclass
-class Look:
-    """One look at a home."""
-
-    home: Home
-    store: Store
-    machine: Machine
-
-    @cached_property
-    def now(self) -> float:
-        return self.store.now()
-
-    @cached_property
-    def grid(self) -> Series:
-        try:
-            return grid.series(self.home, self.store, self.machine.carbon)
-        except InputError as error:
-            return Series([], str(error))
 
 
 class _Lane:
@@ -74,6 +49,7 @@ class Source:
 
     def __init__(self, home: Home) -> None:
         self.home = home
+        self.client = Client(home)
         self.machine_problem: str | None = None
         self._quick, self._slow, self._acting = _Lane(), _Lane(), _Lane()
         self._machine: tuple[object, Machine] = (None, Machine(name="", scheduler="local"))
@@ -89,15 +65,15 @@ class Source:
     def _current_machine(self) -> Machine:
         if (stamp := self.machine_stamp()) != self._machine[0]:
             try:
-                self._machine, self.machine_problem = (stamp, machines.known(self.home)), None
+                self._machine, self.machine_problem = (stamp, self.client.machine()), None
             except InputError as error:
                 self._machine, self.machine_problem = (stamp, self._machine[1]), str(error)
         return self._machine[1]
 
     async def read(self, function: Callable[[Look], _T], *, slow: bool = False) -> _T:
         def look() -> _T:
-            with contextlib.closing(access.read(self.home)) as store:
-                return function(Look(self.home, store, self._current_machine()))
+            with self.client.look(self._current_machine()) as opened:
+                return function(opened)
 
         return await (self._slow if slow else self._quick).run(look)
 

@@ -1,28 +1,26 @@
 """Tasks: a table to filter, sort and select in, and failures by cause."""
 
-import dataclasses
 import shlex
 from collections.abc import Sequence
 from typing import ClassVar
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from tuiplan.inputs import values
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
-from tuiplan.store import jobs, tasks
-from tuiplan.store.tasks import ORDERS, Filter
 from tuiplan.tui import marks
 from tuiplan.tui.dialogs import Pick
 from tuiplan.tui.filtering import FilteredPane, parse_terms
 from tuiplan.tui.pane import Target
-from tuiplan.tui.source import Look
 from tuiplan.tui.table import Column, Rows, Table
-from tuiplan.views.output import explained_causes
+from tuiplan.views.look import ORDERS, Look
 
 _COLUMNS = (
     Column("id", 7, right=True),
@@ -48,7 +46,7 @@ class TasksPane(FilteredPane):
     def __init__(self, *, job: int | None = None, id: str | None = None) -> None:
         super().__init__(id=id)
         self._job = job
-        self._filter = Filter()
+        self._filter = Selection()
         self._order = ("id", False)
 
     def compose(self) -> ComposeResult:
@@ -58,10 +56,10 @@ class TasksPane(FilteredPane):
 
     def use_filter(self, text: str) -> None:
         terms = parse_terms(text, ("state", "group", "job", "host", "exit", "reason"))
-        self._filter = Filter(
+        self._filter = Selection(
             states=tuple(map(values.one_of(*map(str, TaskState)), terms["state"])),
             groups=tuple(terms["group"]),
-            jobs=tuple(map(values.whole(), terms["job"])),
+            in_jobs=tuple(map(values.whole(), terms["job"])),
             hosts=tuple(terms["host"]),
             exit_codes=tuple(map(values.whole(), terms["exit"])),
             reasons=tuple(terms["reason"]),
@@ -70,16 +68,12 @@ class TasksPane(FilteredPane):
 
     def _keys(self, look: Look) -> Sequence[int]:
         if self._job is None:
-            return tasks.matching(look.store, self._filter, *self._order)
-        held = tasks.matching(
-            look.store, dataclasses.replace(self._filter, jobs=(self._job,)), *self._order
-        )
-        return held or (
-            sorted(jobs.layout(look.store, self._job).tasks) if self._filter == Filter() else ()
-        )
+            return look.task_ids(self._filter, *self._order)
+        held = look.task_ids(replace(self._filter, in_jobs=(self._job,)), *self._order)
+        return held if held or self._filter else look.tasks_planned_for(self._job)
 
     async def load(self) -> None:
-        table, everything = self.query_one(Table), self._filter == Filter()
+        table, everything = self.query_one(Table), not self._filter
         from_the_top, self.from_the_top = self.from_the_top, False
         keys = await self.read(self._keys, slow=not everything or self._order[0] != "id")
         table.sorted_by = self._order
@@ -95,9 +89,7 @@ class TasksPane(FilteredPane):
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
         return await self.read(
-            lambda look: {
-                task.id: _cells(task, look.now) for task in tasks.among(look.store, list(keys))
-            }
+            lambda look: {task.id: _cells(task, look.now) for task in look.tasks_among(list(keys))}
         )
 
     def on_table_moved(self) -> None:
@@ -135,9 +127,7 @@ class TasksPane(FilteredPane):
 
     def action_causes(self) -> None:
         async def choose() -> None:
-            found = await self.read(
-                lambda look: explained_causes(look.home, look.store, 50), slow=True
-            )
+            found = await self.read(lambda look: look.causes(50), slow=True)
             causes, options = [cause for cause, _ in found], [marks.cause(*each) for each in found]
             if not causes:
                 self.dashboard.tell("No task has failed or is blocked.")
@@ -150,11 +140,8 @@ class TasksPane(FilteredPane):
 
     def target(self) -> Target:
         table = self.query_one(Table)
-        return Target(
-            table.selection or ([table.current] if table.current else []),
-            [],
-            bool(table.selected_count),
-        )
+        rows = table.selection or ([table.current] if table.current else [])
+        return Target(Selection(tasks=rows), chosen=bool(table.selected_count))
 
 
 def _cells(task: TaskStatus, now: float) -> list[Text]:

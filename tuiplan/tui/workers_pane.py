@@ -15,13 +15,12 @@ from textual.widgets import Static
 
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
-from tuiplan.store import jobs
 from tuiplan.tui import marks
 from tuiplan.tui.jobs_pane import JobsPane
 from tuiplan.tui.pane import Pane, Target
-from tuiplan.tui.source import Look
 from tuiplan.tui.table import Table, text_strip
-from tuiplan.views.workers import Workers, workers_of
+from tuiplan.views.look import Look
+from tuiplan.views.workers import Workers
 
 _NAMES, _LOADS = 15, 8
 _COLOURS = {
@@ -120,8 +119,8 @@ class WorkersPane(Pane):
         yield Timeline()
 
     def _read(self, look: Look) -> Workers | None:
-        job = jobs.get(look.store, self.job or 0)
-        return workers_of(look.store, job, look.now) if job and job.managed else None
+        job = look.job(self.job or 0)
+        return look.workers(job) if job and job.managed else None
 
     async def load(self) -> None:
         self._show(await self.read(self._read, slow=True))

@@ -2,14 +2,19 @@
 
 import math
 import statistics
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tuiplan.model.job import Job, JobState
+from tuiplan.home.paths import Home
+from tuiplan.model.job import ENDED, Job, JobState
 from tuiplan.model.machine import Limit, Machine, Node, Queue
 from tuiplan.model.units import format_size
+from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs
 from tuiplan.store.database import Store
+
+_FRESH_POLL = 60
 
 LIMITS = (
     "max_nodes",
@@ -46,6 +51,26 @@ def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
         job
         for job in live
         if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}
+    ]
+
+
+def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
+    """The user's jobs as the scheduler lists them now, or None if the stored ones will do."""
+    age = time.time() - store.get("poll", {}).get("ok", 0)
+    if machine.scheduler in ("local", "simulated") or age < min(_FRESH_POLL, machine.poll):
+        return None
+    return [
+        Job(
+            id=0,
+            name=job.name,
+            state=job.state,
+            managed=False,
+            live=True,
+            queue=job.queue,
+            elements=job.elements,
+        )
+        for job in open_scheduler(machine, home.jobs).poll()
+        if job.state not in ENDED
     ]
 
 

@@ -1,0 +1,46 @@
+"""A selection as an action, with its names checked.
+
+Groups and failures are left for the owner to look up, since another host's copy may be behind.
+"""
+
+from msgspec.structs import replace
+
+from tuiplan.model.actions import Cancel, Resubmit
+from tuiplan.model.job import Changes
+from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.store import selecting, tasks
+from tuiplan.store.database import Store
+
+
+def cancelling(store: Store, selection: Selection) -> Cancel:
+    by_group = not replace(selection.filters, groups=())
+    return Cancel(
+        at=store.now(),
+        tasks=_task_ids(store, selection, with_filtered=not by_group),
+        groups=list(selection.groups) if by_group else [],
+        jobs=selecting.resolve_jobs(store, selection.jobs),
+        everything=selection.everything,
+    )
+
+
+def resubmitting(store: Store, selection: Selection, changes: Changes) -> Resubmit:
+    by_other = replace(selection.filters, groups=(), states=())
+    failed = set(selection.states) == set(UNSUCCESSFUL) and not by_other
+    by_group = failed or not replace(selection.filters, groups=())
+    ids = _task_ids(store, selection, with_filtered=not by_group)
+    return Resubmit(
+        at=store.now(),
+        tasks=list(tasks.matching(store, selection)) if selection.everything else ids,
+        groups=list(selection.groups) if by_group else [],
+        jobs=selecting.resolve_jobs(store, selection.jobs),
+        failed=failed,
+        changes=changes,
+    )
+
+
+def _task_ids(store: Store, selection: Selection, *, with_filtered: bool) -> list[int]:
+    selecting.check_groups(store, selection.groups)
+    named = selecting.resolve(store, selection.tasks)
+    if with_filtered and selection.filters:
+        return list(dict.fromkeys([*named, *tasks.matching(store, selection.filters)]))
+    return named

@@ -1,0 +1,292 @@
+"""The one way into a home for the command line, the dashboard and the API.
+
+`look` reads, and the other methods change something or ask the scheduler. The code that writes,
+plans or ticks is imported when it is called for, so that a command that only looks starts quickly.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from tuiplan.actions import machines, selecting
+from tuiplan.home import access, ownership
+from tuiplan.home.paths import Home
+from tuiplan.model.actions import Add, AnyAction, Choose, Pause, Record, Result, Resume
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import ENDED, Changes, JobReport
+from tuiplan.model.machine import Machine, Objective
+from tuiplan.model.selection import Selection
+from tuiplan.schedulers.choose import find_scheduler, open_scheduler
+from tuiplan.store import adding
+from tuiplan.store.database import Store
+from tuiplan.views.look import Look
+from tuiplan.views.queues import QueueUse, polled_jobs
+from tuiplan.views.status import Status
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    from tuiplan.actions.upkeep import Pruned
+    from tuiplan.daemon.doctor import Finding
+    from tuiplan.inputs.tasks import TaskReader
+    from tuiplan.views.preview import Preview
+
+Progress = Callable[[int], None]  # is told how many more tasks have been stored
+
+_LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has read
+
+
+class Client:
+    """`note` is told of trouble that stops nothing, such as a scheduler that does not answer."""
+
+    def __init__(self, home: Home, note: Callable[[str], None] = lambda _: None) -> None:
+        self.home = home
+        self._note = note
+
+    def _read(self) -> closing[Store]:
+        return closing(access.read(self.home))
+
+    def _perform(self, action: AnyAction, progress: Progress | None = None) -> Result:
+        from tuiplan.actions import requests
+
+        return requests.perform(self.home, action, progress)
+
+    # Looking, which makes no home and takes nothing over.
+
+    @contextmanager
+    def look(self, machine: Machine | None = None) -> Iterator[Look]:
+        with self._read() as store:
+            yield Look(self.home, store, machine)
+
+    def now(self) -> float:
+        with self.look() as look:
+            return look.now
+
+    def status(self) -> Status:
+        with self.look() as look:
+            return look.status()
+
+    def has_been_used(self) -> bool:
+        return ownership.current_claim(self.home) is not None
+
+    def is_owned_here(self) -> bool:
+        return access.is_ours(self.home)
+
+    def is_driven(self) -> bool:
+        beat = ownership.heartbeat(self.home, ownership.current_claim(self.home))
+        return bool(beat and beat.running)
+
+    def queues(self, *, refresh: bool = False) -> list[QueueUse]:
+        """It asks the scheduler for whatever the home has not heard lately."""
+        max_age = 0 if refresh else _LIMITS_LAST
+        machine = machines.load(self.home, max_age=max_age, save=self.home.runners.exists())
+        with self._read() as store:
+            live = None
+            try:
+                live = polled_jobs(self.home, store, machine)
+            except SchedulerError as error:
+                self._note(f"the counts of jobs may be old ({error})")
+            return Look(self.home, store, machine).queues(live)
+
+    def plan(
+        self, read: "TaskReader | None", machine_file: Path | None, planning: Mapping[str, Any]
+    ) -> "Preview":
+        from tuiplan.views.preview import preview
+
+        needs_no_home = read and machine_file
+        with closing(Store(None)) if needs_no_home else self._read() as store:
+            return preview(self.home, store, read, machine_file, planning)
+
+    @contextmanager
+    def look_with_fresh_grid(self) -> Iterator[Look]:
+        """It first asks the service for carbon intensity, if the machine file names one."""
+        from tuiplan.actions import grid
+
+        machine = self.machine()
+        with self._read() as store:
+            source = store
+            if wanted := grid.wanted(store, machine.carbon, store.now()):
+                fetched = grid.fetch(wanted)
+                if fetched.error:
+                    self._note(fetched.error)
+                if not isinstance(store, access.Owned):  # only the owner's host can keep it
+                    source = store.in_memory()
+                grid.save(source, fetched)
+            yield Look(self.home, source, machine)
+
+    # The machine.
+
+    def machine(self) -> Machine:
+        """Without asking the scheduler anything."""
+        return machines.known(self.home)
+
+    def set_up(self, machine_file: Path | None) -> bool:
+        """Tells whether the scheduler answered."""
+        if machine_file:
+            machines.install(self.home, machine_file)
+        else:
+            machines.detect(self.home, machines.machine_file(self.home), afresh=True)
+        return machines.last_detected(self.home) is not None
+
+    def detect(self) -> Machine:
+        """What the scheduler shows, with nothing of the machine file laid over it."""
+        file = machines.machine_file(self.home)
+        hints = machines.undetected(file, file.scheduler or find_scheduler())
+        return open_scheduler(hints, self.home.jobs).detect()
+
+    def examine(self, job_within: float | None) -> Iterator["Finding"]:
+        from tuiplan.daemon.doctor import examine
+
+        return examine(self.home, job_within=job_within)
+
+    # Adding tasks.
+
+    def adding(
+        self,
+        read: "TaskReader",
+        *,
+        again: bool = False,
+        queues: Literal["asked", "known", "unchecked"] = "asked",
+    ) -> Add:
+        """Read and check tasks, for `add` or `attached`.
+
+        Their queues are checked against those that the scheduler is asked for, or is known to have.
+        """
+        from tuiplan.actions import requests
+
+        kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
+        action = requests.adding_of(*read(kernels, now), now, again=again)
+        machine = None
+        if queues == "known" and (known := self.machine()).queues:
+            machine = known
+        elif queues == "asked" and action.commands:
+            try:
+                machine = machines.load(self.home)
+            except SchedulerError as error:
+                self._note(f"queues cannot be checked just now ({error})")
+        return requests.checked(self.home, action, machine)
+
+    def add(self, action: Add, progress: Progress | None = None) -> Result:
+        return self._perform(action, progress) if action.commands else Result()
+
+    def add_for_ids(self, action: Add) -> list[int]:
+        """It waits for the owner however long that takes. Known tasks keep their ids."""
+        from tuiplan.actions import requests
+
+        if not action.commands:
+            return []
+        result = requests.perform(self.home, action, patience=float("inf"))
+        if result.first and result.last and not result.known:
+            return list(range(result.first, result.last + 1))
+        while True:  # another host's copy may be a moment behind
+            with self._read() as store:
+                found = adding.known_tasks(store, action)
+            if len(found) == len(action.commands):
+                return list(found.values())
+            time.sleep(0.5)
+
+    def attached(self, action: Add) -> AbstractContextManager[tuple[str, Result, "Popen[bytes]"]]:
+        """Add the tasks for the enclosing job, and run them there."""
+        from tuiplan.daemon.here import attached
+
+        return attached(self.home, action)
+
+    # Changing the work.
+
+    def cancel(self, selection: Selection) -> Result:
+        """The next tick tells the jobs. With no daemon, `deliver` makes one."""
+        with self._read() as store:
+            action = selecting.cancelling(store, selection)
+        return self._perform(action)
+
+    def resubmit(self, selection: Selection, changes: Changes) -> Result:
+        from tuiplan.actions import requests
+
+        with self._read() as store:
+            action = selecting.resubmitting(store, selection, changes)
+        result = self._perform(requests.checked_changes(self.home, action))
+        if not result.waiting and result.count < len(action.tasks):
+            self._note("tasks that are queued or running were left as they are. Cancel them first.")
+        return result
+
+    def outcomes_of_jobs(self, count: int) -> list[tuple[str, str]]:
+        """Levels and messages: only a tick can tell whether an ordinary job was resubmitted."""
+        from tuiplan.actions import requests
+
+        return requests.outcomes_of_jobs(self.home, count, self.deliver)
+
+    def pause(self) -> Result:
+        return self._perform(Pause(at=self.now()))
+
+    def resume(self) -> Result:
+        return self._perform(Resume(at=self.now()))
+
+    def choose(self, objective: Objective) -> Result:
+        return self._perform(Choose(at=self.now(), objective=objective))
+
+    # Driving the work.
+
+    def drive(self, inside: str | None = None) -> Generator[tuple[Status, Look], None, None]:
+        """Yields after each look, until no task is unfinished or submission has paused."""
+        from tuiplan.daemon.service.driving import drive
+
+        with closing(drive(self.home, inside=inside)) as looks:
+            for status, store in looks:
+                yield status, Look(self.home, store)
+
+    def deliver(self) -> None:
+        from tuiplan.daemon.service.driving import deliver
+
+        deliver(self.home)
+
+    def start_daemon(self) -> str:
+        """Returns the host of the daemon, which may have been running already."""
+        from tuiplan.daemon import service
+
+        return (service.running(self.home) or service.start(self.home)).host
+
+    # History, exports and upkeep.
+
+    def record(self, jobs: list[JobReport]) -> Result:
+        if not machines.last_detected(self.home) and not self.home.machine_file.exists():
+            with suppress(SchedulerError):
+                machines.load(self.home)  # the nodes' kinds make the figures better
+        return self._perform(Record(at=time.time(), jobs=jobs))
+
+    def past_jobs(self, since: float) -> list[JobReport]:
+        found = open_scheduler(machines.load(self.home), self.home.jobs).history(since)
+        return [job for job in found if job.state in ENDED]
+
+    def export(self) -> Iterator[bytes]:
+        """From a copy, so that a slow reader of it never keeps the daemon waiting."""
+        from tuiplan.store import exports
+
+        with tempfile.TemporaryDirectory() as scratch:
+            with self._read() as store:
+                store.copy_to(Path(scratch, "copy"))
+            with closing(Store(Path(scratch, "copy"), frozen=True)) as copy:
+                yield from exports.export(copy)
+
+    def restore(self, text: str, place: str) -> Result:
+        from tuiplan.actions.restoring import restoring
+
+        return self._perform(restoring(text, place, time.time()))
+
+    def prune(self, age: float, *, dry_run: bool) -> "Pruned":
+        from tuiplan.actions import upkeep
+
+        return upkeep.prune(self.home, self.now() - age, dry_run=dry_run)
+
+    def recover(self) -> dict[str, int]:
+        """Returns the number of tasks in each state."""
+        from tuiplan.actions import upkeep
+
+        self.home.create()
+        with (
+            ownership.lock(self.home, "tick", wait=600),
+            closing(upkeep.recover(self.home)) as store,
+        ):
+            return Look(self.home, store).counts()

@@ -1,0 +1,94 @@
+"""A selection as the ids that it names, and as a condition in SQL."""
+
+import re
+from collections.abc import Sequence
+
+from tuiplan.model.errors import InputError
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import suggestion
+from tuiplan.store import jobs
+from tuiplan.store.database import Store
+
+LAST_ATTEMPT = "(SELECT max(id) FROM attempts WHERE task = t.id)"
+_HAS_WORD = r"""
+    t.command || ' ' || coalesce(t.name, '') || ' ' || coalesce(t.reason, '') LIKE ? ESCAPE '\'
+"""
+_NAMES_COMPARED = 5000  # to suggest the nearest
+
+
+def highest_id(store: Store) -> int:
+    return store.value("SELECT max(id) FROM tasks") or 0
+
+
+def resolve(store: Store, words: Sequence[str | int]) -> list[int]:
+    """Ids, ranges of ids (`5-9`) and names. Raises if one of them is no task's."""
+    highest, found = highest_id(store), list[int]()
+    for word in words:
+        if type(word) is int and 1 <= word <= highest:  # the dashboard may give a million
+            found.append(word)
+        else:
+            found += _meant_by(store, str(word), highest)
+    return list(dict.fromkeys(found))
+
+
+def _meant_by(store: Store, word: str, highest: int) -> Sequence[int]:
+    span = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", word)
+    if span:
+        first, last = int(span[1]), int(span[2] or span[1])
+        if 1 <= first <= last <= highest:
+            return range(first, last + 1)
+    name = word.encode(errors="replace").decode()
+    if named := store.column("SELECT id FROM tasks WHERE name = ?", name):
+        return named
+    if span:
+        known = f"ids go from 1 to {highest}" if highest else "none was added"
+        raise InputError(f"there is no task {word}: {known}")
+    names = store.column("SELECT name FROM tasks WHERE name IS NOT NULL LIMIT ?", _NAMES_COMPARED)
+    raise InputError(f"no task is named {word!r}{suggestion(word, names)}")
+
+
+def resolve_jobs(store: Store, words: Sequence[str | int]) -> list[int]:
+    """A number is our id, and is not checked: a new plan may have replaced that job."""
+    return [word if isinstance(word, int) else jobs.resolve(store, word).id for word in words]
+
+
+def check_groups(store: Store, names: Sequence[str]) -> None:
+    known = store.column("SELECT name FROM groups") if names else []
+    for name in names:
+        if name not in known:
+            nearest = suggestion(name, known[-_NAMES_COMPARED:])
+            raise InputError(f"there is no group {name!r}{nearest}")
+
+
+def condition(store: Store, selection: Selection) -> tuple[str, list[object]]:
+    """For a query of `tasks t`, with the values of its parameters."""
+    filtered, values = _filtered(selection)
+    either = [filtered] if filtered else []
+    # Ids are written out, since there may be more of them than SQLite takes parameters.
+    if selection.tasks:
+        either.append(f"t.id IN ({','.join(map(str, resolve(store, selection.tasks)))})")
+    if selection.jobs:
+        either.append(f"t.job IN ({','.join(map(str, resolve_jobs(store, selection.jobs)))})")
+    if selection.everything or not either:
+        return "1", []
+    return f"({' OR '.join(either)})", values
+
+
+def _filtered(selection: Selection) -> tuple[str, list[object]]:
+    last_host = f"(SELECT host FROM attempts WHERE id = {LAST_ATTEMPT})"
+    parts, values = [], list[object]()
+    for given, clause in (
+        (selection.states, "t.state IN ({})"),
+        (selection.groups, "t.grp IN (SELECT id FROM groups WHERE name IN ({}))"),
+        (selection.in_jobs, "t.job IN ({})"),
+        (selection.hosts, "t.attempts AND " + last_host + " IN ({})"),
+        (selection.exit_codes, "t.exit_code IN ({})"),
+        (selection.reasons, "t.reason IN ({})"),
+    ):
+        if given:
+            parts.append(clause.format(",".join("?" * len(given))))
+            values += given
+    for word in selection.words:
+        parts.append(_HAS_WORD)
+        values.append("%" + re.sub(r"([%_\\])", r"\\\1", word) + "%")
+    return " AND ".join(parts), values

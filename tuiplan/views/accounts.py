@@ -1,0 +1,50 @@
+"""What a home's jobs have cost, on its machine and its grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tuiplan.accounting.intensity import Series
+from tuiplan.actions import grid
+from tuiplan.home.paths import Home
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Machine
+from tuiplan.store.database import Store
+from tuiplan.views import history, reports
+
+Cost = dict[str, float | None]  # by the ledger's measures
+
+
+class Accounts:
+    def __init__(
+        self, home: Home, store: Store, machine: Machine, region: str | None, *, strict: bool
+    ) -> None:
+        self._store, self._machine = store, machine
+        try:
+            self.grid = grid.series(home, store, machine.carbon, region)
+        except InputError as error:
+            if strict:
+                raise
+            self.grid = Series([], str(error))
+
+    @property
+    def on_the_world_average(self) -> bool:
+        return self.grid.source == grid.ON_THE_WORLD_AVERAGE
+
+    def totals(self) -> Cost:
+        return reports.totals(self._store, self._machine, self.grid)
+
+    def by_job(self, ids: list[int]) -> dict[int, Cost]:
+        return reports.by_job(self._store, self._machine, self.grid, ids)
+
+    def report(self, by: str, since: float = -math.inf, until: float = math.inf) -> reports.Report:
+        return reports.report(self._store, self._machine, self.grid, by, since, until)
+
+    def several(self, by: Sequence[str], since: float) -> dict[str, reports.Report]:
+        return reports.several(self._store, self._machine, self.grid, by, since)
+
+    def over_time(
+        self, since: float, now: float, bins: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return history.over_time(self._store, self._machine, self.grid, since, now, bins)

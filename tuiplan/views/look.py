@@ -1,0 +1,158 @@
+"""One look at a home: all that a front end may read of it.
+
+What needs numpy is imported when it is asked for, so that the other commands start quickly.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from tuiplan.actions import machines
+from tuiplan.home.paths import Home
+from tuiplan.model.job import Job
+from tuiplan.model.machine import Machine, Objective
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import Attempt, Task, TaskStatus
+from tuiplan.store import browsing, jobs, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.tasks import ORDERS, Cause
+from tuiplan.views.output import Output, explained_causes, output_of
+from tuiplan.views.queues import QueueUse, queue_uses
+from tuiplan.views.status import Status, status
+
+if TYPE_CHECKING:
+    from tuiplan.views.accounts import Accounts
+    from tuiplan.views.workers import Workers
+
+__all__ = ["ORDERS", "Cause", "Event", "Look"]
+
+
+class Event(NamedTuple):
+    id: int
+    at: float
+    level: str  # info, warning or error
+    text: str
+
+
+class Look:
+    """`machine` spares reading the machine's files again, where the caller keeps track of them."""
+
+    def __init__(self, home: Home, store: Store, machine: Machine | None = None) -> None:
+        self.home = home
+        self._store = store
+        self._machine = machine
+
+    # The home as a whole.
+
+    @cached_property
+    def now(self) -> float:
+        return self._store.now()
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self._machine or machines.known(self.home)
+
+    @property
+    def version(self) -> object:
+        """It stays the same for as long as nothing that is shown has changed."""
+        return self._store.path, self._store.revision
+
+    @property
+    def objective(self) -> Objective:
+        return machines.adjusted(self.machine, self._store, self.now).planning.objective
+
+    def status(self, job_counts: dict[str, int] | None = None) -> Status:
+        return status(self.home, self._store, job_counts)
+
+    def events(self, limit: int, after: int = 0) -> list[Event]:
+        """The latest, newest first."""
+        return [Event(*row) for row in self._store.events(limit, after)]
+
+    def queues(self, live: Sequence[Job] | None = None) -> list[QueueUse]:
+        """`live` is the user's jobs in the queue, where they are known better than stored."""
+        machine = machines.adjusted(self.machine, self._store, self.now)
+        if live is None:
+            live = [job for job in jobs.watched(self._store) if job.live]
+        return queue_uses(machine, self._store, live)
+
+    def accounts(self, region: str | None = None, *, strict: bool = True) -> "Accounts":
+        """Unless `strict`, a grid's file that cannot be read only makes the CO2 unknown."""
+        from tuiplan.views.accounts import Accounts
+
+        return Accounts(self.home, self._store, self.machine, region, strict=strict)
+
+    # Tasks.
+
+    def counts(self) -> dict[str, int]:
+        return tasks.counts(self._store)
+
+    def counts_by_group(self, limit: int) -> dict[str, dict[str, int]]:
+        return tasks.counts_by_group(self._store, limit)
+
+    def rates(self) -> dict[str, float]:
+        return tasks.rates(self._store, self.now)
+
+    def causes(self, limit: int) -> list[tuple[Cause, str]]:
+        return explained_causes(self.home, self._store, limit)
+
+    def tasks(self, selection: Selection) -> Iterator[TaskStatus]:
+        return tasks.listed(self._store, selection)
+
+    def task_ids(
+        self, selection: Selection, order: str = "id", descending: bool = False
+    ) -> Sequence[int]:
+        return tasks.matching(self._store, selection, order, descending)
+
+    def tasks_among(self, ids: Sequence[int]) -> list[TaskStatus]:
+        return tasks.among(self._store, ids)
+
+    def as_given(self, task: int) -> Task:
+        return tasks.as_given(self._store, task)
+
+    def attempts(self, task: int) -> list[Attempt]:
+        return tasks.attempts(self._store, task)
+
+    def output(self, attempt: Attempt, *, stderr: bool, known: Output | None = None) -> Output:
+        """`known` is brought up to date, if given."""
+        return output_of(self.home, self._store, attempt, 2 if stderr else 1, known)
+
+    def output_is_kept(self, attempt: Attempt) -> bool:
+        return not jobs.is_pruned(self._store, attempt.job)
+
+    # Jobs.
+
+    def job_counts(self) -> dict[str, int]:
+        return jobs.counts(self._store)
+
+    def job(self, job: int) -> Job | None:
+        return jobs.get(self._store, job)
+
+    def jobs(self, states: Sequence[str] = (), groups: Sequence[str] = ()) -> list[Job]:
+        return jobs.listed(self._store, states, groups)
+
+    def jobs_among(self, ids: Sequence[int]) -> list[Job]:
+        return jobs.among(self._store, ids)
+
+    def job_ids(
+        self,
+        *,
+        states: Sequence[str],
+        queues: Sequence[str],
+        words: Sequence[str],
+        unfolded: Collection[str],
+        ours: bool,
+    ) -> Sequence[int]:
+        return browsing.job_ids(
+            self._store, states=states, queues=queues, words=words, unfolded=unfolded, ours=ours
+        )
+
+    def array_elements(self, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:
+        return browsing.array_elements(self._store, arrays)
+
+    def tasks_planned_for(self, job: int) -> list[int]:
+        return sorted(jobs.layout(self._store, job).tasks)
+
+    def workers(self, job: Job) -> "Workers":
+        from tuiplan.views.workers import workers_of
+
+        return workers_of(self._store, job, self.now)
