@@ -116,7 +116,7 @@ def test_a_jobs_total_is_shared_among_its_groups_and_an_export_restores_it_all(u
     assert (
         "newer tuiplan"
         in user.tuiplan(
-            "import", "-", stdin=exported.replace('"version": 1', '"version": 2'), status=2
+            "import", "-", stdin=exported.replace('"version": 1', '"version": 99'), status=2
         ).stderr
     )
     assert (

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from tuiplan.home.paths import Home, read_file, replace_file
+from tuiplan.model import actions
 from tuiplan.model.actions import Action, AnyAction, Cancel, Result
 from tuiplan.protocol import files
 from tuiplan.store.database import Store, TooNew
 
-VERSION = 1
 _EMPTY_CANCEL = "-cancel-all"  # ends the id of a letter whose name says it all
 
 
@@ -31,7 +31,7 @@ def new_letter(home: Home, ending: str = "") -> Letter:
 def post(home: Home, action: Action, letter: Letter | None = None) -> Letter:
     home.create()
     letter = letter or new_letter(home)
-    files.create(str(letter.path), [msgspec.json.encode(action)])
+    files.create(str(letter.path), [actions.encode(action)])
     return letter
 
 
@@ -77,11 +77,8 @@ def open_letter(letter: Letter) -> AnyAction:
     data = _read(letter)
     if not data and letter.id.endswith(_EMPTY_CANCEL):
         return Cancel(at=int(letter.id.partition("-")[0]) / 1e9, everything=True)
-    try:
-        action: AnyAction | None = msgspec.json.decode(data, type=AnyAction)
-    except msgspec.ValidationError:
-        action = None
-    if action is None or action.version > VERSION:
+    action = actions.decode(data)
+    if action is None:
         raise TooNew(f"{letter.path} was written by a newer tuiplan. Upgrade tuiplan on this host")
     return action
 
@@ -92,7 +89,7 @@ def result_of(store: Store, action_id: str) -> Result | None:
 
 
 def note_applied(store: Store, action_id: str, result: Result, resolved: Action | None) -> None:
-    encoded = resolved and msgspec.json.encode(resolved)
+    encoded = resolved and actions.encode(resolved)
     store.insert("actions", id=action_id, result=msgspec.json.encode(result), resolved=encoded)
 
 

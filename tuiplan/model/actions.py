@@ -1,15 +1,25 @@
 """All that a user can change, as data: it is written to the inbox before it is acknowledged."""
 
-from msgspec import Raw, Struct
+import msgspec
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from tuiplan.model.job import Changes, JobReport
 from tuiplan.model.machine import Objective
 from tuiplan.model.task import Needs, Setup
+from tuiplan.model.versions import LATEST, version_of
 
 
-class Action(Struct, tag_field="action", tag=str.lower, omit_defaults=True, kw_only=True):
+class Action(
+    Struct,
+    tag_field="action",
+    tag=str.lower,
+    omit_defaults=True,
+    forbid_unknown_fields=True,  # to drop a field could turn one cancel into another
+    kw_only=True,
+):
     at: float
-    version: int = 1
+    version: int = field(default_factory=lambda: 1)  # a plain default would never be written
 
 
 class Add(Action):
@@ -72,6 +82,19 @@ class Restore(Action):
 
 
 AnyAction = Add | Cancel | Resubmit | Pause | Resume | Choose | Attach | Record | Restore
+
+
+def encode(action: Action) -> bytes:
+    return msgspec.json.encode(replace(action, version=version_of(action)))
+
+
+def decode(data: bytes) -> AnyAction | None:
+    """None if it has a version, a field or a value that only a later release knows."""
+    try:
+        action: AnyAction = msgspec.json.decode(data, type=AnyAction)
+    except msgspec.ValidationError:
+        return None
+    return action if action.version <= LATEST else None
 
 
 class Result(Struct, omit_defaults=True, kw_only=True):

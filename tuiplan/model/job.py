@@ -47,7 +47,7 @@ class JobRef(Struct, frozen=True):
     submitted: float | None = None  # ids are reused: an older record is another job
 
 
-class Changes(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Changes(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
     """What is to differ when a task or a job is submitted again."""
 
     time: float | None = None
@@ -57,7 +57,7 @@ class Changes(Struct, frozen=True, omit_defaults=True, kw_only=True):
     timeout: float | None = None
 
 
-class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
     """What a scheduler or its log says of a job. Cores, memory and GPUs are totals."""
 
     scheduler_id: str

@@ -24,7 +24,14 @@ URGENT = 1500  # a task of this priority or more goes ahead of all our other wor
 UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)
 
 
-class Needs(Struct, frozen=True, omit_defaults=True, kw_only=True, cache_hash=True):
+class Needs(
+    Struct,
+    frozen=True,
+    omit_defaults=True,
+    kw_only=True,
+    cache_hash=True,
+    forbid_unknown_fields=True,
+):
     """What decides where and when a task may run. Tasks that are alike share one."""
 
     group: str = "default"
@@ -47,7 +54,7 @@ class Needs(Struct, frozen=True, omit_defaults=True, kw_only=True, cache_hash=Tr
     objective: Objective | None = None  # None: the machine's
 
 
-class Staging(Struct, frozen=True, omit_defaults=True):
+class Staging(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One file or directory to bring into a sandbox, or out of it."""
 
     source: str
@@ -57,7 +64,7 @@ class Staging(Struct, frozen=True, omit_defaults=True):
     optional: bool = False  # a missing source is no failure
 
 
-class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
     """How a task runs. A manifest hands the fields that are set to the runner, by these names."""
 
     argv: tuple[str, ...] = ()  # if given, run with no shell; `command` then only shows it

@@ -11,62 +11,45 @@ import msgspec
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, TaskState
-from tuiplan.store import dependencies, jobs, submission
+from tuiplan.model.versions import version_of
+from tuiplan.store import dependencies, export_format, jobs, submission
 from tuiplan.store.database import Store
+from tuiplan.store.export_format import FORMAT, TIMES, Document
 
-FORMAT, VERSION = "tuiplan-export", 1
-
-_TABLES = (
-    "batches",
-    "groups",
-    "needs",
-    "waits",
-    "setups",
-    "tasks",
-    "jobs",
-    "attempts",
-    "usage",
-    "intensity",
-)
-_TIMES = {
-    "at",
-    "submitted",
-    "expected_start",
-    "started",
-    "ended",
-    "claimed",
-    "seen",
-    "gone",
-    "start_by",
-    "held_until",
-}
 _ROWS_AT_ONCE = 20_000
-
-
-def _columns(store: Store, table: str) -> list[str]:
-    return [row[1] for row in store.rows(f"PRAGMA table_info({table})")]
+_SPECS = {"needs": Needs, "setups": Setup}
 
 
 def export(store: Store) -> Iterator[bytes]:
     """Give it a copy or a snapshot. Inherited environments are left out: they may hold secrets."""
-    yield json.dumps({"format": FORMAT, "version": VERSION, "home": store.get("home")})[
-        :-1
-    ].encode()
-    for table in _TABLES:
+    head = {"format": FORMAT, "version": _version(store), "home": store.get("home")}
+    yield json.dumps(head)[:-1].encode()
+    for table, names in export_format.tables().items():
         yield f', "{table}": ['.encode()
-        columns, separator = _columns(store, table), b""
+        times, separator = TIMES.intersection(names), b""
         condition = "state != 'planned'" if table == "jobs" else "1"
-        for rows in store.parts(f"SELECT * FROM {table} WHERE {condition}", _ROWS_AT_ONCE):
-            records = [dict(zip(columns, row, strict=True)) for row in rows]
+        query = f"SELECT {', '.join(names)} FROM {table} WHERE {condition}"
+        for rows in store.parts(query, _ROWS_AT_ONCE):
+            records = [dict(zip(names, row, strict=True)) for row in rows]
             for record in records:
                 if table == "batches":
                     record["origin"] = json.dumps({"cwd": json.loads(record["origin"])["cwd"]})
-                for name in _TIMES & record.keys():
+                for name in times:
                     record[name] = _iso(record[name])
             yield separator + msgspec.json.encode(records)[1:-1]
             separator = b","
         yield b"]"
     yield b"}\n"
+
+
+def _version(store: Store) -> int:
+    """The lowest that can hold this home, so that an older release restores it if it can."""
+    specs = (
+        msgspec.json.decode(spec, type=kind)
+        for table, kind in _SPECS.items()
+        for spec in store.column(f"SELECT spec FROM {table}")
+    )
+    return export_format.version_with(max(map(version_of, specs), default=1))
 
 
 def _iso(at: float | None) -> object:
@@ -76,18 +59,13 @@ def _iso(at: float | None) -> object:
 def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
     try:
         document = msgspec.json.decode(data, type=dict[str, Any])
-        if document.get("format") != FORMAT:
-            raise InputError("this JSON is not an export of tuiplan's")
-        if document["version"] > VERSION:
-            raise InputError(
-                f"the export has version {document['version']}, "
-                "from a newer tuiplan. Upgrade tuiplan"
-            )
+        export_format.upgrade(document)
         return _restore(store, document, json.loads(environment), now)
     except InputError:
         raise
     except (
         msgspec.DecodeError,
+        AttributeError,
         KeyError,
         TypeError,
         ValueError,
@@ -97,9 +75,7 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
         raise InputError(f"the export is damaged: {error!r}") from error
 
 
-def _restore(
-    store: Store, document: dict[str, Any], environment: dict[str, str], now: float
-) -> Result:
+def _restore(store: Store, document: Document, environment: dict[str, str], now: float) -> Result:
     sizes = len(document["tasks"]), len(document["jobs"])
     if document["home"] in (store.get("home"), *store.get("restored", [])):
         return Result(known=sum(sizes))
@@ -109,12 +85,14 @@ def _restore(
         )
     _prepare(document, environment)
     ids = _restore_jobs(store, document["jobs"])
-    for table in (table for table in _TABLES if table != "jobs"):
-        columns = _columns(store, table)
+    for table, names in export_format.tables().items():
+        if table == "jobs":
+            continue
+        # By name, so that a column that exports lack gets its default.
         store.change_each(
-            f"REPLACE INTO {table} VALUES ({','.join('?' * len(columns))})",
+            f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({','.join('?' * len(names))})",
             (
-                [ids.get(each[name]) if name == "job" else each[name] for name in columns]
+                [ids.get(each[name]) if name == "job" else each[name] for name in names]
                 for each in document[table]
             ),
         )
@@ -136,7 +114,7 @@ def _restore(
 
 def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]:
     """Their ids here. One that this home has already seen as the user's own gives way."""
-    columns, ids = _columns(store, "jobs"), {}
+    names, ids = export_format.tables()["jobs"], {}
     before = store.value("SELECT max(id) FROM jobs") or 0
     for record in records:
         for twin in jobs.where(
@@ -150,22 +128,22 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
         if record["live"] or record["open"]:
             record["state"] = "unknown"
         record |= {"live": 0, "open": 0, "unrecorded": 0, "pruned": 1}
-        old, taken = record["id"], jobs.get(store, record["id"])
-        ids[old] = store.insert(
-            "jobs", **{name: record[name] for name in columns} | ({"id": None} if taken else {})
-        )
+        row = {name: record[name] for name in names}
+        if jobs.get(store, record["id"]):
+            row["id"] = None  # that id is taken here
+        ids[record["id"]] = store.insert("jobs", **row)
     return ids
 
 
-def _prepare(document: dict[str, Any], environment: dict[str, str]) -> None:
+def _prepare(document: Document, environment: dict[str, str]) -> None:
     """Make the records rows again. Nothing that was under way can be followed from here."""
-    for table in _TABLES:
-        for record in document[table]:
-            for name in _TIMES & record.keys():
+    for table, names in export_format.tables().items():
+        for name in TIMES.intersection(names):
+            for record in document[table]:
                 record[name] = record[name] and datetime.fromisoformat(record[name]).timestamp()
     for record in document["batches"]:
         record["origin"] = json.dumps({**json.loads(record["origin"]), "environment": environment})
-    for table, kind in (("needs", Needs), ("setups", Setup)):
+    for table, kind in _SPECS.items():
         for record in document[table]:
             msgspec.json.decode(record["spec"], type=kind)
     for record in document["tasks"]:

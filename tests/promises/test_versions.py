@@ -1,0 +1,163 @@
+"""Exports and actions carry a version, survive a new field, and are refused if not understood."""
+
+import contextlib
+import json
+import tarfile
+
+import msgspec
+import pytest
+
+from tests.support import ROOT
+from tuiplan.actions import requests
+from tuiplan.home import access, inbox
+from tuiplan.home.paths import Home
+from tuiplan.model.actions import Cancel, Pause, Record, Resubmit
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import Changes, JobReport, JobState
+from tuiplan.model.task import Needs, Setup, Staging, Task
+from tuiplan.store import database, export_format, exports
+from tuiplan.store.database import TooNew
+
+
+def adding(**needs):
+    setup = Setup(retries=1, input_staging=(Staging("a", "b"),), metadata={"any": [1]})
+    tasks = [Task("first"), Task("second", needs=Needs(**needs), setup=setup)]
+    return requests.adding_of(tasks, "a test", 1)
+
+
+def past_job(**fields):
+    return Record(
+        at=1, jobs=[JobReport(scheduler_id="7", name="a", state=JobState.FAILED, **fields)]
+    )
+
+
+def posted(tmp_path, action):
+    letter = inbox.post(Home(tmp_path / "home"), action)
+    return letter, json.loads(letter.path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        Pause(at=1),
+        Cancel(at=1, groups=["fit"]),
+        Resubmit(at=1, failed=True, changes=Changes(mem=100)),
+        adding(mem=100),
+        past_job(exit_code=1),
+    ],
+    ids=lambda action: type(action).__name__,
+)
+def test_an_action_that_the_first_release_understands_says_that_it_is_of_version_1(
+    tmp_path, action
+):
+    letter, written = posted(tmp_path, action)
+    assert written["version"] == 1
+    assert inbox.open_letter(letter) == action
+
+
+def test_tasks_with_a_field_that_the_first_release_would_drop_are_of_a_later_version(tmp_path):
+    letter, written = posted(tmp_path, adding(objective="time"))
+    assert written["version"] == 2
+    assert inbox.open_letter(letter).variants[1][0].objective == "time"
+
+
+def test_a_field_that_is_added_to_an_action_raises_its_version_only_when_it_is_set(tmp_path):
+    later = msgspec.defstruct(
+        "Cancel", [("campaigns", list[str], [])], bases=(Cancel,), kw_only=True
+    )
+    assert posted(tmp_path, later(at=1, everything=True))[1]["version"] == 1
+    assert posted(tmp_path, later(at=1, everything=True, campaigns=["a"]))[1]["version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("action", "place"),
+    [
+        (Cancel(at=1, everything=True), []),
+        (Resubmit(at=1, changes=Changes(mem=100)), ["changes"]),
+        (adding(), ["variants", 1, 0]),
+        (adding(), ["variants", 1, 1]),
+        (adding(), ["variants", 1, 1, "input_staging", 0]),
+        (past_job(), ["jobs", 0]),
+    ],
+    ids=["cancel", "changes", "needs", "setup", "staging", "job"],
+)
+def test_an_action_with_an_unknown_field_at_any_depth_is_refused(tmp_path, action, place):
+    letter, written = posted(tmp_path, action)
+    part = written
+    for key in place:
+        part = part[key]
+    part["campaign"] = "one"
+    letter.path.write_text(json.dumps(written))
+    with pytest.raises(TooNew, match="Upgrade tuiplan"):
+        inbox.open_letter(letter)
+
+
+def test_a_cancel_for_one_campaign_is_not_taken_for_a_cancel_of_everything(user):
+    user.tuiplan("add", "--", "true")
+    letter, written = posted(user.directory, Cancel(at=1, everything=True))
+    letter.path.write_text(json.dumps(written | {"campaign": "another"}))
+    assert "newer tuiplan" in user.tuiplan("pause", status=1).stderr
+    assert user.states() == ["pending"]
+    assert letter.path.exists()
+
+
+@pytest.fixture
+def first_export():
+    """As the first release printed it."""
+    with tarfile.open(ROOT / "tests/store/formats/1.tar.gz") as archive:
+        return json.load(archive.extractfile("export.json"))
+
+
+def restored(document):
+    store = database.Store(None)
+    exports.restore(store, json.dumps(document).encode(), "{}", 1)
+    return store
+
+
+def exported(store):
+    return json.loads(b"".join(exports.export(store)))
+
+
+def add_columns(monkeypatch, definition, tables):
+    step = "".join(f"ALTER TABLE {table} ADD COLUMN {definition};" for table in tables)
+    later = database.schema() | {"900_next": step}
+    monkeypatch.setattr(database, "schema", lambda: later)
+
+
+EXPORTED_TABLES = ["batches", "groups", "needs", "setups", "tasks", "attempts", "usage"]
+
+
+def test_a_new_column_changes_neither_restoring_nor_exporting(first_export, monkeypatch):
+    before = exported(restored(first_export))
+    add_columns(monkeypatch, "extra TEXT NOT NULL DEFAULT 'unset'", EXPORTED_TABLES)
+    store = restored(first_export)
+    assert exported(store) == before
+    assert store.column("SELECT DISTINCT extra FROM tasks") == ["unset"]
+    assert len(before["tasks"]) == len(first_export["tasks"])
+
+
+def test_an_export_gets_the_fields_that_later_versions_have_added(first_export, monkeypatch):
+    add_columns(monkeypatch, "campaign TEXT", ["tasks"])
+    monkeypatch.setitem(export_format.ADDED, 3, {"tasks": {"campaign": "earlier"}})
+    upgraded = exported(restored(first_export))
+    assert upgraded["version"] == 3
+    assert {task["campaign"] for task in upgraded["tasks"]} == {"earlier"}
+
+    upgraded["tasks"][0]["campaign"] = "own"
+    assert exported(restored(upgraded | {"home": "x"}))["tasks"][0]["campaign"] == "own"
+
+
+def test_an_export_that_lacks_a_field_is_refused_with_its_place(first_export):
+    del first_export["tasks"][1]["command"]
+    with pytest.raises(InputError, match="record 2 of tasks lacks command"):
+        restored(first_export)
+
+
+def test_an_export_is_of_the_lowest_version_that_holds_its_tasks(tmp_path):
+    home, documents = Home(tmp_path / "home"), []
+    for action in (adding(mem=100), adding(group="urgent", objective="time")):
+        requests.perform(home, action)
+        with contextlib.closing(access.read(home)) as store:
+            documents.append(exported(store))
+    assert [document["version"] for document in documents] == [1, 2]
+    assert exported(restored(documents[1]))["needs"] == documents[1]["needs"]

@@ -1,0 +1,77 @@
+"""The fields of an export, which do not change when the schema does, and their history."""
+
+from typing import Any
+
+from tuiplan.model import versions
+from tuiplan.model.errors import InputError
+
+FORMAT = "tuiplan-export"
+
+# The tables of version 1, in order, with their fields. Never change this: add to ADDED.
+_FIRST = {
+    "batches": "id at source origin",
+    "groups": "id name first last",
+    "needs": "id grp label spec gate start_by held_until saving",
+    "waits": "needs name",
+    "setups": "id spec",
+    "tasks": """
+        id command name time batch grp needs setup state reason exit_code blocked_by pilot job node
+        attempts serial floor setbacks outlasted outgrew""",
+    "jobs": """
+        id name state managed live scheduler_id cluster queue account reason array elements nodes
+        cores memory gpus hosts walltime submitted expected_start started ended exit_code
+        cpu_seconds log script shape tasks workers seconds node_hours imbalance actual_imbalance
+        priority resource_class scouts kind share time_factor open attached claimed seen gone
+        unrecorded withdrawn own_wait out_of_memory pruned number""",
+    "attempts": """
+        id task number job grp node worker host cores started ended outcome exit_code reason
+        cpu_seconds peak_memory""",
+    "usage": "job needs core_seconds",
+    "intensity": "series at grams forecast",
+}
+# Version -> table -> field -> its value in an export of an earlier version.
+# Version 2 has the same fields as version 1: see `versions` for what its specs may hold.
+ADDED: dict[int, dict[str, dict[str, object]]] = {}
+
+# These fields are ISO 8601 in an export, and Unix time in the store.
+TIMES = {
+    *("at", "submitted", "expected_start", "started", "ended"),
+    *("claimed", "seen", "gone", "start_by", "held_until"),
+}
+
+Document = dict[str, Any]
+
+
+def tables() -> dict[str, list[str]]:
+    """Each table of today's version, with its fields."""
+    found = {table: names.split() for table, names in _FIRST.items()}
+    for version in sorted(ADDED):
+        for table, added in ADDED[version].items():
+            found.setdefault(table, []).extend(added)
+    return found
+
+
+def version_with(specs: int) -> int:
+    """That of a new export whose tasks' specs are of this version."""
+    return max([specs, *ADDED])
+
+
+def upgrade(document: Document) -> None:
+    """Bring an export to today's fields, or refuse it."""
+    if document.get("format") != FORMAT:
+        raise InputError("this JSON is not an export of tuiplan's")
+    version = document["version"]
+    if version > version_with(versions.LATEST):
+        raise InputError(f"the export has version {version}, from a newer tuiplan. Upgrade tuiplan")
+    for later in sorted(each for each in ADDED if each > version):
+        for table, added in ADDED[later].items():
+            document[table] = [added | record for record in document.get(table, [])]
+    for table, names in tables().items():
+        wanted = set(names)
+        for number, record in enumerate(document[table], 1):
+            if not record.keys() >= wanted:
+                lacking = ", ".join(sorted(wanted - record.keys()))
+                raise InputError(
+                    f"the export is damaged: record {number} of {table} lacks {lacking}. "
+                    "Make it again with `tuiplan export`"
+                )
