@@ -8,7 +8,15 @@ from typing import Any, Literal
 
 import click
 
-from tuiplan.cli.common import home_option, json_option, note, print_json, say, warn
+from tuiplan.cli.common import (
+    home_option,
+    json_option,
+    note,
+    print_json,
+    say,
+    stopped_as_by_ctrl_c,
+    warn,
+)
 from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
 from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
@@ -32,7 +40,7 @@ def _bar(total: int) -> Iterator[Progress | None]:
 
 
 def _add(client: Client, action: Add) -> Result:
-    with _bar(len(action.commands)) as progress:
+    with stopped_as_by_ctrl_c(), _bar(len(action.commands)) as progress:
         return client.add(action, progress)
 
 

@@ -1,10 +1,12 @@
 """Options, errors and output that every command shares."""
 
+import contextlib
 import io
 import json
+import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,32 @@ class Group(click.Group):
         except (TuiplanError, OSError) as error:
             warn(f"Error: {error}")
             ctx.exit(error.exit_status if isinstance(error, TuiplanError) else 1)
+
+
+@contextlib.contextmanager
+def stopped_as_by_ctrl_c() -> Iterator[None]:
+    """A hang-up or TERM first withdraws the request in hand, and then ends the process."""
+    caught: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        caught.append(number)
+        raise KeyboardInterrupt
+
+    # Under nohup, a hang-up stays ignored.
+    fatal = [
+        number
+        for number in (signal.SIGHUP, signal.SIGTERM)
+        if signal.getsignal(number) is signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 class _Quantity(click.ParamType):  # type: ignore[type-arg]

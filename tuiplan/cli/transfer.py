@@ -6,7 +6,15 @@ from pathlib import Path
 
 import click
 
-from tuiplan.cli.common import FILE, home_option, json_option, print_json, say, warn
+from tuiplan.cli.common import (
+    FILE,
+    home_option,
+    json_option,
+    print_json,
+    say,
+    stopped_as_by_ctrl_c,
+    warn,
+)
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since
@@ -41,12 +49,13 @@ def import_(
     first = parse_since(since, now) if since else None
     text = read_text(file, errors="replace") if file else ""
     client = Client(home)
-    if file and text.lstrip().startswith("{"):
-        result = client.restore(text, place_of(file))
-    elif file:
-        result = client.record(_from_file(text, place_of(file), user, first or 0))
-    else:
-        result = client.record(client.past_jobs(first or now - 366 * 86400))
+    with stopped_as_by_ctrl_c():
+        if file and text.lstrip().startswith("{"):
+            result = client.restore(text, place_of(file))
+        elif file:
+            result = client.record(_from_file(text, place_of(file), user, first or 0))
+        else:
+            result = client.record(client.past_jobs(first or now - 366 * 86400))
     if as_json:
         print_json(
             {
