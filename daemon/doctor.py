@@ -73,12 +73,12 @@ def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]
     yield Finding("scheduler", "ok", f"{machine.description or machine.scheduler} answers")
     yield _file_system(home, machine)
     yield from _queues(machine)
-    if machine.scheduler not in ("local", "simulated"):
+    if machine.traits.has_site:
         yield _account(machine)
     yield _daemon(home)
-    if job_within is not None and machine.scheduler != "simulated":
+    if job_within is not None and not machine.traits.virtual_clock:
         yield _tiny_job(home, machine, job_within)
-    elif machine.scheduler not in ("local", "simulated"):
+    elif machine.traits.has_site:
         yield Finding(
             "compute nodes",
             "warning",
@@ -152,7 +152,7 @@ def _file_system(home: Home, machine: Machine) -> Finding:
             "the home is in memory, and a reboot would lose it",
             _ELSEWHERE,
         )
-    if machine.scheduler in ("local", "simulated") or kind.startswith(_SHARED):
+    if not machine.traits.has_site or kind.startswith(_SHARED):
         return Finding("file system", "ok", kind)
     return Finding("file system", "warning", f"{kind} is usually local to one host", _ELSEWHERE)
 

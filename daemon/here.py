@@ -5,7 +5,6 @@ import math
 import os
 import subprocess
 import time
-import warnings
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -15,41 +14,23 @@ from tuiplan.daemon import manifests
 from tuiplan.home import ownership
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Add, Attach, Result
-from tuiplan.model.errors import InputError, SchedulerError
+from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
-from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.model.machine import Machine
 from tuiplan.protocol import jobdir
-from tuiplan.resources.allocation import count_in, job_hosts
+from tuiplan.resources.allocation import job_hosts
 from tuiplan.resources.cores import inspect_cores
-from tuiplan.schedulers import quantities
+from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs
 
 
-def _enclosing() -> tuple[SchedulerName, str]:
-    env = os.environ
-    if "SLURM_JOB_ID" in env:
-        return "slurm", env["SLURM_JOB_ID"]
-    if "PBS_JOBID" in env:
-        return "torque" if "PBS_NUM_PPN" in env else "pbs", env["PBS_JOBID"]
-    if "JOB_ID" in env and ("SGE_JOB_SPOOL_DIR" in env or "NSLOTS" in env):
-        return "sge", env["JOB_ID"]
-    if found := env.get("LSB_JOBID") or env.get("PJM_JOBID"):
-        warnings.warn("under LSF and PJM only this host's cores are used", stacklevel=2)
-        return "local", found
-    raise InputError(
-        "--here is for use inside a batch or interactive job, and this shell is in none"
-    )
-
-
 def _time_left(home: Home, machine: Machine, job_id: str) -> float:
-    if end := quantities.moment(os.environ.get("SLURM_JOB_END_TIME")):
+    if end := enclosing.end(machine.traits):
         return end - time.time()
     with contextlib.suppress(SchedulerError):
         for job in open_scheduler(machine, home.jobs).poll():
-            array = "_".join(
-                os.environ.get(f"SLURM_ARRAY_{part}_ID", "") for part in ("JOB", "TASK")
-            )
+            array = enclosing.element_id(machine.traits)
             if (
                 jobs.number_of(job.scheduler_id) in (jobs.number_of(job_id), array)
                 and job.started
@@ -63,13 +44,11 @@ def _allocation(
     home: Home, machine: Machine, job_id: str, launched: bool
 ) -> tuple[Shape, list[int]]:
     env = os.environ
-    cores = list(job_hosts(machine.scheduler, env).values()) or [inspect_cores().cores]
+    cores = list(job_hosts(machine.traits.host_reader, env).values()) or [inspect_cores().cores]
     each = min(cores) if launched else max(cores)
-    memory = count_in(env, "SLURM_MEM_PER_NODE") if env.get("SLURM_MEM_PER_NODE") != "0" else None
-    if len(set(cores)) == 1 or launched:
-        memory = memory or (count_in(env, "SLURM_MEM_PER_CPU") or 0) * each or None
+    memory = enclosing.memory(machine.traits, each if len(set(cores)) == 1 or launched else None)
     shape = Shape(
-        queue=env.get("SLURM_JOB_PARTITION") or env.get("PBS_QUEUE") or env.get("QUEUE") or "here",
+        queue=enclosing.queue(machine.traits) or "here",
         nodes=len(cores),
         cores=each,
         walltime=max(1, _time_left(home, machine, job_id)),
@@ -83,11 +62,11 @@ def _allocation(
 @contextlib.contextmanager
 def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.Popen[bytes]]]:
     """Start runners all over the enclosing job, and add the tasks for them alone."""
-    scheduler, job_id = _enclosing()
+    scheduler, job_id = enclosing.job()
     machine = replace(machines.known(home), scheduler=scheduler, cluster=None)
     launched = any(needs.mpi for needs, _ in adding.variants)
     shape, cores = _allocation(home, machine, job_id, launched)
-    if launched and scheduler == "slurm" and not machine.mpi and not machine.launcher:
+    if launched and machine.traits.has_srun and not machine.mpi and not machine.launcher:
         with contextlib.suppress(SchedulerError):
             machine = replace(machine, mpi=machines.load(home).mpi)
     job = Job(
@@ -105,7 +84,7 @@ def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.
     claim = ownership.current_claim(home)
     header = manifests.header_of(job, home, machine, claim.number if claim else 1, {})
     header["share_cores"] = cores
-    header["remote"] = scheduler == "slurm" and "SLURMD_NODENAME" not in os.environ
+    header["remote"] = enclosing.is_remote(machine.traits)
     directory = manifests.write(home, header, [])
     requests.perform(home, Attach(at=time.time(), name=job.name))
     variants = [(needs, replace(setup, pilot=job.name)) for needs, setup in adding.variants]

@@ -61,6 +61,7 @@ def header_of(
         "created": job.submitted,
         "owner": owner,
         "scheduler": machine.scheduler,
+        "traits": msgspec.to_builtins(machine.traits),
         "shape": msgspec.structs.asdict(shape)
         | {"walltime": None if math.isinf(shape.walltime) else shape.walltime},
         "plan": {name: getattr(job, name) for name in _PREDICTED}

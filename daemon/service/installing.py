@@ -12,11 +12,7 @@ import platformdirs
 from tuiplan.daemon.service.control import command_line
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import TuiplanError
-
-# A service has no login shell, so what finds the scheduler is written down with it.
-_CARRIED = re.compile(
-    r"PATH|LD_LIBRARY_PATH|LANG|SLURM_CONF(_SERVER)?|SGE_(ROOT|CELL|\w+_PORT)|PBS_(CONF_FILE|DEFAULT|SERVER)"
-)
+from tuiplan.model.traits import DECLARED, traits_of
 
 
 def _tag(home: Home) -> str:
@@ -24,7 +20,10 @@ def _tag(home: Home) -> str:
 
 
 def _carried() -> dict[str, str]:
-    return {name: value for name, value in sorted(os.environ.items()) if _CARRIED.fullmatch(name)}
+    """A service has no login shell, so what finds the scheduler is written down with it."""
+    of_sites = filter(None, (traits_of(name).site_variables for name in DECLARED))
+    wanted = re.compile("|".join(["PATH", "LD_LIBRARY_PATH", "LANG", *of_sites]))
+    return {name: value for name, value in sorted(os.environ.items()) if wanted.fullmatch(name)}
 
 
 def unit_path(home: Home) -> Path:

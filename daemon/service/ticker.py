@@ -198,7 +198,7 @@ class Ticker:
             usable = (
                 last
                 and last.key == machines.key_of(self._file)
-                and last.machine.scheduler != "local"
+                and not last.machine.traits.starts_at_once
             )
             self._detect_at = last.at + _DETECT if last and usable else now
             if usable or not ask:
@@ -210,7 +210,7 @@ class Ticker:
     def _use(self, machine: Machine, now: float) -> None:
         store = self.store
         assert self._file is not None
-        if not (isinstance(self.scheduler, Simulated) and machine.scheduler == "simulated"):
+        if not (isinstance(self.scheduler, Simulated) and machine.traits.virtual_clock):
             self.scheduler = self._given or open_scheduler(machine, self.home.jobs)
         self._machine = machine
         key, whole = (
@@ -244,7 +244,7 @@ class Ticker:
 
     def _step(self, submit: bool, ask: bool, patience: float) -> bool:
         """A simulated machine runs ahead instead, since it ends with this process."""
-        if self._machine is None and machines.known(self.home).scheduler == "simulated":
+        if self._machine is None and machines.known(self.home).traits.virtual_clock:
             self.scheduler = open_scheduler(machines.known(self.home), self.home.jobs)
         if not isinstance(self.scheduler, Simulated):
             return self.tick(time.time(), submit=submit, ask=ask, patience=patience)

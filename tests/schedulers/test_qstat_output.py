@@ -271,3 +271,31 @@ def test_grid_engine_limits_from_overrides_quotas_and_complexes():
         machine.queues["short.q"].nodes[0].cores,
     ) == (20, 6, 60, 2)
     assert machine.requests == {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}
+
+
+def conditions(job):
+    return {name for name in ("own_wait", "suspended", "node_failed") if getattr(job, name)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"job_state": "Q", "comment": "Not Running: Insufficient amount of resource"}, set()),
+        ({"job_state": "Q", "comment": "User has reached queue q running job limit"}, {"own_wait"}),
+        ({"job_state": "H"}, {"own_wait"}),
+        ({"job_state": "S"}, {"suspended"}),
+        ({"job_state": "F", "Exit_status": "-14"}, {"node_failed"}),
+        ({"job_state": "R", "Exit_status": "-14"}, set()),
+    ],
+)
+def test_a_pbs_jobs_condition_is_given_in_fields(fields, expected):
+    assert conditions(jobs.job_report("1.server", fields, torque=False)) == expected
+
+
+@pytest.mark.parametrize(
+    ("letters", "expected"),
+    [("qw", set()), ("hqw", {"own_wait"}), ("r", set()), ("s", {"suspended"})],
+)
+def test_a_grid_engine_jobs_condition_is_given_in_fields(letters, expected):
+    text = f"<job_info><job_list><state>{letters}</state></job_list></job_info>"
+    assert conditions(sge_jobs.parse_qstat(text)[0]) == expected

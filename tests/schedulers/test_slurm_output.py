@@ -315,3 +315,46 @@ def test_a_queue_may_be_a_qos_with_a_constraint(tmp_path):
         "--partition" in script,
         "--no-requeue" in script,
     ) == (True, True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "conditions"),
+    [
+        ("PENDING", "Priority", set()),
+        ("PENDING", "ReqNodeNotAvail, Reserved for maintenance", set()),
+        ("PENDING", "QOSMaxJobsPerUserLimit", {"own_wait"}),
+        ("PENDING", "AssocGrpGRES", {"own_wait"}),
+        ("PENDING", "JobHeldUser", {"own_wait"}),
+        ("PENDING", "Dependency", {"own_wait"}),
+        ("SUSPENDED", "None", {"suspended"}),
+        ("NODE_FAIL", "NodeDown", {"node_failed"}),
+        ("TIMEOUT", "TimeLimit", set()),
+    ],
+)
+def test_a_jobs_condition_is_given_in_fields(state, reason, conditions):
+    (job,) = jobs.parse_squeue(record(state=state, reason=reason))
+    fields = ("own_wait", "suspended", "node_failed")
+    assert {name for name in fields if getattr(job, name)} == conditions
+
+
+@pytest.mark.parametrize(
+    ("version", "policy", "fills"),
+    [
+        ("24.11.7", "backfill", False),
+        ("25.05.2", "backfill", False),
+        ("25.05.3", "backfill", True),
+        ("25.11.0-0rc1", "backfill", True),
+        ("25.11.0", "builtin", False),
+        ("", "backfill", False),
+    ],
+)
+def test_only_a_recent_backfill_is_trusted_to_fill_a_gap(version, policy, fills):
+    config = {"SLURM_VERSION": version, "SchedulerType": f"sched/{policy}"}
+    found = limits.Site(config=config, partitions=[], nodes=[], groups=set())
+    assert limits.machine_of(found, Machine(name="m", scheduler="slurm")).fills_gaps is fills
+
+
+def test_a_minimum_walltime_is_asked_for(slurm, tmp_path):
+    shape = Shape(queue="p", nodes=1, cores=1, walltime=3600, min_walltime=300)
+    request = JobRequest(name="j", shape=shape, directory=tmp_path, runner=("r",))
+    assert "#SBATCH --time-min=00:05:00\n" in slurm.script(request)

@@ -16,6 +16,7 @@ from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine, SchedulerName, ceiling
+from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER
 from tuiplan.protocol.files import exists
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
@@ -51,7 +52,7 @@ def _bare(scheduler: SchedulerName) -> Machine:
 
 
 def undetected(file: MachineFile, scheduler: SchedulerName | None = None) -> Machine:
-    return file.resolve(_bare(scheduler or file.scheduler or "slurm"), check=False)
+    return file.resolve(_bare(scheduler or file.scheduler or USUAL_SCHEDULER), check=False)
 
 
 def is_complete(machine: Machine) -> bool:
@@ -106,14 +107,14 @@ def known(home: Home, file: MachineFile | None = None) -> Machine:
     file, last = file or machine_file(home), last_detected(home)
     if last and file.scheduler in (None, last.machine.scheduler):
         return file.resolve(last.machine, check=last.key == key_of(file))
-    return undetected(file, file.scheduler or "local")
+    return undetected(file, file.scheduler or NO_SCHEDULER)
 
 
 def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machine:
     """Detects where that has not been done lately, and makes do where the scheduler is silent."""
     file, last = machine_file(home), last_detected(home)
     current = last and last.key == key_of(file) and time.time() - last.at < max_age
-    if current and last and last.machine.scheduler != "local":
+    if current and last and not last.machine.traits.starts_at_once:
         return known(home, file)
     try:
         return detect(home, file, save=save)
@@ -126,7 +127,7 @@ def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machin
 def elsewhere(path: Path, home: Home) -> Machine:
     """The machine of a file, which the user may not be on. Only what it leaves out is detected."""
     file = read_machine_file(path)
-    if is_complete(machine := undetected(file)) and file.scheduler != "local":
+    if is_complete(machine := undetected(file)) and not machine.traits.starts_at_once:
         return file.resolve(_bare(machine.scheduler))
     name = file.scheduler or find_scheduler()
     return file.resolve(open_scheduler(undetected(file, name), home.jobs).detect())

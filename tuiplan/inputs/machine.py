@@ -14,6 +14,7 @@ from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import ResourceClass
+from tuiplan.model.traits import DECLARED
 from tuiplan.planning.routing import parse_standby
 from tuiplan.runner.launcher import PLACEHOLDERS
 
@@ -180,7 +181,7 @@ _MACHINE = _table(
         ),
         **dict.fromkeys(("use_queues", "directives"), _WORDS),
         **dict.fromkeys(("poll", "grace"), _pause),
-        "scheduler": values.one_of("slurm", "pbs", "torque", "sge", "local", "simulated"),
+        "scheduler": lambda value: values.one_of(*DECLARED)(value),
         "description": values.text,
         "budget": values.number(),
         "prologue": values.many(values.text),

@@ -43,7 +43,7 @@ class MachineFile:
         settings["carbon"] = Carbon(**settings.get("carbon", {}))
         machine = replace(detected, **settings, sources=_sources(detected, settings))
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
-        own_site = machine.scheduler in ("local", "simulated")
+        own_site = not machine.traits.has_site
         queues = {} if tables and own_site else dict(detected.queues)
         for name in {**queues, **tables}:
             table = dict(tables.get(name, {}))
@@ -69,7 +69,7 @@ class MachineFile:
         named = "default_queue" in self.settings or [*self.settings.get("queues", ())] == [
             *machine.queues
         ]
-        if machine.scheduler == "sge" and "default_queue" not in self.settings:
+        if not machine.traits.has_default_queue and "default_queue" not in self.settings:
             return tuple(name for name, queue in machine.queues.items() if not queue.closed)
         return (default,) if default and (named or not _DEBUG_QUEUE.search(default)) else ()
 

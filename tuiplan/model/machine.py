@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tuiplan.model.traits import TRAITS, Traits
+from tuiplan.model.traits import DECLARED, Traits, traits_of
 
 Limit = float | None
 """A number, UNLIMITED, or None where it is unknown."""
@@ -14,7 +14,7 @@ UNLIMITED = math.inf
 FROM_FILE = "machine file"  # as the source of a figure
 ANY_PARTITION = "any"  # Slurm: the site chooses the partition from the QOS and the constraint
 
-SchedulerName = Literal["slurm", "pbs", "torque", "sge", "local", "simulated"]
+SchedulerName = str  # a key of `traits.DECLARED`
 Objective = Literal["cost", "balanced", "time"]
 
 
@@ -139,6 +139,10 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     fills_gaps: bool = False  # a job with a `min_walltime` is granted all of the gap it starts in
     requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on
 
+    def __post_init__(self) -> None:
+        if self.scheduler not in DECLARED:
+            raise ValueError(f"there is no scheduler {self.scheduler}")
+
     @property
     def traits(self) -> Traits:
-        return TRAITS[self.scheduler]
+        return traits_of(self.scheduler)

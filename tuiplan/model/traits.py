@@ -1,19 +1,67 @@
 """What differs between schedulers. Code asks a trait, and never a scheduler's name."""
 
+from functools import cache
+from pkgutil import resolve_name
+
 from msgspec import Struct
 
+# Where each backend declares its traits. Of two that would do, the earlier is taken.
+DECLARED = {
+    "slurm": "tuiplan.schedulers.slurm.traits:SLURM",
+    "torque": "tuiplan.schedulers.pbs.traits:TORQUE",
+    "pbs": "tuiplan.schedulers.pbs.traits:PBS",
+    "sge": "tuiplan.schedulers.sge.traits:GRID_ENGINE",
+    "local": "tuiplan.schedulers.local:LOCAL",
+    "simulated": "tuiplan.schedulers.simulated.traits:SIMULATED",
+}
+NO_SCHEDULER = "local"
+USUAL_SCHEDULER = "slurm"  # for a machine that is only planned for, and whose file names none
 
-class Traits(Struct, frozen=True, omit_defaults=True, kw_only=True):
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """A job's runners get all of these, by the same names, in the manifest's header."""
+
+    backend: str  # `module:Class` of its `Scheduler`
+
+    # What it can do.
+    has_site: bool = True  # it has queues, accounts and compute nodes of its own
     starts_at_once: bool = False  # there is no queue: a job is a process on this host
+    virtual_clock: bool = False  # its jobs and its time are simulated
+    has_default_queue: bool = True  # otherwise a job may go to any queue that is open
     avoids_hosts: bool = False  # a job can be kept off named hosts
+    gives_nodes_back: bool = False  # `Scheduler.shrink` works
     suspension_stops_clock: bool = False  # time spent suspended is not taken off the walltime
 
+    # How it is found on a login node.
+    programs: tuple[str, ...] = ()  # all are on PATH
+    version_pattern: str | None = None  # matches the first one's answer to --version
+    probe: tuple[str, ...] = ()  # where two are installed: succeeds if this one works
+    chosen_by: tuple[str, ...] = ()  # where two are installed: variables that settle it
+    site_variables: str | None = None  # a pattern for the variables that lead to its server
 
-TRAITS = {
-    "slurm": Traits(avoids_hosts=True, suspension_stops_clock=True),
-    "pbs": Traits(suspension_stops_clock=True),
-    "torque": Traits(suspension_stops_clock=True),
-    "sge": Traits(avoids_hosts=True),
-    "local": Traits(starts_at_once=True),
-    "simulated": Traits(avoids_hosts=True),
-}
+    # The names of the variables that it sets inside a job.
+    id_variable: str | None = None
+    sign_variables: tuple[str, ...] = ()  # if another scheduler has that id: one of these too
+    array_variables: tuple[str, ...] = ()  # joined by `_`, they are an element's id in a poll
+    queue_variable: str | None = None
+    host_variable: str | None = None  # a node's name, which is set only on the job's nodes
+    end_variable: str | None = None  # seconds since 1970
+    node_memory_variable: str | None = None  # MB
+    core_memory_variable: str | None = None
+    host_reader: str | None = None  # which reader of `resources.allocation` lists the job's hosts
+
+    # How a job starts a runner on each node: with one command for all, or one for each.
+    start_all: tuple[str, ...] = ()  # may have {shares}
+    start_beside: tuple[str, ...] = ()  # more options, where the user's own steps may be running
+    share_variable: str | None = None  # numbers the runners of `start_all` from 0
+    start_one: tuple[str, ...] = ()  # may have {host}, or {line} of the node file, from 0
+    node_file_variable: str | None = None
+    signals_runners: bool = False  # at a job's end it signals the runners on all nodes itself
+    has_srun: bool = False  # MPI tasks are steps of srun, and not left to mpiexec
+    ask_end: tuple[str, ...] = ()  # prints when the job {id} must end, in seconds since 1970
+
+
+@cache
+def traits_of(scheduler: str) -> Traits:
+    """A backend lies above the model, so it is loaded by name, as a plug-in would be."""
+    return resolve_name(DECLARED[scheduler])

@@ -45,7 +45,7 @@ def book(
     share = 0 if math.isinf(memory) else int(memory * ranks * cpus // node.cores)
     mem = max(share if asked is None else asked, least_mem)
     gpus = needs.gpus
-    if needs.mpi and machine.scheduler == "slurm" and not machine.launcher:
+    if needs.mpi and machine.traits.has_srun and not machine.launcher:
         gpus = math.ceil(gpus)  # a step cannot have part of a GPU
     fits = {
         f"{plural(cpus, 'core')}, and a node has {cores}": cores / cpus,

@@ -41,6 +41,7 @@ class Header(TypedDict):
     created: float
     owner: int  # the number of the claim under which it was written
     scheduler: str
+    traits: dict[str, Any]  # every field of the model's Traits
     shape: dict[str, Any]  # every field of the model's Shape; an endless walltime is null
     plan: dict[str, Any]  # what was predicted of it, by the names of the model's Job
     shares: int  # one for each node, or one in all for a launched job

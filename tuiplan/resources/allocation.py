@@ -138,7 +138,7 @@ def grants(environment: Environment) -> dict[str, Grant]:
     return {name: read(environment) for name, read in _READERS.items()}
 
 
-def job_hosts(scheduler: str, environment: Environment) -> dict[str, int]:
+def job_hosts(scheduler: str | None, environment: Environment) -> dict[str, int]:
     """The hosts of the job, by one scheduler's word alone."""
-    read = _READERS.get("pbs" if scheduler == "torque" else scheduler)
+    read = _READERS.get("pbs" if scheduler == "torque" else scheduler or "")
     return read(environment).hosts if read else {}

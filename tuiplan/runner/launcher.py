@@ -20,12 +20,12 @@ _RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_
 
 
 def uses_srun(header: Header) -> bool:
-    return header["scheduler"] == "slurm" and not header["launcher"]
+    return header["traits"]["has_srun"] and not header["launcher"]
 
 
 def default_variables(header: Header) -> dict[str, str]:
     """For a task that has a host file. The user's own win over them."""
-    if header["scheduler"] != "slurm" or re.search(r"\bsrun\b", header["launcher"] or "srun"):
+    if not header["traits"]["has_srun"] or re.search(r"\bsrun\b", header["launcher"] or "srun"):
         return _MPI_DEFAULTS
     # mpiexec starts its daemons in a step that takes whole nodes, and the next task's would wait.
     return {**_MPI_DEFAULTS, "SLURM_OVERLAP": "1"}
@@ -65,7 +65,7 @@ def launch_line(
             "hostfile": hostfile,
             "hosts": ",".join(hosts[place.node] for place in places),
         }
-        spread = " -machinefile {hostfile}" if header["scheduler"] != "local" else ""
+        spread = " -machinefile {hostfile}" if header["traits"]["has_site"] else ""
         launcher = re.sub(
             rf"(?<!\$)\{{({'|'.join(PLACEHOLDERS)})\}}",
             lambda match: shlex.quote(str(values[match[1]])),

@@ -11,14 +11,8 @@ from tuiplan.resources.allocation import job_hosts
 from tuiplan.runner import environment, spread
 from tuiplan.runner.choose import usable_time
 from tuiplan.runner.environment import JobEnvironment
+from tuiplan.runner.grant import granted_walltime
 from tuiplan.runner.loop import Runner
-
-_ID_VARIABLES = {
-    "slurm": "SLURM_JOB_ID",
-    "pbs": "PBS_JOBID",
-    "torque": "PBS_JOBID",
-    "sge": "JOB_ID",
-}
 
 
 def main() -> None:
@@ -34,14 +28,16 @@ def main() -> None:
         if mode == "job":
             _run_job(directory, header)
         else:
-            _run_node(directory, header, int(share[0] if share else os.environ["SLURM_NODEID"]))
+            number = share[0] if share else os.environ[header["traits"]["share_variable"]]
+            _run_node(directory, header, int(number))
     except OSError as error:
         sys.exit(f"tuiplan: {error}")
 
 
 def _run_job(directory: str, header: Header) -> None:
+    traits = header["traits"]
     claim: Claim = {"by": "job", "at": spread.job_start()}
-    if scheduler_id := os.environ.get(_ID_VARIABLES.get(header["scheduler"], "")):
+    if scheduler_id := os.environ.get(traits["id_variable"] or ""):
         claim["scheduler_id"] = scheduler_id
     if not jobdir.take_claim(directory, claim):
         print("tuiplan: this job was given up, or has already run. It does nothing.")
@@ -52,14 +48,15 @@ def _run_job(directory: str, header: Header) -> None:
             before = file.read()
         os.unlink(file.name)
     job = environment.of_this_job(before)
+    walltime = granted_walltime(header, claim["at"])
+    deadline = claim["at"] + usable_time(walltime) if walltime else None
     if header["shape"]["launched"] or (header["shares"] == 1 and not header.get("remote")):
-        _run(directory, header, 0, job, claim["at"])
+        _run(directory, header, 0, job, deadline)
         return
-    handed_on = files.encode({"environment": job, "started": claim["at"]})
+    handed_on = files.encode({"environment": job, "deadline": deadline})
     files.create(os.path.join(directory, jobdir.HANDED_ON), [handed_on])
     runner = [sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "node", directory]
-    # srun kills its step at once when it is told to stop, and Slurm signals the runners itself.
-    if not spread.run_all(spread.spread_commands(header, runner), header["scheduler"] != "slurm"):
+    if not spread.run_all(spread.spread_commands(header, runner), not traits["signals_runners"]):
         sys.exit("tuiplan: the runner of a node failed")
 
 
@@ -68,14 +65,15 @@ def _run_node(directory: str, header: Header, share: int) -> None:
         handed_on = json.load(file)
     job: JobEnvironment = handed_on["environment"]
     job["job"] |= environment.of_this_job()["job"]  # pbsdsh passes almost nothing on
-    _run(directory, header, share, job, handed_on["started"])
+    _run(directory, header, share, job, handed_on["deadline"])
 
 
-def _run(directory: str, header: Header, share: int, job: JobEnvironment, started: float) -> None:
-    shape = header["shape"]
-    hosts = [os.environ.get("SLURMD_NODENAME") or os.uname().nodename]
+def _run(
+    directory: str, header: Header, share: int, job: JobEnvironment, deadline: float | None
+) -> None:
+    shape, traits = header["shape"], header["traits"]
+    hosts = [os.environ.get(traits["host_variable"] or "") or os.uname().nodename]
     if shape["launched"]:
-        listed = list(job_hosts(header["scheduler"], os.environ)) or hosts
+        listed = list(job_hosts(traits["host_reader"], os.environ)) or hosts
         hosts = [listed[node % len(listed)] for node in range(shape["nodes"])]
-    deadline = started + usable_time(shape["walltime"]) if shape["walltime"] else None
     Runner(directory, header, share, job, hosts, deadline).run()

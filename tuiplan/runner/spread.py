@@ -10,23 +10,20 @@ from tuiplan.resources.allocation import file_lines, job_hosts
 
 
 def spread_commands(header: Header, runner: list[str]) -> list[list[str]]:
-    """`runner` takes the number of its share as a last argument, where Slurm does not tell it."""
-    scheduler, shares = header["scheduler"], header["shares"]
-    if scheduler == "slurm":
-        # A failed node must not take the others with it, and tasks are not the ranks of a step.
-        options = ["--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none", "--cpu-bind=none"]
-        size = [f"--nodes={shares}", f"--ntasks={shares}", "--ntasks-per-node=1"]
-        whole = ["--whole", "--overlap"] if header["stay"] else ["--whole"]
-        return [["srun", *options, *size, *whole, "--export=ALL", *runner]]
-    hosts = list(job_hosts(scheduler, os.environ))
-    if scheduler == "sge":
-        starts = [["qrsh", "-inherit", "-nostdin", "-noshell", host] for host in hosts]
-    else:
-        lines = [words[0] for words in file_lines(os.environ, "PBS_NODEFILE")]
-        dashes = ["--"] if scheduler == "pbs" else []
-        # Where several chunks share a host, each has its own line.
-        firsts = range(shares) if len(lines) == shares else map(lines.index, hosts)
-        starts = [["pbsdsh", "-n", str(index), *dashes] for index in firsts]
+    """`runner` takes the number of its share as a last argument, unless a variable tells it."""
+    traits, shares = header["traits"], header["shares"]
+    if traits["start_all"]:
+        words = [*traits["start_all"], *(traits["start_beside"] if header["stay"] else ())]
+        return [[*(word.format(shares=shares) for word in words), *runner]]
+    hosts = list(job_hosts(traits["host_reader"], os.environ))
+    lines = [words[0] for words in file_lines(os.environ, traits["node_file_variable"] or "")]
+    lines = lines or hosts
+    # Where several chunks share a host, each has its own line.
+    firsts = range(shares) if len(lines) == shares else map(lines.index, hosts)
+    starts = [
+        [word.format(line=line, host=lines[line]) for word in traits["start_one"]]
+        for line in firsts
+    ]
     starts += [[]] * (shares - len(starts))
     # The script's own node needs no help, and keeps the job's environment.
     return [[*(starts[share] if share else []), *runner, str(share)] for share in range(shares)]

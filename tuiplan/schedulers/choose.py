@@ -2,51 +2,54 @@
 
 import re
 import shutil
-from importlib import import_module
+from functools import cache
 from os import environ
 from pathlib import Path
+from pkgutil import resolve_name
 
 from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.model.traits import DECLARED, NO_SCHEDULER, traits_of
 from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.protocol import Scheduler
 
-_BACKENDS = {
-    "slurm": "slurm.backend.Slurm",
-    "pbs": "pbs.backend.Pbs",
-    "torque": "pbs.backend.Pbs",
-    "sge": "sge.backend.GridEngine",
-    "local": "local.Local",
-    "simulated": "simulated.backend.Simulated",
-}
-
 
 def which_qstat(said: str) -> SchedulerName | None:
-    """Three programs have that name. This tells them apart by their answer to --version."""
-    if "pbs_version" in said:
-        return "pbs"
-    if re.search(r"^(SGE|GE|UGE|AGE|OGS|OCS|GCS)\b", said, re.MULTILINE):
-        return "sge"
-    return "torque" if re.search(r"^[Vv]ersion: \d", said, re.MULTILINE) else None
+    """Several programs have that name. This tells them apart by their answer to --version."""
+    for name in DECLARED:
+        pattern = traits_of(name).version_pattern
+        if pattern and re.search(pattern, said, re.MULTILINE):
+            return name
+    return None
+
+
+def _installed() -> list[SchedulerName]:
+    @cache
+    def owner_of(program: str) -> SchedulerName | None:
+        reply = ask(program, "--version")
+        return which_qstat(f"{reply.out}\n{reply.err}")
+
+    return [
+        name
+        for name in DECLARED
+        if (programs := traits_of(name).programs)
+        and all(map(shutil.which, programs))
+        and (not traits_of(name).version_pattern or owner_of(programs[0]) == name)
+    ]
 
 
 def find_scheduler() -> SchedulerName:
     """A scheduler that is installed but down is still the one here: work must not run locally."""
-    slurm = shutil.which("sbatch") and shutil.which("squeue")
-    other = None
-    if shutil.which("qstat"):
-        reply = ask("qstat", "--version")
-        other = which_qstat(f"{reply.out}\n{reply.err}")
-    if slurm and other:
-        # Both are installed, as after a site's move from one to the other.
-        works = ask(*(("qconf", "-sql") if other == "sge" else ("qstat", "-B"))).status == 0
-        named = any(name in environ for name in ("SLURM_CONF", "SLURM_JOB_ID"))
-        return other if works and not named else "slurm"
-    return "slurm" if slurm else other or "local"
+    installed = _installed() or [NO_SCHEDULER]
+    # Two may be installed, as after a site's move from one to the other.
+    for name in installed:
+        if any(variable in environ for variable in traits_of(name).chosen_by):
+            return name
+    for name in installed[1:]:
+        if (probe := traits_of(name).probe) and ask(*probe).status == 0:
+            return name
+    return installed[0]
 
 
 def open_scheduler(machine: Machine, jobs: Path) -> Scheduler:
     """`jobs` is the directory of the jobs' directories."""
-    module, _, name = _BACKENDS[machine.scheduler].rpartition(".")
-    backend = getattr(import_module(f"tuiplan.schedulers.{module}"), name)
-    arguments = (machine, jobs) if machine.scheduler in ("local", "simulated") else (machine,)
-    return backend(*arguments)
+    return resolve_name(machine.traits.backend)(machine, jobs)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.traits import Traits
 from tuiplan.protocol import jobdir
 from tuiplan.resources.cores import inspect_cores
 from tuiplan.runner.environment import outside_any_job, visible_gpus
@@ -21,6 +22,8 @@ from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
+
+LOCAL = Traits(backend="tuiplan.schedulers.local:Local", has_site=False, starts_at_once=True)
 
 _RECORD = "local.txt"  # the job as JSON, then its process group, then its exit status
 _SILENT_FOR_DEAD = 600

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport, Shape
 from tuiplan.model.machine import Machine
 
@@ -62,6 +63,13 @@ class Scheduler(Protocol):
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         """Cancel jobs. One that has already ended is no error."""
+
+    def shrink(self, job: JobRef, keep: Sequence[str]) -> None:
+        """Give back all of a running job's hosts but these, where `gives_nodes_back` is a trait.
+
+        The host of its script must be kept. A job that has already ended is no error.
+        """
+        raise SchedulerError("this scheduler cannot take nodes back from a running job")
 
     def idle_nodes(self) -> dict[str, int]:
         """For each queue where the scheduler tells."""

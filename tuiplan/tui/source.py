@@ -11,6 +11,7 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
+from tuiplan.model.traits import NO_SCHEDULER
 from tuiplan.views.look import Look
 
 _T = TypeVar("_T")
@@ -52,7 +53,7 @@ class Source:
         self.client = Client(home)
         self.machine_problem: str | None = None
         self._quick, self._slow, self._acting = _Lane(), _Lane(), _Lane()
-        self._machine: tuple[object, Machine] = (None, Machine(name="", scheduler="local"))
+        self._machine: tuple[object, Machine] = (None, Machine(name="", scheduler=NO_SCHEDULER))
 
     def close(self) -> None:
         for lane in (self._quick, self._slow, self._acting):

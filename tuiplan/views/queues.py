@@ -57,7 +57,7 @@ def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
 def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
     """The user's jobs as the scheduler lists them now, or None if the stored ones will do."""
     age = time.time() - store.get("poll", {}).get("ok", 0)
-    if machine.scheduler in ("local", "simulated") or age < min(_FRESH_POLL, machine.poll):
+    if not machine.traits.has_site or age < min(_FRESH_POLL, machine.poll):
         return None
     return [
         Job(

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobRef, JobReport
@@ -24,7 +25,7 @@ _LEFT_THE_QUEUE = re.compile(
 
 
 class Pbs(Scheduler):
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, _jobs: Path | None = None) -> None:
         self._machine = machine
         self._torque = machine.scheduler == "torque"
         self._history = [] if self._torque else ["-x"]  # Torque's -x means XML

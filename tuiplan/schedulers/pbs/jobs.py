@@ -14,6 +14,7 @@ _STATES = {
     **dict.fromkeys("REBS", JobState.RUNNING),
 }
 _HELD = {"H": "it is held, or waits for another job", "W": "its start time has not come"}
+_NODE_FAILED = (-14, -20)  # PBS lost touch with a sister node, or with the first
 _ID = re.compile(r"^(\d+(?:\[\d*\])?(?:\.[\w.@-]+)?)[ \t\r]*$", re.MULTILINE)
 _ACCOUNT = "an account is needed: set `account` in the machine file, or give --account"
 _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
@@ -72,6 +73,9 @@ def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
         account=job.get("Account_Name") or job.get("account"),
         reason=reason,
         stuck=state is JobState.PENDING and comment.startswith("Can Never Run"),
+        own_wait=state is JobState.PENDING and (letter in _HELD or "limit" in comment.lower()),
+        suspended=letter in ("S", "U"),
+        node_failed=state in ENDED and not torque and status in _NODE_FAILED,
         out_of_memory=state in ENDED and status in ((-10,) if torque else (-26, -27)),
         array=re.sub(r"\[\d*\]", "[]", job_id) if "[" in job_id else None,
         nodes=len(hosts) or nodes,
@@ -97,6 +101,8 @@ def _outcome(status: int | None, torque: bool) -> tuple[JobState, str | None]:
         return JobState.TIMEOUT, None
     if status in (256 + 15, 256 + 9):
         return JobState.CANCELLED, None
+    if status in _NODE_FAILED and not torque:
+        return JobState.FAILED, f"a node failed (status {status})"
     if status < 0:
         return JobState.FAILED, f"the scheduler ended it with status {status}"
     return (JobState.FAILED if status else JobState.COMPLETED), None

@@ -6,6 +6,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,7 +21,7 @@ from tuiplan.schedulers.sge import jobs, limits
 
 
 class GridEngine(Scheduler):
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, _jobs: Path | None = None) -> None:
         self._machine = machine
 
     def detect(self) -> Machine:
@@ -108,14 +109,11 @@ class GridEngine(Scheduler):
         why = (
             jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:50])).out) if waiting else {}
         )
-        return [
-            (
-                replace(job, reason=why.get(job.array or job.scheduler_id, job.reason))
-                if job.state is JobState.PENDING and (job.stuck or not job.reason)
-                else job
-            )
-            for job in found
-        ]
+        for at, job in enumerate(found):
+            info = why.get(job.array or job.scheduler_id)
+            if info and job.state is JobState.PENDING and (job.stuck or not job.reason):
+                found[at] = replace(job, reason=info, own_wait=jobs.is_own_wait(info))
+        return found
 
     def history(self, since: float) -> list[JobReport]:
         begin = time.strftime("%Y%m%d%H%M", time.gmtime(since))

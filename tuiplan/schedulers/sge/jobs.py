@@ -24,6 +24,9 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
     (r"parallel environment", "set the queue's `parallel_environment`", False, None),
     (r"(?i)rejected|denied|unknown|invalid|is not a|qsub: ", "check the `directives`", False, None),
 )
+_OWN_WAIT = re.compile(r"exceeds limit|user limit|dependenc|hold state|execution time not reached")
+# The shepherd left no exit status, or the node's daemon no longer knows of the job.
+_NODE_FAILED = ("19", "21", "22")
 
 
 def submission(reply: Reply) -> Submission:
@@ -74,6 +77,8 @@ def _report(job: ElementTree.Element) -> JobReport:
         account=job.findtext("JB_project") or None,
         reason="it is in an error state" if "E" in letters else reason,
         stuck="E" in letters,
+        own_wait=state is JobState.PENDING and "h" in letters,
+        suspended=state is JobState.RUNNING and bool(set(letters) & set("sST")),
         array=number if tasks else None,
         elements=elements,
         cores=quantities.count(job.findtext("slots")),
@@ -94,6 +99,11 @@ def pending_reasons(text: str) -> dict[str, str]:
         if number and (said := error or info) and "turned off" not in said[1]:
             reasons[number[1]] = " ".join(said[1].split("\n")[-1].split())[:300]
     return reasons
+
+
+def is_own_wait(info: str) -> bool:
+    """Whether a job's scheduling info names a limit, hold or condition of the user's."""
+    return bool(_OWN_WAIT.search(info))
 
 
 def parse_qacct(text: str) -> list[JobReport]:
@@ -128,6 +138,7 @@ def _accounted(text: str) -> Iterator[JobReport]:
             queue=job.get("qname"),
             account=None if job.get("project", "NONE") == "NONE" else job["project"],
             reason=why.strip(" :") or None if state is JobState.FAILED else None,
+            node_failed=failed in _NODE_FAILED,
             array=None if task == "undefined" else job["jobnumber"],
             cores=quantities.count(job.get("slots")),
             hosts=job.get("hostname"),

@@ -225,6 +225,7 @@ class Simulated(Scheduler):
         if own := self.live.get(job):
             if job.runs[-1].failed:
                 self._close(own, JobState.FAILED, "a node failed")
+                own.report = replace(own.report, node_failed=True)
             else:
                 self._close(
                     own, JobState.TIMEOUT if job.run >= job.request else JobState.COMPLETED, None
@@ -331,7 +332,7 @@ class Simulated(Scheduler):
 
     def _waiting(self, own: UserJob) -> JobReport:
         if not own.released:
-            return replace(own.report, reason="you are at the limit on running jobs")
+            return replace(own.report, reason="you are at the limit on running jobs", own_wait=True)
         if self.cluster.waiting[0] is not own.job:
             return replace(own.report, reason="jobs of higher priority are ahead of it")
         return replace(

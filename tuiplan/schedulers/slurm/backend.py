@@ -27,7 +27,7 @@ _RECORD_DELAYS = (0, 2, 3, 5)
 
 
 class Slurm(Scheduler):
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, _jobs: Path | None = None) -> None:
         self._machine = machine
 
     def _on(self, cluster: str | None) -> list[str]:
@@ -84,6 +84,7 @@ class Slurm(Scheduler):
             "gres": shape.gpus and f"gpu:{shape.gpus}",
             "tmp": node and node.lfs and shape.lfs and f"{shape.lfs}M",
             "time": quantities.clock(shape.walltime),
+            "time-min": shape.min_walltime and quantities.clock(shape.min_walltime),
             "exclude": ",".join(request.avoid),
             "output": _file_pattern(request.directory / jobdir.OUTPUT),
         }
@@ -170,6 +171,21 @@ class Slurm(Scheduler):
                 and "already" not in reply.err
             ):
                 raise SchedulerError(f"scancel failed: {reply.complaint}")
+
+    def shrink(self, job: JobRef, keep: Sequence[str]) -> None:
+        if not (job.scheduler_id and keep):  # Slurm would take an empty list as the job's end
+            raise SchedulerError(f"job {job.name} cannot shrink without its id and a host to keep")
+        # scontrol leaves scripts in its directory if it sees SLURM_JOBID, which `ask` removes.
+        cluster = self._on(job.cluster or self._machine.cluster)
+        reply = ask(
+            "scontrol",
+            *cluster,
+            "update",
+            f"JobId={job.scheduler_id}",
+            f"NodeList={','.join(keep)}",
+        )
+        if reply.status != 0 and not re.search("Invalid job id|already", reply.err):
+            raise SchedulerError(f"scontrol failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:
         text = query("sinfo", *self._on(self._machine.cluster), "--noheader", "--format=%R %F")

@@ -8,7 +8,7 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport, JobState
 from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.slurm.reasons import explain
+from tuiplan.schedulers.slurm.reasons import explain, is_own_wait
 
 FIELD, RECORD = "\x1f", "\x1e"
 
@@ -133,6 +133,9 @@ def job_report(
         reason=reason,
         stuck=stuck,
         limit=limit,
+        own_wait=state is JobState.PENDING and is_own_wait(row.get("reason", "")),
+        suspended=word == "SUSPENDED",  # a job that is STOPPED keeps its nodes, and its clock runs
+        node_failed=word in ("NODE_FAIL", "BOOT_FAIL"),
         out_of_memory=word == "OUT_OF_MEMORY",
         array=array,
         elements=_elements(match[3]) if match and match[3] else 1,

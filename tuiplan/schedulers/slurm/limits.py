@@ -102,7 +102,14 @@ def machine_of(site: Site, hints: Machine) -> Machine:
         queues=queues,
         default_queue=default,
         accounts=tuple(sorted({row["account"] for row in site.associations})),
+        fills_gaps=_fills_gaps(site.config),
     )
+
+
+def _fills_gaps(config: Mapping[str, str]) -> bool:
+    """Before 25.05.3, backfill grants a job its --time-min and no more."""
+    version = tuple(map(int, re.findall(r"\d{1,4}", config.get("SLURM_VERSION", ""))[:3]))
+    return version >= (25, 5, 3) and config.get("SchedulerType") == "sched/backfill"
 
 
 def _queue(

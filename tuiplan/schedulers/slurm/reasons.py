@@ -40,6 +40,13 @@ _STUCK = {
     "DependencyNeverSatisfied": (None, "a job to succeed that has failed"),
 }
 
+_OWN_WAIT = re.compile(r"Dependency\w*|BeginTime|JobHeld\w+|\w+Limit|(QOS|Assoc|Max)\w+")
+
+
+def is_own_wait(reason: str) -> bool:
+    """Whether the job waits for a limit, hold or condition of the user's, and not for nodes."""
+    return bool(_OWN_WAIT.fullmatch(reason))
+
 
 def explain(reason: str) -> tuple[str | None, str | None, bool]:
     """A pending reason in words, the limit that it breaks, and whether it is for ever."""

@@ -1,0 +1,34 @@
+"""What sets Slurm apart."""
+
+from tuiplan.model.traits import Traits
+
+SLURM = Traits(
+    backend="tuiplan.schedulers.slurm.backend:Slurm",
+    avoids_hosts=True,
+    gives_nodes_back=True,
+    suspension_stops_clock=True,
+    programs=("sbatch", "squeue"),
+    chosen_by=("SLURM_CONF", "SLURM_JOB_ID"),
+    site_variables="SLURM_CONF(_SERVER)?",
+    id_variable="SLURM_JOB_ID",
+    array_variables=("SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"),
+    queue_variable="SLURM_JOB_PARTITION",
+    host_variable="SLURMD_NODENAME",
+    end_variable="SLURM_JOB_END_TIME",
+    node_memory_variable="SLURM_MEM_PER_NODE",
+    core_memory_variable="SLURM_MEM_PER_CPU",
+    host_reader="slurm",
+    # A failed node must not take the others with it, and tasks are not the ranks of a step.
+    start_all=(
+        *("srun", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none", "--cpu-bind=none"),
+        *("--nodes={shares}", "--ntasks={shares}", "--ntasks-per-node=1"),
+        *("--whole", "--export=ALL"),
+    ),
+    start_beside=("--overlap",),
+    share_variable="SLURM_NODEID",
+    signals_runners=True,  # and srun, if told to stop, would kill its step at once
+    has_srun=True,
+    # Backfill launches a job with its --time-min and only then lengthens it, so
+    # SLURM_JOB_END_TIME may give the minimum.
+    ask_end=("env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--jobs={id}", "--format=%e"),
+)
