@@ -5,4 +5,9 @@ Each key is a reason. Its value lists whole modules (`tuiplan.daemon.feeding`) a
 in `tuiplan/moved.py` instead, and nothing of a module that the manual documents may be here.
 """
 
-RETIRED: dict[str, list[str]] = {}
+RETIRED: dict[str, list[str]] = {
+    "With no estimates, work goes wide at once and no lone job scouts": [
+        "tuiplan.planning.expectations.SCOUT_TASKS_PER_WORKER",
+        "tuiplan.planning.expectations.SCOUT_WALLTIME",
+    ],
+}

@@ -358,3 +358,12 @@ def test_a_minimum_walltime_is_asked_for(slurm, tmp_path):
     shape = Shape(queue="p", nodes=1, cores=1, walltime=3600, min_walltime=300)
     request = JobRequest(name="j", shape=shape, directory=tmp_path, runner=("r",))
     assert "#SBATCH --time-min=00:05:00\n" in slurm.script(request)
+
+
+def test_a_job_that_gave_a_node_back_is_one_run_of_its_first_size():
+    (job,) = parse_history(recorded("sacct-resized.out"), "file").jobs
+    assert job.state == "completed"
+    assert job.ended - job.started == 14
+    assert job.cores == 24
+    assert job.given_back == 1
+    assert job.given_back_at - job.started == 3

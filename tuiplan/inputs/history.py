@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -92,17 +92,19 @@ def _from_sacct(text: str, place: str, history: History) -> Iterator[tuple[str, 
     for _, row in rows:
         row.setdefault("jobid", row.get("jobidraw", ""))
     ids = {row["jobid"] for _, row in rows}
-    for line, row in rows:
-        if slurm_jobs.is_job_id(row["jobid"]):
+    lines = {id(row): line for line, row in rows}
+    for run in slurm_jobs.runs(row for _, row in rows):
+        last = run[-1]
+        if slurm_jobs.is_job_id(last["jobid"]):
             try:
-                report = slurm_jobs.job_report(row, moment=moment)
+                report = slurm_jobs.run_report(run, moment=moment)
             except InputError as error:
-                raise InputError(f"{place}, line {line}: {error}") from error
+                raise InputError(f"{place}, line {lines[id(last)]}: {error}") from error
             if report.state is not JobState.PENDING:
-                yield row.get("user", ""), _with_elapsed(report, row)
-        elif "." not in row["jobid"]:
+                yield last.get("user", ""), _with_elapsed(report, run)
+        elif "." not in last["jobid"]:
             history.skipped["not a job's row"] += 1
-        elif row["jobid"].partition(".")[0] not in ids:  # else it is part of its job
+        elif last["jobid"].partition(".")[0] not in ids:  # else it is part of its job
             history.skipped["a step, such as 123.0, whose job has no row"] += 1
 
 
@@ -132,14 +134,17 @@ def _piped(
             history.skipped["not as many cells as the header"] += 1
 
 
-def _with_elapsed(report: JobReport, row: dict[str, str]) -> JobReport:
+def _elapsed(row: Mapping[str, str]) -> float | None:
+    if (seconds := quantities.count(row.get("elapsedraw"))) is not None:
+        return seconds
+    return quantities.finite(quantities.slurm_duration(row.get("elapsed")))
+
+
+def _with_elapsed(report: JobReport, run: Sequence[Mapping[str, str]]) -> JobReport:
     """Elapsed is what was charged, and unlike local times it is sure across a change of clocks."""
-    elapsed = quantities.count(row.get("elapsedraw"))
-    seconds = (
-        quantities.finite(quantities.slurm_duration(row.get("elapsed")))
-        if elapsed is None
-        else elapsed
-    )
+    row = run[-1]
+    # In a job that changed size, releases differ on where a row's Elapsed begins.
+    seconds = None if len(run) > 1 and report.started and report.ended else _elapsed(row)
     started, ended = report.started, report.ended
     if report.state is JobState.UNKNOWN and not row.get("state"):
         report = replace(report, reason="the file gives no state")

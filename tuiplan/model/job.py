@@ -72,6 +72,8 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_un
     own_wait: bool = False  # it waits for the user's own limit, hold, dependency or start time
     suspended: bool = False
     node_failed: bool = False
+    given_back: int = 0  # nodes that it freed before its end; the sizes below include them
+    given_back_at: float | None = None  # when, on average
     out_of_memory: bool = False
     array: str | None = None  # the id of the array that it belongs to
     elements: int = 1  # a waiting array is one report, and each element counts towards limits

@@ -138,7 +138,10 @@ class Slurm(Scheduler):
 
     def _reports(self, cluster: str | None, *options: str) -> list[JobReport]:
         rows = self._sacct(cluster, *options, fields=jobs.SACCT_FIELDS)
-        return [replace(jobs.job_report(row, self._queue_of), cluster=cluster) for row in rows]
+        return [
+            replace(jobs.run_report(run, self._queue_of), cluster=cluster)
+            for run in jobs.runs(rows)
+        ]
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         found = []
@@ -198,20 +201,19 @@ class Slurm(Scheduler):
         }
 
     def history(self, since: float) -> list[JobReport]:
-        found: dict[tuple[str, float | None], JobReport] = {}
+        found: dict[tuple[str, str, str], dict[str, str]] = {}
         window: float = _HISTORY_WINDOW
         while since < time.time():
             try:
                 span = ("--starttime", _stamp(since), "--endtime", _stamp(since + window))
-                found |= {
-                    (job.scheduler_id, job.started): job for job in self._reports(None, *span)
-                }
+                rows = self._sacct(None, *span, fields=jobs.SACCT_FIELDS)
+                found |= {(row["jobid"], row["submit"], row["start"]): row for row in rows}
                 since += window
             except SchedulerError as error:
                 if "Too wide" not in str(error) or window < 3600:
                     raise
                 window /= 2
-        return list(found.values())
+        return [jobs.run_report(run, self._queue_of) for run in jobs.runs(found.values())]
 
     def _submitted_as(self, cluster: str | None, which: str) -> tuple[Path, str]:
         """A job's directory and command line. Accounting hears of a new job some seconds late."""

@@ -2,7 +2,10 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport, JobState
@@ -59,6 +62,7 @@ _WHY_IT_ENDED = {
     "PREEMPTED": "it was preempted",
     "REQUEUED": "it was requeued",
 }
+_AS_AT_FIRST = ("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts")
 
 QueueOf = Callable[[str, str], str | None]  # from the partition and the QOS
 
@@ -96,6 +100,45 @@ def sacct_rows(text: str, fields: tuple[str, ...] = SACCT_FIELDS) -> Iterator[di
 
 def is_job_id(text: str) -> bool:
     return bool(_ID.fullmatch(text))
+
+
+def runs(rows: Iterable[Mapping[str, str]]) -> list[list[Mapping[str, str]]]:
+    """The rows of each run. Whenever a job changes size, sacct ends a row and begins another."""
+    found: list[list[Mapping[str, str]]] = []
+    unfinished: dict[str, list[Mapping[str, str]]] = {}
+    for row in rows:
+        if (run := unfinished.pop(row["jobid"], None)) is None:
+            found.append(run := [])
+        run.append(row)
+        if row.get("state") == "RESIZING":
+            unfinished[row["jobid"]] = run
+    return found
+
+
+def run_report(
+    run: Sequence[Mapping[str, str]],
+    queue_of: QueueOf = _partition,
+    moment: Callable[[str | None], float | None] = quantities.moment,
+) -> JobReport:
+    """The start and size of its first row, the end of its last, and what it freed between them."""
+    reports = [job_report(row, queue_of, moment) for row in run]
+    first, last = reports[0], reports[-1]
+    if first is last:
+        return last
+    freed = [
+        (before.nodes - after.nodes, at)
+        for row, (before, after) in zip(run, pairwise(reports), strict=False)
+        if before.nodes and after.nodes and before.nodes > after.nodes
+        if (at := moment(row.get("end")))
+    ]
+    count = sum(nodes for nodes, _ in freed)
+    return replace(
+        last,
+        **{name: getattr(first, name) for name in _AS_AT_FIRST},
+        cpu_seconds=sum(each.cpu_seconds or 0 for each in reports) or None,
+        given_back=count,
+        given_back_at=sum(nodes * at for nodes, at in freed) / count if count else None,
+    )
 
 
 def job_report(
