@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import BIN, User, each_ran_once, marking, until, until_exists
+from tuiplan.daemon import service
+from tuiplan.home import ownership
+from tuiplan.home.paths import Home
 
 
 def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
@@ -30,6 +33,31 @@ def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
     (user.home / "machine.toml").write_text("budgt = 1")
     assert "did you mean 'budget'" in user.daemon("start", status=2).stderr
     assert f'"pid":{pid},' in (user.home / "owners/1.heartbeat").read_text()
+
+
+def test_a_daemon_that_fails_while_starting_is_never_reported_as_started(user):
+    user.tuiplan("pause")
+    (user.home / "inbox/1.json").write_text('{"type": "OfALaterRelease", "version": 99}')
+    assert "newer tuiplan" in user.daemon("start", status=1).stderr
+
+
+def test_a_daemon_that_is_closing_does_not_run_though_it_holds_its_lock(user):
+    home = Home(user.home)
+    home.create()
+    claim = ownership.take_claim(home, None)
+    with ownership.lock(home, "daemon"):
+        ownership.beat(home, claim, "daemon", running=False)
+        assert service.running(home) is None
+
+
+def test_a_tick_that_keeps_failing_shows_until_one_works(user):
+    user.daemon("start")
+    blocking = user.home / "inbox/1.json"
+    blocking.mkdir()
+    assert "1.json" in until(lambda: user.json("status")["daemon"].get("trouble"), timeout=20)
+    assert "have failed since" in user.tuiplan("status").stdout
+    blocking.rmdir()
+    until(lambda: not user.json("status")["daemon"]["trouble"])
 
 
 def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):
@@ -161,3 +189,47 @@ def test_a_silent_owner_is_replaced_after_ten_minutes(logins):
     assert claims(first) == ["1"]
     second.daemon("tick")
     assert claims(first) == ["1", "2"]
+
+
+def driving(user):
+    """A `run` that has started its task."""
+    task = f"touch up; {until_exists('go')}"
+    run = user.spawn(BIN / "tuiplan", "run", "--", task, stderr=subprocess.DEVNULL)
+    until((user.directory / "up").exists)
+    return run
+
+
+def test_a_hang_up_releases_the_home(logins):
+    first, second = logins
+    with driving(first) as run:
+        run.send_signal(signal.SIGHUP)
+    second.daemon("tick")
+    assert claims(first) == ["1", "2"]
+
+
+def test_a_wait_for_a_dead_owner_names_it_the_time_left_and_the_way_out(logins):
+    first, second = logins
+    with driving(first) as run:
+        run.kill()
+    with (
+        (first.directory / "said").open("w") as said,
+        second.spawn(BIN / "tuiplan", "wait", stderr=said) as wait,
+    ):
+        try:
+            (note,) = until(lambda: first.lines("said"), timeout=20)
+        finally:
+            wait.kill()
+    assert f"a command on login1 (pid {run.pid})" in note
+    assert "in 10m, or at once with `tuiplan-daemon tick --take-over`" in note
+    heartbeat = first.home / "owners/1.heartbeat"
+    heartbeat.write_text(json.dumps(json.loads(heartbeat.read_text()) | {"at": time.time() - 200}))
+    assert "silent for 3m" in second.json("status")["waiting_because"]
+
+
+def test_a_command_that_ends_leaves_the_home_to_another_that_still_drives(logins):
+    first, second = logins
+    with driving(first):
+        first.daemon("tick")
+        second.daemon("tick")
+        first.write("go", "")
+    assert claims(first) == ["1"]

@@ -13,6 +13,7 @@ from tuiplan.actions import requests
 from tuiplan.daemon import service
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.demo.scenario import Demo
+from tuiplan.home import trouble
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Record
 from tuiplan.model.job import JobReport, JobState
@@ -314,3 +315,9 @@ async def test_what_is_no_longer_shown_is_freed_in_time(site, monkeypatch):
             await until(pilot, lambda: remains() is None)
         finally:
             gc.enable()
+
+
+async def test_a_tick_that_keeps_failing_is_shown(site):
+    trouble.record(site.home, site.ticker.store.claim, "the file server is away")
+    async with opened(site, size=(120, 30)) as pilot:
+        await shows(pilot, "the file server is away")

@@ -118,6 +118,8 @@ def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machin
         return known(home, file)
     try:
         return detect(home, file, save=save)
+    except OSError:  # the home is full or read-only, which whatever writes next will explain
+        return detect(home, file, save=False)
     except SchedulerError:
         if is_complete(machine := known(home, file)):
             return machine

@@ -29,6 +29,7 @@ from tuiplan.store import adding, dependencies
 from tuiplan.store.database import StoreError
 
 _PATIENCE = 6
+_TAKE_OVER_TAKES = 120
 
 
 def perform(
@@ -57,9 +58,8 @@ def _see_through(
     home: Home, letter: Letter, action: AnyAction, progress: Progress | None, patience: float
 ) -> Result:
     # Whoever takes the home over from now on finds the letter, so there is no need to take it back.
-    claim = ownership.current_claim(home)
-    up_to = claim.number if claim else 0
-    deadline = None
+    up_to, deadline = _latest_claim(home), None
+    taken_at = time.monotonic()
     while True:
         result = _apply_here(home, letter, action, progress, up_to) or inbox.answer(home, letter.id)
         if result:
@@ -67,7 +67,16 @@ def _see_through(
         deadline = deadline or time.monotonic() + patience
         if time.monotonic() >= deadline:
             return Result(waiting=True)
-        time.sleep(0.1)
+        if time.monotonic() - taken_at > _TAKE_OVER_TAKES:  # that host may have died on the way
+            up_to, taken_at = _latest_claim(home), time.monotonic()
+        time.sleep(0.3)
+        files.stir(home.inbox)
+        files.stir(home.applied)
+
+
+def _latest_claim(home: Home) -> int:
+    claim = ownership.current_claim(home)
+    return claim.number if claim else 0
 
 
 def _apply_here(
@@ -83,8 +92,7 @@ def _apply_here(
     except (access.OwnedElsewhere, Deposed):
         return None
     except (StoreError, OSError):
-        claim = ownership.current_claim(home)
-        if claim and claim.number > up_to and claim.host != ownership.this_host():
+        if _latest_claim(home) > up_to and not access.is_ours(home):
             return None  # the new owner has deleted the files that were in use here
         raise
 

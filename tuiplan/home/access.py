@@ -12,7 +12,7 @@ from tuiplan.home import ownership
 from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.protocol.files import exists, sync_directory
+from tuiplan.protocol.files import exists, stir, sync_directory
 from tuiplan.store.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3
@@ -238,6 +238,7 @@ def own(
             on_claim(claim)
         if not (home.databases / claim.database).exists():
             _rebuild(home, claim)
+            stir(home.owners)  # the old owner must see the claim before anything is replayed
         store = Owned(home, claim)
         if missing := store.missing_migrations():
             store.back_up(f"before-{missing[0]}")

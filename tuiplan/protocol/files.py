@@ -1,5 +1,6 @@
 """Files that several hosts use. A network file system remembers for a while that one was absent."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,16 @@ def listed(directory: str | os.PathLike[str]) -> set[str]:
 def exists(path: str | os.PathLike[str]) -> bool:
     directory, name = os.path.split(path)
     return name in listed(directory)
+
+
+def stir(directory: str | os.PathLike[str]) -> None:
+    """Make every host list a directory afresh.
+
+    NFS 3 tells by a directory's time that it has changed. So a name that is made within the same
+    few milliseconds as a listing can stay hidden from that host until the next change.
+    """
+    with contextlib.suppress(OSError):
+        os.utime(directory)
 
 
 def sync_directory(directory: str) -> None:
