@@ -37,8 +37,14 @@ def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
 
 def test_a_daemon_that_fails_while_starting_is_never_reported_as_started(user):
     user.tuiplan("pause")
-    (user.home / "inbox/1.json").write_text('{"type": "OfALaterRelease", "version": 99}')
-    assert "newer tuiplan" in user.daemon("start", status=1).stderr
+    letter = user.home / "inbox/1.json"
+    os.mkfifo(letter)  # which holds the daemon at the point where it is about to fail
+    with user.spawn(BIN / "tuiplan-daemon", "start", stderr=subprocess.PIPE, text=True) as start:
+        with letter.open("w") as file:
+            meanwhile = user.json("status")["daemon"]
+            file.write('{"type": "OfALaterRelease", "version": 99}')
+        assert "newer tuiplan" in start.stderr.read()
+    assert meanwhile["running"] is False
 
 
 def test_a_daemon_that_is_closing_does_not_run_though_it_holds_its_lock(user):

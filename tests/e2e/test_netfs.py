@@ -48,10 +48,16 @@ def test_doctor_sees_its_job_run(first):
 
 
 def test_tasks_do_not_run_again_when_their_runner_starts_after_the_daemon_has_looked(first):
-    first.init('poll = "2s"\ngrace = "3s"\nprologue = "sleep 4"')
+    """A slow srun holds the runners between the job's claim and their journals."""
+    first.write("srun", '#!/bin/sh\nsleep 4\nexec /usr/bin/srun "$@"\n')
+    first.sh("chmod", "+x", "srun")
+    slow_start = f'prologue = "export PATH={first.directory}:$PATH"'
+    first.init(f'poll = "2s"\ngrace = "3s"\n{slow_start}\n[queues.regular]\nmin_nodes = 2')
     first.write("t.sh", marking(range(8)))
+    first.tuiplan("add", "t.sh", "--time", "5s")
     first.daemon("start")
-    first.tuiplan("run", "t.sh", "--time", "5s")
+    first.wait_for("ls home/jobs/*/ | grep -qx claim")
+    first.tuiplan("wait")
     assert runs(first) == list(range(8))
 
 
