@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo test lint bench
+.PHONY: run demo test lint bench race
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -26,6 +26,10 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# Needs root, for the Slurm lab and its network namespace.
+race: $(VENV)/.race
+	$(BIN)/python -m benchmarks.race $(ARGS)
+
 # Debian's Python may have venv without ensurepip. Its pip then fills in.
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); $(PYTHON) -m venv --without-pip $(VENV) && \
@@ -37,4 +41,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.race: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[race]'
 	touch $@ $(VENV)/.installed

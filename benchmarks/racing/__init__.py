@@ -1,0 +1,1 @@
+"""The parts of the race: the lab, the workloads and the contenders."""
