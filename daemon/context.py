@@ -1,11 +1,18 @@
 """What each step of a tick works with."""
 
+import contextlib
+import errno
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tuiplan.home.access import Owned
 from tuiplan.home.paths import Home
+from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine
+from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Scheduler
+
+_EVENTS_REMEMBERED = 50
 
 
 @dataclass(frozen=True)
@@ -20,8 +27,19 @@ class Context:
         return self.store.home
 
     def since(self, moment: float | None) -> float:
-        """Seconds since then. If the clock was set back, a wait ends rather than lasts for days."""
-        return float("inf") if moment is None else abs(self.now - moment)
+        return timing.since(self.now, moment)
 
     def event(self, text: str, level: str = "info") -> None:
         self.store.event(self.now, text, level)
+
+    @contextlib.contextmanager
+    def apart(self, job: Job) -> Iterator[None]:
+        """Trouble with one job's files stops no other job. It is told once, and tried again."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):  # the whole home's
+                raise
+            text = f"The files of job {job.id} cannot be used: {error}"
+            if all(text != each[-1] for each in self.store.events(_EVENTS_REMEMBERED)):
+                self.event(text, "error")

@@ -242,7 +242,7 @@ def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
         shape=shape,
         submitted=time.time(),
     )
-    directory = manifests.write(scratch, manifests.header_of(job, home, machine, 0, {}), [])
+    directory = manifests.write(scratch, manifests.header_of(job, home, machine, 0))
     scheduler = open_scheduler(machine, scratch.jobs)
     try:
         reply = scheduler.submit(

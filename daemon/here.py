@@ -1,6 +1,8 @@
 """`run --here`: the user's own allocation as a job of ours, whose runners wait for tasks."""
 
 import contextlib
+import hashlib
+import json
 import math
 import os
 import subprocess
@@ -17,12 +19,12 @@ from tuiplan.model.actions import Add, Attach, Result
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
-from tuiplan.protocol import jobdir
+from tuiplan.protocol import jobdir, shelves
 from tuiplan.resources.allocation import job_hosts
 from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs
+from tuiplan.store import jobs, pilots
 
 
 def _time_left(home: Home, machine: Machine, job_id: str) -> float:
@@ -59,9 +61,16 @@ def _allocation(
     return shape, [each] if launched else cores
 
 
+def _pool_of(adding: Add) -> str:
+    """Jobs that run the same file from the same directory, as an array's do, share its tasks."""
+    groups = sorted({needs.group for needs, _ in adding.variants})
+    key = repr((json.loads(adding.origin)["cwd"], groups))
+    return pilots.HERE + hashlib.sha256(key.encode()).hexdigest()[:10]
+
+
 @contextlib.contextmanager
 def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.Popen[bytes]]]:
-    """Start runners all over the enclosing job, and add the tasks for them alone."""
+    """Start runners all over the enclosing job, and add the tasks for such runners alone."""
     scheduler, job_id = enclosing.job()
     machine = replace(machines.known(home), scheduler=scheduler, cluster=None)
     launched = any(needs.mpi for needs, _ in adding.variants)
@@ -76,18 +85,19 @@ def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.
         managed=True,
         live=False,
         attached=True,
+        pool=_pool_of(adding),
         shape=shape,
         submitted=time.time(),
         workers=sum(cores) * (shape.nodes if launched else 1),
     )
     home.create()
     claim = ownership.current_claim(home)
-    header = manifests.header_of(job, home, machine, claim.number if claim else 1, {})
+    header = manifests.header_of(job, home, machine, claim.number if claim else 1)
     header["share_cores"] = cores
     header["remote"] = enclosing.is_remote(machine.traits)
-    directory = manifests.write(home, header, [])
+    directory = manifests.write(home, header)
     requests.perform(home, Attach(at=time.time(), name=job.name))
-    variants = [(needs, replace(setup, pilot=job.name)) for needs, setup in adding.variants]
+    variants = [(needs, replace(setup, pilot=job.pool)) for needs, setup in adding.variants]
     argv = [*manifests.runner_command(home, machine), "job", str(directory)]
     with (directory / jobdir.OUTPUT).open("wb") as output:
         runner = subprocess.Popen(
@@ -97,6 +107,6 @@ def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.
         yield job.name, requests.perform(home, replace(adding, variants=variants)), runner
     finally:
         if runner.poll() is None:
-            jobdir.append_control(str(directory), [{"do": "leave"}])
+            shelves.mark(str(directory), jobdir.LEAVE)
             runner.terminate()
         runner.wait()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,10 +13,11 @@ import msgspec
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine
+from tuiplan.planning.fitting import is_longest, node_of
 from tuiplan.protocol import files, jobdir
-from tuiplan.protocol.jobdir import Entry, Header, Origin
+from tuiplan.protocol.jobdir import Header
+from tuiplan.rules import timing
 from tuiplan.runner import zipapp
-from tuiplan.store.journals import shares
 
 _PREDICTED = (
     "tasks",
@@ -48,12 +50,12 @@ def _installed(home: Home) -> str:
 
 
 def header_of(
-    job: Job, home: Home, machine: Machine, owner: int, origins: dict[str, Origin]
+    job: Job, home: Home, machine: Machine, owner: int, waits: Sequence[float] = ()
 ) -> Header:
-    assert job.shape and job.submitted
+    """`waits` are those of the latest jobs in its queue."""
+    assert job.shape and job.submitted is not None
     shape = job.shape
-    queue = machine.queues.get(shape.queue)
-    node = queue.nodes[shape.kind] if queue and shape.kind < len(queue.nodes) else machine.node
+    node = node_of(shape, machine)
     return {
         "version": jobdir.VERSION,
         "job": job.id,
@@ -66,20 +68,24 @@ def header_of(
         | {"walltime": None if math.isinf(shape.walltime) else shape.walltime},
         "plan": {name: getattr(job, name) for name in _PREDICTED}
         | {"time_factor": node.time_factor},
-        "shares": shares(job),
+        "shares": job.shares,
         "launcher": machine.launcher,
         "mpi": machine.mpi,
         "max_output": machine.max_output,
-        "memory_limit": node.memory if machine.scheduler == "local" else shape.memory,
+        "memory_limit": node.memory if machine.traits.starts_at_once else shape.memory,
         "sandboxes": str(home.sandboxes),
-        "origins": origins,
+        "shelves": str(home.pools),
+        "pools": [job.name, job.pool] if job.pool else [job.name],
+        "longest": job.attached or is_longest(shape, machine),
+        "linger": timing.linger(node.startup, statistics.median(waits or [0])),
+        "fuse": not job.attached and not machine.traits.starts_at_once,
         "stay": job.attached,
     }
 
 
-def write(home: Home, header: Header, entries: Sequence[Entry]) -> Path:
+def write(home: Home, header: Header) -> Path:
     directory = home.job(header["name"])
     directory.mkdir(mode=0o700)
-    jobdir.write_manifest(str(directory), header, entries)
+    jobdir.write_manifest(str(directory), header)
     files.sync_directory(str(home.jobs))
     return directory

@@ -15,6 +15,7 @@ from tests.schedulers.test_slurm_output import record
 from tests.simulation.test_policies import SWF
 from tests.support import ROOT
 from tuiplan.actions.machines import undetected
+from tuiplan.home import journals
 from tuiplan.inputs import dates, history, intensity_file, traces
 from tuiplan.inputs import tasks as task_files
 from tuiplan.inputs.machine import parse_machine_file
@@ -29,7 +30,6 @@ from tuiplan.schedulers.sge import jobs as sge_jobs
 from tuiplan.schedulers.sge import limits as sge_limits
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
 from tuiplan.schedulers.slurm import limits as slurm_limits
-from tuiplan.store import journals
 
 PROMPTLY = 2  # seconds of CPU
 _ODD = [
@@ -135,7 +135,7 @@ TARGETS = {
         [capture("sge-8.1.9/qconf-srqs.txt")],
     ),
     "journals": (
-        from_file("j", lambda path: journals._parse(str(path), 0, True)),
+        from_file("j", lambda path: journals.parse(str(path), 0, True)),
         [
             '{"e":"hello","t":1,"version":1}\n{"e":"end","t":2,"task":1,"attempt":1,"outcome":"done","exit_code":0}\n'
         ],

@@ -24,18 +24,45 @@ class Moved:
 
 # A module that is still there, and has only lost some of its names, is listed in the same way.
 MOVED = {
+    "actions.machines": Moved("rules.refusals", hosts_to_avoid="store.hosts.to_avoid"),
     "daemon.driving": Moved("daemon.service.driving"),
     "daemon.installing": Moved("daemon.service.installing"),
     "daemon.ticker": Moved("daemon.service.ticker"),
+    "daemon.following": Moved(
+        "daemon.steps.read", "daemon.steps.settle", "daemon.steps.withdraw", "rules.timing"
+    ),
+    "daemon.green": Moved("daemon.steps.hold"),
+    "daemon.learning": Moved("daemon.steps.learn"),
+    "daemon.outbox": Moved("daemon.steps.send", "daemon.steps.withdraw"),
+    "daemon.polling": Moved("daemon.steps.poll"),
+    "daemon.replanning": Moved("daemon.steps.provision"),
+    "daemon.restraint": Moved("daemon.steps.brake"),
+    "daemon.room": Moved("rules.admission"),
+    "daemon.submitting": Moved("daemon.steps.submit"),
     "runner.bundle": Moved("runner.zipapp"),
     "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
     "store.access": Moved("home.access"),
+    "store.changes": Moved(post_for_scheduler="store.outbox.post"),
+    "store.dependencies": Moved(
+        update_gates="store.gates.judge_all", reopen_gates="store.gates.reopen"
+    ),
     "store.exports": Moved(VERSION="model.versions.LATEST"),
     "store.home": Moved("home.paths"),
     "store.inbox": Moved("home.inbox", VERSION="model.versions.LATEST"),
+    "store.journals": Moved("home.journals", "store.attempts"),
+    "store.outcomes": Moved("rules.attempts", "store.evidence", Verdict="rules.brakes.Verdict"),
     "store.ownership": Moved("home.ownership"),
     "store.recovery": Moved("home.recovery"),
     "store.tasks": Moved("store.selecting", Filter="model.selection.Selection"),
+    "store.work": Moved(
+        "store.holds",
+        block="store.plans.block",
+        drop_plan="store.plans.drop",
+        has_live_tasks="store.custody.holds_live_tasks",
+        release="store.custody.let_go_of_job",
+        shape_fields="store.jobs.shape_fields",
+    ),
+    "views.plans": Moved(situation="store.work.situation"),
 }
 
 

@@ -9,10 +9,10 @@ from typing import Self
 
 from tuiplan.actions import machines, upkeep
 from tuiplan.actions.apply import drain
-from tuiplan.daemon import green
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.service.copying import Copier
 from tuiplan.daemon.service.presence import Presence
+from tuiplan.daemon.steps import hold
 from tuiplan.daemon.tick import tick
 from tuiplan.home import access, ownership, trouble
 from tuiplan.home.access import Owned
@@ -21,10 +21,11 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
+from tuiplan.model.notes import MachineKeys
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.store import submission, tasks
+from tuiplan.store import settings, submission, tasks
 from tuiplan.store.database import Damaged, StoreError
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Ticker:
         self._file_changed: object = self
         self._machine: Machine | None = None
         self._detect_at = 0.0
-        self._forecaster = green.Forecaster()
+        self._forecaster = hold.Forecaster()
         self._turn = 0
         self._copier = Copier()
         self._trouble: str | None = "whatever an earlier process has recorded"
@@ -136,14 +137,14 @@ class Ticker:
         self._keep_claim()
         store = self.store
         if isinstance(self.scheduler, Simulated):
-            store.set("clock", now, notable=False)
+            settings.CLOCK.write(store, now)
         drain(store)
         self._turn += 1
         if machine := self._current_machine(now, ask):
             assert self.scheduler
             context = Context(store, machine, self.scheduler, now)
             news = self._forecaster.refresh(context)
-            green.decide(context, news=news, asking=self._forecaster.busy)
+            hold.decide(context, news=news, asking=self._forecaster.busy)
             tick(context, turn=self._turn, submit=submit, ask=ask)
         upkeep.back_up_daily(store, now)
         self._copier.publish_if_due(store)
@@ -186,7 +187,8 @@ class Ticker:
             ):
                 self._use(known, now)
             if self._machine is None:
-                store.set("waiting_because", f"the scheduler's queues cannot be read: {error}")
+                reason = f"the scheduler's queues cannot be read: {error}"
+                settings.WAITING_BECAUSE.write(store, reason)
         return self._machine and machines.adjusted(self._machine, store, now)
 
     def _reload(self, now: float, ask: bool) -> None:
@@ -217,14 +219,15 @@ class Ticker:
             machines.key_of(self._file),
             machines.key_of(MachineFile(settings={"": machine})),
         )
-        old_key, old_whole = store.get("machine", (key, None))
-        if whole != old_whole:
+        old = settings.MACHINE.read(store) or MachineKeys(key, None)
+        if whole != old.whole:
             with store.transaction():
-                store.set("machine", [key, whole])
+                settings.MACHINE.write(store, MachineKeys(key, whole))
                 submission.ask_for_plan(store)
-                if key != old_key:
-                    store.set("learnt_limits", None)
-                    store.set("objective", None)
+                if key != old.file:
+                    settings.LEARNT_LIMITS.clear(store)
+                    settings.STARTUPS.clear(store)
+                    settings.OBJECTIVE.clear(store)
                     submission.resume(store, even_by_user=False)
                     store.event(now, "The machine file has changed")
 
@@ -268,7 +271,7 @@ class Ticker:
         """Tick in simulated time until no task is unfinished, or submission has paused."""
         cluster = self.scheduler
         assert isinstance(cluster, Simulated)
-        cluster.advance(max(cluster.now, self.store.get("clock", 0)))
+        cluster.advance(max(cluster.now, settings.CLOCK.read(self.store) or 0))
         while True:
             self.tick(cluster.now)
             yield cluster.now

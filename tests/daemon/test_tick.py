@@ -100,7 +100,7 @@ def test_a_task_that_outlasts_the_longest_job_is_blocked_and_nothing_loops(clust
 
 
 def test_a_task_that_is_not_restartable_fails_when_it_is_cut_off(cluster):
-    site = cluster(behaviour=lambda *_: Doing(1000))
+    site = cluster(behaviour=lambda *_: Doing(10_000))
     site.add(1, 60, Setup(restartable=False, retries=3))
     assert (site.finish(), site.task(1).attempts) == ({"failed": 1}, 1)
 
@@ -121,7 +121,7 @@ def test_an_idle_daemon_asks_once_a_minute(cluster):
 
 
 def test_a_waiting_job_keeps_its_place_until_no_task_needs_it(cluster):
-    site = cluster(others=full_for(1500))
+    site = cluster("planning.objective = 'cost'", others=full_for(1500))
     site.add(2, 60)
     site.tick()
     (first,) = site.jobs("pending")
@@ -129,25 +129,21 @@ def test_a_waiting_job_keeps_its_place_until_no_task_needs_it(cluster):
     site.add(1, 60)
     site.tick(times=3)
     assert jobs.get(site.store, first.id).state is JobState.PENDING
-    site.act(Cancel, tasks=[2])
+    site.act(Cancel, tasks=[2, 3])
     site.tick()
-    assert (jobs.get(site.store, first.id).state, len(site.backend.live)) == (JobState.CANCELLED, 1)
-    assert site.finish() == {"done": 1, "cancelled": 2}
+    assert jobs.get(site.store, first.id).state is JobState.CANCELLED
+    assert not site.backend.live
 
 
-def test_a_wide_job_that_has_waited_long_is_split(cluster):
-    site = cluster(
-        "planning.objective = 'time'",
-        "exclusive = true",
-        others=[SimJob("other", START + 5, 2e5, 2e5, 12)],
-    )
+def test_work_goes_on_in_narrow_jobs_while_a_wide_one_waits(cluster):
+    others = [SimJob("other", START + 5, 2e5, 2e5, 12)]
+    site = cluster("planning.objective = 'time'", "exclusive = true", others=others)
     site.ticker.tick(START)
     site.backend.idle_nodes = lambda: {"q": 4} if site.backend.now < START + 60 else {"q": 1}
     site.backend.advance(START + 6)
     site.add(32)
     assert site.finish() == {"done": 32}
-    assert (site.jobs()[0].nodes, site.jobs()[0].withdrawn) == (4, True)
-    assert site.backend.now < START + 1e5
+    assert site.backend.now < START + 6000
 
 
 def test_the_budget_pauses_submission_before_it_is_passed(cluster):
@@ -177,17 +173,23 @@ def test_standby_keeps_so_many_waiting_and_the_rest_planned(cluster, top, queue)
     )
 
 
-def test_urgent_tasks_take_the_place_of_a_waiting_job(cluster):
+def test_urgent_tasks_go_first_in_the_jobs_that_are_out(cluster):
     site = cluster(queue="max_nodes = 1\nsubmit_limit = 2", others=full_for(1000))
     site.add(200)
     site.tick(times=2)
     site.add(1, priority=1500)
+    assert site.finish() == {"done": 201}
+    assert site.task(201).started == min(site.task(number).started for number in range(1, 202))
+
+
+def test_urgent_tasks_of_another_pool_take_the_place_of_a_waiting_job(cluster):
+    site = cluster(queue="max_nodes = 1\nsubmit_limit = 2", others=full_for(1000))
+    site.add(200)
+    site.tick(times=2)
+    site.add(1, priority=1500, account="other")
     site.tick(times=3)
-    assert (site.task(201).state, len(site.backend.live), len(site.jobs("cancelled"))) == (
-        "queued",
-        2,
-        1,
-    )
+    assert site.task(201).state == "queued"
+    assert len(site.jobs("cancelled")) == 1
     assert site.finish() == {"done": 201}
 
 
@@ -288,9 +290,8 @@ def test_files_grow_with_jobs_and_not_with_tasks(cluster):
     site = cluster()
     site.add(5000, 1)
     assert site.finish() == {"done": 5000}
-    assert len([path for path in site.home.path.rglob("*") if path.is_file()]) <= 20 + sum(
-        3 + 2 * job.nodes for job in site.jobs()
-    )
+    files = [path for path in site.home.path.rglob("*") if path.is_file()]
+    assert len(files) <= 20 + 20 * sum(job.nodes for job in site.jobs())
 
 
 def test_a_clock_that_jumps_twice_does_not_make_a_running_job_lost(cluster):

@@ -212,7 +212,9 @@ def test_what_detect_prints_is_a_machine_file_for_the_same_machine(site):
 
 @on("pbs", "torque")
 def test_a_job_on_two_nodes_has_a_runner_on_each(site):
-    site.init('prologue = ["export FROM_PROLOGUE=yes"]\n[planning]\nobjective = "time"')
+    site.init(
+        'prologue = ["export FROM_PROLOGUE=yes"]\nsubmit_limit = 1\n[planning]\nobjective = "time"'
+    )
     site.user.write(
         "tasks.sh",
         marking(

@@ -5,8 +5,10 @@ import pytest
 
 from tests.faults import world
 from tests.faults.world import Violation, simulate
-from tuiplan.daemon import following, room
-from tuiplan.home import inbox, recovery
+from tuiplan.daemon.steps import submit, withdraw
+from tuiplan.home import claims, inbox, journals, recovery
+from tuiplan.protocol import files, shelves
+from tuiplan.rules import admission
 
 SEEDS = 200 if os.environ.get("CI") else 25
 
@@ -18,13 +20,31 @@ def test_no_invariant_breaks_under_faults(first):
 
 
 def without_claims(monkeypatch):
-    monkeypatch.setattr(following, "take_claim", lambda *_: True)
+    monkeypatch.setattr(withdraw, "take_claim", lambda *_: True)
+    monkeypatch.setattr(submit, "take_claim", lambda *_: True)
     happens = world.World.happens
     monkeypatch.setattr(  # the fault that claims are for, so that a few seeds are enough
         world.World,
         "happens",
         lambda self, fault, chance: happens(self, fault, 0.5 if "delayed" in fault else chance),
     )
+
+
+def without_the_claim_on_a_bundle(monkeypatch):
+    claim = shelves.claim
+    monkeypatch.setattr(shelves, "claim", lambda *given: claim(*given) or True)
+
+
+def without_finding_claims_that_no_journal_has(monkeypatch):
+    monkeypatch.setattr(claims, "reconcile", lambda *_: None)
+
+
+def without_listing_before_a_read(monkeypatch):
+    class Unlisted:
+        read_lines = staticmethod(lambda path, offset: files.read_lines(path, offset))
+        listed = staticmethod(lambda _: {f"journal-{node}.jsonl" for node in range(4)})
+
+    monkeypatch.setattr(journals, "files", Unlisted)
 
 
 def without_grace(monkeypatch):
@@ -40,9 +60,9 @@ def without_adoption(monkeypatch):
 
 
 def without_the_users_jobs(monkeypatch):
-    check = room.why_not
+    check = admission.why_not
     monkeypatch.setattr(
-        room,
+        admission,
         "why_not",
         lambda job, live, machine: check(job, [each for each in live if each.managed], machine),
     )
@@ -50,7 +70,16 @@ def without_the_users_jobs(monkeypatch):
 
 @pytest.mark.parametrize(
     "remove",
-    [without_claims, without_grace, without_replay, without_adoption, without_the_users_jobs],
+    [
+        without_the_claim_on_a_bundle,
+        without_finding_claims_that_no_journal_has,
+        without_listing_before_a_read,
+        without_claims,
+        without_grace,
+        without_replay,
+        without_adoption,
+        without_the_users_jobs,
+    ],
 )
 def test_removing_a_safeguard_is_caught(remove, monkeypatch):
     remove(monkeypatch)

@@ -7,13 +7,15 @@ import collections
 import contextlib
 import errno
 import json
+import math
 import random
 import sys
-from pathlib import Path
 from unittest import mock
 
 from msgspec.structs import replace
 
+from tests.faults import lifecycles
+from tests.faults.disks import Caches, SlowDisk
 from tuiplan.accounting.intensity import Series
 from tuiplan.actions import requests
 from tuiplan.daemon.service.ticker import Ticker
@@ -27,10 +29,9 @@ from tuiplan.model.job import JobRef, JobState
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
-from tuiplan.schedulers.simulated import runners
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import jobs, submission, tasks
+from tuiplan.store import database, jobs, settings, submission, tasks
 from tuiplan.store.database import Store, StoreError
 from tuiplan.views import reports
 
@@ -46,7 +47,7 @@ memory = "4G"
 max_nodes = 2
 max_time = "20m"
 submit_limit = {limit}
-run_limit = 2
+run_limit = {running}
 """
 
 
@@ -68,7 +69,7 @@ class Flaky(Simulated):
 
     def __init__(self, world, machine):
         super().__init__(machine, start=START, behaviour=world.behaviour)
-        self.world, self.delayed, self.write = world, [], world.write
+        self.world, self.delayed, self.disk = world, [], SlowDisk(world, GRACE / 2)
 
     def next_id(self):
         busy = {job.name for job in self.live}
@@ -117,13 +118,18 @@ class World:
         self.stormy, self.in_tuiplan, self.disk_full = True, False, False
         self.host, self.skew = "login1", 0
         self.file = parse_machine_file(
-            MACHINE.format(grace=GRACE, limit=self.rng.choice((2, 3, 5))), "the test's"
+            MACHINE.format(
+                grace=GRACE, limit=self.rng.choice((2, 3, 5)), running=self.rng.choice((2, 4))
+            ),
+            "the test's",
         )
         self.cluster = Flaky(self, simulated_machine(self.file))
-        self.tickers, self.unseen = {}, []
+        self.tickers = {}
+        self.commands, self.parents = {}, {}  # by task; by command
+        self.successes = {}  # a command -> when its first attempt that could succeed would end
         self.given, self.acknowledged = {}, set()
         self.finished, self.starts = set(), collections.Counter()
-        self.running = {}  # task -> its runner's journal
+        self.seen_to_start = set()
         self.asked_again, self.cancelled = set(), set()
         self.stray_until = 0
 
@@ -183,7 +189,11 @@ class World:
             if not world.happens("copy not published", 0.8):
                 store.publish()
 
+        caches, schema = Caches(self), database.schema() | {"900_watch": lifecycles.TRIGGERS}
         with (
+            mock.patch.object(database, "schema", lambda: schema),
+            mock.patch.object(files, "listed", caches.listed),
+            mock.patch.object(files, "read_lines", caches.read_lines),
             mock.patch.object(access.Owned, "publish_unless_ticking", publish_at_times),
             mock.patch.object(files, "create", faulty_create),
             mock.patch.object(jobdir, "read_claim", late_claim),
@@ -209,55 +219,47 @@ class World:
             and self.starts[task]
             and task not in self.asked_again
         )
-        require(not (once and self.was_seen(task)), f"{task} is not restartable, and ran again")
+        require(
+            not (once and task in self.seen_to_start), f"{task} is not restartable, and ran again"
+        )
+        now = self.cluster.now
+        for own in self.cluster.live.values():
+            for runner in own.runners:
+                require(entry["task"] not in runner.running, f"{task} has two live attempts")
+        for parent in self.parents[task]:
+            is_done = self.successes.get(parent, math.inf) <= now + 1e-3
+            require(is_done, f"{task} started before its parent {parent} was done")
+        self.commands[entry["task"]] = task
         self.starts[task] += 1
+        if self.starts[task] > failures:
+            self.successes.setdefault(task, now + seconds)
         return Doing(seconds, int(self.starts[task] <= failures), f"{task}\n")
 
-    def was_seen(self, task):
-        return task in self.running
-
-    def write(self, path, data):
-        """Files show late, in order, by less than the grace."""
-        delay = self.rng.uniform(0, GRACE / 2) if self.happens("file shown late", 0.2) else 0
-        due = max([self.cluster.now + delay, *(each[0] for each in self.unseen if each[1] == path)])
-        self.unseen.append([due, path, data])
-
-    def show_files(self, everything=False):
-        for late in [each for each in self.unseen if everything or each[0] <= self.cluster.now]:
-            self.unseen.remove(late)
-            _, path, data = late
-            runners.append(path, data)
-            if "journal" in path:
-                self.note_records(Path(path), data)
-
-    def note_records(self, path, data):
-        commands = {
-            entry["task"]: entry["command"] for entry in jobdir.read_entries(str(path.parent))
-        }
+    def note_records(self, data):
+        """They can now be read."""
         for line in data.splitlines(keepends=True):
             record = json.loads(line) if line.endswith(b"\n") else {}
+            command = self.commands.get(record.get("task"))
             if record.get("e") == "start":
-                self.running[commands[record["task"]]] = path
-            if record.get("outcome") == "done" and commands[record["task"]] not in self.cancelled:
-                self.finished.add(commands[record["task"]])
+                self.seen_to_start.add(command)
+            if record.get("outcome") == "done" and command not in self.cancelled:
+                self.finished.add(command)
+
+    def a_running_job(self):
+        running = [own for own in self.cluster.live.values() if own.runners]
+        return self.rng.choice(running) if running else None
 
     def fail_a_node(self):
-        """What it had not yet written is lost, perhaps in the middle of a line."""
-        if running := [own for own in self.cluster.live.values() if own.runners]:
-            own = self.rng.choice(running)
+        if own := self.a_running_job():
             self.cluster.end(own, JobState.FAILED, "a node failed")
-            mine = [
-                each
-                for each in self.unseen
-                if str(own.request.directory) in each[1] and "journal" in each[1]
-            ]
-            for path in {each[1] for each in mine}:
-                first, *rest = [each for each in mine if each[1] == path]
-                first[2] = first[2][: self.rng.randrange(len(first[2]))]
-                self.unseen = [
-                    each for each in self.unseen if not any(each is other for other in rest)
-                ]
-                self.faults["journal cut short"] += 1
+            self.cluster.disk.lose_unsynced(own.request.directory)
+
+    def kill_a_runner(self):
+        """Its job goes on while it has others."""
+        if own := self.a_running_job():
+            self.rng.choice(own.runners).die()
+            if all(runner.left for runner in own.runners):
+                self.cluster.end(own, JobState.FAILED)
 
     # What tuiplan and its user do.
 
@@ -281,29 +283,31 @@ class World:
                     self.home, "daemon", scheduler=self.cluster, file=self.file, take_over=take_over
                 )
             self.tickers[self.host].tick(self.cluster.now + self.skew)
+            broken = lifecycles.broken_facts(self.tickers[self.host].store)
+            require(not broken, broken)
+
+    def new_task(self, command, group, after=()):
+        rng = self.rng
+        seconds, restartable = rng.uniform(20, 500), rng.random() < 0.9
+        self.given[command] = seconds, rng.choice((0, 0, 0, 0, 0, 1, 1, 2)) if restartable else 0
+        self.parents[command] = [
+            each for each in self.given if each != command and {each, each.split()[0]} & set(after)
+        ]
+        needs = Needs(group=group, threads=rng.choice((1, 1, 2)), after=after)
+        setup = Setup(retries=int(restartable), restartable=restartable)
+        return Task(command, command, rng.choice((None, seconds, seconds / 3)), needs, setup)
 
     def add(self):
+        """A group, some of whose tasks follow others; and perhaps a few that follow all of it."""
         rng, new = self.rng, []
         group = f"g{len(self.given)}"
-        parents = sorted({command.split()[0] for command in self.acknowledged})
-        after = (rng.choice(parents),) if parents and rng.random() < 0.3 else ()
+        groups = sorted({command.split()[0] for command in self.acknowledged})
+        first = (rng.choice(groups),) if groups and rng.random() < 0.3 else ()
         for at in range(rng.randint(3, 14)):
-            seconds, restartable = rng.uniform(20, 500), rng.random() < 0.9
-            self.given[f"{group} {at}"] = (
-                seconds,
-                rng.choice((0, 0, 0, 0, 1, 2)) if restartable else 0,
-            )
-            estimate = rng.choice((None, seconds, seconds / 3))
-            needs = Needs(group=group, threads=rng.choice((1, 1, 2)), after=after)
-            new.append(
-                Task(
-                    f"{group} {at}",
-                    None,
-                    estimate,
-                    needs,
-                    Setup(retries=int(restartable), restartable=restartable),
-                )
-            )
+            after = (rng.choice(new).name,) if new and rng.random() < 0.2 else first
+            new.append(self.new_task(f"{group} {at}", group, after))
+        for at in range(rng.choice((0, 0, 1, 3))):
+            new.append(self.new_task(f"{group}-merge {at}", f"{group}-merge", (group,)))
         action = replace(
             requests.adding_of(new, group, self.cluster.now),
             origin='{"cwd": "/", "environment": {}}',
@@ -323,22 +327,19 @@ class World:
         self.asked_again.add(task.command)
         self.finished.discard(task.command)
         with self.process():
-            requests.perform(
-                self.home,
-                self.rng.choice((Cancel, Resubmit))(at=self.cluster.now, tasks=[task.id]),
-                patience=0,
-            )
+            for kind in self.rng.choice(((Cancel,), (Resubmit,), (Cancel, Resubmit))):
+                requests.perform(self.home, kind(at=self.cluster.now, tasks=[task.id]), patience=0)
 
     def trouble(self):
         cluster = self.cluster
         self.disk_full = self.happens("disk full", 0.5 if self.disk_full else 0.03)
         if self.happens("clock moved", 0.02):
             self.skew = self.rng.choice((0, -1, 1)) * self.rng.choice((90, 3600, 86400))
-            self.show_files(
-                everything=True
-            )  # a jump uses up the grace, which is all that late files have
+            cluster.disk.show(math.inf)  # a jump uses up the grace, which is all that they have
         if self.happens("node failed", 0.05):
             self.fail_a_node()
+        if self.happens("runner killed", 0.03):
+            self.kill_a_runner()
         if self.happens("job cancelled by the user", 0.02) and cluster.live:
             job = self.rng.choice(list(cluster.live.values())).report
             Simulated.cancel(cluster, [JobRef(job.name, job.scheduler_id)])
@@ -371,7 +372,9 @@ class World:
         if (path := self.home.databases / ownership.current_claim(self.home).database).exists():
             path.write_bytes(b"rubbish" * 1000)
         self.disk_full = False
-        while self.host not in self.tickers or self.tickers[self.host].store.get("recovering"):
+        while self.host not in self.tickers or settings.RECOVERING.read(
+            self.tickers[self.host].store
+        ):
             self.tick()
 
     def advance(self, seconds):
@@ -379,7 +382,7 @@ class World:
         if self.cluster.delayed:
             self.stray_until = self.cluster.now + 2 * GRACE
         self.cluster.deliver_delayed()
-        self.show_files()
+        self.cluster.disk.show(self.cluster.now)
 
     def run(self):
         self.add()
@@ -402,7 +405,7 @@ class World:
             ) and not jobs.watched(store):
                 return self.check(store)
             self.advance(110)
-        raise Violation(f"the work does not end: {counts}, {store.get('waiting_because')}")
+        raise Violation(f"the work does not end: {counts}, {submission.waiting_because(store)}")
 
     def check(self, store):
         found = list(tasks.listed(store, tasks.Filter()))

@@ -1,6 +1,5 @@
 """The runner as a job runs it: the zipapp, under `python -I -S`, with real processes."""
 
-import json
 import os
 import signal
 import subprocess
@@ -8,95 +7,26 @@ import tarfile
 import time
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from tests.runner.running import Run, is_alive
+from tests.shelving import entry
 from tests.support import until, until_exists
-from tuiplan.daemon import manifests
-from tuiplan.home.paths import Home
-from tuiplan.model.job import Job, JobState, Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.traits import traits_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.runner.choose import Chooser, Room, demands
 from tuiplan.runner.environment import base_environment, outside_any_job
-
-
-class Run:
-    def __init__(
-        self, directory, tasks, *, environment=None, job_environment=None, max_output=1024, **shape
-    ):
-        self.cwd, home = directory, Home(directory / "home")
-        home.create()
-        shape = Shape(**{"queue": "q", "nodes": 1, "cores": 1, "walltime": 600, **shape})
-        job = Job(
-            id=1,
-            name=manifests.new_name(1),
-            state=JobState.UNKNOWN,
-            managed=True,
-            live=True,
-            shape=shape,
-            submitted=time.time(),
-        )
-        machine = Machine(name="m", scheduler="local", max_output=max_output)
-        origin = {
-            "cwd": str(directory),
-            "environment": {"PATH": os.environ["PATH"], **(environment or {})},
-        }
-        entries = [
-            {
-                "node": 0,
-                "task": at,
-                "attempt": 1,
-                "seconds": 1,
-                "origin": "1",
-                "group": "g",
-                **(task if isinstance(task, dict) else {"command": task}),
-            }
-            for at, task in enumerate(tasks, 1)
-        ]
-        self.directory = manifests.write(
-            home, manifests.header_of(job, home, machine, 1, {"1": origin}), entries
-        )
-        self.argv = [*manifests.runner_command(home, machine), "job", self.directory]
-        self.process = subprocess.Popen(self.argv, env={**os.environ, **(job_environment or {})})
-
-    def records(self, kind):
-        lines = (
-            json.loads(line)
-            for line, _ in files.read_lines(jobdir.journal_path(self.directory, 0), 0)
-        )
-        return [record for record in lines if record["e"] == kind]
-
-    def ends(self):
-        assert self.process.wait(60) == 0
-        assert self.records("bye")
-        return sorted(self.records("end"), key=lambda end: end["task"])
-
-    def output(self, task, stream=1):
-        self.process.wait(60)
-        log = Path(jobdir.log_path(self.directory, 0)).read_bytes()
-        return b"".join(
-            log[c["offset"] : c["offset"] + c["size"]]
-            for c in self.records("output")
-            if (c["task"], c["stream"]) == (task, stream)
-        )
 
 
 def with_setup(command, **setup):
     return {"command": command, "setup": setup}
 
 
-def test_the_longest_task_that_fits_starts_and_the_first_always_can():
+def test_the_longest_task_that_fits_starts():
     chooser = Chooser([Room(4, 1000)])
-    for key, (seconds, booking) in enumerate(
-        [
-            (900, {"threads": 2}),
-            (50, {"threads": 3}),
-            (40, {"mem": 2000}),
-            (30, {}),
-            (200, {}),
-            (20, {}),
-        ]
-    ):
+    waiting = [(90, {"threads": 2}), (50, {"threads": 3}), (40, {"mem": 2000}), (30, {}), (200, {})]
+    for key, (seconds, booking) in enumerate([*waiting, (20, {})]):
         chooser.add(key, seconds, demands(booking))
     assert [chooser.take(100).key for _ in range(3)] == [0, 3, 5]
     assert chooser.take(100) is None
@@ -160,30 +90,41 @@ def test_a_timeout_kills_the_whole_group_and_catching_it_is_no_success(tmp_path)
     assert not is_alive(tmp_path / "child")
 
 
-def is_alive(pid_file):
-    stat = Path("/proc", pid_file.read_text().strip(), "stat")
-    return stat.exists() and ") Z" not in stat.read_text()
+def test_the_wall_interrupts_a_task(tmp_path):
+    run = Run(tmp_path, [{"command": "sleep 99", "seconds": 0}], walltime=5)
+    assert [(end["outcome"], end["wall"]) for end in run.ends()] == [("interrupted", True)]
 
 
-def test_the_wall_interrupts_and_what_cannot_fit_is_not_started(tmp_path):
-    run = Run(
-        tmp_path,
-        [{"command": "sleep 99", "seconds": 50}, {"command": "true", "seconds": 40}],
-        walltime=4,
-        cores=2,
-    )
-    assert [(end["task"], end["outcome"], end["wall"]) for end in run.ends()] == [
-        (1, "interrupted", True)
-    ]
+@pytest.mark.parametrize(("longest", "started"), [(True, 1), (False, 0)])
+def test_a_task_too_long_for_the_job_is_tried_only_if_no_job_is_longer(tmp_path, longest, started):
+    run = Run(tmp_path, [{"command": "true", "seconds": 900}], header={"longest": longest})
+    assert len(run.ends()) == started
 
 
-def test_a_task_signalled_just_before_its_runner_has_not_failed(tmp_path):
-    run = Run(tmp_path, ["echo $$ > pid.new; mv pid.new pid; exec sleep 99"])
+@pytest.mark.parametrize("trap", ["-", "'exit 0'", "'exit 3'"])
+def test_a_task_that_its_jobs_end_reaches_first_is_cut_off_whatever_its_status(tmp_path, trap):
+    """As Slurm does it: CONT to every process, and then TERM to one after another."""
+    run = Run(tmp_path, [f"trap {trap} TERM; echo $$ > pid.new; mv pid.new pid; sleep 99 & wait"])
     until((tmp_path / "pid").exists)
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGTERM)
+    run.process.send_signal(signal.SIGCONT)
+    os.killpg(int((tmp_path / "pid").read_text()), signal.SIGTERM)
     until(lambda: not is_alive(tmp_path / "pid"))
     run.process.terminate()
     assert run.ends()[0]["outcome"] == "interrupted"
+
+
+def test_time_spent_suspended_is_not_taken_off_the_deadline_or_a_timeout(tmp_path):
+    task = with_setup(f"touch up; {until_exists('go')}", timeout=2.5)
+    traits = {"traits": {**msgspec.to_builtins(traits_of("local")), "suspension_stops_clock": True}}
+    run = Run(tmp_path, [task], walltime=6, header=traits)
+    until((tmp_path / "up").exists)
+    run.process.send_signal(signal.SIGSTOP)
+    deadline = run.records("hello")[0]["deadline"]
+    until(lambda: time.time() > deadline + 0.2)
+    run.process.send_signal(signal.SIGCONT)
+    until(lambda: time.time() > deadline + 0.6)
+    (tmp_path / "go").touch()
+    assert run.ends()[0]["outcome"] == "done"
 
 
 def test_tasks_die_with_a_runner_that_is_killed(tmp_path):
@@ -195,32 +136,32 @@ def test_tasks_die_with_a_runner_that_is_killed(tmp_path):
     assert not run.records("end")
 
 
-def test_the_control_file_cancels_and_adds(tmp_path):
+def test_the_control_file_stops_a_running_task_and_hands_back_a_waiting_one(tmp_path):
     run = Run(tmp_path, [until_exists("never"), "touch ran"])
     until(lambda: run.records("start"))
-    added = {
-        "do": "add",
-        "entry": {
-            "node": 0,
-            "task": 9,
-            "attempt": 1,
-            "command": "echo new",
-            "seconds": 1,
-            "origin": "1",
-            "group": "g",
-        },
-    }
-    jobdir.append_control(
-        run.directory,
-        [
-            added,
-            added,
-            {"do": "cancel", "task": 2, "attempt": 1},
-            {"do": "cancel", "task": 1, "attempt": 1},
-        ],
-    )
-    assert [(end["task"], end["outcome"]) for end in run.ends()] == [(1, "cancelled"), (9, "done")]
+    jobdir.append_control(run.directory, [run.control("return", 2), run.control("cancel", 1)])
+    assert [(end["task"], end["outcome"]) for end in run.ends()] == [(1, "cancelled")]
+    assert [drop["task"] for drop in run.records("drop")] == [2]
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_cancel_is_seen_though_it_first_shows_as_zeros(tmp_path):
+    run = Run(tmp_path, [until_exists("never")] * 2, cores=2)
+    until(lambda: len(run.records("start")) == 2)
+    late, next_line = (files.encode(run.control("cancel", task)) for task in (1, 2))
+    with (run.directory / jobdir.CONTROL).open("r+b", buffering=0) as control:
+        control.write(bytes(len(late)) + b"\n" + next_line)
+        until(lambda: run.records("end"))
+        control.seek(0)
+        control.write(late)
+    assert [end["outcome"] for end in run.ends()] == ["cancelled"] * 2
+
+
+def test_a_bundle_that_is_offered_later_joins_a_runner_with_a_free_core(tmp_path):
+    run = Run(tmp_path, [until_exists("go")], cores=2)
+    until(lambda: run.records("start"))
+    run.offer([entry(2, "touch go")])
+    assert [end["outcome"] for end in run.ends()] == ["done"] * 2
 
 
 def test_threads_and_the_jobs_own_gpus_are_shared_out(tmp_path):

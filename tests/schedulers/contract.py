@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tests.shelving import entry, offer
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests
 from tuiplan.home.paths import Home
@@ -46,17 +47,8 @@ def submit(command, shape=shape):
         shape=shape,
         submitted=time.time(),
     )
-    header = manifests.header_of(job, home, machine, 1, {"1": {"cwd": "/", "environment": {}}})
-    entry = {
-        "node": 0,
-        "task": 1,
-        "attempt": 1,
-        "command": command,
-        "seconds": 1,
-        "origin": "1",
-        "group": "g",
-    }
-    directory = manifests.write(home, header, [entry])
+    offer(home, job.name, {"cwd": "/", "environment": {}}, [entry(1, command)])
+    directory = manifests.write(home, manifests.header_of(job, home, machine, 1))
     reply = scheduler.submit(
         JobRequest(
             name=job.name,

@@ -6,16 +6,16 @@ import sys
 from tests.labs.sites import on
 from tests.support import ROOT
 
+CONTRACT = ("env", f"PYTHONPATH={ROOT}", sys.executable, ROOT / "tests/schedulers/contract.py")
+
 
 @on("slurm", "sge", "pbs", "torque", "local")
 def test_a_backend_keeps_the_contract(site):
-    done = site.user.sh(sys.executable, ROOT / "tests/schedulers/contract.py", site.user.home)
+    done = site.user.sh(*CONTRACT, site.user.home)
     assert json.loads(done.stdout) == {"scheduler": site.scheduler, "kept": True}
 
 
 @on("local")
 def test_the_simulated_backend_keeps_it_too(site):
-    done = site.user.sh(
-        sys.executable, ROOT / "tests/schedulers/contract.py", site.user.home, "simulated"
-    )
+    done = site.user.sh(*CONTRACT, site.user.home, "simulated")
     assert json.loads(done.stdout) == {"scheduler": "simulated", "kept": True}

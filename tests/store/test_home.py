@@ -9,10 +9,10 @@ import tarfile
 import pytest
 
 from tests.support import ROOT, each_ran_once, marking
-from tuiplan.home import access
+from tuiplan.home import access, journals
 from tuiplan.home.paths import Home
 from tuiplan.model.job import JobReport, JobState
-from tuiplan.store import database, jobs, journals
+from tuiplan.store import database, jobs
 
 
 def live_database(user):
@@ -110,9 +110,9 @@ def test_a_home_of_each_released_format_opens_whole(user, archive):
 def test_a_journal_is_read_to_its_last_whole_line(tmp_path):
     path, line = tmp_path / "journal", b'{"e":"alive","t":1}\n'
     path.write_bytes(line + b"not json\n" + b'{"e":"en' + line + b"\0\0\0\n" + line + line[:-1])
-    lines, position = journals._parse(str(path), 0, last=False)
+    lines, position = journals.parse(str(path), 0, last=False)
     assert (len(lines), path.read_bytes()[position:][:1]) == (2, b"\0")
-    assert len(journals._parse(str(path), position, last=True)[0]) == 1
+    assert len(journals.parse(str(path), position, last=True)[0]) == 1
 
 
 def test_an_older_job_with_the_same_id_is_another_job():

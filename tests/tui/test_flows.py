@@ -19,7 +19,7 @@ from tuiplan.model.actions import Record
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import changes, submission, tasks
+from tuiplan.store import changes, settings, submission, tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane
@@ -110,7 +110,7 @@ async def test_pause_resume_and_the_choice_of_an_objective(site):
         await press(pilot, "o")
         await shows(pilot, "● balanced")
         await press(pilot, "j", "enter")
-        await until(pilot, lambda: site.store.get("objective") == "time")
+        await until(pilot, lambda: settings.OBJECTIVE.read(site.store) == "time")
 
 
 async def test_a_refresh_keeps_the_cursor_the_selection_and_the_scroll(site):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from tuiplan.home import inbox, recovery
+from tuiplan.home import inbox, journals, recovery
 from tuiplan.home.access import Owned
 from tuiplan.model.actions import (
     Action,
@@ -25,7 +25,17 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobState
 from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
-from tuiplan.store import adding, changes, dependencies, exports, jobs, journals, submission, work
+from tuiplan.store import (
+    adding,
+    changes,
+    dependencies,
+    exports,
+    jobs,
+    outbox,
+    pilots,
+    settings,
+    submission,
+)
 
 Progress = Callable[[int], None]
 
@@ -35,7 +45,7 @@ def drain(
 ) -> int:
     """Apply all that waits, and return how many. `in_hand` spares reading what was just posted."""
     letters = inbox.waiting(store.home)  # first: an old owner may be moving one into applied/
-    if store.get("recovering"):
+    if settings.RECOVERING.read(store):
         _recover(store)
     for letter in letters:
         with contextlib.suppress(FileNotFoundError):  # another process has dealt with it
@@ -60,7 +70,7 @@ def _open(store: Owned, letter: inbox.Letter) -> AnyAction | None:
 
 def _recover(store: Owned) -> None:
     with store.transaction():
-        if not store.get("recovering"):
+        if not settings.RECOVERING.read(store):
             return
         replayed = 0
         for letter in inbox.filed(store.home):
@@ -68,9 +78,10 @@ def _recover(store: Owned) -> None:
                 replayed += 1
                 _apply_once(store, letter.id, action, None, replay=True)
         adopted = recovery.adopt_jobs(store)
-        for key in ("recovering", "poll", "planned_with"):
-            store.set(key, None)
-        store.set("owner", store.claim.number)
+        for setting in (settings.RECOVERING, settings.POLLS, settings.LAST_PLAN):
+            setting.clear(store)
+        settings.MORE_SHOWN.write(store, ("whatever the last owner has shown",))
+        settings.OWNER.write(store, store.claim.number)
         if store.claim.number > 1:
             caught_up = f"{plural(replayed, 'action')} and {plural(adopted, 'job')}"
             store.event(
@@ -117,7 +128,7 @@ def _apply(
             submission.resume(store, even_by_user=True)
             store.event(action.at, "Submission resumes")
         case Choose():
-            store.set("objective", action.objective)
+            settings.OBJECTIVE.write(store, action.objective)
             submission.ask_for_plan(store)
         case Attach():
             if not replay and not jobs.named(store, action.name):  # a replay adopts it
@@ -135,9 +146,7 @@ def _add(store: Owned, action: Add, progress: Progress | None) -> Result:
     dependencies.check(store, action)
     result = adding.add(store, action, progress)
     for name in {setup.pilot for _, setup in action.variants if setup.pilot}:
-        work.note_pilot(store, name, action.at)
-        if (job := jobs.named(store, name)) and not job.open:  # it has ended since it was named
-            work.unpin(store, job)
+        pilots.note_added(store, name)
     if result.count:
         store.event(action.at, f"Added {plural(result.count, 'task')} from {action.source}")
     if result.changed:
@@ -148,8 +157,8 @@ def _add(store: Owned, action: Add, progress: Progress | None) -> Result:
 
 def _catch_up(store: Owned) -> None:
     """With no daemon, the database may be behind what the runners have done."""
-    for job in jobs.watched(store):
-        if job.open:
+    for job in jobs.out(store):
+        with contextlib.suppress(OSError):  # the tick tells of that
             journals.read(store, store.home, job)
 
 
@@ -160,23 +169,22 @@ def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]
     else:
         _catch_up(store)
         named = jobs.among(store, action.jobs)
-        planned = [
+        predicted = [
             task
             for job in named
-            if job.state is JobState.PLANNED
+            if job.open or job.state is JobState.PLANNED
             for task in jobs.layout(store, job.id).tasks
         ]
         serials = changes.select(
             store,
             changes.UNFINISHED,
-            tasks=action.tasks + planned,
+            tasks=action.tasks + changes.waiting_for_any_job(store, predicted),
             groups=action.groups,
             everything=action.everything,
         ) | changes.select(store, "('queued', 'running')", jobs=action.jobs)
         for job in (job for job in named if job.live):
             stopped += 1
-            if not job.managed:  # ours end by themselves, once their tasks are cancelled
-                changes.post_for_scheduler(store, job.id)
+            outbox.post(store, job.id)
     changes.cancel(store, serials)
     if serials:
         store.event(action.at, f"Cancelled {plural(len(serials), 'task')}")
@@ -201,8 +209,8 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
         else:
             serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
     for job in others:
-        changes.post_for_scheduler(store, job.id, action.changes)
-        store.set("jobs_asked_for", next((event[0] for event in store.events(1)), 0))
+        outbox.post(store, job.id, action.changes)
+        settings.JOBS_ASKED_FOR.write(store, next((event[0] for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
     submission.resume(store, even_by_user=False)
     if serials:

@@ -12,7 +12,8 @@ from tuiplan.inputs import intensity_services as services
 from tuiplan.inputs.intensity_file import read_intensity
 from tuiplan.inputs.intensity_services import Sample, ServiceError
 from tuiplan.model.machine import FROM_FILE, Carbon
-from tuiplan.store import accounts
+from tuiplan.model.notes import GridState
+from tuiplan.store import accounts, settings
 from tuiplan.store.database import Store
 
 REFRESH = 1800
@@ -60,23 +61,21 @@ class Fetched(NamedTuple):
     error: str | None
 
 
-def state(store: Store, carbon: Carbon) -> dict[str, float | list[float] | str | None]:
-    return store.get(f"grid {services.series_name(carbon)}", {})
+def state(store: Store, carbon: Carbon) -> GridState | None:
+    return settings.grid(services.series_name(carbon)).read(store)
 
 
 def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:
     """None if no service is configured, or it was asked lately for all that is needed."""
     if not carbon.source:
         return None
-    last = store.get(f"grid {services.series_name(carbon)}", {})
     since = min(accounts.span(store) or now, now - 3600)
-    covered = last.get("covered", (now, now))
-    lacking = since < last.get("since", since) and not last.get("error")
-    return (
-        Wanted(carbon, now, since, covered)
-        if lacking or abs(now - last.get("at", 0)) >= REFRESH
-        else None
-    )
+    if (last := state(store, carbon)) is None:
+        return Wanted(carbon, now, since, (now, now))
+    lacking = since < last.since and not last.error
+    if lacking or abs(now - last.at) >= REFRESH:
+        return Wanted(carbon, now, since, last.covered)
+    return None
 
 
 def fetch(asked: Wanted) -> Fetched:
@@ -112,14 +111,9 @@ def save(store: Store, fetched: Fetched) -> None:
     name = services.series_name(carbon)
     with store.transaction():
         accounts.save_samples(store, name, fetched.samples)
-        if fetched.error and fetched.error != store.get(f"grid {name}", {}).get("error"):
+        last, since = state(store, carbon), fetched.wanted.since
+        if not fetched.error:
+            since = max(since, fetched.covered[0])
+        elif last is None or fetched.error != last.error:
             store.event(now, f"Carbon intensity: {fetched.error}", "warning")
-        since = (
-            max(fetched.wanted.since, fetched.covered[0])
-            if not fetched.error
-            else fetched.wanted.since
-        )
-        store.set(
-            f"grid {name}",
-            {"at": now, "covered": fetched.covered, "since": since, "error": fetched.error},
-        )
+        settings.grid(name).write(store, GridState(now, fetched.covered, since, fetched.error))

@@ -15,14 +15,14 @@ from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import Machine, SchedulerName, ceiling
+from tuiplan.model.machine import FROM_REJECTION, Machine, SchedulerName, ceiling
 from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER
 from tuiplan.protocol.files import exists
+from tuiplan.rules import refusals
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
+from tuiplan.store import hosts, settings
 from tuiplan.store.database import Store
-
-LEARNT_LASTS = 24 * 3600
 
 
 class Detected(NamedTuple):
@@ -154,17 +154,18 @@ def install(home: Home, path: Path) -> None:
 
 
 def adjusted(machine: Machine, store: Store, now: float) -> Machine:
-    """With the objective chosen on the dashboard, limits learnt from rejections, and bad hosts."""
+    """With the objective chosen on the dashboard, and what our jobs have taught."""
     queues = dict(machine.queues)
-    for name, limit, value, at in store.get("learnt_limits", []):
-        if (
-            name in queues
-            and now - at < LEARNT_LASTS
-            and value < ceiling(getattr(queues[name], limit))
-        ):
-            sources = queues[name].sources | {limit: "learnt from a rejection"}
-            queues[name] = replace(queues[name], **{limit: value}, sources=sources)
-    if avoided := len(hosts_to_avoid(store, now)):
+    for each in refusals.current(settings.LEARNT_LIMITS.read(store), now):
+        if (queue := queues.get(each.queue)) and each.value < ceiling(getattr(queue, each.limit)):
+            sources = queue.sources | {each.limit: FROM_REJECTION}
+            queues[each.queue] = replace(queue, **{each.limit: each.value}, sources=sources)
+    for name, seconds in settings.STARTUPS.read(store).items():
+        if (queue := queues.get(name)) and "startup" not in queue.sources:
+            nodes = [replace(node, startup=seconds) for node in queue.nodes]
+            sources = queue.sources | {"startup": "learnt from our jobs"}
+            queues[name] = replace(queue, nodes=tuple(nodes), sources=sources)
+    if avoided := len(hosts.banned(store, now)):
         for name, queue in queues.items():
             nodes = [
                 replace(node, count=max(1, node.count - avoided)) if node.count and not at else node
@@ -172,10 +173,6 @@ def adjusted(machine: Machine, store: Store, now: float) -> Machine:
             ]
             queues[name] = replace(queue, nodes=tuple(nodes))
     changes: dict[str, Any] = {"queues": queues}
-    if objective := store.get("objective"):
+    if objective := settings.OBJECTIVE.read(store):
         changes["planning"] = replace(machine.planning, objective=objective)
     return replace(machine, **changes)
-
-
-def hosts_to_avoid(store: Store, now: float) -> list[str]:
-    return [host for host, at in store.get("bad_hosts", {}).items() if now - at < LEARNT_LASTS]

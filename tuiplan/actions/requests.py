@@ -25,7 +25,7 @@ from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner.environment import outside_any_job
-from tuiplan.store import adding, dependencies
+from tuiplan.store import adding, dependencies, settings
 from tuiplan.store.database import StoreError
 
 _PATIENCE = 6
@@ -208,7 +208,7 @@ def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> lis
     deadline = time.monotonic() + 5 * _PATIENCE
     while time.monotonic() < deadline:
         with closing(access.read(home)) as store:
-            events = store.events(5 * count + 50, store.get("jobs_asked_for", 0))
+            events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
         if (
             len(
                 found := [

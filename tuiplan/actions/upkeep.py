@@ -11,21 +11,23 @@ from tuiplan.home.access import Owned
 from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.store import jobs
+from tuiplan.protocol.shelves import BUNDLES
+from tuiplan.store import bundles, jobs, settings
+from tuiplan.store.bundles import ShelfState
 from tuiplan.store.database import Store
 
 _DAY = 24 * 3600
 
 
 def back_up_daily(store: Owned, now: float) -> None:
-    if abs(now - store.get("backed_up", 0)) >= _DAY:
+    if abs(now - settings.BACKED_UP.read(store)) >= _DAY:
         back_up(store, now)
 
 
 def back_up(store: Owned, now: float) -> None:
     store.check_claim()
     store.back_up("daily")
-    store.set("backed_up", now, notable=False)
+    settings.BACKED_UP.write(store, now)
     kept = [path for path in access.backups(store.home) if "before" not in path.name]
     if len(kept) >= access.BACKUPS_KEPT:
         with closing(Store(kept[-1], frozen=True)) as oldest:
@@ -48,14 +50,19 @@ class Pruned(NamedTuple):
 
 
 def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
-    """Delete the directories of jobs that ended before then. Their accounts stay."""
+    """Delete the directories of jobs that ended, and shelves that were spent, before then.
+
+    Their accounts stay.
+    """
     with closing(access.own(home)) as store, ownership.lock(home, "tick", wait=600) as locked:
         if not locked:
             raise TuiplanError("the daemon's tick does not end; see `tuiplan-daemon status`")
         drain(store)
         old = jobs.prunable(store, before)
-        sizes = [path.lstat().st_size for job in old for path in home.job(job.name).glob("*")]
-        if old and not dry_run:
+        spent = bundles.prunable_shelves(store, before)
+        directories = [home.job(job.name) for job in old] + [home.pools / name for _, name in spent]
+        sizes = [path.lstat().st_size for each in directories for path in each.glob("*")]
+        if directories and not dry_run:
             jobs.mark_pruned(store, [job.id for job in old])
             # Older copies would need these journals to catch up.
             back_up(store, store.now())
@@ -63,6 +70,10 @@ def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
                 if "before" not in backup.name:
                     backup.unlink()
             store.publish()
-            for job in old:
-                shutil.rmtree(home.job(job.name), ignore_errors=True)
+            for _, name in spent:  # first, so that a claim made in a deleted one's place is empty
+                (home.pools / name / BUNDLES).unlink(missing_ok=True)
+            for directory in directories:
+                shutil.rmtree(directory, ignore_errors=True)
+            for shelf, _ in spent:
+                bundles.set_state(store, shelf, ShelfState.PRUNED)
         return Pruned(len(old), len(sizes), sum(sizes))

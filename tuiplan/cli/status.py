@@ -70,6 +70,8 @@ def show_status(home: Home, as_json: bool) -> None:
         say(f"Trouble  {now.trouble}")
     if now.waiting_because not in (None, now.trouble):
         say(f"Waiting  {now.waiting_because}")
+    if now.avoided:
+        say(f"Avoided  {', '.join(now.avoided)}, where tasks failed. `tuiplan resume` lifts that")
     if now.in_inbox:
         say(f"Inbox    {plural(now.in_inbox, 'action')} accepted, and not yet shown here")
     if not now.driven and now.tasks["queued"] + now.tasks["running"]:

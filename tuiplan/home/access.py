@@ -13,6 +13,7 @@ from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.files import exists, stir, sync_directory
+from tuiplan.store import settings
 from tuiplan.store.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3
@@ -305,8 +306,8 @@ def _rebuild(home: Home, claim: Claim) -> None:
             except Damaged:
                 continue
             if source is None:
-                store.set("home", os.urandom(8).hex())
-            store.set("recovering", True)
+                settings.HOME.write(store, os.urandom(8).hex())
+            settings.RECOVERING.write(store, True)
         break
     temporary.replace(target)
     sync_directory(str(home.databases))

@@ -104,6 +104,10 @@ class Home:
         return self.path / "jobs"
 
     @property
+    def pools(self) -> Path:
+        return self.path / "pools"
+
+    @property
     def runners(self) -> Path:
         return self.path / "runners"
 

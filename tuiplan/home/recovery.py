@@ -1,70 +1,93 @@
-"""Bringing a database that was rebuilt from a copy up to date with the jobs' directories."""
+"""Bringing a database that was rebuilt from a copy up to date with the jobs and pools on disk."""
 
 import json
 import math
-from collections.abc import Iterator
-from pathlib import Path
+from typing import cast
 
 import msgspec
 
+from tuiplan.home import claims, journals
 from tuiplan.home.access import Owned
-from tuiplan.model.job import Job, Shape
-from tuiplan.protocol import files, jobdir
+from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase, Shape
+from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Entry, Header
-from tuiplan.store import dependencies, jobs, journals, work
+from tuiplan.store import attempts, bundles, custody, gates, jobs, plans, settings
+from tuiplan.store.bundles import ShelfState
+from tuiplan.store.database import TooNew
 
 
 def adopt_jobs(store: Owned) -> int:
-    """Take in every job that the copy does not know, or did not know to the end, oldest first."""
-    work.drop_plan(store)
-    since = store.get("owner", 0)
-    known = set(store.column("SELECT name FROM jobs WHERE managed AND NOT open"))
+    """Take in every job and shelf that the copy does not know, or did not know to the end."""
+    plans.drop(store)
+    adopted, found = 0, []
+    for header in _headers(store):
+        claim = jobdir.read_claim(str(store.home.job(header["name"])))
+        job = jobs.named(store, header["name"])
+        given_up = claim is not None and claim["by"] == "daemon"
+        # An owner that had been replaced may have written a manifest, but it submitted nothing.
+        stale = header["owner"] < settings.OWNER.read(store) and claim is None
+        if job is None and (given_up or stale):
+            continue
+        if job is None:
+            job, adopted = insert_job(store, header, fed=True), adopted + 1
+        if header["version"] == 1 and not given_up:
+            _adopt_manifest(store, job)
+        if claim and not given_up:
+            job = note_claim(store, job, claim)
+            if header["version"] == 1:  # before a later manifest or shelf takes its tasks
+                journals.read(store, store.home, job)
+            found.append(job)
+    adopt_shelves(store)
+    for job in found:
+        journals.read(store, store.home, job)
+    claims.reconcile(store, bundles.unclaimed(store))
+    gates.reopen(store)
+    return adopted
+
+
+def _headers(store: Owned) -> list[Header]:
+    """Of the jobs that may have news, oldest first."""
     headers = []
-    for directory in store.home.jobs.iterdir():
-        if directory.name not in known and (directory / jobdir.MANIFEST).exists():
+    for name in files.listed(store.home.jobs) - jobs.closed_names(store):
+        directory = store.home.job(name)
+        if files.exists(directory / jobdir.MANIFEST):
             try:
                 headers.append(jobdir.read_header(str(directory)))
             except ValueError:
                 store.event(0, f"The manifest in {directory} cannot be read", "warning")
-    adopted = 0
-    for header in sorted(headers, key=lambda each: (each["owner"], each["job"], each["created"])):
-        directory = store.home.job(header["name"])
-        claim = jobdir.read_claim(str(directory))
-        job = jobs.named(store, header["name"])
-        given_up = claim is not None and claim["by"] == "daemon"
-        # An owner that had been replaced may have written a manifest, but it submitted nothing.
-        if job is None and (given_up or (header["owner"] < since and claim is None)):
-            continue
-        if job is None:
-            job, adopted = insert_job(store, header), adopted + 1
-        if not given_up:
-            _take_entries(store, job, directory)
-        if claim and not given_up:
-            jobs.update(
-                store,
-                job.id,
-                claimed=claim["at"],
-                scheduler_id=job.scheduler_id or claim.get("scheduler_id"),
-            )
-            journals.read(store, store.home, job)
-    dependencies.reopen_gates(store)
-    return adopted
+    return sorted(headers, key=lambda each: (each["owner"], each["job"], each["created"]))
 
 
-def insert_job(store: Owned, header: Header) -> Job:
+def note_claim(store: Owned, job: Job, claim: jobdir.Claim) -> Job:
+    """The job has started."""
+    if job.phase is Phase.STARTED:
+        return job
+    scheduler_id = job.scheduler_id or claim.get("scheduler_id")
+    return jobs.step(
+        store,
+        job,
+        JobCause.CLAIMED,
+        claimed=claim["at"],
+        started=job.started or claim["at"],
+        scheduler_id=scheduler_id,
+        **({} if job.state in ENDED else {"state": JobState.RUNNING, "reason": None}),
+    )
+
+
+def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
     fields = {**header["shape"], "walltime": header["shape"]["walltime"] or math.inf}
-    shape = msgspec.convert(fields, Shape)
     free = header["job"] and not jobs.get(store, header["job"])
-    number = store.insert(
-        "jobs",
+    number = jobs.insert_own(
+        store,
+        Phase.IN_DOUBT,
         id=header["job"] if free else None,
-        **work.shape_fields(shape),
+        **jobs.shape_fields(msgspec.convert(fields, Shape)),
         name=header["name"],
-        state="unknown",
-        managed=True,
+        state=JobState.UNKNOWN,
         live=not header["stay"],
-        open=True,
+        pool=header.get("pools", [None])[-1],
         attached=header["stay"],
+        fed=fed,
         submitted=header["created"],
         own_wait=True,
         **header["plan"],
@@ -72,32 +95,42 @@ def insert_job(store: Owned, header: Header) -> Job:
     return jobs.among(store, [number])[0]
 
 
-def _entries(directory: Path) -> Iterator[Entry]:
-    yield from jobdir.read_entries(str(directory))
-    for line, _ in files.read_lines(str(directory / jobdir.CONTROL), 0):
-        try:
-            control = json.loads(line)
-        except ValueError:
+def _adopt_manifest(store: Owned, job: Job) -> None:
+    """A manifest of version 1 is a bundle that its job has claimed."""
+    entries = {entry["task"]: entry for entry in jobdir.read_entries(str(store.home.job(job.name)))}
+    spent = custody.spent_in(store, job.id)
+    left = {runner.node for runner in attempts.runners(store, job) if runner.left_at is not None}
+    for node in set(range(job.shares)) - left:
+        own = [
+            cast(Entry, entry)
+            for task, entry in entries.items()
+            if entry["node"] == node and (task, entry["attempt"]) not in spent
+        ]
+        custody.adopt(store, custody.IN_A_MANIFEST, own)
+        tasks = [entry["task"] for entry in own]
+        custody.note_holder(store, custody.IN_A_MANIFEST, tasks, job.id, node)
+
+
+def adopt_shelves(store: Owned) -> None:
+    """Oldest first, so that each task ends up in the last bundle that it was put in."""
+    root = store.home.pools
+    offered = {offer.shelf for offer in shelves.offers_among(files.listed(root / shelves.OPEN))}
+    for name in sorted(files.listed(root) - bundles.known_shelves(store) - {shelves.OPEN}):
+        directory = str(root / name)
+        if shelves.BUNDLES not in files.listed(directory):
             continue
-        if control["do"] == "add":
-            yield control["entry"]
-
-
-def _take_entries(store: Owned, job: Job, directory: Path) -> None:
-    latest = {entry["task"]: entry for entry in _entries(directory)}
-    left, _, _ = journals.runners(store, job)
-    rows = [
-        (entry["node"], entry["attempt"], task)
-        for task, entry in latest.items()
-        if entry["node"] not in left
-    ]
-    store.change_each(
-        f"INSERT INTO outbox (job, task, attempt) SELECT {job.id}, id, ?2 FROM tasks "
-        "WHERE id = ?3 AND ?1 >= 0 AND (state = 'cancelled' OR floor >= ?2)",
-        rows,
-    )
-    store.change_each(
-        f"UPDATE tasks SET state = 'queued', blocked_by = NULL, job = {job.id}, node = ?1, "
-        "serial = ?2 - 1 WHERE id = ?3 AND serial < ?2 AND state NOT IN ('done', 'cancelled')",
-        rows,
-    )
+        label = shelves.read_label(directory)
+        if label["version"] > shelves.VERSION:
+            raise TooNew(f"{directory} was written by a newer tuiplan. Upgrade tuiplan")
+        numbers = list(range(len(label["bundles"])))
+        if name not in offered:
+            # It is spent, or its owner was replaced before it could offer it.
+            claims.win(root / name, numbers)
+            files.listed(directory)
+            numbers = [each for each in numbers if shelves.holder(directory, each)]
+        shelf = bundles.add_shelf(store, name, label, store.now(), ShelfState.OPEN)
+        for number in numbers:
+            _, lines = shelves.read_bundle(directory, label, number)
+            entries = [json.loads(line) for line in lines]
+            bundle = bundles.add(store, shelf, number, label["bundles"][number], entries)
+            custody.adopt(store, bundle, entries)

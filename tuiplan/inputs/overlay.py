@@ -49,8 +49,12 @@ class MachineFile:
             table = dict(tables.get(name, {}))
             new = replace(usual, name=name) if own_site else Queue(name=name, nodes=usual.nodes)
             base = queues.get(name, new)
-            kinds = _overlay(_overlay(base.nodes, nodes), table.pop("node", {}))
-            queue = replace(base, **table, nodes=kinds, sources=_sources(base, table))
+            own_nodes = table.pop("node", {})
+            kinds = _overlay(_overlay(base.nodes, nodes), own_nodes)
+            sources = _sources(base, table)
+            if _states_startup(nodes) or _states_startup(own_nodes):  # or else it is learnt
+                sources["startup"] = FROM_FILE
+            queue = replace(base, **table, nodes=kinds, sources=sources)
             queues[name] = self._checked(queue, machine)
         general = _overlay((), nodes) or (Node(),)
         machine = replace(machine, queues=_with_routes(queues), node=general[0])
@@ -98,6 +102,10 @@ def _sources(detected: UserLimits, table: dict[str, Any]) -> dict[str, str]:
         for key in table
         if _LIMIT.fullmatch(key)
     }
+
+
+def _states_startup(given: _Nodes) -> bool:
+    return any("startup" in table for table in (given if isinstance(given, list) else [given]))
 
 
 def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:

@@ -1,6 +1,6 @@
 """A job is one batch allocation: ours, holding many tasks, or another of the user's."""
 
-from enum import StrEnum
+from enum import StrEnum, auto
 
 from msgspec import Struct
 
@@ -18,6 +18,37 @@ class JobState(StrEnum):
 
 
 ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELLED, JobState.LOST)
+
+
+class Phase(StrEnum):
+    """How far a job of ours is, by its claim. Its `JobState` is what the scheduler says of it."""
+
+    PLANNED = auto()
+    IN_DOUBT = auto()  # it may or may not be in the queue
+    WAITING = auto()
+    STARTED = auto()  # it has taken its claim
+    WITHDRAWN = auto()  # we have taken its claim
+    SETTLED = auto()  # nothing more will be read of it
+
+
+class JobCause(StrEnum):
+    """Why a job of ours changes its phase. `rules/lifecycles.py` says from which, and to which."""
+
+    SUBMITTING = auto()
+    REJECTED = auto()
+    ACCEPTED = auto()
+    CLAIMED = auto()
+    NEEDLESS = auto()
+    CANCELLED = auto()
+    MADE_WAY = auto()
+    BRAKED = auto()
+    STUCK = auto()
+    NEVER_SUBMITTED = auto()
+    NEVER_STARTED = auto()
+    FOUND_WITHDRAWN = auto()
+    RUNNERS_LEFT = auto()
+    LEFT_THE_QUEUE = auto()
+    FELL_SILENT = auto()
 
 
 class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -122,7 +153,15 @@ class Job(Struct, frozen=True, kw_only=True):
     cpu_seconds: float | None = None
     log: str | None = None
     script: str | None = None
-    # The rest is known only of our own jobs.
+    own_wait: bool = False  # at any time
+    node_failed: bool = False
+    out_of_memory: bool = False
+    unrecorded: bool = False  # it has gone, and its last record is still to be got
+    seen: float | None = None  # when a poll first showed it
+    gone: float | None = None  # since when it has been absent or ended
+    # The rest is known only of our own jobs, and is stored apart.
+    phase: Phase | None = None
+    pool: str | None = None  # that it draws from; None if its manifest is of version 1
     shape: Shape | None = None
     tasks: int | None = None
     workers: int | None = None
@@ -134,15 +173,17 @@ class Job(Struct, frozen=True, kw_only=True):
     resource_class: str | None = None
     scouts: tuple[str, ...] = ()
     share: float | None = None  # nodes, or the part of them that it pays for
-    # How far the tick has followed it.
-    open: bool = False  # ours, and its journals may still grow
+    open: bool = False  # by its phase, its journals may still grow
+    withdrawn: bool = False  # by its phase
     attached: bool = False  # the user's own allocation, as with `run --here`
-    withdrawn: bool = False  # we ended it
-    unrecorded: bool = False  # it has gone, and its last record is still to be got
-    out_of_memory: bool = False
+    fed: bool = False  # attached, and its tasks have been added
     claimed: float | None = None
-    seen: float | None = None  # when a poll first showed it
-    gone: float | None = None  # since when it has been absent or ended
+    suspended: float | None = None  # when a poll last showed it so
+
+    @property
+    def shares(self) -> int:
+        """How many runners it has."""
+        return 1 if not self.shape or self.shape.launched else self.shape.nodes
 
     @property
     def ref(self) -> JobRef:

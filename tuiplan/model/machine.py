@@ -12,6 +12,7 @@ Limit = float | None
 
 UNLIMITED = math.inf
 FROM_FILE = "machine file"  # as the source of a figure
+FROM_REJECTION = "learnt from a rejection"
 ANY_PARTITION = "any"  # Slurm: the site chooses the partition from the QOS and the constraint
 
 SchedulerName = str  # a key of `traits.DECLARED`

@@ -1,6 +1,7 @@
 """What the planner is told, and what it answers."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -64,6 +65,10 @@ class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):
     lfs: int = 0
     mpi: bool = False
 
+    @property
+    def cores(self) -> int:
+        return self.ranks * (self.cpus or self.threads)
+
 
 class Layout(Struct, frozen=True):
     """A job's tasks. The first four columns have an entry for each task."""
@@ -86,6 +91,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     priority: int = 0
     resource_class: str | None = None
     scouts: tuple[str, ...] = ()  # groups whose run times it is to find out
+    pool: str | None = None  # that it draws from, once it is provisioned
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -99,3 +105,75 @@ class Plan(Struct, frozen=True, kw_only=True):
     node_hours: float = 0
     lower_bound_node_hours: float = 0
     notes: list[str] = []  # sentences for the user
+
+
+class Stock(Struct, frozen=True):
+    """How many tasks of a pool are on offer."""
+
+    ready: int = 0
+    gated: int = 0
+
+
+class Offered(Struct, frozen=True):
+    """A bundle that no runner is known to have claimed."""
+
+    id: int
+    pool: str
+    runners: int  # how many it was cut for
+    gated: bool
+    tasks: int
+    longest: float
+    bookings: Sequence[Mapping[str, Any]]
+
+
+class Backlog(Struct, frozen=True):
+    """The tasks that no runner holds, whether they are published yet or not."""
+
+    work: Work
+    bundles: Sequence[int]  # for each task; 0 if it is in none
+    gates: Mapping[int, int] = {}  # a kind that still waits -> its gate
+    bearers: Mapping[str, Sequence[int]] = {}  # an awaited name -> its tasks that are not done
+    fragile: frozenset[int] = frozenset()  # tasks that are not restartable
+    offered: Sequence[Offered] = ()
+
+
+class Running(Struct, frozen=True, gc=False):
+    cores: float
+    seconds: float  # so far
+    estimate: float | None
+
+
+class Load(Struct, frozen=True):
+    """A job of ours that is out, and what it has in hand."""
+
+    job: Job
+    runners: int  # that have not left
+    running: Sequence[Running] = ()
+    held: int = 0  # tasks that it has claimed, and not started
+
+
+class Piece(Struct, frozen=True, gc=False):
+    """A task as it goes into a bundle. See `jobdir.Entry`."""
+
+    task: int
+    seconds: float
+    booking: Booking
+    gate: int = 0
+    feeds: tuple[int, ...] = ()
+    marks: tuple[int, ...] = ()
+
+
+class Cut(Struct, frozen=True):
+    """A bundle to publish."""
+
+    pieces: list[Piece]
+    priority: int
+    bookings: list[Booking]  # the largest of each kind; the first can start at once
+    gate: int = 0
+
+
+class ShelfPlan(Struct, frozen=True):
+    pool: str
+    queue: str | None
+    runners: int
+    cuts: list[Cut]

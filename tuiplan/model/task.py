@@ -1,6 +1,6 @@
 """A task is one command of the user's. An attempt is one run of it."""
 
-from enum import StrEnum
+from enum import StrEnum, auto
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -16,6 +16,31 @@ class TaskState(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     BLOCKED = "blocked"
+
+
+class TaskCause(StrEnum):
+    """Why a task changes its state. `rules/lifecycles.py` says from which, and to which."""
+
+    PUBLISHED = auto()
+    STARTED = auto()
+    HANDED_BACK = auto()
+    SUCCEEDED = auto()
+    RETRIED_IN_JOB = auto()
+    RETRIED_LATER = auto()
+    OUT_OF_RETRIES = auto()
+    CUT_OFF = auto()
+    NOT_RESTARTABLE = auto()
+    CUT_OFF_TOO_OFTEN = auto()
+    HOST_DOUBTED = auto()
+    FITS_NOWHERE = auto()
+    FITS_AGAIN = auto()
+    PARENT_FAILED = auto()
+    PARENT_FREED = auto()
+    PILOT_ENDED = auto()
+    CHANGED = auto()
+    CANCELLED = auto()
+    RESUBMITTED = auto()
+    ADOPTED = auto()
 
 
 MAX_TASKS = 5_000_000  # in one `add`

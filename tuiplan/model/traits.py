@@ -58,6 +58,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     node_file_variable: str | None = None
     signals_runners: bool = False  # at a job's end it signals the runners on all nodes itself
     has_srun: bool = False  # MPI tasks are steps of srun, and not left to mpiexec
+    out_of_launches: str = ""  # what its launcher says once a job may start no more steps
     ask_end: tuple[str, ...] = ()  # prints when the job {id} must end, in seconds since 1970
 
 

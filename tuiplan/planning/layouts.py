@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from tuiplan.model.job import Shape
 from tuiplan.model.plan import Booking, Layout, PlannedJob
 from tuiplan.planning.drafts import Draft
 from tuiplan.planning.packing import Packing
-from tuiplan.planning.pool import GPUS, LFS, MEM
+from tuiplan.planning.pool import GPUS, LFS, MEM, Pool
 
 
 @dataclass(frozen=True)
@@ -94,19 +95,20 @@ def _of_one_packing(
 
 def _shape(job: Draft, common: Shape, tasks_per_worker: float) -> Shape:
     pool = job.packing.pool
+    walltime = pool.walltime(job.nodes, job.busiest, tasks_per_worker)
+    return sized(replace(common, nodes=job.nodes, walltime=walltime), pool, job.used)
+
+
+def sized(shape: Shape, pool: Pool, used: np.ndarray) -> Shape:
+    """Asking for what it takes to use so much of each node."""
     whole = pool.queue.exclusive
-    memory = pool.capacity.mem if whole else max(1, job.used[MEM])
-    return Shape(
-        queue=common.queue,
-        account=common.account,
+    memory = pool.capacity.mem if whole else max(1, used[MEM])
+    return replace(
+        shape,
         via=pool.queue.via,
-        kind=common.kind,
-        launched=common.launched,
         exclusive=whole,
-        nodes=job.nodes,
-        cores=pool.cores_to_ask(job.used),
-        walltime=pool.walltime(job.nodes, job.busiest, tasks_per_worker),
+        cores=pool.cores_to_ask(used),
         memory=math.ceil(memory) if pool.capacity.mem < math.inf else None,
-        gpus=pool.capacity.gpus if whole else int(job.used[GPUS]),
-        lfs=math.ceil(job.used[LFS]),
+        gpus=pool.capacity.gpus if whole else math.ceil(used[GPUS] - 1e-9),
+        lfs=math.ceil(used[LFS]),
     )

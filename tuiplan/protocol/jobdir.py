@@ -5,6 +5,7 @@ The job's script runs `RUNNER job DIRECTORY`, where RUNNER is the home's zipapp 
 then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each.
 """
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from tuiplan.protocol import files
 
-VERSION = 1
+VERSION = 2
 
 MANIFEST = "manifest.jsonl"
 CLAIM = "claim"
@@ -21,6 +22,7 @@ SCRIPT = "job.sh"
 OUTPUT = "job.out"  # what the scheduler catches of the script's own output
 BEFORE_PROLOGUE = "before.env"  # the script's `env -0`
 HANDED_ON = "environment.json"  # what the script's process tells the runners on other nodes
+LEAVE = "leave"  # tells the runners of `run --here` that no more will come
 
 Outcome = Literal["done", "failed", "timeout", "memory", "cancelled", "interrupted"]
 
@@ -33,7 +35,7 @@ class Origin(TypedDict):
 
 
 class Header(TypedDict):
-    """The manifest's first line. Each further line is an Entry."""
+    """The manifest's one line. In version 1, each further line was an Entry with its `node`."""
 
     version: int
     job: int
@@ -50,20 +52,23 @@ class Header(TypedDict):
     max_output: int  # MB
     memory_limit: int | None  # MB that a node's tasks may really use
     sandboxes: str  # the directory under which tasks get theirs
-    origins: dict[str, Origin]
-    stay: bool  # with nothing to start, wait for the control file until it says to leave
+    shelves: str  # the pools' directory
+    pools: list[str]  # those that it draws from
+    longest: bool  # no job could be longer, so its first tasks start whatever their estimates
+    linger: float  # seconds that an idle runner waits for work that is about to come
+    fuse: bool  # a runner on which everything fails gives up, as another node may do better
+    stay: bool  # with nothing to start, wait until told to leave
     remote: NotRequired[bool]  # it is started from a host outside the job, as under salloc
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape
 
 
 class Entry(TypedDict):
-    """One task of a job."""
+    """One task of a bundle."""
 
-    node: int  # whose share it is in
     task: int
-    attempt: int
+    attempt: int  # the number of its first
     command: str
-    seconds: float
+    seconds: float  # expected; 0 where nothing is known
     origin: str
     group: str
     name: NotRequired[str]
@@ -71,6 +76,10 @@ class Entry(TypedDict):
     booking: NotRequired[dict[str, Any]]  # the fields of the model's Booking that are set
     setup: NotRequired[dict[str, Any]]  # the fields of the model's Setup that are set
     priority: NotRequired[int]
+    retries: NotRequired[int]  # those that it has left, whose numbers follow `attempt`
+    gate: NotRequired[int]  # it waits for the tasks of its bundle that feed this
+    feeds: NotRequired[list[int]]  # the gates in its bundle that wait for it
+    marks: NotRequired[list[int]]  # the gates of other bundles that do
 
 
 class Claim(TypedDict):
@@ -82,27 +91,29 @@ class Claim(TypedDict):
 class Control(TypedDict):
     """A line of the control file. The same line may come twice."""
 
-    do: Literal["cancel", "add", "leave"]
-    task: NotRequired[int]  # cancel
-    attempt: NotRequired[int]
-    entry: NotRequired[Entry]  # add
-    origin: NotRequired[Origin]
+    # Stop it; or hand it back unless it has started; or, to a runner of version 1, see LEAVE.
+    do: Literal["cancel", "return", "leave"]
+    task: NotRequired[int]
+    attempt: NotRequired[int]  # what a runner of version 1 goes by
+    bundle: NotRequired[str]
 
 
 class Record(TypedDict, total=False):
     """A line of a journal. Each has `e` and `t`, and the keys listed for its kind.
 
     hello   version, host, deadline       the first line
+    claim   bundle                        this runner now holds its tasks
     start   task, attempt, worker, cores; host, where it is not the runner's
     output  task, attempt, stream (1 or 2), offset, size: a stretch of the node's log
     end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
-            wall, if the job's time limit cut it off
-    drop    task, attempt: this runner has not started it, and never will
+            wall, if the job's time limit cut it off; retries, that a failed task has left;
+            again, if this runner keeps it for the next of those
+    drop    task, attempt, bundle: this runner has not started it, and never will
     alive   nothing: written each minute, to bound the attempts of a runner that dies
-    bye     reason                        the last line: nothing runs, and nothing more will start
+    bye     reason, fuse                  the last line: nothing runs, and all else is handed back
     """
 
-    e: Literal["hello", "start", "output", "end", "drop", "alive", "bye"]
+    e: Literal["hello", "claim", "start", "output", "end", "drop", "alive", "bye"]
     t: float
     version: int
     host: str
@@ -121,20 +132,28 @@ class Record(TypedDict, total=False):
     rss: float
     mem: int
     wall: bool
+    retries: int
+    again: bool
+    bundle: str
+    fuse: bool
 
 
 def journal_path(directory: str, node: int) -> str:
     return os.path.join(directory, f"journal-{node}.jsonl")
 
 
+def ticket_path(directory: str, node: int) -> str:
+    return os.path.join(directory, f"ticket-{node}")
+
+
 def log_path(directory: str, node: int) -> str:
     return os.path.join(directory, f"log-{node}")
 
 
-def write_manifest(directory: str, header: Header, entries: Iterable[Entry]) -> None:
-    if not files.create(
-        os.path.join(directory, MANIFEST), [files.encode(header), *map(files.encode, entries)]
-    ):
+def write_manifest(directory: str, header: Header) -> None:
+    # The control file is there from the start, as a host that has missed it is slow to see it.
+    open(os.path.join(directory, CONTROL), "ab").close()
+    if not files.create(os.path.join(directory, MANIFEST), [files.encode(header)]):
         raise FileExistsError(f"{directory} already has a manifest")
 
 
@@ -144,10 +163,15 @@ def read_header(directory: str) -> Header:
     return header
 
 
-def read_entries(directory: str) -> Iterator[Entry]:
+def read_entries(directory: str) -> Iterator[dict[str, Any]]:
+    """The tasks of a job of version 1: those of its manifest, and those added to it since."""
     with open(os.path.join(directory, MANIFEST), "rb") as file:
         file.readline()
         yield from map(json.loads, file)
+    for line, _ in files.read_lines(os.path.join(directory, CONTROL), 0):
+        with contextlib.suppress(ValueError):
+            if (control := json.loads(line))["do"] == "add":
+                yield control["entry"]
 
 
 def take_claim(directory: str, claim: Claim) -> bool:
@@ -155,11 +179,10 @@ def take_claim(directory: str, claim: Claim) -> bool:
 
 
 def read_claim(directory: str) -> Claim | None:
-    try:
-        with open(os.path.join(directory, CLAIM), "rb") as file:
-            claim: Claim = json.load(file)
-    except FileNotFoundError:
+    if CLAIM not in files.listed(directory):
         return None
+    with open(os.path.join(directory, CLAIM), "rb") as file:
+        claim: Claim = json.load(file)
     return claim
 
 

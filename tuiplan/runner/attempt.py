@@ -5,8 +5,8 @@ import os
 import signal
 import time
 
-from tuiplan.protocol.jobdir import Entry, Outcome, Record
-from tuiplan.runner.choose import Choice
+from tuiplan.protocol.jobdir import Outcome, Record
+from tuiplan.runner.dispatcher import Start
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.process import Started
 from tuiplan.runner.shell import REASON_DESCRIPTOR
@@ -18,10 +18,14 @@ _KILL_AFTER = 5.0
 
 class Attempt:
     def __init__(
-        self, entry: Entry, choice: Choice, started: Started, journal: Journal, max_output: int
+        self, start: Start, started: Started, journal: Journal, max_output: int, refusal: bytes
     ) -> None:
+        """`refusal` is what the launcher says when the job may launch no more."""
+        entry, choice = start
         self.task, self.number = entry["task"], entry["attempt"]
-        self.choice = choice
+        self.start = start
+        self.refused = False
+        self._refusal = refusal
         self.pid, self.pipes, self._hostfile = started
         self.booked_mb = sum(place.demand.mem for place in choice.places)
         self.peak_mb = 0.0
@@ -39,6 +43,8 @@ class Attempt:
     def read(self, pipe: int) -> bool:
         """Take what a pipe holds. False at its end."""
         data, stream = os.read(pipe, _CHUNK), self.pipes[pipe]
+        if self._refusal and stream == 2 and self._refusal in data:
+            self.refused = True
         kept = data if stream == REASON_DESCRIPTOR else data[: self._room]
         self._room -= len(kept) * (stream != REASON_DESCRIPTOR)
         self._waiting[stream] += kept

@@ -1,8 +1,8 @@
-"""Which task starts next, and where. The simulated backend follows the same rule."""
+"""Which of the tasks that are ready starts next, and where."""
 
 import math
-from bisect import bisect_right, insort
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Mapping
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
@@ -79,61 +79,118 @@ class Choice(NamedTuple):
     places: tuple[Place, ...]
 
 
+def rooms_of(shape: Mapping[str, Any], cores: int | None = None) -> list[Room]:
+    """The nodes that one runner of a job of this shape fills."""
+    return [
+        Room(cores or shape["cores"], shape["memory"], shape["gpus"], shape["lfs"])
+        for _ in range(shape["nodes"] if shape["launched"] else 1)
+    ]
+
+
+def place(rooms: list[Room], needs: tuple[Demand, ...]) -> tuple[Place, ...]:
+    """The fullest nodes that fit, which keeps whole nodes free for wide tasks. Empty if none."""
+    unused = sorted(range(len(rooms)), key=lambda node: rooms[node].cores)
+    places = []
+    for demand in needs:
+        for node in unused:
+            if (gpus := rooms[node].offer(demand)) is not None:
+                places.append(Place(node, demand, gpus))
+                unused.remove(node)
+                break
+        else:
+            return ()
+    return tuple(places)
+
+
+def _kind(seconds: float, needs: tuple[Demand, ...]) -> tuple[object, ...]:
+    """Tasks within a tenth in memory and disk queue together, so that there are few queues."""
+    ranks, cores, mem, gpus, lfs = needs[0]
+    sizes = int(10 * math.log1p(mem)), int(10 * math.log1p(lfs))
+    return not seconds, len(needs), ranks, cores, needs[-1].cores, gpus, sizes
+
+
+_Waiting = tuple[float, int, tuple[Demand, ...]]  # seconds, -key: equal tasks start in order
+
+
 class Chooser:
-    """One queue: the longest task that fits the free cores, memory, GPUs and time left."""
+    """The longest task that fits the free cores, memory, GPUs and time left."""
 
     def __init__(self, rooms: list[Room]) -> None:
         self._rooms = rooms
-        self._free_cores = sum(room.cores for room in rooms)
-        # (priority, demands) -> (seconds, -key), rising, so that equal tasks start in order
-        self._queues: dict[tuple[int, tuple[Demand, ...]], list[tuple[float, int]]] = {}
-        self._sorted = False
+        self.free_cores = sum(room.cores for room in rooms)
+        self._priorities: list[int] = []  # rising, like each queue
+        self._queues: dict[int, dict[tuple[object, ...], list[_Waiting]]] = {}
         self._idle_workers: list[int] = []
         self._workers = 0
         self._finished = 0
         self._expected = self._taken = 0.0
+        self._longest_unknown = 0.0
 
     def add(self, key: int, seconds: float, needs: tuple[Demand, ...], priority: int = 0) -> None:
-        queue = self._queues.setdefault((priority, needs), [])
-        if self._sorted:
-            insort(queue, (seconds, -key))
-        else:
-            queue.append((seconds, -key))
+        """`seconds` is 0 where nothing is known."""
+        if priority not in self._queues:
+            insort(self._priorities, priority)
+        queues = self._queues.setdefault(priority, {})
+        insort(queues.setdefault(_kind(seconds, needs), []), (seconds, -key, needs))
+
+    def remove(self, key: int, seconds: float, needs: tuple[Demand, ...], priority: int) -> None:
+        queues, kind = self._queues[priority], _kind(seconds, needs)
+        del queues[kind][bisect_left(queues[kind], (seconds, -key))]
+        if not queues[kind]:
+            del queues[kind]
+        if not queues:
+            del self._queues[priority]
+            del self._priorities[bisect_left(self._priorities, priority)]
+
+    @property
+    def top_priority(self) -> float:
+        return self._priorities[-1] if self._priorities else -math.inf
+
+    def expected(self, seconds: float) -> float:
+        """By what this runner has seen: tasks that were slow, or the longest with no estimate."""
+        return seconds * self._pace() if seconds else self._longest_unknown
+
+    def fits(self, needs: tuple[Demand, ...]) -> bool:
+        return bool(place(self._rooms, needs))
 
     def take(self, time_left: float) -> Choice | None:
-        """Book the next task. The first of all can always start, or it would never be tried."""
-        if not self._free_cores:
+        """Book the next task."""
+        if not self.free_cores:
             return None
-        if not self._sorted:
-            for queue in self._queues.values():
-                queue.sort()
-            self._sorted = True
-        longest = (time_left / self._pace() if self._workers else math.inf, 1)
-        candidates = [
-            (kind[0], queue[position - 1], position - 1, kind)
-            for kind, queue in self._queues.items()
-            if (position := bisect_right(queue, longest))
-        ]
-        for _, (seconds, key), position, kind in sorted(candidates, reverse=True):
-            if places := self._place(kind[1]):
-                del self._queues[kind][position]
-                if not self._queues[kind]:
-                    del self._queues[kind]
-                self._change(places, -1)
-                return Choice(-key, seconds, self._worker(), places)
+        for priority in reversed(self._priorities):
+            queues = self._queues[priority].values()
+            longest = [
+                queue[at - 1] for queue in queues if (at := self._how_many_fit(queue, time_left))
+            ]
+            for seconds, key, needs in sorted(longest, reverse=True):
+                if places := place(self._rooms, needs):
+                    self.remove(-key, seconds, needs, priority)
+                    self._change(places, -1)
+                    return Choice(-key, seconds, self._worker(), places)
         return None
+
+    def too_long(self, time_left: float) -> Iterator[int]:
+        for queues in self._queues.values():
+            for queue in queues.values():
+                yield from (-key for _, key, _ in queue[self._how_many_fit(queue, time_left) :])
+
+    def _how_many_fit(self, queue: list[_Waiting], time_left: float) -> int:
+        if not queue[0][0]:
+            return len(queue) if self._longest_unknown <= time_left else 0
+        return bisect_right(queue, (time_left / self._pace(), 1))
 
     def release(self, choice: Choice, seconds: float | None = None) -> None:
         """Free a task's place. `seconds` is how long it took, if it succeeded."""
         self._change(choice.places, +1)
         heappush(self._idle_workers, choice.worker)
-        if seconds is not None:
+        if seconds is not None and choice.seconds:
             self._finished += 1
             self._expected += choice.seconds
             self._taken += seconds
+        elif seconds is not None:
+            self._longest_unknown = max(self._longest_unknown, seconds)
 
     def _pace(self) -> float:
-        """Where tasks have been slower than expected, the next is judged to be so too."""
         if self._finished < 3 or self._expected < 1:
             return 1.0
         return max(1.0, self._taken / self._expected)
@@ -144,25 +201,10 @@ class Chooser:
         self._workers += 1
         return self._workers - 1
 
-    def _place(self, needs: tuple[Demand, ...]) -> tuple[Place, ...]:
-        """The fullest nodes that fit, which keeps whole nodes free for wide tasks."""
-        rooms = self._rooms
-        unused = sorted(range(len(rooms)), key=lambda node: rooms[node].cores)
-        places = []
-        for demand in needs:
-            for node in unused:
-                if (gpus := rooms[node].offer(demand)) is not None:
-                    places.append(Place(node, demand, gpus))
-                    unused.remove(node)
-                    break
-            else:
-                return ()
-        return tuple(places)
-
     def _change(self, places: tuple[Place, ...], sign: int) -> None:
         for node, demand, gpus in places:
             self._rooms[node].change(demand, gpus, sign)
-            self._free_cores += sign * demand.cores
+            self.free_cores += sign * demand.cores
 
 
 def usable_time(walltime: float) -> float:

@@ -1,13 +1,16 @@
-"""Writing a node's journal and log. On a full disk, records wait in memory."""
+"""Writing a node's journal and log. On a full disk, records wait in memory and in the reserve."""
 
+import contextlib
 import os
 import time
 from typing import Unpack
 
 from tuiplan.protocol import files, jobdir
+from tuiplan.protocol.reserve import MOST_UNSYNCED, Reserve
 
 _SYNC_SECONDS = 2
 _MAX_WAITING_OUTPUT = 4 << 20
+_ESSENTIAL = (b'{"e":"start"', b'{"e":"end"', b'{"e":"drop"')
 
 
 class _File:
@@ -32,7 +35,10 @@ class _File:
 
 
 class Journal:
-    def __init__(self, directory: str, node: int) -> None:
+    def __init__(self, directory: str, node: int, workers: int) -> None:
+        self._place = directory, node, workers
+        self._reserve: Reserve | None = None
+        self._kept = 0  # the journal's size when the reserve was last written
         self._records = _File(jobdir.journal_path(directory, node))
         self._log = _File(jobdir.log_path(directory, node))
         self._synced_at = time.monotonic()
@@ -53,14 +59,33 @@ class Journal:
         )
         return True
 
-    def flush(self, sync: bool = False) -> bool:
-        """Write what waits, and tell whether all of it went."""
-        if time.monotonic() - self._synced_at > _SYNC_SECONDS:
-            sync, self._synced_at = True, time.monotonic()
+    def flush(self, sync: bool = False, *, within: float = _SYNC_SECONDS) -> bool:
+        """Write what waits, and tell whether all of it went. It is synced `within` seconds."""
+        now = time.monotonic()
+        if now - self._synced_at > within or len(self._records.unsynced) > MOST_UNSYNCED:
+            sync, self._synced_at = True, now
         self.error = None
         for file in (self._log, self._records):  # a record may point into the log
             try:
                 file.flush(sync)
             except OSError as error:
                 self.error = error
+        try:
+            self._reserve = self._reserve or Reserve(*self._place)
+        except OSError as error:
+            self.error = error
+        if self.error:
+            self._use_reserve()
         return self.error is None
+
+    def _use_reserve(self) -> None:
+        if self._reserve and self._kept != self._records.size:
+            lines = self._records.unsynced.splitlines(keepends=True)
+            with contextlib.suppress(OSError):
+                self._reserve.keep(b"".join(each for each in lines if each.startswith(_ESSENTIAL)))
+                self._kept = self._records.size
+
+    def close(self) -> None:
+        """Once everything is synced."""
+        if self._reserve:
+            self._reserve.remove()

@@ -1,4 +1,4 @@
-"""A runner: it starts the tasks of its share, watches them, and leaves when none can start."""
+"""A runner: it starts the tasks that it claims, watches them, and leaves when none is left."""
 
 import contextlib
 import math
@@ -10,21 +10,21 @@ import sys
 import time
 
 from tuiplan.protocol import jobdir
-from tuiplan.protocol.jobdir import Entry, Header, Record
+from tuiplan.protocol.jobdir import Header, Record
 from tuiplan.runner import memory
 from tuiplan.runner.attempt import Attempt
-from tuiplan.runner.choose import Choice, Room
+from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.endings import JOB_WAS_ENDED, STOP_SIGNALS, Endings
 from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.guard import Guard
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.process import Starter
 from tuiplan.runner.share import Share
 
-# Grid Engine warns with USR1 and USR2, and PBS and Slurm with TERM.
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_BY_SIGNAL = {128 + number for number in (*_STOP_SIGNALS, signal.SIGKILL)}
 _LINGER = 2.0  # for output from what a task left running
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
+_LONGEST_SLEEP = 0.25
+_SYNC_WITH_ROOM = 0.3  # seconds; the daemon may have work that waits for what has just ended
 
 
 class Runner:
@@ -38,54 +38,80 @@ class Runner:
         deadline: float | None,
     ) -> None:
         shape = header["shape"]
-        cores = header.get("share_cores", [shape["cores"]] * (node + 1))[node]
-        _allow_files(3 * cores * len(hosts) + 64)
-        self._guard = Guard(cores * len(hosts))
+        workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
+        _allow_files(3 * workers + 64)
+        self._guard = Guard(workers)
         self._header = header
         self._hosts = hosts
-        self._journal = Journal(directory, node)
+        self._journal = Journal(directory, node, workers)
         self._journal.record(e="hello", version=jobdir.VERSION, host=hosts[0], deadline=deadline)
         self._journal.flush(sync=True)
-        rooms = [Room(cores, shape["memory"], shape["gpus"], shape["lfs"]) for _ in hosts]
-        self._share = Share(directory, header, node, rooms)
-        self._starter = Starter(directory, header, job, hosts)
+        self._share = Share(directory, header, node, self._journal)
+        self._dispatcher = self._share.dispatcher
+        self._starter = Starter(directory, header, job, hosts, self._share.origins)
         # Kept on the monotonic clock, which no correction of the time of day moves.
-        self._deadline = time.monotonic() + (deadline - time.time() if deadline else math.inf)
+        self._looked = time.monotonic()
+        self._deadline = self._looked + (deadline - time.time() if deadline else math.inf)
         self._attempts: dict[int, Attempt] = {}  # by pid
         self._pipes: dict[int, Attempt] = {}
-        self._suspects: list[tuple[float, Record]] = []
+        self._endings = Endings()
         self._poller = select.poll()
-        self._due: dict[str, float] = {"alive": time.monotonic() + 60}
+        self._due: dict[str, float] = {"alive": self._looked + 60}
         self._kills = memory.kills_for_memory()
-        self._signalled = False
-        self._ending: str | None = None
+        self._ending: str | None = None  # why it starts no more tasks
+        self._wound_up = False
 
     def run(self) -> None:
-        woken, waker = os.pipe()
-        os.set_blocking(waker, False)
-        self._poller.register(woken, select.POLLIN)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in _STOP_SIGNALS:
-            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
+        woken = self._catch_signals()
         while True:
-            self._look_around(time.monotonic())
-            self._start_tasks()
-            written = self._journal.flush()
-            may_get_more = self._share.stay or not written
-            if not (self._attempts or self._suspects or (may_get_more and not self._ending)):
+            self._look_around(now := time.monotonic())
+            self._start_tasks(now)
+            if self._dispatcher.has_room:
+                written = self._journal.flush(within=_SYNC_WITH_ROOM)
+            else:
+                written = self._journal.flush()
+            is_over = self._ending or (written and now >= self._share.leaves_at)
+            if is_over and not (self._attempts or self._endings):
                 break
-            for pipe, _ in self._poller.poll(100 if self._suspects or self._ending else 250):
+            sleep = min(_LONGEST_SLEEP, max(0.02, self._endings.next_due - now))
+            for pipe, _ in self._poller.poll(1000 * sleep):
                 if pipe == woken:
                     os.read(woken, 4096)
                 elif not self._pipes[pipe].read(pipe):
                     self._close_pipe(pipe)
             self._reap()
-        self._journal.record(e="bye", reason=self._ending or "nothing left to start")
-        while not self._journal.flush(sync=True) and time.monotonic() < self._deadline:
-            if self._signalled:
+        self._say_bye()
+
+    def _catch_signals(self) -> int:
+        """Returns the pipe by which a signal wakes the loop."""
+
+        def stop(*_: object) -> None:
+            self._endings.signalled_at = min(self._endings.signalled_at, time.monotonic())
+
+        def go_on(*_: object) -> None:
+            self._endings.continued_at = time.monotonic()
+
+        woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        self._poller.register(woken, select.POLLIN)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCONT, go_on)
+        for number in STOP_SIGNALS:
+            signal.signal(number, stop)
+        return woken
+
+    @property
+    def _signalled(self) -> bool:
+        return self._endings.signalled_at < math.inf
+
+    def _say_bye(self) -> None:
+        self._share.say_bye(self._ending)
+        while not self._journal.flush(sync=True):
+            if self._signalled or time.monotonic() >= self._deadline:
                 sys.exit(f"tuiplan: cannot write the journal: {self._journal.error}")
             time.sleep(1)
+        self._journal.close()
 
     def _every(self, seconds: float, what: str, now: float) -> bool:
         due = now >= self._due.get(what, 0)
@@ -94,17 +120,19 @@ class Runner:
         return due
 
     def _look_around(self, now: float) -> None:
-        if not self._ending and (self._signalled or now >= self._deadline):
+        self._allow_for_suspension(now)
+        if not self._wound_up and (self._signalled or now >= self._deadline):
             self._wind_up(wall=now >= self._deadline - 1)
-        while self._suspects and self._suspects[0][0] <= now:
-            self._journal.record(**self._suspects.pop(0)[1])
+        for end in self._endings.judged(now):
+            self._dispatcher.conclude(end)
+        self._share.report()
         if not self._every(0.1, "watch", now):
             return
-        if self._every(0.1 if self._share.stay else 1, "control", now):
-            with contextlib.suppress(OSError):  # a file system that stalls may answer next time
-                self._share.read_control()
+        cancelled = []
+        if self._dispatcher.holds_tasks and self._every(1, "control", now):
+            cancelled = self._share.read_control()
         for attempt in self._attempts.values():
-            if (attempt.task, attempt.number) in self._share.cancelled:
+            if attempt.task in cancelled:
                 attempt.stop("cancelled", "cancelled")
             attempt.watch(now)
         if self._every(2, "memory", now):
@@ -112,16 +140,22 @@ class Runner:
         if self._every(60, "alive", now):
             self._journal.record(e="alive")
 
+    def _allow_for_suspension(self, now: float) -> None:
+        looked, self._looked = self._looked, now
+        if self._endings.continued_at > looked and now - looked > 4 * _LONGEST_SLEEP:
+            for attempt in self._attempts.values():
+                attempt.began += now - looked
+            if self._header["traits"].get("suspension_stops_clock"):
+                self._deadline += now - looked
+
     def _wind_up(self, wall: bool) -> None:
         self._reap()
-        self._ending = "the job's time was up" if wall else "the job was ended"
+        self._wound_up = True
+        self._ending = "the job's time was up" if wall else JOB_WAS_ENDED
         for attempt in self._attempts.values():
             if attempt.exited is None and "outcome" not in attempt.end:
                 attempt.end["wall"] = wall
             attempt.stop("interrupted", self._ending, kill_after=1.5)
-        for _, end in self._suspects:
-            self._record_interrupted(end)
-        self._suspects.clear()
 
     def _watch_memory(self) -> None:
         """Stop the task that is furthest over its booking, before the scheduler kills them all."""
@@ -140,47 +174,48 @@ class Runner:
             reason = f"used {own[worst]:.0f} MB of memory, and was booked {attempt.booked_mb} MB"
             attempt.stop("memory", reason, kill_after=0)
 
-    def _start_tasks(self) -> None:
-        while not (self._ending or self._signalled or self._journal.error):
-            choice = self._share.chooser.take(self._deadline - time.monotonic())
-            if choice is None:
-                return
-            entry = self._share.entry(choice)
-            if (entry["task"], entry["attempt"]) in self._share.cancelled:
-                self._journal.record(e="drop", task=entry["task"], attempt=entry["attempt"])
-                self._share.chooser.release(choice)
-            else:
-                self._start(entry, choice)
+    def _may_start(self) -> bool:
+        return not (self._ending or self._signalled or self._journal.error)
 
-    def _start(self, entry: Entry, choice: Choice) -> None:
-        task, number = entry["task"], entry["attempt"]
-        start: Record = {"e": "start", "task": task, "attempt": number, "worker": choice.worker}
-        start["cores"] = sum(place.demand.cores for place in choice.places)
+    def _start_tasks(self, now: float) -> None:
+        if not self._may_start():
+            return
+        for start in self._share.starts(now, lambda: self._deadline - time.monotonic()):
+            self._start(start)
+            if not self._may_start():
+                return
+
+    def _start(self, start: Start) -> None:
+        entry, choice = start
+        record = start.record()
         if len(self._hosts) > 1:
-            start["host"] = self._hosts[choice.places[0].node]
-        self._journal.record(**start)
+            record["host"] = self._hosts[choice.places[0].node]
+        self._journal.record(**record)
         # A task that must not run twice is on record before it can have any effect.
         if not self._journal.flush(sync=not entry.get("setup", {}).get("restartable", True)):
-            self._journal.record(e="drop", task=task, attempt=number)
-            self._share.chooser.release(choice)
+            self._give_up(start)
             return
         try:
             started = self._starter.start(entry, choice)
         except (OSError, ValueError) as error:
-            code = 127 if isinstance(error, FileNotFoundError) else 126
-            where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
-            reason = f"could not start: {getattr(error, 'strerror', error)}{where}"
-            self._journal.record(
-                e="end", task=task, attempt=number, outcome="failed", exit_code=code, reason=reason
-            )
-            self._share.chooser.release(choice)
+            self._dispatcher.release(start, "failed")
+            self._dispatcher.conclude(_could_not_start(start, error))
             return
-        attempt = Attempt(entry, choice, started, self._journal, self._header["max_output"])
+        refusal = self._header["traits"].get("out_of_launches", "") if started.hostfile else ""
+        attempt = Attempt(
+            start, started, self._journal, self._header["max_output"], refusal.encode()
+        )
         self._attempts[attempt.pid] = attempt
         self._guard.groups[choice.worker] = attempt.pid
         for pipe in attempt.pipes:
             self._pipes[pipe] = attempt
             self._poller.register(pipe, select.POLLIN)
+
+    def _give_up(self, start: Start) -> None:
+        """The task's own command has not run, so the attempt is undone."""
+        self._dispatcher.release(start)
+        self._dispatcher.hand_back(start.entry["task"])
+        self._share.report()
 
     def _close_pipe(self, pipe: int) -> None:
         self._poller.unregister(pipe)
@@ -197,37 +232,44 @@ class Runner:
         now = time.monotonic()
         for attempt in [each for each in self._attempts.values() if each.exited is not None]:
             assert attempt.exited is not None
-            if not attempt.pipes or now - attempt.exited > (0.2 if self._ending else _LINGER):
-                self._finish(attempt, attempt.exited - attempt.began)
+            if not attempt.pipes or now - attempt.exited > (0.2 if self._wound_up else _LINGER):
+                self._finish(attempt, attempt.exited)
 
-    def _finish(self, attempt: Attempt, seconds: float) -> None:
+    def _finish(self, attempt: Attempt, exited: float) -> None:
         for pipe in list(attempt.pipes):
             self._close_pipe(pipe)
         end = attempt.close()
         del self._attempts[attempt.pid]
-        self._guard.groups[attempt.choice.worker] = 0
-        self._share.chooser.release(attempt.choice, seconds if end["outcome"] == "done" else None)
+        self._guard.groups[attempt.start.choice.worker] = 0
+        if end["outcome"] == "failed" and attempt.refused:
+            self._ending = self._ending or "the job may launch no more tasks"
+            self._give_up(attempt.start)
+            return
         if end["outcome"] == "failed" and end["exit_code"] == 137 and self._killed_for_memory():
             reason = "killed by the kernel for lack of memory"
             end.update({"outcome": "memory", "reason": reason, "mem": attempt.booked_mb})
-        if end["outcome"] != "failed":
-            self._journal.record(**end)
-        elif self._ending:
-            self._record_interrupted(end)
+        self._dispatcher.release(attempt.start, end["outcome"], max(0, exited - attempt.began))
+        if end["outcome"] in ("done", "failed"):
+            self._endings.hold(end, exited)
         else:
-            # When a job is ended, its tasks are signalled a moment before their runner.
-            held = time.monotonic() + (2 if end["exit_code"] in _BY_SIGNAL else 0.3)
-            self._suspects.append((held, end))
-            self._suspects.sort(key=lambda suspect: suspect[0])
-
-    def _record_interrupted(self, end: Record) -> None:
-        end.update({"outcome": "interrupted", "reason": self._ending or ""})
-        self._journal.record(**end)
+            self._dispatcher.conclude(end)
 
     def _killed_for_memory(self) -> bool:
         killed = memory.kills_for_memory() > self._kills
         self._kills += killed
         return killed
+
+
+def _could_not_start(start: Start, error: Exception) -> Record:
+    where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
+    return {
+        "e": "end",
+        "task": start.entry["task"],
+        "attempt": start.entry["attempt"],
+        "outcome": "failed",
+        "exit_code": 127 if isinstance(error, FileNotFoundError) else 126,
+        "reason": f"could not start: {getattr(error, 'strerror', error)}{where}",
+    }
 
 
 def _allow_files(count: int) -> None:

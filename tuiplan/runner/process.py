@@ -8,7 +8,7 @@ import signal
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from tuiplan.protocol.jobdir import Entry, Header
+from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.runner import launcher, shell
 from tuiplan.runner.choose import Choice
 from tuiplan.runner.environment import (
@@ -32,8 +32,14 @@ class Starter:
     """Starts the tasks of one runner. `hosts` are the nodes that it may use, its own first."""
 
     def __init__(
-        self, directory: str, header: Header, job: JobEnvironment, hosts: list[str]
+        self,
+        directory: str,
+        header: Header,
+        job: JobEnvironment,
+        hosts: list[str],
+        origins: Mapping[str, Origin],
     ) -> None:
+        self._origins = origins
         self._directory = directory
         self._header = header
         self._job = job
@@ -45,7 +51,7 @@ class Starter:
     def start(self, entry: Entry, choice: Choice) -> Started:
         """Raises OSError if the task's directory or program cannot be used."""
         setup, booking = entry.get("setup", {}), entry.get("booking", {})
-        cwd = os.path.join(self._header["origins"][entry["origin"]]["cwd"], setup.get("cwd", ""))
+        cwd = os.path.join(self._origins[entry["origin"]]["cwd"], setup.get("cwd", ""))
         places = self._sandbox_places(entry, cwd)
         os.chdir(cwd)  # posix_spawn cannot, and is much quicker than a fork
         hostfile = None
@@ -124,7 +130,7 @@ class Starter:
     def _environment(self, entry: Entry, choice: Choice, hostfile: str | None) -> dict[str, str]:
         origin, booking = entry["origin"], entry.get("booking", {})
         if origin not in self._bases:
-            added_with = self._header["origins"][origin]["environment"]
+            added_with = self._origins[origin]["environment"]
             self._bases[origin] = base_environment(added_with, self._job)
         threads = str(booking.get("threads", 1))
         environment = {

@@ -1,67 +1,153 @@
-"""The tasks of one runner. Those that wait stay on disk, so that its memory stays small."""
+"""One runner's share of the work: its dispatcher, joined to the pools and to the job's files."""
 
+import contextlib
 import json
+import math
 import os
+from collections.abc import Callable, Iterator
+from typing import Protocol, Unpack
 
 from tuiplan.protocol import files, jobdir
-from tuiplan.protocol.jobdir import Control, Entry, Header
-from tuiplan.runner.choose import Choice, Chooser, Room, demands
+from tuiplan.protocol.jobdir import Header, Origin, Record
+from tuiplan.protocol.shelves import Summary
+from tuiplan.runner.dispatcher import Dispatcher, Start, Suits
+from tuiplan.runner.drawing import Drawing
 
-_ADDED = 1 << 48  # keys are offsets in the manifest or, from here on, in the control file
+_LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
+_BACKED_OFF_AFTER = 30  # seconds of finding nothing, by when it looks half as often
+_LOOK_FOR_HIGHER = 5  # seconds between a busy runner's looks for work of a higher priority
+
+
+class Journal(Protocol):
+    def record(self, **record: Unpack[Record]) -> None: ...
+
+    def flush(self, sync: bool = False) -> bool: ...
 
 
 class Share:
-    def __init__(self, directory: str, header: Header, node: int, rooms: list[Room]) -> None:
-        self._header = header
-        self._node = node
-        self._control = os.path.join(directory, jobdir.CONTROL)
-        self._manifest = open(os.path.join(directory, jobdir.MANIFEST), "rb")  # noqa: SIM115
+    """Times are on any one clock. A call to the file system that fails is made again later."""
+
+    def __init__(self, directory: str, header: Header, node: int, journal: Journal) -> None:
+        self.dispatcher = Dispatcher(header, node)
+        self.origins: dict[str, Origin] = {}
+        self.next_look = self._next_look_for_higher = -math.inf
+        self._directory, self._journal = directory, journal
+        self._drawing = Drawing(directory, header, node)
+        self._linger, self._stay = header["linger"], header["stay"]
         self._control_read = 0
-        self._added: set[tuple[int, int]] = set()
-        self.cancelled: set[tuple[int, int]] = set()
-        self.stay = header["stay"]
-        self.chooser = Chooser(rooms)
-        offset = len(self._manifest.readline())
-        mark = b'"node":%d,' % node  # spares decoding the other shares
-        for line in self._manifest:
-            if mark in line:
-                self._queue(offset, json.loads(line))
-            offset += len(line)
+        self._unfed_since: float | None = None
+        self._idle_since: float | None = None
 
-    def close(self) -> None:
-        self._manifest.close()
+    def starts(self, now: float, time_left: Callable[[], float]) -> Iterator[Start]:
+        """The tasks to start now, with bundles claimed as there is room for them."""
+        dispatcher = self.dispatcher
+        self.report()
+        if dispatcher.has_room and dispatcher.holds_tasks and now >= self._next_look_for_higher:
+            self._look_for_higher(now, time_left())
+        while dispatcher.has_room:
+            if start := dispatcher.take(time_left()):
+                self._unfed_since = self._idle_since = None
+                self.report()
+                yield start
+                continue
+            dispatcher.shed(time_left())
+            if not self._draw(now, time_left()) and not dispatcher.retry_deferred():
+                break
+        self.report()
 
-    def _queue(self, key: int, entry: Entry) -> None:
-        if entry["node"] == self._node:
-            needs = demands(entry.get("booking", {}))
-            self.chooser.add(key, entry["seconds"], needs, entry.get("priority", 0))
+    def _draw(self, now: float, time_left: float) -> bool:
+        def suits(bundle: Summary) -> Suits:
+            return self.dispatcher.suits(bundle, time_left)
 
-    def entry(self, choice: Choice) -> Entry:
-        if choice.key >= _ADDED:
-            line, _ = next(files.read_lines(self._control, choice.key - _ADDED))
-            return json.loads(line)["entry"]
-        self._manifest.seek(choice.key)
-        return json.loads(self._manifest.readline())
+        if self._claim(suits, afresh=False):
+            return True
+        just_idle = self._idle_since is None and not self.dispatcher.holds_tasks
+        if just_idle:
+            self._idle_since = now
+        if now < self.next_look and not just_idle:  # it never leaves on an old look
+            return False
+        calls = self._drawing.calls
+        if self._claim(suits, afresh=True):
+            self._idle_since, self._next_look_for_higher = None, now + _LOOK_FOR_HIGHER
+            return True
+        if self._stay and not self.dispatcher.holds_tasks:
+            calls -= 1
+            with contextlib.suppress(OSError):
+                self._stay = jobdir.LEAVE not in files.listed(self._directory)
+        if self._unfed_since is None:
+            self._unfed_since = now
+        backed_off = 1 + min(1, (now - self._unfed_since) / _BACKED_OFF_AFTER)
+        pause = min(_LONGEST_PAUSE, max(self._drawing.calls - calls, backed_off))
+        self.next_look = now + pause * self._drawing.random.uniform(1, 1.15)
+        return False
 
-    def read_control(self) -> None:
-        for line, after in files.read_lines(self._control, self._control_read):
-            try:
-                self._obey(json.loads(line), self._control_read)
-            except ValueError:
-                pass  # an empty line, or what a crashed writer left
-            finally:
-                self._control_read = after
+    def _look_for_higher(self, now: float, time_left: float) -> None:
+        def suits(bundle: Summary) -> Suits:
+            higher = self.dispatcher.outranks_all_held(bundle["priority"])
+            return self.dispatcher.suits(bundle, time_left) if higher else Suits.NOT
 
-    def _obey(self, control: Control, offset: int) -> None:
-        if control["do"] == "cancel":
-            self.cancelled.add((control["task"], control["attempt"]))
-        elif control["do"] == "leave":
-            self.stay = False
-        elif control["do"] == "add":
-            entry = control["entry"]
-            if "origin" in control:
-                self._header["origins"][entry["origin"]] = control["origin"]
-            attempt = entry["task"], entry["attempt"]
-            if entry["node"] == self._node and attempt not in self._added:
-                self._added.add(attempt)
-                self._queue(_ADDED + offset, entry)
+        self._next_look_for_higher = now + _LOOK_FOR_HIGHER
+        with contextlib.suppress(OSError):
+            self._drawing.refresh()
+        top = self._drawing.top_priority
+        if top is not None and self.dispatcher.outranks_all_held(top):
+            self._claim(suits, afresh=False)
+
+    def _claim(self, suits: Callable[[Summary], Suits], *, afresh: bool) -> bool:
+        try:
+            if afresh:
+                self._drawing.refresh()
+            drawn = self._drawing.draw(suits, afresh=afresh)
+        except OSError:
+            self._drawing.more_is_coming = True
+            return False
+        if drawn:
+            self.origins |= drawn.origins
+            self.dispatcher.hold(drawn.name, drawn.lines)
+        return drawn is not None
+
+    def report(self) -> None:
+        """Write what the dispatcher has decided. A marker follows the records that it rests on."""
+        dispatcher = self.dispatcher
+        for record in dispatcher.records:
+            self._journal.record(**record)
+        dispatcher.records.clear()
+        if dispatcher.markers and self._journal.flush(sync=True):
+            with contextlib.suppress(OSError):
+                while dispatcher.markers:
+                    self._drawing.mark(*dispatcher.markers[-1])
+                    dispatcher.markers.pop()
+            self.next_look = -math.inf
+
+    @property
+    def leaves_at(self) -> float:
+        """When to leave, if nothing runs and nothing new is found."""
+        if self.dispatcher.blown:
+            return -math.inf
+        if self._stay or self._idle_since is None:
+            return math.inf
+        return self._idle_since + (self._linger if self._drawing.more_is_coming else 0)
+
+    def say_bye(self, reason: str | None) -> None:
+        self.report()
+        if self.dispatcher.blown:
+            self._journal.record(e="bye", reason="every task failed on its node", fuse=True)
+        else:
+            self._journal.record(e="bye", reason=reason or "nothing left to start")
+
+    def read_control(self) -> list[int]:
+        """Obey the new lines of the control file, and return the running tasks to stop."""
+        to_stop = []
+        path = os.path.join(self._directory, jobdir.CONTROL)
+        with contextlib.suppress(OSError):
+            for line, after in files.read_lines(path, self._control_read):
+                # NFS shows zeros where data has not arrived yet. What follows them counts already.
+                waits = b"\0" in line
+                with contextlib.suppress(ValueError):  # an empty line, or a crashed writer's
+                    control = json.loads(line.rpartition(b"\0")[2])
+                    if self.dispatcher.obey(control):
+                        to_stop.append(control["task"])
+                if not waits and after - len(line) == self._control_read:
+                    self._control_read = after
+        self.report()
+        return to_stop

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tuiplan.model.actions import Add, Result
 from tuiplan.model.errors import InputError
-from tuiplan.model.task import Needs, Setup, TaskState
-from tuiplan.store import dependencies
+from tuiplan.model.task import Needs, Setup, TaskCause, TaskState
+from tuiplan.store import gates, states
 from tuiplan.store.database import Store
 
 _ROWS_AT_ONCE = 50_000
@@ -31,8 +31,14 @@ def needs_id(store: Store, needs: Needs, group: int) -> int:
     number = store.insert(
         "needs", grp=group, label=needs.label, spec=spec(needs), gate=gate, start_by=needs.start_by
     )
-    store.change_each("INSERT INTO waits VALUES (?, ?)", ((number, name) for name in needs.after))
+    store.change_each(
+        "INSERT INTO waits (needs, name) VALUES (?, ?)", ((number, name) for name in needs.after)
+    )
     return number
+
+
+def last_needs(store: Store) -> int:
+    return store.value("SELECT max(id) FROM needs") or 0
 
 
 def group_id(store: Store, name: str, first: int, last: int) -> int:
@@ -57,7 +63,7 @@ def pilot_name(store: Store, pilot: str) -> str:
 
 
 def add(store: Store, action: Add, progress: Callable[[int], None] | None = None) -> Result:
-    total = len(action.commands)
+    total, old_needs = len(action.commands), last_needs(store)
     known = {} if action.again else known_tasks(store, action)
     changed = _update_known(store, action, known)
     new: Sequence[int] = [at for at in range(total) if at not in known] if known else range(total)
@@ -79,16 +85,18 @@ def add(store: Store, action: Add, progress: Callable[[int], None] | None = None
     shared, sizes = {}, Counter[int]()
     for kind, size in Counter(kinds).items():
         needs, setup = action.variants[kind]
-        shared[kind] = (group_of(needs.group), needs_of(needs), setup_of(spec(setup)), setup.pilot)
+        row = (group_of(needs.group), needs_of(needs), setup_of(spec(setup)))
+        shared[kind] = (*row, setup.pilot, 1 if needs.after else None)
         sizes[group_of(needs.group)] += size
     rows: Iterable[Sequence[object]]
     columns = (column(action.commands), column(action.names), column(action.times))
-    insert = "INSERT INTO tasks (command, name, time, batch, grp, needs, setup, pilot) VALUES "
-    if len(shared) == 1 and not shared[kinds[0]][3]:  # binding values is most of the cost
+    insert = "INSERT INTO tasks (command, name, time, batch, grp, needs, setup, pilot, gated) "
+    insert += "VALUES"
+    if len(shared) == 1 and not any(shared[kinds[0]][3:]):  # binding values is most of the cost
         constants = ", ".join(map(str, (batch, *shared[kinds[0]][:3])))
-        insert, rows = f"{insert} (?, ?, ?, {constants}, NULL)", zip(*columns, strict=False)
+        insert, rows = f"{insert} (?, ?, ?, {constants}, NULL, NULL)", zip(*columns, strict=False)
     else:
-        insert += f"(?, ?, ?, {batch}, ?, ?, ?, ?)"
+        insert += f"(?, ?, ?, {batch}, ?, ?, ?, ?, ?)"
         rows = ((*row, *shared[kind]) for *row, kind in zip(*columns, kinds, strict=False))
     for _ in range(0, len(new), _ROWS_AT_ONCE):
         inserted = store.change_each(insert, islice(rows, _ROWS_AT_ONCE))
@@ -98,7 +106,8 @@ def add(store: Store, action: Add, progress: Callable[[int], None] | None = None
         "UPDATE counts SET n = n + ? WHERE grp = ? AND state = 'pending'",
         ((size, group) for group, size in sizes.items()),
     )
-    dependencies.update_gates(store)
+    gates.judge_new(store, range(old_needs + 1, last_needs(store) + 1))
+    gates.after_new_parents(store, range(first, last + 1))
     return Result(count=len(new), first=first, last=last, known=len(known), changed=changed)
 
 
@@ -154,7 +163,9 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
 
 def _update_known(store: Store, action: Add, known: dict[int, int]) -> int:
     """Repeated tasks that are not yet in a job take the needs that they are given now."""
-    query = "SELECT id, time, grp, needs, setup FROM tasks WHERE state IN ('pending', 'blocked')"
+    query = """
+        SELECT id, time, grp, needs, setup, pilot FROM tasks WHERE state IN ('pending', 'blocked')
+    """
     waiting = {row[0]: row for row in store.rows(query)} if known else {}
     specs = [(spec(replace(needs, start_by=None)), spec(setup)) for needs, setup in action.variants]
     needs_of = cache(lambda needs, group: needs_id(store, needs, group))
@@ -173,18 +184,21 @@ def _update_known(store: Store, action: Add, known: dict[int, int]) -> int:
                 action.kinds[at] if action.kinds else 0,
                 action.times[at] if action.times else None,
             )
-            if stored_specs(*row[3:]) != specs[kind] or time not in (None, row[1]):
-                needs, setup = action.variants[kind]
-                updates.append(
-                    (time, needs_of(needs, row[2]), setup_of(specs[kind][1]), setup.pilot, task)
-                )
-    store.change_each(
-        "UPDATE tasks SET time = coalesce(?, time), needs = ?, setup = ?, pilot = ?, "
-        "state = 'pending', reason = NULL, blocked_by = NULL WHERE id = ?",
-        updates,
-    )
+            needs, setup = action.variants[kind]
+            same = stored_specs(row[3], row[4]) == specs[kind] and row[5] == setup.pilot
+            if not same or time not in (None, row[1]):
+                row_ids = needs_of(needs, row[2]), setup_of(specs[kind][1])
+                updates.append((time, *row_ids, setup.pilot, 1 if needs.after else None, task))
     if updates:
-        dependencies.reopen_gates(store)
+        states.move(
+            store,
+            TaskCause.CHANGED,
+            "id = ?6",
+            updates,
+            also="time = coalesce(?1, time), needs = ?2, setup = ?3, pilot = ?4, gated = ?5, "
+            "reason = NULL",
+        )
+        gates.reopen(store)
     return len(updates)
 
 

@@ -7,11 +7,11 @@ the same when it is replayed before the journals that it came after.
 from collections.abc import Sequence
 from functools import cache
 
-import msgspec
 from msgspec.structs import replace
 
 from tuiplan.model.job import Changes
-from tuiplan.store import adding, dependencies
+from tuiplan.model.task import TaskCause
+from tuiplan.store import adding, gates, recalls, states
 from tuiplan.store.database import Store
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
@@ -23,15 +23,16 @@ FAILED = "('failed', 'blocked') AND blocked_by IS NOT 'after'"
 
 def select(
     store: Store,
-    states: str,
+    among: str,
     *,
     tasks: Sequence[int] = (),
     groups: Sequence[str] = (),
     jobs: Sequence[int] = (),
     everything: bool = False,
 ) -> dict[int, int]:
-    """The tasks in those states, each with its last attempt, that of a waiting job included."""
-    query = f"SELECT id, serial + (state = 'queued') FROM tasks WHERE state IN {states}"
+    """The tasks in those states, each with its last attempt, those reserved for it included."""
+    last = "CASE WHEN bundle IS NULL THEN serial ELSE max(serial, reserved) END"
+    query = f"SELECT id, {last} FROM tasks WHERE state IN {among}"
     by_state = query.replace("WHERE state", "WHERE +state")  # keeps SQLite off that index
     return dict(
         store.rows(query)
@@ -42,32 +43,38 @@ def select(
     )
 
 
+def waiting_for_any_job(store: Store, tasks: Sequence[int]) -> list[int]:
+    """Those of the tasks that no runner holds."""
+    query = "SELECT id FROM tasks WHERE id IN ({}) AND (bundle IS NULL OR job IS NULL)"
+    return [task for (task,) in store.rows_among(query, tasks)]
+
+
 def cancel(store: Store, serials: dict[int, int]) -> None:
-    rows = [(serial, task) for task, serial in serials.items()]
-    _tell_runners(store, rows)
-    store.change_each(
-        "UPDATE tasks SET state = 'cancelled', reason = 'cancelled by you', blocked_by = NULL, "
-        "serial = max(serial, ?) WHERE id = ? AND state != 'done'",
-        rows,
+    recalls.post(store, serials, stop=True)
+    states.move(
+        store,
+        TaskCause.CANCELLED,
+        "id = ?1",
+        serials.items(),
+        also="reason = 'cancelled by you', serial = max(serial, ?2)",
     )
-    dependencies.update_gates(store)
-
-
-def _tell_runners(store: Store, rows: list[tuple[int, int]]) -> None:
-    store.change_each(
-        "INSERT INTO outbox (job, task, attempt) SELECT job, id, ? FROM tasks "
-        "WHERE id = ? AND state IN ('queued', 'running')",
-        rows,
-    )
+    gates.after_changes(store, list(serials))
 
 
 def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
-    store.change_each(
-        "UPDATE tasks SET state = 'pending', reason = NULL, exit_code = NULL, blocked_by = NULL, "
-        "pilot = NULL, setbacks = 0, outlasted = NULL, serial = max(serial, ?1), floor = ?1, "
-        "time = coalesce(?2, time), outgrew = CASE WHEN ?3 IS NULL THEN outgrew END WHERE id = ?4",
+    """One that is still in a bundle is published again only once it has left that."""
+    states.move(
+        store,
+        TaskCause.RESUBMITTED,
+        "id = ?4",
         ((serial, changes.time, changes.mem, task) for task, serial in serials.items()),
+        also="""
+            reason = NULL, exit_code = NULL, pilot = NULL, setbacks = 0, outlasted = NULL,
+            serial = max(serial, ?1), floor = ?1, time = coalesce(?2, time),
+            outgrew = CASE WHEN ?3 IS NULL THEN outgrew END
+        """,
     )
+    recalls.post(store, serials, stop=True)
     needs: dict[str, object] = {
         name: value for name in ("mem", "queue", "account") if (value := getattr(changes, name))
     }
@@ -95,21 +102,5 @@ def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
             "UPDATE tasks SET needs = ?, setup = ? WHERE id = ?",
             [(new_needs(old, group), new_setup(setup), task) for old, group, setup, task in rows],
         )
-    dependencies.reopen_gates(store)
-
-
-def post_for_scheduler(store: Store, job: int, changes: Changes | None = None) -> None:
-    """Have the tick cancel a job or, with changes, submit it again."""
-    store.insert("outbox", job=job, changes=changes and msgspec.json.encode(changes).decode())
-
-
-def outbox(store: Store) -> list[tuple[int, int, int | None, int | None, Changes | None]]:
-    return [
-        (number, job, task, attempt, again and msgspec.json.decode(again, type=Changes))
-        for number, job, task, attempt, again in store.rows("SELECT * FROM outbox ORDER BY id")
-    ]
-
-
-def sent(store: Store, entries: Sequence[int]) -> None:
-    with store.transaction(notable=False):
-        store.change_each("DELETE FROM outbox WHERE id = ?", ((entry,) for entry in entries))
+    gates.reopen(store)
+    gates.after_new_parents(store, list(serials))

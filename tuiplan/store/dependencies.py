@@ -1,4 +1,4 @@
-"""`after`. Tasks that wait for the same names share a gate, so a group costs what a task does."""
+"""Checking `after` before tasks are stored. `gates` follows it from then on."""
 
 import graphlib
 from collections import defaultdict
@@ -34,13 +34,15 @@ def check_cycles(store: Store, action: Add) -> None:
     if not any(needs.after for needs, _ in action.variants):
         return
     graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
-    for name, kind in set(
-        zip(action.names or repeat(None), action.kinds or [0] * len(action.commands), strict=False)
-    ):
+    # A gate stands for its names, since hashing a tuple of them takes as long as it is.
+    for kind, (needs, _) in enumerate(action.variants):
+        graph["new", kind] = set(needs.after)
+    kinds = action.kinds or [0] * len(action.commands)
+    for name, kind in set(zip(action.names or repeat(None), kinds, strict=False)):
         needs = action.variants[kind][0]
-        for each in filter(None, (name, needs.group)) if needs.after else ():
-            graph[each].add(needs.after)
-            graph[needs.after] = set(needs.after)
+        if needs.after:
+            for each in filter(None, (name, needs.group)):
+                graph[each].add(("new", kind))
     for gate, name in store.rows(
         "SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate != 'open'"
     ):
@@ -65,78 +67,3 @@ def _names_behind_gates(store: Store) -> dict[int, set[str]]:
     ):
         found[gate] |= {name, group} - {None}
     return found
-
-
-def update_gates(store: Store) -> int:
-    """Open the gates whose parents are done, and block those with a parent that cannot be.
-
-    Returns the number opened.
-    """
-    waits = store.rows(
-        "SELECT needs, name FROM waits JOIN needs ON id = needs WHERE gate = 'waiting'"
-    )
-    if not waits:
-        return 0
-    names = list({name for _, name in waits})
-    states = store.rows_among(
-        "SELECT g.name, c.state FROM groups g "
-        "JOIN counts c ON c.grp = g.id WHERE c.n AND g.name IN ({})",
-        names,
-    ) + store.rows_among("SELECT DISTINCT name, state FROM tasks WHERE name IN ({})", names)
-    unfinished = {name for name, state in states if state != "done"}
-    bad = {
-        name: state for name, state in sorted(states) if state in ("failed", "cancelled", "blocked")
-    }
-    gates_of = defaultdict(list)
-    for gate, name in waits:
-        gates_of[name].append(gate)
-    opened = {gate for gate, _ in waits} - {gate for name in unfinished for gate in gates_of[name]}
-    if not opened and not bad:
-        return 0
-    with store.transaction():
-        store.change_each(
-            "UPDATE needs SET gate = 'open' WHERE id = ?", ((gate,) for gate in opened)
-        )
-        if bad:
-            _block(store, bad, gates_of)
-    return len(opened)
-
-
-def _block(store: Store, bad: dict[str, str], gates_of: dict[str, list[int]]) -> None:
-    behind = _names_behind_gates(store)
-    reasons: dict[int, str] = {}
-    todo = list(bad)
-    for name in todo:
-        what = {"failed": "has failed", "cancelled": "was cancelled"}.get(bad[name], "is blocked")
-        group = store.value("SELECT 1 FROM groups WHERE name = ?", name)
-        for gate in gates_of.get(name, ()):
-            reasons.setdefault(
-                gate, f"it comes after {name}, {'of which a task' if group else 'which'} {what}"
-            )
-            for child in behind.pop(gate, set()) - bad.keys():
-                bad[child] = "blocked"
-                todo.append(child)
-    store.change_each(
-        "UPDATE needs SET gate = 'blocked' WHERE id = ?", ((gate,) for gate in reasons)
-    )
-    waiting = store.rows_among(
-        "SELECT needs, id FROM tasks WHERE state = 'pending' AND needs IN ({})", list(reasons)
-    )
-    store.change_each(
-        "UPDATE tasks SET state = 'blocked', blocked_by = 'after', reason = ? WHERE id = ?",
-        ((reasons[gate], task) for gate, task in waiting),
-    )
-
-
-def reopen_gates(store: Store) -> None:
-    """Judge every gate anew, as some parent is to run again."""
-    store.change("UPDATE needs SET gate = 'waiting' WHERE gate IS NOT NULL")
-    store.change(
-        "UPDATE tasks SET state = 'pending', blocked_by = NULL, reason = NULL "
-        "WHERE state = 'blocked' AND blocked_by = 'after'"
-    )
-    update_gates(store)
-
-
-def any_blocked_gate(store: Store) -> bool:
-    return bool(store.value("SELECT 1 FROM needs WHERE gate = 'blocked'"))

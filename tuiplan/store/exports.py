@@ -12,7 +12,7 @@ from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.model.versions import version_of
-from tuiplan.store import dependencies, export_format, jobs, submission
+from tuiplan.store import export_format, gates, jobs, settings, submission
 from tuiplan.store.database import Store
 from tuiplan.store.export_format import FORMAT, TIMES, Document
 
@@ -22,7 +22,7 @@ _SPECS = {"needs": Needs, "setups": Setup}
 
 def export(store: Store) -> Iterator[bytes]:
     """Give it a copy or a snapshot. Inherited environments are left out: they may hold secrets."""
-    head = {"format": FORMAT, "version": _version(store), "home": store.get("home")}
+    head = {"format": FORMAT, "version": _version(store), "home": settings.HOME.read(store)}
     yield json.dumps(head)[:-1].encode()
     for table, names in export_format.tables().items():
         yield f', "{table}": ['.encode()
@@ -77,7 +77,7 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
 
 def _restore(store: Store, document: Document, environment: dict[str, str], now: float) -> Result:
     sizes = len(document["tasks"]), len(document["jobs"])
-    if document["home"] in (store.get("home"), *store.get("restored", [])):
+    if document["home"] in (settings.HOME.read(store), *settings.RESTORED.read(store)):
         return Result(known=sum(sizes))
     if document["tasks"] and store.value("SELECT 1 FROM tasks"):
         raise InputError(
@@ -101,8 +101,8 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
             "REPLACE INTO counts SELECT id, ?, 0 FROM groups", ((state,) for state in TaskState)
         )
         store.change("REPLACE INTO counts SELECT grp, state, count(*) FROM tasks GROUP BY 1, 2")
-        dependencies.update_gates(store)
-    store.set("restored", [*store.get("restored", []), document["home"]])
+        gates.judge_all(store)
+    settings.RESTORED.write(store, (*settings.RESTORED.read(store), document["home"]))
     if any(record["state"] == "pending" for record in document["tasks"]):
         reason = (
             "unfinished tasks were restored, "
@@ -131,7 +131,7 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
         row = {name: record[name] for name in names}
         if jobs.get(store, record["id"]):
             row["id"] = None  # that id is taken here
-        ids[record["id"]] = store.insert("jobs", **row)
+        ids[record["id"]] = jobs.insert_ended(store, row)
     return ids
 
 

@@ -9,16 +9,29 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.job import ENDED, Job, JobReport, JobState, Shape
+from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase, Shape
 from tuiplan.model.plan import Layout, Wait
+from tuiplan.rules.lifecycles import next_phase
+from tuiplan.store import settings
 from tuiplan.store.database import Store
 
 _FIELDS = Job.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM jobs"
-_REPORTED = [name for name in JobReport.__struct_fields__ if name in _FIELDS]
-_OWN_WAIT = re.compile(r"limit|held|another job|all that you may|start time|array", re.IGNORECASE)
+_FLAGS = [field.name for field in msgspec.structs.fields(Job) if field.type is bool]
+_EVER = ("own_wait", "out_of_memory", "node_failed")  # once reported, these stay true
+_REPORTED = [
+    name for name in JobReport.__struct_fields__ if name in _FIELDS and name != "suspended"
+]
+_ONLY_OURS = {
+    *_FIELDS[_FIELDS.index("phase") :],
+    *("cause", "kind", "time_factor", "pruned"),
+}
 _SAME_MOMENT = 2
 WATCHED = "(live OR open OR unrecorded)"
+_WATCHED_IDS = """
+    SELECT id FROM seen_jobs WHERE live OR unrecorded
+    UNION SELECT id FROM own_jobs WHERE phase IN ('in_doubt', 'waiting', 'started')
+"""
 
 
 def encode_shape(shape: Shape) -> str:
@@ -38,10 +51,25 @@ def _job(row: Sequence[Any]) -> Job:
     fields = dict(zip(_FIELDS, row, strict=True))
     fields["state"] = JobState(fields["state"])
     fields["shape"] = fields["shape"] and _decode_shape(fields["shape"])
-    fields["scouts"] = tuple(msgspec.json.decode(fields["scouts"] or "[]"))
-    for flag in ("managed", "live", "open", "attached", "withdrawn", "unrecorded", "out_of_memory"):
+    fields["scouts"] = tuple(msgspec.json.decode(fields["scouts"])) if fields["scouts"] else ()
+    fields["phase"] = fields["phase"] and Phase(fields["phase"])
+    for flag in _FLAGS:
         fields[flag] = bool(fields[flag])
     return Job(**fields)
+
+
+def shape_fields(shape: Shape) -> dict[str, object]:
+    return {
+        "shape": encode_shape(shape),
+        "queue": shape.queue,
+        "account": shape.account,
+        "kind": shape.kind,
+        "nodes": shape.nodes,
+        "cores": shape.nodes * shape.cores,
+        "memory": shape.memory and shape.nodes * shape.memory,
+        "gpus": shape.nodes * shape.gpus,
+        "walltime": None if math.isinf(shape.walltime) else shape.walltime,
+    }
 
 
 def where(store: Store, condition: str, *parameters: object) -> list[Job]:
@@ -63,7 +91,18 @@ def named(store: Store, name: str) -> Job | None:
 
 def watched(store: Store) -> list[Job]:
     """Those that may be in the queue, may still write, or still lack their last record."""
-    return where(store, f"{WATCHED} ORDER BY id")
+    return where(store, f"id IN ({_WATCHED_IDS}) ORDER BY id")
+
+
+def out(store: Store, *phases: Phase) -> list[Job]:
+    """Ours that are in these phases: by default, all that may still run tasks."""
+    phases = phases or (Phase.IN_DOUBT, Phase.WAITING, Phase.STARTED)
+    ids = f"SELECT id FROM own_jobs WHERE phase IN ({','.join('?' * len(phases))})"
+    return where(store, f"id IN ({ids}) ORDER BY id", *phases)
+
+
+def closed_names(store: Store) -> set[str]:
+    return set(store.column("SELECT name FROM jobs WHERE managed AND NOT open"))
 
 
 def planned(store: Store, limit: int = -1) -> list[Job]:
@@ -89,7 +128,7 @@ def listed(store: Store, states: Sequence[str] = (), groups: Sequence[str] = ())
 
 def counts(store: Store) -> dict[str, int]:
     return dict.fromkeys(map(str, JobState), 0) | dict(
-        store.rows("SELECT state, count(*) FROM jobs GROUP BY state")
+        store.rows("SELECT state, count(*) FROM seen_jobs GROUP BY state")
     )
 
 
@@ -98,18 +137,63 @@ def layout(store: Store, job: int) -> Layout:
     return msgspec.msgpack.decode(blob, type=Layout) if blob else Layout([], [], [], [], [], [])
 
 
-def update(store: Store, job: int, *, notable: bool = True, **fields: object) -> None:
-    if "scheduler_id" in fields:
-        fields["number"] = number_of(fields["scheduler_id"])  # type: ignore[arg-type]
-    assignments = ", ".join(f"{name} = ?" for name in fields)
-    with store.transaction(notable=notable):
-        store.change(f"UPDATE jobs SET {assignments} WHERE id = ?", *fields.values(), job)
-        if "ended" in fields or "started" in fields:
-            store.change(
-                "UPDATE jobs SET node_hours = share * max(0, coalesce(ended - started, 0)) / 3600 "
-                "WHERE id = ? AND ended IS NOT NULL",
-                job,
+def _parted(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Columns of `seen_jobs`, and of `own_jobs`."""
+    seen = {name: value for name, value in fields.items() if name not in _ONLY_OURS}
+    if "scheduler_id" in seen:
+        seen["number"] = number_of(seen["scheduler_id"])
+    return seen, {name: value for name, value in fields.items() if name in _ONLY_OURS}
+
+
+def _write(store: Store, job: int, fields: dict[str, Any]) -> None:
+    for table, own in zip(("seen_jobs", "own_jobs"), _parted(fields), strict=True):
+        if own:
+            assignments = ", ".join(f"{name} = ?" for name in own)
+            store.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *own.values(), job)
+    if "ended" in fields or "started" in fields:
+        store.change(
+            """
+            UPDATE own_jobs
+            SET node_hours = share / 3600 * (
+                SELECT max(0, coalesce(ended - started, 0)) FROM seen_jobs WHERE id = ?1
             )
+            WHERE id = ?1 AND (SELECT ended FROM seen_jobs WHERE id = ?1) IS NOT NULL
+            """,
+            job,
+        )
+
+
+def update(store: Store, job: int, *, notable: bool = True, **fields: Any) -> None:
+    """Anything but its phase, which only `step` changes."""
+    assert "phase" not in fields
+    with store.transaction(notable=notable):
+        _write(store, job, fields)
+
+
+def step(store: Store, job: Job, cause: JobCause, **fields: Any) -> Job:
+    """Take a job of ours to its next phase, and return it. Raises if it has no such step."""
+    with store.transaction():
+        phase = Phase(store.value("SELECT phase FROM own_jobs WHERE id = ?", job.id))
+        phase = next_phase(phase, cause)
+        _write(store, job.id, {**fields, "phase": phase, "cause": cause})
+        settings.TURNOVER.add(store, phase in (Phase.STARTED, Phase.WITHDRAWN, Phase.SETTLED))
+    return among(store, [job.id])[0]
+
+
+def insert_own(store: Store, phase: Phase, **fields: Any) -> int:
+    seen, own = _parted(fields)
+    number = store.insert("seen_jobs", **seen, managed=True)
+    return store.insert("own_jobs", **own, id=number, phase=phase)
+
+
+def insert_ended(store: Store, fields: dict[str, Any]) -> int:
+    """A job from another home, by the columns of the view `jobs`. It is not followed here."""
+    fields = dict(fields)
+    phase = Phase.WITHDRAWN if fields.pop("withdrawn") else Phase.SETTLED
+    del fields["open"]
+    if fields.pop("managed"):
+        return insert_own(store, phase, **fields)
+    return store.insert("seen_jobs", **_parted(fields)[0], managed=False)
 
 
 def number_of(scheduler_id: str | None) -> str | None:
@@ -117,7 +201,7 @@ def number_of(scheduler_id: str | None) -> str | None:
     return scheduler_id and re.sub(r"\.(?![\d,:-]+$).*", "", scheduler_id)
 
 
-def differences(job: Job, report: JobReport) -> dict[str, object]:
+def differences(job: Job, report: JobReport) -> dict[str, Any]:
     """What the report changes. What it leaves unknown stays as it was."""
     fields = {name: getattr(report, name) for name in _REPORTED}
     may_clear = ("reason", "expected_start", *(() if job.managed else ("started", "ended")))
@@ -130,28 +214,15 @@ def differences(job: Job, report: JobReport) -> dict[str, object]:
         kept += ["cores", "memory", "gpus", "queue"] if report.state is JobState.PENDING else []
         kept += ["state"] if job.claimed and report.state is JobState.PENDING else []
         fields = {name: value for name, value in fields.items() if name not in kept}
-    if (
-        report.state is JobState.PENDING
-        and _OWN_WAIT.search(report.reason or "")
-        and report.reason != job.reason
-    ):
-        fields["own_wait"] = True
-    if report.out_of_memory:
-        fields["out_of_memory"] = True
-    return {name: value for name, value in fields.items() if getattr(job, name, None) != value}
+    fields = {name: value for name, value in fields.items() if value or name not in _EVER}
+    return {name: value for name, value in fields.items() if getattr(job, name) != value}
 
 
 def insert(store: Store, report: JobReport, **more: object) -> int:
+    """One that is not ours."""
     fields = {name: getattr(report, name) for name in _REPORTED}
-    own_wait = report.state is JobState.PENDING and bool(_OWN_WAIT.search(report.reason or ""))
-    return store.insert(
-        "jobs",
-        **fields,
-        **more,
-        managed=False,
-        own_wait=own_wait,
-        number=number_of(report.scheduler_id),
-    )
+    number = number_of(report.scheduler_id)
+    return store.insert("seen_jobs", **fields, **more, managed=False, number=number)
 
 
 def same_run(job: Job, report: JobReport) -> bool:
@@ -206,7 +277,7 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
                 if report.state is JobState.UNKNOWN:
                     fields.pop("state", None)
                 if fields:
-                    update(store, job.id, **fields)  # type: ignore[arg-type]
+                    update(store, job.id, notable=True, **fields)
         else:
             new += 1
             insert(store, report)
@@ -215,7 +286,9 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
 
 def delete(store: Store, job: int) -> None:
     with store.transaction():
-        store.change("DELETE FROM jobs WHERE id = ?", job)
+        store.change("DELETE FROM seen_jobs WHERE id = ?", job)
+        store.change("DELETE FROM own_jobs WHERE id = ?", job)
+        store.change("DELETE FROM layouts WHERE job = ?", job)
         store.change("DELETE FROM outbox WHERE job = ?", job)
 
 
@@ -250,27 +323,21 @@ def prunable(store: Store, before: float) -> list[Job]:
 
 def mark_pruned(store: Store, ids: Sequence[int]) -> None:
     with store.transaction():
-        store.change_each("UPDATE jobs SET pruned = 1 WHERE id = ?", ((job,) for job in ids))
+        store.change_each("UPDATE own_jobs SET pruned = 1 WHERE id = ?", ((job,) for job in ids))
         store.change_each("DELETE FROM layouts WHERE job = ?", ((job,) for job in ids))
-        store.change("DELETE FROM chunks WHERE job IN (SELECT id FROM jobs WHERE pruned)")
+        store.change("DELETE FROM chunks WHERE job IN (SELECT id FROM own_jobs WHERE pruned)")
 
 
 def planned_first(store: Store, each: int) -> list[Job]:
-    """So many of each queue and class, in the order to submit them."""
-    kinds = store.rows("SELECT DISTINCT queue, resource_class FROM jobs WHERE state = 'planned'")
-    condition = "state = 'planned' AND queue = ? AND resource_class IS ? ORDER BY id LIMIT ?"
-    return sorted(
-        (job for kind in kinds for job in where(store, condition, *kind, each)),
-        key=lambda job: job.id,
-    )
+    """So many of each pool, in the order to submit them."""
+    pools = store.column("SELECT DISTINCT pool FROM own_jobs WHERE phase = 'planned'")
+    condition = "state = 'planned' AND pool = ? ORDER BY id LIMIT ?"
+    found = [job for pool in pools for job in where(store, condition, pool, each)]
+    return sorted(found, key=lambda job: job.id)
 
 
-def planned_tasks(store: Store) -> int:
-    return int(store.value("SELECT total(tasks) FROM jobs WHERE state = 'planned'"))
-
-
-def waits_for_own_reason(store: Store, job: int) -> bool:
-    return bool(store.value("SELECT own_wait FROM jobs WHERE id = ?", job))
+def planned_pools(store: Store) -> set[str]:
+    return set(store.column("SELECT DISTINCT pool FROM own_jobs WHERE phase = 'planned'"))
 
 
 def is_pruned(store: Store, job: int) -> bool:

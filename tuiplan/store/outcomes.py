@@ -1,129 +1,99 @@
-"""What the end of an attempt makes of its task."""
+"""What the ends of attempts make of their tasks."""
 
 from typing import NamedTuple
 
-from tuiplan.store import adding, dependencies, work
+from tuiplan.model.task import TaskCause
+from tuiplan.rules import attempts
+from tuiplan.store import adding, custody, gates, recalls, settings, states
 from tuiplan.store.database import Store
 
-MAX_SETBACKS = 20
+
+class Failure(NamedTuple):
+    """An attempt that did not succeed."""
+
+    task: int
+    number: int
+    outcome: str
+    exit_code: int | None
+    reason: str | None
+    retries: int | None  # that its runner says are left
+    again: bool
+    outlasted: float | None
+    outgrew: int | None
 
 
-class Setback(NamedTuple):
-    outlasted: float | None = None
-    outgrew: int | None = None
-
-
-def succeed(store: Store, job: int, attempts: list[tuple[int, int]]) -> None:
+def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> None:
     """A success counts even late, or after a cancellation, but not after a resubmission."""
+    held, done = custody.held_by(job, node), "exit_code = 0, reason = NULL"
+    ids = [task for task, _ in ended]
     unusual = store.rows_among(
-        "SELECT id, job, serial + (state = 'queued'), floor, state FROM tasks WHERE id IN ({}) "
-        f"AND (job IS NOT {job} OR +state NOT IN ('queued', 'running'))",
-        [task for task, _ in attempts],
+        f"""
+        SELECT id, {held} FROM tasks
+        WHERE id IN ({{}}) AND NOT ({held} AND +state IN ('queued', 'running'))
+        """,
+        ids,
     )
-    numbers = dict(attempts) if unusual else {}
-    for task, holder, serial, floor, state in unusual:
-        if numbers[task] > floor and state in ("queued", "running"):
-            store.insert("outbox", job=holder, task=task, attempt=serial)
-    store.change_each(
-        "UPDATE tasks SET state = 'done', "
-        f"job = {job}, exit_code = 0, reason = NULL, blocked_by = NULL WHERE id = ? AND floor < ?",
-        attempts,
+    counts = "id = ?1 AND floor < ?2"
+    states.move(
+        store, TaskCause.SUCCEEDED, f"{counts} AND {held}", ended, also=f"{done}, bundle = NULL"
     )
-    if unusual and dependencies.any_blocked_gate(store):
-        dependencies.reopen_gates(store)
+    if unusual:
+        numbers = dict(ended)
+        for task, is_held in unusual:
+            if is_held:
+                custody.let_go(store, [task])
+            elif states.move(
+                store,
+                TaskCause.SUCCEEDED,
+                counts,
+                [(task, numbers[task])],
+                also=f"{done}, job = CASE WHEN bundle IS NULL THEN {job:d} ELSE job END",
+            ):
+                recalls.post(store, [task], stop=True)
+        gates.reopen_if_any_blocked(store)
 
 
-def fail(
-    store: Store,
-    job: int,
-    task: int,
-    number: int,
-    outcome: str,
-    exit_code: int | None,
-    reason: str | None,
-    setback: Setback,
-) -> None:
+def fail(store: Store, job: int, node: int, end: Failure) -> None:
     rows = store.rows(
-        "SELECT setup, floor, setbacks FROM tasks WHERE id = ? AND job = ? AND serial <= ? "
-        "AND floor < ? AND state IN ('queued', 'running')",
-        *(task, job, number, number),
+        f"""
+        SELECT setup, floor, setbacks,
+               serial <= ?2 AND floor < ?2 AND state IN ('queued', 'running')
+        FROM tasks WHERE id = ?1 AND {custody.held_by(job, node)}
+        """,
+        end.task,
+        end.number,
     )
     if not rows:
         return
-    setup, (_, floor, setbacks) = adding.stored_setup(store, rows[0][0]), rows[0]
-    reason = reason or f"exit code {exit_code}"
-    state, blocked_by = "pending", None
-    if outcome in ("failed", "timeout"):
-        query = (
-            "SELECT count(*) FROM attempts "
-            "WHERE task = ? AND number > ? AND outcome IN ('failed', 'timeout')"
+    setup_id, floor, setbacks, counts = rows[0]
+    if counts:
+        setup = adding.stored_setup(store, setup_id)
+        retries = end.retries
+        if retries is None:  # a runner of version 1 knows nothing of them
+            retries = max(0, setup.retries + 1 - max(1, failures(store, end.task, floor)))
+        reason = end.reason or f"exit code {end.exit_code}"
+        verdict = attempts.judge(
+            attempts.Ended(end.outcome, reason, retries, end.again, setup.restartable, setbacks)
         )
-        state = "pending" if max(1, store.value(query, task, floor)) <= setup.retries else "failed"
-    elif outcome == "cancelled":
-        state = "cancelled"
-    elif not setup.restartable:
-        state, reason = "failed", f"{reason}, and it is not restartable"
-    elif (setbacks := setbacks + 1) >= MAX_SETBACKS:
-        state, blocked_by = "blocked", "setbacks"
-        reason = f"it was cut off {setbacks} times, the last because {reason}"
-    store.change(
-        "UPDATE tasks SET state = ?, blocked_by = ?, reason = ?, "
-        "exit_code = ?, setbacks = ?, serial = ?, outlasted = nullif(max(coalesce(outlasted, "
-        "0), ?), 0), outgrew = coalesce(?, outgrew) WHERE id = ?",
-        *(
-            state,
-            blocked_by,
-            reason,
-            exit_code if outcome != "interrupted" else None,
-            setbacks,
-            number,
-        ),
-        *(setback.outlasted or 0, setback.outgrew, task),
-    )
-    work.note_returned(store, state == "pending")
+        exit_code = None if end.outcome == "interrupted" else end.exit_code
+        facts = (verdict.reason, exit_code, verdict.setbacks, end.number, end.outlasted or 0)
+        states.move(
+            store,
+            verdict.cause,
+            "id = ?7",
+            [(*facts, end.outgrew, end.task)],
+            also="""
+                reason = ?1, exit_code = ?2, setbacks = ?3, serial = ?4,
+                outlasted = nullif(max(coalesce(outlasted, 0), ?5), 0),
+                outgrew = coalesce(?6, outgrew)
+            """,
+        )
+    if not end.again:
+        store.change("UPDATE tasks SET bundle = NULL WHERE id = ?", end.task)
+        settings.RETURNED.add(store, not counts)  # if it was resubmitted, it has waited for this
 
 
-class Verdict(NamedTuple):
-    task: int
-    group: int
-    host: str | None
-    outcome: str | None
-    cause: str
-
-
-def latest(store: Store, limit: int) -> list[Verdict]:
-    """The latest attempts since failures were last forgiven, newest first."""
-    rows = store.rows(
-        "SELECT task, grp, host, outcome, coalesce(reason, 'exit code ' || exit_code, '') "
-        "FROM attempts WHERE id > ? ORDER BY id DESC LIMIT ?",
-        store.get("judged_to", 0),
-        limit,
-    )
-    return [Verdict(*row) for row in rows]
-
-
-def forgive_host(store: Store, host: str, since: float) -> int:
-    """Tasks that failed there since then run again, and spend no retry."""
-    rows = store.rows(
-        "SELECT t.id FROM tasks t JOIN attempts a ON a.task = t.id AND a.number = t.serial "
-        "WHERE t.state = 'failed' AND a.host = ? AND a.started >= ? AND a.outcome = 'failed'",
-        host,
-        since,
-    )
-    if rows:
-        with store.transaction():
-            store.change_each(
-                "UPDATE tasks SET state = 'pending', floor = serial WHERE id = ?", rows
-            )
-            work.note_returned(store, len(rows))
-            dependencies.reopen_gates(store)
-    return len(rows)
-
-
-def failing_since(store: Store, host: str, depth: int) -> float:
-    """When the host's present run of failures began."""
-    query = (
-        "SELECT min(started) FROM attempts WHERE host = ? AND outcome = 'failed' "
-        "AND id > max(?, (SELECT max(id) FROM attempts) - ?)"
-    )
-    return store.value(query, host, store.get("judged_to", 0), depth) or 0
+def failures(store: Store, task: int, floor: int) -> int:
+    """Those that have spent a retry since the task was last resubmitted."""
+    query = "SELECT count(*) FROM attempts WHERE task = ? AND number > ? AND outcome IN (?, ?)"
+    return store.value(query, task, floor, *attempts.FAILURES)

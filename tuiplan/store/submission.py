@@ -1,41 +1,38 @@
 """Whether jobs may be submitted, and why none is."""
 
-from typing import NamedTuple
-
+from tuiplan.model.notes import Paused
+from tuiplan.store import settings
 from tuiplan.store.database import Store
 
 
-class Paused(NamedTuple):
-    reason: str
-    by_user: bool
-
-
 def paused(store: Store) -> Paused | None:
-    value = store.get("paused")
-    return value and Paused(*value)
+    return settings.PAUSED.read(store)
 
 
 def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> None:
     if by_user or not paused(store):
         with store.transaction():
-            store.set("paused", [reason, by_user])
+            settings.PAUSED.write(store, Paused(reason, by_user))
             store.event(at, f"Submission is paused: {reason}", "info" if by_user else "error")
 
 
 def resume(store: Store, *, even_by_user: bool) -> None:
-    """Failures until now are forgiven."""
+    """Failures until now are forgiven. The user's own word also lifts the bans on hosts."""
     if (current := paused(store)) and (even_by_user or not current.by_user):
-        store.set("paused", None)
-    store.set("fruitless", None)
-    store.set("retry_submission", None)
-    store.set("judged_to", store.value("SELECT max(id) FROM attempts") or 0)
+        settings.PAUSED.clear(store)
+    if even_by_user:
+        settings.BANNED_HOSTS.clear(store)
+    for setting in (settings.FRUITLESS, settings.BACK_OFF, settings.DOUBTED_HOSTS):
+        setting.clear(store)
+    settings.FORGIVEN.write(store, store.value("SELECT max(id) FROM attempts") or 0)
     ask_for_plan(store)
 
 
 def ask_for_plan(store: Store) -> None:
-    store.set("replan", store.revision)
+    settings.PLAN_ASKED.write(store, max(store.revision, settings.PLAN_ASKED.read(store) + 1))
 
 
 def waiting_because(store: Store) -> str | None:
-    current = paused(store)
-    return f"submission is paused: {current.reason}" if current else store.get("waiting_because")
+    if current := paused(store):
+        return f"submission is paused: {current.reason}"
+    return settings.WAITING_BECAUSE.read(store)

@@ -36,6 +36,15 @@ def counts(store: Store) -> dict[str, int]:
     )
 
 
+def any_still_stopping(store: Store) -> bool:
+    """Whether a task that is to run again still has an attempt under way."""
+    query = """
+        SELECT 1 FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
+        WHERE a.outcome IS NULL AND +t.state = 'pending'
+    """
+    return bool(store.value(query))
+
+
 def counts_by_group(store: Store, limit: int = -1) -> dict[str, dict[str, int]]:
     """The latest groups."""
     found: dict[str, dict[str, int]] = {}

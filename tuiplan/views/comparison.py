@@ -20,7 +20,6 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.model.machine import Objective
 from tuiplan.planning.planner import plan
 from tuiplan.store import work
-from tuiplan.views.plans import situation
 
 
 def compare(home: Home) -> list[dict[str, Any]]:
@@ -36,7 +35,10 @@ def _summaries(home: Home) -> list[dict[str, Any]]:
         now = store.now()
         machine = machines.adjusted(machines.known(home), store, now)
         tasks = work.ready(store, now, held_too=True)
-        known, intensity = situation(store, tasks, now), grid.series(home, store, machine.carbon)
+        known, intensity = (
+            work.situation(store, tasks, now),
+            grid.series(home, store, machine.carbon),
+        )
     found = []
     for objective in get_args(Objective):
         made = plan(

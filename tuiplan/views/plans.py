@@ -6,26 +6,10 @@ from typing import Any
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Shape
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Layout, Plan, PlannedJob, Situation, Work
+from tuiplan.model.plan import Layout, Plan, PlannedJob, Work
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import JobRequest
-from tuiplan.store import jobs, work
-from tuiplan.store.database import Store
-
-_IDLE_NODES_LAST = 3600
-
-
-def situation(store: Store, tasks: Work, now: float) -> Situation:
-    idle = store.get("idle_nodes", {})
-    return Situation(
-        now=now,
-        history=work.history(store, {needs.group for needs in tasks.needs.values()}, now),
-        jobs=[job for job in jobs.watched(store) if job.live and (job.open or not job.managed)],
-        waits=jobs.waits(store, now),
-        idle_nodes=idle["queues"] if idle and now - idle["at"] < _IDLE_NODES_LAST else {},
-        spent_node_hours=jobs.spent_node_hours(store)[0],
-    )
 
 
 def work_of(tasks: list[Task]) -> Work:

@@ -18,7 +18,7 @@ from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.store import work
 from tuiplan.store.database import Store
-from tuiplan.views.plans import situation, work_of
+from tuiplan.views.plans import work_of
 
 
 class Preview(NamedTuple):
@@ -43,7 +43,7 @@ def preview(
         machine = machines.adjusted(machines.load(home, save=False), store, now)
     machine = replace(machine, planning=replace(machine.planning, **planning))
     tasks = _given(read, machine, now) if read else work.ready(store, now, held_too=True)
-    made = planner.plan(tasks, machine, None if machine_file else situation(store, tasks, now))
+    made = planner.plan(tasks, machine, None if machine_file else work.situation(store, tasks, now))
     beside = Home(machine_file.parent) if machine_file else home
     intensity = grid.series(beside, store, machine.carbon)
     book = predicted(made.jobs, machine, intensity, now)

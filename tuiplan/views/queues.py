@@ -10,8 +10,9 @@ from tuiplan.home.paths import Home
 from tuiplan.model.job import ENDED, Job, JobState
 from tuiplan.model.machine import Limit, Machine, Node, Queue
 from tuiplan.model.units import format_size
+from tuiplan.rules.admission import counted_in
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs
+from tuiplan.store import jobs, settings
 from tuiplan.store.database import Store
 
 _FRESH_POLL = 60
@@ -44,19 +45,9 @@ class QueueUse(NamedTuple):
         return statistics.median(self.waits) if self.waits else None
 
 
-def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
-    """A job that names several queues counts in each, and one that names none in all."""
-    names = {queue.name, *queue.counted_with, *queue.routes}
-    return [
-        job
-        for job in live
-        if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}
-    ]
-
-
 def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
     """The user's jobs as the scheduler lists them now, or None if the stored ones will do."""
-    age = time.time() - store.get("poll", {}).get("ok", 0)
+    age = time.time() - (settings.POLLS.read(store).ok or 0)
     if not machine.traits.has_site or age < min(_FRESH_POLL, machine.poll):
         return None
     return [
@@ -75,7 +66,7 @@ def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
 
 
 def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
-    idle = store.get("idle_nodes", {}).get("queues", {})
+    idle = settings.IDLE_NODES.read(store).queues
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
     uses = []
     for name, queue in machine.queues.items():

@@ -10,7 +10,7 @@ from tuiplan.model.job import Job
 from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time
-from tuiplan.store import jobs, submission, tasks
+from tuiplan.store import hosts, jobs, settings, submission, tasks
 from tuiplan.store.database import Store
 
 _CRON_INTERVAL = 900  # a tick this recent is taken for one of a series
@@ -27,6 +27,7 @@ class Status(NamedTuple):
     in_inbox: int
     simulated: bool
     trouble: str | None = None  # why ticks fail, or have stopped
+    avoided: tuple[str, ...] = ()  # hosts that our jobs are kept off
 
     @property
     def unfinished(self) -> int:
@@ -63,10 +64,11 @@ def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -
             paused=bool(submission.paused(store)),
             waiting_because=submission.waiting_because(store),
             heartbeat=ownership.heartbeat(home, claim),
-            polled=store.get("poll", {}).get("ok"),
+            polled=settings.POLLS.read(store).ok,
             in_inbox=len(inbox.waiting(home))
             + (0 if isinstance(store, Owned) else inbox.unseen(home, store)),
-            simulated=bool(store.get("clock")),
+            simulated=bool(settings.CLOCK.read(store)),
+            avoided=tuple(hosts.to_avoid(store, store.now())),
         )
     # A simulation that stands still sends no heartbeat.
     if problem := trouble.describe(home, claim, None if found.simulated else found.heartbeat):
@@ -96,6 +98,7 @@ def status_document(found: Status) -> dict[str, Any]:
         "tasks": found.tasks,
         "jobs": found.jobs,
         "polled": iso_time(found.polled),
+        "avoided_hosts": list(found.avoided),
         "actions_waiting": found.in_inbox,
     }
 

@@ -77,7 +77,8 @@ class Simulated(Scheduler):
         self._machine = machine
         self._node = main_node(machine)
         self._behaviour = behaviour
-        self.write: runners.Append = runners.append
+        self.disk = runners.Disk()
+        self.runners_poll = False  # as real ones do; otherwise they look only when it can help
         self.cluster = Cluster(Pool(cores or cores_in(machine)), policy, others, failures)
         self.cluster.advance(time.time() // 1 if start is None else start)
         self.cluster.on_start, self.cluster.on_end = self._started, self._ended
@@ -87,7 +88,8 @@ class Simulated(Scheduler):
         self._order = itertools.count()
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._unflushed: list[SimRunner] = []
-        self._news = False
+        self._news = self._looks_again = False
+        self._wakes: dict[SimRunner, float] = {}
 
     # The clock.
 
@@ -99,12 +101,8 @@ class Simulated(Scheduler):
         heapq.heappush(self._events, (moment, next(self._order), happen))
 
     def advance(self, until: float, *, stop_at_news: bool = False) -> None:
-        for own in list(self.live.values()):
-            for runner in own.runners:
-                if not runner.left and runner.running:
-                    runner.obey(self.now)
-                    self._go_on(own, runner)
-        self._news = False
+        self._news = self._looks_again = False
+        self._wake_all(obey=True)
         while (
             at := min(self._events[0][0] if self._events else math.inf, self.cluster.next_event)
         ) <= until:
@@ -118,17 +116,16 @@ class Simulated(Scheduler):
             *self._unflushed,
             *(each for own in self.live.values() for each in own.runners),
         ]:
-            runner.flush(self.now, self.write)
+            runner.flush(self.now)
         self._unflushed.clear()
 
     def advance_to_news(self, longest: float) -> None:
-        """To just after one of the user's jobs next ends. With none out, by one poll's interval."""
-        step = (
-            longest
-            if self.live and not self._news
-            else max(_REACTION, min(longest, self._machine.poll))
-        )
-        self.advance(self.now + (_REACTION if self._news else step), stop_at_news=True)
+        """To just after the daemon next has something to do. With no job out, to the next poll."""
+        if self._looks_again:
+            step: float = _REACTION
+        else:
+            step = longest if self.live else max(_REACTION, min(longest, self._machine.poll))
+        self.advance(self.now + step, stop_at_news=True)
 
     def has_jobs(self) -> bool:
         return any(own.request for own in self.live.values())
@@ -165,6 +162,7 @@ class Simulated(Scheduler):
                 hosts=",".join(dict.fromkeys(hosts)),
             )
             if own.request:
+                self._news = True
                 self._at(self.now, partial(self._run_script, own, hosts))
 
     def _run_script(self, own: UserJob, hosts: list[str]) -> None:
@@ -182,7 +180,7 @@ class Simulated(Scheduler):
             return self.end(own, JobState.COMPLETED)
         header, deadline = jobdir.read_header(directory), self.now + usable_time(shape.walltime)
         own.runners = [
-            SimRunner(directory, header, share, hosts[share], deadline, self._behaviour)
+            SimRunner(directory, header, share, hosts[share], deadline, self._behaviour, self.disk)
             for share in range(header["shares"])
         ]
         self._at(
@@ -199,13 +197,41 @@ class Simulated(Scheduler):
                 self._go_on(own, runner)
 
     def _go_on(self, own: UserJob, runner: SimRunner) -> None:
+        had_room = runner in self._wakes
         for end, running in runner.start_tasks(self.now):
             self._at(end, partial(self._finish, own, runner, running))
-        if runner.left and all(each.left for each in own.runners):
-            self.end(own, JobState.COMPLETED)
+        if runner.journal.has_news:  # it has handed tasks back, or opened a gate
+            runner.journal.has_news, self._news = False, True
+            self._at(self.now + 1, self._wake_all)
+        if runner.left:
+            self._news = True
+            if all(each.left for each in own.runners):
+                self.end(own, JobState.COMPLETED)
+        elif not runner.share.dispatcher.has_room:
+            self._wakes.pop(runner, None)
+        else:
+            self._news |= not had_room
+            wake = runner.share.leaves_at if not runner.running else math.inf
+            wake = min(wake, runner.share.next_look) if self.runners_poll else wake
+            if wake != self._wakes.get(runner) and wake < math.inf:
+                self._at(max(wake, self.now), partial(self._wake, own, runner, wake))
+            self._wakes[runner] = wake
+
+    def _wake(self, own: UserJob, runner: SimRunner, wake: float) -> None:
+        if not runner.left and self._wakes.get(runner) == wake:
+            self._go_on(own, runner)
+
+    def _wake_all(self, *, obey: bool = False) -> None:
+        for own in list(self.live.values()):
+            for runner in [each for each in own.runners if each.begun and not each.left]:
+                if obey:
+                    runner.obey(self.now)
+                if not self.runners_poll:
+                    runner.share.next_look = -math.inf
+                self._go_on(own, runner)
 
     def _finish(self, own: UserJob, runner: SimRunner, running: Running) -> None:
-        if runner.running.get(running.choice.worker) is running:
+        if runner.running.get(running.start.entry["task"]) is running:
             runner.finish(running, self.now)
             self._go_on(own, runner)
 
@@ -236,6 +262,7 @@ class Simulated(Scheduler):
         del self.live[own.job]
         for runner in own.runners:
             runner.die()
+            self._wakes.pop(runner, None)
         self._unflushed += own.runners
         own.runners = []
         own.report = replace(
@@ -246,7 +273,7 @@ class Simulated(Scheduler):
             exit_code=int(state is JobState.FAILED),
         )
         self.past.append(own)
-        self._news = True
+        self._news = self._looks_again = True
         self._at(self.now, self._release_held)
 
     def submit_own(
@@ -291,6 +318,7 @@ class Simulated(Scheduler):
         )
         self.live[job] = UserJob(report, job, request)
         self._release_held()
+        self._looks_again |= request is not None
         return Accepted(job.name)
 
     def next_id(self) -> str:

@@ -1,12 +1,12 @@
-"""A simulated runner: the real manifest, control file, choice and journal, with no processes."""
+"""A simulated runner: the real pools, dispatcher and journal, with no processes."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple, Unpack
 
 from tuiplan.protocol import files, jobdir
-from tuiplan.protocol.jobdir import Entry, Header, Outcome, Record
-from tuiplan.runner.choose import Choice, Room
+from tuiplan.protocol.jobdir import Entry, Header, Record
+from tuiplan.runner.dispatcher import Start
 from tuiplan.runner.share import Share
 
 
@@ -20,7 +20,6 @@ class Doing(NamedTuple):
 
 
 Behaviour = Callable[[Entry, str], Doing]  # from the task and the host
-Append = Callable[[str, bytes], None]
 
 
 def as_estimated(entry: Entry, _host: str) -> Doing:
@@ -37,13 +36,55 @@ def append(path: str, data: bytes) -> None:
 
 
 class Running(NamedTuple):
-    entry: Entry
-    choice: Choice
+    start: Start
     began: float
     doing: Doing
 
 
+class Disk:
+    """Where simulated runners write. A test may make it slow, or lose what was not synced."""
+
+    def append(self, path: str, data: bytes) -> None:
+        append(path, data)
+
+    def sync(self, path: str) -> None:
+        """All that has been appended is safe now."""
+
+
+class _Journal:
+    def __init__(self, directory: str, node: int, disk: Disk) -> None:
+        self.now = self.written_at = 0.0
+        self.has_news = False  # for the daemon, which in a simulation ticks only when there is
+        self._paths = jobdir.log_path(directory, node), jobdir.journal_path(directory, node)
+        self._disk = disk
+        self._waiting = bytearray(), bytearray()
+        self._logged = 0
+
+    def record(self, **record: Unpack[Record]) -> None:
+        self._waiting[1].extend(files.encode({**record, "t": self.now}))
+        self.written_at = self.now
+        self.has_news |= record["e"] == "drop"
+
+    def output(self, entry: Entry, stream: int, data: bytes) -> None:
+        which: Record = {"task": entry["task"], "attempt": entry["attempt"]}
+        self.record(e="output", **which, stream=stream, offset=self._logged, size=len(data))  # type: ignore[misc]
+        self._waiting[0].extend(data)
+        self._logged += len(data)
+
+    def flush(self, sync: bool = False) -> bool:
+        for path, data in zip(self._paths, self._waiting, strict=True):
+            if data:
+                self._disk.append(path, bytes(data))
+                data.clear()
+        if sync:
+            self._disk.sync(self._paths[1])
+            self.has_news = True
+        return True
+
+
 class SimRunner:
+    """Its dispatcher and its share are the real ones."""
+
     def __init__(
         self,
         directory: str,
@@ -52,116 +93,81 @@ class SimRunner:
         host: str,
         deadline: float,
         behaviour: Behaviour,
+        disk: Disk,
     ) -> None:
-        shape = header["shape"]
-        rooms = [
-            Room(shape["cores"], shape["memory"], shape["gpus"], shape["lfs"])
-            for _ in range(shape["nodes"] if shape["launched"] else 1)
-        ]
         self.host, self.deadline = host, deadline
-        self.running: dict[int, Running] = {}  # by worker
-        self.left = False
-        self._directory, self._node = directory, node
-        self._share = Share(directory, header, node, rooms)
+        self.running: dict[int, Running] = {}  # by task
+        self.begun = self.left = False
+        self.journal = _Journal(directory, node, disk)
+        self.share = Share(directory, header, node, self.journal)
+        self._dispatcher = self.share.dispatcher
         self._factor = header["plan"]["time_factor"]
         self._behaviour = behaviour
-        self._records: list[bytes] = []
-        self._log = bytearray()
-        self._logged = 0
-        self._written_at = 0.0
-
-    def _record(self, **record: Unpack[Record]) -> None:
-        self._records.append(files.encode(record))
-        self._written_at = record["t"]
 
     def begin(self, now: float) -> None:
-        self._record(
-            e="hello", t=now, version=jobdir.VERSION, host=self.host, deadline=self.deadline
+        self.begun, self.journal.now = True, now
+        self.journal.record(
+            e="hello", version=jobdir.VERSION, host=self.host, deadline=self.deadline
         )
-        self._share.read_control()
 
     def start_tasks(self, now: float) -> list[tuple[float, Running]]:
-        """Those that it starts, each with when it will end. It leaves if nothing runs."""
-        started = []
-        while not self.left and (choice := self._share.chooser.take(self.deadline - now)):
-            entry = self._share.entry(choice)
-            task, attempt = entry["task"], entry["attempt"]
-            if (task, attempt) in self._share.cancelled:
-                self._record(e="drop", t=now, task=task, attempt=attempt)
-                self._share.chooser.release(choice)
-                continue
-            cores = sum(place.demand.cores for place in choice.places)
-            self._record(
-                e="start", t=now, task=task, attempt=attempt, worker=choice.worker, cores=cores
-            )
-            running = self.running[choice.worker] = Running(
-                entry, choice, now, self._behaviour(entry, self.host)
-            )
+        """Those that it starts, each with when it will end. It leaves if that is all."""
+        started, self.journal.now = [], now
+        for start in self.share.starts(now, lambda: self.deadline - now):
+            self.journal.record(**start.record())
+            running = Running(start, now, self._behaviour(start.entry, self.host))
+            self.running[start.entry["task"]] = running
             seconds = running.doing.seconds * self._factor
-            started.append(
-                (now + min(seconds, entry.get("setup", {}).get("timeout") or seconds), running)
-            )
-        if not self.running:
-            self.leave(now, "nothing left to start")
+            timeout = start.entry.get("setup", {}).get("timeout")
+            started.append((now + min(seconds, timeout or seconds), running))
+        if not self.running and now >= self.share.leaves_at:
+            self.leave(now)
         return started
 
-    def finish(self, running: Running, now: float) -> Outcome:
-        doing, which = running.doing, (running.entry["task"], running.entry["attempt"])
+    def finish(self, running: Running, now: float) -> None:
+        doing, self.journal.now = running.doing, now
         for stream, text in enumerate((doing.stdout, doing.stderr), 1):
-            if data := text.encode():
-                offset = self._logged + len(self._log)
-                self._record(
-                    e="output",
-                    t=now,
-                    task=which[0],
-                    attempt=which[1],
-                    stream=stream,
-                    offset=offset,
-                    size=len(data),
-                )
-                self._log += data
+            if text:
+                self.journal.output(running.start.entry, stream, text.encode())
         if now - running.began < doing.seconds * self._factor - 1e-3:
-            return self._end(running, now, outcome="timeout", reason="stopped at its timeout")
-        return self._end(
-            running, now, outcome="failed" if doing.exit_code else "done", exit_code=doing.exit_code
-        )
+            self._end(running, now, {"outcome": "timeout", "reason": "stopped at its timeout"})
+        elif doing.exit_code:
+            self._end(running, now, {"outcome": "failed", "exit_code": doing.exit_code})
+        else:
+            self._end(running, now, {"outcome": "done", "exit_code": 0})
 
-    def _end(self, running: Running, now: float, **facts: Unpack[Record]) -> Outcome:
-        del self.running[running.choice.worker]
-        self._share.chooser.release(
-            running.choice, now - running.began if facts["outcome"] == "done" else None
+    def _end(self, running: Running, now: float, facts: Record) -> None:
+        entry, self.journal.now = running.start.entry, now
+        del self.running[entry["task"]]
+        self._dispatcher.release(running.start, facts["outcome"], now - running.began)
+        self._dispatcher.conclude(
+            {"e": "end", "task": entry["task"], "attempt": entry["attempt"], **facts}
         )
-        self._record(
-            e="end", t=now, task=running.entry["task"], attempt=running.entry["attempt"], **facts
-        )  # type: ignore[misc]
-        return facts["outcome"]
+        self.share.report()
 
     def obey(self, now: float) -> None:
         """Stop the tasks that the control file has cancelled."""
-        self._share.read_control()
-        for running in list(self.running.values()) if self._share.cancelled else ():
-            if (running.entry["task"], running.entry["attempt"]) in self._share.cancelled:
-                self._end(running, now, outcome="cancelled", reason="cancelled")
+        self.journal.now = now
+        for task in set(self.share.read_control()) if self._dispatcher.holds_tasks else ():
+            self._end(self.running[task], now, {"outcome": "cancelled", "reason": "cancelled"})
 
-    def leave(self, now: float, reason: str, *, wall: bool = False) -> None:
-        for running in [] if self.left else list(self.running.values()):
-            self._end(running, now, outcome="interrupted", reason=reason, wall=wall)
-        if not self.left:
-            self._record(e="bye", t=now, reason=reason)
-            self.die()
+    def leave(self, now: float, reason: str | None = None, *, wall: bool = False) -> None:
+        if self.left:
+            return
+        for running in list(self.running.values()):
+            self._end(
+                running, now, {"outcome": "interrupted", "reason": reason or "", "wall": wall}
+            )
+        self.journal.now = now
+        self.share.say_bye(reason)
+        self.die()
 
     def die(self) -> None:
         self.left = True
         self.running.clear()
-        self._share.close()
 
-    def flush(self, now: float, write: Append) -> None:
-        if not self.left and self._written_at and now - self._written_at >= 60:
-            self._record(e="alive", t=now)
-        if self._log:
-            write(jobdir.log_path(self._directory, self._node), bytes(self._log))
-            self._logged += len(self._log)
-            self._log.clear()
-        if self._records:
-            write(jobdir.journal_path(self._directory, self._node), b"".join(self._records))
-            self._records.clear()
+    def flush(self, now: float) -> None:
+        if self.begun and not self.left and now - self.journal.written_at >= 60:
+            self.journal.now = now
+            self.journal.record(e="alive")
+        self.journal.flush()

@@ -28,6 +28,7 @@ SLURM = Traits(
     share_variable="SLURM_NODEID",
     signals_runners=True,  # and srun, if told to stop, would kill its step at once
     has_srun=True,
+    out_of_launches="Step limit reached for this job",
     # Backfill launches a job with its --time-min and only then lengthens it, so
     # SLURM_JOB_END_TIME may give the minimum.
     ask_end=("env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--jobs={id}", "--format=%e"),

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.machine import FROM_FILE, Machine, Queue, UserLimits, ceiling
 from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
-from tuiplan.views.queues import counted_in
 
 
 class Full(NamedTuple):
@@ -15,9 +16,40 @@ class Full(NamedTuple):
     holders: Sequence[Job] = ()  # the jobs that fill the submit limit
 
 
+def counted_in(queue: Queue, live: Sequence[Job]) -> list[Job]:
+    """A job that names several queues counts in each, and one that names none in all."""
+    names = {queue.name, *queue.counted_with, *queue.routes}
+    return [
+        job
+        for job in live
+        if not job.queue or names & {*job.queue.split(","), job.shape and job.shape.via}
+    ]
+
+
+def most_it_costs(job: Job) -> float:
+    """Node-hours."""
+    return (job.share or 0) * (job.walltime or job.seconds or 0) / 3600
+
+
+def admitted(
+    planned: Sequence[Job], live: Sequence[Job], machine: Machine, budget: float
+) -> list[Job]:
+    """Those that could be submitted now, one after another, with so many node-hours to spend."""
+    found, live = [], list(live)
+    for job in planned:
+        if why_not(job, live, machine):
+            continue
+        budget -= most_it_costs(job)
+        if budget < -1e-9:
+            break
+        found.append(job)
+        live.append(replace(job, state=JobState.PENDING, live=True, open=True))
+    return found
+
+
 def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
     assert job.shape
-    if machine.scheduler == "local":
+    if machine.traits.starts_at_once:
         return _why_not_here(job, live, machine.queues[job.shape.queue]) or _over(
             machine, "the machine", job, live
         )

@@ -10,9 +10,8 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.plan import Work
 from tuiplan.model.units import local_time
 from tuiplan.planning.planner import plan
-from tuiplan.store import submission, work
+from tuiplan.store import holds, submission, work
 from tuiplan.store.database import Store
-from tuiplan.views.plans import situation
 
 _WORTH_WAITING = 0.01
 
@@ -56,7 +55,7 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
     """`news` reopens earlier decisions. While the service is being asked, new ones can wait."""
     store, now = context.store, context.now
     by_deadline = defaultdict(list)
-    for needs, start_by, held_until in work.green_undecided(store, now):
+    for needs, start_by, held_until in holds.green_undecided(store, now):
         if news or (held_until is None and not asking):
             by_deadline[start_by].append(needs)
     if not by_deadline:
@@ -71,11 +70,11 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
         window = Window(now, 0)
         if len(forecast) > 1 and forecast.end > now:
             own = _only(everything, set(kinds))
-            seconds = plan(own, context.machine, situation(store, own, now)).seconds
+            seconds = plan(own, context.machine, work.situation(store, own, now)).seconds
             window = cleanest_start(forecast, now, start_by, seconds)
         window = window if window.saving >= _WORTH_WAITING else Window(now, 0)
         with store.transaction():
-            work.hold(store, kinds, *window)
+            holds.hold(store, kinds, *window)
             submission.ask_for_plan(store)
             if window.start > now and not news:
                 context.event(

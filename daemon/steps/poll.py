@@ -3,83 +3,64 @@
 import logging
 from typing import Any
 
-from tuiplan.daemon import learning
+from msgspec.structs import replace
+
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.following import withdraw
+from tuiplan.daemon.steps.learn import learn_or_pause
+from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.job import ENDED, Job, JobReport, JobState
-from tuiplan.store import changes, jobs
+from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase
+from tuiplan.model.notes import Polls
+from tuiplan.rules import timing
+from tuiplan.store import jobs, outbox, settings
 
 log = logging.getLogger(__name__)
 
-# When there is something to gain by it, a poll may come early: but only a few times in a row.
-_EARLY_GAP = 2
-_EARLY_POLLS, _EARLY_WITHIN = 15, 300
-_FRESH = 5
-_LONGEST_BACK_OFF = 900
-_RECORD_PATIENCE = 600
+
+def poll_if_due(context: Context) -> bool:
+    """True if it has polled, and got an answer."""
+    last, watched = settings.POLLS.read(context.store), jobs.watched(context.store)
+    if context.machine.traits.starts_at_once and not watched:
+        return False
+    early = any(timing.has_news_due(job, last.at, context.now) for job in watched)
+    return timing.is_poll_due(last, context.machine, context.now, early=early) and poll(context)
 
 
-def state(context: Context) -> dict[str, Any]:
-    return context.store.get("poll") or {}
-
-
-def is_due(context: Context, *, early: bool) -> bool:
-    last, interval = state(context), context.machine.poll
-    if failures := last.get("failures", 0):
-        interval = min(
-            max(interval, _LONGEST_BACK_OFF), max(1, interval) * 2 ** min(20, failures - 1)
-        )
-    elif early and context.machine.scheduler == "local":
-        interval = 0
-    elif early:
-        spent = len(_recent(context, last)) >= _EARLY_POLLS
-        interval = min(interval, _EARLY_WITHIN / _EARLY_POLLS if spent else _EARLY_GAP)
-    return context.since(last.get("at")) >= interval
-
-
-def _recent(context: Context, last: dict[str, Any]) -> list[float]:
-    return [at for at in last.get("recent", []) if context.since(at) < _EARLY_WITHIN][
-        -_EARLY_POLLS:
-    ]
-
-
-def is_fresh(context: Context) -> bool:
-    last = state(context)
-    return not last.get("failures") and context.since(last.get("ok")) <= min(
-        context.machine.poll, _FRESH
-    )
+def poll_unless_fresh(context: Context) -> bool:
+    """True if the user's jobs are known as they are now."""
+    last = settings.POLLS.read(context.store)
+    if timing.is_fresh(last, context.machine, context.now):
+        return True
+    return timing.is_poll_due(last, context.machine, context.now, early=True) and poll(context)
 
 
 def poll(context: Context) -> bool:
-    store, now, last = context.store, context.now, state(context)
+    store, now, last = context.store, context.now, settings.POLLS.read(context.store)
     watched = jobs.watched(store)
     try:
         reports = context.scheduler.poll([job.ref for job in watched if job.managed and job.live])
     except SchedulerError as error:
-        if not last.get("failures"):
+        if not last.failures:
             context.event(f"The scheduler does not answer: {error}", "warning")
-        failed = {"at": now, "failures": last.get("failures", 0) + 1, "error": str(error)}
-        store.set("poll", last | failed)
+        failed = replace(last, at=now, failures=last.failures + 1, error=str(error))
+        settings.POLLS.write(store, failed, notable=True)
         return False
-    if last.get("failures"):
+    if last.failures:
         context.event("The scheduler answers again")
-    shown = {_take_report(context, report) for report in reports}
+    ours = {job.name: job for job in watched if job.managed}
+    shown = {_take_report(context, report, ours.pop(report.name, None)) for report in reports}
     for job in watched:
         if job.live and job.id not in shown:
             _note_absence(context, job)
-    store.set(
-        "poll",
-        {"at": now, "ok": now, "recent": [*_recent(context, last), now]},
-        notable=bool(last.get("failures")),
-    )
+    answered = Polls(at=now, ok=now, recent=(*timing.recent_polls(last, now), now))
+    settings.POLLS.write(store, answered, notable=bool(last.failures))
     _get_last_records(context)
     return True
 
 
-def _take_report(context: Context, report: JobReport) -> int:
+def _take_report(context: Context, report: JobReport, job: Job | None) -> int:
     store, ended = context.store, report.state in ENDED
-    job = jobs.find(store, report)
+    job = job or jobs.find(store, report)
     if job is None:
         if ended and "[" in report.scheduler_id and not report.started:
             return 0  # what was left of an array
@@ -111,17 +92,24 @@ def _take_report(context: Context, report: JobReport) -> int:
         fields.pop("reason", None)
     if fields:
         jobs.update(store, job.id, notable=fields.keys() != {"expected_start"}, **fields)
-    if job.managed and job.withdrawn and not ended and not job.live:
-        with store.transaction():  # given up as never submitted, and here after all
-            changes.post_for_scheduler(store, job.id)
-    if (
-        job.managed
-        and job.open
-        and report.stuck
-        and withdraw(context, job, report.reason or "it can never start")
-    ):
-        learning.learn_or_pause(context, job, report.limit, report.reason or "")
+    if job.managed:
+        _follow_own(context, job, report)
     return job.id
+
+
+def _follow_own(context: Context, job: Job, report: JobReport) -> None:
+    store = context.store
+    if job.withdrawn and report.state not in ENDED and not job.live:
+        with store.transaction():  # given up as never submitted, and here after all
+            outbox.post(store, job.id)
+    if job.phase is Phase.IN_DOUBT:
+        job = jobs.step(store, job, JobCause.ACCEPTED)
+    if report.suspended:
+        jobs.update(store, job.id, notable=False, suspended=context.now)
+    if job.open and report.stuck:
+        with context.apart(job):
+            if withdraw(context, job, JobCause.STUCK, report.reason):
+                learn_or_pause(context, job, report.limit, report.reason or "")
 
 
 def _note_absence(context: Context, job: Job) -> None:
@@ -156,7 +144,7 @@ def _get_last_records(context: Context) -> None:
             fields = jobs.differences(job, record)
             if job.state in ENDED and (job.withdrawn or not record.reason):
                 fields.pop("reason", None)
-            jobs.update(store, job.id, **fields, live=False, unrecorded=False)  # type: ignore[arg-type]
+            jobs.update(store, job.id, **fields, live=False, unrecorded=False)
             got.add(job.id)
         elif job is None and _is_earlier_run(record, lacking):
             with store.transaction():
@@ -165,7 +153,7 @@ def _get_last_records(context: Context) -> None:
         if (
             job.id not in got
             and not job.live
-            and context.since(job.gone) >= max(_RECORD_PATIENCE, context.machine.grace)
+            and context.since(job.gone) >= max(timing.RECORD_PATIENCE, context.machine.grace)
         ):
             _without_record(context, job)
 
@@ -181,7 +169,7 @@ def _is_earlier_run(record: JobReport, lacking: list[Job]) -> bool:
 
 
 def _without_record(context: Context, job: Job) -> None:
-    fields: dict[str, object] = {"unrecorded": False}
+    fields: dict[str, Any] = {"unrecorded": False}
     if job.state not in ENDED and not job.managed:
         fields |= {
             "state": JobState.UNKNOWN,
@@ -189,4 +177,4 @@ def _without_record(context: Context, job: Job) -> None:
         }
     if job.ended is None and not job.open:
         fields["ended"] = job.gone
-    jobs.update(context.store, job.id, **fields)  # type: ignore[arg-type]
+    jobs.update(context.store, job.id, **fields)

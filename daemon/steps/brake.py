@@ -1,0 +1,148 @@
+"""Pausing when jobs or tasks keep failing, and keeping jobs off hosts on which everything does."""
+
+from msgspec.structs import replace
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.home import claims
+from tuiplan.model.job import Job, JobCause, Phase
+from tuiplan.model.notes import Doubt
+from tuiplan.rules import brakes
+from tuiplan.rules.brakes import Blame, Verdict
+from tuiplan.store import bundles, evidence, hosts, jobs, settings, submission, tasks
+
+_FORGIVEN_DEPTH = 10 * brakes.DEPTH
+_TASKS_IN_A_DOUBT = 64
+
+
+def pause_for_dead_job(context: Context, job: Job, reason: str) -> None:
+    submission.pause(
+        context.store,
+        context.now,
+        f"job {job.id} died on arrival ({reason}). Compute nodes must be able to write "
+        f"{context.home.path} and run this Python: choose a shared home with --home, or set "
+        "`python` or `prologue` in the machine file. `tuiplan doctor --job` tests that; "
+        "then `tuiplan resume`",
+    )
+
+
+def note_fruitless(context: Context, job: Job, reason: str) -> None:
+    store = context.store
+    fruitless = brakes.after_fruitless_job(settings.FRUITLESS.read(store), job, context.now)
+    settings.FRUITLESS.write(store, fruitless)
+    if fruitless.rounds >= brakes.FRUITLESS_ROUNDS:
+        submission.pause(
+            store,
+            context.now,
+            f"{fruitless.rounds} jobs in a row ended with no task finished; the last, job "
+            f"{job.id}: {reason}. `tuiplan resume` tries again",
+        )
+
+
+def brake(context: Context) -> None:
+    store = context.store
+    news = settings.ENDED.read(store) + settings.TURNOVER.read(store)
+    if news == settings.JUDGED.read(store):
+        return
+    if evidence.any_failure(store, brakes.DEPTH) or settings.DOUBTED_HOSTS.read(store):
+        verdicts = evidence.latest(store, brakes.DEPTH)
+        with store.transaction(notable=False):
+            _doubt_hosts(context, verdicts)
+            _try_hosts(context, verdicts)
+        _pause_if_failing(context, verdicts)
+    settings.JUDGED.write(store, news)
+
+
+def _pause_if_failing(context: Context, verdicts: list[Verdict]) -> None:
+    store = context.store
+    failing = brakes.nearly_all_fail(verdicts, hosts.to_avoid(store, context.now))
+    counts = tasks.counts(store)
+    if not failing or not counts["pending"] + counts["queued"] or submission.paused(store):
+        return
+    submission.pause(
+        store,
+        context.now,
+        f"{failing.failed} of the last {failing.ended} tasks failed, mostly with {failing.cause}. "
+        f"See `tuiplan logs {failing.example} --stderr`, then `tuiplan resubmit --failed` or "
+        "`tuiplan resume`",
+    )
+    out = [job for job in jobs.out(store) if not job.attached]
+    offered = bundles.unclaimed(store, [job.pool for job in out if job.pool])
+    claims.take_back(store, [bundle.id for bundle in offered])
+    for job in out:
+        if job.phase is Phase.WAITING:
+            with context.apart(job):
+                withdraw(context, job, JobCause.BRAKED)
+
+
+def _doubt_hosts(context: Context, verdicts: list[Verdict]) -> None:
+    store = context.store
+    doubts, avoided = settings.DOUBTED_HOSTS.read(store), hosts.to_avoid(store, context.now)
+    streaks = brakes.streaks(verdicts, doubts)
+    for host, blown in evidence.departures(store, list(streaks.keys() - avoided)).items():
+        failed = tuple(dict.fromkeys(each.task for each in streaks[host].failures))
+        if brakes.is_suspect(streaks[host], blown, brakes.their_like(verdicts, host, set(failed))):
+            doubts = doubts | {host: Doubt(context.now, failed[:_TASKS_IN_A_DOUBT])}
+            settings.DOUBTED_HOSTS.write(store, doubts)
+            context.event(
+                f"{len(failed):,} tasks in a row failed on {host} "
+                f"({streaks[host].failures[0].cause}). Some will be tried elsewhere",
+                "warning",
+            )
+
+
+def _try_hosts(context: Context, verdicts: list[Verdict]) -> None:
+    store = context.store
+    doubts = dict(settings.DOUBTED_HOSTS.read(store))
+    for host, doubt in list(doubts.items()):
+        if context.since(doubt.at) >= brakes.BAN_LASTS:
+            del doubts[host]
+        elif doubt.cleared is None:
+            blame = brakes.blame(host, evidence.of_tasks(store, doubt.tasks))
+            if blame is Blame.HOST:
+                _ban(context, host)
+                del doubts[host]
+            elif blame is Blame.TASKS:
+                doubts[host] = replace(doubt, cleared=max((v.id for v in verdicts), default=0))
+                context.event(f"The tasks that failed on {host} fail elsewhere too")
+            elif _probe(context, host, doubt, verdicts):
+                doubts[host] = replace(doubt, probed=True, at=context.now)
+    if doubts:
+        settings.DOUBTED_HOSTS.write(store, doubts)
+    else:
+        settings.DOUBTED_HOSTS.clear(store)
+
+
+def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[Verdict]) -> bool:
+    """If none of its tasks has a retry left to tell by, a few get one attempt more."""
+    store = context.store
+    if doubt.probed or not context.machine.traits.avoids_hosts:
+        return False
+    if evidence.any_unfinished(store, doubt.tasks):
+        return False
+    if not brakes.is_worth_probing(brakes.their_like(verdicts, host, set(doubt.tasks))):
+        return False
+    failed = [
+        task for task in evidence.failed_on(store, host, _FORGIVEN_DEPTH) if task in doubt.tasks
+    ]
+    evidence.try_again(store, failed[: brakes.PROBES], with_retries=False)
+    return True
+
+
+def _ban(context: Context, host: str) -> None:
+    store = context.store
+    if not context.machine.traits.avoids_hosts:
+        context.event(
+            f"Tasks that failed on {host} succeed elsewhere, but this scheduler cannot be told to "
+            "avoid it. Tell the site; then `tuiplan resubmit --failed`",
+            "error",
+        )
+        return
+    settings.BANNED_HOSTS.write(store, settings.BANNED_HOSTS.read(store) | {host: context.now})
+    evidence.try_again(store, evidence.failed_on(store, host, _FORGIVEN_DEPTH), with_retries=True)
+    submission.ask_for_plan(store)
+    context.event(
+        f"Tasks that failed on {host} succeed elsewhere, so it is avoided for a day. "
+        "`tuiplan resume` lifts that",
+        "warning",
+    )

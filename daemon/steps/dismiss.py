@@ -1,0 +1,34 @@
+"""Telling the runners of `run --here` to leave, once their pool has nothing more for them."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.job import Job, Phase
+from tuiplan.planning.fitting import Space
+from tuiplan.protocol import jobdir, shelves
+from tuiplan.rules import timing
+from tuiplan.store import bundles, custody, jobs, pilots
+
+
+def dismiss(context: Context) -> None:
+    for job in jobs.out(context.store, Phase.STARTED):
+        if job.attached and _has_had_all(context, job):
+            with context.apart(job):
+                directory = str(context.home.job(job.name))
+                if job.pool:
+                    shelves.mark(directory, jobdir.LEAVE)
+                else:
+                    jobdir.append_control(directory, [{"do": "leave"}])
+
+
+def _has_had_all(context: Context, job: Job) -> bool:
+    store = context.store
+    if job.pool is None:
+        return not custody.holds_live_tasks(store, job.id)
+    if not job.fed:
+        return context.since(job.claimed) > timing.OVERDUE
+    if pilots.has_work_in_hand(store, job.pool):
+        return False
+    space = Space.of(job, context.machine, context.now)
+    return not any(
+        not bundle.gated and space.takes(bundle.bookings, bundle.longest)
+        for bundle in bundles.on_offer(store, job.pool)
+    )

@@ -1,0 +1,37 @@
+"""Saying why tasks wait."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.units import format_duration, local_time
+from tuiplan.store import holds, jobs, settings, submission, tasks
+
+
+def explain(context: Context, held: str | None) -> None:
+    """`held` is why planned jobs were not submitted."""
+    reason = _silence(context) or held or _other_reason(context)
+    settings.WAITING_BECAUSE.write(context.store, reason)
+
+
+def _silence(context: Context) -> str | None:
+    polls = settings.POLLS.read(context.store)
+    if not polls.failures:
+        return None
+    age = f" for {format_duration(context.since(polls.ok) // 60 * 60 or 60)}" if polls.ok else ""
+    return f"the scheduler has not answered{age}, and will be asked again ({polls.error})"
+
+
+def _other_reason(context: Context) -> str | None:
+    """Why tasks are pending though no planned job is held up."""
+    store = context.store
+    if not tasks.counts(store)["pending"] or jobs.planned(store, 1) or submission.paused(store):
+        return None
+    if hold := holds.next_hold(store, context.now):
+        return (
+            f"tasks wait until {local_time(hold[0])} for cleaner electricity, "
+            f"which should save {hold[1]:.0%} of their CO2"
+        )
+    last = settings.LAST_PLAN.read(store)
+    if settings.RETURNED.read(store) or (last and last.withheld):
+        return "the pending tasks will join jobs that are out, as those have room for them"
+    if tasks.any_still_stopping(store):
+        return "tasks that were resubmitted wait for their earlier attempts to stop"
+    return "the pending tasks come after others that have not finished"

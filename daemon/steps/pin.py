@@ -1,0 +1,81 @@
+"""Publishing the tasks that only certain jobs may run: a `pilot`, or those of `run --here`."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.publish import publish
+from tuiplan.model.job import Job
+from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.planning.cutting import Cutter
+from tuiplan.planning.demand import Demand
+from tuiplan.planning.fitting import Space, time_left
+from tuiplan.store import pilots, plans, work
+
+
+def publish_pinned(context: Context, asked: int) -> bool:
+    """False if tasks have changed since the plan was `asked` for."""
+    for pool in pilots.with_pending_tasks(context.store):
+        if not (drawing := pilots.drawing_from(context.store, pool)):
+            pilots.unpin(context.store, pool)
+        elif all(job.pool for job in drawing) and not _publish(context, pool, drawing, asked):
+            return False
+    return True
+
+
+def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> bool:
+    store, now = context.store, context.now
+    backlog = work.backlog(store, now, pool)
+    if not backlog.work.ids:
+        return True
+    job = max(drawing, key=lambda each: each.shape.cores if each.shape else 0)
+    assert job.shape
+    needs = {
+        kind: replace(each, queue=None, label=None) for kind, each in backlog.work.needs.items()
+    }
+    backlog = replace(backlog, work=replace(backlog.work, needs=needs))
+    situation = work.situation(store, backlog.work, now)
+    demand = Demand(backlog, _as_machine(context.machine, job), situation, pool)
+    reasons = {task: f"in job {job.id}, {why}" for task, why in demand.blocked.items()}
+    is_mpi = np.array([*(booking.mpi for booking in demand.bookings), False])[demand.choice_of]
+    is_mpi &= job.shares > 1
+    why = f"job {job.id} packs tasks into nodes, and cannot launch MPI ranks"
+    reasons |= dict.fromkeys(demand.ids[is_mpi & (demand.families.gate_of == 0)].tolist(), why)
+    if reasons:
+        with store.transaction():
+            plans.block(store, reasons)
+    # There is no other job to wait for, so a task with no estimate of its own may as well try.
+    left = max(time_left(each, context.machine, now) for each in drawing)
+    guessed = np.minimum(demand.promised, max(0, left) / 2)
+    demand.promised = np.where(demand.tasks.expected.firm, demand.promised, guessed)
+    spaces = [Space.of(each, context.machine, now) for each in drawing]
+    runners = sum(each.shares for each in drawing)
+    for wanted in demand.pools:
+        roots = wanted.ready[(demand.bundles[wanted.ready] == 0) & ~is_mpi[wanted.ready]]
+        cutter = Cutter(demand, wanted, spaces, runners, job.shape)
+        if len(roots) and not all(publish(context, each, asked) for each in cutter.shelves(roots)):
+            return False
+    return True
+
+
+def _as_machine(machine: Machine, job: Job) -> Machine:
+    """A machine that is no more than the job."""
+    assert job.shape
+    shape = job.shape
+    nodes = shape.nodes if shape.launched else 1
+    node = Node(
+        count=nodes,
+        cores=shape.cores,
+        memory=shape.memory,
+        gpus=shape.gpus,
+        lfs=shape.lfs or None,
+        startup=0,
+    )
+    queue = Queue(name=shape.queue, nodes=(node,), max_nodes=nodes)
+    return Machine(
+        name=machine.name,
+        scheduler=machine.scheduler,
+        launcher=machine.launcher,
+        queues={queue.name: queue},
+        use_queues=(queue.name,),
+    )

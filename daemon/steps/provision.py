@@ -1,0 +1,184 @@
+"""Planning the jobs to ask for, and publishing tasks for them, when that is worth doing anew."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.pin import publish_pinned
+from tuiplan.daemon.steps.publish import publish
+from tuiplan.daemon.steps.submit import admitted, has_work_for
+from tuiplan.daemon.steps.tend import announce_more
+from tuiplan.home import claims
+from tuiplan.model.errors import InputError, SchedulerError
+from tuiplan.model.job import Job
+from tuiplan.model.notes import IdleNodes, LastPlan, Lesson
+from tuiplan.model.plan import Backlog, Observation, Situation, Stock
+from tuiplan.planning.estimates import learn
+from tuiplan.planning.provisioning import Provision, Publishing
+from tuiplan.rules import timing
+from tuiplan.store import bundles, holds, jobs, plans, settings, submission, work
+
+_GROUPS_WATCHED = 200
+_RUNNING_LOW = 0.5  # of what the last plan left on offer
+_WORTH_REPLANNING = 0.1  # of what is on offer, in tasks that have come back
+
+
+def provision(context: Context, *, submit: bool, ask: bool) -> None:
+    store, last = context.store, settings.LAST_PLAN.read(context.store)
+    if submission.paused(store):
+        _take_back_unwanted(context)
+    if last is None or _is_due(context, last, submit):
+        _replan(context, last, submit, ask)
+
+
+def _take_back_unwanted(context: Context) -> None:
+    """While submission is paused, only the jobs that are out keep tasks on offer."""
+    out = jobs.out(context.store)
+    drawn_from = {name for job in out for name in (job.pool, job.name)}
+    if unwanted := [pool for pool in bundles.stock(context.store) if pool not in drawn_from]:
+        offered = bundles.unclaimed(context.store, unwanted)
+        claims.take_back(context.store, [bundle.id for bundle in offered])
+
+
+def _is_due(context: Context, last: LastPlan, submit: bool) -> bool:
+    store, age = context.store, context.since(last.at)
+    if settings.PLAN_ASKED.read(store) != last.asked or context.now >= (last.hold or float("inf")):
+        return True
+    stock, out = bundles.stock(store), jobs.out(store)
+    if submit and _lacks_work_for_next_job(context, stock):
+        return True
+    ready = sum(each.ready for each in stock.values())
+    if not timing.may_plan_again(last.size if last.withheld else ready, age):
+        return False
+    returned = settings.RETURNED.read(store)
+    if returned and (returned >= _WORTH_REPLANNING * ready or _is_any_job_short(out, stock)):
+        return True
+    if last.withheld and ready < _RUNNING_LOW * last.stock:
+        return True
+    wanting = {pool for pool, each in stock.items() if each.ready} | set(last.withheld)
+    if not (wanting or returned or last.blocked):
+        return False
+    has_turned = settings.TURNOVER.read(store) != last.turnover
+    if has_turned and wanting - jobs.planned_pools(store):
+        return True
+    if _held_up(context, out) - set(last.held_up):
+        return True
+    if timing.is_review_due(last.size, age, context.since(last.asked_at)):
+        return bool(wanting or returned)
+    return _has_learnt(context, last)
+
+
+def _lacks_work_for_next_job(context: Context, stock: Mapping[str, Stock]) -> bool:
+    """A planned job could go out, but what is on offer is not what it was planned for."""
+    firsts: dict[str | None, Job] = {}
+    for job in admitted(context):
+        firsts.setdefault(job.pool, job)
+    return any(
+        2 * stock.get(pool or "", Stock()).ready < (job.tasks or 0)
+        or not has_work_for(context, job)
+        for pool, job in firsts.items()
+    )
+
+
+def _is_any_job_short(out: Sequence[Job], stock: Mapping[str, Stock]) -> bool:
+    return any(stock.get(job.pool or "", Stock()).ready < (job.workers or 1) for job in out)
+
+
+def _held_up(context: Context, out: Sequence[Job]) -> set[str]:
+    return {job.pool for job in out if job.pool and timing.is_held_up(job, context.now)}
+
+
+def _has_learnt(context: Context, last: LastPlan) -> bool:
+    """It looks less often as attempts mount up."""
+    store, ended = context.store, settings.ENDED.read(context.store)
+    if ended - last.looked < max(1, min(last.looked - last.ended, 2000)):
+        return False
+    settings.LAST_PLAN.write(store, replace(last, looked=ended))
+    return timing.has_learnt(last.lessons, _lessons(work.history(store, last.lessons, context.now)))
+
+
+def _lessons(history: Mapping[str, Sequence[Observation]]) -> dict[str, Lesson]:
+    learnt = {group: learn(observations) for group, observations in history.items()}
+    return {
+        group: Lesson(each.factor, each.seconds or 0, each.memory, each.complete)
+        for group, each in learnt.items()
+    }
+
+
+def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) -> None:
+    store = context.store
+    asked = settings.PLAN_ASKED.read(store)
+    if not publish_pinned(context, asked):
+        return
+    backlog, situation, made = _make(context, ask)
+    if made and (stale := made.out_of_date()):
+        announce_more(context)
+        claims.take_back(store, stale)
+        backlog, situation, made = _make(context, ask=False)
+    blocked = made.blocked if made else {}
+    with store.transaction():
+        if settings.PLAN_ASKED.read(store) != asked:  # tasks have changed; the next tick sees to it
+            return
+        settings.LAST_PLAN.clear(store)  # until all of it has been carried out
+        settings.RETURNED.clear(store)
+        plans.save(store, made.jobs if made else [], blocked)
+        if len(blocked) > (last.blocked if last else 0):
+            task, reason = next(iter(blocked.items()))
+            context.event(f"Blocked: {len(blocked):,}, such as task {task}: {reason}", "warning")
+    shelves, withheld, expecting = Publishing([], [], [])
+    if made and not submission.paused(store):
+        shelves, withheld, expecting = made.shelves(admitted(context) if submit else [])
+    if not all(publish(context, shelf, asked) for shelf in shelves):
+        return
+    groups = sorted({needs.group for needs in backlog.work.needs.values()})[:_GROUPS_WATCHED]
+    lessons, ended = _lessons(situation.history), settings.ENDED.read(store)
+    hold = holds.next_hold(store, context.now)
+    note = LastPlan(
+        asked=asked,
+        asked_at=last.asked_at if last and last.asked == asked else context.now,
+        at=context.now,
+        hold=hold[0] if hold else None,
+        size=len(backlog.work.ids),
+        stock=sum(each.ready for each in bundles.stock(store).values()),
+        blocked=len(blocked),
+        withheld=tuple(withheld),
+        expecting=tuple(expecting),
+        held_up=tuple(_held_up(context, jobs.out(store))),
+        turnover=settings.TURNOVER.read(store),
+        ended=ended,
+        looked=ended,
+        lessons={group: lessons.get(group, Lesson()) for group in groups},
+    )
+    settings.LAST_PLAN.write(store, note)
+
+
+def _make(context: Context, ask: bool) -> tuple[Backlog, Situation, Provision | None]:
+    store, now = context.store, context.now
+    backlog, out = work.backlog(store, now), jobs.out(store)
+    if not backlog.work.ids:
+        return backlog, Situation(), None
+    if ask:
+        _refresh_idle_nodes(context, out)
+    situation = work.situation(store, backlog.work, now)
+    loads = work.loads(store, [job for job in out if not job.attached], now)
+    try:
+        return backlog, situation, Provision(backlog, context.machine, situation, loads)
+    except InputError as error:
+        submission.pause(store, now, f"the machine file's [planning] cannot be met: {error}")
+        return backlog, situation, None
+
+
+def _refresh_idle_nodes(context: Context, out: Sequence[Job]) -> None:
+    store = context.store
+    if settings.POLLS.read(store).failures:
+        return
+    known, turnover = settings.IDLE_NODES.read(store), settings.TURNOVER.read(store)
+    # What was busy then may have been busy with jobs of ours.
+    has_emptied = not out and turnover != known.turnover
+    if has_emptied or context.since(known.at) >= timing.IDLE_NODES_LAST:
+        idle = {}
+        with contextlib.suppress(SchedulerError):
+            idle = context.scheduler.idle_nodes()
+        settings.IDLE_NODES.write(store, IdleNodes(context.now, idle, turnover))

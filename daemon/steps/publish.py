@@ -1,0 +1,65 @@
+"""Putting bundles on offer: committed first, then written, and only then shown to runners."""
+
+import os
+
+import msgspec
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.plan import Cut, ShelfPlan
+from tuiplan.protocol import files, shelves
+from tuiplan.protocol.shelves import Label, Summary
+from tuiplan.store import bundles, custody, settings
+from tuiplan.store.bundles import ShelfState
+from tuiplan.store.entries import Entries
+
+
+def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
+    """False if tasks have changed since the plan was `asked` for."""
+    store, label = context.store, _label(plan)
+    with store.transaction():
+        if settings.PLAN_ASKED.read(store) != asked:
+            return False
+        # Names sort by age, and none is used twice, whatever becomes of a database.
+        name = f"{store.claim.number:06}-{bundles.next_shelf(store):08}-{os.urandom(2).hex()}"
+        shelf = bundles.add_shelf(store, name, label, context.now, ShelfState.UNWRITTEN)
+        entries = Entries(store)
+        contents = [entries.of(cut.pieces) for cut in plan.cuts]
+        for number, (summary, own) in enumerate(zip(label["bundles"], contents, strict=True)):
+            custody.publish(store, bundles.add(store, shelf, number, summary, own), own)
+    shelves.write(str(context.home.pools / name), label, entries.origins, contents)
+    # If another has taken over since, it has either seen this shelf or is never to.
+    store.check_claim()
+    offers = context.home.pools / shelves.OPEN
+    offers.mkdir(mode=0o700, exist_ok=True)
+    shelves.mark(str(offers), bundles.offer_of(name, label).name)
+    files.sync_directory(str(offers))
+    bundles.set_state(store, shelf, ShelfState.OPEN)
+    return True
+
+
+def _label(plan: ShelfPlan) -> Label:
+    feeders: dict[int, list[int]] = {}
+    for number, cut in enumerate(plan.cuts):
+        for gate in {gate for piece in cut.pieces for gate in piece.marks}:
+            feeders.setdefault(gate, []).append(number)
+    return {
+        "version": shelves.VERSION,
+        "pool": plan.pool,
+        "queue": plan.queue,
+        "runners": plan.runners,
+        "bundles": [_summary(cut, feeders) for cut in plan.cuts],
+        "ends": [],
+    }
+
+
+def _summary(cut: Cut, feeders: dict[int, list[int]]) -> Summary:
+    summary: Summary = {
+        "tasks": len(cut.pieces),
+        "longest": max(piece.seconds for piece in cut.pieces),
+        "work": round(sum(piece.seconds * piece.booking.cores for piece in cut.pieces), 3),
+        "priority": cut.priority,
+        "bookings": msgspec.to_builtins(cut.bookings),
+    }
+    if cut.gate:
+        summary["gate"], summary["feeders"] = cut.gate, feeders[cut.gate]
+    return summary

@@ -1,0 +1,34 @@
+"""Reading what our jobs have written: their claims, and their runners' journals."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.withdraw import record_withdrawal
+from tuiplan.home import journals, recovery
+from tuiplan.model.job import Job, JobCause, JobState, Phase
+from tuiplan.protocol import jobdir
+from tuiplan.store import jobs
+
+_WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
+
+
+def read_journals(context: Context, turn: int) -> None:
+    """Waiting jobs are looked at in turns."""
+    out = jobs.out(context.store)
+    waiting = [job.id for job in out if job.state is JobState.PENDING and job.gone is None]
+    turns = 1 + len(waiting) // _WAITING_LOOKED_AT
+    skipped = set(waiting) - set(waiting[turn % turns :: turns])
+    for job in out:
+        if job.id not in skipped:
+            with context.apart(job):
+                _read(context, job)
+
+
+def _read(context: Context, job: Job) -> None:
+    if job.phase is not Phase.STARTED:
+        claim = jobdir.read_claim(str(context.home.job(job.name)))
+        if claim is None:
+            return
+        if claim["by"] == "daemon":  # we took it, and were stopped before we could record that
+            record_withdrawal(context, job, JobCause.FOUND_WITHDRAWN)
+            return
+        job = recovery.note_claim(context.store, job, claim)
+    journals.read(context.store, context.home, job)

@@ -1,0 +1,38 @@
+"""Asking a runner for the tasks that would wait long in its hands, once its pool has run dry."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.job import Phase
+from tuiplan.model.plan import Stock
+from tuiplan.rules import balance
+from tuiplan.store import bundles, hands, jobs, recalls, settings, submission, tasks
+
+
+def rebalance(context: Context) -> None:
+    store = context.store
+    out = [job for job in jobs.out(store) if job.pool]
+    if context.machine.traits.starts_at_once or not any(job.claimed for job in out):
+        return
+    stock = bundles.stock(store)
+    held = tasks.counts(store)["queued"] - sum(each.ready + each.gated for each in stock.values())
+    if not held or not balance.may_look(held, context.since(settings.REBALANCED.read(store))):
+        return
+    last = settings.LAST_PLAN.read(store)
+    for pool in {job.pool or "" for job in out} - set(last.withheld if last else ()):
+        own = [job for job in out if job.pool == pool]
+        started = [job for job in own if job.phase is Phase.STARTED]
+        if stock.get(pool, Stock()).ready >= sum(job.shares for job in started):
+            continue
+        may_grow = not own[0].attached and not submission.paused(store)
+        if sum(job.shares for job in own) == 1 and not may_grow:
+            continue
+        alone = sum(job.shares for job in own) == 1
+        surplus = [
+            task
+            for job in started
+            for hand in hands.of(store, job, context.now)
+            for task in balance.surplus(hand, alone=alone)
+        ]
+        if surplus:
+            with store.transaction(notable=False):
+                recalls.post(store, surplus, stop=False)
+                settings.REBALANCED.write(store, context.now)

@@ -1,0 +1,52 @@
+"""Getting tasks back from their bundles: by winning the claim, or else by telling the runner."""
+
+from collections import defaultdict
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.tend import announce_more
+from tuiplan.home import claims
+from tuiplan.model.job import Job
+from tuiplan.protocol import jobdir
+from tuiplan.store import jobs, outbox, recalls
+from tuiplan.store.recalls import Recall
+
+
+def recall(context: Context) -> None:
+    store = context.store
+    if not recalls.any_posted(store):
+        claims.take_back(store)  # what a crash, or a job's end, has left wanted
+        return
+    announce_more(context)
+    recalls.forget_stale(store)
+    claims.take_back(store, list({each.bundle for each in recalls.posted(store) if not each.job}))
+    by_job = defaultdict(list)
+    for each in recalls.posted(store):
+        by_job[each.job].append(each)
+    for job in jobs.among(store, [job for job in by_job if job]):
+        with context.apart(job):
+            _tell(context, job, by_job[job.id])
+
+
+def _tell(context: Context, job: Job, own: list[Recall]) -> None:
+    store = context.store
+    lines: list[jobdir.Control] = [
+        {
+            "do": "cancel" if each.stop else "return",
+            "task": each.task,
+            "attempt": each.attempt,
+            "bundle": each.name or "",
+        }
+        for each in own
+    ]
+    store.check_claim()
+    try:
+        jobdir.append_control(str(context.home.job(job.name)), lines)
+    except FileNotFoundError:
+        with store.transaction():
+            outbox.post(store, job.id)
+            context.event(
+                f"The directory of job {job.id} has gone, so the job is cancelled: nothing that it "
+                "does can be recorded. Its unfinished tasks will run in another",
+                "error",
+            )
+    recalls.sent(store, own)

@@ -1,0 +1,173 @@
+"""Settling our jobs that have ended, and taking back all that they held."""
+
+import json
+import statistics
+
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.brake import note_fruitless, pause_for_dead_job
+from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.home import claims, journals
+from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
+from tuiplan.model.text import plural
+from tuiplan.planning.fitting import Space, time_for_tasks
+from tuiplan.protocol import files, jobdir, shelves
+from tuiplan.rules import timing
+from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
+
+_STARTUPS_KEPT = 9
+_WHY_CUT_OFF = {
+    JobState.TIMEOUT: "the job's time was up",
+    JobState.CANCELLED: "the job was cancelled",
+}
+
+
+def settle(context: Context) -> None:
+    for job in jobs.watched(context.store):
+        with context.apart(job):
+            if job.phase is Phase.STARTED:
+                _settle_started(context, job)
+            elif job.open:
+                _settle_unstarted(context, job)
+            elif job.managed and not job.live and job.state not in ENDED:
+                _name_the_end(context, job)
+
+
+def _settle_unstarted(context: Context, job: Job) -> None:
+    manifest = context.home.job(job.name) / jobdir.MANIFEST
+    has_gone = job.state in ENDED or job.seen is None
+    has_gone |= context.since(job.gone) >= context.machine.grace
+    if job.attached:
+        if context.since(job.submitted) > timing.OVERDUE:
+            withdraw(context, job, JobCause.NEVER_STARTED)
+    elif job.phase is Phase.IN_DOUBT and not files.exists(manifest):
+        withdraw(context, job, JobCause.NEVER_SUBMITTED)
+    elif not job.live and has_gone:
+        _give_up(context, job)
+
+
+def _give_up(context: Context, job: Job) -> None:
+    said = _last_words(context, job)
+    if not job.scheduler_id:
+        reason = f"its submission failed: {job.reason}"
+    elif job.state is JobState.CANCELLED:
+        reason = job.reason or "it was cancelled before it started"
+    else:
+        reason = "; ".join(filter(None, ("it ended without starting its runner", job.reason, said)))
+    if not withdraw(context, job, JobCause.NEVER_STARTED, reason):
+        return
+    ran = job.state in (JobState.FAILED, JobState.COMPLETED, JobState.TIMEOUT)
+    if (ran and not job.node_failed) or (said and job.state not in ENDED):
+        pause_for_dead_job(context, job, reason)
+    else:
+        note_fruitless(context, job, reason)
+
+
+def _last_words(context: Context, job: Job) -> str | None:
+    path = context.home.job(job.name) / jobdir.OUTPUT
+    if not files.exists(path):
+        return None
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, 2) - 400))
+        said = " ".join(file.read().decode(errors="replace").split())
+    return f"it said: {said}" if said else None
+
+
+def _how_it_ended(context: Context, job: Job) -> JobCause | None:
+    runners = attempts.runners(context.store, job)
+    if attempts.all_left(runners):
+        return JobCause.RUNNERS_LEFT
+    if not job.live and not job.attached and context.since(job.gone) >= context.machine.grace:
+        return JobCause.LEFT_THE_QUEUE
+    if _stays_silent(context, job, attempts.last_heard(runners)):
+        return JobCause.FELL_SILENT
+    return None
+
+
+def _settle_started(context: Context, job: Job) -> None:
+    store = context.store
+    if (cause := _how_it_ended(context, job)) is None:
+        return
+    reason = job.reason or _WHY_CUT_OFF.get(job.state, "its runner was lost")
+    with store.transaction():
+        journals.read(store, context.home, job, last=True)
+        runners = attempts.runners(store, job)
+        lost = [runner.node for runner in runners if runner.left_at is None]
+        # A runner may have died between a claim and its record.
+        claims.reconcile(store, bundles.unclaimed(store, [job.name, job.pool or ""]))
+        for node in lost:
+            journals.read_reserve(store, context.home, job, node)
+        booked = _bookings(context, job) if job.out_of_memory else None  # any may be to blame
+        for node in lost:
+            attempts.interrupt(store, job, node, reason, booked)
+        custody.let_go_of_job(store, job.id)
+        tasks, imbalance = attempts.as_run(store, job)
+        fields: dict[str, object] = {"tasks": tasks, "actual_imbalance": imbalance}
+        if job.state not in ENDED:
+            fields["state"] = JobState.LOST if lost else JobState.COMPLETED
+            fields["ended"] = max(attempts.last_heard(runners) or 0, job.started or 0)
+        jobs.step(store, job, cause, **fields)
+        pilots.after_job(store, job)
+        _learn_startup(context, job)
+        if attempts.was_fruitful(store, job.id):
+            settings.FRUITLESS.clear(store)
+        elif lost or tasks or _passed_work_by(context, job):
+            note_fruitless(
+                context, job, "; ".join(filter(None, (reason, _last_words(context, job))))
+            )
+        if lost:
+            context.event(
+                f"Job {job.id} ended with {plural(job.shares, 'runner')} not all heard from: "
+                f"{reason}",
+                "warning",
+            )
+
+
+def _passed_work_by(context: Context, job: Job) -> bool:
+    """It started nothing, though there is work that it was meant for."""
+    assert job.shape
+    space = Space(job.shape, time_for_tasks(job.shape, context.machine))
+    return any(
+        not bundle.gated and space.takes(bundle.bookings, bundle.longest)
+        for bundle in bundles.on_offer(context.store, job.pool or "")
+    )
+
+
+def _bookings(context: Context, job: Job) -> dict[int, int]:
+    """The MB of the tasks that it was running."""
+    entries = [] if job.pool else list(jobdir.read_entries(str(context.home.job(job.name))))
+    for name in filter(None, set(attempts.running_in(context.store, job.id).values())):
+        shelf, _, number = name.partition("/")
+        directory = str(context.home.pools / shelf)
+        _, lines = shelves.read_bundle(directory, shelves.read_label(directory), int(number))
+        entries += map(json.loads, lines)
+    return {entry["task"]: entry.get("booking", {}).get("mem", 0) for entry in entries}
+
+
+def _learn_startup(context: Context, job: Job) -> None:
+    if context.machine.traits.starts_at_once or not job.queue:
+        return
+    if seen := attempts.startups(context.store, job.queue, _STARTUPS_KEPT):
+        known = settings.STARTUPS.read(context.store)
+        usual = max(1, round(statistics.median(seen)))
+        settings.STARTUPS.write(context.store, known | {job.queue: usual})
+
+
+def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
+    if not timing.is_overdue(job, heard, context.now):
+        return False
+    noticed = settings.SILENCES.read(context.store)
+    silence = timing.watched_on(noticed.get(job.name), heard, context.now)
+    kept = {name: each for name, each in noticed.items() if context.since(each.looked) < 86400}
+    settings.SILENCES.write(context.store, kept | {job.name: silence})
+    return timing.is_dead(silence, context.machine)
+
+
+def _name_the_end(context: Context, job: Job) -> None:
+    """A poll showed it running after it was settled, and now it has gone with no record."""
+    runners = attempts.runners(context.store, job)
+    if job.withdrawn:
+        state = JobState.CANCELLED
+    else:
+        state = JobState.COMPLETED if attempts.all_left(runners) else JobState.LOST
+    ended = job.ended or attempts.last_heard(runners) or job.gone
+    jobs.update(context.store, job.id, state=state, ended=ended)

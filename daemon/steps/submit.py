@@ -1,0 +1,235 @@
+"""Submitting planned jobs: the intent is recorded first, and a reply has three outcomes."""
+
+import contextlib
+import math
+import shutil
+from collections.abc import Iterator
+
+from tuiplan.daemon import manifests
+from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.learn import learn_or_pause, note_limit
+from tuiplan.daemon.steps.poll import poll_unless_fresh
+from tuiplan.daemon.steps.withdraw import take_claim, withdraw
+from tuiplan.model.job import Job, JobCause, JobState, Phase
+from tuiplan.model.notes import BackOff, LearntLimit
+from tuiplan.model.task import URGENT
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration
+from tuiplan.planning.fitting import Space, node_of
+from tuiplan.rules import admission, timing
+from tuiplan.rules.admission import most_it_costs
+from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission
+from tuiplan.store import bundles, hosts, jobs, settings, submission
+
+_JOBS_IN_A_TICK = 25  # of each pool
+_JOBS_LOOKED_AT = 100
+
+
+def _live(context: Context) -> list[Job]:
+    return [job for job in jobs.watched(context.store) if job.live]
+
+
+def _back_off_in_force(context: Context) -> BackOff | None:
+    last = settings.BACK_OFF.read(context.store)
+    return last if last and context.since(last.at) < last.after else None
+
+
+def admitted(context: Context) -> list[Job]:
+    """The planned jobs that could be submitted now, as far as is known."""
+    store, budget = context.store, context.machine.budget
+    if submission.paused(store) or _back_off_in_force(context):
+        return []
+    if not (planned := jobs.planned_first(store, _JOBS_LOOKED_AT)):
+        return []
+    left = math.inf if budget is None else budget - sum(jobs.spent_node_hours(store))
+    return admission.admitted(planned, _live(context), context.machine, left)
+
+
+def has_work_for(context: Context, job: Job) -> bool:
+    space = Space.of(job, context.machine, context.now)
+    return any(
+        not bundle.gated and space.takes(bundle.bookings, bundle.longest)
+        for bundle in bundles.on_offer(context.store, job.pool)
+    )
+
+
+def submit_jobs(context: Context) -> str | None:
+    """Returns why planned jobs are left waiting, if they are."""
+    store = context.store
+    planned = jobs.planned_first(store, _JOBS_IN_A_TICK)[:_JOBS_LOOKED_AT]
+    if not planned or submission.paused(store):
+        return None
+    if back_off := _back_off_in_force(context):
+        return f"{back_off.reason}. It will be tried again"
+    if not any(_may_go(context, planned)):
+        return _why_held(context, planned)
+    # The user may have submitted jobs of their own since the last poll.
+    if not poll_unless_fresh(context):
+        return None
+    last = settings.LAST_PLAN.read(store)
+    for job in _may_go(context, planned):
+        if last is None or last.asked != settings.PLAN_ASKED.read(store):
+            return None  # its tasks may have changed
+        if has_work_for(context, job):
+            if not _submit(context, job):
+                back_off = settings.BACK_OFF.read(store)
+                return back_off.reason if back_off else None
+        elif job.pool not in last.withheld:  # other jobs have taken what it was planned for
+            jobs.delete(store, job.id)
+    return _why_held(context, jobs.planned_first(store, _JOBS_IN_A_TICK))
+
+
+def _may_go(context: Context, planned: list[Job]) -> Iterator[Job]:
+    """Each is judged by the jobs that are out once those before it have gone."""
+    live = _live(context)
+    for job in planned:
+        if not admission.why_not(job, live, context.machine):
+            if _over_budget(context, job):
+                return
+            yield job
+            live = _live(context)
+
+
+def _why_held(context: Context, planned: list[Job]) -> str | None:
+    live = _live(context) if planned else []
+    reason = None
+    for job in planned:
+        if full := admission.why_not(job, live, context.machine):
+            reason = reason or full.reason
+            if job.priority >= URGENT:
+                _make_way(context, full)
+                break
+        elif over := _over_budget(context, job):
+            return _wait_or_pause(context, over, live)
+    return reason
+
+
+def _make_way(context: Context, full: admission.Full) -> None:
+    """For urgent work, the newest waiting job of ours gives up its place."""
+    if not any(job.withdrawn for job in full.holders):
+        waiting = [j for j in full.holders if j.phase is Phase.WAITING and j.priority < URGENT]
+        if waiting:
+            withdraw(context, waiting[-1], JobCause.MADE_WAY)
+
+
+def _over_budget(context: Context, job: Job) -> str | None:
+    if (budget := context.machine.budget) is None:
+        return None
+    spent, committed = jobs.spent_node_hours(context.store)
+    if spent + committed + most_it_costs(job) <= budget + 1e-9:
+        return None
+    return (
+        f"the next job could cost {most_it_costs(job):,.3g} node-hours, and {spent:,.3g} of the "
+        f"budget of {budget:,.6g} are spent"
+    )
+
+
+def _wait_or_pause(context: Context, reason: str, live: list[Job]) -> str:
+    _, committed = jobs.spent_node_hours(context.store)
+    if committed or any(each.managed for each in live):
+        return f"{reason}; jobs that are out may cost {committed:,.3g} more"
+    submission.pause(
+        context.store, context.now, f"{reason}. Raise `budget` in {context.home.machine_file}"
+    )
+    return reason
+
+
+def _submit(context: Context, planned: Job) -> bool:
+    """False if no more should be tried just now."""
+    store, machine = context.store, context.machine
+    assert planned.shape
+    job = jobs.step(
+        store,
+        planned,
+        JobCause.SUBMITTING,
+        name=manifests.new_name(planned.id),
+        state=JobState.UNKNOWN,
+        live=True,
+        submitted=context.now,
+        node_hours=most_it_costs(planned),
+        time_factor=node_of(planned.shape, machine).time_factor,
+    )
+    waits = [each.seconds for each in jobs.waits(store, context.now, 20) if each.queue == job.queue]
+    reply: Submission
+    try:
+        header = manifests.header_of(job, context.home, machine, store.claim.number, waits)
+        request = JobRequest(
+            name=job.name,
+            shape=planned.shape,
+            runner=manifests.runner_command(context.home, machine),
+            directory=manifests.write(context.home, header),
+            avoid=tuple(hosts.to_avoid(store, context.now)),
+        )
+        store.check_claim()
+        reply = context.scheduler.submit(request)
+    except OSError as error:
+        reply = Rejected(f"its files cannot be written: {error}", retry=True)
+    if isinstance(reply, Accepted):
+        _note_accepted(context, job, reply)
+    elif isinstance(reply, Rejected):
+        _note_rejected(context, planned, job, reply)
+    else:
+        jobs.update(store, job.id, reason=reply.reason)
+        context.event(f"Job {job.id} may or may not have been submitted: {reply.reason}", "warning")
+        _back_off(context, f"a submission got no clear answer ({reply.reason})")
+    return isinstance(reply, Accepted)
+
+
+def _note_accepted(context: Context, job: Job, reply: Accepted) -> None:
+    store = context.store
+    size = f"about {plural(job.tasks or 0, 'task')} on {plural(job.cores or 0, 'core')}"
+    time = f" for up to {format_duration(job.walltime)}" if job.walltime else ""
+    with store.transaction():
+        jobs.step(
+            store,
+            job,
+            JobCause.ACCEPTED,
+            state=JobState.PENDING,
+            scheduler_id=reply.scheduler_id,
+            cluster=reply.cluster,
+        )
+        settings.BACK_OFF.clear(store)
+        context.event(
+            f"Submitted job {job.id} to {job.queue} as {reply.scheduler_id}: {size}{time}"
+        )
+
+
+def _note_rejected(context: Context, planned: Job, job: Job, reply: Rejected) -> None:
+    store = context.store
+    if reply.retry:
+        _back_off(context, f"queue {job.queue} refused a job: {reply.reason}")
+    # A site's wrapper may say no and submit all the same, so even this goes through the claim.
+    if not take_claim(context, job):
+        return
+    with store.transaction():
+        jobs.step(
+            store,
+            job,
+            JobCause.REJECTED,
+            state=JobState.PLANNED,
+            live=False,
+            name=planned.name,
+            node_hours=planned.node_hours,
+            submitted=None,
+        )
+        _learn_from(context, job, reply)
+    with contextlib.suppress(OSError):
+        shutil.rmtree(context.home.job(job.name))
+
+
+def _learn_from(context: Context, job: Job, reply: Rejected) -> None:
+    queue = context.machine.queues[job.queue or ""]
+    if not reply.retry:
+        learn_or_pause(context, job, reply.limit, reply.reason)
+        return
+    # With none of the user's own in it, the queue is full of other people's.
+    count = sum(each.elements for each in admission.counted_in(queue, _live(context)))
+    if reply.limit == "submit_limit" and count:
+        note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
+
+
+def _back_off(context: Context, reason: str) -> None:
+    last = settings.BACK_OFF.read(context.store)
+    settings.BACK_OFF.write(
+        context.store, timing.backed_off(last, context.machine, context.now, reason)
+    )

@@ -1,0 +1,54 @@
+"""Keeping what runners see of the pools true: spent shelves, opened gates, and more to come."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.protocol import files, shelves
+from tuiplan.rules import timing
+from tuiplan.store import bundles, jobs, recalls, settings, submission
+from tuiplan.store.bundles import ShelfState
+
+
+def tend_pools(context: Context) -> None:
+    store, offers = context.store, context.home.pools / shelves.OPEN
+    in_use = bundles.shelves_in_use(store)
+    for shelf in (each for each in in_use if not each.unclaimed):
+        store.check_claim()
+        (offers / shelf.offer.name).unlink(missing_ok=True)
+        bundles.set_state(store, shelf.id, ShelfState.SPENT)
+    if in_use and (opened := bundles.opened_gates(store)):
+        store.check_claim()
+        for name, gate in opened:
+            shelves.mark(str(context.home.pools / name), shelves.open_name(gate))
+        bundles.note_opened(store, opened)
+    _show_more(context, _pools_with_more(context))
+
+
+def _pools_with_more(context: Context) -> set[str]:
+    store = context.store
+    drawn_from = {job.pool for job in jobs.out(store) if job.pool}
+    if not drawn_from or submission.paused(store):
+        return set()
+    is_rebalancing = context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
+    if is_rebalancing or settings.RETURNED.read(store) or recalls.any_posted(store):
+        return drawn_from
+    last = settings.LAST_PLAN.read(store)
+    return drawn_from.intersection(last.expecting if last else ())
+
+
+def announce_more(context: Context) -> None:
+    """Before bundles are taken back, so that no runner leaves until their tasks are back."""
+    _show_more(context, {job.pool for job in jobs.out(context.store) if job.pool})
+
+
+def _show_more(context: Context, pools: set[str]) -> None:
+    store, offers = context.store, context.home.pools / shelves.OPEN
+    if pools == set(settings.MORE_SHOWN.read(store)):
+        return
+    store.check_claim()
+    offers.mkdir(mode=0o700, parents=True, exist_ok=True)
+    wanted = set(map(shelves.more_name, pools))
+    shown = {name for name in files.listed(offers) if name.endswith(shelves.more_name(""))}
+    for name in wanted - shown:
+        shelves.mark(str(offers), name)
+    for name in shown - wanted:
+        (offers / name).unlink(missing_ok=True)
+    settings.MORE_SHOWN.write(store, tuple(sorted(pools)))

@@ -1,0 +1,112 @@
+"""Giving up jobs that have not started, by winning their claims."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
+from tuiplan.model.plan import Offered
+from tuiplan.planning.fitting import Space
+from tuiplan.protocol import jobdir
+from tuiplan.rules import timing
+from tuiplan.store import bundles, custody, jobs, outbox, pilots, recalls, settings
+
+_REASONS = {
+    JobCause.NEEDLESS: "no task needs it any more",
+    JobCause.CANCELLED: "you cancelled it",
+    JobCause.MADE_WAY: "urgent tasks needed its place",
+    JobCause.BRAKED: "nearly all tasks fail",
+    JobCause.STUCK: "it can never start",
+    JobCause.NEVER_SUBMITTED: "tuiplan was stopped before it could submit it",
+    JobCause.NEVER_STARTED: "its runner never started",
+    JobCause.FOUND_WITHDRAWN: "it was withdrawn",
+}
+
+
+def take_claim(context: Context, job: Job) -> bool:
+    """If this wins, the job can never run a task."""
+    directory = context.home.job(job.name)
+    context.store.check_claim()
+    directory.mkdir(mode=0o700, exist_ok=True)
+    if jobdir.take_claim(str(directory), {"by": "daemon", "at": context.now}):
+        return True
+    claim = jobdir.read_claim(str(directory))
+    return claim is not None and claim["by"] == "daemon"
+
+
+def withdraw(context: Context, job: Job, cause: JobCause, reason: str | None = None) -> bool:
+    """False if it has started. `reason` is for where there is more to say than the cause."""
+    if job.phase is Phase.STARTED or not take_claim(context, job):
+        return False
+    record_withdrawal(context, job, cause, reason)
+    return True
+
+
+def record_withdrawal(
+    context: Context, job: Job, cause: JobCause, reason: str | None = None
+) -> None:
+    store, reason = context.store, reason or _REASONS[cause]
+    is_in_queue = job.live and cause is not JobCause.NEVER_SUBMITTED
+    with store.transaction():
+        jobs.step(
+            store,
+            job,
+            cause,
+            state=job.state if job.state in ENDED else JobState.CANCELLED,
+            reason=reason,
+            ended=job.ended or context.now,
+            live=is_in_queue,
+        )
+        custody.let_go_of_job(store, job.id)
+        pilots.after_job(store, job)
+        if is_in_queue:
+            outbox.post(store, job.id)
+        context.event(f"Job {job.id} was given up: {reason}")
+
+
+def withdraw_needless(context: Context) -> None:
+    """Those that no work is left for. A place in the queue is kept while more may come."""
+    store, last = context.store, settings.LAST_PLAN.read(context.store)
+    out = [job for job in jobs.out(store) if not job.attached]
+    waiting = [job for job in out if job.phase is not Phase.STARTED]
+    if not waiting:
+        return
+    in_flux = bool(settings.RETURNED.read(store)) or recalls.any_posted(store)
+    in_flux |= context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
+    stock = bundles.stock(store)
+    for job in waiting:
+        running = [each for each in out if each.phase is Phase.STARTED and each.pool == job.pool]
+        if job.pool is None:
+            is_needed = custody.holds_live_tasks(store, job.id)
+        elif _is_spare_gap_filler(job, running):
+            is_needed = False
+        else:
+            is_needed = (
+                in_flux
+                or job.name in stock
+                or (last is not None and job.pool in last.withheld)
+                or (job.pool in stock and _has_work(context, job, running))
+            )
+        if not is_needed:
+            with context.apart(job):
+                withdraw(context, job, JobCause.NEEDLESS)
+
+
+def _is_spare_gap_filler(job: Job, running: list[Job]) -> bool:
+    """It might cut off a task whose time is unknown, and a longer job has started by now."""
+    is_filler = bool(job.scouts) and (job.walltime or 0) in timing.GAP_FILLERS
+    return is_filler and any((each.walltime or 0) > (job.walltime or 0) for each in running)
+
+
+def _has_work(context: Context, job: Job, running: list[Job]) -> bool:
+    """Tasks that still wait for their parents need it only if the running jobs will not do."""
+    space = Space.of(job, context.machine, context.now)
+    gated: list[Offered] = []
+    for bundle in bundles.on_offer(context.store, job.pool):
+        if space.takes(bundle.bookings, bundle.longest):
+            if not bundle.gated:
+                return True
+            gated.append(bundle)
+    spaces = [Space.of(each, context.machine, context.now) for each in running]
+    return sum(each.tasks for each in gated) > sum(
+        each.workers or 0 for each in running
+    ) or not all(
+        any(space.takes(each.bookings, each.longest) for space in spaces) for each in gated
+    )

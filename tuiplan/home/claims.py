@@ -1,0 +1,69 @@
+"""The owner's side of bundles' claims: winning them to take work back, and finding out who has."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tuiplan.home.access import Owned
+from tuiplan.protocol import files, shelves
+from tuiplan.protocol.shelves import Ticket
+from tuiplan.store import attempts, bundles, jobs
+from tuiplan.store.bundles import Bundle
+
+
+def take_back(store: Owned, ids: Sequence[int] = ()) -> None:
+    """These bundles, and any others that are wanted. Those that a runner has won stay with it."""
+    bundles.want_back(store, ids)
+    if wanted := bundles.wanted(store):
+        store.check_claim()
+        for directory, own in _by_shelf(store, wanted):
+            win(directory, [bundle.number for bundle in own])
+        reconcile(store, wanted)
+
+
+def win(directory: Path, numbers: Sequence[int]) -> None:
+    """Try for each of a shelf's claims."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ticket = str(directory / f"ticket-{os.urandom(6).hex()}")
+    files.create(ticket, [files.encode(Ticket())])
+    try:
+        for number in numbers:
+            shelves.claim(str(directory), number, ticket)
+        files.sync_directory(str(directory))
+    finally:
+        with contextlib.suppress(OSError):
+            Path(ticket).unlink()
+
+
+def reconcile(store: Owned, unclaimed: Sequence[Bundle]) -> None:
+    """Record the claims that are on disk, though no journal has told of them."""
+    found = []
+    for directory, own in _by_shelf(store, unclaimed):
+        names = files.listed(directory)
+        found += [
+            (bundle, shelves.holder(str(directory), bundle.number))
+            for bundle in own
+            if shelves.claim_name(bundle.number) in names
+        ]
+    if found:
+        with store.transaction():
+            for bundle, ticket in found:
+                _record(store, bundle, ticket)
+
+
+def _record(store: Owned, bundle: Bundle, ticket: Ticket) -> None:
+    job = jobs.named(store, ticket["job"]) if "job" in ticket else None
+    if job and job.open and attempts.runners(store, job)[ticket["node"]].left_at is None:
+        bundles.note_claimed(store, bundle.id, job.id, ticket["node"])
+    else:
+        bundles.note_withdrawn(store, bundle.id)
+
+
+def _by_shelf(store: Owned, some: Sequence[Bundle]) -> Iterator[tuple[Path, list[Bundle]]]:
+    grouped = defaultdict(list)
+    for bundle in some:
+        grouped[bundle.shelf].append(bundle)
+    for shelf, own in grouped.items():
+        yield store.home.pools / shelf, own

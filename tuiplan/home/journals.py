@@ -1,0 +1,75 @@
+"""Reading runners' journals into the store."""
+
+import logging
+import os
+from itertools import islice
+
+import msgspec
+
+from tuiplan.home.paths import Home
+from tuiplan.model.job import Job
+from tuiplan.protocol import files, jobdir, reserve
+from tuiplan.store import attempts
+from tuiplan.store.attempts import Line
+from tuiplan.store.database import Store, TooNew
+
+log = logging.getLogger(__name__)
+
+_RECORDS_AT_ONCE = 20_000
+_decode = msgspec.json.Decoder(Line).decode
+
+
+def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:
+    """Take in what the job's runners have written, and return the number of records."""
+    directory, total = str(home.job(job.name)), 0
+    runners = [runner for runner in attempts.runners(store, job) if runner.left_at is None]
+    if last or not all(runner.position for runner in runners):
+        names = files.listed(directory)  # or a journal that was once missed would be missed again
+        runners = [
+            runner
+            for runner in runners
+            if os.path.basename(jobdir.journal_path(directory, runner.node)) in names  # noqa: PTH119
+        ]
+    for node, position, *_ in runners:
+        while True:
+            lines, after = parse(jobdir.journal_path(directory, node), position, last)
+            if after != position:
+                with store.transaction(notable=any(line.e != "alive" for line in lines)):
+                    attempts.advance(store, job, node, position, after, lines)
+            total, position = total + len(lines), after
+            if len(lines) < _RECORDS_AT_ONCE // 2:
+                break
+    return total
+
+
+def read_reserve(store: Store, home: Home, job: Job, node: int) -> None:
+    """Take in what a runner that has gone could not add to its journal."""
+    lines, _ = parse(reserve.path_of(str(home.job(job.name)), node), 0, last=True)
+    if lines:
+        attempts.take_in_unseen(store, job, node, lines)
+
+
+def parse(path: str, position: int, last: bool) -> tuple[list[Line], int]:
+    lines = []
+    for text, after in islice(files.read_lines(path, position), _RECORDS_AT_ONCE):
+        try:
+            lines.append(_decode(text))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            if b"\0" in text and not last:  # NFS shows zeros where data has not arrived yet
+                break
+            if mended := _mended(text):
+                lines.append(mended)
+            else:
+                log.warning("%s has a line that cannot be read: %r", path, text[:200])
+        position = after
+    if any(line.version > jobdir.VERSION for line in lines):
+        raise TooNew(f"{path} was written by a newer tuiplan. Upgrade tuiplan")
+    return lines, position
+
+
+def _mended(text: bytes) -> Line | None:
+    """A whole record after a torn one, or one that names a file whose name is not UTF-8."""
+    try:
+        return _decode(text[max(0, text.rfind(b'{"e":')) :].replace(b"\\udc", b"\\u00"))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None

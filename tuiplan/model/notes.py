@@ -1,0 +1,105 @@
+"""What the tick remembers from one pass to the next. `store/settings.py` keeps each by a key."""
+
+from msgspec import Struct
+
+
+class Paused(Struct, frozen=True, array_like=True):
+    reason: str
+    by_user: bool
+
+
+class Polls(Struct, frozen=True, omit_defaults=True):
+    at: float | None = None  # the last
+    ok: float | None = None  # the last that succeeded
+    recent: tuple[float, ...] = ()
+    failures: int = 0  # in a row
+    error: str | None = None
+
+
+class BackOff(Struct, frozen=True):
+    """No job is submitted until `after` seconds from `at`."""
+
+    at: float
+    after: float
+    reason: str
+
+
+class Fruitless(Struct, frozen=True, array_like=True):
+    """Rounds of jobs in a row in which no task ended."""
+
+    rounds: int
+    at: float
+
+
+class Silence(Struct, frozen=True, array_like=True):
+    """A job that is long past its deadline."""
+
+    heard: float | None  # last, from any of its runners
+    looked: float
+    watched: float  # seconds for which it has been seen to stay silent
+
+
+class LearntLimit(Struct, frozen=True, array_like=True):
+    queue: str
+    limit: str  # a field of `Queue`
+    value: float
+    at: float
+
+
+class IdleNodes(Struct, frozen=True):
+    at: float | None = None
+    queues: dict[str, int] = {}
+    turnover: int = 0  # our jobs that had started or ended by then
+
+
+class Doubt(Struct, frozen=True):
+    """A host on which everything failed. Its tasks' fate elsewhere will tell whose fault it was."""
+
+    at: float
+    tasks: tuple[int, ...]
+    probed: bool = False  # some that had no retry left were sent to run elsewhere
+    cleared: int | None = None  # the tasks were at fault, in attempts up to this one
+
+
+class Lesson(Struct, frozen=True, array_like=True):
+    """What a group's attempts had taught."""
+
+    factor: float = 1
+    seconds: float = 0
+    memory: float = 0
+    complete: int = 0
+
+
+class LastPlan(Struct, frozen=True, kw_only=True):
+    """What the last plan rested on."""
+
+    asked: int  # the request that it answered
+    asked_at: float
+    at: float
+    hold: float | None  # when the first tasks that it left for cleaner electricity may start
+    size: int  # tasks that it looked at
+    stock: int  # tasks that it left on offer
+    blocked: int
+    withheld: tuple[str, ...]  # pools with ready tasks that are still to be published
+    expecting: tuple[str, ...]  # those, and the ones whose tasks wait for their parents
+    held_up: tuple[str, ...]  # pools with a job that the scheduler kept waiting
+    turnover: int  # jobs that had started or ended
+    ended: int  # attempts
+    looked: int  # attempts, when it was last checked against what they teach
+    lessons: dict[str, Lesson]
+
+
+class MachineKeys(Struct, frozen=True, array_like=True):
+    """Digests by which a change is noticed."""
+
+    file: str
+    whole: str | None
+
+
+class GridState(Struct, frozen=True):
+    """What a carbon service was last asked."""
+
+    at: float
+    covered: tuple[float, float]
+    since: float
+    error: str | None

@@ -1,0 +1,66 @@
+"""Whether a job could take a bundle. A runner asks the same of itself before it claims one."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from tuiplan.model.job import Job, Shape
+from tuiplan.model.machine import Machine, Node
+from tuiplan.planning.limits import Limits, startup
+from tuiplan.runner.choose import demands, place, rooms_of, usable_time
+
+
+def node_of(shape: Shape, machine: Machine) -> Node:
+    queue = machine.queues.get(shape.queue)
+    return queue.nodes[shape.kind] if queue and shape.kind < len(queue.nodes) else machine.node
+
+
+def longest_allowed(shape: Shape, machine: Machine) -> float:
+    limits = [
+        Limits.of(machine, queue, node_of(shape, machine)).time
+        for name in (shape.queue, shape.via)
+        if (queue := machine.queues.get(name or ""))
+    ]
+    return min(limits, default=math.inf)
+
+
+def is_longest(shape: Shape, machine: Machine) -> bool:
+    """No job could finish a task that this one cannot."""
+    return not shape.min_walltime and shape.walltime >= longest_allowed(shape, machine)
+
+
+def time_for_tasks(shape: Shape, machine: Machine) -> float:
+    """The longest task that it would start once it has started itself."""
+    if is_longest(shape, machine):
+        return math.inf
+    return usable_time(shape.walltime) - startup(node_of(shape, machine), shape.nodes)
+
+
+def time_left(job: Job, machine: Machine, now: float) -> float:
+    assert job.shape
+    if job.claimed is None:
+        return time_for_tasks(job.shape, machine)
+    if job.shape.min_walltime and job.walltime:
+        return usable_time(job.walltime) - (now - job.claimed)
+    left = usable_time(job.shape.walltime) - (now - job.claimed)
+    return min(left, time_for_tasks(job.shape, machine))
+
+
+class Space:
+    """What one runner of a job has to give."""
+
+    def __init__(self, shape: Shape, seconds: float) -> None:
+        self._rooms = rooms_of(msgspec.structs.asdict(shape))
+        self.seconds = seconds
+
+    @classmethod
+    def of(cls, job: Job, machine: Machine, now: float) -> "Space":
+        assert job.shape
+        return cls(job.shape, time_left(job, machine, now))
+
+    def takes(self, bookings: Iterable[Mapping[str, Any]], longest: float = 0) -> bool:
+        return longest <= self.seconds and all(
+            place(self._rooms, demands(booking)) for booking in bookings
+        )

@@ -1,0 +1,157 @@
+"""The pools' directory: how the daemon offers tasks, and runners claim them.
+
+A *shelf* is the bundles of one pool that were published together. Of `pools/`:
+
+    SHELF/bundles.jsonl   a Label, a line of origins, and then each bundle's entries
+    SHELF/claim-N         a link to the Ticket of whoever won bundle N
+    SHELF/done-G-N        the tasks of bundle N that gate G waits for are done, and on record
+    SHELF/open-G          the daemon knows that all which gate G waits for is done
+    open/POOL.P.SHELF.C   the shelf, of C bundles and priority P at most, may have unclaimed ones
+    open/POOL.more        more is about to come, so an idle runner does well to linger
+
+No file is ever changed. Safety rests on `link()` alone, and a stale view only costs time.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+from tuiplan.protocol import files
+from tuiplan.protocol.jobdir import Entry, Origin
+
+VERSION = 1
+
+BUNDLES = "bundles.jsonl"
+OPEN = "open"
+
+
+class Summary(TypedDict):
+    """What a runner knows of a bundle before it claims it."""
+
+    tasks: int
+    longest: float  # seconds; 0 where nothing is known
+    work: float  # core-seconds
+    priority: int
+    bookings: list[dict[str, Any]]  # the largest of each kind; the first can start at once
+    gate: NotRequired[int]  # it may be claimed only once this is open
+    feeders: NotRequired[list[int]]  # the bundles whose markers open that gate
+
+
+class Label(TypedDict):
+    version: int
+    pool: str
+    queue: str | None  # the one that its tasks were booked for
+    runners: int  # how many it was cut for
+    bundles: list[Summary]
+    ends: list[int]  # of each bundle's entries, in bytes after the line of origins
+
+
+class Ticket(TypedDict):
+    """Who holds a claim: a job's runner or, with neither key, the daemon."""
+
+    job: NotRequired[str]
+    node: NotRequired[int]
+
+
+class Offer(NamedTuple):
+    """A name in `open/`."""
+
+    pool: str
+    priority: int
+    shelf: str
+    bundles: int
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self))
+
+
+def offers_among(names: Iterable[str]) -> list[Offer]:
+    """In the order to draw from them."""
+    fields = [name.split(".") for name in names]
+    found = [Offer(f[0], int(f[1]), f[2], int(f[3])) for f in fields if len(f) == 4]
+    return sorted(found, key=lambda offer: (-offer.priority, offer.shelf))
+
+
+def more_name(pool: str) -> str:
+    return f"{pool}.more"
+
+
+def claim_name(bundle: int) -> str:
+    return f"claim-{bundle}"
+
+
+def done_name(gate: int, bundle: int) -> str:
+    return f"done-{gate}-{bundle}"
+
+
+def open_name(gate: int) -> str:
+    return f"open-{gate}"
+
+
+def bundle_name(shelf: str, bundle: int) -> str:
+    return f"{shelf}/{bundle}"
+
+
+def is_ready(bundle: Summary, names: set[str]) -> bool:
+    """Whether its gate is open, given the names in its shelf's directory."""
+    if "gate" not in bundle or open_name(bundle["gate"]) in names:
+        return True
+    return all(done_name(bundle["gate"], feeder) in names for feeder in bundle["feeders"])
+
+
+def write(
+    directory: str, label: Label, origins: dict[str, Origin], bundles: Sequence[Sequence[Entry]]
+) -> None:
+    """Fills in the label's `ends`. No runner looks at the shelf until it is offered."""
+    texts = [b"".join(map(files.encode, entries)) for entries in bundles]
+    label["ends"], end = [], 0
+    for text in texts:
+        end += len(text)
+        label["ends"].append(end)
+    os.makedirs(directory, mode=0o700, exist_ok=True)
+    lines = [files.encode(label), files.encode(origins), *texts]
+    files.create(os.path.join(directory, BUNDLES), lines)
+    files.sync_directory(os.path.dirname(directory))
+
+
+def read_label(directory: str) -> Label:
+    with open(os.path.join(directory, BUNDLES), "rb") as file:
+        label: Label = json.loads(file.readline())
+    return label
+
+
+def read_bundle(directory: str, label: Label, bundle: int) -> tuple[dict[str, Origin], list[bytes]]:
+    """The shelf's origins, and a line for each of the bundle's entries."""
+    start = label["ends"][bundle - 1] if bundle else 0
+    with open(os.path.join(directory, BUNDLES), "rb") as file:
+        file.readline()
+        origins = json.loads(file.readline())
+        file.seek(start, os.SEEK_CUR)
+        return origins, file.read(label["ends"][bundle] - start).splitlines()
+
+
+def claim(directory: str, bundle: int, ticket: str) -> bool:
+    """Of all who try, one gets True. `ticket` is the path of a file that says who this is."""
+    path = os.path.join(directory, claim_name(bundle))
+    try:
+        os.link(ticket, path)
+    except FileExistsError:
+        # NFS may report failure for a link that it made, when it has to ask twice.
+        return files.exists(path) and os.path.samefile(ticket, path)
+    return True
+
+
+def holder(directory: str, bundle: int) -> Ticket:
+    """Of a claim that a listing has just shown."""
+    with open(os.path.join(directory, claim_name(bundle)), "rb") as file:
+        ticket: Ticket = json.load(file)
+    return ticket
+
+
+def mark(directory: str, name: str) -> None:
+    """Make an empty file, whose name says it all."""
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(os.path.join(directory, name), os.O_CREAT | os.O_EXCL, 0o600))

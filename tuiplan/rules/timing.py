@@ -1,0 +1,131 @@
+"""When to poll, to try again, to give a job up, and to plan anew. Times are in seconds."""
+
+import math
+from collections.abc import Mapping
+
+from tuiplan.model.job import Job, Phase
+from tuiplan.model.machine import Machine
+from tuiplan.model.notes import BackOff, Lesson, Polls, Silence
+
+LONGEST_BACK_OFF = 900
+
+# When there is something to gain by it, a poll may come early: but only a few times in a row.
+_EARLY_GAP = 2
+_EARLY_POLLS, _EARLY_WITHIN = 15, 300
+_FRESH = 5  # a poll this recent shows the user's own submissions
+FIRST_LOOKS = (3, 15)  # after a submission, to see a job that dies on arrival or is held up
+RECORD_PATIENCE = 600  # for accounting to hear of a job's end
+CANCEL_AGAIN = 30
+IDLE_NODES_LAST = 300
+HAND_BACK_TAKES = 4  # from asking a runner for tasks until they are on offer again
+GAP_FILLERS = (960, 240, 60)  # walltimes of the jobs that try a gap while times are unknown
+
+OVERDUE = 600  # past its deadline, or with no word from an attached job
+_SILENCE = 180  # runners write at least each minute
+_LOOK_COUNTS = 30  # towards that silence at most, however far the clock has moved since the last
+
+_LINGER_PART_OF_WAIT = 0.1
+_LINGER = (5, 600)
+
+_TASKS_PLANNED_IN_A_SECOND = 5000  # a plan is that quick and more, so it takes little of the time
+_REVIEW = (30, 1800)
+_LARGEST_TO_REVIEW = 50_000  # tasks
+_WORTH_REPLANNING = 0.15  # of a group's times; twice that of its memory
+_ENOUGH_ENDED = 8
+
+
+def since(now: float, moment: float | None) -> float:
+    """If the clock was set back, a wait ends rather than lasts for days."""
+    return math.inf if moment is None else abs(now - moment)
+
+
+def is_poll_due(polls: Polls, machine: Machine, now: float, *, early: bool) -> bool:
+    interval = machine.poll
+    if polls.failures:
+        longest = max(interval, LONGEST_BACK_OFF)
+        interval = min(longest, max(1, interval) * 2 ** min(20, polls.failures - 1))
+    elif early and machine.traits.starts_at_once:
+        interval = 0
+    elif early:
+        spent = len(recent_polls(polls, now)) >= _EARLY_POLLS
+        interval = min(interval, _EARLY_WITHIN / _EARLY_POLLS if spent else _EARLY_GAP)
+    return since(now, polls.at) >= interval
+
+
+def recent_polls(polls: Polls, now: float) -> tuple[float, ...]:
+    return tuple(at for at in polls.recent if since(now, at) < _EARLY_WITHIN)[-_EARLY_POLLS:]
+
+
+def is_fresh(polls: Polls, machine: Machine, now: float) -> bool:
+    return not polls.failures and since(now, polls.ok) <= min(machine.poll, _FRESH)
+
+
+def has_news_due(job: Job, polled: float | None, now: float) -> bool:
+    """Whether a poll would tell of a job that we are done with, or have just submitted."""
+    if job.managed and job.live and not job.open:
+        return since(now, job.ended) < 30
+    looks = [(job.submitted or 0) + delay for delay in FIRST_LOOKS]
+    return job.open and not job.claimed and any((polled or 0) < at <= now for at in looks)
+
+
+def backed_off(last: BackOff | None, machine: Machine, now: float, reason: str) -> BackOff:
+    after = min(LONGEST_BACK_OFF, 2 * last.after) if last else max(1, machine.poll)
+    return BackOff(now, after, reason)
+
+
+def is_held_up(job: Job, now: float) -> bool:
+    """The scheduler has looked at it, and keeps it waiting for others' sake."""
+    return (
+        job.phase is Phase.WAITING
+        and job.reason is not None
+        and not job.own_wait
+        and since(now, job.submitted) >= FIRST_LOOKS[0]
+    )
+
+
+def is_overdue(job: Job, heard: float | None, now: float) -> bool:
+    assert job.claimed is not None
+    if job.attached and now > (heard or job.claimed) + OVERDUE:
+        return True
+    began = max(job.claimed, job.suspended or 0)
+    return job.walltime is not None and now > began + job.walltime + OVERDUE
+
+
+def watched_on(last: Silence | None, heard: float | None, now: float) -> Silence:
+    """An overdue job is watched for a while, as it may be our clock that has jumped."""
+    if last is None or last.heard != heard:
+        return Silence(heard, now, 0)
+    return Silence(heard, now, last.watched + min(since(now, last.looked), _LOOK_COUNTS))
+
+
+def is_dead(silence: Silence, machine: Machine) -> bool:
+    return silence.watched >= max(machine.grace, _SILENCE)
+
+
+def linger(startup: float, usual_wait: float) -> float:
+    """How long an idle runner waits for work that is coming: in step with what a new job costs."""
+    return min(max(_LINGER[0], startup + _LINGER_PART_OF_WAIT * usual_wait), _LINGER[1])
+
+
+def may_plan_again(tasks: int, age: float) -> bool:
+    return tasks < _TASKS_PLANNED_IN_A_SECOND or age >= tasks / _TASKS_PLANNED_IN_A_SECOND
+
+
+def is_review_due(tasks: int, age: float, age_of_work: float) -> bool:
+    """Jobs may have fallen behind their plan. The older the work, the less often that matters."""
+    interval = min(max(_REVIEW[0], age_of_work / 2), _REVIEW[1])
+    return tasks <= _LARGEST_TO_REVIEW and age >= interval
+
+
+def has_learnt(old: Mapping[str, Lesson], new: Mapping[str, Lesson]) -> bool:
+    def differs(one: float, other: float, worth: float) -> bool:
+        return abs(one - other) > worth * max(one, other)
+
+    pairs = [(old.get(group, Lesson()), lesson) for group, lesson in new.items()]
+    return any(
+        differs(was.factor, now.factor, _WORTH_REPLANNING)
+        or differs(was.seconds, now.seconds, _WORTH_REPLANNING)
+        or differs(was.memory, now.memory, 2 * _WORTH_REPLANNING)
+        or was.complete < _ENOUGH_ENDED <= now.complete
+        for was, now in pairs
+    )

@@ -1,0 +1,251 @@
+"""What a runner decides: which bundle suits it, which task starts, and what follows an end.
+
+It does no I/O, so the real and the simulated runner share it. What it wants written collects in
+`records` and `markers`.
+"""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+from tuiplan.protocol.jobdir import Control, Entry, Header, Record
+from tuiplan.protocol.shelves import Summary
+from tuiplan.runner.choose import Choice, Chooser, Demand, demands, place, rooms_of
+
+_FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
+_FAILURES_TO_BLOW = 32  # in a row, or four for each core
+
+
+class Start(NamedTuple):
+    entry: Entry
+    choice: Choice
+
+    def record(self) -> Record:
+        return {
+            "e": "start",
+            "task": self.entry["task"],
+            "attempt": self.entry["attempt"],
+            "worker": self.choice.worker,
+            "cores": sum(each.demand.cores for each in self.choice.places),
+        }
+
+
+class Suits(IntEnum):
+    NOT = 0
+    IN_PART = 1  # each of its tasks fits the time left, but not all of them together
+    WHOLE = 2
+
+
+class _State(Enum):
+    GATED = 1
+    READY = 2
+    RUNNING = 3
+    DEFERRED = 4
+
+
+class _Bundle:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.unmet: Counter[int] = Counter()  # gate -> its feeders that are not yet done
+        self.unmarked: Counter[int] = Counter()  # the same, for gates of other bundles
+        self.behind: dict[int, list[int]] = defaultdict(list)  # gate -> the tasks that wait at it
+
+
+class _Held:
+    """A task that this runner answers for. Its entry stays text until it starts."""
+
+    __slots__ = (
+        *("attempt", "bundle", "feeds", "line", "marks", "needs", "priority"),
+        *("recalled", "retries", "seconds", "state"),
+    )
+
+    def __init__(
+        self, bundle: _Bundle, line: bytes, entry: Entry, needs: tuple[Demand, ...]
+    ) -> None:
+        self.bundle, self.line, self.needs = bundle, line, needs
+        self.attempt, self.retries = entry["attempt"], entry.get("retries", 0)
+        self.seconds, self.priority = entry["seconds"], entry.get("priority", 0)
+        self.feeds, self.marks = entry.get("feeds", ()), entry.get("marks", ())
+        self.state = _State.GATED
+        self.recalled = False
+
+
+class Dispatcher:
+    def __init__(self, header: Header, node: int) -> None:
+        cores = header["share_cores"][node] if "share_cores" in header else None
+        self._empty = rooms_of(header["shape"], cores)
+        self._chooser = Chooser(rooms_of(header["shape"], cores))
+        self.cores = self._chooser.free_cores
+        self._any_length = header["longest"]  # until the first task has ended
+        self._fuse = max(_FAILURES_TO_BLOW, 4 * self.cores) if header["fuse"] else math.inf
+        self._failing: set[int] = set()  # the tasks that have failed since the last success
+        self._held: dict[int, _Held] = {}
+        self._deferred: list[int] = []
+        self.blown = False
+        self.records: list[Record] = []
+        self.markers: list[tuple[str, int]] = []  # a bundle and a gate
+
+    @property
+    def holds_tasks(self) -> bool:
+        return bool(self._held)
+
+    @property
+    def has_room(self) -> bool:
+        return bool(self._chooser.free_cores) and not self.blown
+
+    def suits(self, bundle: Summary, time_left: float) -> Suits:
+        """Whether to claim it now."""
+        chooser = self._chooser
+        if chooser.expected(bundle["longest"]) > time_left and not self._any_length:
+            return Suits.NOT
+        first, *others = map(demands, bundle["bookings"])
+        if not chooser.fits(first) or not all(place(self._empty, each) for each in others):
+            return Suits.NOT
+        if bundle["work"]:
+            work = chooser.expected(bundle["work"])
+        else:
+            work = chooser.expected(0) * bundle["tasks"] * first[0].cores
+        return Suits.WHOLE if work <= self.cores * time_left else Suits.IN_PART
+
+    def outranks_all_held(self, priority: int) -> bool:
+        return priority > self._chooser.top_priority
+
+    def hold(self, name: str, lines: Iterable[bytes]) -> None:
+        """Take on a bundle that has been claimed."""
+        self.records.append({"e": "claim", "bundle": name})
+        bundle, booking, needs = _Bundle(name), None, demands({})
+        for line in lines:
+            entry: Entry = json.loads(line)
+            if entry.get("booking") != booking:
+                booking = entry.get("booking")
+                needs = demands(booking or {})
+            held = self._held[entry["task"]] = _Held(bundle, line, entry, needs)
+            if held.feeds or held.marks:
+                bundle.unmet.update(held.feeds)
+                bundle.unmarked.update(held.marks)
+            if "gate" in entry:
+                bundle.behind[entry["gate"]].append(entry["task"])
+            else:
+                self._make_ready(entry["task"])
+
+    def _make_ready(self, task: int) -> None:
+        held = self._held[task]
+        held.state = _State.READY
+        self._chooser.add(task, held.seconds, held.needs, held.priority)
+
+    def take(self, time_left: float) -> Start | None:
+        """The next task to start, with its place booked."""
+        if self.blown:
+            return None
+        choice = self._chooser.take(math.inf if self._any_length else time_left)
+        if choice is None:
+            return None
+        held = self._held[choice.key]
+        held.state = _State.RUNNING
+        entry: Entry = json.loads(held.line)
+        entry["attempt"] = held.attempt
+        return Start(entry, choice)
+
+    def release(self, start: Start, outcome: str | None = None, seconds: float = 0) -> None:
+        """Its process is gone, so its place is free. `conclude` or `hand_back` follows."""
+        self._any_length = False
+        self._chooser.release(start.choice, seconds if outcome == "done" else None)
+        if outcome == "done":
+            self._failing.clear()
+            self.retry_deferred()
+        elif outcome == "failed":
+            self._failing.add(start.choice.key)
+            self.blown |= len(self._failing) >= self._fuse
+
+    def conclude(self, end: Record) -> None:
+        """Record an attempt's end, and let follow what follows from it."""
+        task = end["task"]
+        held = self._held[task]
+        self.records.append(end)
+        if end["outcome"] in ("failed", "timeout"):
+            end["retries"] = held.retries
+            if held.retries and not held.recalled:
+                end["again"] = True
+                self._retry(task)
+                return
+        del self._held[task]
+        if end["outcome"] == "done":
+            self._open_gates(held)
+        else:
+            self._drop_all(self._children(held))
+
+    def _retry(self, task: int) -> None:
+        held = self._held[task]
+        held.attempt, held.retries = held.attempt + 1, held.retries - 1
+        if len(self._failing) >= _FAILURES_IN_DOUBT:
+            held.state = _State.DEFERRED
+            self._deferred.append(task)
+        else:
+            self._make_ready(task)
+
+    def retry_deferred(self) -> bool:
+        """For when a task has succeeded here, or there is nothing else to do."""
+        waiting, self._deferred = self._deferred, []
+        for task in waiting:
+            self._make_ready(task)
+        return bool(waiting)
+
+    def _open_gates(self, held: _Held) -> None:
+        bundle = held.bundle
+        for gate in held.feeds:
+            bundle.unmet[gate] -= 1
+            if not bundle.unmet[gate]:
+                for task in self._take_waiting(bundle, gate):
+                    self._make_ready(task)
+        for gate in held.marks:
+            bundle.unmarked[gate] -= 1
+            if not bundle.unmarked[gate]:
+                self.markers.append((bundle.name, gate))
+
+    def _take_waiting(self, bundle: _Bundle, gate: int) -> list[int]:
+        """One that was handed back may be here again, in another bundle."""
+        waiting = bundle.behind.pop(gate, [])
+        return [task for task in waiting if self._holds(task, bundle.name)]
+
+    def _holds(self, task: int, bundle: str) -> bool:
+        return task in self._held and self._held[task].bundle.name == bundle
+
+    def _children(self, held: _Held) -> list[int]:
+        return [task for gate in held.feeds for task in self._take_waiting(held.bundle, gate)]
+
+    def hand_back(self, task: int) -> None:
+        """One that has not started, with all that would wait for it here."""
+        self._drop_all([task])
+
+    def _drop_all(self, tasks: list[int]) -> None:
+        while tasks:
+            task = tasks.pop()
+            if (held := self._held.pop(task, None)) is None:
+                continue
+            if held.state is _State.READY:
+                self._chooser.remove(task, held.seconds, held.needs, held.priority)
+            elif held.state is _State.DEFERRED:
+                self._deferred.remove(task)
+            self.records.append(
+                {"e": "drop", "task": task, "attempt": held.attempt, "bundle": held.bundle.name}
+            )
+            tasks += self._children(held)
+
+    def shed(self, time_left: float) -> None:
+        """Hand back what no longer fits the time left, so that another job can have it at once."""
+        if self._held and not self._any_length:
+            self._drop_all(list(self._chooser.too_long(time_left)))
+
+    def obey(self, control: Control) -> bool:
+        """True if the task runs, and is to be stopped."""
+        if not self._holds(control["task"], control["bundle"]):
+            return False
+        held = self._held[control["task"]]
+        if held.state is not _State.RUNNING:
+            self.hand_back(control["task"])
+            return False
+        held.recalled |= control["do"] == "cancel"
+        return control["do"] == "cancel"

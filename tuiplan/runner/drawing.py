@@ -1,0 +1,139 @@
+"""A runner's view of its pools, and its claims on their bundles."""
+
+import os
+import random
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from tuiplan.protocol import files, jobdir, shelves
+from tuiplan.protocol.jobdir import Header, Origin
+from tuiplan.protocol.shelves import Label, Offer, Summary, Ticket
+from tuiplan.runner.dispatcher import Suits
+
+_WIDEST_CHOICE = 64
+
+
+class Drawn(NamedTuple):
+    name: str
+    origins: dict[str, Origin]
+    lines: list[bytes]
+
+
+class _Shelf:
+    def __init__(self, directory: str, offer: Offer) -> None:
+        self.directory, self.offer = directory, offer
+        self.unclaimed = list(range(offer.bundles))
+        self.names: set[str] = set()
+        self.listed_in = -1  # the number of the look
+        self.label: Label | None = None
+
+
+class Drawing:
+    """What it remembers spares calls to the file system. Only a claim's own result is trusted."""
+
+    def __init__(self, directory: str, header: Header, node: int) -> None:
+        self._root, self._pools = header["shelves"], header["pools"]
+        self._ticket = jobdir.ticket_path(directory, node)
+        self._identity: Ticket | None = {"job": header["name"], "node": node}
+        self._shelves: list[_Shelf] = []
+        self._look = 0
+        self._choice = 1  # among so many bundles, since other runners want the first too
+        self._won: tuple[_Shelf, int] | None = None  # and not yet read
+        self.random = random.Random(f"{header['job']} {node}")
+        self.calls = 0  # to the file system
+        self.more_is_coming = False
+
+    @property
+    def top_priority(self) -> int | None:
+        return next((each.offer.priority for each in self._shelves if each.unclaimed), None)
+
+    def refresh(self) -> None:
+        self.calls += 1
+        names = files.listed(os.path.join(self._root, shelves.OPEN))
+        known = {shelf.offer: shelf for shelf in self._shelves}
+        self._shelves = [
+            known.get(offer) or _Shelf(os.path.join(self._root, offer.shelf), offer)
+            for offer in shelves.offers_among(names)
+            if offer.pool in self._pools
+        ]
+        self.more_is_coming = any(shelves.more_name(pool) in names for pool in self._pools)
+
+    def draw(self, suits: Callable[[Summary], Suits], *, afresh: bool) -> Drawn | None:
+        """Claim the first bundle that suits. `afresh` also looks at gates that were shut."""
+        self._look += 1
+        for least in (Suits.WHOLE, Suits.IN_PART):
+            for shelf in self._shelves:
+                if self._won or self._claim_on(shelf, suits, least, afresh):
+                    return self._read()
+        return None
+
+    def _claim_on(
+        self, shelf: _Shelf, suits: Callable[[Summary], Suits], least: Suits, afresh: bool
+    ) -> bool:
+        def suitable(*, only_ready: bool) -> Iterator[int]:
+            assert shelf.label
+            for number in shelf.unclaimed:
+                bundle = shelf.label["bundles"][number]
+                if only_ready and not shelves.is_ready(bundle, shelf.names):
+                    continue
+                if suits(bundle) >= least:
+                    yield number
+
+        if shelf.unclaimed and shelf.label is None:
+            self._list(shelf)
+        if not shelf.unclaimed or next(suitable(only_ready=not afresh), None) is None:
+            return False
+        if shelf.listed_in != self._look:
+            self._list(shelf)
+        while shelf.unclaimed and (first := list(islice(suitable(only_ready=True), self._choice))):
+            if self._claim(shelf, self.random.choice(first)):
+                return True
+            self._list(shelf)
+        if shelf.unclaimed and next(suitable(only_ready=False), None) is not None:
+            self.more_is_coming = True
+        return False
+
+    def _list(self, shelf: _Shelf) -> None:
+        self.calls += 1
+        names, shelf.listed_in = files.listed(shelf.directory), self._look
+        shelf.unclaimed = [
+            number
+            for number in shelf.unclaimed
+            if shelves.claim_name(number) not in names and shelves.BUNDLES in names
+        ]
+        shelf.names = {name for name in names if not name.startswith("claim-")}
+        if not shelf.unclaimed:
+            shelf.label = None
+        elif shelf.label is None:
+            self.calls += 1
+            shelf.label = shelves.read_label(shelf.directory)
+            if shelf.label["version"] > shelves.VERSION:
+                shelf.unclaimed = []
+
+    def _claim(self, shelf: _Shelf, number: int) -> bool:
+        if self._identity:
+            files.create(self._ticket, [files.encode(self._identity)])
+            self._identity = None
+        self.calls += 1
+        won = shelves.claim(shelf.directory, number, self._ticket)
+        shelf.unclaimed.remove(number)
+        if won:
+            self._won, self._choice = (shelf, number), max(1, self._choice // 2)
+        else:
+            self._choice = min(_WIDEST_CHOICE, 4 * self._choice)
+        return won
+
+    def _read(self) -> Drawn:
+        """If this fails, the bundle is still ours, and the next look reads it."""
+        assert self._won
+        shelf, number = self._won
+        files.sync_directory(shelf.directory)
+        label = shelf.label or shelves.read_label(shelf.directory)
+        origins, lines = shelves.read_bundle(shelf.directory, label, number)
+        self._won = None
+        return Drawn(shelves.bundle_name(shelf.offer.shelf, number), origins, lines)
+
+    def mark(self, bundle: str, gate: int) -> None:
+        shelf, _, number = bundle.partition("/")
+        shelves.mark(os.path.join(self._root, shelf), shelves.done_name(gate, int(number)))

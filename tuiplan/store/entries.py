@@ -1,0 +1,74 @@
+"""Tasks as a runner is given them."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from tuiplan.model.plan import Piece
+from tuiplan.protocol.jobdir import Entry, Origin
+from tuiplan.store import outcomes
+from tuiplan.store.database import Store
+
+
+class Entries:
+    """It notes the origins of those that it has made."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.origins: dict[str, Origin] = {}
+        self._needs = cache(lambda number: self._spec("needs", number))
+        self._setups = cache(lambda number: self._spec("setups", number))
+        self._bookings = cache(msgspec.to_builtins)
+
+    def _spec(self, table: str, number: int) -> dict[str, Any]:
+        return json.loads(self._store.value(f"SELECT spec FROM {table} WHERE id = ?", number))
+
+    def of(self, pieces: Sequence[Piece]) -> list[Entry]:
+        rows = self._store.rows_among(
+            """
+            SELECT id, serial, floor, command, name, batch, needs, setup, time
+            FROM tasks WHERE id IN ({})
+            """,
+            [piece.task for piece in pieces],
+        )
+        for batch in {row[5] for row in rows if str(row[5]) not in self.origins}:
+            origin = self._store.value("SELECT origin FROM batches WHERE id = ?", batch)
+            self.origins[str(batch)] = json.loads(origin)
+        by_task = {row[0]: row for row in rows}
+        return [self._entry(piece, by_task[piece.task]) for piece in pieces]
+
+    def _entry(self, piece: Piece, row: Sequence[Any]) -> Entry:
+        task, serial, floor, command, name, batch, needs_id, setup_id, time = row
+        needs, setup = self._needs(needs_id), self._setups(setup_id)
+        entry: Entry = {
+            "task": task,
+            "attempt": serial + 1,
+            "command": command,
+            "seconds": piece.seconds,
+            "origin": str(batch),
+            "group": needs.get("group", "default"),
+            "booking": self._bookings(piece.booking),
+        }
+        retries = setup.get("retries", 0)
+        if retries and serial > floor:
+            retries = max(0, retries - outcomes.failures(self._store, task, floor))
+        if name:
+            entry["name"] = name
+        if time is not None:
+            entry["time"] = time
+        if setup:
+            entry["setup"] = setup
+        if "priority" in needs:
+            entry["priority"] = needs["priority"]
+        if retries:
+            entry["retries"] = retries
+        if piece.gate:
+            entry["gate"] = piece.gate
+        if piece.feeds:
+            entry["feeds"] = list(piece.feeds)
+        if piece.marks:
+            entry["marks"] = list(piece.marks)
+        return entry
