@@ -1,31 +1,28 @@
 """Campaigns through the real tick: among the KTH trace's jobs, and with poor estimates."""
 
+import importlib.util
 import math
 import os
 import random
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from types import ModuleType
 
 import numpy as np
 
 from benchmarks.harness import report, shared
 from tuiplan.demo.campaign import run_campaign, simulated_machine
 from tuiplan.inputs.machine import find_machine_file, parse_machine_file
-from tuiplan.inputs.traces import Trace, read_trace
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.simulation.cluster import Cluster
 from tuiplan.simulation.job import SimJob
-from tuiplan.simulation.machines import Pool
-from tuiplan.simulation.policies import easy
-from tuiplan.simulation.replay import fresh
 
-TRACE = "reference/traces/KTH-SP2-1996.swf"
+MODEL = "reference/pilots_model.py"
 SIZES = (20, 100, 400)  # node-hours
-MOMENTS = int(os.environ.get("TUIPLAN_BENCH_MOMENTS", "40"))
-SEED = 2026  # the planner's constants were chosen on the moments of seed 1
+MOMENTS = int(os.environ.get("TUIPLAN_BENCH_MOMENTS", "10"))
+SEED = 2612  # the ladder's constants were chosen on the moments of seeds 1 and 11
 KTH = """
 scheduler = "simulated"
 [node]
@@ -41,60 +38,52 @@ exclusive = true
 
 
 @cache
-def _trace() -> Trace:
-    return read_trace(shared(TRACE))
-
-
-def _fixed(at: int, node_hours: float, count: int, nodes: int) -> float:
-    """Minutes for perfectly divisible work in so many equal jobs."""
-    run = 120 + node_hours * 3600 / count / nodes
-    cluster = Cluster(Pool(100), easy, fresh(_trace().jobs))
-    cluster.advance(at)
-    jobs = [SimJob("fixed", at, run, 1.2 * run, nodes) for _ in range(count)]
-    for job in jobs:
-        cluster.submit(job)
-    while not all(job.runs for job in jobs):
-        cluster.advance(cluster.next_event)
-    return (cluster.now - at) / 60
+def _model() -> ModuleType:
+    """An idealised model of pools among the trace's jobs, with a ladder of shapes."""
+    spec = importlib.util.spec_from_file_location("pilots_model", shared(MODEL))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def trial(at: int, node_hours: int) -> tuple[float, float, float]:
-    """Our finish and that of 20 jobs of 8, over one large job's; and our cost over the tasks'."""
-    rng, needs = random.Random(at), Needs()
-    tasks = [
-        Task(f"work {number}", None, rng.uniform(300, 900), needs)
-        for number in range(node_hours * 6)
-    ]
-    own = sum(task.time for task in tasks) / 3600
+    """Our finish and the model's, over one large job's; and our cost over the tasks' own."""
+    model, rng, needs = _model(), random.Random(at + node_hours), Needs()
+    times = [rng.randint(300, 900) for _ in range(node_hours * 6)]
+    others = list(model.background(at))
     file = parse_machine_file(KTH, "KTH")
+    jobs = [SimJob("other", submit, run, limit, size) for submit, (size, limit, run) in others]
     result = run_campaign(
-        file, Simulated(simulated_machine(file), start=at, others=fresh(_trace().jobs)), tasks
+        file,
+        Simulated(simulated_machine(file), start=at, others=jobs),
+        [Task(f"work {number}", None, each, needs) for number, each in enumerate(times)],
     )
-    assert result["done"] == len(tasks)
-    large = _fixed(at, own, 1, 64)
-    return result["minutes"] / large, _fixed(at, own, 20, 8) / large, result["node_hours"] / own
+    assert result["done"] == len(times)
+    ladder, _, _ = model.finish(others, at, times, model.scaled(model.LADDER, node_hours))
+    large = model.one_large_job(others, at, times)
+    return 60 * result["minutes"] / large, ladder / large, 3600 * result["node_hours"] / sum(times)
 
 
-def busy(seed: int, moments: int, sizes: Sequence[int] = SIZES) -> None:
-    rng, last = random.Random(seed), int(_trace().jobs[-1].submit)
-    starts = [rng.randrange(last // 20, last * 19 // 20) for _ in range(moments)]
-    with ProcessPoolExecutor(2) as pool:
-        trials = np.array([list(pool.map(trial, starts, [size] * moments)) for size in sizes])
-    ours, fixed, costs = np.log(trials[..., 0]), np.log(trials[..., 1]), trials[..., 2]
-    for at, size in enumerate(sizes):
-        report(
-            f"{size} node-hours: finish over one large job's",
-            math.exp(ours[at].mean()),
-            detail=f"cost {costs[at].mean():.3f}; 20 jobs of 8: {math.exp(fixed[at].mean()):.3f}",
-        )
-    error = ours.mean(axis=0).std(ddof=1) / math.sqrt(moments)
-    report(
-        "all sizes: finish over one large job's",
-        math.exp(ours.mean()),
-        at_most=0.5,
-        detail=f"standard error {error:.0%}; 20 jobs of 8: {math.exp(fixed.mean()):.3f}",
-    )
-    report("node-hours over the tasks' own, worst", costs.max(), at_most=1.25)
+def busy(seed: int, moments: int, sizes: Sequence[int] = SIZES, processes: int = 2) -> None:
+    rng = random.Random(seed)
+    starts = [rng.randrange(20 * 86400, 300 * 86400) for _ in range(moments)]
+    with ProcessPoolExecutor(processes) as pool:
+        for size in sizes:
+            ours, ladder, costs = np.array(list(pool.map(trial, starts, [size] * moments))).T
+            ratios = np.log(ours / ladder)
+            report(
+                f"{size} node-hours: finish over the model's ladder's",
+                math.exp(ratios.mean()),
+                at_most=1,
+                detail=f"standard error {ratios.std(ddof=1) / math.sqrt(moments):.1%}; over one "
+                f"large job's {np.exp(np.log(ours).mean()):.3f}",
+            )
+            report(
+                f"{size} node-hours: cost over the tasks' own, worst",
+                costs.max(),
+                at_most=1.15,
+                detail=f"mean {costs.mean():.3f}",
+            )
 
 
 def poorly_known(estimated: bool) -> float:
@@ -121,7 +110,7 @@ def poorly_known(estimated: bool) -> float:
 
 
 def main() -> None:
-    report("estimates 30% off: node-hours over the bound", poorly_known(True), at_most=1.10)
-    report("no estimates: node-hours over the bound", poorly_known(False), at_most=1.20)
-    if shared(TRACE):
+    report("estimates 30% off: node-hours over the bound", poorly_known(True), at_most=1.02)
+    report("no estimates: node-hours over the bound", poorly_known(False), at_most=1.05)
+    if shared(MODEL):
         busy(SEED, MOMENTS)

@@ -49,6 +49,16 @@ def schema() -> dict[str, str]:
     return {file.name[:-4]: file.read_text() for file in files if file.name.endswith(".sql")}
 
 
+def _statements(script: str) -> Iterator[str]:
+    """sqlite-utils would look for their ends at every character, which is slow."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
 class Store:
     """`path` None is an empty database in memory. `frozen` opens a copy, with no locks."""
 
@@ -244,7 +254,11 @@ class Store:
         from sqlite_utils import Migrations
 
         def step(sql: str) -> Callable[["Database"], None]:
-            return lambda database: database.executescript(sql) and None  # type: ignore[return-value]
+            def apply(database: "Database") -> None:
+                for statement in _statements(sql):
+                    database.execute(statement)
+
+            return apply
 
         migrations = Migrations("tuiplan")
         for name, sql in schema().items():
