@@ -53,6 +53,7 @@ class Space:
 
     def __init__(self, shape: Shape, seconds: float) -> None:
         self._rooms = rooms_of(msgspec.structs.asdict(shape))
+        self._known: dict[tuple[object, ...], bool] = {}
         self.seconds = seconds
 
     @classmethod
@@ -61,6 +62,9 @@ class Space:
         return cls(job.shape, time_left(job, machine, now))
 
     def takes(self, bookings: Iterable[Mapping[str, Any]], longest: float = 0) -> bool:
-        return longest <= self.seconds and all(
-            place(self._rooms, demands(booking)) for booking in bookings
-        )
+        return longest <= self.seconds and all(map(self._has_room_for, bookings))
+
+    def _has_room_for(self, booking: Mapping[str, Any]) -> bool:
+        if (key := tuple(booking.items())) not in self._known:
+            self._known[key] = bool(place(self._rooms, demands(booking)))
+        return self._known[key]

@@ -179,15 +179,13 @@ class Provision:
             return []
         ids, index = np.unique(demand.bundles[offered], return_inverse=True)
         choices = demand.choice_of[offered]
-        longest, memory, lowest, highest = np.zeros((4, len(ids)))
+        longest, memory, lowest, highest = figures = np.zeros((4, len(ids)))
         np.maximum.at(longest, index, demand.promised[offered])
         np.maximum.at(memory, index, np.array([*(b.mem for b in demand.bookings), 0])[choices])
         np.maximum.at(highest, index, demand.pool_of[offered])
         lowest += np.inf
         np.minimum.at(lowest, index, demand.pool_of[offered])
-        facts = dict(
-            zip(ids.tolist(), zip(longest, memory, lowest, highest, strict=True), strict=True)
-        )
+        facts = dict(zip(ids.tolist(), figures.T.tolist(), strict=True))
         pools = {int(demand.pool_of[pool.items[0]]): pool for pool in demand.pools}
         growing = {job.pool for job in self.jobs}
         runners = {pool.name: self._runners_wanted(pool) for pool in demand.pools}
@@ -220,10 +218,11 @@ class Provision:
         """Of its jobs, out or planned."""
         machine, now = self._machine, self._situation.now
         shapes = {job.shape for job in self.jobs if job.pool == pool.name}
-        return [
-            *(Space(shape, time_for_tasks(shape, machine)) for shape in shapes),
-            *(Space.of(each.job, machine, now) for each in self._loads_of(pool) if each.runners),
+        spaces = [Space(shape, time_for_tasks(shape, machine)) for shape in shapes]
+        spaces += [
+            Space.of(each.job, machine, now) for each in self._loads_of(pool) if each.runners
         ]
+        return sorted(spaces, key=lambda space: -space.seconds)
 
     def shelves(self, admitted: Sequence[Job]) -> Publishing:
         """What to put on offer if these planned jobs go out now."""

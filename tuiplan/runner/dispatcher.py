@@ -7,7 +7,7 @@ It does no I/O, so the real and the simulated runner share it. What it wants wri
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -37,6 +37,14 @@ class Suits(IntEnum):
     NOT = 0
     IN_PART = 1  # each of its tasks fits the time left, but not all of them together
     WHOLE = 2
+
+
+class Wish(NamedTuple):
+    """What a runner would claim now. The two bounds spare asking `suits` of most bundles."""
+
+    suits: Callable[[Summary], Suits]
+    longest: float
+    work: float
 
 
 class _State(Enum):
@@ -96,8 +104,17 @@ class Dispatcher:
     def has_room(self) -> bool:
         return bool(self._chooser.free_cores) and not self.blown
 
-    def suits(self, bundle: Summary, time_left: float) -> Suits:
-        """Whether to claim it now."""
+    def wish(self, time_left: float, *, only_higher: bool = False) -> Wish:
+        """`only_higher` in priority than all the tasks that wait here."""
+
+        def suits(bundle: Summary) -> Suits:
+            if only_higher and not self.outranks_all_held(bundle["priority"]):
+                return Suits.NOT
+            return self._suits(bundle, time_left)
+
+        return Wish(suits, math.inf if self._any_length else time_left, self.cores * time_left)
+
+    def _suits(self, bundle: Summary, time_left: float) -> Suits:
         chooser = self._chooser
         if chooser.expected(bundle["longest"]) > time_left and not self._any_length:
             return Suits.NOT

@@ -1,15 +1,16 @@
 """A runner's view of its pools, and its claims on their bundles."""
 
+import math
 import os
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Header, Origin
-from tuiplan.protocol.shelves import Label, Offer, Summary, Ticket
-from tuiplan.runner.dispatcher import Suits
+from tuiplan.protocol.shelves import Label, Offer, Ticket
+from tuiplan.runner.dispatcher import Suits, Wish
 
 _WIDEST_CHOICE = 64
 
@@ -59,25 +60,27 @@ class Drawing:
         ]
         self.more_is_coming = any(shelves.more_name(pool) in names for pool in self._pools)
 
-    def draw(self, suits: Callable[[Summary], Suits], *, afresh: bool) -> Drawn | None:
+    def draw(self, wish: Wish, *, afresh: bool) -> Drawn | None:
         """Claim the first bundle that suits. `afresh` also looks at gates that were shut."""
         self._look += 1
         for least in (Suits.WHOLE, Suits.IN_PART):
             for shelf in self._shelves:
-                if self._won or self._claim_on(shelf, suits, least, afresh):
+                if self._won or self._claim_on(shelf, wish, least, afresh):
                     return self._read()
         return None
 
-    def _claim_on(
-        self, shelf: _Shelf, suits: Callable[[Summary], Suits], least: Suits, afresh: bool
-    ) -> bool:
+    def _claim_on(self, shelf: _Shelf, wish: Wish, least: Suits, afresh: bool) -> bool:
         def suitable(*, only_ready: bool) -> Iterator[int]:
             assert shelf.label
+            bundles = shelf.label["bundles"]
+            most = wish.work if least is Suits.WHOLE else math.inf
             for number in shelf.unclaimed:
-                bundle = shelf.label["bundles"][number]
+                bundle = bundles[number]
+                if bundle["longest"] > wish.longest or bundle["work"] > most:
+                    continue
                 if only_ready and not shelves.is_ready(bundle, shelf.names):
                     continue
-                if suits(bundle) >= least:
+                if wish.suits(bundle) >= least:
                     yield number
 
         if shelf.unclaimed and shelf.label is None:

@@ -9,8 +9,7 @@ from typing import Protocol, Unpack
 
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header, Origin, Record
-from tuiplan.protocol.shelves import Summary
-from tuiplan.runner.dispatcher import Dispatcher, Start, Suits
+from tuiplan.runner.dispatcher import Dispatcher, Start, Wish
 from tuiplan.runner.drawing import Drawing
 
 _LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
@@ -56,10 +55,8 @@ class Share:
         self.report()
 
     def _draw(self, now: float, time_left: float) -> bool:
-        def suits(bundle: Summary) -> Suits:
-            return self.dispatcher.suits(bundle, time_left)
-
-        if self._claim(suits, afresh=False):
+        wish = self.dispatcher.wish(time_left)
+        if self._claim(wish, afresh=False):
             return True
         just_idle = self._idle_since is None and not self.dispatcher.holds_tasks
         if just_idle:
@@ -67,7 +64,7 @@ class Share:
         if now < self.next_look and not just_idle:  # it never leaves on an old look
             return False
         calls = self._drawing.calls
-        if self._claim(suits, afresh=True):
+        if self._claim(wish, afresh=True):
             self._idle_since, self._next_look_for_higher = None, now + _LOOK_FOR_HIGHER
             return True
         if self._stay and not self.dispatcher.holds_tasks:
@@ -82,22 +79,18 @@ class Share:
         return False
 
     def _look_for_higher(self, now: float, time_left: float) -> None:
-        def suits(bundle: Summary) -> Suits:
-            higher = self.dispatcher.outranks_all_held(bundle["priority"])
-            return self.dispatcher.suits(bundle, time_left) if higher else Suits.NOT
-
         self._next_look_for_higher = now + _LOOK_FOR_HIGHER
         with contextlib.suppress(OSError):
             self._drawing.refresh()
         top = self._drawing.top_priority
         if top is not None and self.dispatcher.outranks_all_held(top):
-            self._claim(suits, afresh=False)
+            self._claim(self.dispatcher.wish(time_left, only_higher=True), afresh=False)
 
-    def _claim(self, suits: Callable[[Summary], Suits], *, afresh: bool) -> bool:
+    def _claim(self, wish: Wish, *, afresh: bool) -> bool:
         try:
             if afresh:
                 self._drawing.refresh()
-            drawn = self._drawing.draw(suits, afresh=afresh)
+            drawn = self._drawing.draw(wish, afresh=afresh)
         except OSError:
             self._drawing.more_is_coming = True
             return False

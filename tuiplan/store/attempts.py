@@ -83,18 +83,21 @@ def advance(
         *(after, lines[-1].t if lines else None, job.id, node, position),
     )
     if moved:  # or else another process on this host has just read them
-        for part in _from_claim_to_claim(lines):
+        for part in _from_claim_to_claim(lines, settings.RECOVERING.read(store)):
             take_in(store, job, node, part)
 
 
-def _from_claim_to_claim(lines: list[Line]) -> Iterator[list[Line]]:
-    """A task that has left a runner may come to it again, so order counts across a claim."""
+def _from_claim_to_claim(lines: list[Line], anew: bool) -> Iterator[list[Line]]:
+    """A task that has left a runner may come to it again, so order counts across a claim.
+
+    After a success it comes again only if that was read, so only when a journal is read `anew`.
+    """
     first, any_left = 0, False
     for at, line in enumerate(lines):
         if line.e == "claim" and any_left:
             yield lines[first:at]
             first, any_left = at, False
-        any_left |= line.e in ("end", "drop")
+        any_left |= line.e == "drop" or (line.e == "end" and (line.outcome != "done" or anew))
     yield lines[first:]
 
 

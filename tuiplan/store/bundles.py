@@ -1,9 +1,12 @@
 """Shelves and their bundles, as far as the database knows of their claims."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tuiplan.model.plan import Offered, Stock
 from tuiplan.protocol.jobdir import Entry
@@ -145,17 +148,26 @@ def stock(store: Store) -> dict[str, Stock]:
 
 
 def on_offer(store: Store, pool: str | None = None) -> Iterator[Offered]:
-    """The last first, as those are the smallest."""
-    rows = _unclaimed(
-        store,
-        "b.id, s.pool, s.runners, b.gate IS NOT NULL, b.summary",
-        "b.state = 'offered' AND s.pool = coalesce(?, s.pool)",
-        pool,
-    )
-    for number, name, runners, gated, text in reversed(rows):
-        summary: Summary = json.loads(text)
-        facts = summary["tasks"], summary["longest"], summary["bookings"]
-        yield Offered(number, name, runners, bool(gated), *facts)
+    """The last first, as those are the smallest. They are read as they are needed."""
+    query = """
+        SELECT id, pool, runners FROM shelves
+        WHERE state = 'open' AND pool = coalesce(?, pool) ORDER BY id DESC
+    """
+    for shelf, name, runners in store.rows(query, pool):
+        before, count = math.inf, 8
+        while rows := store.rows(
+            """
+            SELECT id, gate IS NOT NULL, summary FROM bundles INDEXED BY bundles_unclaimed
+            WHERE state IN ('offered', 'wanted') AND +state = 'offered' AND shelf = ? AND id < ?
+            ORDER BY id DESC LIMIT ?
+            """,
+            *(shelf, before, count),
+        ):
+            for number, gated, text in rows:
+                summary: Summary = msgspec.json.decode(text)
+                facts = summary["tasks"], summary["longest"], summary["bookings"]
+                yield Offered(number, name, runners, bool(gated), *facts)
+            before, count = rows[-1][0], 8 * count
 
 
 def queues_on_offer(store: Store) -> dict[int, str | None]:
