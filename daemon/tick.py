@@ -11,6 +11,7 @@ from tuiplan.daemon.steps.rebalance import rebalance
 from tuiplan.daemon.steps.recall import recall
 from tuiplan.daemon.steps.send import send
 from tuiplan.daemon.steps.settle import settle
+from tuiplan.daemon.steps.shrink import shrink
 from tuiplan.daemon.steps.submit import submit_jobs
 from tuiplan.daemon.steps.tend import tend_pools
 from tuiplan.daemon.steps.withdraw import withdraw_needless
@@ -23,6 +24,8 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
     if ask and poll_if_due(context):
         read_journals(context, turn)  # afresh, before any job is given up as ended
         settle(context)
+    if ask:
+        shrink(context)
     brake(context)
     rebalance(context)
     recall(context)

@@ -135,6 +135,30 @@ def test_hs06_is_saccts_elapsed_times_cores_times_the_rate(lab):
     assert user.json("import", "--since", "1h")["jobs"] == 0
 
 
+def test_a_straggler_does_not_hold_the_other_nodes_and_they_are_not_charged(lab):
+    user = lab.user
+    lab.init("submit_limit = 1")
+    straggle = f'if [ "$SLURMD_NODENAME" = n3 ]; then {until_exists("go")}; fi'
+    together = "touch up-{n}; " + until_exists("up-0 -a -e up-1 -a -e up-2 -a -e up-3")
+    user.write("tasks.sh", marking(4, f"{together}; {straggle}"))
+    user.tuiplan("add", "tasks.sh", "--threads", 8, "--time", "10m", "--objective", "time")
+    user.daemon("start", env={"SLURM_JOBID": "1"})  # with that, scontrol would leave scripts
+    until(lambda: user.sh("squeue", "--me", "-h", "-o", "%N").stdout == "n[1,3]\n")
+    user.write("go", "")
+    user.tuiplan("wait")
+    assert each_ran_once(user, 4)
+    assert not [*user.directory.rglob("slurm_job_*"), *Path("/").glob("slurm_job_*")]
+    (job,) = user.our_jobs()
+
+    def rows():
+        fields = "State,ElapsedRaw,AllocCPUS"
+        said = user.sh("sacct", "-nXPD", "-j", job["scheduler_id"], "-o", fields).stdout
+        return "COMPLETED" in said and [line.split("|") for line in said.splitlines()]
+
+    held = sum(int(seconds) * int(cores) for _, seconds, cores in until(rows))
+    until(lambda: user.json("report")["total"]["core_hours"] == pytest.approx(held / 3600))
+
+
 def test_run_here_uses_both_nodes_and_submits_nothing(lab):
     user = lab.user
     user.write("tasks.sh", marking(12, "sleep 0.5"))

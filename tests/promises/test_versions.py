@@ -139,11 +139,13 @@ def test_a_new_column_changes_neither_restoring_nor_exporting(first_export, monk
 def test_an_export_gets_the_fields_that_later_versions_have_added(first_export, monkeypatch):
     add_columns(monkeypatch, "campaign TEXT", ["tasks"])
     monkeypatch.setitem(export_format.ADDED, 3, {"tasks": {"campaign": "earlier"}})
-    upgraded = exported(restored(first_export))
-    assert upgraded["version"] == 3
-    assert {task["campaign"] for task in upgraded["tasks"]} == {"earlier"}
+    store = restored(first_export)
+    assert store.column("SELECT DISTINCT campaign FROM tasks") == ["earlier"]
+    assert exported(store)["version"] == 1
 
-    upgraded["tasks"][0]["campaign"] = "own"
+    store.change("UPDATE tasks SET campaign = 'own' WHERE id = 1")
+    upgraded = exported(store)
+    assert upgraded["version"] == 3
     assert exported(restored(upgraded | {"home": "x"}))["tasks"][0]["campaign"] == "own"
 
 

@@ -29,7 +29,6 @@ MAY_NAME_ITS_VARIABLES = {
     "tuiplan/runner/launcher.py",  # how srun is spoken to, for a backend that has it
     "tuiplan/schedulers/commands.py",  # settings that would change what a query prints
 }
-ENGINE = re.compile(r"daemon/(manifests|tick|restraint|polling|replanning|room)\.py")
 
 
 def files_with_a_string(pattern):
@@ -37,7 +36,7 @@ def files_with_a_string(pattern):
     found = set()
     for path in [*ROOT.glob("tuiplan/**/*.py"), *ROOT.glob("daemon/**/*.py")]:
         name = str(path.resolve().relative_to(ROOT.resolve()))
-        if BACKENDS.match(name) or ENGINE.match(name) or "demo" in name:
+        if BACKENDS.match(name) or "demo" in name:
             continue
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Constant) and re.search(pattern, str(node.value)):

@@ -28,6 +28,7 @@ class Held(NamedTuple):
     memory: int | None
     queue: str | None
     kind: int | None  # of node, where it is known
+    part: float = 1  # of all that, on average: less if it gave nodes back
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
     # Where the scheduler does not book memory, a job has its cores' share of it.
     share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
     memory = np.where(np.isnan(memory), share, memory)
+    part = np.array([job.part for job in jobs], dtype=float)
+    cores, gpus, memory = cores * part, gpus * part, memory * part
     seconds = np.maximum(ended - started, 0)
     power = formulas.kilowatts(cores, per_core, np.nan_to_num(gpus), per_gpu, memory, per_gb, pue)
     carbon = machine.carbon

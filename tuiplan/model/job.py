@@ -153,6 +153,8 @@ class Job(Struct, frozen=True, kw_only=True):
     cpu_seconds: float | None = None
     log: str | None = None
     script: str | None = None
+    given_back: int = 0
+    given_back_at: float | None = None
     own_wait: bool = False  # at any time
     node_failed: bool = False
     out_of_memory: bool = False

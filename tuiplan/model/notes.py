@@ -17,7 +17,7 @@ class Polls(Struct, frozen=True, omit_defaults=True):
 
 
 class BackOff(Struct, frozen=True):
-    """No job is submitted until `after` seconds from `at`."""
+    """Nothing is tried again until `after` seconds from `at`."""
 
     at: float
     after: float

@@ -60,6 +60,12 @@ def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
     return _over(machine, "the machine", job, live) or _standing_by(job, live, queue)
 
 
+def _holds(job: Job, field: str) -> float:
+    if field == "elements":
+        return job.elements
+    return (getattr(job, field) or 0) * job.elements * (1 - job.given_back / (job.nodes or 1))
+
+
 def _over(limits: UserLimits, where: str, job: Job, counted: Sequence[Job]) -> Full | None:
     total = sum(each.elements for each in counted)
     if total + 1 > ceiling(limits.submit_limit):
@@ -81,10 +87,7 @@ def _over(limits: UserLimits, where: str, job: Job, counted: Sequence[Job]) -> F
         ("user_cores", "cores"),
         ("user_gpus", "gpus"),
     ):
-        used = sum(
-            (getattr(each, field) or 0) * (each.elements if field != "elements" else 1)
-            for each in counted
-        )
+        used = sum(_holds(each, field) for each in counted)
         wanted = getattr(job, field) or 0
         if (
             limits.sources.get(limit) == FROM_FILE

@@ -20,6 +20,10 @@ IDLE_NODES_LAST = 300
 HAND_BACK_TAKES = 4  # from asking a runner for tasks until they are on offer again
 GAP_FILLERS = (960, 240, 60)  # walltimes of the jobs that try a gap while times are unknown
 
+SHRINK_AFTER = 3  # from a runner's leaving: at a job's end the others follow, and no call is needed
+_SHRINK_INTERVAL = 10
+_SHRINK_PART_OF_AGE = 0.02  # so an old job makes few calls, and loses little by it
+
 OVERDUE = 600  # past its deadline, or with no word from an attached job
 _SILENCE = 180  # runners write at least each minute
 _LOOK_COUNTS = 30  # towards that silence at most, however far the clock has moved since the last
@@ -100,6 +104,10 @@ def watched_on(last: Silence | None, heard: float | None, now: float) -> Silence
 
 def is_dead(silence: Silence, machine: Machine) -> bool:
     return silence.watched >= max(machine.grace, _SILENCE)
+
+
+def shrink_interval(age: float) -> float:
+    return max(_SHRINK_INTERVAL, _SHRINK_PART_OF_AGE * age)
 
 
 def linger(startup: float, usual_wait: float) -> float:

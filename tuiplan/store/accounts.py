@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 from tuiplan.accounting.ledger import Held
 from tuiplan.store.database import Store
+from tuiplan.store.jobs import HELD_PART
 
 # A job that ended with no known start may have run, so it counts as unknown rather than as nothing.
 _RAN = (
     "(started IS NOT NULL OR (state IN ('completed', "
     "'failed', 'timeout', 'unknown') AND NOT managed))"
 )
-_HELD = (
-    "started, coalesce(ended, CASE "
-    "WHEN live OR open THEN max(started, ?) END), cores, nodes, gpus, memory, queue, kind"
-)
+_HELD = f"started, until, cores, nodes, gpus, memory, queue, kind, {HELD_PART}"
+_UNTIL = """(
+    SELECT *, coalesce(ended, CASE WHEN live OR open THEN max(started, ?) END) AS until FROM jobs
+) AS jobs"""
 # Where `run --here` ran inside a job that is on record too, that job is what was paid for.
 _OUTER = (
     "SELECT o.id FROM jobs o WHERE o.number = jobs.number AND NOT o.managed "
@@ -36,13 +37,13 @@ class Ran(NamedTuple):
 
 def held(store: Store, now: float) -> list[Held]:
     def make(*row: Any) -> Held:
-        return Held._make((*row[:6], row[6] and sys.intern(row[6]), row[7]))
+        return Held._make((*row[:6], row[6] and sys.intern(row[6]), *row[7:]))
 
-    return store.made(make, f"SELECT {_HELD} FROM jobs WHERE {_COUNTED} ORDER BY id", now)
+    return store.made(make, f"SELECT {_HELD} FROM {_UNTIL} WHERE {_COUNTED} ORDER BY id", now)
 
 
 def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Held]:
-    query = f"SELECT id, {_HELD} FROM jobs WHERE {_RAN} AND id IN ({{}})"
+    query = f"SELECT id, {_HELD} FROM {_UNTIL} WHERE {_RAN} AND id IN ({{}})"
     return {row[0]: Held._make(row[1:]) for row in store.rows_among(query, ids, now)}
 
 

@@ -1,5 +1,6 @@
 """The fields of an export, which do not change when the schema does, and their history."""
 
+import math
 from typing import Any
 
 from tuiplan.model import versions
@@ -30,30 +31,27 @@ _FIRST = {
     "intensity": "series at grams forecast",
 }
 # Version -> table -> field -> its value in an export of an earlier version.
-# Version 2 has the same fields as version 1: see `versions` for what its specs may hold.
-ADDED: dict[int, dict[str, dict[str, object]]] = {}
+# See `versions` for what the specs of version 2 may hold.
+ADDED: dict[int, dict[str, dict[str, object]]] = {
+    2: {"jobs": {"given_back": 0, "given_back_at": None}},
+}
 
 # These fields are ISO 8601 in an export, and Unix time in the store.
 TIMES = {
     *("at", "submitted", "expected_start", "started", "ended"),
-    *("claimed", "seen", "gone", "start_by", "held_until"),
+    *("claimed", "seen", "gone", "start_by", "held_until", "given_back_at"),
 }
 
 Document = dict[str, Any]
 
 
-def tables() -> dict[str, list[str]]:
-    """Each table of today's version, with its fields."""
+def tables(version: float = math.inf) -> dict[str, list[str]]:
+    """Each table of that version, or of today's, with its fields."""
     found = {table: names.split() for table, names in _FIRST.items()}
-    for version in sorted(ADDED):
-        for table, added in ADDED[version].items():
+    for earlier in sorted(each for each in ADDED if each <= version):
+        for table, added in ADDED[earlier].items():
             found.setdefault(table, []).extend(added)
     return found
-
-
-def version_with(specs: int) -> int:
-    """That of a new export whose tasks' specs are of this version."""
-    return max([specs, *ADDED])
 
 
 def upgrade(document: Document) -> None:
@@ -61,7 +59,7 @@ def upgrade(document: Document) -> None:
     if document.get("format") != FORMAT:
         raise InputError("this JSON is not an export of tuiplan's")
     version = document["version"]
-    if version > version_with(versions.LATEST):
+    if version > max(versions.LATEST, *ADDED):
         raise InputError(f"the export has version {version}, from a newer tuiplan. Upgrade tuiplan")
     for later in sorted(each for each in ADDED if each > version):
         for table, added in ADDED[later].items():

@@ -22,9 +22,10 @@ _SPECS = {"needs": Needs, "setups": Setup}
 
 def export(store: Store) -> Iterator[bytes]:
     """Give it a copy or a snapshot. Inherited environments are left out: they may hold secrets."""
-    head = {"format": FORMAT, "version": _version(store), "home": settings.HOME.read(store)}
+    version = _version(store)
+    head = {"format": FORMAT, "version": version, "home": settings.HOME.read(store)}
     yield json.dumps(head)[:-1].encode()
-    for table, names in export_format.tables().items():
+    for table, names in export_format.tables(version).items():
         yield f', "{table}": ['.encode()
         times, separator = TIMES.intersection(names), b""
         condition = "state != 'planned'" if table == "jobs" else "1"
@@ -49,7 +50,14 @@ def _version(store: Store) -> int:
         for table, kind in _SPECS.items()
         for spec in store.column(f"SELECT spec FROM {table}")
     )
-    return export_format.version_with(max(map(version_of, specs), default=1))
+    with_news = [
+        version
+        for version, tables in export_format.ADDED.items()
+        for table, added in tables.items()
+        for name, default in added.items()
+        if store.value(f"SELECT 1 FROM {table} WHERE {name} IS NOT ?", default)
+    ]
+    return max([1, *map(version_of, specs), *with_news])
 
 
 def _iso(at: float | None) -> object:

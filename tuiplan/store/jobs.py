@@ -26,8 +26,19 @@ _ONLY_OURS = {
     *_FIELDS[_FIELDS.index("phase") :],
     *("cause", "kind", "time_factor", "pruned"),
 }
+# After a job has given nodes back, a report that does not say so tells only of the rest.
+_OF_THE_WHOLE_RUN = (
+    *("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts"),
+    *("given_back", "given_back_at"),
+)
 _SAME_MOMENT = 2
 WATCHED = "(live OR open OR unrecorded)"
+# The part of its nodes that a job held, on average, from `started` to `until`.
+HELD_PART = """
+    CASE WHEN given_back AND until > max(started, given_back_at)
+    THEN 1 - given_back * (until - max(started, given_back_at)) / (nodes * (until - started))
+    ELSE 1 END
+"""
 _WATCHED_IDS = """
     SELECT id FROM seen_jobs WHERE live OR unrecorded
     UNION SELECT id FROM own_jobs WHERE phase IN ('in_doubt', 'waiting', 'started')
@@ -150,14 +161,20 @@ def _write(store: Store, job: int, fields: dict[str, Any]) -> None:
         if own:
             assignments = ", ".join(f"{name} = ?" for name in own)
             store.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *own.values(), job)
-    if "ended" in fields or "started" in fields:
+    if fields.keys() & {"ended", "started", "given_back", "given_back_at"}:
+        # What it did cost or, if it still runs on fewer nodes, the most that it now can.
         store.change(
-            """
+            f"""
             UPDATE own_jobs
             SET node_hours = share / 3600 * (
-                SELECT max(0, coalesce(ended - started, 0)) FROM seen_jobs WHERE id = ?1
+                SELECT max(0, coalesce(until - started, 0)) * {HELD_PART}
+                FROM (SELECT *, coalesce(ended, started + walltime) AS until FROM seen_jobs)
+                WHERE id = ?1
             )
-            WHERE id = ?1 AND (SELECT ended FROM seen_jobs WHERE id = ?1) IS NOT NULL
+            WHERE id = ?1 AND (
+                SELECT ended IS NOT NULL OR (given_back AND started + walltime)
+                FROM seen_jobs WHERE id = ?1
+            )
             """,
             job,
         )
@@ -214,6 +231,8 @@ def differences(job: Job, report: JobReport) -> dict[str, Any]:
         kept += ["cores", "memory", "gpus", "queue"] if report.state is JobState.PENDING else []
         kept += ["state"] if job.claimed and report.state is JobState.PENDING else []
         fields = {name: value for name, value in fields.items() if name not in kept}
+    if job.given_back and not report.given_back:
+        fields = {name: value for name, value in fields.items() if name not in _OF_THE_WHOLE_RUN}
     fields = {name: value for name, value in fields.items() if value or name not in _EVER}
     return {name: value for name, value in fields.items() if getattr(job, name) != value}
 

@@ -72,6 +72,7 @@ DOUBTED_HOSTS = Setting[dict[str, Doubt]]("doubted_hosts", dict[str, Doubt], {})
 POLLS = Setting[Polls]("poll", Polls, Polls(), notable=False)
 CANCEL_FAILED = Setting[float | None]("cancel_failed", float, None)
 SILENCES = Setting[dict[str, Silence]]("overdue", dict[str, Silence], {}, notable=False)
+SHRINKS = Setting[dict[str, BackOff]]("shrinks", dict[str, BackOff], {}, notable=False)  # by job
 JOBS_ASKED_FOR = Setting[int]("jobs_asked_for", int, 0)  # the last event before that request
 
 # Submission.

@@ -34,7 +34,9 @@ CREATE TABLE seen_jobs (
     unrecorded INTEGER NOT NULL DEFAULT 0,  -- it has gone, and its last record is still to be got
     own_wait INTEGER NOT NULL DEFAULT 0,  -- it has waited for a reason of the user's own
     out_of_memory INTEGER NOT NULL DEFAULT 0,
-    node_failed INTEGER NOT NULL DEFAULT 0
+    node_failed INTEGER NOT NULL DEFAULT 0,
+    given_back INTEGER NOT NULL DEFAULT 0,  -- nodes that it freed before its end
+    given_back_at REAL  -- when, on average
 );
 
 CREATE TABLE own_jobs (
@@ -65,7 +67,8 @@ CREATE TABLE own_jobs (
 INSERT INTO seen_jobs
 SELECT id, name, state, managed, live, scheduler_id, number, cluster, queue, account, reason, array,
        elements, nodes, cores, memory, gpus, hosts, walltime, submitted, expected_start, started,
-       ended, exit_code, cpu_seconds, log, script, seen, gone, unrecorded, own_wait, out_of_memory, 0
+       ended, exit_code, cpu_seconds, log, script, seen, gone, unrecorded, own_wait, out_of_memory,
+       0, 0, NULL
 FROM jobs WHERE state != 'planned';
 
 INSERT INTO own_jobs
