@@ -75,7 +75,7 @@ class Simulated(Scheduler):
                 },
             )
         self._machine = machine
-        self._node = main_node(machine)
+        self.node = main_node(machine)
         self._behaviour = behaviour
         self.disk = runners.Disk()
         self.runners_poll = False  # as real ones do; otherwise they look only when it can help
@@ -148,13 +148,15 @@ class Simulated(Scheduler):
 
     def _host(self, job: SimJob, share: int, shares: int) -> str:
         return (
-            f"node{sorted(job.units)[share * len(job.units) // shares] // self._node.cores + 1:03}"
+            f"node{sorted(job.units)[share * len(job.units) // shares] // self.node.cores + 1:03}"
         )
 
     def _started(self, job: SimJob) -> None:
         if own := self.live.get(job):
             nodes = own.report.nodes or 1
             hosts = [self._host(job, share, nodes) for share in range(nodes)]
+            if own.request:  # the pool of cores knows no hosts, so a spare stands in
+                hosts = [f"{host}b" if host in own.request.avoid else host for host in hosts]
             own.report = replace(
                 own.report,
                 state=JobState.RUNNING,
@@ -184,7 +186,7 @@ class Simulated(Scheduler):
             for share in range(header["shares"])
         ]
         self._at(
-            min(deadline, self.now + startup(self._node, shape.nodes)), partial(self._begin, own)
+            min(deadline, self.now + startup(self.node, shape.nodes)), partial(self._begin, own)
         )
         return self._at(
             deadline, partial(self._stop, own, "the job's time was up", JobState.COMPLETED)
@@ -290,7 +292,7 @@ class Simulated(Scheduler):
         limits = self._machine.queues.get(queue)
         if limits is None:
             return Rejected(f"there is no queue {queue}")
-        cores = self._node.cores if limits.exclusive else cores
+        cores = self.node.cores if limits.exclusive else cores
         most = min(ceiling(limits.max_nodes), self.cluster.machine.nodes // cores)
         for limit, asked, allowed in (
             ("max_time", walltime, ceiling(limits.max_time)),
@@ -388,7 +390,7 @@ class Simulated(Scheduler):
     def idle_nodes(self) -> dict[str, int]:
         assert isinstance(self.cluster.machine, Pool)
         return dict.fromkeys(
-            self._machine.queues, len(self.cluster.machine.free) // self._node.cores
+            self._machine.queues, len(self.cluster.machine.free) // self.node.cores
         )
 
     def history(self, since: float) -> list[JobReport]:
