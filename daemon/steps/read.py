@@ -2,9 +2,8 @@
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.withdraw import record_withdrawal
-from tuiplan.home import journals, recovery
-from tuiplan.model.job import Job, JobCause, JobState, Phase
-from tuiplan.protocol import jobdir
+from tuiplan.home import journals
+from tuiplan.model.job import Job, JobCause, JobState
 from tuiplan.store import jobs
 
 _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
@@ -23,12 +22,6 @@ def read_journals(context: Context, turn: int) -> None:
 
 
 def _read(context: Context, job: Job) -> None:
-    if job.phase is not Phase.STARTED:
-        claim = jobdir.read_claim(str(context.home.job(job.name)))
-        if claim is None:
-            return
-        if claim["by"] == "daemon":  # we took it, and were stopped before we could record that
-            record_withdrawal(context, job, JobCause.FOUND_WITHDRAWN)
-            return
-        job = recovery.note_claim(context.store, job, claim)
-    journals.read(context.store, context.home, job)
+    claim = journals.catch_up(context.store, context.home, job)
+    if claim and claim["by"] == "daemon":  # we took it, and were stopped before we recorded that
+        record_withdrawal(context, job, JobCause.FOUND_WITHDRAWN)

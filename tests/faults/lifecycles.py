@@ -44,16 +44,16 @@ _FACTS = {
                    OR b.state = 'claimed' AND j.phase IN ('started', 'waiting', 'in_doubt'))
            OR b.state = 'claimed' AND j.id IS NULL
     """,
-    "a running task has an attempt with no end": """
-        SELECT id FROM tasks
-        WHERE state = 'running' AND id NOT IN (SELECT task FROM attempts WHERE outcome IS NULL)
+    "a running task has one attempt with no end, in the runner that holds it": """
+        SELECT id FROM tasks t
+        WHERE state = 'running' AND 1 != (
+            SELECT count(*) FROM attempts
+            WHERE task = t.id AND outcome IS NULL AND job = t.job AND node = t.node
+        )
     """,
     "an attempt with no end is in a job that has started": """
         SELECT a.id FROM attempts a JOIN own_jobs j ON j.id = a.job
         WHERE a.outcome IS NULL AND j.phase != 'started'
-    """,
-    "a task has at most one attempt with no end": """
-        SELECT task FROM attempts WHERE outcome IS NULL GROUP BY task HAVING count(*) > 1
     """,
     "a task is blocked if, and only if, something blocks it": """
         SELECT id FROM tasks WHERE (state = 'blocked') != (blocked_by IS NOT NULL)

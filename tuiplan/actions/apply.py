@@ -159,7 +159,7 @@ def _catch_up(store: Owned) -> None:
     """With no daemon, the database may be behind what the runners have done."""
     for job in jobs.out(store):
         with contextlib.suppress(OSError):  # the tick tells of that
-            journals.read(store, store.home, job)
+            journals.catch_up(store, store.home, job)
 
 
 def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]:

@@ -1,4 +1,4 @@
-"""Reading runners' journals into the store."""
+"""Reading our jobs' claims, and their runners' journals, into the store."""
 
 import logging
 import os
@@ -7,9 +7,9 @@ from itertools import islice
 import msgspec
 
 from tuiplan.home.paths import Home
-from tuiplan.model.job import Job
+from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.protocol import files, jobdir, reserve
-from tuiplan.store import attempts
+from tuiplan.store import attempts, jobs
 from tuiplan.store.attempts import Line
 from tuiplan.store.database import Store, TooNew
 
@@ -17,6 +17,34 @@ log = logging.getLogger(__name__)
 
 _RECORDS_AT_ONCE = 20_000
 _decode = msgspec.json.Decoder(Line).decode
+
+
+def note_claim(store: Store, job: Job, claim: jobdir.Claim) -> Job:
+    """The job has started."""
+    if job.phase is Phase.STARTED:
+        return job
+    scheduler_id = job.scheduler_id or claim.get("scheduler_id")
+    return jobs.step(
+        store,
+        job,
+        JobCause.CLAIMED,
+        claimed=claim["at"],
+        started=job.started or claim["at"],
+        scheduler_id=scheduler_id,
+        **({} if job.state in ENDED else {"state": JobState.RUNNING, "reason": None}),
+    )
+
+
+def catch_up(store: Store, home: Home, job: Job) -> jobdir.Claim | None:
+    """Read all that a job of ours has written. Returns its claim, if that is news."""
+    claim = None
+    if job.phase is not Phase.STARTED:
+        claim = jobdir.read_claim(str(home.job(job.name)))
+        if claim is None or claim["by"] == "daemon":
+            return claim
+        job = note_claim(store, job, claim)
+    read(store, home, job)
+    return claim
 
 
 def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:

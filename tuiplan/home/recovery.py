@@ -8,7 +8,7 @@ import msgspec
 
 from tuiplan.home import claims, journals
 from tuiplan.home.access import Owned
-from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase, Shape
+from tuiplan.model.job import Job, JobState, Phase, Shape
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Entry, Header
 from tuiplan.store import attempts, bundles, custody, gates, jobs, plans, settings
@@ -33,7 +33,7 @@ def adopt_jobs(store: Owned) -> int:
         if header["version"] == 1 and not given_up:
             _adopt_manifest(store, job)
         if claim and not given_up:
-            job = note_claim(store, job, claim)
+            job = journals.note_claim(store, job, claim)
             if header["version"] == 1:  # before a later manifest or shelf takes its tasks
                 journals.read(store, store.home, job)
             found.append(job)
@@ -56,22 +56,6 @@ def _headers(store: Owned) -> list[Header]:
             except ValueError:
                 store.event(0, f"The manifest in {directory} cannot be read", "warning")
     return sorted(headers, key=lambda each: (each["owner"], each["job"], each["created"]))
-
-
-def note_claim(store: Owned, job: Job, claim: jobdir.Claim) -> Job:
-    """The job has started."""
-    if job.phase is Phase.STARTED:
-        return job
-    scheduler_id = job.scheduler_id or claim.get("scheduler_id")
-    return jobs.step(
-        store,
-        job,
-        JobCause.CLAIMED,
-        claimed=claim["at"],
-        started=job.started or claim["at"],
-        scheduler_id=scheduler_id,
-        **({} if job.state in ENDED else {"state": JobState.RUNNING, "reason": None}),
-    )
 
 
 def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
