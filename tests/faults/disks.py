@@ -61,7 +61,8 @@ class Caches:
         if world.in_tuiplan:
             self._missed.pop((world.host, directory), None)
             return self._listed(directory)
-        if directory not in self._listings or not world.happens("stale listing", 0.2):
+        is_cached = directory in self._listings and "pools" in directory
+        if not (is_cached and world.happens("stale listing", 0.2)):
             self._listings[directory] = self._listed(directory)
         return set(self._listings[directory])
 

@@ -104,8 +104,9 @@ class Provision:
             return True
         ladder = Ladder(self._demand, pool, pool.ready, self._machine)
         outlook = Outlook.seen(ladder.pool, self._situation)
-        wanted = min(ladder.nodes_wanted / 2, ladder.pool.nodes_at_once)
-        return bool(outlook.congestion) and outlook.idle < wanted
+        wanted = min(ladder.nodes_wanted, ladder.pool.nodes_at_once)
+        # On a machine that others use, some idle nodes are being kept for them.
+        return bool(outlook.congestion) and outlook.idle < 2 * wanted
 
     def _gap_fillers(self, pool: Wanted, waiting: Sequence[Job]) -> list[PlannedJob]:
         demand, situation = self._demand, self._situation
