@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo test lint bench race
+.PHONY: run demo test lint bench race netfs
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -25,6 +25,11 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Needs root, for the labs.
+netfs: $(VENV)/.dev
+	$(BIN)/python -m compileall -q tuiplan daemon
+	$(BIN)/python -m tests.faults.netfs $(KINDS)
 
 # Needs root, for the Slurm lab and its network namespace.
 race: $(VENV)/.race

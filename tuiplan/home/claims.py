@@ -41,6 +41,7 @@ def reconcile(store: Owned, unclaimed: Sequence[Bundle]) -> None:
     """Record the claims that are on disk, though no journal has told of them."""
     found = []
     for directory, own in _by_shelf(store, unclaimed):
+        files.stir(directory)
         names = files.listed(directory)
         found += [
             (bundle, shelves.holder(str(directory), bundle.number))

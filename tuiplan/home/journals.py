@@ -51,6 +51,8 @@ def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:
     """Take in what the job's runners have written, and return the number of records."""
     directory, total = str(home.job(job.name)), 0
     runners = [runner for runner in attempts.runners(store, job) if runner.left_at is None]
+    if last:
+        files.stir(directory)
     if last or not all(runner.position for runner in runners):
         names = files.listed(directory)  # or a journal that was once missed would be missed again
         runners = [
