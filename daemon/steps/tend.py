@@ -20,6 +20,8 @@ def tend_pools(context: Context) -> None:
             shelves.mark(str(context.home.pools / name), shelves.open_name(gate))
         bundles.note_opened(store, opened)
     _show_more(context, _pools_with_more(context))
+    if in_use and any(job.attached for job in jobs.out(store)):
+        files.stir(offers)  # such runners would wait for ever for an offer that a cache hides
 
 
 def _pools_with_more(context: Context) -> set[str]:
