@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-ALL = ("planner", "simulator", "busy_queue", "accounting", "runner", "scale", "dashboard", "nfs")
+ALL = (
+    "planner",
+    "simulator",
+    "busy_queue",
+    "pools",
+    "accounting",
+    "runner",
+    "scale",
+    "dashboard",
+    "nfs",
+)
 
 for name in sys.argv[1:] or ALL:
     module = import_module(f"benchmarks.{name}")

@@ -40,7 +40,7 @@ def main() -> None:
         report(
             "rate over that of xargs -P2",
             xargs / ours,
-            at_least=0.5,
+            at_least=0.7,
             detail=f"{ours:.1f} s, {xargs:.1f} s",
         )
         peers = {

@@ -3,13 +3,14 @@
 import pytest
 
 from tests.daemon.simulated import START, full_for
+from tuiplan.actions import requests
 from tuiplan.model.actions import Cancel, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobState
-from tuiplan.model.task import Setup
+from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import jobs, submission
+from tuiplan.store import dependencies, jobs, submission
 
 
 @pytest.mark.parametrize("estimate", [60, 6000 / 2, None])
@@ -191,6 +192,22 @@ def test_cycles_and_unknown_names_are_refused_and_add_nothing(cluster):
     with pytest.raises(InputError, match="no task or group is named 'c'"):
         site.add(1, after=("c",))
     assert site.counts() == {"pending": 2}
+
+
+def test_checking_a_task_with_many_parents_hashes_each_name_a_few_times(cluster):
+    class Counted(str):
+        hashed = 0
+
+        def __hash__(self):
+            Counted.hashed += 1
+            return super().__hash__()
+
+    names = tuple(Counted(f"parent {at}") for at in range(500))
+    given = [Task("true", name) for name in names] + [
+        Task("true", "child", None, Needs(after=names))
+    ]
+    dependencies.check_cycles(cluster().store, requests.adding_of(given, "test", START))
+    assert Counted.hashed < 20 * len(names)
 
 
 def test_a_group_after_a_group_is_stored_once(cluster):
