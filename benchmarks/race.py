@@ -4,6 +4,7 @@ It needs root, and takes about half an hour with one lab: `make race ARGS="--lab
 """
 
 import argparse
+import compileall
 import contextlib
 import queue
 import random
@@ -113,6 +114,9 @@ def _in_a_lab(free: queue.Queue[Lab], name: str, run: Callable[[Lab], _T]) -> _T
 
 def main() -> None:
     options = _options()
+    # An installed wheel is compiled, and the lab's user cannot write to this checkout.
+    for package in ("tuiplan", "daemon"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     heats = [
         Heat(name, seed, contender)
         for name in WORKLOADS
