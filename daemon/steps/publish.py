@@ -60,6 +60,8 @@ def _summary(cut: Cut, feeders: dict[int, list[int]]) -> Summary:
         "priority": cut.priority,
         "bookings": msgspec.to_builtins(cut.bookings),
     }
+    if paths := [piece.seconds + piece.tail for piece in cut.pieces if piece.tail]:
+        summary["path"] = round(max(paths), 3)
     if cut.gate:
         summary["gate"], summary["feeders"] = cut.gate, feeders[cut.gate]
     return summary

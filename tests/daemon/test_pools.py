@@ -54,6 +54,14 @@ def test_a_chain_runs_in_one_job_with_no_wait_beside_a_long_task(cluster):
     assert all(child.started == parent.ended for parent, child in pairwise(links))
 
 
+def test_more_chains_than_cores_take_turns_so_that_none_is_left_to_run_alone(cluster):
+    site = cluster()
+    add(site, chains(20, 4, 60))
+    assert site.finish() == {"done": 80}
+    done = all_tasks(site)
+    assert max(task.ended for task in done) - min(task.started for task in done) < 7 * 60
+
+
 def test_after_one_tick_chains_retries_and_a_merge_finish_with_no_daemon(cluster):
     site = cluster(behaviour=lambda entry, _: Doing(5, int(entry["attempt"] == entry["task"] % 9)))
     merge = Task("merge", None, None, Needs(group="merge", threads=3, after=("stage 2",)))

@@ -161,6 +161,7 @@ class Piece(Struct, frozen=True, gc=False):
     gate: int = 0
     feeds: tuple[int, ...] = ()
     marks: tuple[int, ...] = ()
+    tail: float = 0
 
 
 class Cut(Struct, frozen=True):

@@ -133,6 +133,7 @@ class Cutter:
                 units.inner.get(at, 0),
                 tuple(units.feeds.get(at, ())),
                 tuple(units.marks.get(at, ())),
+                round(float(self._demand.paths[at]), 3) if at in units.feeds else 0,
             )
             for at in members
         ]

@@ -80,6 +80,7 @@ class Entry(TypedDict):
     gate: NotRequired[int]  # it waits for the tasks of its bundle that feed this
     feeds: NotRequired[list[int]]  # the gates in its bundle that wait for it
     marks: NotRequired[list[int]]  # the gates of other bundles that do
+    tail: NotRequired[float]  # with `feeds`: the seconds of the longest path after it
 
 
 class Claim(TypedDict):

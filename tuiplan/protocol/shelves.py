@@ -35,6 +35,7 @@ class Summary(TypedDict):
     work: float  # core-seconds
     priority: int
     bookings: list[dict[str, Any]]  # the largest of each kind; the first can start at once
+    path: NotRequired[float]  # the seconds of its longest chain, if it has any
     gate: NotRequired[int]  # it may be claimed only once this is open
     feeders: NotRequired[list[int]]  # the bundles whose markers open that gate
 

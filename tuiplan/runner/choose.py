@@ -102,40 +102,59 @@ def place(rooms: list[Room], needs: tuple[Demand, ...]) -> tuple[Place, ...]:
     return tuple(places)
 
 
-def _kind(seconds: float, needs: tuple[Demand, ...]) -> tuple[object, ...]:
-    """Tasks within a tenth in memory and disk queue together, so that there are few queues."""
-    ranks, cores, mem, gpus, lfs = needs[0]
-    sizes = int(10 * math.log1p(mem)), int(10 * math.log1p(lfs))
-    return not seconds, len(needs), ranks, cores, needs[-1].cores, gpus, sizes
+class _Waiting(NamedTuple):
+    seconds: float
+    minus_key: int  # equal tasks start in order
+    needs: tuple[Demand, ...]
+    tail: float
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """Those within a tenth in memory, disk and tail queue together, to keep queues few."""
+        needs = self.needs
+        ranks, cores, mem, gpus, lfs = needs[0]
+        sizes = [int(10 * math.log1p(each)) for each in (mem, lfs, self.tail)]
+        return not self.seconds, len(needs), ranks, cores, needs[-1].cores, gpus, *sizes
 
-_Waiting = tuple[float, int, tuple[Demand, ...]]  # seconds, -key: equal tasks start in order
+    def urgency(self) -> tuple[float, int]:
+        return self.seconds + self.tail, self.minus_key
 
 
 class Chooser:
-    """The longest task that fits the free cores, memory, GPUs and time left."""
+    """The task at the head of the longest path that fits the free room and the time left."""
 
     def __init__(self, rooms: list[Room]) -> None:
         self._rooms = rooms
         self.free_cores = sum(room.cores for room in rooms)
         self._priorities: list[int] = []  # rising, like each queue
         self._queues: dict[int, dict[tuple[object, ...], list[_Waiting]]] = {}
+        self._waiting: dict[int, tuple[int, tuple[object, ...], _Waiting]] = {}
         self._idle_workers: list[int] = []
         self._workers = 0
         self._finished = 0
         self._expected = self._taken = 0.0
         self._longest_unknown = 0.0
 
-    def add(self, key: int, seconds: float, needs: tuple[Demand, ...], priority: int = 0) -> None:
-        """`seconds` is 0 where nothing is known."""
+    def add(
+        self,
+        key: int,
+        seconds: float,
+        needs: tuple[Demand, ...],
+        priority: int = 0,
+        tail: float = 0,
+    ) -> None:
+        """`seconds` is 0 where nothing is known. Tasks of `tail` seconds can only follow it."""
         if priority not in self._queues:
             insort(self._priorities, priority)
-        queues = self._queues.setdefault(priority, {})
-        insort(queues.setdefault(_kind(seconds, needs), []), (seconds, -key, needs))
+        waiting = _Waiting(seconds, -key, needs, tail)
+        kind = waiting.kind
+        self._waiting[key] = priority, kind, waiting
+        insort(self._queues.setdefault(priority, {}).setdefault(kind, []), waiting)
 
-    def remove(self, key: int, seconds: float, needs: tuple[Demand, ...], priority: int) -> None:
-        queues, kind = self._queues[priority], _kind(seconds, needs)
-        del queues[kind][bisect_left(queues[kind], (seconds, -key))]
+    def remove(self, key: int) -> None:
+        priority, kind, waiting = self._waiting.pop(key)
+        queues = self._queues[priority]
+        del queues[kind][bisect_left(queues[kind], waiting)]
         if not queues[kind]:
             del queues[kind]
         if not queues:
@@ -145,6 +164,16 @@ class Chooser:
     @property
     def top_priority(self) -> float:
         return self._priorities[-1] if self._priorities else -math.inf
+
+    @property
+    def top_path(self) -> float:
+        queues = self._queues[self._priorities[-1]] if self._priorities else {}
+        return max((queue[-1].urgency()[0] for queue in queues.values()), default=0)
+
+    @property
+    def is_well_stocked(self) -> bool:
+        """Whether half as many tasks wait as run."""
+        return 2 * (len(self._waiting) - 1) >= self._workers - len(self._idle_workers)
 
     def expected(self, seconds: float) -> float:
         """By what this runner has seen: tasks that were slow, or the longest with no estimate."""
@@ -162,9 +191,9 @@ class Chooser:
             longest = [
                 queue[at - 1] for queue in queues if (at := self._how_many_fit(queue, time_left))
             ]
-            for seconds, key, needs in sorted(longest, reverse=True):
+            for seconds, key, needs, _ in sorted(longest, key=_Waiting.urgency, reverse=True):
                 if places := place(self._rooms, needs):
-                    self.remove(-key, seconds, needs, priority)
+                    self.remove(-key)
                     self._change(places, -1)
                     return Choice(-key, seconds, self._worker(), places)
         return None
@@ -172,10 +201,11 @@ class Chooser:
     def too_long(self, time_left: float) -> Iterator[int]:
         for queues in self._queues.values():
             for queue in queues.values():
-                yield from (-key for _, key, _ in queue[self._how_many_fit(queue, time_left) :])
+                too_long = queue[self._how_many_fit(queue, time_left) :]
+                yield from (-each.minus_key for each in too_long)
 
     def _how_many_fit(self, queue: list[_Waiting], time_left: float) -> int:
-        if not queue[0][0]:
+        if not queue[0].seconds:
             return len(queue) if self._longest_unknown <= time_left else 0
         return bisect_right(queue, (time_left / self._pace(), 1))
 

@@ -67,7 +67,7 @@ class _Held:
 
     __slots__ = (
         *("attempt", "bundle", "feeds", "line", "marks", "needs", "priority"),
-        *("recalled", "retries", "seconds", "state"),
+        *("recalled", "retries", "seconds", "state", "tail"),
     )
 
     def __init__(
@@ -77,6 +77,7 @@ class _Held:
         self.attempt, self.retries = entry["attempt"], entry.get("retries", 0)
         self.seconds, self.priority = entry["seconds"], entry.get("priority", 0)
         self.feeds, self.marks = entry.get("feeds", ()), entry.get("marks", ())
+        self.tail = entry.get("tail", 0)
         self.state = _State.GATED
         self.recalled = False
 
@@ -92,6 +93,7 @@ class Dispatcher:
         self._failing: set[int] = set()  # the tasks that have failed since the last success
         self._held: dict[int, _Held] = {}
         self._deferred: list[int] = []
+        self._has_had_chains = False
         self.blown = False
         self.records: list[Record] = []
         self.markers: list[tuple[str, int]] = []  # a bundle and a gate
@@ -113,6 +115,19 @@ class Dispatcher:
             return self._suits(bundle, time_left)
 
         return Wish(suits, math.inf if self._any_length else time_left, self.cores * time_left)
+
+    def wish_for_longer(self, time_left: float) -> Wish | None:
+        """A chain that is begun only when the others have ended would keep everybody waiting."""
+        chooser = self._chooser
+        if not self._has_had_chains or chooser.is_well_stocked or not (top := chooser.top_path):
+            return None
+        wish = self.wish(time_left)
+
+        def suits(bundle: Summary) -> Suits:
+            is_longer = bundle.get("path", 0) > top and bundle["priority"] >= chooser.top_priority
+            return wish.suits(bundle) if is_longer else Suits.NOT
+
+        return wish._replace(suits=suits)
 
     def _suits(self, bundle: Summary, time_left: float) -> Suits:
         chooser = self._chooser
@@ -141,6 +156,7 @@ class Dispatcher:
                 needs = demands(booking or {})
             held = self._held[entry["task"]] = _Held(bundle, line, entry, needs)
             if held.feeds or held.marks:
+                self._has_had_chains |= bool(held.tail)
                 bundle.unmet.update(held.feeds)
                 bundle.unmarked.update(held.marks)
             if "gate" in entry:
@@ -151,7 +167,7 @@ class Dispatcher:
     def _make_ready(self, task: int) -> None:
         held = self._held[task]
         held.state = _State.READY
-        self._chooser.add(task, held.seconds, held.needs, held.priority)
+        self._chooser.add(task, held.seconds, held.needs, held.priority, held.tail)
 
     def take(self, time_left: float) -> Start | None:
         """The next task to start, with its place booked."""
@@ -243,7 +259,7 @@ class Dispatcher:
             if (held := self._held.pop(task, None)) is None:
                 continue
             if held.state is _State.READY:
-                self._chooser.remove(task, held.seconds, held.needs, held.priority)
+                self._chooser.remove(task)
             elif held.state is _State.DEFERRED:
                 self._deferred.remove(task)
             self.records.append(

@@ -44,6 +44,8 @@ class Share:
         if dispatcher.has_room and dispatcher.holds_tasks and now >= self._next_look_for_higher:
             self._look_for_higher(now, time_left())
         while dispatcher.has_room:
+            if wish := dispatcher.wish_for_longer(time_left()):
+                self._claim(wish, afresh=False)
             if start := dispatcher.take(time_left()):
                 self._unfed_since = self._idle_since = None
                 self.report()

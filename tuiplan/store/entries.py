@@ -68,7 +68,7 @@ class Entries:
         if piece.gate:
             entry["gate"] = piece.gate
         if piece.feeds:
-            entry["feeds"] = list(piece.feeds)
+            entry["feeds"], entry["tail"] = list(piece.feeds), piece.tail
         if piece.marks:
             entry["marks"] = list(piece.marks)
         return entry
