@@ -61,6 +61,13 @@ def test_tasks_do_not_run_again_when_their_runner_starts_after_the_daemon_has_lo
     assert runs(first) == list(range(8))
 
 
+def test_a_directory_that_was_missed_is_seen_as_soon_as_it_is_made(first, second):
+    script = "from tuiplan.protocol import files; print(*files.listed('./pools/open'))"
+    second.sh("python", "-c", script)
+    first.sh("mkdir", "-p", "pools/open/offer")
+    assert second.sh("python", "-c", script).stdout == "offer\n"
+
+
 def test_a_refusal_reaches_the_other_login_node(first, second):
     first.daemon("start")
     refused = second.tuiplan("add", "--after", "nosuch", "--", "true", status=2)

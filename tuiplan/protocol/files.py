@@ -12,10 +12,14 @@ def encode(record: object) -> bytes:
 
 def listed(directory: str | os.PathLike[str]) -> set[str]:
     """The names that are there now. Listing also makes this host forget its earlier misses."""
-    try:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         return set(os.listdir(directory))
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
+    # That the directory itself is absent may be an earlier miss too.
+    parent, name = os.path.split(directory)
+    if name and name in listed(parent):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return set(os.listdir(directory))
+    return set()
 
 
 def exists(path: str | os.PathLike[str]) -> bool:
