@@ -16,6 +16,7 @@ from tuiplan.simulation.job import SimJob
 from tuiplan.store import tasks
 from tuiplan.store.database import StoreError
 from tuiplan.views.status import status, status_document
+from tuiplan.views.workers import workers_of
 
 
 def add(site, given):
@@ -60,6 +61,16 @@ def test_more_chains_than_cores_take_turns_so_that_none_is_left_to_run_alone(clu
     assert site.finish() == {"done": 80}
     done = all_tasks(site)
     assert max(task.ended for task in done) - min(task.started for task in done) < 7 * 60
+
+
+def test_a_job_whose_cores_are_all_busy_is_balanced_however_wide_its_tasks(cluster):
+    site = cluster(queue="max_nodes = 1\nsubmit_limit = 1")
+    site.add(2, 300, threads=4)
+    site.add(8, 300)
+    assert site.finish() == {"done": 10}
+    (job,) = ran(site)
+    assert job.actual_imbalance == pytest.approx(1)
+    assert workers_of(site.store, job, site.backend.now).imbalance == pytest.approx(1)
 
 
 def test_after_one_tick_chains_retries_and_a_merge_finish_with_no_daemon(cluster):

@@ -135,6 +135,7 @@ def logins(user):
         for name in ("login1", "login2")
     ]
     yield hosts
+    user.write("go", "")  # ends the task of a `run` that a test has killed
     for host in hosts:
         host.daemon("stop", status=None)
 

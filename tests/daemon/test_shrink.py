@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.daemon.test_tick import Cluster
+from tests.daemon.simulated import Cluster
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import ledger
 from tuiplan.actions import machines

@@ -41,6 +41,7 @@ def without_finding_claims_that_no_journal_has(monkeypatch):
 
 def without_listing_before_a_read(monkeypatch):
     class Unlisted:
+        stir = staticmethod(files.stir)
         read_lines = staticmethod(lambda path, offset: files.read_lines(path, offset))
         listed = staticmethod(lambda _: {f"journal-{node}.jsonl" for node in range(4)})
 

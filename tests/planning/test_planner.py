@@ -154,7 +154,7 @@ def check_workers_fit_at_once(job):
             ]
         )
         runner.add(0, 1, needs)
-        assert runner.take(0), "a runner could never start it"
+        assert runner.take(time_left=1), "a runner could never start it"
     for node in {node for _, node in held}:
         assert node < shape.nodes
         totals = [sum(each[at] for (_, on), each in held.items() if on == node) for at in range(4)]

@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 
-from tests.daemon.test_tick import Cluster
+from tests.daemon.simulated import Cluster
 from tests.tui.homes import press, screen_text, shows, until
 from tuiplan.actions import requests
 from tuiplan.daemon import service
@@ -19,7 +19,7 @@ from tuiplan.model.actions import Record
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import changes, settings, submission, tasks
+from tuiplan.store import outbox, settings, submission, tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane
@@ -205,14 +205,15 @@ async def test_arrays_fold_and_an_ordinary_job_is_resubmitted_after_asking(site)
         await press(pilot, "r")
         await shows(pilot, "Submit sweep again")
         await press(pilot, "y")
-        await until(pilot, lambda: len(changes.outbox(site.store)) == 1)
+        await until(pilot, lambda: len(outbox.posted(site.store)) == 1)
         site.tick()
         await shows(pilot, "was not submitted again")
 
 
 async def test_thousands_of_workers_fit_and_can_be_zoomed_into():
     with contextlib.ExitStack() as held:
-        site = Cluster(held, "planning.objective = 'time'", "node = {count = 32, cores = 128}")
+        queue = "submit_limit = 1\nnode = {count = 32, cores = 128}"
+        site = Cluster(held, "planning.objective = 'time'", queue)
         submission.pause(site.store, 0, "for the test")
         site.add(4096, 3000)
         site.tick()

@@ -1,4 +1,4 @@
-"""Which of a runner's tasks another should have. Handing them over takes a few seconds."""
+"""How evenly work is spread, and which of a runner's tasks another should have."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,11 @@ class Hand(NamedTuple):
     running: int
     usual: float  # seconds that its tasks have taken, or have run so far
     stalled: float  # seconds since it last started one
+
+
+def mean_load(busy: float, core_seconds: float, workers: int, cores: float | None) -> float:
+    """A worker's seconds. Where wide tasks had the cores, fewer workers could be busy at once."""
+    return max(busy / workers, core_seconds / cores if cores else 0) if workers else 0
 
 
 def may_look(held: int, since_last: float) -> bool:

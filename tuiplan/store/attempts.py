@@ -9,6 +9,7 @@ import msgspec
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.task import TaskCause
 from tuiplan.protocol import jobdir
+from tuiplan.rules import balance
 from tuiplan.store import bundles, custody, gates, outcomes, settings, states
 from tuiplan.store.database import Store
 
@@ -292,9 +293,13 @@ def running_in(store: Store, job: int) -> dict[int, str | None]:
 
 def as_run(store: Store, job: Job) -> tuple[int, float | None]:
     """How many tasks a job has run, and its busiest worker over the mean."""
-    query = "SELECT total(ended - started) FROM attempts WHERE job = ? GROUP BY node, worker"
-    loads = store.column(query, job.id)
-    mean = sum(loads) / max(len(loads), job.workers or 1)
+    query = """
+        SELECT total(ended - started), total(cores * (ended - started)) FROM attempts
+        WHERE job = ? GROUP BY node, worker
+    """
+    rows = store.rows(query, job.id)
+    loads, held = [row[0] for row in rows], sum(row[1] for row in rows)
+    mean = balance.mean_load(sum(loads), held, max(len(loads), job.workers or 1), job.cores)
     count = store.value("SELECT count(DISTINCT task) FROM attempts WHERE job = ?", job.id)
     return count, max(loads) / mean if mean else None
 

@@ -111,6 +111,12 @@ def timeline(
     )
 
 
+def core_seconds(store: Store, job: int, now: float) -> float:
+    """That a job's attempts have held so far."""
+    query = "SELECT total(cores * max(0, coalesce(ended, ?) - started)) FROM attempts WHERE job = ?"
+    return store.value(query, now, job)
+
+
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
     """Where an attempt's output lies in its node's log."""
     return store.rows(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.job import Job
+from tuiplan.rules import balance
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
 
@@ -29,14 +30,20 @@ class Workers:
     seconds: float  # the length of the time axis
     loads: np.ndarray
     busy: np.ndarray  # for each worker, the part of each slice of time that it works
+    core_seconds: float = 0
+
+    @property
+    def _mean(self) -> float:
+        busy = float(self.loads.sum())
+        return balance.mean_load(busy, self.core_seconds, len(self.loads), self.job.cores)
 
     @property
     def imbalance(self) -> float | None:
-        return float(self.loads.max() / self.loads.mean()) if self.loads.any() else None
+        return float(self.loads.max()) / self._mean if self.loads.any() else None
 
     @property
     def idle(self) -> float:
-        return max(0.0, 1 - float(self.loads.mean()) / self.seconds) if len(self.loads) else 0
+        return max(0.0, 1 - self._mean / self.seconds) if len(self.loads) else 0
 
 
 def workers_of(store: Store, job: Job, now: float) -> Workers:
@@ -70,4 +77,5 @@ def workers_of(store: Store, job: Job, now: float) -> Workers:
     names = [
         f"{(hosts.get(key) or f'node {key[0] + 1}').split('.')[0][-10:]}/{key[1]}" for key in keys
     ]
-    return Workers(job, not rows, names, spans, seconds, loads, busy)
+    held = tasks.core_seconds(store, job.id, now)
+    return Workers(job, not rows, names, spans, seconds, loads, busy, held)
