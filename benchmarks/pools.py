@@ -1,6 +1,7 @@
 """What pools ask of the file system on a thousand simulated nodes, and how they grow."""
 
 import contextlib
+import functools
 import os
 import random
 import time
@@ -12,6 +13,7 @@ from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
 from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.task import Needs, Task
+from tuiplan.protocol import shelves
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.store import jobs, tasks
 
@@ -53,8 +55,10 @@ def _calls_of_idle_runners() -> None:
     """All but one wait for a gate that a straggler keeps shut."""
     first, second = Needs(group="first"), Needs(group="second", after=("first",))
     given = [Task(f"sleep {9 if n else 900} # {n}", None, 600, first) for n in range(4 * NODES)]
-    given += [Task(f"sleep 9 # {n}", None, 600, second) for n in range(4 * NODES)]
-    with _campaign(given, NODES, startup=120) as (ticker, cluster):
+    given += [Task(f"sleep 9 # {n}", None, 600, second) for n in range(NODES // 4)]
+    # Here the runners share one process, and so must share what each would read for itself.
+    one_label = mock.patch.object(shelves, "read_label", functools.cache(shelves.read_label))
+    with one_label, _campaign(given, NODES, startup=120) as (ticker, cluster):
         cluster.runners_poll = True
         ticker.tick(START)
         cluster.advance(START + 135)

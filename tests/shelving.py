@@ -14,7 +14,7 @@ def entry(task, given):
 
 
 def offer(home, pool, origin, *bundles, gated=None):
-    """Each bundle is a list of entries. `gated` gives a bundle's number its gate and feeders."""
+    """Each bundle is a list of entries. `gated` gives a bundle's number its gate."""
     name = f"shelf{next(_NUMBERS):04}"
     summaries = [
         {
@@ -23,11 +23,19 @@ def offer(home, pool, origin, *bundles, gated=None):
             "work": sum(each["seconds"] for each in entries),
             "priority": max(each.get("priority", 0) for each in entries),
             "bookings": [each.get("booking", {}) for each in entries],
-            **(gated or {}).get(number, {}),
+            **({"gate": gated[number]} if number in (gated or {}) else {}),
         }
         for number, entries in enumerate(bundles)
     ]
     label = {"version": 1, "pool": pool, "queue": None, "runners": 1, "bundles": summaries}
+    label["feeders"] = {
+        str(gate): [
+            number
+            for number, entries in enumerate(bundles)
+            if any(gate in each.get("marks", ()) for each in entries)
+        ]
+        for gate in (gated or {}).values()
+    }
     shelves.write(str(home.pools / name), label, {"1": origin}, bundles)
     (home.pools / shelves.OPEN).mkdir(exist_ok=True)
     priority = max(each["priority"] for each in summaries)

@@ -38,21 +38,22 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
 
 
 def _label(plan: ShelfPlan) -> Label:
-    feeders: dict[int, list[int]] = {}
+    feeders: dict[str, list[int]] = {}
     for number, cut in enumerate(plan.cuts):
         for gate in {gate for piece in cut.pieces for gate in piece.marks}:
-            feeders.setdefault(gate, []).append(number)
+            feeders.setdefault(str(gate), []).append(number)
     return {
         "version": shelves.VERSION,
         "pool": plan.pool,
         "queue": plan.queue,
         "runners": plan.runners,
-        "bundles": [_summary(cut, feeders) for cut in plan.cuts],
+        "bundles": [_summary(cut) for cut in plan.cuts],
+        "feeders": feeders,
         "ends": [],
     }
 
 
-def _summary(cut: Cut, feeders: dict[int, list[int]]) -> Summary:
+def _summary(cut: Cut) -> Summary:
     summary: Summary = {
         "tasks": len(cut.pieces),
         "longest": max(piece.seconds for piece in cut.pieces),
@@ -63,5 +64,5 @@ def _summary(cut: Cut, feeders: dict[int, list[int]]) -> Summary:
     if paths := [piece.seconds + piece.tail for piece in cut.pieces if piece.tail]:
         summary["path"] = round(max(paths), 3)
     if cut.gate:
-        summary["gate"], summary["feeders"] = cut.gate, feeders[cut.gate]
+        summary["gate"] = cut.gate
     return summary

@@ -105,7 +105,7 @@ def test_an_idle_runner_lingers_for_a_gate_that_another_opens(tmp_path):
     until(lambda: busy.records("start"))
     parent = entry(2, {"command": until_exists("go"), "marks": [7]})
     child = entry(3, {"command": "true", "booking": {"threads": 2}})
-    shelf = busy.offer([parent], [child], gated={1: {"gate": 7, "feeders": [0]}})
+    shelf = busy.offer([parent], [child], gated={1: 7})
     (tmp_path / "hold").touch()
     until(lambda: len(busy.records("start")) == 2)
     idle = Run(tmp_path, [], cores=2, header={"linger": 60})

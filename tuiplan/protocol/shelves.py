@@ -37,7 +37,6 @@ class Summary(TypedDict):
     bookings: list[dict[str, Any]]  # the largest of each kind; the first can start at once
     path: NotRequired[float]  # the seconds of its longest chain, if it has any
     gate: NotRequired[int]  # it may be claimed only once this is open
-    feeders: NotRequired[list[int]]  # the bundles whose markers open that gate
 
 
 class Label(TypedDict):
@@ -46,6 +45,7 @@ class Label(TypedDict):
     queue: str | None  # the one that its tasks were booked for
     runners: int  # how many it was cut for
     bundles: list[Summary]
+    feeders: dict[str, list[int]]  # for each gate, the bundles whose markers open it
     ends: list[int]  # of each bundle's entries, in bytes after the line of origins
 
 
@@ -96,11 +96,14 @@ def bundle_name(shelf: str, bundle: int) -> str:
     return f"{shelf}/{bundle}"
 
 
-def is_ready(bundle: Summary, names: set[str]) -> bool:
-    """Whether its gate is open, given the names in its shelf's directory."""
-    if "gate" not in bundle or open_name(bundle["gate"]) in names:
-        return True
-    return all(done_name(bundle["gate"], feeder) in names for feeder in bundle["feeders"])
+def open_gates(label: Label, names: set[str]) -> set[int]:
+    """Given the names in the shelf's directory."""
+    return {
+        int(gate)
+        for gate, feeders in label["feeders"].items()
+        if open_name(int(gate)) in names
+        or all(done_name(int(gate), feeder) in names for feeder in feeders)
+    }
 
 
 def write(

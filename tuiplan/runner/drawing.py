@@ -25,7 +25,7 @@ class _Shelf:
     def __init__(self, directory: str, offer: Offer) -> None:
         self.directory, self.offer = directory, offer
         self.unclaimed = list(range(offer.bundles))
-        self.names: set[str] = set()
+        self.open_gates: set[int] = set()
         self.listed_in = -1  # the number of the look
         self.label: Label | None = None
 
@@ -78,7 +78,7 @@ class Drawing:
                 bundle = bundles[number]
                 if bundle["longest"] > wish.longest or bundle["work"] > most:
                     continue
-                if only_ready and not shelves.is_ready(bundle, shelf.names):
+                if only_ready and "gate" in bundle and bundle["gate"] not in shelf.open_gates:
                     continue
                 if wish.suits(bundle) >= least:
                     yield number
@@ -105,14 +105,16 @@ class Drawing:
             for number in shelf.unclaimed
             if shelves.claim_name(number) not in names and shelves.BUNDLES in names
         ]
-        shelf.names = {name for name in names if not name.startswith("claim-")}
         if not shelf.unclaimed:
             shelf.label = None
-        elif shelf.label is None:
+            return
+        if shelf.label is None:
             self.calls += 1
             shelf.label = shelves.read_label(shelf.directory)
-            if shelf.label["version"] > shelves.VERSION:
-                shelf.unclaimed = []
+        if shelf.label["version"] > shelves.VERSION:
+            shelf.unclaimed = []
+        else:
+            shelf.open_gates = shelves.open_gates(shelf.label, names)
 
     def _claim(self, shelf: _Shelf, number: int) -> bool:
         if self._identity:
