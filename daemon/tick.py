@@ -5,7 +5,7 @@ from tuiplan.daemon.steps.brake import brake
 from tuiplan.daemon.steps.dismiss import dismiss
 from tuiplan.daemon.steps.explain import explain
 from tuiplan.daemon.steps.poll import poll_if_due
-from tuiplan.daemon.steps.provision import provision
+from tuiplan.daemon.steps.provision import provision, take_back_if_paused
 from tuiplan.daemon.steps.read import read_journals
 from tuiplan.daemon.steps.rebalance import rebalance
 from tuiplan.daemon.steps.recall import recall
@@ -37,4 +37,5 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
     if submit:
         held = submit_jobs(context)
         send(context)
+        take_back_if_paused(context)  # a refusal pauses, and this tick may be a command's last
         explain(context, held)

@@ -26,15 +26,16 @@ _WORTH_REPLANNING = 0.1  # of what is on offer, in tasks that have come back
 
 
 def provision(context: Context, *, submit: bool, ask: bool) -> None:
-    store, last = context.store, settings.LAST_PLAN.read(context.store)
-    if submission.paused(store):
-        _take_back_unwanted(context)
+    last = settings.LAST_PLAN.read(context.store)
+    take_back_if_paused(context)
     if last is None or _is_due(context, last, submit):
         _replan(context, last, submit, ask)
 
 
-def _take_back_unwanted(context: Context) -> None:
-    """While submission is paused, only the jobs that are out keep tasks on offer."""
+def take_back_if_paused(context: Context) -> None:
+    """Only the jobs that are out then keep tasks on offer. The rest can be corrected."""
+    if not submission.paused(context.store):
+        return
     out = jobs.out(context.store)
     drawn_from = {name for job in out for name in (job.pool, job.name)}
     if unwanted := [pool for pool in bundles.stock(context.store) if pool not in drawn_from]:

@@ -39,15 +39,16 @@ def test_uneven_tasks_each_run_once_in_a_few_jobs(site):
 
 @on("slurm", "sge")
 def test_work_that_outlasts_a_job_is_replanned_and_spends_no_retry(site):
-    """The estimates are far too low, so the wall cuts tasks off and leaves others unstarted."""
+    """The estimates are far too low, so a child starts late in its parent's job, and is cut off."""
     site.init(
         '[node]\nstartup = "30s"\n[planning]\nmax_time = "1m"\nmax_nodes = 1\nobjective = "cost"'
     )
-    site.user.write("tasks.sh", marking(4, "sleep 20"))
-    site.user.tuiplan("run", "tasks.sh", "--time", "2s")
-    assert each_ran_once(site.user, 4)
-    assert len(site.user.our_jobs()) >= 2
-    assert max(task["attempts"] for task in site.user.json("tasks")) == 2
+    parent = {"name": "parent", "group": "first", "command": "sleep 45"}
+    child = {"after": "parent", "command": "if mkdir once; then sleep 600; fi"}
+    site.user.write("tasks.jsonl", f"{json.dumps(parent)}\n{json.dumps(child)}\n")
+    site.user.tuiplan("run", "tasks.jsonl", "--time", "2s")
+    assert len(site.user.our_jobs()) == 2
+    assert [task["attempts"] for task in site.user.json("tasks")] == [1, 2]
     assert all(job["walltime_minutes"] == 1 for job in site.user.our_jobs())
 
 

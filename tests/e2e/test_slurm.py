@@ -326,9 +326,9 @@ def test_a_full_disk_loses_nothing(labuser):
         Site(user, "slurm").init()
         held_campaign(user)
         user.sh("dd", "if=/dev/zero", f"of={user.home}/filler", "bs=4k", status=1)
+        assert "space" in user.tuiplan("add", "--", "true", status=1).stderr
         user.write("go", "")
         until(lambda: len(user.lines("ran")) == 4)
-        assert "space" in user.tuiplan("add", "--", "true", status=1).stderr
         (user.home / "filler").unlink()
         user.tuiplan("wait")
         assert each_ran_once(user, 4)

@@ -204,7 +204,8 @@ class Simulated(Scheduler):
             self._at(end, partial(self._finish, own, runner, running))
         if runner.journal.has_news:  # it has handed tasks back, or opened a gate
             runner.journal.has_news, self._news = False, True
-            self._at(self.now + 1, self._wake_all)
+            if not self.runners_poll:
+                self._at(self.now + 1, self._wake_all)
         if runner.left:
             self._news = True
             if all(each.left for each in own.runners):
