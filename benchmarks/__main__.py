@@ -11,6 +11,7 @@ ALL = (
     "accounting",
     "runner",
     "scale",
+    "making",
     "dashboard",
     "nfs",
 )

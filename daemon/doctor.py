@@ -115,7 +115,7 @@ def _database(home: Home) -> Finding:
     try:
         with contextlib.closing(access.read(home)) as store:
             store.check()
-            paused = submission.paused(store)
+            paused = submission.is_at_a_standstill(store) and submission.waiting_because(store)
     except TuiplanError as error:
         return Finding(
             "database", "problem", str(error), "Do as that says; tasks and results are kept"
@@ -124,7 +124,7 @@ def _database(home: Home) -> Finding:
         return Finding(
             "database",
             "warning",
-            f"submission is paused: {paused.reason}",
+            paused,
             "`tuiplan resume` goes on",
         )
     return Finding("database", "ok", "it is sound")

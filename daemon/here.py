@@ -2,12 +2,12 @@
 
 import contextlib
 import hashlib
-import json
 import math
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,7 +15,8 @@ from tuiplan.actions import machines, requests
 from tuiplan.daemon import manifests
 from tuiplan.home import ownership
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Add, Attach, Result
+from tuiplan.model.actions import Add, Attach
+from tuiplan.model.campaign import real_directory
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
@@ -25,6 +26,8 @@ from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs, pilots
+
+_T = TypeVar("_T")
 
 
 def _time_left(home: Home, machine: Machine, job_id: str) -> float:
@@ -64,13 +67,15 @@ def _allocation(
 def _pool_of(adding: Add) -> str:
     """Jobs that run the same file from the same directory, as an array's do, share its tasks."""
     groups = sorted({needs.group for needs, _ in adding.variants})
-    key = repr((json.loads(adding.origin)["cwd"], groups))
+    key = repr((real_directory(adding.origin), groups))
     return pilots.HERE + hashlib.sha256(key.encode()).hexdigest()[:10]
 
 
 @contextlib.contextmanager
-def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.Popen[bytes]]]:
-    """Start runners all over the enclosing job, and add the tasks for such runners alone."""
+def attached(
+    home: Home, adding: Add, send: Callable[[str], _T]
+) -> Iterator[tuple[str, _T, subprocess.Popen[bytes]]]:
+    """Start runners all over the enclosing job. `send` gets the pilot that its tasks must name."""
     scheduler, job_id = enclosing.job()
     machine = replace(machines.known(home), scheduler=scheduler, cluster=None)
     launched = any(needs.mpi for needs, _ in adding.variants)
@@ -97,14 +102,13 @@ def attached(home: Home, adding: Add) -> Iterator[tuple[str, Result, subprocess.
     header["remote"] = enclosing.is_remote(machine.traits)
     directory = manifests.write(home, header)
     requests.perform(home, Attach(at=time.time(), name=job.name))
-    variants = [(needs, replace(setup, pilot=job.pool)) for needs, setup in adding.variants]
     argv = [*manifests.runner_command(home, machine), "job", str(directory)]
     with (directory / jobdir.OUTPUT).open("wb") as output:
         runner = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
         )
     try:
-        yield job.name, requests.perform(home, replace(adding, variants=variants)), runner
+        yield job.name, send(_pool_of(adding)), runner
     finally:
         if runner.poll() is None:
             shelves.mark(str(directory), jobdir.LEAVE)

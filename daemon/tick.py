@@ -1,6 +1,7 @@
 """The tick: one pass that reads, polls, settles, brakes, provisions and submits."""
 
 from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.announce import announce
 from tuiplan.daemon.steps.brake import brake
 from tuiplan.daemon.steps.dismiss import dismiss
 from tuiplan.daemon.steps.explain import explain
@@ -14,6 +15,7 @@ from tuiplan.daemon.steps.settle import settle
 from tuiplan.daemon.steps.shrink import shrink
 from tuiplan.daemon.steps.submit import submit_jobs
 from tuiplan.daemon.steps.tend import tend_pools
+from tuiplan.daemon.steps.throttle import throttle
 from tuiplan.daemon.steps.withdraw import withdraw_needless
 
 
@@ -29,6 +31,7 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
     brake(context)
     rebalance(context)
     recall(context)
+    throttle(context)
     provision(context, submit=submit, ask=ask)
     tend_pools(context)
     dismiss(context)
@@ -39,3 +42,4 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
         send(context)
         take_back_if_paused(context)  # a refusal pauses, and this tick may be a command's last
         explain(context, held)
+    announce(context)

@@ -47,7 +47,7 @@ def as_simulated(file: MachineFile) -> MachineFile:
 
 
 def add_tasks(home: Home, given: Sequence[Task], source: str, at: float) -> None:
-    origin = json.dumps({"cwd": "/", "environment": {}})
+    origin = json.dumps({"cwd": "/", "real": "/demo", "environment": {}})
     requests.perform(home, replace(requests.adding_of(given, source, at), origin=origin))
 
 

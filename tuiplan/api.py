@@ -16,10 +16,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, default_home
+from tuiplan.inputs import values
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import Reading, make_tasks
+from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
@@ -29,6 +33,8 @@ from tuiplan.views.look import Look
 __all__ = ["Attempt", "Campaign", "InputError", "TaskState", "TaskStatus", "TuiplanError", "task"]
 
 Record = Mapping[str, Any]
+
+_ALL = Selection()
 
 
 def task(command: str | Sequence[object] | None = None, **fields: Any) -> Record:
@@ -46,10 +52,28 @@ def task(command: str | Sequence[object] | None = None, **fields: Any) -> Record
 
 
 class Campaign:
-    """The work of one home: by default the one that the commands use."""
+    """One campaign of a home, or with no name all of its work.
 
-    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+    The home is by default the one that the commands use.
+    """
+
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, name: str | None = None
+    ) -> None:
         self._client = Client(Home(Path(home or default_home()).expanduser().absolute()))
+        self.name: str | None = parse_fields({"campaign": name}).get("campaign")
+
+    def _own(self, selection: Selection = _ALL) -> Selection:
+        """Narrowed to this campaign, which need not have any task yet."""
+        return (
+            replace(selection, campaigns=[self.name], may_be_new=True) if self.name else selection
+        )
+
+    def _latest(self, look: Look, task: int | str) -> int:
+        """Several tasks may have one name."""
+        if not (found := look.task_ids(self._own(Selection(tasks=[task])))):
+            raise InputError(f"campaign {self.name} has no task {task}")
+        return found[-1]
 
     def add(
         self, given: Iterable[Record | str], *, again: bool = False, **defaults: Any
@@ -58,8 +82,16 @@ class Campaign:
 
         Tasks that were added from this directory before keep their ids and do not run again,
         unless `again`; so a notebook's cell can be run twice. `defaults` are fields for all,
-        such as `time="5m"` or `objective="time"`.
+        such as `time="5m"` or `objective="time"`; or `max_running`, `max_failures` and `on_end`.
         """
+        given_controls = {name: defaults.pop(name, None) for name in Controls.__struct_fields__}
+        controls = Controls(
+            **{
+                name: (values.text if name == "on_end" else values.whole())(value)  # type: ignore[arg-type]
+                for name, value in given_controls.items()
+                if value is not None
+            }
+        )
         records = (
             (f"task {at}", each if isinstance(each, str) else dict(each))
             for at, each in enumerate(given, 1)
@@ -68,7 +100,9 @@ class Campaign:
         def read(kernels: Mapping[str, Record], now: float) -> tuple[list[Task], str]:
             return make_tasks(records, "Python", Reading(defaults, kernels, now), Path()), "Python"
 
-        return self._client.add_for_ids(self._client.adding(read, again=again))
+        return self._client.add_for_ids(
+            self._client.adding(read, again=again, campaign=self.name, controls=controls)
+        )
 
     def wait(self, timeout: float | None = None) -> bool:
         """Drive the work as `tuiplan wait` does, and tell whether every task is done.
@@ -76,7 +110,7 @@ class Campaign:
         Raises TimeoutError after so many seconds; the jobs go on.
         """
         began, done = time.monotonic(), True
-        with contextlib.closing(self._client.drive()) as looks:
+        with contextlib.closing(self._client.drive(which=self._own())) as looks:
             for now, _ in looks:
                 done = now.tasks["done"] == sum(now.tasks.values())
                 if timeout is not None and now.unfinished and time.monotonic() - began > timeout:
@@ -86,43 +120,53 @@ class Campaign:
     def counts(self) -> dict[str, int]:
         """The number of tasks in each state."""
         with self._client.look() as look:
-            return look.counts()
+            return look.counts(self._own())
 
     def tasks(self, *, state: str | None = None, group: str | None = None) -> list[TaskStatus]:
         states, groups = [TaskState(state)] if state else [], [group] if group else []
         with self._client.look() as look:
-            return list(look.tasks(Selection(states=states, groups=groups)))
+            return list(look.tasks(self._own(Selection(states=states, groups=groups))))
 
     def attempts(self, task: int | str) -> list[Attempt]:
         """Of a task, by its id or its name."""
         with self._client.look() as look:
-            return look.attempts(_latest(look, task))
+            return look.attempts(self._latest(look, task))
 
     def metadata(self, task: int | str) -> Any:
         with self._client.look() as look:
-            return look.as_given(_latest(look, task)).setup.metadata
+            return look.as_given(self._latest(look, task)).setup.metadata
 
     def output(self, task: int | str, *, stderr: bool = False) -> bytes:
         """Of its last attempt."""
         with self._client.look() as look:
-            attempts = look.attempts(_latest(look, task))
+            attempts = look.attempts(self._latest(look, task))
             return b"".join(look.output(attempts[-1], stderr=stderr).blocks()) if attempts else b""
 
     def cancel(self, which: Iterable[int | str] | None = None) -> int:
         """These tasks, or all unfinished ones. Returns how many were cancelled."""
         selection = EVERYTHING if which is None else Selection(tasks=list(which))
-        count = self._client.cancel(selection).count
+        count = self._client.cancel(self._own(selection) if selection else selection).count
         self._client.deliver()
         return count
 
-    def resubmit(self, which: Iterable[int | str] | None = None, **changes: Any) -> int:
-        """These tasks, or all failed or blocked ones, with any changes that `resubmit` takes."""
-        if others := changes.keys() - set(Changes.__struct_fields__):
-            raise InputError(f"resubmit cannot change {', '.join(sorted(others))}")
+    def resubmit(
+        self, which: Iterable[int | str] | None = None, *, descendants: bool = False, **changes: Any
+    ) -> int:
+        """These tasks, or all failed or blocked ones, with new values for any fields."""
         selection = ALL_FAILED if which is None else Selection(tasks=list(which))
-        return self._client.resubmit(selection, Changes(**parse_fields(changes))).count
+        if not selection:
+            return 0
+        usual = {name: changes.pop(name) for name in Changes.__struct_fields__ if name in changes}
+        return self._client.resubmit(
+            self._own(selection), Changes(**parse_fields(usual)), changes, descendants=descendants
+        ).count
 
+    def forget(self, which: Iterable[int | str]) -> int:
+        """Take these ended tasks out of every listing. Returns how many there were."""
+        selection = Selection(tasks=list(which))
+        return self._client.forget(self._own(selection)).count if selection else 0
 
-def _latest(look: Look, task: int | str) -> int:
-    """Several tasks may have one name."""
-    return look.task_ids(Selection(tasks=[task]))[-1]
+    def campaigns(self) -> dict[str, dict[str, int]]:
+        """Each campaign of the home, with the number of its tasks in each state."""
+        with self._client.look() as look:
+            return {each.name: each.tasks for each in look.campaigns()}

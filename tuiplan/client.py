@@ -4,23 +4,31 @@
 plans or ticks is imported when it is called for, so that a command that only looks starts quickly.
 """
 
+import itertools
+import re
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from tuiplan.actions import machines, selecting
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Add, AnyAction, Choose, Pause, Record, Result, Resume
+from tuiplan.model.actions import Add, AnyAction, Choose, Pause, Record, Result, Resume, Revise
+from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Changes, JobReport
 from tuiplan.model.machine import Machine, Objective
+from tuiplan.model.making import Decision
 from tuiplan.model.selection import Selection
+from tuiplan.model.task import Task
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
-from tuiplan.store import adding
+from tuiplan.store import adding, campaigns
 from tuiplan.store.database import Store
 from tuiplan.views.look import Look
 from tuiplan.views.queues import QueueUse, polled_jobs
@@ -29,6 +37,7 @@ from tuiplan.views.status import Status
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from tuiplan.actions.making import Given
     from tuiplan.actions.upkeep import Pruned
     from tuiplan.daemon.doctor import Finding
     from tuiplan.inputs.tasks import TaskReader
@@ -37,6 +46,14 @@ if TYPE_CHECKING:
 Progress = Callable[[int], None]  # is told how many more tasks have been stored
 
 _LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has read
+_COPY_TAKES = 0.2  # seconds between looks at a copy that another host is to publish
+_NO_CONTROLS = Controls()
+_T = TypeVar("_T")
+
+
+class Made(NamedTuple):
+    decision: Decision
+    ids: list[int]  # of the file's tasks
 
 
 class Client:
@@ -92,13 +109,22 @@ class Client:
             return Look(self.home, store, machine).queues(live)
 
     def plan(
-        self, read: "TaskReader | None", machine_file: Path | None, planning: Mapping[str, Any]
+        self,
+        read: "TaskReader | None",
+        machine_file: Path | None,
+        planning: Mapping[str, Any],
+        campaign: str | None = None,
     ) -> "Preview":
         from tuiplan.views.preview import preview
 
+        def as_action(tasks: list[Task], source: str) -> Add:
+            from tuiplan.actions import making
+
+            return making.given(tasks, source, 0, campaign).action
+
         needs_no_home = read and machine_file
         with closing(Store(None)) if needs_no_home else self._read() as store:
-            return preview(self.home, store, read, machine_file, planning)
+            return preview(self.home, store, read, machine_file, planning, as_action)
 
     @contextmanager
     def look_with_fresh_grid(self) -> Iterator[Look]:
@@ -144,30 +170,57 @@ class Client:
 
     # Adding tasks.
 
-    def adding(
+    def reading(
         self,
         read: "TaskReader",
         *,
         again: bool = False,
+        campaign: str | None = None,
+        controls: Controls = _NO_CONTROLS,
+        whole_file: bool = True,
+    ) -> "Given":
+        """Read tasks, for `make`. `campaign` wins over what their records say."""
+        from tuiplan.actions import making
+
+        kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
+        tasks, source = read(kernels, now)
+        given = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
+        with self._read() as store:
+            return given._replace(action=making.with_controls(store, given.action, controls))
+
+    def adding(
+        self,
+        read: "TaskReader",
+        *,
         queues: Literal["asked", "known", "unchecked"] = "asked",
+        **options: Any,
     ) -> Add:
-        """Read and check tasks, for `add` or `attached`.
+        """Read and check tasks, for `add` or `attached`. It takes the options of `reading`.
 
         Their queues are checked against those that the scheduler is asked for, or is known to have.
         """
-        from tuiplan.actions import requests
+        from tuiplan.actions import making, requests
 
-        kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
-        action = requests.adding_of(*read(kernels, now), now, again=again)
+        given = self.reading(read, **options)
+        with self._read() as store:
+            making.check_files(store, given)
+            advice = making.advice(store, given)
         machine = None
         if queues == "known" and (known := self.machine()).queues:
             machine = known
-        elif queues == "asked" and action.commands:
-            try:
-                machine = machines.load(self.home)
-            except SchedulerError as error:
-                self._note(f"queues cannot be checked just now ({error})")
-        return requests.checked(self.home, action, machine)
+        elif queues == "asked" and given.action.commands:
+            machine = self._asked_machine()
+        action = requests.checked(self.home, given.action, machine)
+        for line in advice:
+            warnings.warn(line, stacklevel=1)
+        return action
+
+    def _asked_machine(self) -> Machine | None:
+        try:
+            return machines.load(self.home)
+        except SchedulerError as error:
+            self._note(f"queues cannot be checked just now ({error})")
+            return None
 
     def add(self, action: Add, progress: Progress | None = None) -> Result:
         return self._perform(action, progress) if action.commands else Result()
@@ -192,24 +245,157 @@ class Client:
         """Add the tasks for the enclosing job, and run them there."""
         from tuiplan.daemon.here import attached
 
-        return attached(self.home, action)
+        def send(pilot: str) -> Result:
+            variants = [(needs, replace(setup, pilot=pilot)) for needs, setup in action.variants]
+            return self._perform(replace(action, variants=variants))
+
+        return attached(self.home, action, send)
+
+    # Making the work match a file.
+
+    def _catch_up(self) -> None:
+        """With nothing to follow them, tasks may have ended unseen."""
+        with self.look() as look:
+            counts = look.counts()
+        if counts["queued"] + counts["running"] and not self.is_driven() and self.is_owned_here():
+            self.deliver()
+
+    def _revise(self, decide: Callable[[Store], tuple[_T, Revise | None]]) -> tuple[_T, Result]:
+        """It decides anew for as long as other edits come between the deciding and the doing."""
+        from tuiplan.actions import requests
+
+        while True:
+            with self._read() as store:
+                decided, action = decide(store)
+            if action is None:
+                return decided, Result()
+            result = requests.perform(self.home, action, patience=float("inf"))
+            if not result.overtaken:
+                return decided, result
+            time.sleep(_COPY_TAKES)
+
+    def would_make(self, given: "Given") -> Decision:
+        from tuiplan.actions import making
+
+        self._catch_up()
+        with self._read() as store:
+            return making.decide(store, given)[0]
+
+    def make(self, given: "Given", *, check_queues: bool = True) -> Made:
+        from tuiplan.actions import making, requests
+
+        def decide(store: Store) -> tuple[Decision, Revise | None]:
+            decision, action = making.decide(store, given)
+            if action and check_queues and action.tasks.commands:
+                requests.check_queues(action.tasks, self._asked_machine())
+                action = replace(action, tasks=requests.with_pilots_named(store, action.tasks))
+            return decision, action
+
+        self._catch_up()
+        decision, result = self._revise(decide)
+        new = itertools.count(result.first or 0)
+        ids = [step.stored.id if step.stored else next(new) for step in decision.steps]
+        while result.last and not self._shows(result.last):
+            time.sleep(_COPY_TAKES)
+        return Made(decision, ids)
+
+    def _shows(self, task: int) -> bool:
+        """Another host's copy may be a moment behind."""
+        with self.look() as look:
+            return bool(look.tasks_among([task]))
+
+    def making_here(
+        self, given: "Given"
+    ) -> AbstractContextManager[tuple[str, Made, "Popen[bytes]"]]:
+        """The same, with what is to run kept for the enclosing job."""
+        from tuiplan.daemon.here import attached
+
+        def send(pilot: str) -> Made:
+            return self.make(given.pinned(pilot), check_queues=False)
+
+        return attached(self.home, given.action, send)
 
     # Changing the work.
+
+    def _note_campaigns(self, store: Store, selection: Selection, ids: list[int]) -> None:
+        """A name may be in use in more of them than the user had in mind."""
+        is_by_name = any(not re.fullmatch(r"[\d-]+", str(word)) for word in selection.tasks[:100])
+        names = campaigns.of_tasks(store, ids) if is_by_name and not selection.campaigns else {}
+        if len(names) > 1:
+            listing = ", ".join(names.values())
+            self._note(f"these tasks are in the campaigns {listing}. --campaign keeps to one")
 
     def cancel(self, selection: Selection) -> Result:
         """The next tick tells the jobs. With no daemon, `deliver` makes one."""
         with self._read() as store:
             action = selecting.cancelling(store, selection)
+            self._note_campaigns(store, selection, action.tasks)
         return self._perform(action)
 
-    def resubmit(self, selection: Selection, changes: Changes) -> Result:
+    def resubmit(
+        self,
+        selection: Selection,
+        changes: Changes,
+        fields: Mapping[str, object] = {},
+        *,
+        descendants: bool = False,
+    ) -> Result:
+        """`fields` are any others to change, as a task file spells them."""
         from tuiplan.actions import requests
 
+        if fields or descendants:
+            return self._amend(selection, changes, fields, descendants)
+        if selection.is_narrowed:
+            self._catch_up()
         with self._read() as store:
             action = selecting.resubmitting(store, selection, changes)
+            self._note_campaigns(store, selection, action.tasks)
         result = self._perform(requests.checked_changes(self.home, action))
         if not result.waiting and result.count < len(action.tasks):
-            self._note("tasks that are queued or running were left as they are. Cancel them first.")
+            self._note(
+                "tasks that are queued or running were left as they are. Cancel them first. "
+                "So were any whose outputs have passed to a later version."
+            )
+        return result
+
+    def _amend(
+        self,
+        selection: Selection,
+        changes: Changes,
+        fields: Mapping[str, object],
+        descendants: bool,
+    ) -> Result:
+        from tuiplan.actions import amending, requests
+
+        machine, wanted = self.machine(), {**amending.as_fields(changes), **fields}
+
+        def decide(store: Store) -> tuple[int, Revise | None]:
+            action, left = amending.amending(
+                store, selection, wanted, machine.kernels, descendants=descendants
+            )
+            requests.check_queues(action.tasks, machine if machine.queues else None)
+            self._note_campaigns(store, selection, action.redo)
+            return left, action if action.redo else None
+
+        self._catch_up()
+        left, result = self._revise(decide)
+        if left:
+            self._note("tasks that are running were left as they are. Cancel them first.")
+        return result
+
+    def forget(self, selection: Selection) -> Result:
+        from tuiplan.actions import upkeep
+
+        self._catch_up()
+        with self._read() as store:
+            action = selecting.forgetting(store, selection)
+            self._note_campaigns(store, selection, action.tasks)
+        if not action.tasks:
+            return Result()
+        result = self._perform(action)
+        if not result.waiting and result.count < len(action.tasks):
+            self._note("tasks that have not ended were left as they are. Cancel them first.")
+        upkeep.free_logs(self.home, action.tasks)
         return result
 
     def outcomes_of_jobs(self, count: int) -> list[tuple[str, str]]:
@@ -218,22 +404,25 @@ class Client:
 
         return requests.outcomes_of_jobs(self.home, count, self.deliver)
 
-    def pause(self) -> Result:
-        return self._perform(Pause(at=self.now()))
+    def pause(self, only: Sequence[str] = ()) -> Result:
+        """The home, or `only` some campaigns."""
+        return self._perform(Pause(at=self.now(), campaigns=list(only)))
 
-    def resume(self) -> Result:
-        return self._perform(Resume(at=self.now()))
+    def resume(self, only: Sequence[str] = ()) -> Result:
+        return self._perform(Resume(at=self.now(), campaigns=list(only)))
 
     def choose(self, objective: Objective) -> Result:
         return self._perform(Choose(at=self.now(), objective=objective))
 
     # Driving the work.
 
-    def drive(self, inside: str | None = None) -> Generator[tuple[Status, Look], None, None]:
+    def drive(
+        self, inside: str | None = None, which: Selection | None = None
+    ) -> Generator[tuple[Status, Look], None, None]:
         """Yields after each look, until no task is unfinished or submission has paused."""
         from tuiplan.daemon.service.driving import drive
 
-        with closing(drive(self.home, inside=inside)) as looks:
+        with closing(drive(self.home, inside=inside, which=which)) as looks:
             for status, store in looks:
                 yield status, Look(self.home, store)
 
@@ -260,14 +449,17 @@ class Client:
         found = open_scheduler(machines.load(self.home), self.home.jobs).history(since)
         return [job for job in found if job.state in ENDED]
 
-    def export(self) -> Iterator[bytes]:
+    def export(self, only: Sequence[str] = ()) -> Iterator[bytes]:
         """From a copy, so that a slow reader of it never keeps the daemon waiting."""
-        from tuiplan.store import exports
+        from tuiplan.store import campaign_exports, exports
 
         with tempfile.TemporaryDirectory() as scratch:
             with self._read() as store:
+                kept = campaigns.resolve(store, only)
                 store.copy_to(Path(scratch, "copy"))
-            with closing(Store(Path(scratch, "copy"), frozen=True)) as copy:
+            with closing(Store(Path(scratch, "copy"), frozen=not kept)) as copy:
+                if kept:
+                    campaign_exports.keep_only(copy, kept)
                 yield from exports.export(copy)
 
     def restore(self, text: str, place: str) -> Result:

@@ -41,7 +41,9 @@ MOVED = {
     "daemon.submitting": Moved("daemon.steps.submit"),
     "runner.bundle": Moved("runner.zipapp"),
     "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
+    "cli.control": Moved("cli.listings"),
     "store.access": Moved("home.access"),
+    "store.adding": Moved("store.placing"),
     "store.changes": Moved(post_for_scheduler="store.outbox.post"),
     "store.dependencies": Moved(
         update_gates="store.gates.judge_all", reopen_gates="store.gates.reopen"

@@ -9,7 +9,9 @@ from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home import access, ownership, trouble
 from tuiplan.home.ownership import Deposed, Heartbeat
 from tuiplan.home.paths import Home
-from tuiplan.store import jobs
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import UNFINISHED
+from tuiplan.store import jobs, notices, tasks
 from tuiplan.store.database import Store, StoreError
 from tuiplan.views.status import Status, status
 
@@ -67,18 +69,23 @@ class _Ending:
     def has_come(self, found: Status, store: Store) -> bool:
         if self._inside:
             job = jobs.named(store, self._inside)
-            return bool(job and not job.open and not found.in_inbox)
+            is_over = job and not job.open and not found.in_inbox
+            return bool(is_over) and not notices.any_awaited(store)
         if found.in_inbox or (found.unfinished and not found.paused):
             self.finished_at = None
             return False
-        if found.unfinished or not any(job.managed for job in jobs.watched(store)):
+        is_more = any(count for state, count in tasks.counts(store).items() if state in UNFINISHED)
+        is_settled = is_more or not any(job.managed for job in jobs.watched(store))
+        if is_settled and not notices.any_awaited(store):
             return True
         self.finished_at = self.finished_at or time.monotonic()
         return time.monotonic() - self.finished_at > _SETTLING
 
 
-def drive(home: Home, *, inside: str | None = None) -> Generator[tuple[Status, Store], None, None]:
-    """Yields after each look, until no task is unfinished or submission has paused.
+def drive(
+    home: Home, *, inside: str | None = None, which: Selection | None = None
+) -> Generator[tuple[Status, Store], None, None]:
+    """Yields after each look, until no selected task is unfinished or submission has paused.
 
     With `inside`, the name of an attached job, it submits nothing and goes on until that has ended.
     """
@@ -91,7 +98,7 @@ def drive(home: Home, *, inside: str | None = None) -> Generator[tuple[Status, S
             except (StoreError, OSError) as error:
                 warnings.warn(f"{error}. Trying again", stacklevel=1)
             with contextlib.closing(access.read(home)) as store:
-                found = status(home, store)
+                found = status(home, store, which=which)
                 yield found, store
                 if ending.has_come(found, store):
                     return

@@ -276,7 +276,7 @@ class Ticker:
             self.tick(cluster.now)
             yield cluster.now
             counts = tasks.counts(self.store)
-            idle = submission.paused(self.store) or not counts["pending"]
+            idle = submission.is_at_a_standstill(self.store) or not counts["pending"]
             if idle and not counts["queued"] + counts["running"] and not cluster.has_jobs():
                 return
             cluster.advance_to_news(longest_step)

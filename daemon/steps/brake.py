@@ -1,15 +1,17 @@
 """Pausing when jobs or tasks keep failing, and keeping jobs off hosts on which everything does."""
 
+import shlex
+
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.withdraw import withdraw
-from tuiplan.home import claims
 from tuiplan.model.job import Job, JobCause, Phase
 from tuiplan.model.notes import Doubt
+from tuiplan.model.text import plural
 from tuiplan.rules import brakes
 from tuiplan.rules.brakes import Blame, Verdict
-from tuiplan.store import bundles, evidence, hosts, jobs, settings, submission, tasks
+from tuiplan.store import campaigns, evidence, hosts, jobs, settings, submission
 
 _FORGIVEN_DEPTH = 10 * brakes.DEPTH
 _TASKS_IN_A_DOUBT = 64
@@ -49,30 +51,45 @@ def brake(context: Context) -> None:
         with store.transaction(notable=False):
             _doubt_hosts(context, verdicts)
             _try_hosts(context, verdicts)
-        _pause_if_failing(context, verdicts)
+    for campaign in evidence.with_failures(store, brakes.DEPTH):
+        _pause_if_failing(context, campaign)
     settings.JUDGED.write(store, news)
 
 
-def _pause_if_failing(context: Context, verdicts: list[Verdict]) -> None:
+def _pause_if_failing(context: Context, campaign: evidence.Braked) -> None:
     store = context.store
-    failing = brakes.nearly_all_fail(verdicts, hosts.to_avoid(store, context.now))
-    counts = tasks.counts(store)
-    if not failing or not counts["pending"] + counts["queued"] or submission.paused(store):
+    if not (trouble := _trouble(context, campaign)):
         return
-    submission.pause(
-        store,
-        context.now,
-        f"{failing.failed} of the last {failing.ended} tasks failed, mostly with {failing.cause}. "
-        f"See `tuiplan logs {failing.example} --stderr`, then `tuiplan resubmit --failed` or "
-        "`tuiplan resume`",
-    )
-    out = [job for job in jobs.out(store) if not job.attached]
-    offered = bundles.unclaimed(store, [job.pool for job in out if job.pool])
-    claims.take_back(store, [bundle.id for bundle in offered])
-    for job in out:
-        if job.phase is Phase.WAITING:
+    own = next(each for each in campaigns.listed(store) if each.id == campaign.id)
+    if not own.tasks["pending"] + own.tasks["queued"]:
+        return
+    flag = f"--campaign {shlex.quote(own.name)}"
+    remedy = f"then `tuiplan resubmit --failed {flag}` or `tuiplan resume {flag}`"
+    with store.transaction():
+        campaigns.pause(store, campaign.id, context.now, f"{trouble}, {remedy}")
+        submission.ask_for_plan(store)
+    if submission.is_at_a_standstill(store):
+        for job in jobs.out(store, Phase.WAITING):
             with context.apart(job):
                 withdraw(context, job, JobCause.BRAKED)
+
+
+def _trouble(context: Context, campaign: evidence.Braked) -> str | None:
+    store = context.store
+    if campaign.max_failures:
+        failed = evidence.failed_tasks(store, campaign)
+        if len(failed) >= campaign.max_failures:
+            return (
+                f"{plural(len(failed), 'task')} failed, and --max-failures is "
+                f"{campaign.max_failures}. See `tuiplan logs {failed[0]} --stderr`"
+            )
+    verdicts = evidence.latest_of(store, campaign, brakes.DEPTH)
+    if failing := brakes.nearly_all_fail(verdicts, hosts.to_avoid(store, context.now)):
+        return (
+            f"{failing.failed} of the last {failing.ended} tasks failed, mostly with "
+            f"{failing.cause}. See `tuiplan logs {failing.example} --stderr`"
+        )
+    return None
 
 
 def _doubt_hosts(context: Context, verdicts: list[Verdict]) -> None:

@@ -2,7 +2,7 @@
 
 from tuiplan.daemon.context import Context
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import holds, jobs, settings, submission, tasks
+from tuiplan.store import campaigns, holds, jobs, limits, settings, submission, tasks
 
 
 def explain(context: Context, held: str | None) -> None:
@@ -29,6 +29,12 @@ def _other_reason(context: Context) -> str | None:
             f"tasks wait until {local_time(hold[0])} for cleaner electricity, "
             f"which should save {hold[1]:.0%} of their CO2"
         )
+    for limit, room in limits.holding(store):
+        if not room:
+            return f"--max-running lets only {limit:,} run at once"
+    for each in campaigns.listed(store) if campaigns.any_paused(store) else ():
+        if each.paused and each.tasks["pending"]:
+            return f"campaign {each.name} is paused: {each.paused}"
     last = settings.LAST_PLAN.read(store)
     if settings.RETURNED.read(store) or (last and last.withheld):
         return "the pending tasks will join jobs that are out, as those have room for them"

@@ -3,7 +3,7 @@
 from tuiplan.daemon.context import Context
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import timing
-from tuiplan.store import bundles, jobs, recalls, settings, submission
+from tuiplan.store import bundles, jobs, limits, recalls, settings, submission
 from tuiplan.store.bundles import ShelfState
 
 
@@ -31,6 +31,8 @@ def _pools_with_more(context: Context) -> set[str]:
         return set()
     is_rebalancing = context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
     if is_rebalancing or settings.RETURNED.read(store) or recalls.any_posted(store):
+        return drawn_from
+    if limits.holding(store):
         return drawn_from
     last = settings.LAST_PLAN.read(store)
     return drawn_from.intersection(last.expecting if last else ())

@@ -116,6 +116,7 @@ def test_the_documents_have_their_keys(user):
         "host",
         "started",
         "ended",
+        "campaign",
     ]
     assert done["ended"].endswith("Z")
     assert {

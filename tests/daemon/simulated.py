@@ -28,7 +28,10 @@ class Cluster:
             others=others,
         )
         self.ticker = held.enter_context(Ticker(self.home, scheduler=self.backend))
-        self.store = self.ticker.store
+
+    @property
+    def store(self):
+        return self.ticker.store
 
     def add(self, count, seconds=600, setup=None, name=None, **needs):
         first, needs, setup = tasks.highest_id(self.store), Needs(**needs), setup or Setup()

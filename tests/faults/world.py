@@ -23,7 +23,7 @@ from tuiplan.demo.campaign import simulated_machine, throw_away_home
 from tuiplan.home import access, ownership
 from tuiplan.home.ownership import Deposed
 from tuiplan.inputs.machine import parse_machine_file
-from tuiplan.model.actions import Cancel, Resubmit, Resume
+from tuiplan.model.actions import Cancel, Resubmit, Resume, Revise
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState
 from tuiplan.model.task import Needs, Setup, Task
@@ -36,6 +36,7 @@ from tuiplan.store.database import Store, StoreError
 from tuiplan.views import reports
 
 START, GRACE = 1_700_000_000.0, 240
+ORIGIN = '{"cwd": "/", "environment": {}}'
 MACHINE = """
 scheduler = "simulated"
 grace = "{grace}s"
@@ -301,17 +302,14 @@ class World:
         """A group, some of whose tasks follow others; and perhaps a few that follow all of it."""
         rng, new = self.rng, []
         group = f"g{len(self.given)}"
-        groups = sorted({command.split()[0] for command in self.acknowledged})
+        groups = sorted({command.split()[0] for command in self.acknowledged} - {"made"})
         first = (rng.choice(groups),) if groups and rng.random() < 0.3 else ()
         for at in range(rng.randint(3, 14)):
             after = (rng.choice(new).name,) if new and rng.random() < 0.2 else first
             new.append(self.new_task(f"{group} {at}", group, after))
         for at in range(rng.choice((0, 0, 1, 3))):
             new.append(self.new_task(f"{group}-merge {at}", f"{group}-merge", (group,)))
-        action = replace(
-            requests.adding_of(new, group, self.cluster.now),
-            origin='{"cwd": "/", "environment": {}}',
-        )
+        action = replace(requests.adding_of(new, group, self.cluster.now), origin=ORIGIN)
         with self.process():
             requests.perform(self.home, action, patience=0)
             self.acknowledged |= {task.command for task in new}
@@ -322,13 +320,35 @@ class World:
         if not found or any(self.home.inbox.glob("*.json")):
             return
         task = self.rng.choice(found)
-        # Whether these land before or after an attempt that is under way is anybody's guess.
-        self.cancelled.add(task.command)
-        self.asked_again.add(task.command)
-        self.finished.discard(task.command)
+        self.may_run_again(task)
         with self.process():
             for kind in self.rng.choice(((Cancel,), (Resubmit,), (Cancel, Resubmit))):
                 requests.perform(self.home, kind(at=self.cluster.now, tasks=[task.id]), patience=0)
+
+    def revise(self):
+        """As `make` does: a task is replaced, and another is new but need not run."""
+        with contextlib.closing(access.read(self.home)) as store:
+            found = [each for each in tasks.listed(store, tasks.Filter()) if each.group != "made"]
+            if not found or any(self.home.inbox.glob("*.json")):
+                return
+            old = self.rng.choice(found)
+            task = tasks.as_given(store, old.id)
+        made = self.new_task(f"made {len(self.given)}", "made")
+        self.finished.add(made.command)
+        self.successes[made.command] = self.cluster.now
+        self.may_run_again(old)
+        edited = replace(task, setup=replace(task.setup, environment={"V": str(len(self.given))}))
+        given = replace(requests.adding_of([edited, made], "edit", self.cluster.now), origin=ORIGIN)
+        action = Revise(at=given.at, tasks=given, ids=[old.id, 0], made=[1], redo=[old.id])
+        with self.process():
+            requests.perform(self.home, action, patience=0)
+            self.acknowledged.add(made.command)
+
+    def may_run_again(self, task):
+        """Whether a change lands before or after an attempt under way is anybody's guess."""
+        self.cancelled.add(task.command)
+        self.asked_again.add(task.command)
+        self.finished.discard(task.command)
 
     def trouble(self):
         cluster = self.cluster
@@ -348,6 +368,8 @@ class World:
             self.stray_until = max(self.stray_until, cluster.now + 5)
         if self.happens("task cancelled or resubmitted", 0.05):
             self.change_a_task()
+        if self.happens("task replaced", 0.04):
+            self.revise()
         if self.happens("take-over", 0.02):
             self.take_over()
         if self.happens("database damaged", 0.01):
@@ -398,7 +420,7 @@ class World:
             self.tick()
             store = self.tickers[self.host].store
             counts = tasks.counts(store)
-            if submission.paused(store):
+            if submission.is_at_a_standstill(store):
                 requests.perform(self.home, Resume(at=self.cluster.now))
             elif not any(
                 counts[state] for state in ("pending", "queued", "running")

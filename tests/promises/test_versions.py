@@ -86,7 +86,7 @@ def test_an_action_with_an_unknown_field_at_any_depth_is_refused(tmp_path, actio
     part = written
     for key in place:
         part = part[key]
-    part["campaign"] = "one"
+    part["unheard_of"] = "one"
     letter.path.write_text(json.dumps(written))
     with pytest.raises(TooNew, match="Upgrade tuiplan"):
         inbox.open_letter(letter)

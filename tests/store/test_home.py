@@ -89,6 +89,8 @@ def test_a_home_of_each_released_format_opens_whole(user, archive):
     with tarfile.open(archive) as file:
         file.extractall(user.directory)
     shown = json.loads((user.directory / "tasks.json").read_text())
+    (campaign,) = user.json("campaigns")
+    shown = [task | {"campaign": campaign["name"]} for task in shown]
     assert user.json("tasks") == shown
     assert user.tuiplan("logs", "hello").stdout == "hello\n"
     user.tuiplan("import", "export.json", "--home", "restored")

@@ -86,6 +86,36 @@ async def test_a_selection_is_resubmitted_with_changes_and_all_else_kept(site):
     assert [(task.needs.mem, task.time) for task in given] == [(3072, 60), (None, 60), (3072, 60)]
 
 
+async def test_a_task_gets_a_new_command_and_any_field_and_another_is_forgotten(site):
+    async with opened(site) as pilot:
+        await press(pilot, "5", "x")
+        await shows(pilot, "Forget 1 task?")
+        await press(pilot, "y")
+        await shows(pilot, "199 tasks")
+        await press(pilot, "space", "R")
+        await shows(pilot, "Resubmit 1 task")
+        await pilot.press("down", "down", "down", *"new", "down", "down")
+        await typed(pilot, "retries=2")
+        await until(pilot, lambda: site.counts().get("pending") == 1)
+    given = tasks.as_given(site.store, 2)
+    assert (given.command, given.setup.retries) == ("new", 2)
+
+
+async def test_a_campaign_is_shown_paused_and_filtered_by(site):
+    site.add(3, campaign="other")
+    async with opened(site) as pilot:
+        await shows(pilot, "other/default")
+        for deed in (["j", "enter"], ["enter"]):
+            await press(pilot, "C")
+            await shows(pilot, "Campaigns")
+            await press(pilot, "j", "enter")
+            await shows(pilot, "Show its tasks")
+            await press(pilot, *deed)
+            await shows(pilot, "other is paused")
+        await shows(pilot, "3 tasks")
+        assert list(table(pilot).keys) == [201, 202, 203]
+
+
 async def test_done_tasks_run_again_and_tasks_are_cancelled_only_after_asking(site):
     async with opened(site) as pilot:
         await press(pilot, "5", "ctrl+a", "r")

@@ -1,10 +1,12 @@
 """Applying actions to the live database: from the inbox, and again after a take-over."""
 
 import contextlib
+import shlex
 from collections.abc import Callable, Mapping
 
 import msgspec
 
+from tuiplan.actions import editing
 from tuiplan.home import inbox, journals, recovery
 from tuiplan.home.access import Owned
 from tuiplan.model.actions import (
@@ -14,12 +16,14 @@ from tuiplan.model.actions import (
     Attach,
     Cancel,
     Choose,
+    Forget,
     Pause,
     Record,
     Restore,
     Resubmit,
     Result,
     Resume,
+    Revise,
 )
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobState
@@ -27,15 +31,16 @@ from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
 from tuiplan.store import (
     adding,
+    campaigns,
     changes,
-    dependencies,
     exports,
     jobs,
     outbox,
-    pilots,
+    outputs,
     settings,
     submission,
 )
+from tuiplan.store.placing import Placing
 
 Progress = Callable[[int], None]
 
@@ -115,18 +120,17 @@ def _apply(
     result = Result()
     match action:
         case Add():
-            result = _add(store, action, progress)
+            result = _add(store, action, progress, replay)
         case Cancel():
             return _cancel(store, action, replay)
         case Resubmit():
             return _resubmit(store, action, replay)
+        case Revise() | Forget():
+            return _edit(store, action, replay)
         case Pause():
-            submission.pause(
-                store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True
-            )
+            _pause(store, action)
         case Resume():
-            submission.resume(store, even_by_user=True)
-            store.event(action.at, "Submission resumes")
+            _resume(store, action)
         case Choose():
             settings.OBJECTIVE.write(store, action.objective)
             submission.ask_for_plan(store)
@@ -142,16 +146,38 @@ def _apply(
     return result, None
 
 
-def _add(store: Owned, action: Add, progress: Progress | None) -> Result:
-    dependencies.check(store, action)
-    result = adding.add(store, action, progress)
-    for name in {setup.pilot for _, setup in action.variants if setup.pilot}:
-        pilots.note_added(store, name)
+def _pause(store: Owned, action: Pause) -> None:
+    if not action.campaigns:
+        submission.pause(store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True)
+    for name, number in zip(
+        action.campaigns, campaigns.resolve(store, action.campaigns), strict=True
+    ):
+        reason = f"you paused it. `tuiplan resume --campaign {shlex.quote(name)}` goes on"
+        campaigns.pause(store, number, action.at, reason, by_user=True)
+        submission.ask_for_plan(store)
+
+
+def _resume(store: Owned, action: Resume) -> None:
+    numbers = campaigns.resolve(store, action.campaigns) or None
+    campaigns.note_resumed(store, numbers, action.at)
+    if numbers:
+        campaigns.resume(store, numbers, even_by_user=True)
+        submission.ask_for_plan(store)
+        store.event(action.at, f"Resumed: {', '.join(action.campaigns)}")
+    else:
+        submission.resume(store, even_by_user=True)
+        store.event(action.at, "Submission resumes")
+
+
+def _add(store: Owned, action: Add, progress: Progress | None, replay: bool) -> Result:
+    placing = Placing(store, action)
+    result = adding.add(placing, progress, check=not replay)
+    # A replay finds tasks pending that had long ended, and must not announce their end again.
+    editing.note_work(placing, is_new=bool(result.count or (result.changed and not replay)))
     if result.count:
         store.event(action.at, f"Added {plural(result.count, 'task')} from {action.source}")
     if result.changed:
-        submission.resume(store, even_by_user=False)
-    submission.ask_for_plan(store)
+        submission.resume(store, even_by_user=False, only=placing.campaigns.values())
     return result
 
 
@@ -160,6 +186,14 @@ def _catch_up(store: Owned) -> None:
     for job in jobs.out(store):
         with contextlib.suppress(OSError):  # the tick tells of that
             journals.catch_up(store, store.home, job)
+
+
+def _edit(store: Owned, action: Revise | Forget, replay: bool) -> tuple[Result, Action]:
+    if not replay:
+        _catch_up(store)
+    if isinstance(action, Revise):
+        return editing.revise(store, action, replay)
+    return editing.forget(store, action, replay)
 
 
 def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]:
@@ -208,11 +242,15 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
             )
         else:
             serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
+        for task in outputs.lost_to_others(store):
+            serials.pop(task, None)
     for job in others:
         outbox.post(store, job.id, action.changes)
         settings.JOBS_ASKED_FOR.write(store, next((event[0] for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
-    submission.resume(store, even_by_user=False)
+    own = campaigns.of_tasks(store, list(serials))
+    campaigns.note_edit(store, own, action.at)
+    submission.resume(store, even_by_user=False, only=own)
     if serials:
         store.event(action.at, f"Resubmitted {plural(len(serials), 'task')}")
     resolved = Resubmit(

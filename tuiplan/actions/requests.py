@@ -17,16 +17,16 @@ from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import parse_fields
-from tuiplan.model.actions import Add, AnyAction, Cancel, Resubmit, Result
+from tuiplan.model.actions import Add, AnyAction, Cancel, Resubmit, Result, in_columns
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Machine
-from tuiplan.model.task import Needs, Setup, Task
+from tuiplan.model.task import Needs, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner.environment import outside_any_job
 from tuiplan.store import adding, dependencies, settings
-from tuiplan.store.database import StoreError
+from tuiplan.store.database import Store, StoreError
 
 _PATIENCE = 6
 _TAKE_OVER_TAKES = 120
@@ -138,53 +138,43 @@ def now_in(home: Home) -> float:
 def origin() -> str:
     """Where tasks that are added now are to run. The shell's spelling of the directory is kept."""
     cwd, spelt = Path.cwd(), os.environ.get("PWD", "")
+    real = str(cwd)
     if spelt.startswith("/") and Path(spelt).resolve() == cwd:
         cwd = Path(spelt)
-    return json.dumps({"cwd": str(cwd), "environment": outside_any_job(os.environ)})
+    return json.dumps({"cwd": str(cwd), "real": real, "environment": outside_any_job(os.environ)})
 
 
 def adding_of(tasks: Sequence[Task], source: str, at: float, *, again: bool = False) -> Add:
-    numbers: dict[tuple[int, int], int] = {}
-    variants: list[tuple[Needs, Setup]] = []
-    kinds = []
-    for task in tasks:
-        if (key := (id(task.needs), id(task.setup))) not in numbers:
-            numbers[key] = len(variants)
-            variants.append((task.needs, task.setup))
-        kinds.append(numbers[key])
-    names, times = [task.name for task in tasks], [task.time for task in tasks]
-    return Add(
-        at=at,
-        source=source.encode(errors="replace").decode(),
-        origin=origin(),
-        commands=[task.command for task in tasks],
-        variants=variants,
-        names=names if any(names) else [],
-        times=times if times.count(None) < len(times) else [],
-        kinds=kinds if len(variants) > 1 else [],
-        again=again,
-    )
+    place = source.encode(errors="replace").decode()
+    empty = Add(at=at, source=place, origin=origin(), commands=[], variants=[], again=again)
+    return in_columns(empty, tasks)
 
 
 def checked(home: Home, action: Add, machine: Machine | None) -> Add:
     """Refuse here what the owner would, since it may be a while before it looks."""
-    for queue in {needs.queue for needs, _ in action.variants}:
-        _check_queue(queue, machine)
+    check_queues(action, machine)
     with closing(access.read(home)) as store:
         if not inbox.waiting(home) and access.is_ours(home):  # a copy may lack the latest names
             dependencies.check(store, action)
         else:
             dependencies.check_cycles(store, action)
-        variants = [
-            (
-                needs,
-                replace(setup, pilot=adding.pilot_name(store, setup.pilot))
-                if setup.pilot
-                else setup,
-            )
-            for needs, setup in action.variants
-        ]
+        return with_pilots_named(store, action)
+
+
+def with_pilots_named(store: Store, action: Add) -> Add:
+    variants = [
+        (
+            needs,
+            replace(setup, pilot=adding.pilot_name(store, setup.pilot)) if setup.pilot else setup,
+        )
+        for needs, setup in action.variants
+    ]
     return replace(action, variants=variants)
+
+
+def check_queues(action: Add, machine: Machine | None) -> None:
+    for queue in {needs.queue for needs, _ in action.variants}:
+        _check_queue(queue, machine)
 
 
 def _check_queue(queue: str | None, machine: Machine | None) -> None:

@@ -5,14 +5,17 @@ Groups and failures are left for the owner to look up, since another host's copy
 
 from msgspec.structs import replace
 
-from tuiplan.model.actions import Cancel, Resubmit
+from tuiplan.model.actions import Cancel, Forget, Resubmit
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.store import changes as stored_changes
 from tuiplan.store import selecting, tasks
 from tuiplan.store.database import Store
 
 
 def cancelling(store: Store, selection: Selection) -> Cancel:
+    if selection.is_narrowed:
+        return Cancel(at=store.now(), tasks=_narrowed(store, selection))
     by_group = not replace(selection.filters, groups=())
     return Cancel(
         at=store.now(),
@@ -24,6 +27,8 @@ def cancelling(store: Store, selection: Selection) -> Cancel:
 
 
 def resubmitting(store: Store, selection: Selection, changes: Changes) -> Resubmit:
+    if selection.is_narrowed:
+        return Resubmit(at=store.now(), tasks=to_resubmit(store, selection), changes=changes)
     by_other = replace(selection.filters, groups=(), states=())
     failed = set(selection.states) == set(UNSUCCESSFUL) and not by_other
     by_group = failed or not replace(selection.filters, groups=())
@@ -36,6 +41,24 @@ def resubmitting(store: Store, selection: Selection, changes: Changes) -> Resubm
         failed=failed,
         changes=changes,
     )
+
+
+def forgetting(store: Store, selection: Selection) -> Forget:
+    return Forget(at=store.now(), tasks=_narrowed(store, selection))
+
+
+def to_resubmit(store: Store, selection: Selection) -> list[int]:
+    """Among failures, a task that only a parent blocks is freed with it, and keeps its fields."""
+    found = _narrowed(store, selection)
+    if set(selection.states) != set(UNSUCCESSFUL):
+        return found
+    wanted = stored_changes.select(store, stored_changes.FAILED, tasks=found).keys()
+    return sorted(wanted | set(selecting.resolve(store, selection.tasks)).intersection(found))
+
+
+def _narrowed(store: Store, selection: Selection) -> list[int]:
+    selecting.check_groups(store, selection.groups)
+    return list(tasks.matching(store, selection))
 
 
 def _task_ids(store: Store, selection: Selection, *, with_filtered: bool) -> list[int]:

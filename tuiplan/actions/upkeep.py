@@ -1,7 +1,7 @@
 """Keeping a home healthy: backups, recovery and pruning."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.shelves import BUNDLES
-from tuiplan.store import bundles, jobs, settings
+from tuiplan.store import bundles, jobs, revising, settings
 from tuiplan.store.bundles import ShelfState
 from tuiplan.store.database import Store
 
@@ -41,6 +41,15 @@ def recover(
     store = access.own(home, start_afresh=True, take_over=take_over, on_claim=on_claim)
     drain(store)
     return store
+
+
+def free_logs(home: Home, forgotten: Sequence[int]) -> None:
+    """A node's tasks share one log, so it goes with the last of its job's tasks."""
+    with closing(access.read(home)) as store:
+        names = revising.jobs_with_no_log_in_use(store, forgotten)
+    for name in names:
+        for log in home.job(name).glob("log-*"):
+            log.unlink(missing_ok=True)
 
 
 class Pruned(NamedTuple):

@@ -2,9 +2,9 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -20,7 +20,11 @@ from tuiplan.cli.common import (
 from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
 from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
+from tuiplan.inputs import values
+from tuiplan.inputs.records import check_length
 from tuiplan.model.actions import Add, Result
+from tuiplan.model.campaign import Controls
+from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
 
 _WORTH_A_BAR = 50_000
@@ -28,6 +32,47 @@ _WORTH_A_BAR = 50_000
 again_option = click.option(
     "--again", is_flag=True, help="Add tasks even if they were added before."
 )
+here_option = click.option(
+    "--here",
+    is_flag=True,
+    help="Use the batch or interactive job that this runs in, and submit nothing.",
+)
+
+
+def control_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    count = click.IntRange(0, 10**9)
+    for flag, kind, shown, text in (
+        ("--on-end", str, "COMMAND", "Run this once, when the campaign ends or pauses."),
+        ("--max-failures", count, "N", "Pause the campaign at its Nth failed task. 0 lifts that."),
+        ("--max-running", count, "N", "At most N of them at once, over all jobs. 0 lifts that."),
+    ):
+        command = click.option(flag, type=kind, metavar=shown, help=text)(command)
+    return command
+
+
+def controls_from(options: Mapping[str, Any]) -> Controls:
+    if options["on_end"]:
+        check_length(values.text(options["on_end"]))
+    return Controls(**{name: options[name] for name in Controls.__struct_fields__})
+
+
+def warn_if_undriven(client: Client) -> None:
+    if not client.is_driven():
+        warn(
+            "No daemon runs. Start one with `tuiplan-daemon start`, "
+            "or drive the work with `tuiplan wait`."
+        )
+
+
+def _adding(client: Client, options: Mapping[str, Any], *, again: bool, here: bool = False) -> Add:
+    return client.adding(
+        partial(tasks_from, options),
+        queues="unchecked" if here else "asked",
+        again=again,
+        campaign=options["campaign"],
+        controls=controls_from(options),
+        whole_file=not (options["template"] or options["each"]),
+    )
 
 
 @contextlib.contextmanager
@@ -67,6 +112,7 @@ def _tell(action: Add, result: Result, *, err: bool) -> None:
 
 @click.command(cls=TakesCommand)
 @task_options
+@control_options
 @again_option
 @home_option
 @json_option
@@ -81,7 +127,7 @@ def add(home: Home, as_json: bool, again: bool, **options: Any) -> None:
       tuiplan add -- python train.py --epochs 3
     """
     client = Client(home, note)
-    action = client.adding(partial(tasks_from, options), again=again)
+    action = _adding(client, options, again=again)
     result = _add(client, action)
     if as_json:
         print_json(
@@ -95,27 +141,22 @@ def add(home: Home, as_json: bool, again: bool, **options: Any) -> None:
         )
     else:
         _tell(action, result, err=False)
-    if action.commands and not client.is_driven():
-        warn(
-            "No daemon runs. Start one with `tuiplan-daemon start`, "
-            "or drive the work with `tuiplan wait`."
-        )
+    if action.commands:
+        warn_if_undriven(client)
 
 
 @click.command(cls=TakesCommand)
 @task_options
+@control_options
 @again_option
-@click.option(
-    "--here",
-    is_flag=True,
-    help="Use the batch or interactive job that this runs in, and submit nothing.",
-)
+@here_option
 @home_option
 @json_option
 def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> None:
     """Add tasks, as `add` does, and drive the work to its end.
 
-    If it is interrupted, jobs go on, and the same command carries on where it was.
+    If it is interrupted, jobs go on, and the same command carries on where it was. It follows
+    the whole home, unless --campaign is given. After an edit, `tuiplan make` is what to use.
 
     \b
     Example:
@@ -124,13 +165,14 @@ def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> N
     from tuiplan.cli.wait import follow
 
     client = Client(home, note)
-    queues: Literal["unchecked", "asked"] = "unchecked" if here else "asked"
-    action = client.adding(partial(tasks_from, options), again=again, queues=queues)
+    action = _adding(client, options, again=again, here=here)
+    named = action.campaign if options["campaign"] and action.commands else None
+    selection = Selection(campaigns=[named], may_be_new=True) if named else Selection()
     if not here:
         _tell(action, _add(client, action), err=True)
         del action
-        follow(home, as_json)
+        follow(home, as_json, selection)
         return
     with client.attached(action) as (name, result, runner):
         _tell(action, result, err=True)
-        follow(home, as_json, inside=(name, runner))
+        follow(home, as_json, selection, inside=(name, runner))

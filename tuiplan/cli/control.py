@@ -3,10 +3,14 @@
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, note, print_json, say, warn
+from tuiplan.cli.reading import pairs_of
+from tuiplan.cli.selecting import campaign_option, selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
+from tuiplan.inputs.fields import parse_fields
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
@@ -19,12 +23,9 @@ _WAITING = "Accepted; the host that owns this home will carry it out."
 job_option = click.option(
     "--job", "job_words", metavar="ID", multiple=True, help="A job, by its id in `tuiplan jobs`."
 )
-group_option = click.option(
-    "--group", "groups", metavar="NAME", multiple=True, help="The tasks of a group."
-)
 
 
-def _tell(result: Result, verb: str, as_json: bool) -> None:
+def tell(result: Result, verb: str, as_json: bool) -> None:
     if as_json:
         print_json({"tasks": result.count, "jobs": result.jobs, "waiting": result.waiting})
     elif result.waiting:
@@ -44,49 +45,70 @@ def _hint_if_unattended(client: Client) -> None:
 
 
 @click.command()
-@click.argument("words", metavar="[TASK]...", nargs=-1)
+@selection_options
 @click.option("--failed", is_flag=True, help="All tasks that have failed or are blocked.")
-@group_option
 @job_option
 @click.option("--time", type=DURATION, help="A new estimate; for an ordinary job, a new limit.")
 @click.option("--timeout", metavar="DURATION", help="A new timeout; 0s for none.")
 @click.option("--mem", type=SIZE, help="New memory.")
 @click.option("--queue", help="Another queue.")
 @click.option("--account", help="Another account.")
+@click.option("--command", help="A new line of bash.")
+@click.option("--priority", metavar="N", help="A new priority.")
+@click.option(
+    "--set",
+    "others",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    help="A new value for any field. An empty one takes the field away.",
+)
+@click.option("--descendants", is_flag=True, help="Also run again all that comes after them.")
 @home_option
 @json_option
 def resubmit(
     home: Home,
     as_json: bool,
-    words: tuple[str, ...],
+    selection: Selection,
     failed: bool,
-    groups: tuple[str, ...],
+    command: str | None,
+    priority: str | None,
+    others: tuple[str, ...],
+    descendants: bool,
     job_words: tuple[str, ...],
     timeout: str | None,
     **changes: Any,
 ) -> None:
-    """Run tasks again, with all else as first given. TASK is an id, a range or a name.
+    """Run tasks again, with all else as first given.
 
-    It lifts a pause that failures caused. With --job, it runs again what did not succeed in a
-    job of tuiplan's, or submits one of your ordinary Slurm jobs again.
+    TASK is an id, a range, a name or a pattern. It lifts a pause that failures caused. With
+    --job, it runs again what did not succeed in a job of tuiplan's, or submits one of your
+    ordinary Slurm jobs again.
 
     \b
     Examples:
       tuiplan resubmit --failed --mem 8G
       tuiplan resubmit 17 20-25
+      tuiplan resubmit align-s07 --command 'bwa mem s07.fq' --descendants
     """
-    if not (words or failed or groups or job_words):
-        raise InputError("say what to resubmit: tasks, --failed, --group or --job")
+    selection = replace(selection, jobs=job_words, states=UNSUCCESSFUL if failed else ())
+    if not selection:
+        raise InputError("say what to resubmit: tasks, --failed, --group, --campaign or --job")
+    flags = {"command": command, "priority": priority}
+    fields = {name: each for name, each in flags.items() if each is not None} | pairs_of(
+        "--set", others
+    )
+    parse_fields(fields)
+    if "command" in fields and not fields["command"].strip():
+        raise InputError("--command cannot be empty")
+    if job_words and (fields or descendants):
+        raise InputError("with --job, only the time, timeout, memory, queue and account can change")
     wanted = Changes(
         **changes, timeout=None if timeout is None else parse_duration(timeout, need_unit=True)
     )
-    selection = Selection(
-        tasks=words, jobs=job_words, groups=groups, states=UNSUCCESSFUL if failed else ()
-    )
     client = Client(home, note)
-    result = client.resubmit(selection, wanted)
+    result = client.resubmit(selection, wanted, fields, descendants=descendants)
     if not result.jobs:
-        _tell(result, "Resubmitted", as_json)
+        tell(result, "Resubmitted", as_json)
     else:
         _see_jobs_out(client, result, as_json)
     _hint_if_unattended(client)
@@ -95,7 +117,7 @@ def resubmit(
 def _see_jobs_out(client: Client, result: Result, as_json: bool) -> None:
     outcomes = client.outcomes_of_jobs(result.jobs)
     if as_json or result.count:
-        _tell(result, "Resubmitted", as_json)
+        tell(result, "Resubmitted", as_json)
     for level, text in outcomes:
         say(text, err=as_json or level != "info")
     if any(level != "info" for level, _ in outcomes):
@@ -103,65 +125,77 @@ def _see_jobs_out(client: Client, result: Result, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("words", metavar="[TASK]...", nargs=-1)
+@selection_options
 @click.option(
     "--all",
     "everything",
     is_flag=True,
     help="Every unfinished task. Your other jobs are left alone.",
 )
-@group_option
 @job_option
 @home_option
 @json_option
 def cancel(
     home: Home,
     as_json: bool,
-    words: tuple[str, ...],
+    selection: Selection,
     everything: bool,
-    groups: tuple[str, ...],
     job_words: tuple[str, ...],
 ) -> None:
-    """Stop tasks, or a job with its tasks. TASK is an id, a range or a name.
+    """Stop tasks, or a job with its tasks. TASK is an id, a range, a name or a pattern.
 
     \b
     Examples:
       tuiplan cancel 17
       tuiplan cancel --all
     """
-    selection = Selection(tasks=words, jobs=job_words, groups=groups, everything=everything)
+    selection = replace(selection, jobs=job_words, everything=everything)
     if not selection:
-        raise InputError("say what to cancel: tasks, --group, --job or --all")
-    client = Client(home)
+        raise InputError("say what to cancel: tasks, --group, --campaign, --job or --all")
+    client = Client(home, note)
     result = client.cancel(selection)
     if result.count or result.jobs:
         client.deliver()
-    _tell(result, "Cancelled", as_json)
+    tell(result, "Cancelled", as_json)
 
 
 @click.command()
+@campaign_option
 @home_option
-def pause(home: Home) -> None:
+def pause(home: Home, campaigns: tuple[str, ...]) -> None:
     """Submit no more jobs. Those that are out go on.
+
+    With --campaign, that campaign starts no more tasks, and the others go on.
 
     \b
     Example:
       tuiplan pause
     """
-    result = Client(home).pause()
-    say(_WAITING if result.waiting else "Submission is paused. `tuiplan resume` goes on.")
+    client = Client(home)
+    result = client.pause(campaigns)
+    if campaigns and not result.waiting:
+        client.deliver()
+    what = f"Paused {', '.join(campaigns)}" if campaigns else "Submission is paused"
+    say(_WAITING if result.waiting else f"{what}. `tuiplan resume` goes on.")
 
 
 @click.command()
+@campaign_option
 @home_option
-def resume(home: Home) -> None:
-    """Submit jobs again, whatever paused it.
+def resume(home: Home, campaigns: tuple[str, ...]) -> None:
+    """Submit jobs again, whatever paused it: in the whole home, or for one campaign.
 
     \b
     Example:
       tuiplan resume
     """
     client = Client(home)
-    result = client.resume()
-    say(_WAITING if result.waiting else "Submission resumes.")
+    result = client.resume(campaigns)
+    say(
+        _WAITING
+        if result.waiting
+        else f"Resumed {', '.join(campaigns)}."
+        if campaigns
+        else "Submission resumes."
+    )
     _hint_if_unattended(client)

@@ -3,9 +3,10 @@
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say
-from tuiplan.cli.status import full_document, tally
+from tuiplan.cli.status import full_document
 from tuiplan.client import Client
 from tuiplan.demo.scenario import DEFAULT_SPEED, Demo
+from tuiplan.model.text import tally
 
 
 @click.command()

@@ -2,39 +2,23 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tuiplan.accounting.ledger import MEASURES
 from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.cli.selecting import campaign_option, selection_options, state_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.inputs import values
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
 from tuiplan.views.queues import QueueUse, describe_node, queue_document
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
-
-
-def _state_option(states: Iterable[str]) -> Callable[..., Any]:
-    names = list(map(str, states))
-
-    def parse(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
-        return [values.one_of(*names)(state) for each in given for state in each.split(",")]
-
-    return click.option(
-        "--state",
-        "states",
-        metavar="STATE",
-        multiple=True,
-        callback=parse,
-        help=f"Only these: {', '.join(names)}.",
-    )
-
 
 group_option = click.option(
     "--group", "groups", metavar="NAME", multiple=True, help="Only those of this group."
@@ -50,7 +34,7 @@ def _print_list(documents: Iterable[dict[str, Any]]) -> None:
     sys.stdout.write("[]\n" if separator == "[" else "]\n")
 
 
-def _task_row(task: TaskStatus, now: float) -> list[object]:
+def _task_row(task: TaskStatus, now: float, with_campaign: bool) -> list[object]:
     end = task.ended or (now if task.state is TaskState.RUNNING else None)
     took = format_duration(end - task.started) if end and task.started else None
     why = (
@@ -60,7 +44,7 @@ def _task_row(task: TaskStatus, now: float) -> list[object]:
     return [
         task.id,
         name,
-        task.group[:30],
+        (f"{task.campaign}/"[-30:] if with_campaign else "") + task.group[:30],
         task.state,
         task.exit_code,
         task.attempts,
@@ -71,8 +55,7 @@ def _task_row(task: TaskStatus, now: float) -> list[object]:
 
 
 @click.command("tasks")
-@_state_option(TaskState)
-@group_option
+@selection_options
 @click.option(
     "--job",
     "in_jobs",
@@ -83,30 +66,38 @@ def _task_row(task: TaskStatus, now: float) -> list[object]:
 )
 @home_option
 @json_option
-def list_tasks(
-    home: Home, as_json: bool, states: list[str], groups: tuple[str, ...], in_jobs: tuple[int, ...]
-) -> None:
+def list_tasks(home: Home, as_json: bool, selection: Selection, in_jobs: tuple[int, ...]) -> None:
     """List tasks, with how the last attempt of each went.
+
+    TASK is an id, a range, a name or a pattern.
 
     \b
     Example:
-      tuiplan tasks --state failed,blocked
+      tuiplan tasks 'fit-*' --state failed,blocked
     """
     with Client(home).look() as look:
-        found = look.tasks(Selection(states=states, groups=groups, in_jobs=in_jobs))
+        found = look.tasks(replace(selection, in_jobs=in_jobs))
         if as_json:
             _print_list(map(task_document, found))
         else:
             header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
-            print_table(header, (_task_row(task, look.now) for task in found))
+            several = len(look.campaigns()) > 1 and len(selection.campaigns) != 1
+            print_table(header, (_task_row(task, look.now, several) for task in found))
 
 
 @click.command("jobs")
-@_state_option(JobState)
+@state_option(JobState)
 @group_option
+@campaign_option
 @home_option
 @json_option
-def list_jobs(home: Home, as_json: bool, states: list[str], groups: tuple[str, ...]) -> None:
+def list_jobs(
+    home: Home,
+    as_json: bool,
+    states: list[str],
+    groups: tuple[str, ...],
+    campaigns: tuple[str, ...],
+) -> None:
     """List jobs: those planned, those submitted, and your others (marked *).
 
     \b
@@ -114,7 +105,7 @@ def list_jobs(home: Home, as_json: bool, states: list[str], groups: tuple[str, .
       tuiplan jobs --state planned,pending
     """
     with Client(home).look() as look:
-        found, now = look.jobs(states, groups), look.now
+        found, now = look.jobs(states, groups, campaigns), look.now
         costs = look.accounts().by_job([job.id for job in found])
     if as_json:
         _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in found)

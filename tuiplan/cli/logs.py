@@ -8,6 +8,7 @@ from collections.abc import Callable
 import click
 
 from tuiplan.cli.common import home_option, warn
+from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
@@ -32,15 +33,18 @@ def _writer() -> Callable[[bytes], object]:
 
 
 @click.command()
-@click.argument("task")
+@selection_options
 @click.option("--stderr", "errors", is_flag=True, help="Show standard error instead.")
 @click.option("--follow", "-f", is_flag=True, help="Go on until the attempt ends.")
 @click.option(
     "--attempt", "number", type=click.IntRange(1), help="An earlier attempt, counted from 1."
 )
 @home_option
-def logs(home: Home, task: str, errors: bool, follow: bool, number: int | None) -> None:
+def logs(home: Home, selection: Selection, errors: bool, follow: bool, number: int | None) -> None:
     """Print the output of a task's last attempt. TASK is its id or its name.
+
+    A selection of several prints each under a heading. A name that several campaigns have means
+    the one of this directory.
 
     \b
     Example:
@@ -48,9 +52,33 @@ def logs(home: Home, task: str, errors: bool, follow: bool, number: int | None) 
     """
     client = Client(home)
     with client.look() as look:
-        task_id, *others = look.task_ids(Selection(tasks=[task]))
-    if others:
-        raise InputError(f"{task} is several tasks: give one id, such as {task_id} or {others[0]}")
+        found = _chosen(look, selection)
+    if len(found) > 1 and (follow or number):
+        raise InputError(f"--follow and --attempt need one task, such as {found[0].id}")
+    for task in found:
+        if len(found) > 1:
+            warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
+        _print(client, task.id, errors, follow, number)
+
+
+def _chosen(look: Look, selection: Selection) -> list[TaskStatus]:
+    if not selection:
+        raise InputError("say whose output to print: a task, --group, --campaign or --state")
+    found = list(look.tasks(selection))
+    word = str(selection.tasks[0]) if selection == Selection(tasks=selection.tasks[:1]) else None
+    if word and all(task.name == word for task in found):
+        here = look.current_campaign()
+        found = [task for task in found if task.campaign == here] or found
+        if len(found) > 1:
+            raise InputError(
+                f"{word} is several tasks: give one id, such as {found[0].id} or {found[1].id}"
+            )
+    if not found:
+        raise InputError("no task is in that selection")
+    return found
+
+
+def _print(client: Client, task_id: int, errors: bool, follow: bool, number: int | None) -> None:
     write, written = _writer(), 0
     output: Output | None = None
     while True:

@@ -75,17 +75,26 @@ def plan(
         if options[name] is not None
     }
     caps |= PLANNING({} if margin is None else {"margin": margin})
-    machine, made, cost, intensity = Client(home).plan(
+    machine, made, cost, intensity, known = Client(home).plan(
         partial(tasks_from, options) if gives_tasks(options) else None,
         find_machine_file(machine_name) if machine_name else None,
         caps,
+        options["campaign"],
     )
     text = _script(home, machine, made, script) if script else None
     if as_json:
-        print_json(plan_document(made, lanes=lanes) | cost | ({"script": text} if text else {}))
+        print_json(
+            plan_document(made, lanes=lanes)
+            | cost
+            | {"known": known}
+            | ({"script": text} if text else {})
+        )
     elif text:
         click.echo(text, nl=False)
     else:
+        if known:
+            rest = "This is the plan for the rest" if made.jobs or made.blocked else "None is new"
+            say(f"Already added from here: {plural(known, 'task')}. {rest}.")
         _show(made, machine, lanes)
         if made.jobs:
             say(

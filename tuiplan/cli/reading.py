@@ -1,4 +1,4 @@
-"""The arguments by which `add`, `run` and `plan` are given tasks."""
+"""The arguments by which `add`, `run`, `make` and `plan` are given tasks."""
 
 import re
 import shlex
@@ -34,6 +34,9 @@ _DEFAULTS = {
     "retries": ("N", "Run a task that fails again, so many times."),
     "priority": ("N", "Higher goes first; 1500 or more goes ahead of waiting jobs."),
     "after": ("NAMES", "Tasks or groups that must be done first."),
+    "after_any": ("NAMES", "Tasks or groups that must have ended first, however they did."),
+    "inputs": ("PATHS", "Files that a task reads. It comes after the tasks that make them."),
+    "outputs": ("PATHS", "Files that a task must make, such as 'out/{sample}.bam'."),
     "label": ("LABEL", "Routes to analysis or production queues."),
     "green": ("DURATION", "Wait up to this long for cleaner electricity."),
 }
@@ -53,7 +56,7 @@ def task_options(command: _Function) -> _Function:
     options = [
         click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path)),
         *(
-            click.option(f"--{name}", metavar=shown, help=text)
+            click.option(f"--{name.replace('_', '-')}", metavar=shown, help=text)
             for name, (shown, text) in _DEFAULTS.items()
         ),
         click.option(
@@ -61,6 +64,12 @@ def task_options(command: _Function) -> _Function:
             type=click.Choice(get_args(Objective), case_sensitive=False),
             help="What to plan these tasks for. Default: the home's, at first balanced, which is "
             "the earliest finish for a little more than the least cost.",
+        ),
+        click.option(
+            "--campaign",
+            metavar="NAME",
+            help="The piece of work that they belong to. Default: the task's own field, else "
+            "$TUIPLAN_CAMPAIGN, else one named after this directory.",
         ),
         click.option(
             "--set",
@@ -92,7 +101,7 @@ def task_options(command: _Function) -> _Function:
     return command
 
 
-def _pairs(flag: str, given: tuple[str, ...]) -> dict[str, str]:
+def pairs_of(flag: str, given: tuple[str, ...]) -> dict[str, str]:
     pairs = dict(pair.partition("=")[::2] for pair in given)
     if not all("=" in pair and pair[0] != "=" for pair in given) or len(pairs) < len(given):
         raise InputError(f"{flag} takes NAME=VALUE, once for each name")
@@ -108,9 +117,9 @@ def tasks_from(
 ) -> tuple[list[Task], str]:
     """The tasks, and where they came from."""
     file, words, template = options["file"], options["words"], options["template"]
-    each = _pairs("--each", options["each"])
+    each = pairs_of("--each", options["each"])
     flags = [name for name in (*_DEFAULTS, "objective") if options[name] is not None]
-    defaults = {name: options[name] for name in flags} | _pairs("--set", options["others"])
+    defaults = {name: options[name] for name in flags} | pairs_of("--set", options["others"])
     for name, value in defaults.items():
         try:
             parse_fields({name: value} if "{" not in value or not (template or each) else {})

@@ -11,11 +11,13 @@ import click
 from tuiplan.accounting.intensity import YEARLY
 from tuiplan.accounting.ledger import MEASURES, equivalents
 from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs import values
 from tuiplan.inputs.dates import parse_since
 from tuiplan.model.errors import InputError
+from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural, spreadsheet_cell
 from tuiplan.model.units import format_grams, format_number, format_scaled
 from tuiplan.views import reports
@@ -33,6 +35,7 @@ _ROWS_SHOWN = 60
 @click.option("--until", metavar="DATE", help="Up to this moment, or to the end of this day.")
 @click.option("--region", help="Use this region's intensity, such as FR.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
+@selection_options
 @home_option
 @json_option
 def report(
@@ -43,8 +46,11 @@ def report(
     since: str | None,
     until: str | None,
     region: str | None,
+    selection: Selection,
 ) -> None:
     """Account for all your jobs: core-hours, HS06 (the same as HS23), energy and CO2.
+
+    With a selection of tasks, it gives their part of the jobs that ran them.
 
     \b
     Example:
@@ -63,7 +69,7 @@ def report(
         intensity = accounts.grid
         if region and not len(intensity):
             raise values.unknown("region", region, YEARLY)
-        made = accounts.report(by, first, last)
+        made = accounts.report(by, first, last, selection)
     if as_json:
         print_json(vars(made) | {"intensity": intensity.source})
     elif as_csv:

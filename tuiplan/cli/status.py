@@ -1,18 +1,18 @@
 """`tuiplan status`."""
 
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from tuiplan.accounting.ledger import MEASURES
 from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
 from tuiplan.views.look import Look
 from tuiplan.views.status import Status, status_document
@@ -20,26 +20,25 @@ from tuiplan.views.status import Status, status_document
 _GROUPS_SHOWN = 20
 
 
-def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
-
-
-def _totals(look: Look) -> dict[str, float | None]:
+def _totals(look: Look, which: Selection | None) -> dict[str, float | None]:
     try:
-        return look.accounts().totals()
+        return look.accounts().totals(which)
     except InputError as error:
+        from tuiplan.accounting.ledger import MEASURES  # `make` would wait for numpy
+
         warn(f"Note: work and CO2 are unknown: {error}")
         return dict.fromkeys(MEASURES)
 
 
-def full_document(look: Look, now: Status) -> dict[str, Any]:
-    return status_document(now) | _totals(look) | {"home": str(look.home.path)}
+def full_document(look: Look, now: Status, which: Selection | None = None) -> dict[str, Any]:
+    return status_document(now) | _totals(look, which) | {"home": str(look.home.path)}
 
 
 @click.command("status")
+@selection_options
 @home_option
 @json_option
-def show_status(home: Home, as_json: bool) -> None:
+def show_status(home: Home, as_json: bool, selection: Selection) -> None:
     """Show how far the work is, what it has cost, and why nothing is submitted if so.
 
     \b
@@ -47,11 +46,13 @@ def show_status(home: Home, as_json: bool) -> None:
       tuiplan status --json
     """
     with Client(home).look() as look:
-        now = look.status()
+        now = look.status(which=selection)
         if as_json:
-            print_json(full_document(look, now))
+            print_json(full_document(look, now, selection))
             return
-        cost, groups = _totals(look), look.counts_by_group(_GROUPS_SHOWN)
+        cost, groups = _totals(look, selection), look.counts_by_group(_GROUPS_SHOWN, selection)
+        named = selection.campaigns
+        campaigns = [each for each in look.campaigns() if each.name in named or not named]
     polled = (
         f"; the scheduler answered {format_duration(round(max(0, now.now - now.polled)))} ago"
         if now.polled
@@ -70,6 +71,11 @@ def show_status(home: Home, as_json: bool) -> None:
         say(f"Trouble  {now.trouble}")
     if now.waiting_because not in (None, now.trouble):
         say(f"Waiting  {now.waiting_because}")
+    for each in campaigns:
+        if each.paused and each.paused not in (now.waiting_because or ""):
+            say(f"Paused   {each.name}: {each.paused}")
+        if each.trouble:
+            say(f"Trouble  {each.trouble}")
     if now.avoided:
         say(f"Avoided  {', '.join(now.avoided)}, where tasks failed. `tuiplan resume` lifts that")
     if now.in_inbox:

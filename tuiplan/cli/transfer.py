@@ -15,6 +15,7 @@ from tuiplan.cli.common import (
     stopped_as_by_ctrl_c,
     warn,
 )
+from tuiplan.cli.selecting import campaign_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since
@@ -88,9 +89,10 @@ def _from_file(text: str, place: str, user: str | None, since: float) -> list[Jo
 
 
 @click.command()
+@campaign_option
 @home_option
 @json_option
-def export(home: Home, as_json: bool) -> None:
+def export(home: Home, as_json: bool, campaigns: tuple[str, ...]) -> None:
     """Print the home's tasks, attempts and jobs as versioned JSON, which `import` restores.
 
     The environments that tasks inherited are left out, since they may hold secrets.
@@ -99,4 +101,4 @@ def export(home: Home, as_json: bool) -> None:
     Example:
       tuiplan export > campaign.json
     """
-    sys.stdout.buffer.writelines(Client(home).export())
+    sys.stdout.buffer.writelines(Client(home).export(campaigns))

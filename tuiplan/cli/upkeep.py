@@ -3,10 +3,9 @@
 import click
 
 from tuiplan.cli.common import DURATION, home_option, json_option, print_json, say
-from tuiplan.cli.status import tally
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_size
 
 

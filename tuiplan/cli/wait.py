@@ -1,25 +1,35 @@
 """`tuiplan wait`, and the progress that `run` shows too."""
 
 import contextlib
+import math
+import re
+import shlex
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
-from tuiplan.cli.status import full_document, tally
+from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.status import full_document
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.model.errors import TuiplanError
-from tuiplan.model.text import plural, printable
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import UNFINISHED, TaskState
+from tuiplan.model.text import plural, printable, tally
+from tuiplan.model.units import format_duration, parse_duration
 from tuiplan.protocol import jobdir
+from tuiplan.views.look import Look
 from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
 _RUNNER_GONE = 20
+_PAUSE = r"(Submission|Campaign .*) is paused"  # the last lines say that
+_WHOLE_HOME = Selection()
 
 _Show = Callable[[Status, list[str]], None]
 
@@ -82,33 +92,69 @@ def _stopping_between_ticks() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
+class _News:
+    """What to say as the work goes on, each thing once."""
+
+    def __init__(self, look: Look, which: Selection, inside: bool) -> None:
+        self._seen = max((event.id for event in look.events(1)), default=0)
+        self._reason: str | None = None
+        self._inside = inside
+        self._own = None if which else look.current_campaign()
+
+    def since_last(self, now: Status, look: Look) -> list[str]:
+        events = look.events(50, self._seen)[::-1]
+        self._seen = events[-1].id if events else self._seen
+        news = [
+            event.text for event in events if not re.match(_PAUSE, event.text) or not now.paused
+        ]
+        if now.waiting_because not in (None, self._reason) and not now.paused and not self._inside:
+            news.append(f"Waiting: {now.waiting_because}")
+        self._reason = now.waiting_because
+        if self._own and now.unfinished and (others := _others(look, self._own, UNFINISHED)):
+            news.append(f"Waiting only for {others}. {_keeping_to(self._own)}")
+            self._own = None
+        return news
+
+
+def _others(look: Look, own: str, states: Sequence[str]) -> str | None:
+    """The campaigns with tasks in these states, if this one is there and has none."""
+    found = {each.name: any(each.tasks[state] for state in states) for each in look.campaigns()}
+    names = [name for name, has_any in found.items() if has_any]
+    if found.get(own) is not False or not names:
+        return None
+    return f"{'another campaign' if len(names) == 1 else 'other campaigns'}: {', '.join(names[:5])}"
+
+
+def _keeping_to(campaign: str) -> str:
+    return f"`--campaign {shlex.quote(campaign)}` keeps to this one."
+
+
 def follow(
-    home: Home, as_json: bool, inside: tuple[str, subprocess.Popen[bytes]] | None = None
+    home: Home,
+    as_json: bool,
+    which: Selection = _WHOLE_HOME,
+    inside: tuple[str, subprocess.Popen[bytes]] | None = None,
+    *,
+    timeout: float = math.inf,
+    remedy: str | None = None,
 ) -> None:
-    """Exits with 0 only if every task is done."""
-    client = Client(home)
+    """Exits with 0 only if every selected task is done. `remedy` is for those that fail."""
+    client, deadline = Client(home), time.monotonic() + timeout
     with client.look() as look:
-        seen = max((event.id for event in look.events(1)), default=0)
-    reason, runner_gone, caught = None, None, list[int]()
+        news = _News(look, which, bool(inside))
+    runner_gone, caught = None, list[int]()
     if client.has_been_used():
         with (
             _stopping_between_ticks() as caught,
             _display() as show,
-            contextlib.closing(client.drive(inside[0] if inside else None)) as looks,
+            contextlib.closing(client.drive(inside[0] if inside else None, which)) as looks,
         ):
             for now, look in looks:
-                events = look.events(50, seen)[::-1]
-                seen = events[-1].id if events else seen
-                news = [
-                    event.text
-                    for event in events
-                    if not event.text.startswith("Submission is paused")
-                ]
-                if now.waiting_because not in (None, reason) and not now.paused and not inside:
-                    news.append(f"Waiting: {now.waiting_because}")
-                reason = now.waiting_because
-                show(now, news)
+                show(now, news.since_last(now, look))
                 if caught and not inside:
+                    break
+                if now.unfinished and time.monotonic() >= deadline:
+                    warn(f"The timeout of {format_duration(timeout)} has passed.")
                     break
                 if inside and _has_died(
                     home,
@@ -118,7 +164,8 @@ def follow(
                     or (inside[1].poll() is not None and time.monotonic()),
                 ):
                     break
-    _conclude(home, as_json, stopped_by=caught[0] if caught else None, inside=bool(inside))
+    if not _conclude(home, as_json, which, remedy, inside=bool(inside)):
+        sys.exit(128 + caught[0] if caught else 1)
 
 
 def _has_died(
@@ -133,25 +180,43 @@ def _has_died(
     return bool(gone) and time.monotonic() - gone > _RUNNER_GONE
 
 
-def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool) -> None:
+def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> Iterator[str]:
+    causes, replaced = look.causes(5, which), look.replaced_failures(which)
+    for cause, said in causes:
+        example = f"task {cause.example}" + f": {said}" * bool(said)
+        yield f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})"
+    if replaced:
+        ids = " ".join(map(str, replaced)) if len(replaced) <= 10 else "ID..."
+        yield (
+            f"{plural(len(replaced), 'task')} of those had been replaced by a later version. "
+            f"`tuiplan forget {ids}` or `tuiplan make` clears that away."
+        )
+    if now.tasks["failed"] > len(replaced):
+        task = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
+        flags = "".join(f" --campaign {shlex.quote(name)}" for name in which.campaigns)
+        remedy = remedy or f"and run them again with `tuiplan resubmit --failed{flags}`"
+        yield f"See `tuiplan logs {task} --stderr`, {remedy}."
+    own, not_done = look.current_campaign(), [state for state in TaskState if state != "done"]
+    if not which and (others := _others(look, own, not_done)):
+        yield f"All that is not done is in {others}. {_keeping_to(own)}"
+
+
+def _conclude(
+    home: Home, as_json: bool, which: Selection, remedy: str | None, *, inside: bool
+) -> bool:
+    """Tells whether all are done."""
     with Client(home).look() as look:
-        now, causes = look.status(), look.causes(5)
+        now = look.status(which=which)
+        advice = list(_advice(look, now, which, remedy))
         if as_json:
-            print_json(full_document(look, now))
+            print_json(full_document(look, now, which))
     total = sum(now.tasks.values())
     say(
         f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",
         err=as_json,
     )
-    for cause, said in causes:
-        example = f"task {cause.example}" + f": {said}" * bool(said)
-        warn(f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})")
-    if now.tasks["failed"]:
-        task = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
-        warn(
-            f"See `tuiplan logs {task} --stderr`, "
-            "and run them again with `tuiplan resubmit --failed`."
-        )
+    for line in advice:
+        warn(line)
     if now.paused and now.unfinished and not inside:
         warn(f"Stopped, as {now.waiting_because}")
     elif now.unfinished and inside:
@@ -161,20 +226,29 @@ def _conclude(home: Home, as_json: bool, *, stopped_by: int | None, inside: bool
             "Jobs that are out go on. "
             "`tuiplan wait` carries on, and `tuiplan cancel --all` stops them."
         )
-    if now.tasks["done"] < total:
-        sys.exit(128 + stopped_by if stopped_by else 1)
+    return now.tasks["done"] == total
 
 
 @click.command()
+@selection_options
+@click.option("--timeout", metavar="DURATION", help="Give up after this long. Jobs go on.")
 @home_option
 @json_option
-def wait(home: Home, as_json: bool) -> None:
+def wait(home: Home, as_json: bool, selection: Selection, timeout: str | None) -> None:
     """Drive the work until no task is pending, queued or running, or submission has paused.
 
-    It exits with 0 only if every task of the home is done.
+    It exits with 0 only if every task of the home is done, or every task of a selection.
 
     \b
-    Example:
+    Examples:
       tuiplan wait && echo finished
+      tuiplan wait --campaign rnaseq --timeout 2h
     """
-    follow(home, as_json)
+    seconds = math.inf if timeout is None else parse_duration(timeout, need_unit=True)
+    with Client(home).look() as look:
+        look.check_groups(selection.groups)
+        if selection.only_states:  # it follows those tasks out of that state
+            selection = Selection(tasks=look.task_ids(selection))
+            if not selection:
+                raise InputError("no task is in that selection")
+    follow(home, as_json, selection, timeout=seconds)

@@ -108,6 +108,10 @@ class Home:
         return self.path / "pools"
 
     @property
+    def notices(self) -> Path:
+        return self.path / "notices"
+
+    @property
     def runners(self) -> Path:
         return self.path / "runners"
 

@@ -11,7 +11,7 @@ from tuiplan.home.access import Owned
 from tuiplan.model.job import Job, JobState, Phase, Shape
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Entry, Header
-from tuiplan.store import attempts, bundles, custody, gates, jobs, plans, settings
+from tuiplan.store import attempts, bundles, campaigns, custody, gates, jobs, plans, settings
 from tuiplan.store.bundles import ShelfState
 from tuiplan.store.database import TooNew
 
@@ -42,6 +42,7 @@ def adopt_jobs(store: Owned) -> int:
         journals.read(store, store.home, job)
     claims.reconcile(store, bundles.unclaimed(store))
     gates.reopen(store)
+    campaigns.recall_paused(store)
     return adopted
 
 

@@ -46,6 +46,25 @@ def _names(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(values.many(values.word)(value)))
 
 
+def paths(value: object) -> tuple[str, ...]:
+    """A list; or text, in which spaces, commas and semicolons part them, unless quoted."""
+    if type(value) is list and all(
+        type(each) is str and each.isprintable() and each.strip() for each in value
+    ):
+        return tuple(value)  # as a template gives them, for each of many tasks
+    if isinstance(value := listed(value), str):
+        parts = shlex.shlex(value, posix=True)
+        parts.whitespace, parts.whitespace_split, parts.commenters = " \t\r\n,;", True, ""
+        try:
+            value = list(parts)
+        except ValueError as error:
+            raise InputError(f"{error} in {values.shown(value)}") from error
+    found = values.many(values.text)(value)
+    if not all(each.strip() for each in found):
+        raise InputError("a path cannot be empty")
+    return found
+
+
 def environment(value: object) -> dict[str, str]:
     if not isinstance(value := listed(value), dict):
         pairs = words(value)
@@ -101,7 +120,7 @@ def _staging(value: object) -> object:
 
 FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("command", "executable", "cwd", "stdout", "stderr", "sandbox"), values.text),
-    **dict.fromkeys(("name", "group", "label", "kernel", "pilot"), values.word),
+    **dict.fromkeys(("name", "group", "label", "kernel", "pilot", "campaign"), values.word),
     **dict.fromkeys(("queue", "account"), _queue),
     **dict.fromkeys(("pre_launch", "pre_exec", "post_exec", "post_launch"), _lines),
     **dict.fromkeys(("mem", "mem_per_rank", "mem_per_core", "lfs", "lfs_per_rank"), values.size),
@@ -119,7 +138,8 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     "ranks": values.whole(0, 10_000_000),
     "retries": values.whole(0, 1000),
     "priority": values.whole(-(10**9)),
-    "after": _names,
+    **dict.fromkeys(("after", "after_any"), _names),
+    **dict.fromkeys(("inputs", "outputs"), paths),
     "objective": values.one_of(*get_args(Objective)),
 }
 

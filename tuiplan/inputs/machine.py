@@ -194,6 +194,7 @@ _MACHINE = _table(
         "labels": _named(values.one_of("analysis", "production")),
         "planning": PLANNING,
         "carbon": _CARBON,
+        "notify": _table({"urls": _WORDS}),
     }
 )
 

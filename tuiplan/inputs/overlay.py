@@ -13,6 +13,7 @@ from tuiplan.model.machine import (
     Carbon,
     Machine,
     Node,
+    Notify,
     Planning,
     Queue,
     SchedulerName,
@@ -41,6 +42,7 @@ class MachineFile:
         nodes, tables = settings.pop("node", {}), settings.pop("queues", {})
         settings["planning"] = Planning(**settings.get("planning", {}))
         settings["carbon"] = Carbon(**settings.get("carbon", {}))
+        settings["notify"] = Notify(**settings.get("notify", {}))
         machine = replace(detected, **settings, sources=_sources(detected, settings))
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
         own_site = not machine.traits.has_site

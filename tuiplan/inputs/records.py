@@ -1,18 +1,22 @@
 """Making a task of a record, with defaults and the machine's kernels."""
 
 import math
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from tuiplan.inputs import values
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.fields import is_empty, parse_fields, paths
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 kB in one argument, and quoting adds to it
+
+_PLAIN_NAME = re.compile(r"[\w.-]{1,100}")
 
 # A default for one of these gives way to a record's value for another.
 _RIVALS = (("mem", "mem_per_rank"), ("gpus", "gpus_per_rank"), ("lfs", "lfs_per_rank"))
@@ -27,7 +31,7 @@ def check_length(command: str) -> None:
 
 
 class TaskMaker:
-    """Records that differ only in command, name and time are checked once, and share the rest."""
+    """Records that differ only in command, name, time and files share one check of the rest."""
 
     def __init__(
         self,
@@ -52,6 +56,7 @@ class TaskMaker:
         del record["command"]
         record.pop("time", None)
         record.pop("name", None)
+        files = _take_files(record) if record else {}
         try:
             key = msgspec.json.encode(record) if record else b""
         except (TypeError, ValueError, RecursionError):
@@ -61,15 +66,38 @@ class TaskMaker:
             or any(not field.islower() for field in record)
             or "kernel" in self._defaults
         ):
-            return self._make({**record, "command": command, "time": time, "name": name})
+            return self._make({**record, "command": command, "time": time, "name": name, **files})
         if (like := self._alike.get(key)) is None:
             if len(self._alike) > 10_000:
                 self._alike.clear()
             like = self._alike[key] = self._make({**record, "command": command})
         check_length(command)
         seconds = like.time if time is None else self._seconds(time)
-        name = like.name if name is None else parse_fields({"name": name}).get("name")
-        return Task(command, name, seconds, like.needs, like.setup)
+        if not (type(name) is str and _PLAIN_NAME.fullmatch(name)):
+            name = like.name if name is None else parse_fields({"name": name}).get("name")
+        setup = replace(like.setup, **files) if files else like.setup
+        return Task(command, name, seconds, like.needs, setup)
+
+    def changed(self, task: Task, record: Mapping[str, object]) -> Task:
+        """With these fields in place of its own. An empty value takes a field away."""
+        own, blank = parse_fields(record), Task("")
+        old = {"name": task.name, "time": task.time, **asdict(task.needs), **asdict(task.setup)}
+        usual = asdict(blank.needs) | asdict(blank.setup) | {"mpi": task.needs.ranks != 1}
+        dropped = {values.normal_name(name) for name, value in record.items() if is_empty(value)}
+        dropped |= {"argv", "pilot", *(("mem_per_core",) if "mem" in own else ())}
+        kept = {
+            name: each
+            for name, each in old.items()
+            if each != usual.get(name) and name not in dropped
+        }
+        if not own.keys() & {"command", "executable", "kernel"}:
+            argv = task.setup.argv
+            kept |= (
+                {"executable": argv[0], "arguments": argv[1:]}
+                if argv
+                else {"command": task.command}
+            )
+        return self._build(_over(kept, own))
 
     def _seconds(self, time: object) -> float | None:
         if type(time) in (int, float) and 0 <= time < 1e6:  # type: ignore[operator]
@@ -81,8 +109,9 @@ class TaskMaker:
         return seconds
 
     def _make(self, record: Mapping[str, object]) -> Task:
-        own = parse_fields(record)
-        fields = _over(self._defaults, own)
+        return self._build(_over(self._defaults, parse_fields(record)))
+
+    def _build(self, fields: dict[str, Any]) -> Task:
         if "kernel" in fields:
             fields = self._with_kernel(fields)
         command, argv = _program(fields)
@@ -115,6 +144,18 @@ class TaskMaker:
         if "command" in merged and "arguments" in merged:
             merged["command"] += " " + shlex.join(merged.pop("arguments"))
         return merged
+
+
+def _take_files(record: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    """Inputs and outputs, which differ for every task, so that the rest can be shared."""
+    found: dict[str, tuple[str, ...]] = {}
+    for field in ("inputs", "outputs"):
+        if (value := record.pop(field, None)) is not None and not is_empty(value):
+            try:
+                found[field] = paths(value)
+            except InputError as error:
+                raise InputError(f"{field}: {error}") from error
+    return found
 
 
 def _over(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

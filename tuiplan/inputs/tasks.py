@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tuiplan.inputs import values
 from tuiplan.inputs.fields import KNOWN, MAX_NESTING
@@ -78,7 +79,7 @@ def sweep_tasks(
     tasks = []
     for place, record in expand({**reading.defaults, "command": command}, table, each):
         try:
-            tasks.append(maker.make(record))
+            tasks.append(_placed(maker.make(record), place))
         except InputError as error:
             raise InputError(f"{place}: {error}" if place else str(error)) from error
     return tasks
@@ -95,9 +96,9 @@ def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) ->
                     raise InputError(f"expected a task's fields, not {values.shown(record)}")
                 record = {"command": record}
             if "table" in record or "each" in record:
-                tasks += _expanded(record, maker, beside)
+                tasks += _expanded(record, maker, beside, where)
             else:
-                tasks.append(maker.make(record))
+                tasks.append(_placed(maker.make(record), where))
         except (InputError, RecursionError) as error:
             at = f"line {where}" if isinstance(where, int) else where
             cause = error if isinstance(error, InputError) else _TOO_DEEP
@@ -107,13 +108,23 @@ def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) ->
     return tasks
 
 
-def _expanded(record: dict[str, Any], maker: TaskMaker, beside: Path) -> Iterator[Task]:
+def _placed(task: Task, where: int | str, row: str = "") -> Task:
+    """Only tasks with files can clash with one another, so only they need a place."""
+    if not (task.setup.outputs or task.setup.inputs):
+        return task
+    at = f"line {where}" if isinstance(where, int) else where
+    return replace(task, place=f"{at}, for {row}" if row else at)
+
+
+def _expanded(
+    record: dict[str, Any], maker: TaskMaker, beside: Path, where: int | str
+) -> Iterator[Task]:
     table, each = record.pop("table", None), record.pop("each", None) or {}
     if not isinstance(each, dict):
         raise InputError('each: expected names with their values, such as {seed = "1..10"}')
     for row, filled in expand(record, beside / values.text(table) if table else None, each):
         try:
-            yield maker.make(filled)
+            yield _placed(maker.make(filled), where, row)
         except InputError as error:
             raise InputError(f"{row}: {error}" if row else str(error)) from error
 

@@ -52,7 +52,7 @@ def expand(
     }
     for place, row in rows:
         for combination in itertools.product(*sweep.values()):
-            cells = {**row, **dict(zip(sweep, combination, strict=True))}
+            cells = {**row, **dict(zip(sweep, combination, strict=True))} if sweep else row
             try:
                 yield place, {name: each(cells) for name, each in fill.items()}
             except InputError as error:
@@ -100,6 +100,8 @@ def _structured(field: str, value: object) -> object:
     """Split a field before it is filled, so that a cell cannot change its structure."""
     if field == "arguments":
         return fields.words(value)
+    if field in ("inputs", "outputs") and not fields.is_empty(value):
+        return fields.paths(value)
     if field == "environment":
         return fields.environment(value)
     if field.endswith("_staging"):
@@ -131,6 +133,11 @@ def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
         else:
             literal += match[1] or match[0]
     rest = literal + value[at:]
+    if not pieces:
+        return lambda _: rest
+    if len(pieces) == 1:  # the usual case, at half the cost
+        before, only, quoted = pieces[0]
+        return lambda row: before + quoted(row[only]) + rest
     return lambda row: "".join([text + quote(row[name]) for text, name, quote in pieces]) + rest
 
 

@@ -1,12 +1,15 @@
 """All that a user can change, as data: it is written to the inbox before it is acknowledged."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from tuiplan.model.campaign import Controls
 from tuiplan.model.job import Changes, JobReport
 from tuiplan.model.machine import Objective
-from tuiplan.model.task import Needs, Setup
+from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.model.versions import LATEST, version_of
 
 
@@ -33,6 +36,27 @@ class Add(Action):
     times: list[float | None] = []
     kinds: list[int] = []  # index into `variants`
     again: bool = False
+    campaign: str | None = None  # for tasks that name none; None: that of the directory
+    controls: Controls = Controls()
+
+
+class Revise(Action):
+    """What `make` has decided from the files, or a resubmission with other fields."""
+
+    tasks: Add  # those that are new, or differ from what is stored
+    ids: list[int] = []  # for each of them, the stored task that it becomes; 0 for a new one
+    made: list[int] = []  # positions of new ones whose outputs are there already
+    redo: list[int] = []  # stored tasks that are to start afresh
+    retire: list[int] = []  # no longer wanted, and not done
+    drop: list[int] = []  # no longer wanted, and done
+    keep_origins: bool = False
+    seen: dict[str, int] = {}  # each campaign's edits, when all this was decided
+    serials: list[int] = []  # once applied: for `redo`, and then for `retire`
+
+
+class Forget(Action):
+    tasks: list[int]
+    serials: list[int] = []  # once applied
 
 
 class Cancel(Action):
@@ -53,11 +77,11 @@ class Resubmit(Action):
 
 
 class Pause(Action):
-    pass
+    campaigns: list[str] = []  # none: the whole home
 
 
 class Resume(Action):
-    pass
+    campaigns: list[str] = []
 
 
 class Choose(Action):
@@ -81,7 +105,30 @@ class Restore(Action):
     environment: str  # JSON; an export holds none
 
 
-AnyAction = Add | Cancel | Resubmit | Pause | Resume | Choose | Attach | Record | Restore
+AnyAction = (
+    Add | Revise | Forget | Cancel | Resubmit | Pause | Resume | Choose | Attach | Record | Restore
+)
+
+
+def in_columns(action: Add, tasks: Sequence[Task]) -> Add:
+    """The action with these tasks."""
+    numbers: dict[tuple[int, int], int] = {}
+    variants: list[tuple[Needs, Setup]] = []
+    kinds = []
+    for task in tasks:
+        if (key := (id(task.needs), id(task.setup))) not in numbers:
+            numbers[key] = len(variants)
+            variants.append((task.needs, task.setup))
+        kinds.append(numbers[key])
+    names, times = [task.name for task in tasks], [task.time for task in tasks]
+    return replace(
+        action,
+        commands=[task.command for task in tasks],
+        variants=variants,
+        names=names if any(names) else [],
+        times=times if times.count(None) < len(times) else [],
+        kinds=kinds if len(variants) > 1 else [],
+    )
 
 
 def encode(action: Action) -> bytes:
@@ -107,4 +154,5 @@ class Result(Struct, omit_defaults=True, kw_only=True):
     changed: int = 0  # of those, the ones that got new needs
     jobs: int = 0
     error: str | None = None
+    overtaken: bool = False  # by another edit, so it must be decided anew
     waiting: bool = False  # it is safe in the inbox, for the host that owns the home

@@ -112,6 +112,10 @@ class Carbon(Struct, frozen=True, omit_defaults=True, kw_only=True):
     cpu_efficiency: float = 100
 
 
+class Notify(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    urls: tuple[str, ...] = ()  # Apprise's
+
+
 class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     name: str
     scheduler: SchedulerName
@@ -136,6 +140,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     labels: dict[str, Literal["analysis", "production"]] = {}  # beside the default mapping
     planning: Planning = Planning()
     carbon: Carbon = Carbon()
+    notify: Notify = Notify()
     mpi: str | None = None  # Slurm: srun's --mpi
     fills_gaps: bool = False  # a job with a `min_walltime` is granted all of the gap it starts in
     requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on

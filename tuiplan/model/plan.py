@@ -135,6 +135,7 @@ class Backlog(Struct, frozen=True):
     bearers: Mapping[str, Sequence[int]] = {}  # an awaited name -> its tasks that are not done
     fragile: frozenset[int] = frozenset()  # tasks that are not restartable
     offered: Sequence[Offered] = ()
+    waves: Mapping[int, float] = {}  # a task -> how many like it wait to take its place
 
 
 class Running(Struct, frozen=True, gc=False):

@@ -11,6 +11,7 @@ from tuiplan.model.task import TaskState
 class Selection(Struct, frozen=True):
     """The tasks that pass all of the filters, if there are any, and also those that are named.
 
+    `campaigns` and `only_states` narrow all of that, or else all tasks.
     With an empty selection, a listing shows every task and an action changes none.
     """
 
@@ -21,11 +22,15 @@ class Selection(Struct, frozen=True):
     hosts: Sequence[str] = ()
     exit_codes: Sequence[int] = ()
     reasons: Sequence[str] = ()
+    names: Sequence[str] = ()  # patterns
     words: Sequence[str] = ()  # all of them must be in its name, command or reason
     # Named outright.
-    tasks: Sequence[int | str] = ()  # ids, ranges such as "10-20", and names
+    tasks: Sequence[int | str] = ()  # ids, ranges such as "10-20", names and patterns
     jobs: Sequence[int | str] = ()  # each with its tasks: by our id, the scheduler's, or a name
     everything: bool = False
+    campaigns: Sequence[str] = ()
+    only_states: Sequence[str] = ()
+    may_be_new: bool = False  # a campaign that is not there has no tasks, and is no error
 
     def __bool__(self) -> bool:
         return any(getattr(self, name) for name in self.__struct_fields__)
@@ -33,6 +38,10 @@ class Selection(Struct, frozen=True):
     @property
     def filters(self) -> "Selection":
         return replace(self, tasks=(), jobs=(), everything=False)
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.campaigns or self.only_states)
 
 
 UNSUCCESSFUL = (TaskState.FAILED, TaskState.BLOCKED)

@@ -41,6 +41,7 @@ class TaskCause(StrEnum):
     CANCELLED = auto()
     RESUBMITTED = auto()
     ADOPTED = auto()
+    FOUND_MADE = auto()
 
 
 MAX_TASKS = 5_000_000  # in one `add`
@@ -77,6 +78,12 @@ class Needs(
     after: tuple[str, ...] = ()  # names of tasks or groups
     start_by: float | None = None  # may wait until then for cleaner electricity
     objective: Objective | None = None  # None: the machine's
+    after_any: tuple[str, ...] = ()  # the same as `after`, however they end
+    campaign: str | None = None  # None: that of its `add`
+
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        return self.after + self.after_any
 
 
 class Staging(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -111,6 +118,8 @@ class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknow
     stage_on_error: bool = False
     pilot: str | None = None  # the id or name of the one job of ours that may run it
     metadata: Any = None
+    inputs: tuple[str, ...] = ()  # these two are relative to `cwd`
+    outputs: tuple[str, ...] = ()
 
 
 class Task(Struct, frozen=True, gc=False):
@@ -121,6 +130,7 @@ class Task(Struct, frozen=True, gc=False):
     time: float | None = None  # the user's estimate, in seconds
     needs: Needs = Needs()
     setup: Setup = Setup()
+    place: str | None = None  # in its file; kept only if it has inputs or outputs
 
 
 class TaskStatus(Struct, frozen=True, gc=False):
@@ -138,6 +148,7 @@ class TaskStatus(Struct, frozen=True, gc=False):
     host: str | None
     started: float | None
     ended: float | None
+    campaign: str | None = None
 
 
 class Attempt(Struct, frozen=True, gc=False):

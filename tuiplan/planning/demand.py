@@ -62,6 +62,9 @@ class Demand:
         part, self.paths = self.families.tails(self.own_seconds)
         # For a worker: with its part of what follows it there.
         self.seconds = np.minimum(self.own_seconds + part, usable)
+        if backlog.waves:  # their jobs are asked for long enough to run those too
+            waves = np.array([backlog.waves.get(task, 0) for task in backlog.work.ids])
+            self.paths = self.paths + waves * self.own_seconds
         self.promised = self._promised(usable)
         self.pools = [
             self._wanted(list(numbers)[pool], items, machine)

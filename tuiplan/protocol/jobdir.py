@@ -71,6 +71,8 @@ class Entry(TypedDict):
     seconds: float  # expected; 0 where nothing is known
     origin: str
     group: str
+    campaign: NotRequired[str]
+    unclean: NotRequired[bool]  # an attempt that did not succeed may have left its outputs
     name: NotRequired[str]
     time: NotRequired[float]  # the user's estimate
     booking: NotRequired[dict[str, Any]]  # the fields of the model's Booking that are set

@@ -44,6 +44,7 @@ TASK: dict[TaskCause, Arrow[TaskState]] = {
     TaskCause.CANCELLED: Arrow((_PENDING, *_HELD, _FAILED, _BLOCKED), _CANCELLED),
     TaskCause.RESUBMITTED: Arrow(tuple(TaskState), _PENDING),
     TaskCause.ADOPTED: Arrow((_PENDING, *_HELD, _FAILED, _BLOCKED), _QUEUED),
+    TaskCause.FOUND_MADE: Arrow((_PENDING,), _DONE),
 }
 
 _UNSTARTED = (Phase.IN_DOUBT, Phase.WAITING)

@@ -137,3 +137,8 @@ def has_learnt(old: Mapping[str, Lesson], new: Mapping[str, Lesson]) -> bool:
         or was.complete < _ENOUGH_ENDED <= now.complete
         for was, now in pairs
     )
+
+
+# Announcing a campaign's end. A mail or a web request takes seconds, and `run` waits that long.
+NOTICE_TAKES = 10
+NOTICE_FOLLOWED = 24 * 3600  # its host may have died

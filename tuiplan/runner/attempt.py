@@ -26,7 +26,7 @@ class Attempt:
         self.start = start
         self.refused = False
         self._refusal = refusal
-        self.pid, self.pipes, self._hostfile = started
+        self.pid, self.pipes, self._hostfile, self._outputs = started
         self.booked_mb = sum(place.demand.mem for place in choice.places)
         self.peak_mb = 0.0
         self.began = self._flushed = time.monotonic()
@@ -117,4 +117,6 @@ class Attempt:
             self.end["outcome"] = "failed" if self.end["exit_code"] else "done"
             if said := self._waiting[REASON_DESCRIPTOR][:1000]:
                 self.end["reason"] = said.decode(errors="replace")
+            if self._outputs and not self.end["exit_code"]:
+                self._outputs.check(self.end)
         return self.end

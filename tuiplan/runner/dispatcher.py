@@ -179,6 +179,8 @@ class Dispatcher:
         held = self._held[choice.key]
         held.state = _State.RUNNING
         entry: Entry = json.loads(held.line)
+        if held.attempt > entry["attempt"]:
+            entry["unclean"] = True
         entry["attempt"] = held.attempt
         return Start(entry, choice)
 

@@ -18,6 +18,7 @@ from tuiplan.runner.environment import (
     gpu_environment,
     visible_gpus,
 )
+from tuiplan.runner.outputs import Outputs
 
 _MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
 
@@ -26,6 +27,7 @@ class Started(NamedTuple):
     pid: int
     pipes: dict[int, int]  # the end to read -> the task's descriptor
     hostfile: str | None
+    outputs: Outputs | None = None
 
 
 class Starter:
@@ -54,6 +56,7 @@ class Starter:
         cwd = os.path.join(self._origins[entry["origin"]]["cwd"], setup.get("cwd", ""))
         places = self._sandbox_places(entry, cwd)
         os.chdir(cwd)  # posix_spawn cannot, and is much quicker than a fork
+        outputs = Outputs(entry, cwd) if "outputs" in setup else None
         hostfile = None
         if self._header["shape"]["launched"] or booking.get("mpi"):
             hostfile = os.path.join(self._directory, f"hosts-{entry['task']}")
@@ -83,7 +86,7 @@ class Starter:
         finally:
             for writer in writers.values():
                 os.close(writer)
-        return Started(pid, {pair[0]: to for to, pair in pairs.items()}, hostfile)
+        return Started(pid, {pair[0]: to for to, pair in pairs.items()}, hostfile, outputs)
 
     def _spawn_simple(
         self, entry: Entry, environment: dict[str, str], writers: dict[int, int]
@@ -140,6 +143,7 @@ class Starter:
             "TUIPLAN_TASK_ID": str(entry["task"]),
             "TUIPLAN_TASK_NAME": entry.get("name", ""),
             "TUIPLAN_TASK_GROUP": entry["group"],
+            "TUIPLAN_CAMPAIGN": entry.get("campaign", ""),
             "TUIPLAN_ATTEMPT": str(entry["attempt"]),
             "TUIPLAN_JOB": self._header["name"],
             "TUIPLAN_RANKS": str(booking.get("ranks", 1)),

@@ -1,10 +1,15 @@
 """What accounting reads from the store: jobs that ran, their tasks' use, and cached intensity."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tuiplan.accounting.ledger import Held
+from tuiplan.model.selection import Selection
+from tuiplan.store import selecting
 from tuiplan.store.database import Store
 from tuiplan.store.jobs import HELD_PART
 
@@ -74,6 +79,36 @@ def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
         """,
         now,
     )
+
+
+def usage_of(
+    store: Store, now: float, which: Selection
+) -> tuple[list[tuple[int, str, str | None, float]], dict[int, float]]:
+    """The same for some tasks; and for each of their jobs, their part of all that ran in it."""
+    condition, values = selecting.condition(store, which)
+    if not replace(which, campaigns=(), groups=()):  # what was forgotten was still paid for
+        condition = condition.replace(selecting.LISTED, "1")
+    rows = store.rows(
+        f"""
+        SELECT coalesce(({_OUTER} AND jobs.attached), u.job), g.name, n.label,
+               total(u.used * u.chosen), total(u.used), max(u.chosen)
+        FROM (
+          SELECT a.job, t.needs, a.cores * max(0.001, coalesce(a.ended, ?) - a.started) AS used,
+                 coalesce({condition}, 0) AS chosen
+          FROM attempts a JOIN tasks t ON t.id = a.task
+        ) u
+        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs ON jobs.id = u.job
+        GROUP BY 1, 2, 3
+        """,
+        now,
+        *values,
+    )
+    own, whole = defaultdict[int, float](float), defaultdict[int, float](float)
+    for job, _, _, chosen, used, _ in rows:
+        own[job] += chosen
+        whole[job] += used
+    parts = {job: used / whole[job] for job, used in own.items() if used}
+    return [row[:4] for row in rows if row[5]], parts
 
 
 def span(store: Store) -> float | None:

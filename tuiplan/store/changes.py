@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Changes
 from tuiplan.model.task import TaskCause
-from tuiplan.store import adding, gates, recalls, states
+from tuiplan.store import adding, gates, placing, recalls, states
 from tuiplan.store.database import Store
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
 UNSUCCESSFUL = "('failed', 'blocked', 'cancelled')"
+ENDED = "('done', 'failed', 'blocked', 'cancelled')"
+ANY = "('pending', 'queued', 'running', 'done', 'failed', 'blocked', 'cancelled')"
 NOT_IN_A_JOB = "('pending', 'done', 'failed', 'blocked', 'cancelled')"
 # A task that is blocked only by a parent is freed with it, and keeps its own needs.
 FAILED = "('failed', 'blocked') AND blocked_by IS NOT 'after'"
@@ -32,7 +34,7 @@ def select(
 ) -> dict[int, int]:
     """The tasks in those states, each with its last attempt, those reserved for it included."""
     last = "CASE WHEN bundle IS NULL THEN serial ELSE max(serial, reserved) END"
-    query = f"SELECT id, {last} FROM tasks WHERE state IN {among}"
+    query = f"SELECT id, {last} FROM tasks WHERE state IN {among} AND +aside IS NOT 2"
     by_state = query.replace("WHERE state", "WHERE +state")  # keeps SQLite off that index
     return dict(
         store.rows(query)
@@ -85,14 +87,15 @@ def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
     def new_needs(old: int, group: int) -> int:
         if not needs:
             return old
-        return adding.needs_id(store, replace(adding.stored_needs(store, old), **needs), group)
+        new = replace(adding.stored_needs(store, old), **needs)
+        return placing.needs_id(store, new, group, placing.waits_at(store, old))
 
     @cache
     def new_setup(old: int) -> int:
         if changes.timeout is None:
             return old
         setup = replace(adding.stored_setup(store, old), timeout=changes.timeout or None)
-        return store.insert("setups", spec=adding.spec(setup))
+        return store.insert("setups", spec=placing.spec(setup))
 
     if needs or changes.timeout is not None:
         rows = store.rows_among(

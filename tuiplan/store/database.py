@@ -253,16 +253,20 @@ class Store:
     def migrate(self) -> None:
         from sqlite_utils import Migrations
 
-        def step(sql: str) -> Callable[["Database"], None]:
+        from tuiplan.store.regrouping import regroup
+
+        def step(name: str, sql: str) -> Callable[["Database"], None]:
             def apply(database: "Database") -> None:
                 for statement in _statements(sql):
                     database.execute(statement)
+                if name == "003_campaigns":  # SQL cannot find a directory's real path
+                    regroup(self)
 
             return apply
 
         migrations = Migrations("tuiplan")
         for name, sql in schema().items():
-            migrations(name=name)(step(sql))
+            migrations(name=name)(step(name, sql))
         with self._translated():
             migrations.apply(self._database)
         self.change("INSERT OR IGNORE INTO settings VALUES ('revision', '0')")

@@ -12,6 +12,14 @@ from tuiplan.protocol.jobdir import Entry, Origin
 from tuiplan.store import outcomes
 from tuiplan.store.database import Store
 
+_CAMPAIGN = """
+    SELECT c.name FROM needs n JOIN groups g ON g.id = n.grp JOIN campaigns c ON c.id = g.campaign
+    WHERE n.id = ?
+"""
+_LAST_FAILED = (
+    "SELECT outcome IS NOT 'done' FROM attempts WHERE task = ? ORDER BY number DESC LIMIT 1"
+)
+
 
 class Entries:
     """It notes the origins of those that it has made."""
@@ -21,6 +29,7 @@ class Entries:
         self.origins: dict[str, Origin] = {}
         self._needs = cache(lambda number: self._spec("needs", number))
         self._setups = cache(lambda number: self._spec("setups", number))
+        self._campaigns = cache(lambda needs: store.value(_CAMPAIGN, needs))
         self._bookings = cache(msgspec.to_builtins)
 
     def _spec(self, table: str, number: int) -> dict[str, Any]:
@@ -50,11 +59,14 @@ class Entries:
             "seconds": piece.seconds,
             "origin": str(batch),
             "group": needs.get("group", "default"),
+            "campaign": self._campaigns(needs_id),
             "booking": self._bookings(piece.booking),
         }
         retries = setup.get("retries", 0)
         if retries and serial > floor:
             retries = max(0, retries - outcomes.failures(self._store, task, floor))
+        if serial and "outputs" in setup and self._store.value(_LAST_FAILED, task):
+            entry["unclean"] = True
         if name:
             entry["name"] = name
         if time is not None:

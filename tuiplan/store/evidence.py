@@ -1,10 +1,11 @@
 """What the brakes go by, and giving another try to tasks that a host may have failed."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tuiplan.model.task import TaskCause
 from tuiplan.rules.brakes import Verdict
-from tuiplan.store import gates, settings, states
+from tuiplan.store import campaigns, gates, settings, states
 from tuiplan.store.database import Store
 
 _VERDICT = """
@@ -17,6 +18,42 @@ def latest(store: Store, limit: int) -> list[Verdict]:
     """The latest attempts since failures were last forgiven, newest first."""
     query = f"{_VERDICT} WHERE id > ? ORDER BY id DESC LIMIT ?"
     return store.made(Verdict, query, settings.FORGIVEN.read(store), limit)
+
+
+class Braked(NamedTuple):
+    """A campaign that is not paused, as far as its brakes care."""
+
+    id: int
+    forgiven: int
+    max_failures: int | None
+
+
+def with_failures(store: Store, depth: int) -> list[Braked]:
+    """The campaigns that have failures among so many of the home's latest attempts."""
+    query = """
+        SELECT DISTINCT c.id, c.forgiven, c.max_failures FROM attempts a
+        CROSS JOIN groups g ON g.id = a.grp CROSS JOIN campaigns c ON c.id = g.campaign
+        WHERE a.id > (SELECT max(id) FROM attempts) - ? AND a.outcome IN ('failed', 'timeout')
+          AND a.id > c.forgiven AND c.paused IS NULL
+        UNION
+        SELECT id, forgiven, max_failures FROM campaigns
+        WHERE max_failures AND paused IS NULL AND began IS NOT NULL
+    """
+    return store.made(Braked, query, depth)
+
+
+def latest_of(store: Store, campaign: Braked, limit: int) -> list[Verdict]:
+    query = f"{_VERDICT} WHERE id > ? AND +grp IN ({campaigns.GROUPS_OF}) ORDER BY id DESC LIMIT ?"
+    return store.made(Verdict, query, campaign.forgiven, campaign.id, limit)
+
+
+def failed_tasks(store: Store, campaign: Braked) -> list[int]:
+    """Those that have failed for good since its failures were last forgiven."""
+    query = f"""
+        SELECT id FROM tasks t WHERE state = 'failed' AND grp IN ({campaigns.GROUPS_OF})
+          AND +aside IS NULL AND (SELECT max(id) FROM attempts WHERE task = t.id) > ?
+    """
+    return store.column(query, campaign.id, campaign.forgiven)
 
 
 def any_failure(store: Store, depth: int) -> bool:

@@ -12,7 +12,7 @@ from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.model.versions import version_of
-from tuiplan.store import export_format, gates, jobs, settings, submission
+from tuiplan.store import campaign_exports, export_format, gates, jobs, settings, submission
 from tuiplan.store.database import Store
 from tuiplan.store.export_format import FORMAT, TIMES, Document
 
@@ -34,13 +34,24 @@ def export(store: Store) -> Iterator[bytes]:
             records = [dict(zip(names, row, strict=True)) for row in rows]
             for record in records:
                 if table == "batches":
-                    record["origin"] = json.dumps({"cwd": json.loads(record["origin"])["cwd"]})
+                    record["origin"] = _without_environment(record["origin"])
                 for name in times:
                     record[name] = _iso(record[name])
             yield separator + msgspec.json.encode(records)[1:-1]
             separator = b","
         yield b"]"
+    if campaign_exports.is_needed(store):
+        yield (
+            b","
+            + msgspec.json.encode({campaign_exports.KEY: campaign_exports.section(store)})[1:-1]
+        )
     yield b"}\n"
+
+
+def _without_environment(origin: str) -> str:
+    return json.dumps(
+        {key: each for key, each in json.loads(origin).items() if key != "environment"}
+    )
 
 
 def _version(store: Store) -> int:
@@ -57,7 +68,7 @@ def _version(store: Store) -> int:
         for name, default in added.items()
         if store.value(f"SELECT 1 FROM {table} WHERE {name} IS NOT ?", default)
     ]
-    return max([1, *map(version_of, specs), *with_news])
+    return max([2 if campaign_exports.is_needed(store) else 1, *map(version_of, specs), *with_news])
 
 
 def _iso(at: float | None) -> object:
@@ -105,10 +116,7 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
             ),
         )
     if document["tasks"]:
-        store.change_each(
-            "REPLACE INTO counts SELECT id, ?, 0 FROM groups", ((state,) for state in TaskState)
-        )
-        store.change("REPLACE INTO counts SELECT grp, state, count(*) FROM tasks GROUP BY 1, 2")
+        campaign_exports.restore(store, document.get(campaign_exports.KEY), now)
         gates.judge_all(store)
     settings.RESTORED.write(store, (*settings.RESTORED.read(store), document["home"]))
     if any(record["state"] == "pending" for record in document["tasks"]):

@@ -5,8 +5,8 @@ Tasks that come after the same names share a gate, so a group costs what a task 
 
 from collections.abc import Collection, Sequence
 
-from tuiplan.model.task import TaskCause, TaskState
-from tuiplan.store import recalls, settings, states
+from tuiplan.model.task import UNFINISHED, TaskCause, TaskState
+from tuiplan.store import outputs, parents, recalls, settings, states
 from tuiplan.store.database import Store
 
 _HOPELESS = {
@@ -21,7 +21,7 @@ def _any(store: Store, *conditions: str) -> bool:
 
 
 def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
-    """Their own, and their groups'."""
+    """Their own, their groups' and their outputs'."""
     rows = store.rows_among(
         """
         SELECT DISTINCT t.name, g.name
@@ -29,6 +29,8 @@ def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
         """,
         tasks,
     )
+    if outputs.any_known(store):
+        rows += store.rows_among("SELECT path FROM outputs WHERE task IN ({})", tasks)
     return {name for row in rows for name in row if name is not None}
 
 
@@ -58,7 +60,7 @@ def after_new_parents(store: Store, tasks: Sequence[int]) -> None:
         """
         SELECT t.id FROM waits w CROSS JOIN needs n ON n.id = w.needs
         CROSS JOIN tasks t INDEXED BY tasks_gated ON t.needs = n.id AND t.gated
-        WHERE w.name IN ({}) AND n.gate != 'open' AND +t.state = 'queued'
+        WHERE w.name IN ({}) AND n.gate != 'open' AND +t.state = 'queued' AND NOT w.met
         """,
         list(names),
     )
@@ -79,27 +81,25 @@ def judge_new(store: Store, gates: Sequence[int]) -> None:
 def judge(store: Store, names: Collection[str]) -> None:
     """Open the gates whose parents are now done, and block those with a parent that cannot be."""
     while names:
-        query = "SELECT DISTINCT name FROM waits WHERE name IN ({})"
-        awaited = [name for (name,) in store.rows_among(query, list(names))]
-        found = store.rows_among(
-            """
-            SELECT g.name, c.state FROM groups g JOIN counts c ON c.grp = g.id
-            WHERE c.n AND g.name IN ({})
-            """,
-            awaited,
-        )
-        found += store.rows_among(
-            "SELECT DISTINCT name, state FROM tasks WHERE name IN ({})", awaited
-        )
-        unfinished = {name for name, state in found if state != TaskState.DONE}
-        met = [name for name in awaited if name not in unfinished]
-        gates = store.rows_among("SELECT needs FROM waits WHERE met = 0 AND name IN ({})", met)
+        query = "SELECT DISTINCT name, scope, any_end, met FROM waits WHERE name IN ({})"
+        waits = store.rows_among(query, list(names))
+        found = parents.states(store, list({wait[:2] for wait in waits}))
+        turned, hopeless = [], {}
+        for name, scope, any_end, was_met in waits:
+            own = set(found[name, scope])
+            met = own.isdisjoint(UNFINISHED) if any_end else own <= {TaskState.DONE}
+            if met != was_met:
+                turned.append((name, scope, any_end, met))
+            if not any_end and (bad := own & _HOPELESS.keys()):
+                hopeless[name, scope] = TaskState(max(bad))
+        query = "SELECT needs FROM waits WHERE met = 0 AND name IN ({})"
+        gates = store.rows_among(query, [name for name, _, _, met in turned if met])
         store.change_each(
-            "UPDATE waits SET met = ?1 WHERE name = ?2 AND met = 1 - ?1",
-            ((name not in unfinished, name) for name in awaited),
+            "UPDATE waits SET met = ?4 WHERE (name, met, scope, any_end) = (?1, 1 - ?4, ?2, ?3)",
+            turned,
         )
         _open(store, list({gate for (gate,) in gates}))
-        names = _block(store, {name: state for name, state in sorted(found) if state in _HOPELESS})
+        names = _block(store, hopeless)
 
 
 def _open(store: Store, gates: Sequence[int]) -> None:
@@ -125,19 +125,21 @@ def _open(store: Store, gates: Sequence[int]) -> None:
     settings.RETURNED.add(store, sum(count for (count,) in unheld))
 
 
-def _block(store: Store, hopeless: dict[str, TaskState]) -> set[str]:
+def _block(store: Store, hopeless: dict[parents.Key, TaskState]) -> set[str]:
     """Returns the names of the tasks that this blocks."""
     reasons: dict[int, str] = {}
-    for name, gate, is_group in store.rows_among(
+    for name, scope, gate, is_group in store.rows_among(
         """
-        SELECT w.name, w.needs, EXISTS (SELECT 1 FROM groups g WHERE g.name = w.name)
+        SELECT w.name, w.scope, w.needs, EXISTS (SELECT 1 FROM groups g WHERE g.name = w.name)
         FROM waits w CROSS JOIN needs n ON n.id = w.needs
-        WHERE w.name IN ({}) AND n.gate = 'waiting'
+        WHERE w.name IN ({}) AND n.gate = 'waiting' AND NOT w.any_end
         """,
-        list(hopeless),
+        list({name for name, _ in hopeless}),
     ):
-        which = "of which a task" if is_group else "which"
-        reasons.setdefault(gate, f"it comes after {name}, {which} {_HOPELESS[hopeless[name]]}")
+        if state := hopeless.get((name, scope)):
+            which = "of which a task" if is_group else "which"
+            parent = f"the maker of {name}" if scope == parents.AN_OUTPUT else name
+            reasons.setdefault(gate, f"it comes after {parent}, {which} {_HOPELESS[state]}")
     if not reasons:
         return set()
     store.change_each("UPDATE needs SET gate = 'blocked' WHERE id = ?", zip(reasons))

@@ -121,12 +121,19 @@ def planned(store: Store, limit: int = -1) -> list[Job]:
     return where(store, "state = 'planned' ORDER BY id LIMIT ?", limit)
 
 
-def listed(store: Store, states: Sequence[str] = (), groups: Sequence[str] = ()) -> list[Job]:
+def listed(
+    store: Store,
+    states: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    campaigns: Sequence[int] = (),
+) -> list[Job]:
     found = where(store, f"state IN ({','.join('?' * len(states))})" if states else "1", *states)
-    if groups:
-        own = "grp IN (SELECT id FROM groups WHERE name IN ({}))"
-        members = store.rows_among(f"SELECT id, job FROM tasks WHERE {own}", groups)
-        ran = store.rows_among(f"SELECT DISTINCT job FROM attempts WHERE {own}", groups)
+    if groups or campaigns:
+        named = f"name IN ({','.join('?' * len(groups))})" if groups else "1"
+        within = f"campaign IN ({','.join(map(str, campaigns))})" if campaigns else "1"
+        own = f"grp IN (SELECT id FROM groups WHERE {named} AND {within})"
+        members = store.rows(f"SELECT id, job FROM tasks WHERE {own}", *groups)
+        ran = store.rows(f"SELECT DISTINCT job FROM attempts WHERE {own}", *groups)
         tasks, holding = {task for task, _ in members}, {row[-1] for row in members + ran}
         found = [
             job

@@ -5,7 +5,7 @@ Such tasks have a pool of their own, named by their `pilot` column.
 
 from tuiplan.model.job import Job
 from tuiplan.model.task import TaskCause
-from tuiplan.store import bundles, gates, jobs, settings, states
+from tuiplan.store import bundles, campaigns, gates, jobs, settings, states
 from tuiplan.store.database import Store
 
 HERE = "here-"  # how the pools of `run --here` are named, and its jobs
@@ -59,11 +59,12 @@ def unpin(store: Store, pool: str) -> None:
 
 def has_work_in_hand(store: Store, pool: str) -> bool:
     """Whether a runner holds a task of it, or one is about to be offered."""
-    query = """
+    query = f"""
         SELECT 1 FROM tasks t CROSS JOIN needs n ON n.id = t.needs
         WHERE t.state IN ('pending', 'queued', 'running') AND t.pilot = ?
           AND (t.bundle IS NOT NULL AND t.job IS NOT NULL
-               OR t.bundle IS NULL AND coalesce(n.gate, 'open') = 'open' AND n.start_by IS NULL)
+               OR t.bundle IS NULL AND coalesce(n.gate, 'open') = 'open' AND n.start_by IS NULL
+                  AND t.grp NOT IN ({campaigns.STOPPED_GROUPS}))
         LIMIT 1
     """
     return bool(store.value(query, pool))

@@ -8,7 +8,7 @@ import msgspec
 from tuiplan.model.job import JobState, Phase
 from tuiplan.model.plan import PlannedJob
 from tuiplan.model.task import TaskCause
-from tuiplan.store import gates, jobs, states
+from tuiplan.store import gates, jobs, limits, states, submission
 from tuiplan.store.database import Store
 
 
@@ -49,6 +49,8 @@ def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]
     if freed:
         states.move(store, TaskCause.FITS_AGAIN, "id = ?", freed, also="reason = NULL")
         gates.reopen_if_any_blocked(store)
+        if limits.any_set(store):  # this plan has not counted them against a limit
+            submission.ask_for_plan(store)
     block(store, blocked)
 
 

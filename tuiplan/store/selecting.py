@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import suggestion
-from tuiplan.store import jobs
+from tuiplan.store import campaigns, jobs
 from tuiplan.store.database import Store
 
 LAST_ATTEMPT = "(SELECT max(id) FROM attempts WHERE task = t.id)"
+LISTED = "+t.aside IS NOT 2"  # not forgotten
+_LONGEST_PATTERN = 10_000
 _HAS_WORD = r"""
     t.command || ' ' || coalesce(t.name, '') || ' ' || coalesce(t.reason, '') LIKE ? ESCAPE '\'
 """
@@ -21,7 +23,7 @@ def highest_id(store: Store) -> int:
 
 
 def resolve(store: Store, words: Sequence[str | int]) -> list[int]:
-    """Ids, ranges of ids (`5-9`) and names. Raises if one of them is no task's."""
+    """Ids, ranges of ids (`5-9`), names and patterns. Raises if one of them is no task's."""
     highest, found = highest_id(store), list[int]()
     for word in words:
         if type(word) is int and 1 <= word <= highest:  # the dashboard may give a million
@@ -32,19 +34,28 @@ def resolve(store: Store, words: Sequence[str | int]) -> list[int]:
 
 
 def _meant_by(store: Store, word: str, highest: int) -> Sequence[int]:
+    listed = f"SELECT id FROM tasks t WHERE {LISTED} AND "
     span = re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", word)
-    if span:
-        first, last = int(span[1]), int(span[2] or span[1])
-        if 1 <= first <= last <= highest:
-            return range(first, last + 1)
+    if span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= highest:
+        if found := store.column(listed + "id BETWEEN ? AND ?", span[1], span[2] or span[1]):
+            return found
+        raise InputError(f"there is no task {word}: it was forgotten")
     name = word.encode(errors="replace").decode()
-    if named := store.column("SELECT id FROM tasks WHERE name = ?", name):
+    if named := store.column(listed + "name = ?", name):
         return named
     if span:
         known = f"ids go from 1 to {highest}" if highest else "none was added"
         raise InputError(f"there is no task {word}: {known}")
+    if re.search(r"[*?[]", name):
+        if found := store.column(listed + "name GLOB ?", _as_glob(name)):
+            return found
+        raise InputError(f"no task has a name that matches {word!r}")
     names = store.column("SELECT name FROM tasks WHERE name IS NOT NULL LIMIT ?", _NAMES_COMPARED)
     raise InputError(f"no task is named {word!r}{suggestion(word, names)}")
+
+
+def _as_glob(pattern: str) -> str:
+    return pattern.replace("[!", "[^")[:_LONGEST_PATTERN]
 
 
 def resolve_jobs(store: Store, words: Sequence[str | int]) -> list[int]:
@@ -62,6 +73,23 @@ def check_groups(store: Store, names: Sequence[str]) -> None:
 
 def condition(store: Store, selection: Selection) -> tuple[str, list[object]]:
     """For a query of `tasks t`, with the values of its parameters."""
+    chosen, values = _chosen(store, selection)
+    parts = [chosen, LISTED]
+    if selection.campaigns:
+        parts.append(f"t.grp IN ({groups_of_campaigns(store, selection)})")
+    if selection.only_states:
+        parts.append(f"t.state IN ({','.join('?' * len(selection.only_states))})")
+    return " AND ".join(parts), [*values, *selection.only_states]
+
+
+def groups_of_campaigns(store: Store, selection: Selection) -> str:
+    """As a query."""
+    names = [n for n in selection.campaigns if not selection.may_be_new or campaigns.find(store, n)]
+    numbers = ",".join(map(str, campaigns.resolve(store, names)))
+    return f"SELECT id FROM groups WHERE campaign IN ({numbers})"
+
+
+def _chosen(store: Store, selection: Selection) -> tuple[str, list[object]]:
     filtered, values = _filtered(selection)
     either = [filtered] if filtered else []
     # Ids are written out, since there may be more of them than SQLite takes parameters.
@@ -88,6 +116,9 @@ def _filtered(selection: Selection) -> tuple[str, list[object]]:
         if given:
             parts.append(clause.format(",".join("?" * len(given))))
             values += given
+    if selection.names:
+        parts.append(f"({' OR '.join(['t.name GLOB ?'] * len(selection.names))})")
+        values += map(_as_glob, selection.names)
     for word in selection.words:
         parts.append(_HAS_WORD)
         values.append("%" + re.sub(r"([%_\\])", r"\\\1", word) + "%")

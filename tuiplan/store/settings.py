@@ -87,6 +87,7 @@ PLAN_ASKED = Setting[int]("replan", int, 0)  # the revision at which it last was
 LAST_PLAN = Setting[LastPlan | None]("planned_with", LastPlan, None, notable=False)
 REBALANCED = Setting[float | None]("rebalanced", float, None, notable=False)
 MORE_SHOWN = Setting[tuple[str, ...]]("more", tuple[str, ...], (), notable=False)  # by pool
+THROTTLED = Setting[tuple[int, int]]("throttled", tuple[int, int], (0, 0), notable=False)
 RETURNED = Counter("returned")  # tasks that have become ready for a plan since the last
 TURNOVER = Counter("turnover")  # jobs that have started or ended
 ENDED = Counter("ended")  # attempts

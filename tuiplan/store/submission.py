@@ -1,7 +1,9 @@
 """Whether jobs may be submitted, and why none is."""
 
+from collections.abc import Iterable
+
 from tuiplan.model.notes import Paused
-from tuiplan.store import settings
+from tuiplan.store import campaigns, settings
 from tuiplan.store.database import Store
 
 
@@ -16,8 +18,12 @@ def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> Non
             store.event(at, f"Submission is paused: {reason}", "info" if by_user else "error")
 
 
-def resume(store: Store, *, even_by_user: bool) -> None:
-    """Failures until now are forgiven. The user's own word also lifts the bans on hosts."""
+def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = None) -> None:
+    """Failures until now are forgiven. The user's own word also lifts the bans on hosts.
+
+    It lifts the home's pause, and those of all campaigns or `only` of some.
+    """
+    campaigns.resume(store, only, even_by_user=even_by_user)
     if (current := paused(store)) and (even_by_user or not current.by_user):
         settings.PAUSED.clear(store)
     if even_by_user:
@@ -32,7 +38,12 @@ def ask_for_plan(store: Store) -> None:
     settings.PLAN_ASKED.write(store, max(store.revision, settings.PLAN_ASKED.read(store) + 1))
 
 
+def is_at_a_standstill(store: Store) -> bool:
+    """Whether pauses, of the home or of campaigns, hold all the work that is left."""
+    return bool(paused(store) or campaigns.standstill(store))
+
+
 def waiting_because(store: Store) -> str | None:
     if current := paused(store):
         return f"submission is paused: {current.reason}"
-    return settings.WAITING_BECAUSE.read(store)
+    return campaigns.standstill(store) or settings.WAITING_BECAUSE.read(store)

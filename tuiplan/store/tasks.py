@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.store import adding, selecting
@@ -12,10 +14,16 @@ from tuiplan.store.selecting import LAST_ATTEMPT, highest_id
 _ROWS_AT_ONCE = 20_000
 _STATUS = (
     "SELECT t.id, t.name, g.name, t.command, t.state, t.reason, t.exit_code, t.attempts, t.job, "
-    "a.host, a.started, a.ended FROM tasks t CROSS JOIN groups g ON g.id = t.grp "
+    "a.host, a.started, a.ended, c.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp "
+    "CROSS JOIN campaigns c ON c.id = g.campaign "
     f"LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}"
 )
 _STATES = {str(state): state for state in TaskState}
+# A group as it is shown: with its campaign, where the home has several.
+_GROUP = """(
+    SELECT CASE WHEN (SELECT count(*) FROM campaigns) > 1 THEN name || '/' ELSE '' END
+    FROM campaigns WHERE id = g.campaign
+) || g.name"""
 ORDERS = {
     "id": "t.id",
     "state": "t.state",
@@ -30,10 +38,15 @@ def _status(row: Sequence[Any]) -> TaskStatus:
     return TaskStatus(*row[:4], _STATES[row[4]], *row[5:])  # type: ignore[call-arg]
 
 
-def counts(store: Store) -> dict[str, int]:
-    return dict.fromkeys(_STATES, 0) | dict(
-        store.rows("SELECT state, sum(n) FROM counts GROUP BY state")
-    )
+def counts(store: Store, which: Selection | None = None) -> dict[str, int]:
+    query, values = "SELECT state, sum(n) FROM counts GROUP BY state", list[object]()
+    if which and not replace(which, campaigns=(), may_be_new=False):
+        own = f"WHERE grp IN ({selecting.groups_of_campaigns(store, which)}) GROUP"
+        query = query.replace("GROUP", own)
+    elif which:
+        condition, values = selecting.condition(store, which)
+        query = f"SELECT t.state, count(*) FROM tasks t WHERE {condition} GROUP BY 1"
+    return dict.fromkeys(_STATES, 0) | dict(store.rows(query, *values))
 
 
 def any_still_stopping(store: Store) -> bool:
@@ -45,15 +58,25 @@ def any_still_stopping(store: Store) -> bool:
     return bool(store.value(query))
 
 
-def counts_by_group(store: Store, limit: int = -1) -> dict[str, dict[str, int]]:
-    """The latest groups."""
+def counts_by_group(
+    store: Store, limit: int = -1, which: Selection | None = None
+) -> dict[str, dict[str, int]]:
+    """The latest groups that have tasks."""
+    condition, values = selecting.condition(store, which or Selection())
+    counted = "counts"
+    if which:
+        counted = f"(SELECT grp, state, count(*) AS n FROM tasks t WHERE {condition} GROUP BY 1, 2)"
     found: dict[str, dict[str, int]] = {}
     for name, state, count in store.rows(
-        "SELECT g.name, c.state, c.n FROM (SELECT * FROM groups ORDER BY id DESC LIMIT ?) g "
-        "JOIN counts c ON c.grp = g.id ORDER BY g.id",
+        f"""
+        WITH c AS (SELECT * FROM {counted} WHERE n)
+        SELECT {_GROUP}, c.state, c.n FROM c JOIN groups g ON g.id = c.grp
+        WHERE g.id IN (SELECT DISTINCT grp FROM c ORDER BY 1 DESC LIMIT ?) ORDER BY g.campaign, g.id
+        """,
+        *values,
         limit,
     ):
-        found.setdefault(name, {})[state] = count
+        found.setdefault(name, dict.fromkeys(_STATES, 0))[state] = count
     return found
 
 
@@ -71,7 +94,8 @@ def matching(
 ) -> Sequence[int]:
     """The ids alone, packed, since a screen shows few of them at a time."""
     highest = highest_id(store)
-    if (which.everything or not which) and order == "id":
+    is_all = (which.everything or not which) and not which.is_narrowed
+    if is_all and order == "id" and sum(counts(store).values()) == highest:
         return range(highest, 0, -1) if descending else range(1, highest + 1)
     condition, values = selecting.condition(store, which)
     direction = "DESC" if descending else ""
@@ -133,20 +157,30 @@ class Cause(NamedTuple):
     example: int
 
 
-def causes(store: Store, limit: int = 20) -> list[Cause]:
+def causes(store: Store, limit: int = 20, which: Selection | None = None) -> list[Cause]:
     """Why tasks failed or are blocked, the commonest first."""
+    condition, values = selecting.condition(store, which or Selection())
     rows = store.rows(
-        "SELECT state, coalesce(reason, ''), count(*), min(id) FROM tasks "
-        "WHERE state IN ('failed', 'blocked') GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?",
+        "SELECT state, coalesce(reason, ''), count(*), min(id) FROM tasks t "
+        f"WHERE state IN ('failed', 'blocked') AND {condition} "
+        "GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?",
+        *values,
         limit,
     )
     return [Cause(*row) for row in rows]
 
 
+def replaced_failures(store: Store, which: Selection) -> list[int]:
+    """Tasks that did not succeed, and of which there is a later version."""
+    condition, values = selecting.condition(store, which)
+    query = "SELECT id FROM tasks t WHERE aside = 1 AND +state IN ('failed', 'blocked') AND "
+    return store.column(query + condition, *values)
+
+
 def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
     """Tasks that each group finishes in a second, judged by the latest attempts."""
     rows = store.rows(
-        "SELECT g.name, sum(a.outcome IS 'done'), min(a.started) "
+        f"SELECT {_GROUP}, sum(a.outcome IS 'done'), min(a.started) "
         "FROM (SELECT grp, outcome, started "
         "FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
         depth,

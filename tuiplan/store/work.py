@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from tuiplan.model.job import Job
 from tuiplan.model.plan import Backlog, Load, Observation, Running, Situation, Work
 from tuiplan.model.task import Needs
-from tuiplan.store import attempts, bundles, jobs, settings
+from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
 NOTHING = Work([], [], [], {})
 
+_NO_TASK = 0
 _OBSERVED = 400  # the latest attempts of each group
 _ROWS_AT_ONCE = 100_000
 _IDLE_NODES_LAST = 3600
@@ -26,6 +27,11 @@ _UNFIT = "state = 'blocked' AND blocked_by = 'plan' AND bundle IS NULL"
 _ON_OFFER = "state = 'queued' AND +job IS NULL"
 
 
+def in_campaign(needs: Needs, campaign: int | None) -> Needs:
+    """The planner tells groups apart by name, so it gets names that only one campaign has."""
+    return replace(needs, group=f"{campaign or 0}/{needs.group}")
+
+
 class _Columns:
     def __init__(self) -> None:
         self.ids: list[int] = []
@@ -35,6 +41,7 @@ class _Columns:
         self.outlasted: dict[int, float] = {}
         self.outgrew: dict[int, int] = {}
         self.fragile: set[int] = set()
+        self.held_back: set[int] = set()
 
     def read(self, store: Store, condition: str, pilot: str | None, left_out: set[int]) -> None:
         once = set(
@@ -47,8 +54,10 @@ class _Columns:
         after = 0
         while rows := store.rows(query, pilot, after, _ROWS_AT_ONCE):
             after = rows[-1][0]
-            if left_out:
-                rows = [row for row in rows if row[2] not in left_out]
+            if left_out or self.held_back:
+                rows = [
+                    row for row in rows if row[2] not in left_out and row[0] not in self.held_back
+                ]
             columns: tuple[list[Any], ...] = (self.ids, self.times, self.kinds, self.bundles)
             for column, values in zip(columns, zip(*rows, strict=True), strict=False):
                 column += values
@@ -58,9 +67,15 @@ class _Columns:
                 self.fragile |= {row[0] for row in rows if row[6] in once}
 
     def work(self, store: Store) -> Work:
-        query = "SELECT id, spec FROM needs WHERE id IN ({})"
+        query = """
+            SELECT n.id, n.spec, g.campaign FROM needs n CROSS JOIN groups g ON g.id = n.grp
+            WHERE n.id IN ({})
+        """
         decode = msgspec.json.Decoder(Needs).decode
-        needs = {kind: decode(spec) for kind, spec in store.rows_among(query, [*set(self.kinds)])}
+        needs = {
+            kind: in_campaign(decode(spec), campaign)
+            for kind, spec, campaign in store.rows_among(query, [*set(self.kinds)])
+        }
         return Work(self.ids, self.times, self.kinds, needs, self.outlasted, self.outgrew)
 
 
@@ -84,8 +99,12 @@ def ready(
 def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
     """Those that wait for their parents too, and those that are on offer."""
     query = f"SELECT id FROM needs WHERE gate = 'blocked' UNION SELECT id FROM needs WHERE {_GREEN}"
+    paused = campaigns.STOPPED_GROUPS if pilot else campaigns.PAUSED_GROUPS
+    if campaigns.any_paused(store):
+        query += f" UNION SELECT id FROM needs WHERE grp IN ({paused})"
     left_out = set(store.column(query, now))
     columns = _Columns()
+    columns.held_back, waves = limits.throttle(store, left_out)
     for condition in (_PENDING,) if pilot else (_PENDING, _UNFIT):
         columns.read(store, condition, pilot, left_out)
     unpublished = len(columns.ids)
@@ -95,10 +114,10 @@ def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
     gates = {kind: kind for kind in work.needs if kind in waiting}
     work = _keeping_to_their_queues(store, work, columns, unpublished, gates)
     gates = {kind: gate for kind, gate in gates.items() if kind in work.needs}
-    names = list({name for kind in gates for name in work.needs[kind].after})
+    work, bearers = _with_their_parents(store, work, gates)
     offered = list(bundles.on_offer(store))
     return Backlog(
-        work, columns.bundles, gates, _bearers(store, names), frozenset(columns.fragile), offered
+        work, columns.bundles, gates, bearers, frozenset(columns.fragile), offered, waves
     )
 
 
@@ -120,17 +139,24 @@ def _keeping_to_their_queues(
     return replace(work, needs={kind: needs[kind] for kind in set(columns.kinds)})
 
 
-def _bearers(store: Store, names: Sequence[str]) -> dict[str, list[int]]:
-    by_name = "SELECT name, id FROM tasks WHERE name IN ({}) AND +state != 'done'"
-    by_group = """
-        SELECT g.name, t.id FROM groups g
-        CROSS JOIN tasks t ON t.id BETWEEN g.first AND g.last AND t.grp = g.id
-        WHERE g.name IN ({}) AND +t.state != 'done' AND t.name IS NOT g.name
-    """
-    found = defaultdict(list)
-    for name, task in store.rows_among(by_name, names) + store.rows_among(by_group, names):
-        found[name].append(task)
-    return found
+def _with_their_parents(
+    store: Store, work: Work, gates: dict[int, int]
+) -> tuple[Work, dict[str, list[int]]]:
+    """All that each gate still waits for becomes its `after`, by names that hold in the home."""
+    query = "SELECT needs, name, scope, any_end FROM waits WHERE needs IN ({}) AND NOT met"
+    waits = store.rows_among(query, list(set(gates.values())))
+    found = parents.tasks(store, list({wait[1:3] for wait in waits}), "+t.state != 'done'")
+    after, bearers = defaultdict(list), {}
+    for gate, name, scope, any_end in waits:
+        key = f"{scope}/{any_end}/{name}"
+        after[gate].append(key)
+        # A runner follows only success, so the daemon must open the others.
+        bearers[key] = [_NO_TASK] if any_end else found.get((name, scope), [_NO_TASK])
+    names = {gate: tuple(keys) for gate, keys in after.items()}
+    own = {
+        kind: replace(work.needs[kind], after=names.get(gate, ())) for kind, gate in gates.items()
+    }
+    return replace(work, needs={**work.needs, **own}), bearers
 
 
 def loads(store: Store, out: Sequence[Job], now: float) -> list[Load]:
@@ -164,7 +190,8 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
                    / j.time_factor,
                a.outcome IS 'done', a.peak_memory
         FROM (
-            SELECT * FROM attempts WHERE grp = (SELECT id FROM groups WHERE name = ?)
+            SELECT * FROM attempts
+            WHERE grp = (SELECT id FROM groups WHERE campaign = ? AND name = ?)
             ORDER BY id DESC LIMIT ?
         ) a
         JOIN tasks t ON t.id = a.task JOIN own_jobs j ON j.id = a.job
@@ -174,7 +201,7 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     running = dict(
         store.rows(
             """
-            SELECT g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp
+            SELECT g.campaign || '/' || g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp
             WHERE c.state = 'running' AND c.n
             """
         )
@@ -182,7 +209,8 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     found = {}
     for group in groups:
         depth = _OBSERVED + min(running.get(group, 0), 20_000)
-        if observations := store.made(Observation, query, now, group, depth):
+        campaign, _, name = group.partition("/")
+        if observations := store.made(Observation, query, now, campaign, name, depth):
             found[group] = observations
     return found
 

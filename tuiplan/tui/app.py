@@ -45,6 +45,8 @@ _NOT_IN_DIALOGS = (
     "resume",
     "resubmit",
     "cancel",
+    "forget",
+    "campaigns",
     "add",
     "objectives",
     "speed",
@@ -52,8 +54,10 @@ _NOT_IN_DIALOGS = (
 )
 _COMMANDS = (
     ("Resubmit", "The selection, or all failed tasks", "resubmit"),
-    ("Resubmit with changes", "With another time, memory or queue", "resubmit(True)"),
+    ("Resubmit with changes", "With a new command or any field", "resubmit(True)"),
     ("Cancel", "The selection, or all unfinished tasks", "cancel"),
+    ("Forget", "Take the selected tasks out of every listing", "forget"),
+    ("Campaigns", "Show one, or pause or resume it", "campaigns"),
     ("Pause or resume submission", "Jobs that are out go on", "pause"),
     ("Add a task file", "Shell lines, CSV, JSON or TOML", "add"),
     ("Start the daemon", "It submits and follows jobs", "daemon"),
@@ -72,6 +76,7 @@ class Dashboard(App[None]):
         Binding("c", "cancel", "Cancel"),
         Binding("p", "pause", "Pause", show=False),
         Binding("p", "resume", "Resume"),
+        Binding("C", "campaigns", "Campaigns", show=False),
         Binding("a", "add", "Add", show=False),
         Binding("o", "objectives", "Objectives", show=False),
         Binding("plus,equals_sign", "speed(2)", "Speed", show=False),
@@ -257,6 +262,12 @@ class Dashboard(App[None]):
     def open_task(self, task: int) -> None:
         self.push_screen(TaskScreen(task))
 
+    async def show_campaign(self, name: str) -> None:
+        while len(self.screen_stack) > 1:
+            await self.pop_screen()
+        await self._tabs.action_show(self._tabs.titles.index("Tasks"))
+        self._tabs.query_one(TasksPane).show_campaign(name)
+
     def _target(self) -> Target:
         screen = self.screen
         return (
@@ -288,6 +299,12 @@ class Dashboard(App[None]):
 
     def action_cancel(self) -> None:
         self.attempt(flows.cancel(self, self._target()))
+
+    def action_forget(self) -> None:
+        self.attempt(flows.forget(self, self._target()))
+
+    def action_campaigns(self) -> None:
+        self.attempt(flows.choose_campaign(self))
 
     def action_pause(self) -> None:
         self.attempt(flows.pause_or_resume(self))

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from tuiplan.client import Client
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs import values
+from tuiplan.inputs.fields import environment, parse_fields
 from tuiplan.inputs.tasks import Reading, read_tasks
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Task
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
+from tuiplan.tui import marks
 from tuiplan.tui.dialogs import Confirm, Form, Pick
 from tuiplan.tui.pane import Target
 from tuiplan.views.look import Look
@@ -73,13 +75,25 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
     what = _in_words(selection)
 
     async def send(typed: dict[str, str]) -> None:
+        descendants = values.truth(typed.pop("children", "no"))
+        fields = environment(typed.pop("set", {}))
+        fields |= {name: typed.pop(name) for name in ("command", "priority") if name in typed}
         changes = Changes(**parse_fields(typed))
-        result = await _act(app, lambda client: client.resubmit(selection, changes))
+        result = await _act(
+            app, lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
+        )
         app.acted()
         _report(app, result, "Asked to resubmit" if result.jobs else "Resubmitted")
 
     if changed:
         hints = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
+        if not selection.jobs:
+            hints |= {
+                "command": "as before",
+                "priority": "as before; higher goes first",
+                "set": "any other fields: retries=2 threads=4",
+                "children": "no; yes runs again all that comes after",
+            }
         await app.push_screen(Form(f"Resubmit {what}", hints, send))
         return
     question = (
@@ -109,6 +123,47 @@ async def cancel(app: "Dashboard", target: Target) -> None:
         result = await _act(app, lambda client: client.cancel(selection))
         app.acted()
         _report(app, result, "Cancelled")
+
+
+async def forget(app: "Dashboard", target: Target) -> None:
+    selection = target.selection
+    if not selection.tasks:
+        app.tell("Select the tasks to forget first, in Tasks.")
+    elif await app.push_screen_wait(
+        Confirm(f"Forget {_in_words(selection)}? Those that have ended leave every listing.")
+    ):
+        result = await _act(app, lambda client: client.forget(selection))
+        app.acted()
+        app.tell("Accepted." if result.waiting else f"Forgot {plural(result.count, 'task')}.")
+
+
+async def choose_campaign(app: "Dashboard") -> None:
+    found = await app.source.read(Look.campaigns)
+    if not found:
+        app.tell("There are no campaigns yet.")
+        return
+    width = min(24, max(len(each.name) for each in found))
+    options = [
+        Text.assemble(
+            marks.plain(f"{each.name[:width]:<{width}}  ", "bold"),
+            ("paused  " if each.paused else "", "yellow"),
+            marks.tally(each.tasks),
+        )
+        for each in found
+    ]
+    if (at := await app.push_screen_wait(Pick("Campaigns", options))) is None:
+        return
+    name, paused = found[at].name, found[at].paused
+    deeds = [Text("Show its tasks"), Text("Resume it" if paused else "Pause it")]
+    header = printable(
+        f"{name}, from {found[at].directory}" + (f". Paused: {paused}" if paused else "")
+    )
+    deed = await app.push_screen_wait(Pick("Campaign", deeds, header=header))
+    if deed == 0:
+        await app.show_campaign(name)
+    elif deed == 1:
+        await _act(app, lambda client: (client.resume if paused else client.pause)([name]))
+        app.tell(f"{name} goes on." if paused else f"{name} is paused. Its running tasks go on.")
 
 
 async def pause_or_resume(app: "Dashboard") -> None:

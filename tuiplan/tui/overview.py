@@ -115,7 +115,7 @@ class Overview(Pane):
         if len(rows) > 1:
             whole = _Row.of("all", now.total, sum(row.rate for row in rows))
             rows.insert(0, whole._replace(seconds=max(row.seconds for row in [whole, *rows])))
-        names = min(22, max(len(row.name) for row in rows))
+        names = min(28, max(len(row.name) for row in rows))
         figures = 2 * len(f"{sum(now.total.values()):,}") + 1
         width = max(8, self.size.width - names - figures - 38)
         grid = Grid.grid(padding=(0, 1))

@@ -25,6 +25,7 @@ from tuiplan.views.look import ORDERS, Look
 _COLUMNS = (
     Column("id", 7, right=True),
     Column("state", 11),
+    Column("campaign", 10, needs=140),
     Column("group", 10),
     Column("name", 16, needs=100),
     Column("attempts", 9, right=True, needs=110),
@@ -41,6 +42,7 @@ class TasksPane(FilteredPane):
         Binding("s", "sort", "Sort"),
         Binding("S", "reverse", "Reverse", show=False),
         Binding("f", "causes", "Failures"),
+        Binding("x", "app.forget", "Forget", show=False),
     ]
 
     def __init__(self, *, job: int | None = None, id: str | None = None) -> None:
@@ -50,15 +52,22 @@ class TasksPane(FilteredPane):
         self._order = ("id", False)
 
     def compose(self) -> ComposeResult:
-        yield self.filter_box("state:failed group:fit job:3 host:n1 exit:1 word")
+        yield self.filter_box(
+            "state:failed campaign:rna group:fit name:fit-* job:3 host:n1 exit:1 word"
+        )
         yield Table(_COLUMNS, self._rows, empty="", selectable=True)
         yield Static(classes="detail")
 
     def use_filter(self, text: str) -> None:
-        terms = parse_terms(text, ("state", "group", "job", "host", "exit", "reason"))
+        terms = parse_terms(
+            text, ("state", "campaign", "group", "name", "job", "host", "exit", "reason")
+        )
         self._filter = Selection(
             states=tuple(map(values.one_of(*map(str, TaskState)), terms["state"])),
             groups=tuple(terms["group"]),
+            campaigns=tuple(terms["campaign"]),
+            may_be_new=bool(terms["campaign"]),
+            names=tuple(terms["name"]),
             in_jobs=tuple(map(values.whole(), terms["job"])),
             hosts=tuple(terms["host"]),
             exit_codes=tuple(map(values.whole(), terms["exit"])),
@@ -125,6 +134,9 @@ class TasksPane(FilteredPane):
     def action_reverse(self) -> None:
         self._sort(self._order[0], not self._order[1])
 
+    def show_campaign(self, name: str) -> None:
+        self.set_filter(f"campaign:{shlex.quote(name)}")
+
     def action_causes(self) -> None:
         async def choose() -> None:
             found = await self.read(lambda look: look.causes(50), slow=True)
@@ -149,6 +161,7 @@ def _cells(task: TaskStatus, now: float) -> list[Text]:
     return [
         Text(str(task.id), "dim"),
         marks.state(task.state),
+        marks.plain(task.campaign),
         marks.plain(task.group),
         marks.plain(task.name),
         Text(str(task.attempts)),

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
+from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
+from tuiplan.model.selection import Selection
 from tuiplan.store.database import Store
 from tuiplan.views import history, reports
 
@@ -32,14 +34,23 @@ class Accounts:
     def on_the_world_average(self) -> bool:
         return self.grid.source == grid.ON_THE_WORLD_AVERAGE
 
-    def totals(self) -> Cost:
+    def totals(self, which: Selection | None = None) -> Cost:
+        if which:
+            total = self.report("queue", which=which).total
+            return {measure: total[measure] for measure in MEASURES}
         return reports.totals(self._store, self._machine, self.grid)
 
     def by_job(self, ids: list[int]) -> dict[int, Cost]:
         return reports.by_job(self._store, self._machine, self.grid, ids)
 
-    def report(self, by: str, since: float = -math.inf, until: float = math.inf) -> reports.Report:
-        return reports.report(self._store, self._machine, self.grid, by, since, until)
+    def report(
+        self,
+        by: str,
+        since: float = -math.inf,
+        until: float = math.inf,
+        which: Selection | None = None,
+    ) -> reports.Report:
+        return reports.report(self._store, self._machine, self.grid, by, since, until, which)
 
     def several(self, by: Sequence[str], since: float) -> dict[str, reports.Report]:
         return reports.several(self._store, self._machine, self.grid, by, since)

@@ -3,17 +3,20 @@
 What needs numpy is imported when it is asked for, so that the other commands start quickly.
 """
 
+import json
+import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuiplan.actions import machines
 from tuiplan.home.paths import Home
+from tuiplan.model.campaign import CampaignStatus, real_directory
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
-from tuiplan.store import browsing, jobs, tasks
+from tuiplan.store import browsing, campaigns, jobs, selecting, tasks
 from tuiplan.store.database import Store
 from tuiplan.store.tasks import ORDERS, Cause
 from tuiplan.views.output import Output, explained_causes, output_of
@@ -61,8 +64,21 @@ class Look:
     def objective(self) -> Objective:
         return machines.adjusted(self.machine, self._store, self.now).planning.objective
 
-    def status(self, job_counts: dict[str, int] | None = None) -> Status:
-        return status(self.home, self._store, job_counts)
+    def status(
+        self, job_counts: dict[str, int] | None = None, which: Selection | None = None
+    ) -> Status:
+        return status(self.home, self._store, job_counts, which)
+
+    def campaigns(self) -> list[CampaignStatus]:
+        """But for those whose tasks are all forgotten."""
+        return [each for each in campaigns.listed(self._store) if any(each.tasks.values())]
+
+    def current_campaign(self) -> str:
+        """The one that tasks would join if they were added now, from here."""
+        origin = json.dumps({"cwd": "."})
+        return os.environ.get("TUIPLAN_CAMPAIGN", "").strip() or campaigns.implied_name(
+            self._store, real_directory(origin)
+        )
 
     def events(self, limit: int, after: int = 0) -> list[Event]:
         """The latest, newest first."""
@@ -83,17 +99,25 @@ class Look:
 
     # Tasks.
 
-    def counts(self) -> dict[str, int]:
-        return tasks.counts(self._store)
+    def counts(self, which: Selection | None = None) -> dict[str, int]:
+        return tasks.counts(self._store, which)
 
-    def counts_by_group(self, limit: int) -> dict[str, dict[str, int]]:
-        return tasks.counts_by_group(self._store, limit)
+    def counts_by_group(
+        self, limit: int, which: Selection | None = None
+    ) -> dict[str, dict[str, int]]:
+        return tasks.counts_by_group(self._store, limit, which)
+
+    def check_groups(self, names: Sequence[str]) -> None:
+        selecting.check_groups(self._store, names)
 
     def rates(self) -> dict[str, float]:
         return tasks.rates(self._store, self.now)
 
-    def causes(self, limit: int) -> list[tuple[Cause, str]]:
-        return explained_causes(self.home, self._store, limit)
+    def causes(self, limit: int, which: Selection | None = None) -> list[tuple[Cause, str]]:
+        return explained_causes(self.home, self._store, limit, which)
+
+    def replaced_failures(self, which: Selection) -> list[int]:
+        return tasks.replaced_failures(self._store, which)
 
     def tasks(self, selection: Selection) -> Iterator[TaskStatus]:
         return tasks.listed(self._store, selection)
@@ -127,8 +151,11 @@ class Look:
     def job(self, job: int) -> Job | None:
         return jobs.get(self._store, job)
 
-    def jobs(self, states: Sequence[str] = (), groups: Sequence[str] = ()) -> list[Job]:
-        return jobs.listed(self._store, states, groups)
+    def jobs(
+        self, states: Sequence[str] = (), groups: Sequence[str] = (), of: Sequence[str] = ()
+    ) -> list[Job]:
+        """`of` names campaigns."""
+        return jobs.listed(self._store, states, groups, campaigns.resolve(self._store, of))
 
     def jobs_among(self, ids: Sequence[int]) -> list[Job]:
         return jobs.among(self._store, ids)

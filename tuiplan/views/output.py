@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from tuiplan.home.paths import Home
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt
 from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, tasks
@@ -81,10 +82,12 @@ def whole_file(path: str) -> Output:
     return output
 
 
-def explained_causes(home: Home, store: Store, limit: int) -> list[tuple[Cause, str]]:
+def explained_causes(
+    home: Home, store: Store, limit: int, which: Selection | None = None
+) -> list[tuple[Cause, str]]:
     """Each with the last line that its example wrote to standard error, if any."""
     found = []
-    for cause in tasks.causes(store, limit):
+    for cause in tasks.causes(store, limit, which):
         said = b""
         for attempt in tasks.attempts(store, cause.example)[-1:] if cause.state == "failed" else ():
             output = output_of(home, store, attempt, 2)

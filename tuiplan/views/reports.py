@@ -13,6 +13,7 @@ from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import MEASURES, Held, Ledger, known, ledger
 from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
 from tuiplan.model.machine import FROM_FILE, Machine
+from tuiplan.model.selection import Selection
 from tuiplan.model.units import iso_time
 from tuiplan.planning.routing import resource_class
 from tuiplan.store import accounts
@@ -56,9 +57,21 @@ def report(
     by: str,
     since: float = -math.inf,
     until: float = math.inf,
+    which: Selection | None = None,
 ) -> Report:
-    """A job that reaches past the range, or past midnight UTC, counts with the part within."""
-    return several(store, machine, grid, [by], since, until)[by]
+    """A job that reaches past the range, or past midnight UTC, counts with the part within.
+
+    Selected tasks bear their part of each job that ran them.
+    """
+    if not which:
+        return several(store, machine, grid, [by], since, until)[by]
+    now = store.now()
+    with store.snapshot():
+        jobs = zip(accounts.held(store, now), accounts.ran(store, named=by == "job"), strict=True)
+        used, parts = accounts.usage_of(store, now, which)
+    own = [pair for pair in jobs if pair[1].id in parts]
+    held, ran = [each for each, _ in own], [each for _, each in own]
+    return _report(held, ran, used, machine, grid, by, since, until, [parts[job.id] for job in ran])
 
 
 def several(
@@ -88,12 +101,15 @@ def _report(
     by: str,
     since: float,
     until: float,
+    borne: Sequence[float] = (),
 ) -> Report:
     owners, pieces, fractions = _pieces(held, since, until, by == "day")
     book = ledger(pieces, machine, grid)
     if pieces != held:  # the base walltime is taken off once for a job, not for each piece
         whole = ledger(held, machine, grid).measures["hs06_seconds"]
         book.measures["hs06_seconds"] = whole[np.array(owners)] * fractions
+    for name in book.measures if borne else ():
+        book.measures[name] = book.measures[name] * np.array([borne[at] for at in owners])
     tasks_of = defaultdict(list)
     for job, group, label, core_seconds in used:
         tasks_of[job].append((group if by == "group" else label or NONE, core_seconds))

@@ -7,10 +7,11 @@ from tuiplan.home.access import Owned
 from tuiplan.home.ownership import Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time
-from tuiplan.store import hosts, jobs, settings, submission, tasks
+from tuiplan.store import campaigns, hosts, jobs, selecting, settings, submission, tasks
 from tuiplan.store.database import Store
 
 _CRON_INTERVAL = 900  # a tick this recent is taken for one of a series
@@ -53,16 +54,22 @@ class Status(NamedTuple):
         )
 
 
-def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -> Status:
-    """`job_counts` spares counting again, where the caller knows that nothing has changed."""
+def status(
+    home: Home,
+    store: Store,
+    job_counts: dict[str, int] | None = None,
+    which: Selection | None = None,
+) -> Status:
+    """Of all tasks, or of those selected. `job_counts` spares counting jobs again."""
     claim = ownership.current_claim(home)
     with store.snapshot():
+        paused, reason = _why(store, which)
         found = Status(
             now=store.now(),
-            tasks=tasks.counts(store),
+            tasks=tasks.counts(store, which),
             jobs=job_counts or jobs.counts(store),
-            paused=bool(submission.paused(store)),
-            waiting_because=submission.waiting_because(store),
+            paused=paused,
+            waiting_because=reason,
             heartbeat=ownership.heartbeat(home, claim),
             polled=settings.POLLS.read(store).ok,
             in_inbox=len(inbox.waiting(home))
@@ -81,6 +88,14 @@ def status(home: Home, store: Store, job_counts: dict[str, int] | None = None) -
         )
         return found._replace(waiting_because=reason)
     return found
+
+
+def _why(store: Store, which: Selection | None) -> tuple[bool, str | None]:
+    """Whether a pause holds all of these tasks that are left, and why they wait."""
+    if which and not submission.paused(store) and campaigns.any_paused(store):
+        standstill = campaigns.standstill(store, *selecting.condition(store, which))
+        return bool(standstill), standstill or settings.WAITING_BECAUSE.read(store)
+    return submission.is_at_a_standstill(store), submission.waiting_because(store)
 
 
 def status_document(found: Status) -> dict[str, Any]:

@@ -1,0 +1,27 @@
+"""Sends one message through Apprise. It is a program, so that the tick waits for no service."""
+
+import json
+import logging
+import os
+import sys
+
+_KINDS = {"done": "success", "failed": "failure", "paused": "warning"}
+
+
+def main() -> None:
+    try:
+        import apprise
+    except ImportError:
+        sys.exit("[notify] needs Apprise: pip install 'tuiplan[notify]'")
+    logging.basicConfig(format="%(message)s")
+    message, services = json.loads(os.environ["TUIPLAN_MESSAGE"]), apprise.Apprise()
+    unknown = [str(at) for at, url in enumerate(message["urls"], 1) if not services.add(url)]
+    kind = apprise.NotifyType(_KINDS[message["event"]])
+    sent = services.notify(message["body"], message["title"], kind)
+    if unknown:
+        sys.exit(f"Apprise does not understand number {', '.join(unknown)} of [notify] urls")
+    sys.exit(not sent)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Saying that a campaign has ended or paused: by its `--on-end` command, and through Apprise.
+
+Each is started by whoever wins its file in `notices/`, so it fires once whatever becomes of a
+database. It runs apart from the tick, and leaves its output and its exit status beside that file.
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from tuiplan.daemon.context import Context
+from tuiplan.model.text import tally
+from tuiplan.protocol import files
+from tuiplan.rules import timing
+from tuiplan.store import notices, submission
+from tuiplan.store.notices import Due, Notice
+
+_DETACHED = """
+base=$1 directory=$2; shift 2
+{
+    (cd -- "$directory" && exec "$@") >"$base.log" 2>&1
+    echo $? >"$base.tmp" && mv "$base.tmp" "$base.exit"
+} &
+"""
+_LAST_WORDS = 300
+_SAID = {"done": "is done", "failed": "has failed", "paused": "is paused"}
+
+
+class _Command(NamedTuple):
+    what: str
+    argv: list[str]
+    directory: str
+    environment: dict[str, str]
+
+
+def announce(context: Context) -> None:
+    store = context.store
+    for news in notices.due(store):
+        started = {}
+        for command in _commands(context, news):
+            key = repr((news.campaign.name, news.occasion, command.what))
+            name = hashlib.sha256(key.encode()).hexdigest()[:16]
+            started[name] = f"{command.what} of campaign {news.campaign.name}"
+            _start_once(context, context.home.notices / name, command)
+        notices.note_told(store, news, started, context.now)
+    if under_way := notices.under_way(store):
+        names = files.listed(context.home.notices)
+        for notice in under_way:
+            _follow(context, notice, has_ended=f"{notice.name}.exit" in names)
+
+
+def _commands(context: Context, news: Due) -> list[_Command]:
+    campaign, found = news.campaign, []
+    if news.on_end and news.origin:
+        origin = json.loads(news.origin)
+        environment = origin["environment"] | {
+            "TUIPLAN_HOME": str(context.home.path),
+            "TUIPLAN_CAMPAIGN": campaign.name,
+            "TUIPLAN_EVENT": news.event,
+            "TUIPLAN_DONE": str(campaign.tasks["done"]),
+            "TUIPLAN_FAILED": str(campaign.tasks["failed"]),
+        }
+        argv = ["bash", "-c", "--", news.on_end]
+        found.append(_Command("the --on-end command", argv, origin["cwd"], environment))
+    if urls := context.machine.notify.urls:
+        why = news.event == "paused" and (
+            campaign.paused or submission.waiting_because(context.store)
+        )
+        message = {
+            "urls": urls,  # they hold secrets, so they are kept off the command line
+            "event": news.event,
+            "title": f"tuiplan: {campaign.name} {_SAID[news.event]}",
+            "body": f"Tasks: {tally(campaign.tasks)}." + (f"\nPaused: {why}" if why else ""),
+        }
+        argv = [sys.executable, "-P", "-m", "tuiplan.daemon.notify"]
+        environment = {**os.environ, "TUIPLAN_MESSAGE": json.dumps(message)}
+        found.append(_Command("the notification", argv, "/", environment))
+    return found
+
+
+def _start_once(context: Context, base: Path, command: _Command) -> None:
+    context.store.check_claim()
+    base.parent.mkdir(mode=0o700, exist_ok=True)
+    if not files.create(str(base), [command.what.encode()]):
+        return
+    try:
+        subprocess.run(
+            ["/bin/sh", "-c", _DETACHED, "sh", base, command.directory, *command.argv],
+            env=command.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            check=True,
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        base.with_suffix(".log").write_text(str(error))
+        base.with_suffix(".exit").write_text("126")
+
+
+def _follow(context: Context, notice: Notice, *, has_ended: bool) -> None:
+    base = context.home.notices / notice.name
+    log, age = base.with_suffix(".log"), context.since(notice.at)
+    if has_ended:
+        trouble = None
+        if (status := base.with_suffix(".exit").read_text().strip()) != "0":
+            trouble = f"{notice.what} exited with {status}{_last_words(log)}. See {log}"
+        notices.note_outcome(context.store, notice, context.now, trouble, over=True)
+    elif age > (timing.NOTICE_FOLLOWED if notice.overdue else timing.NOTICE_TAKES):
+        trouble = f"{notice.what} has not ended, and nothing waits for it. See {log}"
+        notices.note_outcome(context.store, notice, context.now, trouble, over=notice.overdue)
+
+
+def _last_words(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - _LAST_WORDS))
+            line = file.read(_LAST_WORDS).decode(errors="replace").strip().rpartition("\n")[2]
+    except OSError:
+        return ""
+    return line and f" ({line})"

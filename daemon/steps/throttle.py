@@ -1,0 +1,14 @@
+"""Asking for a plan when tasks that `--max-running` holds back have room."""
+
+from tuiplan.daemon.context import Context
+from tuiplan.store import limits, settings, tasks
+
+
+def throttle(context: Context) -> None:
+    store = context.store
+    if held := limits.holding(store):
+        seen = sum(room for _, room in held), tasks.counts(store)["pending"]
+        if seen != settings.THROTTLED.read(store):
+            with store.transaction(notable=False):
+                settings.THROTTLED.write(store, seen)
+                settings.RETURNED.add(store, seen[0])

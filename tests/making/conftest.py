@@ -1,0 +1,11 @@
+import contextlib
+
+import pytest
+
+from tests.making.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    with contextlib.ExitStack() as held:
+        yield Project(held, tmp_path / "rna")

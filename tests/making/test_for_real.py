@@ -1,0 +1,36 @@
+"""What needs real processes: a runner's check of outputs, a timeout, and Ctrl-C."""
+
+import json
+import signal
+import subprocess
+
+from tests.support import BIN, until, until_exists
+
+
+def test_a_task_that_exits_with_0_has_failed_unless_it_made_its_outputs(user):
+    lazy = "[ -e half ] || { echo > half; false; }"
+    records = [
+        {"command": "true", "outputs": "never"},
+        {"command": "touch child", "inputs": "never"},
+        {"command": lazy, "outputs": "half", "retries": 1},
+        {"command": "echo $TUIPLAN_CAMPAIGN > new/dir/name", "outputs": "new/dir/name"},
+    ]
+    user.write("work.json", json.dumps(records))
+    user.tuiplan("make", "work.json", "--campaign", "trial", status=1)
+    found = user.json("tasks")
+    assert [task["state"] for task in found] == ["failed", "blocked", "failed", "done"]
+    assert found[0]["reason"] == "it exited with 0, but did not make never"
+    assert "left half as a failed attempt had" in found[2]["reason"]
+    assert user.lines("new/dir/name") == ["trial"]
+
+
+def test_make_carries_on_after_ctrl_c_and_a_wait_can_give_up(user):
+    user.write("work.sh", f"echo began >> ran; {until_exists('go')}\n")
+    with user.spawn(BIN / "tuiplan", "make", "work.sh", stderr=subprocess.DEVNULL) as first:
+        until(lambda: user.lines("ran"))
+        first.send_signal(signal.SIGINT)
+    assert first.returncode == 130
+    assert "timeout of 0s has passed" in user.tuiplan("wait", "--timeout", "0s", status=1).stderr
+    user.write("go", "")
+    user.tuiplan("make", "work.sh")
+    assert user.lines("ran") == ["began"]

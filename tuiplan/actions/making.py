@@ -1,0 +1,191 @@
+"""Comparing a file's tasks with the home and with their files. All of this only reads."""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tuiplan.actions import requests
+from tuiplan.inputs import stamps
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.model.actions import Add, Revise, in_columns
+from tuiplan.model.campaign import NO_FILES, Controls, paths_of
+from tuiplan.model.errors import InputError
+from tuiplan.model.making import Decision, Step, Wanted
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import UNFINISHED, Task, TaskState
+from tuiplan.model.text import plural
+from tuiplan.rules import making
+from tuiplan.rules.graphs import Graph
+from tuiplan.store import campaigns, outputs, placing, tasks
+from tuiplan.store.comparing import Versions
+from tuiplan.store.database import Store
+from tuiplan.store.placing import Addressed
+
+
+class Given(NamedTuple):
+    """Tasks as they were read, and as an action."""
+
+    tasks: Sequence[Task]
+    action: Add
+    whole_file: bool = True  # false for a table that is filled into a template
+
+    @property
+    def has_files(self) -> bool:
+        return any(setup.inputs or setup.outputs for _, setup in self.action.variants)
+
+    def pinned(self, pilot: str) -> "Given":
+        setups = {id(setup): replace(setup, pilot=pilot) for _, setup in self.action.variants}
+        tasks = [replace(task, setup=setups[id(task.setup)]) for task in self.tasks]
+        return self._replace(tasks=tasks, action=in_columns(self.action, tasks))
+
+
+def given(
+    tasks: Sequence[Task],
+    source: str,
+    now: float,
+    campaign: str | None,
+    *,
+    again: bool = False,
+    whole_file: bool = True,
+) -> Given:
+    """`campaign` wins over their own, and those over $TUIPLAN_CAMPAIGN."""
+    action = requests.adding_of(tasks, source, now, again=again)
+    named = parse_fields({"campaign": campaign or os.environ.get("TUIPLAN_CAMPAIGN")})
+    if campaign and any(needs.campaign for needs, _ in action.variants):
+        freed = cache(lambda needs: replace(needs, campaign=None))
+        tasks = [replace(task, needs=freed(task.needs)) for task in tasks]
+        action = in_columns(action, tasks)
+    return Given(tasks, replace(action, campaign=named.get("campaign")), whole_file)
+
+
+def _wanted(given: Given, addressed: Addressed) -> list[Wanted]:
+    directory, default = addressed.directory, addressed.default
+    if given.has_files and directory != json.loads(given.action.origin).get("real", directory):
+        raise InputError(f"inputs and outputs need a directory whose name is UTF-8: {directory}")
+    return [
+        Wanted(
+            task,
+            task.needs.campaign or default,
+            paths_of(task.setup.inputs, directory, task.setup.cwd),
+            paths_of(task.setup.outputs, directory, task.setup.cwd),
+        )
+        for task in given.tasks
+    ]
+
+
+def check_files(store: Store, given: Given) -> None:
+    """For `add`: refuse rivals for an output, a cycle, and an input that will not be there."""
+    if given.has_files:
+        addressed = Addressed(store, given.action)
+        wanted = _wanted(given, addressed)
+        graph = Graph(wanted, given.action.source)
+        paths = list({path for each in wanted for path in each.inputs} - graph.makers.keys())
+        makers = Versions(addressed).makers(paths)
+        making.check_inputs(wanted, graph, makers, stamps.modified(paths), given.action.source)
+
+
+def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
+    """The action is None if there is nothing to change."""
+    action = given.action
+    addressed = Addressed(store, action)
+    wanted = _wanted(given, addressed)
+    paths = list({path for each in wanted for own in (each.inputs, each.outputs) for path in own})
+    with store.snapshot():
+        seen = campaigns.edits(store, dict.fromkeys([addressed.first, *addressed.names]))
+        versions = Versions(addressed, whole_file=given.whole_file)
+        stored, makers = versions.stored(), versions.makers(paths)
+        is_braked = any(campaigns.is_braked(store, name) for name in seen)
+    # After the states, so that a task that is known to be done is not found without its outputs.
+    times = stamps.modified(paths)
+    decision = making.decide(wanted, stored, makers, times, action.source, always=action.again)
+    sent = [step for step in decision.steps if step.afresh or step.differs]
+    is_steered = is_braked or action.controls != Controls()
+    if not (sent or decision.removed or (is_steered and decision.to_run)):
+        return decision, None
+    revision = Revise(
+        at=action.at,
+        tasks=in_columns(
+            replace(action, campaign=addressed.default), [s.wanted.task for s in sent]
+        ),
+        ids=[step.stored.id if step.stored else 0 for step in sent],
+        made=[at for at, step in enumerate(sent) if not step.stored and not step.why],
+        redo=[step.stored.id for step in sent if step.stored and step.afresh],
+        retire=[each.id for each in decision.retired],
+        drop=[each.id for each in decision.removed if each.state is TaskState.DONE],
+        seen=seen,
+    )
+    _check(store, given, decision, revision)
+    return decision, revision
+
+
+def _check(store: Store, given: Given, decision: Decision, revision: Revise) -> None:
+    """What the owner would refuse, so that a dry run says so too."""
+    placing.refuse_unknown_names(store, given.action, [each.id for each in decision.removed])
+    leaving = {*revision.ids, *revision.retire}
+    claims = {
+        path: step.stored.id if step.stored else 0
+        for step in decision.steps
+        if step.afresh or step.differs
+        for path in step.wanted.outputs
+    }
+    outputs.refuse_rivals(store, claims, given.action.source, leaving)
+
+
+def with_controls(store: Store, action: Add, controls: Controls) -> Add:
+    """Those of earlier work stay while it is unfinished. After its end, new work starts free."""
+    addressed = Addressed(store, action)
+    campaign = campaigns.find(store, addressed.first)
+    if campaign and campaigns.has_controls(store, campaign, addressed.file):
+        counts = tasks.counts(store, Selection(campaigns=[addressed.first]))
+        if not any(counts[state] for state in UNFINISHED):
+            controls = Controls(
+                max_running=controls.max_running or 0,
+                max_failures=controls.max_failures or 0,
+                on_end=controls.on_end or "",
+            )
+    return replace(action, controls=controls)
+
+
+def advice(store: Store, given: Given) -> list[str]:
+    """What `add` and `run` are about to leave undone, that `make` would do."""
+    action = given.action
+    is_linked = action.names or given.has_files or any(n.awaited for n, _ in action.variants)
+    if (
+        action.again
+        or action.source in NO_FILES
+        or not is_linked
+        or not Addressed(store, action).file
+    ):
+        return []
+    try:
+        decision, _ = decide(store, given)
+    except InputError:  # `add` will say so itself, if that stops it too
+        return []
+    edited, stale = list[Step](), list[Step]()
+    for step in decision.steps:
+        if (old := step.stored) and step.afresh:
+            if making.change(old.task, step.wanted.task) not in (None, "after"):
+                edited += [step] * (old.state in (*UNFINISHED, TaskState.BLOCKED))
+            elif old.state is TaskState.DONE:
+                stale.append(step)
+    notes = []
+    if edited:
+        notes.append(
+            f"{_some(edited)} changed before the earlier version had run, so both will run. "
+            "`tuiplan make` replaces the earlier one"
+        )
+    if stale:
+        notes.append(
+            f"{_some(stale)} {'is' if len(stale) == 1 else 'are'} done but stale "
+            f"({stale[0].why}). `tuiplan make` runs again what is stale"
+        )
+    return notes
+
+
+def _some(steps: Sequence[Step]) -> str:
+    more = f" and {plural(len(steps) - 1, 'other task')}" if len(steps) > 1 else ""
+    return steps[0].wanted.label + more

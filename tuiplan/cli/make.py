@@ -1,0 +1,154 @@
+"""`tuiplan make`."""
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import click
+
+from tuiplan.cli.add import control_options, controls_from, here_option, warn_if_undriven
+from tuiplan.cli.common import (
+    home_option,
+    json_option,
+    note,
+    print_json,
+    print_table,
+    say,
+    stopped_as_by_ctrl_c,
+)
+from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
+from tuiplan.cli.status import full_document
+from tuiplan.cli.wait import follow
+from tuiplan.client import Client, Made
+from tuiplan.home.paths import Home
+from tuiplan.model.errors import InputError
+from tuiplan.model.making import Decision
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import plural
+
+_REASONS_SHOWN = 5
+
+
+@click.command(cls=TakesCommand)
+@task_options
+@control_options
+@click.option("--dry-run", "-n", is_flag=True, help="List what would run and why. Change nothing.")
+@click.option("--no-wait", is_flag=True, help="Leave the rest to the daemon.")
+@click.option("--again", is_flag=True, help="Run every task again, whatever is up to date.")
+@here_option
+@home_option
+@json_option
+def make(
+    home: Home, as_json: bool, dry_run: bool, no_wait: bool, again: bool, here: bool, **options: Any
+) -> None:
+    """Make the work match FILE: run what is new, changed, failed or stale, and no more.
+
+    Unfinished tasks that were removed from FILE are retired. It waits for FILE's tasks alone,
+    and exits with 0 only if all of them are done.
+
+    \b
+    Examples:
+      tuiplan make pipeline.toml --dry-run
+      tuiplan make pipeline.toml
+    """
+    if here and no_wait:
+        raise InputError("--here runs the tasks in this command, so it cannot take --no-wait")
+    client = Client(home, note)
+    with _not_collecting():
+        given = client.reading(
+            partial(tasks_from, options),
+            again=again,
+            campaign=options["campaign"],
+            controls=controls_from(options),
+            whole_file=not (options["template"] or options["each"]),
+        )
+        if dry_run:
+            _show(client.would_make(given), as_json)
+            return
+        made = None
+        if not (here and client.would_make(given).to_run):
+            with stopped_as_by_ctrl_c():
+                made = client.make(given)
+    if made:
+        _conclude(client, made, as_json, no_wait)
+        return
+    with client.making_here(given) as (name, made, runner):
+        _tell(made, err=True)
+        follow(home, as_json, Selection(tasks=made.ids), inside=(name, runner))
+
+
+@contextlib.contextmanager
+def _not_collecting() -> Iterator[None]:
+    """Many tasks make no cycles, and looking for some, now or later, takes a fifth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _conclude(client: Client, made: Made, as_json: bool, no_wait: bool) -> None:
+    waits = bool(made.decision.to_run) and not no_wait
+    _tell(made, err=waits or as_json)
+    selection = Selection(tasks=made.ids)
+    if waits:
+        follow(client.home, as_json, selection, remedy="mend the cause, and `tuiplan make` again")
+        return
+    if as_json:
+        with client.look() as look:
+            print_json(full_document(look, look.status(which=selection), selection))
+    if made.decision.to_run:
+        warn_if_undriven(client)
+
+
+def _summary(decision: Decision) -> str:
+    running, retired = len(decision.to_run), len(decision.retired)
+    parts = [
+        f"{plural(running, 'task')} to run" if running else "Nothing to run",
+        f"{len(decision.steps) - running:,} up to date",
+    ]
+    return ", ".join(parts + [f"{retired:,} to retire"] * bool(retired)) + "."
+
+
+def _tell(made: Made, *, err: bool) -> None:
+    say(_summary(made.decision), err=err)
+    steps = made.decision.to_run
+    examples = {step.why: step.wanted.label for step in reversed(steps)}
+    reasons = Counter(step.why for step in steps)
+    for why, count in reasons.most_common(_REASONS_SHOWN):
+        more = f" and {count - 1:,} more" if count > 1 else ""
+        say(f"  {examples[why]}{more}: {why}", err=err)
+    if len(reasons) > _REASONS_SHOWN:
+        say("  ...", err=err)
+
+
+def _show(decision: Decision, as_json: bool) -> None:
+    steps, removed = decision.to_run, "it is no longer in the file"
+    if as_json:
+        print_json(
+            {
+                "run": [
+                    {
+                        "name": step.wanted.task.name,
+                        "why": step.why,
+                        "id": step.stored and step.stored.id,
+                        "command": step.wanted.task.command,
+                    }
+                    for step in steps
+                ],
+                "keep": len(decision.steps) - len(steps),
+                "retire": [{"name": old.task.name, "id": old.id} for old in decision.retired],
+            }
+        )
+        return
+    rows = [["run", step.wanted.label, step.why] for step in steps]
+    rows += [
+        ["retire", old.task.name or old.task.command[:60], removed] for old in decision.retired
+    ]
+    if rows:
+        print_table(["would", "task", "why"], rows)
+    say(_summary(decision))

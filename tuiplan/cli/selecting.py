@@ -1,0 +1,56 @@
+"""The arguments by which every command is told which tasks it is about."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import click
+
+from tuiplan.inputs import values
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import TaskState
+
+_Command = Callable[..., Any]
+
+campaign_option = click.option(
+    "--campaign", "campaigns", metavar="NAME", multiple=True, help="Only this campaign."
+)
+
+
+def state_option(states: Iterable[str]) -> Callable[[_Command], _Command]:
+    names = list(map(str, states))
+
+    def parse(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return [values.one_of(*names)(state) for each in given for state in each.split(",")]
+
+    return click.option(
+        "--state",
+        "states",
+        metavar="STATE",
+        multiple=True,
+        callback=parse,
+        help=f"Only these: {', '.join(names)}.",
+    )
+
+
+def selection_options(command: _Command) -> _Command:
+    """The command gets them as `selection`."""
+
+    @click.argument("words", metavar="[TASK]...", nargs=-1)
+    @click.option("--group", "groups", metavar="NAME", multiple=True, help="The tasks of a group.")
+    @campaign_option
+    @state_option(TaskState)
+    @wraps(command)
+    def with_selection(
+        words: tuple[str, ...],
+        groups: tuple[str, ...],
+        campaigns: tuple[str, ...],
+        states: list[str],
+        **others: Any,
+    ) -> Any:
+        selection = Selection(
+            tasks=words, groups=groups, campaigns=campaigns, only_states=tuple(states)
+        )
+        return command(selection=selection, **others)
+
+    return with_selection

@@ -1,0 +1,53 @@
+"""A campaign is the tasks of one piece of work."""
+
+import json
+import os
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+# Where tasks come from, if not from a file. A later `add` from there is no new version of them.
+NO_FILES = ("the command line", "a sweep", "standard input", "Python")
+
+
+class Aside(IntEnum):
+    """How a task has left its campaign's work."""
+
+    REPLACED = 1  # its file no longer has it, so nothing waits for it
+    FORGOTTEN = 2  # and it is in no listing or count
+
+
+class Controls(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves one as it is, and 0 or empty text lifts it."""
+
+    max_running: int | None = None
+    max_failures: int | None = None
+    on_end: str | None = None
+
+
+class CampaignStatus(NamedTuple):
+    id: int
+    name: str
+    directory: str
+    paused: str | None  # why
+    trouble: str | None  # with announcing its last end or pause
+    tasks: dict[str, int]
+
+
+def real_directory(origin: str) -> str:
+    """Of an `add`, as text that can be stored. The first release did not record it."""
+    given = json.loads(origin)
+    path = given.get("real") or os.path.realpath(given["cwd"])
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def file_path(directory: str, source: str) -> str:
+    """What is the same whenever one file is added, however it is spelt."""
+    return os.path.normpath(os.path.join(directory, source))  # noqa: PTH118
+
+
+def paths_of(given: tuple[str, ...], directory: str, cwd: str | None) -> list[str]:
+    """A task's inputs or outputs, as they are compared. pathlib would take four times as long."""
+    base = (file_path(directory, cwd) if cwd else directory).rstrip("/")
+    return [os.path.normpath(each if each[0] == "/" else f"{base}/{each}") for each in given]

@@ -1,0 +1,105 @@
+"""Putting tasks in an order in which each follows all that it waits for."""
+
+import graphlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from typing import TypeVar
+
+from tuiplan.model.errors import InputError
+from tuiplan.model.making import Wanted
+
+_Node = TypeVar("_Node")
+_NAMED = 8
+
+Key = str | tuple[str, str | None]  # a path; or a name and its campaign, with None for any
+
+
+def ordered(
+    graph: Mapping[_Node, Collection[_Node]], source: str, name_of: Callable[[_Node], str | None]
+) -> list[_Node]:
+    """`graph` gives what each node waits for. A cycle is refused, by its nodes that have names."""
+    # graphlib takes four times as long, so it is only asked to find the cycle.
+    unmet, followers = {}, defaultdict(list)
+    for node, parents in graph.items():
+        unmet[node] = len(parents)
+        for parent in parents:
+            followers[parent].append(node)
+    order = [node for node in {**unmet, **followers} if not unmet.get(node)]
+    for node in order:
+        for follower in followers.get(node, ()):
+            unmet[follower] -= 1
+            if not unmet[follower]:
+                order.append(follower)
+    try:
+        if any(unmet.values()):
+            graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        cycle = list(filter(None, map(name_of, reversed(error.args[1][:-1]))))
+        chain = " after ".join([*cycle[:_NAMED], *["..."] * (len(cycle) > _NAMED), cycle[0]])
+        raise InputError(f"{source}: after: these would wait for ever: {chain}") from error
+    return order
+
+
+def names_of(name: str | None, group: str, campaign: str) -> list[Key]:
+    """All by which a task can be waited for, but for its outputs."""
+    keys: list[Key] = [(group, campaign), (group, None)]
+    return [*keys, (name, campaign), (name, None)] if name else keys
+
+
+def placed(wanted: Wanted) -> str:
+    return wanted.label + (f" ({wanted.task.place})" if wanted.task.place else "")
+
+
+class Graph:
+    """The tasks of one file, by position. `elsewhere` are the names of stored tasks."""
+
+    def __init__(
+        self, wanted: Sequence[Wanted], source: str, elsewhere: Container[Key] = ()
+    ) -> None:
+        self.makers: dict[str, int] = {}
+        for at, each in enumerate(wanted):
+            for path in each.outputs:
+                if (other := self.makers.setdefault(path, at)) != at:
+                    raise InputError(
+                        f"{source}: outputs: both {placed(wanted[other])} and {placed(each)} "
+                        f"make {path}. Give each a file of its own"
+                    )
+        self.names = self._awaited(wanted, elsewhere)  # that each task waits for
+        graph: dict[int | Key, list[int | Key]] = {
+            at: [
+                *self.names.get(at, ()),
+                *(self.makers[p] for p in each.inputs if p in self.makers),
+            ]
+            for at, each in enumerate(wanted)
+        }
+        self.bearers: dict[Key, list[int]] = defaultdict(list)
+        if awaited := {key for keys in self.names.values() for key in keys}:
+            for at, each in enumerate(wanted):
+                for key in names_of(each.task.name, each.task.needs.group, each.campaign):
+                    if key in awaited:
+                        self.bearers[key].append(at)
+            graph.update((key, [*tasks]) for key, tasks in self.bearers.items())
+        self.order: Sequence[int | Key] = range(len(wanted))
+        # Most files list parents first, and then there is nothing to sort.
+        if awaited or any(
+            self.makers.get(p, -1) >= at for at, w in enumerate(wanted) for p in w.inputs
+        ):
+            self.order = ordered(
+                graph, source, lambda node: placed(wanted[node]) if isinstance(node, int) else None
+            )
+
+    @staticmethod
+    def _awaited(wanted: Sequence[Wanted], elsewhere: Container[Key]) -> dict[int, list[Key]]:
+        waiting = {at: each for at, each in enumerate(wanted) if each.task.needs.awaited}
+        own = {
+            key
+            for each in (wanted if waiting else ())
+            for key in ((each.task.name, each.campaign), (each.task.needs.group, each.campaign))
+        }
+        return {
+            at: [
+                key if (key := (name, each.campaign)) in own or key in elsewhere else (name, None)
+                for name in each.task.needs.awaited
+            ]
+            for at, each in waiting.items()
+        }

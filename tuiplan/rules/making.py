@@ -1,0 +1,294 @@
+"""Which tasks of a file must run, and why, given what is stored and the times of their files."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tuiplan.model.campaign import Aside
+from tuiplan.model.errors import InputError
+from tuiplan.model.making import Decision, Maker, Step, Stored, Wanted
+from tuiplan.model.task import UNFINISHED, Setup, Task, TaskState
+from tuiplan.rules.graphs import Graph, Key, names_of, placed
+
+_CLOCKS_DIFFER = 2  # seconds, between a node and the file server
+# These say how a task is run, and not what it makes.
+_HOW = ("timeout", "retries", "restartable", "pilot", "metadata")
+_WHAT = [name for name in Setup.__struct_fields__ if name not in _HOW]
+_UNSUCCESSFUL = {
+    TaskState.FAILED: "it failed",
+    TaskState.CANCELLED: "it was cancelled",
+    TaskState.BLOCKED: "it was blocked",
+}
+
+Times = Mapping[str, float]  # of the files that are there
+
+
+def change(old: Task, new: Task) -> str | None:
+    """The first field that differs, of those that decide what a task makes."""
+    if old.command != new.command:
+        return "command"
+    if old.needs != new.needs:
+        if old.needs.ranks != new.needs.ranks:
+            return "ranks"
+        if set(old.needs.awaited) != set(new.needs.awaited):
+            return "after"
+    if old.setup == new.setup:
+        return None
+    return next((n for n in _WHAT if getattr(old.setup, n) != getattr(new.setup, n)), None)
+
+
+def _is_alike(old: Task, new: Task) -> bool:
+    """In every field. A deadline for `green` moves with the clock, so only having one counts."""
+    needs = new.needs
+    if needs.campaign or (needs.start_by and old.needs.start_by):
+        needs = replace(needs, campaign=None, start_by=needs.start_by and old.needs.start_by)
+    return (old.command, old.name, old.time, old.needs, old.setup) == (
+        new.command,
+        new.name,
+        new.time,
+        needs,
+        new.setup,
+    )
+
+
+class _Matcher:
+    def __init__(self, wanted: Sequence[Wanted], stored: Sequence[Stored]) -> None:
+        self._wanted, self._stored = wanted, stored
+        self.found: list[Stored | None] = [None] * len(wanted)
+        self._taken: set[int] = set()
+
+    def take(self, at: int, old: Stored) -> bool:
+        is_free = self.found[at] is None and old.id not in self._taken
+        if is_free and old.campaign == self._wanted[at].campaign:
+            self.found[at] = old
+            self._taken.add(old.id)
+        return self.found[at] is old
+
+    def by(self, key: Callable[[Task], Hashable], fits: Callable[[Stored, Task], bool]) -> None:
+        free = defaultdict(list)
+        left = [at for at, old in enumerate(self.found) if old is None]
+        for old in self._stored if left else ():
+            if old.id not in self._taken:
+                free[key(old.task)].append(old)
+        for olds in free.values():  # the best last: this file's, not set aside, and the oldest
+            olds.sort(key=lambda old: (old.own, not old.aside, -old.id))
+        for at in left:
+            task = self._wanted[at].task
+            olds = free.get(key(task), [])
+            for index in reversed(range(len(olds))):
+                if fits(olds[index], task) and self.take(at, olds[index]):
+                    del olds[index]
+                    break
+
+
+def match(
+    wanted: Sequence[Wanted], stored: Sequence[Stored], makers: Mapping[str, Maker]
+) -> list[Stored | None]:
+    """For each task, its stored version: by output, by name and command, and then by either."""
+
+    def is_same(old: Stored, task: Task) -> bool:
+        is_near = old.own or old.task.needs.group == task.needs.group
+        return old.here and is_near and not change(old.task, task)
+
+    matcher = _Matcher(wanted, stored)
+    for at, each in enumerate(wanted):
+        for path in each.outputs:
+            if (maker := makers.get(path)) and _may_pass_on(maker):
+                matcher.take(at, maker.stored)
+    matcher.by(lambda task: (task.name, task.command), is_same)
+    matcher.by(lambda task: (task.name, task.name or task.command), lambda old, _: old.own)
+    return matcher.found
+
+
+def _may_pass_on(maker: Maker) -> bool:
+    """Another file's task that is still to run stays that file's."""
+    old = maker.stored
+    return old.aside is not Aside.FORGOTTEN and (old.own or old.state not in UNFINISHED)
+
+
+def check_inputs(
+    wanted: Sequence[Wanted],
+    graph: Graph,
+    makers: Mapping[str, Maker],
+    times: Times,
+    source: str,
+    leaving: frozenset[int] = frozenset(),
+) -> None:
+    """Refuse one that is not whole and will not be made. `leaving` tasks will make no more."""
+    for each in wanted:
+        for path, spelt in zip(each.inputs, each.task.setup.inputs, strict=True):
+            if path in graph.makers:
+                continue
+            maker, trouble = makers.get(path), None if path in times else "is not there"
+            if maker and (old := maker.stored).state is not TaskState.DONE:
+                if maker.claimed and not old.aside and old.id not in leaving:
+                    continue
+                if not trouble and _was_written_by(old, times[path]):
+                    trouble = f"may be half-written, as task {old.id} did not succeed"
+            if trouble:
+                raise InputError(
+                    f"{source}: inputs: {placed(each)} needs {spelt}, which {trouble}, and no task "
+                    "is to make it. Put it there, or list it in the outputs of a task"
+                )
+
+
+def _was_written_by(old: Stored, at: float) -> bool:
+    first, last = old.started or math.inf, old.ended or math.inf
+    return first - _CLOCKS_DIFFER <= at <= last + _CLOCKS_DIFFER
+
+
+def _moment(old: Stored) -> float:
+    """What began before this cannot have used the task's result."""
+    if old.state in (TaskState.PENDING, TaskState.QUEUED):
+        return math.inf
+    return old.started or -math.inf
+
+
+class _Judge:
+    """It takes tasks parents first. `news` says why the children of a name or task must run."""
+
+    def __init__(self, graph: Graph, makers: Mapping[str, Maker], times: Times) -> None:
+        self._graph, self._makers, self._times = graph, makers, times
+        self.news: dict[int | Key, str] = {}
+        self.changes: dict[int | Key, str] = {}  # the same, but only for children that are stored
+        self.moments: dict[int | Key, tuple[float, str]] = {}
+
+    def note(self, key: int | Key, moment: float, label: str) -> None:
+        self.moments[key] = max(self.moments.get(key, (-math.inf, "")), (moment, label))
+
+    def gather(self, key: Key) -> None:
+        for at in self._graph.bearers.get(key, ()):
+            for facts in (self.news, self.changes):
+                if at in facts:
+                    facts.setdefault(key, facts[at])
+            self.note(key, *self.moments[at])
+
+    def step(self, at: int, new: Wanted, old: Stored | None, always: bool) -> Step:
+        names = self._graph.names.get(at, ())
+        parents = [*names, *(self._graph.makers.get(path, path) for path in new.inputs)]
+        why = self._why_afresh(new, old, parents, names) or (
+            "--again was given" if always else None
+        )
+        differs = not (old and old.own and not old.aside and _is_alike(old.task, new.task))
+        if why:
+            self.news[at] = f"it comes after {new.label}, which is to run"
+        elif not old or old.aside:
+            self.changes[at] = f"it comes after {new.label}, which is new"
+        self.moments[at] = (math.inf if why else _moment(old) if old else -math.inf, new.label)
+        if why or not old or old.state not in UNFINISHED:
+            return Step(new, old, why, bool(why), differs)
+        return Step(new, old, f"it is still {old.state}", False, differs)
+
+    def _why_afresh(
+        self, new: Wanted, old: Stored | None, parents: list[int | Key], names: Sequence[Key]
+    ) -> str | None:
+        if old is None:
+            return None if self._is_made(new, parents) else "it is new"
+        if field := change(old.task, new.task) if old.here else "directory":
+            return f"its {field} changed"
+        if old.state in _UNSUCCESSFUL:
+            return _UNSUCCESSFUL[old.state]
+        if old.state is TaskState.DONE and (why := self._stale_files(new, old)):
+            return why
+        for facts, keys in ((self.news, parents), (self.changes, names)):
+            for key in keys:
+                if key in facts:
+                    return facts[key]
+        if old.state in (TaskState.PENDING, TaskState.QUEUED):
+            return None if _is_alike(old.task, new.task) else "its settings changed"
+        return self._overtaken(new, old, parents)
+
+    def _is_made(self, new: Wanted, parents: list[int | Key]) -> bool:
+        """Files that another command made, or one that failed, do not count."""
+        for path in new.outputs:
+            old = self._makers[path].stored if path in self._makers else None
+            if old and (old.state is not TaskState.DONE or change(old.task, new.task)):
+                return False
+        if not new.outputs or self._stale_files(new, None):
+            return False
+        return not any(self.moments.get(key, (0,))[0] > self._made_at(new) for key in parents)
+
+    def _made_at(self, new: Wanted) -> float:
+        return min([math.inf, *[self._times.get(path, -math.inf) for path in new.outputs]])
+
+    def _stale_files(self, new: Wanted, old: Stored | None) -> str | None:
+        times, setup = self._times, new.task.setup
+        for path, spelt in zip(new.outputs, setup.outputs, strict=True):
+            if path not in times:
+                return f"its output {spelt} is missing"
+            if old and (maker := self._makers.get(path)) and maker.stored.id != old.id:
+                return f"its output {spelt} has since been task {maker.stored.id}'s"
+        made = self._made_at(new) if new.outputs or not old else old.ended or math.inf
+        for path, spelt in zip(new.inputs, setup.inputs, strict=True):
+            if times.get(path, -math.inf) > made:
+                return f"its input {spelt} is newer"
+        return None
+
+    def _overtaken(self, new: Wanted, old: Stored, parents: list[int | Key]) -> str | None:
+        """For a task that is done or running."""
+        began = old.started or self._made_at(new)
+        for key in parents:
+            moment, label = self.moments.get(key, (-math.inf, ""))
+            if moment > began:
+                when = "is to" if moment == math.inf else "has since"
+                return f"it comes after {label}, which {when} run"
+        if old.state is TaskState.RUNNING:
+            for path, spelt in zip(new.inputs, new.task.setup.inputs, strict=True):
+                if path not in self._graph.makers and self._times.get(path, 0) > began:
+                    return f"its input {spelt} changed after it began"
+        return None
+
+
+def decide(
+    wanted: Sequence[Wanted],
+    stored: Sequence[Stored],
+    makers: Mapping[str, Maker],
+    times: Times,
+    source: str,
+    *,
+    always: bool = False,
+) -> Decision:
+    """`stored` has the file's earlier tasks, and any others that its tasks may be or wait for."""
+    olds = match(wanted, stored, makers)
+    matched = {old.id for old in olds if old}
+    unmatched = [old for old in stored if old.id not in matched]
+    removed = [old for old in unmatched if old.own and not (old.aside and old.state == "done")]
+    others = [old for old in unmatched if not old.own and not old.aside]
+
+    def keys(old: Stored) -> list[Key]:
+        return names_of(old.task.name, old.task.needs.group, old.campaign)
+
+    graph = Graph(wanted, source, {key for old in others for key in keys(old)})
+    check_inputs(wanted, graph, makers, times, source, frozenset(matched | {o.id for o in removed}))
+    judge = _Judge(graph, makers, times)
+    for old in others:
+        for key in keys(old):
+            judge.note(key, _moment(old), old.task.name or f"task {old.id}")
+    for path, maker in makers.items():
+        if maker.claimed and not maker.stored.own and path not in graph.makers:
+            judge.note(path, _moment(maker.stored), f"task {maker.stored.id}")
+    left = [(old, keys(old)) for old in removed if not old.aside]
+    left += [
+        (
+            old,
+            [
+                key
+                for key in keys(old)
+                if key not in names_of(new.task.name, new.task.needs.group, new.campaign)
+            ],
+        )
+        for old, new in zip(olds, wanted, strict=True)
+        if old and (old.task.name, old.task.needs.group) != (new.task.name, new.task.needs.group)
+    ]
+    for old, lost in left:
+        why = f"it came after {old.task.name or f'task {old.id}'}, which was removed"
+        judge.changes.update(dict.fromkeys(lost, why))
+    steps = {}
+    for node in graph.order:
+        if isinstance(node, int):
+            steps[node] = judge.step(node, wanted[node], olds[node], always)
+        else:
+            judge.gather(node)
+    return Decision([steps[at] for at in range(len(wanted))], removed)
