@@ -156,7 +156,13 @@ def test_a_straggler_does_not_hold_the_other_nodes_and_they_are_not_charged(lab)
         return "COMPLETED" in said and [line.split("|") for line in said.splitlines()]
 
     held = sum(int(seconds) * int(cores) for _, seconds, cores in until(rows))
-    until(lambda: user.json("report")["total"]["core_hours"] == pytest.approx(held / 3600))
+
+    def charged():
+        """The lab's earlier jobs are imported too."""
+        rows = user.json("report")["rows"]
+        return sum(row["core_hours"] for row in rows if row["group"] != "(other jobs)")
+
+    until(lambda: charged() == pytest.approx(held / 3600))
 
 
 def test_run_here_uses_both_nodes_and_submits_nothing(lab):
