@@ -90,7 +90,8 @@ def test_a_damaged_claim_is_named_and_recover_mends_it(user):
 def interrupted_add(user: User):
     """What an `add` says that is interrupted once its request is in the inbox."""
     argv = (BIN / "tuiplan", "add", "--each", "n=1..30000", "--template", "echo {n}")
-    with user.spawn(*argv, stderr=subprocess.PIPE, text=True) as add:
+    # Tests that a script has put in the background ignore SIGINT, and so would their children.
+    with user.spawn("env", "--default-signal=INT", *argv, stderr=subprocess.PIPE, text=True) as add:
         while not list(user.home.glob("inbox/*.json")):
             assert add.poll() is None
         add.send_signal(signal.SIGINT)
