@@ -55,6 +55,7 @@ def preview(
         if not machine_file and selecting.highest_id(store):
             tasks = _new(store, tasks, as_action(given, source))
             known = len(given) - len(tasks.ids)
+        del given  # the planner can use their memory
     else:
         tasks = work.ready(store, now, held_too=True)
     made = planner.plan(tasks, machine, None if machine_file else work.situation(store, tasks, now))
