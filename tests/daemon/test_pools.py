@@ -3,6 +3,7 @@
 import shutil
 from itertools import pairwise
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from tuiplan.model.actions import Cancel, Pause, Resubmit, Resume
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import tasks
+from tuiplan.store import attempts, tasks
 from tuiplan.store.database import StoreError
 from tuiplan.views.status import status, status_document
 from tuiplan.views.workers import workers_of
@@ -316,3 +317,16 @@ def test_the_work_of_a_tick_follows_what_has_ended_and_not_what_waits(cluster):
         return len(steps)
 
     assert steps_for_one_end(1000) < 2 * steps_for_one_end(100)
+
+
+def test_a_drop_that_is_read_late_spares_the_attempt_that_another_runner_has_begun(cluster):
+    site = cluster(queue="submit_limit = 1\nexclusive = true")
+    site.add(16, 600)
+    site.tick(times=3)
+    task = site.task(1)
+    (job,) = ran(site)
+    ((node, *_),) = [row for row in tasks.timeline(site.store, job.id) if row[2] == task.id]
+    drop = msgspec.convert({"e": "drop", "t": START, "task": 1, "attempt": 1}, attempts.Line)
+    with site.store.transaction():
+        attempts.take_in(site.store, job, (node + 1) % job.shares, [drop])
+    assert (site.task(1).state, site.task(1).attempts) == ("running", 1)

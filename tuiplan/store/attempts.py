@@ -214,12 +214,13 @@ def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> ou
 
 
 def _drop(store: Store, job: Job, node: int, drops: list[Line]) -> None:
-    """The runner never started them, though it may have been about to."""
+    """The runner never started them, though it may have been about to. Another may have, since."""
+    undo = """
+        DELETE FROM attempts
+        WHERE task = ? AND number = ? AND job = ? AND node = ? AND outcome IS NULL
+    """
     for drop in drops:
-        if store.change(
-            "DELETE FROM attempts WHERE task = ? AND number = ? AND job = ? AND outcome IS NULL",
-            *(drop.task, drop.attempt, job.id),
-        ):
+        if store.change(undo, drop.task, drop.attempt, job.id, node):
             store.change("UPDATE tasks SET attempts = attempts - 1 WHERE id = ?", drop.task)
     held = store.rows_among(
         f"SELECT id FROM tasks WHERE id IN ({{}}) AND {custody.held_by(job.id, node)}",
