@@ -106,7 +106,7 @@ def _why_held(context: Context, planned: list[Job]) -> str | None:
 
 def _make_way(context: Context, full: admission.Full) -> None:
     """For urgent work, the newest waiting job of ours gives up its place."""
-    if not any(job.withdrawn for job in full.holders):
+    if full.limit.queued and not any(job.withdrawn for job in full.holders):
         waiting = [j for j in full.holders if j.phase is Phase.WAITING and j.priority < URGENT]
         if waiting:
             withdraw(context, waiting[-1], JobCause.MADE_WAY)
@@ -223,7 +223,9 @@ def _learn_from(context: Context, job: Job, reply: Rejected) -> None:
         learn_or_pause(context, job, reply.limit, reply.reason)
         return
     # With none of the user's own in it, the queue is full of other people's.
-    count = sum(each.elements for each in admission.counted_in(queue, _live(context)))
+    count = sum(
+        each.elements for each in admission.counted_in(queue, _live(context), context.machine)
+    )
     if reply.limit == "submit_limit" and count:
         note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
 

@@ -15,7 +15,8 @@ from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import FROM_REJECTION, Machine, SchedulerName, ceiling
+from tuiplan.model.limits import FROM_REJECTION
+from tuiplan.model.machine import Machine, SchedulerName, ceiling
 from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER
 from tuiplan.protocol.files import exists
 from tuiplan.rules import refusals

@@ -114,6 +114,13 @@ def _queue(value: object) -> str:
     return name
 
 
+def _directives(value: object) -> tuple[str, ...]:
+    found = values.many(values.word)(listed(value))
+    if bad := [each for each in found if not each.startswith("-")]:
+        raise InputError(f"{values.shown(bad[0])} is not an option, such as --qos=high")
+    return found
+
+
 def _staging(value: object) -> object:
     return staging.directives(listed(value))
 
@@ -121,7 +128,7 @@ def _staging(value: object) -> object:
 FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("command", "executable", "cwd", "stdout", "stderr", "sandbox"), values.text),
     **dict.fromkeys(("name", "group", "label", "kernel", "pilot", "campaign"), values.word),
-    **dict.fromkeys(("queue", "account"), _queue),
+    **dict.fromkeys(("queue", "account", "gpu_model"), _queue),
     **dict.fromkeys(("pre_launch", "pre_exec", "post_exec", "post_launch"), _lines),
     **dict.fromkeys(("mem", "mem_per_rank", "mem_per_core", "lfs", "lfs_per_rank"), values.size),
     **dict.fromkeys(("mpi", "restartable", "cleanup", "stage_on_error"), values.truth),
@@ -129,6 +136,7 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("gpus", "gpus_per_rank"), values.number(0, 1_000_000)),
     **dict.fromkeys(("threads", "ranks_per_node"), values.whole(1, 1_000_000)),
     "arguments": words,
+    "directives": _directives,
     "environment": environment,
     "tag": _tag,
     "metadata": _metadata,

@@ -59,7 +59,7 @@ class MachineFile:
             queue = replace(base, **table, nodes=kinds, sources=sources)
             queues[name] = self._checked(queue, machine)
         general = _overlay((), nodes) or (Node(),)
-        machine = replace(machine, queues=_with_routes(queues), node=general[0])
+        machine = replace(machine, queues=queues, node=general[0])
         if machine.default_queue not in queues and "default_queue" not in settings:
             first = next(iter(queues), None) if own_site or len(queues) == 1 else None
             machine = replace(machine, default_queue=first)
@@ -127,18 +127,3 @@ def _nearest(kinds: tuple[Node, ...], table: dict[str, Any]) -> Node:
         return "name" in table and kind.name == table["name"], same, kind.count or 0
 
     return max(kinds, key=likeness, default=Node())
-
-
-def _with_routes(queues: dict[str, Queue]) -> dict[str, Queue]:
-    """A routing queue shows the most that one of its destinations allows."""
-    for name, queue in queues.items():
-        if ends := [queues[end] for end in queue.routes if end in queues]:
-            most = {
-                key: min(
-                    ceiling(getattr(queue, key)), max(ceiling(getattr(end, key)) for end in ends)
-                )
-                for key in ("max_time", "max_nodes")
-            }
-            sources = {key: "its destinations" for key in most if most[key] != getattr(queue, key)}
-            queues[name] = replace(queue, **most, sources=queue.sources | sources)
-    return queues

@@ -67,6 +67,8 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     exclusive: bool = False
     launched: bool = False  # one runner starts every task through the launcher
     min_walltime: float | None = None  # it accepts as little as this, to start in a gap
+    gpu_model: str | None = None  # that it asks for by name
+    directives: tuple[str, ...] = ()  # its tasks' own
 
 
 class JobRef(Struct, frozen=True):

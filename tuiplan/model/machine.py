@@ -1,25 +1,25 @@
 """A machine: its nodes, queues and limits, from the machine file and from detection."""
 
-import math
 from typing import Literal
 
 from msgspec import Struct
 
+from tuiplan.model.limits import FROM_FILE as FROM_FILE
+from tuiplan.model.limits import UNLIMITED, Limit
 from tuiplan.model.traits import DECLARED, Traits, traits_of
 
-Limit = float | None
+Figure = float | None
 """A number, UNLIMITED, or None where it is unknown."""
 
-UNLIMITED = math.inf
-FROM_FILE = "machine file"  # as the source of a figure
-FROM_REJECTION = "learnt from a rejection"
 ANY_PARTITION = "any"  # Slurm: the site chooses the partition from the QOS and the constraint
 
 SchedulerName = str  # a key of `traits.DECLARED`
 Objective = Literal["cost", "balanced", "time"]
+MemoryRequest = Literal["per_node", "per_cpu", "none"]
+GpuRequest = Literal["gres", "gpus", "none"]
 
 
-def ceiling(*limits: Limit) -> float:
+def ceiling(*limits: Figure) -> float:
     """The tightest of the limits that are known."""
     return min((limit for limit in limits if limit is not None), default=UNLIMITED)
 
@@ -35,6 +35,7 @@ class Node(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gpus: int = 0
     lfs: int | None = None
     constraint: str | None = None  # what asks the scheduler for this kind
+    features: tuple[str, ...] = ()  # that some nodes of this kind have
     time_factor: float = 1.0
     startup: float = 10.0
     cpu_model: str | None = None
@@ -45,31 +46,40 @@ class Node(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class UserLimits(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """Limits on all of the user's jobs together."""
+    """What a machine and a queue both have. Ask `rules/limits.py` for the limits in force.
 
-    submit_limit: Limit = None
-    run_limit: Limit = None
-    user_nodes: Limit = None
-    user_cores: Limit = None
-    user_gpus: Limit = None
+    The fields that are named for a limit hold what a machine file says of it.
+    """
+
+    limits: tuple[Limit, ...] = ()
+    submit_limit: Figure = None
+    run_limit: Figure = None
+    user_nodes: Figure = None
+    user_cores: Figure = None
+    user_gpus: Figure = None
     sources: dict[str, str] = {}  # a field's name -> where its value came from
+    memory_request: MemoryRequest | None = None  # default: the machine's, and then per_node
+    gpu_request: GpuRequest | None = None  # likewise, and then gres
 
 
 class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     name: str
     nodes: tuple[Node, ...] = ()
     min_nodes: int = 1
-    max_nodes: Limit = None
-    max_cores: Limit = None
-    max_gpus: Limit = None
-    max_memory_per_core: Limit = None
+    max_nodes: Figure = None
+    max_cores: Figure = None
+    max_gpus: Figure = None
+    max_memory_per_core: Figure = None
     min_time: float = 0
-    max_time: Limit = None
+    max_time: Figure = None
     exclusive: bool = False
     closed: str | None = None  # why this user cannot submit here
     counted_with: tuple[str, ...] = ()  # queues whose jobs count towards this one's user limits
     partition: str | None = None  # default: the queue's name
     qos: str | None = None
+    usual_qos: dict[str, str] = {}  # an account, or "" -> the QOS of its jobs that name none
+    billing: dict[str, float] = {}  # a resource -> its weight in `billing`; default: the cores
+    bills_largest: bool = False  # the largest of those terms counts, rather than their sum
     constraint: str | None = None
     account: str | None = None
     directives: tuple[str, ...] = ()
@@ -126,6 +136,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     default_queue: str | None = None
     use_queues: tuple[str, ...] = ()  # where tuiplan may choose to submit; empty: it must ask
     accounts: tuple[str, ...] = ()  # those that the user may charge, where detected
+    default_account: str | None = None  # what the site charges where a job names none
     account: str | None = None
     budget: float | None = None  # node-hours
     directives: tuple[str, ...] = ()

@@ -80,6 +80,8 @@ class Needs(
     objective: Objective | None = None  # None: the machine's
     after_any: tuple[str, ...] = ()  # the same as `after`, however they end
     campaign: str | None = None  # None: that of its `add`
+    gpu_model: str | None = None  # as the scheduler names it
+    directives: tuple[str, ...] = ()  # options that its job must carry, such as `--qos=high`
 
     @property
     def awaited(self) -> tuple[str, ...]:

@@ -112,7 +112,7 @@ class Assignment:
             longest = max(float(times.max()) for times in seconds)
             limits, queue = option.limits, option.queue
             horizon = max(1, min(limits.time, UNKNOWN_WALL) - option.startup)
-            least = queue.min_nodes * (1 if queue.exclusive else option.share)
+            least = limits.min_nodes * (1 if queue.exclusive else option.share)
             cost = max(work * (1 + option.startup / horizon), least * (longest + option.startup))
             at_once = min(limits.nodes_at_once, limits.jobs_at_once * limits.nodes)
             scores.append((cost * option.node.cores, max(cost / at_once, longest + option.startup)))
@@ -146,9 +146,9 @@ class Assignment:
                 margin = self._machine.planning.margin
                 # Head-room is not worth a queue whose smallest job is larger.
                 longer = [
-                    each.queue.min_nodes for each in found if each.limits.time > option.limits.time
+                    each.limits.min_nodes for each in found if each.limits.time > option.limits.time
                 ]
-                margin = margin if min(longer, default=math.inf) <= option.queue.min_nodes else 0
+                margin = margin if min(longer, default=math.inf) <= option.limits.min_nodes else 0
                 fits = (
                     wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
                 )

@@ -113,9 +113,9 @@ def _capacity(
     booking: Booking, queue: Queue, node: Node, limits: Limits, cores: int, ppn: int
 ) -> Capacity:
     """Raises Unfit if even the smallest job for the task would break a limit."""
-    nodes = max(booking.nodes, queue.min_nodes)
+    nodes = max(booking.nodes, limits.min_nodes)
     memory = node_memory(queue, node)
-    per_core = ceiling(queue.max_memory_per_core)
+    per_core = limits.memory_per_core
     own_cores = max(
         ppn * (booking.cpus or booking.threads),
         math.ceil(booking.mem * ppn / booking.ranks / per_core),
@@ -133,10 +133,10 @@ def _capacity(
             )
     if limits.jobs_at_once < 1:
         raise Unfit(f"you may run no jobs in queue {queue.name}")
-    if limits.time < max(60, queue.min_time):
+    if limits.time < max(60, limits.min_time):
         raise Unfit(
             f"jobs in queue {queue.name} must ask for at least "
-            f"{format_duration(max(60, queue.min_time))}, and max_time is less"
+            f"{format_duration(max(60, limits.min_time))}, and max_time is less"
         )
     allowed = int(min(node.cores, limits.cores / nodes))
     return Capacity(

@@ -18,13 +18,13 @@ from tuiplan.planning.pool import Pool, sort_into_widths, vectors
 _EAGERNESS: tuple[Objective, ...] = ("cost", "balanced", "time")
 
 
-def pool_name(needs: Needs, option: Option, machine: Machine) -> str:
+def pool_name(needs: Needs, option: Option) -> str:
     """Tasks may share a job if they agree in all of this."""
     booking, queue = option.booking, option.queue
-    account = needs.account or queue.account or machine.account
     launched = booking.mpi or booking.nodes > 1
-    key = (queue.name, queue.via, option.kind, account, launched, option.resource_class)
-    return hashlib.sha256(repr((*key, booking.gpus > 0)).encode()).hexdigest()[:10]
+    key = (queue.name, queue.via, option.kind, queue.account, launched, option.resource_class)
+    asked = (*needs.directives, *filter(None, [option.gpu_model]))
+    return hashlib.sha256(repr((*key, booking.gpus > 0, *asked)).encode()).hexdigest()[:10]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Demand:
         self.ids, self.choice_of = tasks.ids, tasks.choice_of.copy()
         self.bundles = np.array(backlog.bundles, dtype=np.int64)
         self.bookings: list[Booking] = [option.booking for _, option in tasks.choices]
-        names = [pinned or pool_name(*choice, machine) for choice in tasks.choices]
+        names = [pinned or pool_name(*choice) for choice in tasks.choices]
         numbers = {name: at for at, name in enumerate(dict.fromkeys(names))}
         self.pool_of = self._by_choice([numbers[name] for name in names], -1)
         self.priorities = self._by_choice([needs.priority for needs, _ in tasks.choices], 0)

@@ -33,9 +33,9 @@ def runs_of_blocks(packing: Packing, worth: float) -> list[np.ndarray]:
         run = todo.pop()
         seconds, nodes = packing.loads[run] + pool.startup, np.cumsum(packing.spans[run])
         rest = nodes[-1] - nodes[:-1]
-        heads = np.maximum(nodes, pool.queue.min_nodes) * np.maximum.accumulate(shares[run])
+        heads = np.maximum(nodes, pool.limits.min_nodes) * np.maximum.accumulate(shares[run])
         tails = (
-            np.maximum(rest, pool.queue.min_nodes)
+            np.maximum(rest, pool.limits.min_nodes)
             * np.maximum.accumulate(shares[run][::-1])[-2::-1]
         )
         costs = heads[:-1] * seconds[0] + tails * seconds[1:]
@@ -60,7 +60,7 @@ def drafts(packing: Packing, runs: list[np.ndarray], size: float) -> list[Draft]
             left = ends[last - 1] - before
             nodes = max(math.ceil(left / math.ceil(left / size)), pool.fewest_nodes)
             at = min(last, max(at + 1, int(ends.searchsorted(before + nodes, "right"))))
-    counts = np.maximum(np.add.reduceat(packing.spans[order], firsts), pool.queue.min_nodes)
+    counts = np.maximum(np.add.reduceat(packing.spans[order], firsts), pool.limits.min_nodes)
     used = np.maximum.reduceat(packing.used[order], firsts)
     busiest = np.maximum.reduceat(packing.loads[order], firsts)
     shares = counts * pool.share(used)

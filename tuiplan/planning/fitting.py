@@ -9,6 +9,7 @@ import msgspec
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.machine import Machine, Node
 from tuiplan.planning.limits import Limits, startup
+from tuiplan.rules.limits import queue_of
 from tuiplan.runner.choose import demands, place, rooms_of, usable_time
 
 
@@ -18,12 +19,7 @@ def node_of(shape: Shape, machine: Machine) -> Node:
 
 
 def longest_allowed(shape: Shape, machine: Machine) -> float:
-    limits = [
-        Limits.of(machine, queue, node_of(shape, machine)).time
-        for name in (shape.queue, shape.via)
-        if (queue := machine.queues.get(name or ""))
-    ]
-    return min(limits, default=math.inf)
+    return Limits.of(machine, queue_of(shape, machine), node_of(shape, machine)).time
 
 
 def is_longest(shape: Shape, machine: Machine) -> bool:

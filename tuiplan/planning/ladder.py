@@ -71,8 +71,8 @@ class Ladder:
         widest = min(widest, pool.most_nodes, pool.nodes_at_once, STARTUP_STEP - 1)
         least = 1 if pool.queue.exclusive else min(1, widest, _SMALLEST_PART / pool.node.cores)
         widths = [max(least, widest * part) for part in _WIDTHS]
-        if pool.queue.min_nodes > 1:
-            widths = [max(each, pool.queue.min_nodes) for each in widths]
+        if pool.limits.min_nodes > 1:
+            widths = [max(each, pool.limits.min_nodes) for each in widths]
         return [each if each < 1 else int(each + 0.4) for each in widths]
 
     def _lengths(self, narrowest: float) -> list[float]:
@@ -84,7 +84,7 @@ class Ladder:
         longest = min(pool.limits.time, max(longest, pool.startup + 30 + float(promised.max())))
         shortest = min(longest, max(shortest, longest / _LONGEST_OVER_SHORTEST))
         lengths = np.geomspace(longest, shortest, _LENGTHS)
-        least = _minutes(max(1, pool.queue.min_time))
+        least = _minutes(max(1, pool.limits.min_time))
         return [min(pool.limits.time, max(least, _minutes(each))) for each in lengths]
 
     def rungs(self, waiting: Sequence[Job]) -> list[PlannedJob]:
@@ -111,8 +111,8 @@ class Ladder:
     def gap_fillers(self, waiting: Sequence[Job], outlasted: float) -> list[PlannedJob]:
         """For tasks with unknown times, whose long jobs are kept off nodes that are idle."""
         pool = self.pool
-        nodes = min(pool.queue.min_nodes, self._widths()[0])
-        least = max(pool.queue.min_time, 3 * outlasted, 3 * pool.startup)
+        nodes = min(pool.limits.min_nodes, self._widths()[0])
+        least = max(pool.limits.min_time, 3 * outlasted, 3 * pool.startup)
         have = {job.walltime for job in waiting}
         lengths = [
             each
@@ -145,7 +145,9 @@ class Ladder:
         total = min(rung.walltime, pool.startup + max(1, float(loads.max())))
         shape = Shape(
             queue=pool.queue.name,
-            account=self._wanted.needs.account or pool.queue.account or self._machine.account,
+            account=pool.queue.account,
+            directives=self._wanted.needs.directives,
+            gpu_model=self._wanted.option.gpu_model,
             kind=self._wanted.option.kind,
             nodes=nodes,
             cores=0,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
+from tuiplan.rules.limits import applying, in_force, tightest
 
 STARTUP_STEP = 200  # each further 200 nodes cost one more start-up
 UNKNOWN_WALL = 24 * 3600  # asked for at most, where a queue's limit is unknown or absent
@@ -39,23 +40,31 @@ class Limits:
     gpus: float
     jobs_at_once: float
     nodes_at_once: float
+    min_nodes: int = 1
+    min_time: float = 0
+    memory_per_core: float = math.inf
 
     @classmethod
     def of(cls, machine: Machine, queue: Queue, node: Node) -> "Limits":
+        found = tightest(applying(machine, queue))
+
+        def most(*names: str) -> float:
+            return ceiling(*(found[name].value for name in names if name in found))
+
         caps = machine.planning
-        time = ceiling(queue.max_time, caps.max_time)
-        user_nodes = ceiling(queue.user_nodes, machine.user_nodes, usable_count(queue, node))
-        user_cores = ceiling(queue.user_cores, machine.user_cores)
-        user_gpus = ceiling(queue.user_gpus, machine.user_gpus)
+        time = ceiling(most("max_time"), caps.max_time)
+        user_nodes = min(most("user_nodes", "queued_nodes"), usable_count(queue, node))
+        user_cores = most("user_cores", "queued_cores")
         return cls(
             time=time if math.isinf(time) else time // 60 * 60,
-            nodes=ceiling(queue.max_nodes, caps.max_nodes, user_nodes),
-            cores=ceiling(queue.max_cores, user_cores),
-            gpus=ceiling(queue.max_gpus, user_gpus),
-            jobs_at_once=ceiling(
-                queue.run_limit, queue.submit_limit, machine.run_limit, machine.submit_limit
-            ),
+            nodes=ceiling(most("max_nodes"), caps.max_nodes, user_nodes),
+            cores=min(most("max_cores"), user_cores),
+            gpus=most("max_gpus", "user_gpus", "queued_gpus"),
+            jobs_at_once=most("run_limit", "submit_limit"),
             nodes_at_once=min(user_nodes, user_cores / node.cores),
+            min_nodes=int(found["min_nodes"].value) if "min_nodes" in found else 1,
+            min_time=found["min_time"].value if "min_time" in found else 0,
+            memory_per_core=most("max_memory_per_core"),
         )
 
 
@@ -63,8 +72,11 @@ def check_caps(machine: Machine, queues: list[Queue]) -> None:
     """Refuse caps of the user's that none of the queues in use could honour."""
     caps = machine.planning
     names = ", ".join(queue.name for queue in queues)
-    longest = max(ceiling(queue.max_time) for queue in queues)
-    widest = max(ceiling(queue.max_nodes) for queue in queues)
+    limits = [in_force(machine, queue) for queue in queues]
+    longest, widest = (
+        max(each[name].value if name in each else math.inf for each in limits)
+        for name in ("max_time", "max_nodes")
+    )
     cores = max((node.cores for queue in queues for node in queue.nodes), default=math.inf)
     if caps.max_time is not None and caps.max_time < 60:
         raise InputError("max_time must be at least a minute, as schedulers count in minutes")

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.machine import Machine, Node, Queue, ceiling
+from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.model.text import suggestion
 from tuiplan.planning import routing
 from tuiplan.planning.booking import Capacity, Unfit, book
 from tuiplan.planning.limits import Limits, startup
-
-_ROUTED_LIMITS = ("max_time", "max_nodes", "max_cores", "max_gpus", "submit_limit")
+from tuiplan.rules.limits import narrowed
 
 
 class Option(NamedTuple):
@@ -23,6 +22,7 @@ class Option(NamedTuple):
     capacity: Capacity
     limits: Limits
     resource_class: str | None
+    gpu_model: str | None = None  # that its jobs ask for by name
 
     @property
     def node(self) -> Node:
@@ -30,7 +30,7 @@ class Option(NamedTuple):
 
     @property
     def startup(self) -> float:
-        return startup(self.node, max(self.booking.nodes, self.queue.min_nodes))
+        return startup(self.node, max(self.booking.nodes, self.limits.min_nodes))
 
     @property
     def share(self) -> float:
@@ -54,19 +54,14 @@ def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
         if name not in machine.queues:
             hint = suggestion(name, machine.queues) or f": there are {', '.join(machine.queues)}"
             raise Unfit(f"there is no queue {name}{hint}")
-    return [end for name in names for end in _destinations(machine.queues[name], machine)]
+    ends = [end for name in names for end in _destinations(machine.queues[name], machine)]
+    return [narrowed(machine, end, needs.account, needs.directives) for end in ends]
 
 
 def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
     """Jobs for a routing queue are shaped for one of its destinations, within its own limits."""
     return [
-        replace(
-            end,
-            closed=queue.closed,
-            via=queue.name,
-            account=queue.account or end.account,
-            **{key: ceiling(getattr(end, key), getattr(queue, key)) for key in _ROUTED_LIMITS},
-        )
+        replace(end, closed=queue.closed, via=queue.name, account=queue.account or end.account)
         for end in (machine.queues[name] for name in queue.routes if name in machine.queues)
     ] or [queue]
 
@@ -106,7 +101,15 @@ def _option(
     if reason := routing.refusal(machine, queue, needs, task_class):
         raise Unfit(reason)
     limits = Limits.of(machine, queue, node)
-    return Option(queue, kind, booking, capacity, limits, task_class if machine.classes else None)
+    return Option(
+        queue,
+        kind,
+        booking,
+        capacity,
+        limits,
+        task_class if machine.classes else None,
+        needs.gpu_model,
+    )
 
 
 def _extravagance(option: Option) -> tuple[bool, bool, float, float]:

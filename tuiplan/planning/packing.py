@@ -123,7 +123,7 @@ def spread_over(pool: Pool, nodes: int) -> Packing:
 def packings(pool: Pool, horizon: float) -> list[Packing]:
     """Two ways to finish within the horizon: all workers even, or all full but the last block's."""
     tight, blocks = _tight(pool, horizon)
-    blocks.open(max(0, pool.queue.min_nodes - int(blocks.spans.sum())))
+    blocks.open(max(0, pool.limits.min_nodes - int(blocks.spans.sum())))
     block_of = list(tight.block_of)
     if pool.queue.exclusive or len(blocks.spans) > len(tight.spans):  # paid for: use it
         for index in np.argsort([-loads.max() for loads in tight.lane_loads], kind="stable"):

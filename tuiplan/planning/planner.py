@@ -20,7 +20,7 @@ from tuiplan.planning.booking import Capacity
 from tuiplan.planning.drafts import Draft
 from tuiplan.planning.lanes import level
 from tuiplan.planning.layouts import Columns, planned_jobs
-from tuiplan.planning.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL
+from tuiplan.planning.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, Limits
 from tuiplan.planning.options import Option
 from tuiplan.planning.outlook import Outlook
 from tuiplan.planning.packing import spread_over
@@ -43,6 +43,9 @@ class _PoolKey(NamedTuple):
     startups: int
     via: str | None
     objective: Objective
+    directives: tuple[str, ...]
+    gpu_model: str | None
+    limits: Limits
     tag: str | None = None  # one that fills a node for more than a whole job
     scout: bool = False  # their times are unknown
 
@@ -119,7 +122,7 @@ class _Planner:
             key = _PoolKey(
                 option.queue.name,
                 option.kind,
-                needs.account or option.queue.account or self._machine.account,
+                option.queue.account,
                 option.booking.mpi or option.booking.nodes > 1,
                 tiers[needs.priority],
                 option.resource_class,
@@ -127,6 +130,9 @@ class _Planner:
                 option.booking.nodes // STARTUP_STEP,
                 option.queue.via,
                 needs.objective or self._machine.planning.objective,
+                needs.directives,
+                option.gpu_model,
+                option.limits,
             )
             unknown = tasks.expected.unknown[items] & (not self._is_endless(option))
             scouts = items[unknown]
@@ -185,7 +191,7 @@ class _Planner:
         )
         limits = option.limits
         if key.tag:
-            fewest = max(option.queue.min_nodes, widths[0].span)
+            fewest = max(option.limits.min_nodes, widths[0].span)
             at_once = min(limits.nodes_at_once, fewest)
             limits = replace(limits, nodes_at_once=at_once, nodes=min(limits.nodes, fewest))
         return Pool(
@@ -240,7 +246,7 @@ class _Planner:
             if (shape := job.shape)
             and not wanted.isdisjoint(job.scouts)
             and (shape.queue, shape.kind, shape.account) == (key.queue, key.kind, key.account)
-            and shape.launched == key.launched
+            and (shape.launched, shape.directives) == (key.launched, key.directives)
         )
 
     def _groups_of(self, items: np.ndarray) -> tuple[str, ...]:
@@ -255,6 +261,8 @@ class _Planner:
             kind=key.kind,
             account=key.account,
             launched=key.launched,
+            directives=key.directives,
+            gpu_model=key.gpu_model,
             nodes=0,
             cores=0,
             walltime=0,

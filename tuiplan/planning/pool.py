@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from tuiplan.model.machine import Node, Queue, ceiling
+from tuiplan.model.machine import Node, Queue
 from tuiplan.model.plan import Booking
 from tuiplan.planning import estimates
 from tuiplan.planning.booking import Capacity
@@ -72,7 +72,7 @@ class Pool:
 
     @cached_property
     def fewest_nodes(self) -> int:
-        return max(self.queue.min_nodes, *(width.span for width in self.widths))
+        return max(self.limits.min_nodes, *(width.span for width in self.widths))
 
     @cached_property
     def most_nodes(self) -> float:
@@ -133,7 +133,7 @@ class Pool:
         total = sum(float(width.times.sum()) for width in self.widths)
         wall = self.limits.time
         if math.isinf(wall) and not self.endless:
-            wall = max(UNKNOWN_WALL, self.queue.min_time)
+            wall = max(UNKNOWN_WALL, self.limits.min_time)
         horizon = wall - self.startup
         if horizon < math.inf:
             horizon /= 1 + self.margin(horizon * self.count / max(total, 1e-9) / 1.2)
@@ -143,13 +143,13 @@ class Pool:
         if self.endless:
             return math.inf
         wanted = startup(self.node, nodes) + busiest * (1 + self.margin(tasks_per_worker))
-        minutes = math.ceil(max(wanted, self.queue.min_time, 1) / 60 - 1e-9)
+        minutes = math.ceil(max(wanted, self.limits.min_time, 1) / 60 - 1e-9)
         return min(self.limits.time, minutes * 60.0)
 
     def cores_to_ask(self, used: np.ndarray) -> int:
         if self.queue.exclusive:
             return self.capacity.cores
-        for_memory = used[MEM] / ceiling(self.queue.max_memory_per_core)
+        for_memory = used[MEM] / self.limits.memory_per_core
         return max(1, math.ceil(max(used[CORES], for_memory)))
 
     @cached_property
@@ -158,7 +158,7 @@ class Pool:
         usable = max(self.limits.time - self.startup, self.longest, 1e-6)
         one_task = max(
             (float(width.times[0]) + self.startup)
-            * max(width.span, self.queue.min_nodes)
+            * max(width.span, self.limits.min_nodes)
             * float(self.share(width.first))
             for width in self.widths
         )

@@ -140,7 +140,7 @@ class Provision:
         if pool.objective != "cost" and not any(job.scouts for job in jobs):
             # Places are kept for more work, unless there would be no nodes for it.
             slots = outlook.jobs * len(jobs) / in_all / (1 if nodes >= seen.nodes_at_once else 2)
-            jobs = shaping.split(jobs, min(slots, 1e9) // 1, seen.queue.min_nodes)
+            jobs = shaping.split(jobs, min(slots, 1e9) // 1, seen.limits.min_nodes)
         start_at_once = not outlook.congestion or outlook.idle >= nodes
         is_free = machine.budget is None and machine.planning.margin is None
         wishes, shaped = self._wishes(pool), []

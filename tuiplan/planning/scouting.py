@@ -26,7 +26,7 @@ def first_width(pool: Pool, budget: float) -> int:
 def longest_walltime(pool: Pool, nodes: float, budget: float) -> float:
     """What is allowed and affordable, so that a long task is not cut off."""
     affordable = min(UNKNOWN_WALL, budget / nodes)
-    least = math.ceil(max(pool.queue.min_time, pool.startup + 1) / 60) * 60
+    least = math.ceil(max(pool.limits.min_time, pool.startup + 1) / 60) * 60
     return min(pool.limits.time, max(least, affordable // 60 * 60))
 
 

@@ -102,8 +102,8 @@ class _Search:
         if not self._small:
             return
         self._try(pool.longest)
-        fewest = max(pool.queue.min_nodes, math.ceil(nodes_needed(pool, pool.max_horizon) - 1e-9))
-        if pool.queue.exclusive or pool.queue.min_nodes > 1:
+        fewest = max(pool.limits.min_nodes, math.ceil(nodes_needed(pool, pool.max_horizon) - 1e-9))
+        if pool.queue.exclusive or pool.limits.min_nodes > 1:
             for nodes in range(fewest, fewest + (3 if pool.count <= 2000 else 1)):
                 self._try(self._horizon_for(nodes))
 

@@ -13,6 +13,7 @@ from tuiplan.planning.fitting import longest_allowed, time_for_tasks
 from tuiplan.planning.layouts import sized
 from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL
 from tuiplan.planning.pool import Pool
+from tuiplan.rules.limits import applying, queue_of, tightest
 
 _MOST_PARTS = 16
 _AMPLE, _AMPLE_AT_LEAST = 4, 2 * 3600  # times the planned walltime; seconds
@@ -36,7 +37,9 @@ def long_enough(job: PlannedJob, machine: Machine, longest: float, after: float)
 
 def with_time_to_spare(job: PlannedJob, machine: Machine, *, outlasted: bool) -> PlannedJob:
     """Where a job starts at once, time that it does not use costs nothing."""
-    if machine.queues[job.shape.queue].max_time is None:  # a guess might be refused
+    if "max_time" not in tightest(
+        applying(machine, queue_of(job.shape, machine))
+    ):  # a guess might be refused
         return job
     ample = max(_AMPLE * job.shape.walltime, _AMPLE_AT_LEAST)
     return _with_walltime(job, UNKNOWN_WALL if outlasted else min(ample, UNKNOWN_WALL), machine)

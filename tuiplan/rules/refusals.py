@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from tuiplan.model.job import Job
-from tuiplan.model.machine import FROM_FILE, FROM_REJECTION, Queue
+from tuiplan.model.limits import FROM_FILE, FROM_REJECTION
+from tuiplan.model.machine import Queue
 from tuiplan.model.notes import LearntLimit
 from tuiplan.rules.timing import since
 

@@ -21,6 +21,7 @@ def job_script(
     """The site's own directives come first, so that they cannot undo the job's shape."""
     queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
     own = [*machine.directives, *(line for queue in queues if queue for line in queue.directives)]
+    own += request.shape.directives
     lines = ["#!/bin/bash"]
     if prefix:
         lines += [f"{prefix} {each.removeprefix(prefix).strip()}" for each in [*own, *options]]

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from tuiplan.home.paths import Home
 from tuiplan.model.job import ENDED, Job, JobState
-from tuiplan.model.machine import Limit, Machine, Node, Queue
+from tuiplan.model.machine import Figure, Machine, Node, Queue
 from tuiplan.model.units import format_size
 from tuiplan.rules.admission import counted_in
+from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs, settings
 from tuiplan.store.database import Store
@@ -32,7 +33,7 @@ LIMITS = (
 
 class QueueUse(NamedTuple):
     queue: Queue
-    limits: dict[str, Limit]  # the queue's own, or the machine's where that is tighter
+    limits: dict[str, Figure]  # the queue's own, or the machine's where that is tighter
     sources: dict[str, str]
     submitted: int
     running: int
@@ -70,13 +71,10 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
     uses = []
     for name, queue in machine.queues.items():
-        limits, sources = dict[str, Limit](), dict[str, str]()
-        for limit in LIMITS:
-            own, overall = getattr(queue, limit), getattr(machine, limit, None)
-            holder = machine if overall is not None and (own is None or overall < own) else queue
-            limits[limit] = getattr(holder, limit)
-            sources |= {limit: holder.sources[limit]} if limit in holder.sources else {}
-        counted = counted_in(queue, live) if limits["submit_limit"] == queue.submit_limit else live
+        found = in_force(machine, queue)
+        limits = {limit: found[limit].value if limit in found else None for limit in LIMITS}
+        sources = {limit: each.source for limit, each in found.items() if each.source}
+        counted = counted_in(queue, live, machine)
         uses.append(
             QueueUse(
                 queue,
@@ -101,7 +99,7 @@ def describe_node(node: Node) -> str:
     return (f"{node.count} x " if node.count else "") + ", ".join(filter(None, parts))
 
 
-def _limit(limit: Limit, unit: int = 1) -> float | str | None:
+def _limit(limit: Figure, unit: int = 1) -> float | str | None:
     if limit is None or math.isinf(limit):
         return limit and "unlimited"
     return int(limit // unit) if limit % unit == 0 else limit / unit
