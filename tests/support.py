@@ -31,11 +31,14 @@ def until(condition, timeout=90):
     """Wait for a condition, and return its value."""
     deadline = time.monotonic() + timeout
     pause = 0.02
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out waiting for a condition"
-        time.sleep(pause)
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        assert asked < deadline, "timed out waiting for a condition"
+        # A condition that starts a program is asked seldom, as many tests wait side by side.
+        time.sleep(max(pause, min(2, 2 * (time.monotonic() - asked))))
         pause = min(0.5, pause * 1.5)
-    return value
 
 
 @dataclass

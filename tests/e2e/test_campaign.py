@@ -4,12 +4,15 @@ import json
 import shutil
 import subprocess
 
+import pytest
+
 from tests.labs.sites import on
 from tests.support import ROOT, each_ran_once, marking, until, until_exists
 
 LABS = ("slurm", "slurm-root", "sge")
 
 
+@pytest.mark.every_slurm
 @on(*LABS)
 def test_limits_are_found_with_no_machine_file(site):
     queues = {queue["name"]: queue for queue in site.user.json("queues")}
@@ -27,6 +30,7 @@ def test_limits_are_found_with_no_machine_file(site):
     assert all(queue["sources"]["submit_limit"] for queue in queues.values())
 
 
+@pytest.mark.every_slurm
 @on(*LABS, "pbs", "torque", "local")
 def test_uneven_tasks_each_run_once_in_a_few_jobs(site):
     site.init()

@@ -4,12 +4,10 @@ import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.labs.sites import SLURM, Site, clean_up
-from tests.labs.slurm import LAB
 from tests.support import BIN, each_ran_once, marking, until, until_exists
 
 pytestmark = SLURM
@@ -72,6 +70,7 @@ def test_tasks_that_exit_0_when_their_job_is_cancelled_are_not_done(user):
     assert each_ran_once(user, 8)
 
 
+@pytest.mark.every_slurm
 def test_the_elements_of_an_array_share_the_tasks_of_run_here(user):
     all_are_up = until_exists("up0 -a -e up1 -a -e up2")
     user.write("tasks.sh", marking(12, f"touch up$SLURM_ARRAY_TASK_ID; {all_are_up}"))
@@ -81,8 +80,8 @@ def test_the_elements_of_an_array_share_the_tasks_of_run_here(user):
     assert each_ran_once(user, 12)
 
 
-def test_tasks_that_a_job_has_no_steps_left_for_go_to_another(user):
-    settings = Path(LAB, "etc/slurm.conf")
+def test_tasks_that_a_job_has_no_steps_left_for_go_to_another(user, slurm_lab):
+    settings = slurm_lab / "etc/slurm.conf"
     before = settings.read_text()
     settings.write_text(f"{before}\nMaxStepCount=6\n")
     try:

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.labs.sites import SLURM, Site
-from tests.labs.slurm import LAB
 from tests.support import BIN, ROOT, each_ran_once, marking, until, until_exists
 
 pytestmark = SLURM
@@ -36,6 +35,7 @@ def span(task):
     return [datetime.fromisoformat(task[key]) for key in ("started", "ended")]
 
 
+@pytest.mark.every_slurm
 @pytest.mark.parametrize(
     "launcher",
     ["", 'launcher = "mpiexec -n {ranks} --hostfile {hostfile}"'],
@@ -60,6 +60,7 @@ def test_mpi_tasks_run_side_by_side_on_cores_booked_apart(lab, launcher):
     assert [nodes.count(node) for node in set(nodes)] == [8, 8]
 
 
+@pytest.mark.every_slurm
 def test_tasks_that_run_at_once_get_different_gpus(lab):
     user = lab.user
     user.tuiplan("run", ROOT / "demo/examples/gpus.jsonl")
@@ -118,6 +119,7 @@ def test_tasks_finish_whatever_their_estimates(lab, estimate):
     assert each_ran_once(lab.user, 64)
 
 
+@pytest.mark.every_slurm
 def test_hs06_is_saccts_elapsed_times_cores_times_the_rate(lab):
     user = lab.user
     lab.init("[node]\nhs06_per_core = 12.5")
@@ -135,6 +137,7 @@ def test_hs06_is_saccts_elapsed_times_cores_times_the_rate(lab):
     assert user.json("import", "--since", "1h")["jobs"] == 0
 
 
+@pytest.mark.every_slurm
 def test_a_straggler_does_not_hold_the_other_nodes_and_they_are_not_charged(lab):
     user = lab.user
     lab.init("submit_limit = 1")
@@ -165,6 +168,7 @@ def test_a_straggler_does_not_hold_the_other_nodes_and_they_are_not_charged(lab)
     until(lambda: charged() == pytest.approx(held / 3600))
 
 
+@pytest.mark.every_slurm
 def test_run_here_uses_both_nodes_and_submits_nothing(lab):
     user = lab.user
     user.write("tasks.sh", marking(12, "sleep 0.5"))
@@ -298,10 +302,10 @@ def test_tasks_of_a_job_that_is_ended_run_again_and_spend_no_retry(lab, fault):
 
 
 @pytest.mark.parametrize("service", ["slurmctld", "slurmdbd"])
-def test_a_stopped_service_loses_nothing(lab, service):
+def test_a_stopped_service_loses_nothing(lab, slurm_lab, service):
     user = lab.user
     held_campaign(user)
-    pid = int(Path(LAB, "pid", service).read_text().split()[0])
+    pid = int((slurm_lab / "pid" / service).read_text().split()[0])
     os.kill(pid, signal.SIGSTOP)
     try:
         if service == "slurmctld":

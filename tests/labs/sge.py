@@ -1,30 +1,23 @@
-"""A fixture for the Grid Engine lab that `sge-lab up $TUIPLAN_SGE_LAB` started."""
-
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
+"""Fixtures for the Grid Engine labs that `sge-lab up` started, and TUIPLAN_SGE_LAB lists."""
 
 import pytest
 
-from tests.support import BIN, ROOT, User, no_lab, until
-
-LAB = os.environ.get("TUIPLAN_SGE_LAB")
+from tests.labs.taking import environment_of, own_directory, taken
+from tests.support import User, until
 
 
 @pytest.fixture
-def sge_user(tmp_path):
+def sge_lab():
+    with taken("TUIPLAN_SGE_LAB", "sge-lab") as lab:
+        yield lab
+
+
+@pytest.fixture
+def sge_user(sge_lab):
     """An ordinary user of the lab, with an empty queue, who has no Slurm."""
-    if not LAB:
-        no_lab("no Grid Engine lab: run `tests/labs/sge-lab up DIR` and set TUIPLAN_SGE_LAB=DIR")
-    exports = subprocess.check_output([ROOT / "tests/labs/sge-lab", "env", LAB], text=True)
-    variables = dict(line.removeprefix("export ").split("=", 1) for line in exports.splitlines())
-    directory = Path(tempfile.mkdtemp(dir=LAB))
-    directory.chmod(0o755)
-    shutil.chown(directory, "labuser")
-    environment = {"PATH": f"{BIN}:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": str(directory)}
-    user = User(directory, variables | environment, "labuser")
+    directory = own_directory(sge_lab, "labuser")
+    environment = environment_of("sge-lab", sge_lab) | {"HOME": str(directory)}
+    user = User(directory, environment, "labuser")
     yield user
     user.daemon("stop", status=None)
     user.sh("qdel", "-u", "labuser", status=None)

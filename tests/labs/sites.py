@@ -11,7 +11,7 @@ from tests.support import ROOT, User
 from tuiplan.model.job import JobRef
 from tuiplan.schedulers.local import Local
 
-SLURM = [pytest.mark.lab, pytest.mark.xdist_group("slurm")]
+SLURM = [pytest.mark.lab, pytest.mark.slurm]
 SGE = [pytest.mark.lab, pytest.mark.xdist_group("sge")]
 
 

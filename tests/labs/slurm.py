@@ -1,31 +1,25 @@
-"""Fixtures for the Slurm lab that `slurm-lab up $TUIPLAN_SLURM_LAB` started."""
-
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
+"""Fixtures for the Slurm labs that `slurm-lab up` started, and TUIPLAN_SLURM_LAB lists."""
 
 import pytest
 
-from tests.support import BIN, ROOT, User, no_lab, until
+from tests.labs.taking import environment_of, own_directory, taken
+from tests.support import User, until
 
-LAB = os.environ.get("TUIPLAN_SLURM_LAB")
+
+@pytest.fixture
+def slurm_lab():
+    """The directory of a lab that no other test uses meanwhile. Leave it as it was found."""
+    with taken("TUIPLAN_SLURM_LAB", "slurm-lab") as lab:
+        yield lab
 
 
-@pytest.fixture(scope="session")
-def slurm_environment():
-    if not LAB:
-        no_lab("no Slurm lab: run `tests/labs/slurm-lab up DIR` and set TUIPLAN_SLURM_LAB=DIR")
-    exports = subprocess.check_output([ROOT / "tests/labs/slurm-lab", "env", LAB], text=True)
-    variables = dict(line.removeprefix("export ").split("=", 1) for line in exports.splitlines())
-    return {**variables, "PATH": f"{BIN}:/usr/bin:/bin", "LANG": "C.UTF-8"}
+@pytest.fixture
+def slurm_environment(slurm_lab):
+    return environment_of("slurm-lab", slurm_lab)
 
 
 def lab_user(environment, name):
-    directory = Path(tempfile.mkdtemp(dir=environment["SLURM_LAB_WORK"]))
-    directory.chmod(0o755)
-    shutil.chown(directory, name or "root")
+    directory = own_directory(environment["SLURM_LAB_WORK"], name)
     user = User(directory, {**environment, "HOME": str(directory)}, name)
     yield user
     user.daemon("stop", status=None)

@@ -3,12 +3,15 @@
 import json
 import sys
 
+import pytest
+
 from tests.labs.sites import on
 from tests.support import ROOT
 
 CONTRACT = ("env", f"PYTHONPATH={ROOT}", sys.executable, ROOT / "tests/schedulers/contract.py")
 
 
+@pytest.mark.every_slurm
 @on("slurm", "sge", "pbs", "torque", "local")
 def test_a_backend_keeps_the_contract(site):
     done = site.user.sh(*CONTRACT, site.user.home)
