@@ -19,7 +19,7 @@ _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs
 _QUICK = 0.05
 
 
-class _Driver:
+class Driver:
     """Ticks whenever neither a daemon on this host nor anything on another does."""
 
     def __init__(self, home: Home) -> None:
@@ -91,7 +91,7 @@ def drive(
     """
     began = time.monotonic()
     ending = _Ending(inside)
-    with contextlib.closing(_Driver(home)) as driver:
+    with contextlib.closing(Driver(home)) as driver:
         while True:
             try:
                 driver.step(submit=not inside, ask=not inside)
@@ -111,7 +111,7 @@ def drive(
 
 def deliver(home: Home) -> None:
     """With no daemon, one tick that submits nothing carries cancellations to their jobs."""
-    with contextlib.closing(_Driver(home)) as driver:
+    with contextlib.closing(Driver(home)) as driver:
         try:
             driver.step(submit=False, patience=120)
         except (StoreError, OSError) as error:

@@ -5,12 +5,16 @@ import os
 import msgspec
 
 from tuiplan.daemon.context import Context
+from tuiplan.home import leases
 from tuiplan.model.plan import Cut, ShelfPlan
 from tuiplan.protocol import files, shelves
 from tuiplan.protocol.shelves import Label, Summary
 from tuiplan.store import bundles, custody, settings
 from tuiplan.store.bundles import ShelfState
+from tuiplan.store.database import Store
 from tuiplan.store.entries import Entries
+
+_USERS_KEPT = 16
 
 
 def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
@@ -26,6 +30,7 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
         contents = [entries.of(cut.pieces) for cut in plan.cuts]
         for number, (summary, own) in enumerate(zip(label["bundles"], contents, strict=True)):
             custody.publish(store, bundles.add(store, shelf, number, summary, own), own)
+        _note_users(store, plan.pool, {entry["campaign"] for own in contents for entry in own})
     shelves.write(str(context.home.pools / name), label, entries.origins, contents)
     # If another has taken over since, it has either seen this shelf or is never to.
     store.check_claim()
@@ -35,6 +40,12 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
     files.sync_directory(str(offers))
     bundles.set_state(store, shelf, ShelfState.OPEN)
     return True
+
+
+def _note_users(store: Store, pool: str, campaigns: set[str]) -> None:
+    users = settings.POOL_USERS.read(store)
+    latest = dict.fromkeys([*map(leases.key_of, sorted(campaigns)), *users.get(pool, ())])
+    settings.POOL_USERS.write(store, users | {pool: list(latest)[:_USERS_KEPT]})
 
 
 def _label(plan: ShelfPlan) -> Label:

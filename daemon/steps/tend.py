@@ -1,6 +1,7 @@
 """Keeping what runners see of the pools true: spent shelves, opened gates, and more to come."""
 
 from tuiplan.daemon.context import Context
+from tuiplan.home import leases
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import timing
 from tuiplan.store import bundles, jobs, limits, recalls, settings, submission
@@ -35,7 +36,9 @@ def _pools_with_more(context: Context) -> set[str]:
     if limits.holding(store):
         return drawn_from
     last = settings.LAST_PLAN.read(store)
-    return drawn_from.intersection(last.expecting if last else ())
+    fed, users = leases.expecting(context.home), settings.POOL_USERS.read(store)
+    awaiting = {pool for pool in drawn_from if fed.intersection(users.get(pool, ()))}
+    return awaiting | drawn_from.intersection(last.expecting if last else ())
 
 
 def announce_more(context: Context) -> None:

@@ -119,6 +119,14 @@ class Home:
     def sandboxes(self) -> Path:
         return self.path / "sandboxes"
 
+    @property
+    def calls(self) -> Path:
+        return self.path / "calls"
+
+    @property
+    def leases(self) -> Path:
+        return self.path / "leases"
+
     def job(self, name: str) -> Path:
         return self.jobs / name
 

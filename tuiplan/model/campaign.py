@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 # Where tasks come from, if not from a file. A later `add` from there is no new version of them.
-NO_FILES = ("the command line", "a sweep", "standard input", "Python")
+NO_FILES = ("the command line", "a sweep", "standard input", "Python", "an Executor", "Snakemake")
 
 
 class Aside(IntEnum):

@@ -122,6 +122,7 @@ class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknow
     metadata: Any = None
     inputs: tuple[str, ...] = ()  # these two are relative to `cwd`
     outputs: tuple[str, ...] = ()
+    calls: str | None = None  # it is a Python call, which `argv` finds there by the task's name
 
 
 class Task(Struct, frozen=True, gc=False):

@@ -24,6 +24,8 @@ BEFORE_PROLOGUE = "before.env"  # the script's `env -0`
 HANDED_ON = "environment.json"  # what the script's process tells the runners on other nodes
 LEAVE = "leave"  # tells the runners of `run --here` that no more will come
 
+ANSWER = 3  # beside 1 and 2, the stream that holds what a Python call has returned or raised
+
 Outcome = Literal["done", "failed", "timeout", "memory", "cancelled", "interrupted"]
 
 
@@ -107,7 +109,7 @@ class Record(TypedDict, total=False):
     hello   version, host, deadline       the first line
     claim   bundle                        this runner now holds its tasks
     start   task, attempt, worker, cores; host, where it is not the runner's
-    output  task, attempt, stream (1 or 2), offset, size: a stretch of the node's log
+    output  task, attempt, stream (1, 2 or ANSWER), offset, size: a stretch of the node's log
     end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
             wall, if the job's time limit cut it off; retries, that a failed task has left;
             again, if this runner keeps it for the next of those

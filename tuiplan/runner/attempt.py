@@ -1,12 +1,14 @@
 """One running task: its output, stopping it, and how it ended."""
 
 import contextlib
+import json
 import os
 import signal
 import time
 
-from tuiplan.protocol.jobdir import Outcome, Record
+from tuiplan.protocol.jobdir import ANSWER, Outcome, Record
 from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.interpreters import STATUS
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.process import Started
 from tuiplan.runner.shell import REASON_DESCRIPTOR
@@ -26,7 +28,8 @@ class Attempt:
         self.start = start
         self.refused = False
         self._refusal = refusal
-        self.pid, self.pipes, self._hostfile, self._outputs = started
+        self.pid, self.pipes, self._hostfile, self._outputs, self._interpreter = started
+        self.returned = False  # it is a call that has ended, in an interpreter that goes on
         self.booked_mb = sum(place.demand.mem for place in choice.places)
         self.peak_mb = 0.0
         self.began = self._flushed = time.monotonic()
@@ -36,6 +39,8 @@ class Attempt:
         self._max_output = max_output
         self._room = max_output << 20
         self._waiting = {1: bytearray(), 2: bytearray(), REASON_DESCRIPTOR: bytearray()}
+        if self._interpreter:
+            self._waiting[ANSWER] = bytearray()
         self._tails: dict[int, bytes] = {}
         self._kill_at: float | None = None
         self.end: Record = {"e": "end", "task": self.task, "attempt": self.number}
@@ -45,8 +50,10 @@ class Attempt:
         data, stream = os.read(pipe, _CHUNK), self.pipes[pipe]
         if self._refusal and stream == 2 and self._refusal in data:
             self.refused = True
-        kept = data if stream == REASON_DESCRIPTOR else data[: self._room]
-        self._room -= len(kept) * (stream != REASON_DESCRIPTOR)
+        if stream == STATUS:
+            return self._note_return(data)
+        kept = data[: self._room] if stream in (1, 2) else data
+        self._room -= len(kept) * (stream in (1, 2))
         self._waiting[stream] += kept
         if len(kept) < len(data):  # the end often says what went wrong
             self._tails[stream] = (self._tails.get(stream, b"") + data[len(kept) :])[-_TAIL:]
@@ -54,10 +61,19 @@ class Attempt:
             self._flush()
         return bool(data)
 
+    def _note_return(self, status: bytes) -> bool:
+        """A status is short enough to come whole."""
+        if status and self.exited is None:
+            code, cpu, rss_mb, reason = json.loads(status)
+            self.note_exit(code << 8, cpu, rss_mb)
+            self._waiting[REASON_DESCRIPTOR] += reason.encode()
+            self.returned = "outcome" not in self.end
+        return False
+
     def _flush(self) -> None:
         self._flushed = time.monotonic()
-        for stream in (1, 2):
-            if data := self._waiting[stream]:
+        for stream in (1, 2, ANSWER):
+            if data := self._waiting.get(stream):
                 if not self._journal.output(self.task, self.number, stream, data):
                     self.end.setdefault("reason", "some output was lost: the disk was full")
                 data.clear()
@@ -86,7 +102,11 @@ class Attempt:
         self._kill_at = min(self._kill_at or kill_at, kill_at)
 
     def note_exit(self, status: int, cpu: float, rss_mb: float) -> None:
+        if self.exited is not None:  # the interpreter has died just after its call
+            return
         self.exited = time.monotonic()
+        if self._interpreter:
+            cpu, self._interpreter.cpu = max(0, cpu - self._interpreter.cpu), cpu
         code = os.waitstatus_to_exitcode(status)
         self.end.update(
             {
@@ -103,7 +123,12 @@ class Attempt:
 
     def close(self) -> Record:
         """Kill what it left behind, write the last output, and return its end record."""
-        self.signal(signal.SIGKILL)
+        if self._interpreter and self.returned:
+            self._interpreter.rest()
+        else:
+            self.signal(signal.SIGKILL)
+            if self._interpreter:
+                self._interpreter.dismiss()
         for stream, tail in self._tails.items():
             note = (
                 f"\n[tuiplan: output cut at max_output, {self._max_output} MB; its end follows]\n"

@@ -39,7 +39,7 @@ class Runner:
     ) -> None:
         shape = header["shape"]
         workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
-        _allow_files(3 * workers + 64)
+        _allow_files(5 * workers + 64)
         self._guard = Guard(workers)
         self._header = header
         self._hosts = hosts
@@ -248,7 +248,9 @@ class Runner:
         if end["outcome"] == "failed" and end["exit_code"] == 137 and self._killed_for_memory():
             reason = "killed by the kernel for lack of memory"
             end.update({"outcome": "memory", "reason": reason, "mem": attempt.booked_mb})
-        self._dispatcher.release(attempt.start, end["outcome"], max(0, exited - attempt.began))
+        # An exception is a call's answer, and no sign of a bad node.
+        sign = None if attempt.returned and end["outcome"] == "failed" else end["outcome"]
+        self._dispatcher.release(attempt.start, sign, max(0, exited - attempt.began))
         if end["outcome"] in ("done", "failed"):
             self._endings.hold(end, exited)
         else:

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
@@ -18,6 +19,7 @@ from tuiplan.runner.environment import (
     gpu_environment,
     visible_gpus,
 )
+from tuiplan.runner.interpreters import STREAMS, Interpreter, Interpreters
 from tuiplan.runner.outputs import Outputs
 
 _MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
@@ -28,6 +30,7 @@ class Started(NamedTuple):
     pipes: dict[int, int]  # the end to read -> the task's descriptor
     hostfile: str | None
     outputs: Outputs | None = None
+    interpreter: Interpreter | None = None  # that makes the call, if the task is one
 
 
 class Starter:
@@ -49,6 +52,7 @@ class Starter:
         self._devices = visible_gpus(os.environ, header["shape"]["gpus"])
         self._bases: dict[str, dict[str, str]] = {}
         self._bash = shell.find_program("bash", os.environ) or "/bin/bash"
+        self._interpreters = Interpreters()
 
     def start(self, entry: Entry, choice: Choice) -> Started:
         """Raises OSError if the task's directory or program cannot be used."""
@@ -68,10 +72,18 @@ class Starter:
             environment["TUIPLAN_SANDBOX"] = places["task"]
         main = self._launch_line(entry, choice, hostfile) if hostfile else None
         scripted = bool(places or main or shell.needs_script(setup))
-        pairs = {to: os.pipe() for to in (1, 2, shell.REASON_DESCRIPTOR)[: 2 + scripted]}
+        is_call, interpreter = "calls" in setup and "argv" in setup, None
+        if not is_call:
+            self._interpreters.make_room()
+        streams = STREAMS if is_call else (1, 2, shell.REASON_DESCRIPTOR)[: 2 + scripted]
+        pairs = {to: os.pipe() for to in streams}
         writers = {to: pair[1] for to, pair in pairs.items()}
         try:
-            if scripted:
+            if is_call:
+                spawn = partial(_spawn_argv, environment)
+                interpreter = self._interpreters.call(setup, environment, writers, spawn)
+                pid = interpreter.pid
+            elif scripted:
                 argv = [self._bash, "-c", shell.script(main or _line(entry), setup), "bash"]
                 if places:
                     pid = _fork_supervisor(argv, environment, writers, places, entry)
@@ -86,16 +98,15 @@ class Starter:
         finally:
             for writer in writers.values():
                 os.close(writer)
-        return Started(pid, {pair[0]: to for to, pair in pairs.items()}, hostfile, outputs)
+        readers = {pair[0]: to for to, pair in pairs.items()}
+        return Started(pid, readers, hostfile, outputs, interpreter)
 
     def _spawn_simple(
         self, entry: Entry, environment: dict[str, str], writers: dict[int, int]
     ) -> int:
         command = entry["command"]
         if argv := entry.get("setup", {}).get("argv"):
-            if not (program := shell.find_program(argv[0], environment)):
-                raise FileNotFoundError(errno.ENOENT, "no such program in PATH", argv[0])
-            return _spawn(program, argv, environment, writers)
+            return _spawn_argv(environment, argv, writers)
         words = shell.plain_words(command, environment)
         if words and (program := shell.find_program(words[0], environment)):
             # bash has its own words for a program that cannot start, and runs a file with no #!.
@@ -165,6 +176,12 @@ class Starter:
 def _line(entry: Entry) -> str:
     argv = entry.get("setup", {}).get("argv")
     return f"exec -- {shlex.join(argv)}" if argv else shell.whole_line(entry["command"])
+
+
+def _spawn_argv(environment: dict[str, str], argv: list[str], writers: dict[int, int]) -> int:
+    if not (program := shell.find_program(argv[0], environment)):
+        raise FileNotFoundError(errno.ENOENT, "no such program in PATH", argv[0])
+    return _spawn(program, argv, environment, writers)
 
 
 def _spawn(

@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuiplan.model.task import TaskCause
+from tuiplan.protocol.jobdir import ANSWER
 from tuiplan.rules.brakes import Verdict
 from tuiplan.store import campaigns, gates, settings, states
 from tuiplan.store.database import Store
 
-_VERDICT = """
-    SELECT id, task, grp, host, outcome, coalesce(reason, 'exit code ' || exit_code, '')
-    FROM attempts
+# A Python call that raises has given its answer, and what follows is for its caller to say.
+_VERDICT = f"""
+    SELECT id, task, grp, host,
+           CASE WHEN outcome = 'failed' AND EXISTS (
+               SELECT 1 FROM chunks c
+               WHERE (c.task, c.number, c.job, c.stream) = (a.task, a.number, a.job, {ANSWER})
+           ) THEN 'raised' ELSE outcome END,
+           coalesce(reason, 'exit code ' || exit_code, '')
+    FROM attempts a
 """
 
 

@@ -87,6 +87,8 @@ PLAN_ASKED = Setting[int]("replan", int, 0)  # the revision at which it last was
 LAST_PLAN = Setting[LastPlan | None]("planned_with", LastPlan, None, notable=False)
 REBALANCED = Setting[float | None]("rebalanced", float, None, notable=False)
 MORE_SHOWN = Setting[tuple[str, ...]]("more", tuple[str, ...], (), notable=False)  # by pool
+# For each pool, the campaigns that were last published in it, by the keys of their leases.
+POOL_USERS = Setting[dict[str, list[str]]]("pool_users", dict[str, list[str]], {}, notable=False)
 THROTTLED = Setting[tuple[int, int]]("throttled", tuple[int, int], (0, 0), notable=False)
 RETURNED = Counter("returned")  # tasks that have become ready for a plan since the last
 TURNOVER = Counter("turnover")  # jobs that have started or ended

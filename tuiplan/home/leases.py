@@ -1,0 +1,93 @@
+"""The leases of programs that add tasks as their earlier ones end, such as an Executor.
+
+While one is fresh, the idle runners of its campaign linger. A lease is a file that only its holder
+writes: a line that says who that is, and then a line for each range of tasks that is worthless
+without the holder.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tuiplan.home import ownership
+from tuiplan.home.paths import Home
+from tuiplan.protocol import files
+
+_LAST = ".last"
+_RENEW_EVERY = 20
+_FRESH_FOR = 120  # NFS may show a file's time a minute late
+
+
+def key_of(campaign: str) -> str:
+    return hashlib.sha256(campaign.encode(errors="replace")).hexdigest()[:12]
+
+
+class Lease:
+    def __init__(self, home: Home, campaign: str) -> None:
+        home.leases.mkdir(mode=0o700, exist_ok=True)
+        self._path = home.leases / f"{key_of(campaign)}.{os.urandom(6).hex()}"
+        self._file = self._path.open("xb", buffering=0)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._file.write(files.encode(ownership.this_host()))
+        self._renewed = time.monotonic()
+
+    def renew(self) -> None:
+        if time.monotonic() - self._renewed > _RENEW_EVERY:
+            self._renewed = time.monotonic()
+            with contextlib.suppress(OSError):
+                self._path.touch()
+
+    def expect_no_more(self) -> None:
+        """Its runners may leave, but its tasks are still its own."""
+        if self._path.suffix != _LAST:
+            with contextlib.suppress(OSError):
+                self._path = self._path.rename(f"{self._path}{_LAST}")
+
+    def cover(self, tasks: Sequence[int]) -> None:
+        """Of consecutive ids."""
+        self._file.write(files.encode([tasks[0], tasks[-1]]))
+
+    def end(self) -> None:
+        with contextlib.suppress(OSError), self._file:
+            self._path.unlink()
+
+
+def expecting(home: Home) -> set[str]:
+    """The keys of the campaigns to which more tasks are about to come."""
+    found = set()
+    for name in files.listed(home.leases):
+        with contextlib.suppress(OSError):
+            if not name.endswith(_LAST) and _age(home.leases / name) < _FRESH_FOR:
+                found.add(name.partition(".")[0])
+    return found
+
+
+def abandoned(home: Home, campaign: str) -> Iterator[list[int]]:
+    """The tasks of each holder that has died. Its lease goes once they have been dealt with."""
+    for name in files.listed(home.leases):
+        if not name.startswith(f"{key_of(campaign)}."):
+            continue
+        path = home.leases / name
+        with contextlib.suppress(FileNotFoundError):
+            lines = [json.loads(line) for line, _ in files.read_lines(str(path), 0)]
+            if _is_dead(path, lines[0] if lines else None):
+                yield [task for first, last in lines[1:] for task in range(first, last + 1)]
+                path.unlink()
+
+
+def _is_dead(path: Path, host: str | None) -> bool:
+    if host != ownership.this_host():  # a lock says nothing of another host
+        return _age(path) > ownership.SILENT_FOR_DEAD
+    with path.open("rb") as file, contextlib.suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime
