@@ -25,7 +25,7 @@ def test_every_command_takes_a_home_and_gives_an_example(group, name):
 
 
 @pytest.mark.parametrize(
-    "command", ["status", "tasks", "jobs", "queues", "plan", "report", "export", "wait"]
+    "command", ["status", "why", "tasks", "jobs", "queues", "plan", "report", "export", "wait"]
 )
 def test_looking_at_an_empty_home_makes_nothing(tmp_path, command):
     for more in ([], ["--json"]):

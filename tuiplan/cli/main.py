@@ -16,6 +16,7 @@ _MODULES = {
     "wait": "wait",
     "plan": "plan",
     "status": "status",
+    "why": "why",
     "campaigns": "campaigns",
     "tasks": "listings",
     "jobs": "listings",

@@ -25,6 +25,7 @@ from tuiplan.views.status import Status, status
 
 if TYPE_CHECKING:
     from tuiplan.views.accounts import Accounts
+    from tuiplan.views.why.answer import Answer, Finding, Scene
     from tuiplan.views.workers import Workers
 
 __all__ = ["ORDERS", "Cause", "Event", "Look"]
@@ -142,6 +143,30 @@ class Look:
 
     def output_is_kept(self, attempt: Attempt) -> bool:
         return not jobs.is_pruned(self._store, attempt.job)
+
+    # Why things are as they are.
+
+    @cached_property
+    def _scene(self) -> "Scene":
+        from tuiplan.views.why.answer import Scene
+
+        return Scene(self.home, self._store, self.machine)
+
+    def why_task(self, task: int) -> "Answer":
+        from tuiplan.views.why.of_task import why_task
+
+        return why_task(self._scene, task)
+
+    def why_tasks(self, which: Selection) -> list["Finding"]:
+        from tuiplan.views.why.of_many import why_tasks
+
+        return why_tasks(self._scene, which)
+
+    def why_job(self, job: int | str) -> "Answer":
+        """By our id, the scheduler's, or its name."""
+        from tuiplan.views.why.of_job import why_job
+
+        return why_job(self._scene, jobs.resolve(self._store, str(job)))
 
     # Jobs.
 

@@ -1,0 +1,86 @@
+"""`tuiplan why`."""
+
+import shutil
+import sys
+import textwrap
+
+import click
+
+from tuiplan.cli.common import home_option, json_option, print_json
+from tuiplan.cli.selecting import selection_options
+from tuiplan.client import Client
+from tuiplan.home.paths import Home
+from tuiplan.model.errors import InputError
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import printable
+from tuiplan.views.why.answer import Answer, answer_document, findings_document
+
+_WIDEST = 100
+
+
+def _paragraph(text: str, first: str = "", indent: str = "") -> None:
+    """It is wrapped only on a terminal, so that grep finds whole sentences."""
+    text = printable(text)
+    if sys.stdout.isatty():
+        width = min(_WIDEST, shutil.get_terminal_size().columns)
+        text = f"\n{indent}{' ' * len(first)}".join(
+            textwrap.wrap(
+                text,
+                max(20, width - len(indent + first)),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )
+    click.echo(indent + first + text)
+
+
+def _print(answer: Answer, indent: str = "") -> None:
+    for at, step in enumerate(answer.chain):
+        _paragraph(step, "- " if at else "", indent)
+    if answer.said.lines:
+        _paragraph(answer.said.heading, "- ", indent)
+        for line in answer.said.lines:
+            click.echo(f"{indent}  | {printable(line)}")
+    if not indent:
+        click.echo()
+    _paragraph(answer.remedy.advice, "", indent)
+    click.secho(f"{indent}  {printable(answer.remedy.command)}", bold=True)
+
+
+@click.command()
+@selection_options
+@click.option(
+    "--job", metavar="ID", help="A job, by its id in `tuiplan jobs`, or by the scheduler's."
+)
+@home_option
+@json_option
+def why(home: Home, as_json: bool, selection: Selection, job: str | None) -> None:
+    """Say why a task or a job waits, has failed or is blocked, and what mends that.
+
+    It follows the cause to its root: a limit and who holds it, the scheduler's reason, or the task
+    that failed first. With several tasks, or with none named, it groups them by cause.
+
+    \b
+    Examples:
+      tuiplan why
+      tuiplan why 17
+      tuiplan why --job 3
+    """
+    if job and selection:
+        raise InputError("ask about tasks or about a job, and not about both at once")
+    with Client(home).look() as look:
+        look.check_groups(selection.groups)
+        ids = look.task_ids(selection) if selection else ()
+        if selection and not ids:
+            raise InputError("no task is in that selection")
+        if job or len(ids) == 1:
+            answer = look.why_job(job) if job else look.why_task(ids[0])
+            return print_json(answer_document(answer)) if as_json else _print(answer)
+        findings = look.why_tasks(selection)
+    if as_json:
+        return print_json(findings_document(findings))
+    for at, finding in enumerate(findings):
+        if finding.heading:
+            click.secho("\n" * bool(at) + finding.heading, bold=True)
+        _print(finding.answer, "  " * bool(finding.heading))
+    return None

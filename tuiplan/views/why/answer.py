@@ -1,0 +1,152 @@
+"""An answer, and the remedy with which it ends."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from tuiplan.actions import machines
+from tuiplan.home.paths import Home
+from tuiplan.model.job import Changes, Job
+from tuiplan.model.machine import Machine
+from tuiplan.model.selection import Selection
+from tuiplan.model.units import format_duration, format_size
+from tuiplan.store import jobs
+from tuiplan.store.database import Store
+from tuiplan.views.status import Status, status
+
+_NO_CHANGES = Changes()
+
+
+class Scene:
+    """What every answer is read from."""
+
+    def __init__(self, home: Home, store: Store, machine: Machine) -> None:
+        self.home, self.store = home, store
+        self.now = store.now()
+        self.machine = machines.adjusted(machine, store, self.now)
+
+    @cached_property
+    def status(self) -> Status:
+        return status(self.home, self.store)
+
+    @cached_property
+    def live(self) -> list[Job]:
+        return [job for job in jobs.watched(self.store) if job.live]
+
+    def age(self, moment: float | None) -> str:
+        return format_duration(round(max(0, self.now - (moment or self.now))))
+
+
+class Deed(NamedTuple):
+    """A remedy's command as data, for the dashboard to carry out."""
+
+    verb: Literal["resubmit", "edit", "resume", "drive"]
+    selection: Selection = Selection()
+    changes: Changes = _NO_CHANGES
+    fields: Mapping[str, str] = {}
+
+
+class Remedy(NamedTuple):
+    advice: str
+    command: str
+    deed: Deed | None = None  # none where the command only shows more
+
+
+class Fix(NamedTuple):
+    """How to run something again, whichever tasks or job it is applied to."""
+
+    advice: str
+    changes: Changes = _NO_CHANGES
+    fields: Mapping[str, str] = {}
+    needs_editing: bool = False  # a field holds only a word that stands for its new value
+
+    def applied(self, selection: Selection, words: Sequence[str]) -> Remedy:
+        """`words` are that selection on a command line."""
+        changes = self.changes
+        flags = {
+            "--time": changes.time and format_duration(changes.time),
+            "--timeout": changes.timeout and format_duration(changes.timeout),
+            "--mem": changes.mem and format_size(changes.mem),
+            "--queue": changes.queue,
+            "--command": self.fields.get("command"),
+        }
+        options = [word for flag, value in flags.items() if value for word in (flag, value)]
+        for name, value in self.fields.items():
+            options += ["--set", f"{name}={value}"] if name != "command" else []
+        deed = Deed("edit" if self.needs_editing else "resubmit", selection, changes, self.fields)
+        return Remedy(self.advice, shlex.join(["tuiplan", "resubmit", *words, *options]), deed)
+
+    def for_task(self, task: int) -> Remedy:
+        return self.applied(Selection(tasks=[task]), [str(task)])
+
+
+class Said(NamedTuple):
+    """The last lines of a log."""
+
+    heading: str = ""
+    lines: Sequence[str] = ()
+    are_errors: bool = True
+
+
+class Answer(NamedTuple):
+    state: str
+    chain: list[str]  # sentences, from what was asked about to the root cause
+    remedy: Remedy
+    said: Said = Said()
+    task: int | None = None  # at the root
+    job: int | None = None
+
+    def after(self, *sentences: str) -> "Answer":
+        return self._replace(chain=[*filter(None, sentences), *self.chain])
+
+
+class Finding(NamedTuple):
+    """Tasks that share a root cause."""
+
+    heading: str
+    tasks: int
+    answer: Answer
+
+
+DRIVE = Remedy(
+    "Start the daemon, or drive the work from this shell with `tuiplan wait`.",
+    "tuiplan-daemon start",
+    Deed("drive"),
+)
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
+
+
+def as_ranges(ids: Sequence[int]) -> list[str]:
+    runs = [
+        [each for _, each in run]
+        for _, run in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])
+    ]
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+
+
+def answer_document(answer: Answer) -> dict[str, Any]:
+    said = [answer.said.heading, *answer.said.lines] if answer.said.lines else []
+    return {
+        "state": answer.state,
+        "because": "\n".join([" ".join(answer.chain), *said]),
+        "remedy": f"{answer.remedy.advice}\n{answer.remedy.command}",
+        "chain": answer.chain,
+        "log": list(answer.said.lines),
+        "command": answer.remedy.command,
+        "root": {"task": answer.task, "job": answer.job},
+    }
+
+
+def findings_document(findings: Sequence[Finding]) -> dict[str, Any]:
+    """The first cause stands for all, so that its keys are those of one task."""
+    causes = [
+        answer_document(each.answer) | {"heading": each.heading, "tasks": each.tasks}
+        for each in findings
+    ]
+    return answer_document(findings[0].answer) | {"causes": causes}

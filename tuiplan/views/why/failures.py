@@ -1,0 +1,152 @@
+"""Why a task has failed, or is blocked or cancelled, by no other task's fault."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tuiplan.model.job import Changes
+from tuiplan.model.task import Attempt, Task, TaskCause
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, local_time
+from tuiplan.store import jobs, tasks
+from tuiplan.store.tracing import Standing
+from tuiplan.views.why import last_words, symptoms
+from tuiplan.views.why.answer import Fix, Said, Scene, sentence
+from tuiplan.views.why.symptoms import Symptoms
+
+
+class Case(NamedTuple):
+    scene: Scene
+    task: Standing
+    given: Task
+    attempts: list[Attempt]
+
+    @property
+    def said(self) -> Said:
+        if not self.attempts:
+            return Said()
+        return last_words.of_attempt(self.scene, self.attempts[-1], self.given.setup)
+
+    @property
+    def last_run(self) -> str:
+        if not self.attempts:
+            return ""
+        last, count = self.attempts[-1], len(self.attempts)
+        which = f"The last of its {count} attempts" if count > 1 else "It"
+        took = format_duration((last.ended or last.started) - last.started)
+        return (
+            f"{which} ran for {took} on {last.host}, in job {last.job}, "
+            f"from {local_time(last.started)}."
+        )
+
+
+class Diagnosis(NamedTuple):
+    what: str  # follows the task's name
+    details: str
+    fix: Fix
+    said: Said = Said()
+
+
+def diagnose(scene: Scene, task: Standing) -> Diagnosis:
+    assert task.cause
+    given, attempts = tasks.as_given(scene.store, task.id), tasks.attempts(scene.store, task.id)
+    return DIAGNOSES[task.cause](Case(scene, task, given, attempts))
+
+
+def _memory(case: Case) -> float | None:
+    """What it asked for, or else what it was seen to use, or else its cores' share."""
+    known = [case.given.needs.mem, case.task.outgrew, *(a.peak_memory for a in case.attempts[-1:])]
+    for attempt in case.attempts[-1:] if not case.given.needs.mem else ():
+        job = jobs.get(case.scene.store, attempt.job)
+        if job and job.memory and job.cores:
+            known.append(job.memory * attempt.cores / job.cores)
+    return max(filter(None, known), default=None)
+
+
+def _out_of_retries(case: Case) -> Diagnosis:
+    task, said, timeout = case.task, case.said, case.given.setup.timeout
+    reason = task.reason or "no reason was recorded"
+    found = Symptoms(task.exit_code, said.lines, _memory(case))
+    if timeout and case.attempts and case.attempts[-1].outcome == "timeout":
+        fix = Fix(
+            f"If it was not stuck, give it longer than {format_duration(timeout)}.",
+            Changes(timeout=symptoms.twice(timeout)),
+        )
+    elif symptoms.is_not_found(found):
+        fix = Fix(
+            "Correct the command. If it is right, the program was not on the PATH of the shell "
+            "that added the task, or is on a disk that the node lacks.",
+            fields={"command": "THE RIGHT COMMAND"},
+            needs_editing=True,
+        )
+    else:
+        fix = symptoms.fix_for(found, case.scene.machine)
+    if reason.startswith("exit code") and (meant := symptoms.meaning(task.exit_code)):
+        reason += f" ({meant})"
+    return Diagnosis(f"failed: {reason}", case.last_run, fix, said)
+
+
+def _after_a_cut(case: Case, advice: str) -> Fix:
+    """For a task whose last attempt was ended from outside."""
+    if not case.attempts:
+        return Fix(advice)
+    last = case.attempts[-1]
+    if last.outcome == "memory":
+        return symptoms.more_memory(case.scene.machine, _memory(case), "It ran out of memory.")
+    took = (last.ended or last.started) - last.started
+    if took > (case.given.time or 0):
+        longer = "A longer estimate gets it a longer job."
+        return Fix(f"{advice} {longer}", Changes(time=symptoms.twice(max(took, 30))))
+    return Fix(advice)
+
+
+def _not_restartable(case: Case) -> Diagnosis:
+    advice = "It may have left its work half done, so clear that away before it runs again."
+    what = f"failed: {case.task.reason}"
+    return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.said)
+
+
+def _cut_off_too_often(case: Case) -> Diagnosis:
+    advice = "If jobs are preempted in its queue, choose another with --queue."
+    what = f"is blocked: {case.task.reason}"
+    return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.said)
+
+
+def _fits_nowhere(case: Case) -> Diagnosis:
+    from tuiplan.views.why import unfit  # it needs numpy
+
+    task, machine = case.task, case.scene.machine
+    if task.pilot:
+        fix = Fix("It was tied to one job. Run it again, and it may go to any.")
+    else:
+        fix = unfit.fix_for(case.given, machine, task.outgrew, task.outlasted) or Fix(
+            "Make it ask for no more than `tuiplan queues` shows, or correct the machine file "
+            "if that is wrong. A task that is too long for any job needs `checkpoint`.",
+            fields={"FIELD": "VALUE"},
+            needs_editing=True,
+        )
+    return Diagnosis(f"is blocked, as no queue can run it: {task.reason}", case.last_run, fix)
+
+
+def _pilot_ended(case: Case) -> Diagnosis:
+    job = jobs.named(case.scene.store, case.task.pilot or "")
+    which = f"job {job.id}" if job else "its pilot"
+    what = f"is blocked: only {which} may run it, and that has ended"
+    return Diagnosis(what, "", Fix("Run it again, and it may go to any job."))
+
+
+def _cancelled(case: Case) -> Diagnosis:
+    if case.task.aside:
+        fix = Fix("Put it back in its file and use `tuiplan make`, or run it as it was.")
+        return Diagnosis("was retired, as its file no longer has it", "", fix)
+    tried = f"it had had {plural(len(case.attempts), 'attempt')}" if case.attempts else ""
+    return Diagnosis("was cancelled by you", tried and sentence(tried), Fix("Run it again."))
+
+
+DIAGNOSES: dict[TaskCause, Callable[[Case], Diagnosis]] = {
+    TaskCause.OUT_OF_RETRIES: _out_of_retries,
+    TaskCause.NOT_RESTARTABLE: _not_restartable,
+    TaskCause.CUT_OFF_TOO_OFTEN: _cut_off_too_often,
+    TaskCause.FITS_NOWHERE: _fits_nowhere,
+    TaskCause.PILOT_ENDED: _pilot_ended,
+    TaskCause.CANCELLED: _cancelled,
+}

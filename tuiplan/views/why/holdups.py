@@ -1,0 +1,137 @@
+"""What keeps jobs from being submitted or started: a pause, a limit, or nobody to drive them."""
+
+import shlex
+from collections.abc import Sequence
+
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.limits import FROM_FILE, JOBS
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import plural
+from tuiplan.model.units import local_time
+from tuiplan.rules import admission
+from tuiplan.rules.admission import Full, Hindrance
+from tuiplan.rules.limits import EVERY_QUEUE
+from tuiplan.store import settings, submission
+from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene, sentence
+
+_HOLDERS_NAMED = 4
+
+WAIT = Remedy("Nothing needs mending: it goes on by itself. To follow it:", "tuiplan wait")
+UNDRIVEN = Answer("pending", ["No daemon runs, so no job is submitted."], DRIVE)
+_EXAMINE = Remedy("Find what is wrong with the set-up.", "tuiplan doctor")
+
+
+def job_name(job: Job) -> str:
+    if job.managed:
+        return f"job {job.id}" + (f" (id {job.scheduler_id})" if job.scheduler_id else "")
+    return f"job {job.id} ({job.name}, id {job.scheduler_id})"
+
+
+def paused(reason: str, campaign: str | None = None) -> Answer:
+    names = [campaign] if campaign else []
+    command = shlex.join(["tuiplan", "resume", *(["--campaign", campaign] if campaign else [])])
+    remedy = Remedy(
+        "Once what paused it is dealt with, let it go on.",
+        command,
+        Deed("resume", Selection(campaigns=names)),
+    )
+    what = f"Campaign {campaign}" if campaign else "Submission"
+    return Answer("paused", [sentence(f"{what} is paused: {reason}")], remedy)
+
+
+def standstill(scene: Scene) -> Answer | None:
+    """Why no job at all can be submitted."""
+    store, now = scene.store, scene.status
+    if pause := submission.paused(store):
+        return paused(pause.reason)
+    if now.trouble:
+        return Answer("pending", [sentence(now.trouble)], _EXAMINE)
+    if (polls := settings.POLLS.read(store)).failures:
+        age = f" for {scene.age(polls.ok)}" if polls.ok else ""
+        text = f"The scheduler has not answered{age}, so nothing is submitted: {polls.error}"
+        return Answer("pending", [sentence(text)], _EXAMINE)
+    back_off = settings.BACK_OFF.read(store)
+    if back_off and (again := back_off.at + back_off.after) > scene.now:
+        advice = f"It is tried again at {local_time(again)[11:]}. To try at once:"
+        remedy = Remedy(advice, "tuiplan resume", Deed("resume"))
+        return Answer("pending", [sentence(back_off.reason)], remedy)
+    return None
+
+
+def unsubmitted(scene: Scene, job: Job) -> Answer:
+    """Why a planned job is not in the queue."""
+    if found := standstill(scene):
+        return found
+    is_known = job.shape and job.shape.queue in scene.machine.queues
+    if is_known and (full := admission.why_not(job, scene.live, scene.machine)):
+        return limit(scene, full)
+    if not scene.status.driven:
+        return UNDRIVEN
+    if reason := settings.WAITING_BECAUSE.read(scene.store):
+        return Answer("pending", [sentence(reason)], WAIT)
+    return Answer("pending", ["Nothing holds it back, and it is about to be submitted."], WAIT)
+
+
+def limit(scene: Scene, full: Full) -> Answer:
+    """A limit, who holds it, and what would make room under it."""
+    bound, holders = full.limit, full.holders
+    chain = [in_words(full), *filter(None, [who_holds(holders)])]
+    others = [job for job in holders if not job.managed]
+    if bound.is_guess:
+        advice = "That limit is only a guess. To forget it, and try again:"
+        return Answer("pending", chain, Remedy(advice, "tuiplan resume", Deed("resume")))
+    if others:
+        spare = max(others, key=lambda job: (job.state is JobState.PENDING, job.id))
+        advice = f"Wait for those to end. Or, if you can do without {job_name(spare)}, make room:"
+        return Answer("pending", chain, Remedy(advice, f"tuiplan cancel --job {spare.id}"))
+    if bound.source == FROM_FILE:
+        key = "standby" if full.cause is Hindrance.STANDBY else bound.name
+        advice = (
+            f"It goes on as those jobs end. For more at once, raise `{key}` in the machine file:"
+        )
+        edit = f"${{EDITOR:-vi}} {shlex.quote(str(scene.home.machine_file))}"
+        return Answer("pending", chain, Remedy(advice, edit))
+    return Answer("pending", chain, WAIT)
+
+
+def in_words(full: Full) -> str:
+    bound = full.limit
+    if full.cause is not Hindrance.LIMIT:
+        return sentence(full.reason)
+    where = "the machine" if bound.queues == EVERY_QUEUE else f"queue {bound.queues[0]}"
+    wanted = "" if bound.resource == JOBS else f", and the next needs {bound.amount(full.wanted)}"
+    used = (
+        f"have {bound.amount(full.used)}"
+        if bound.resource == JOBS
+        else f"hold {bound.amount(full.used)}"
+    )
+    return sentence(f"{where} allows {bound}. You {used}{wanted}")
+
+
+def who_holds(holders: Sequence[Job]) -> str:
+    """And when the first of them must end."""
+    others = [job for job in holders if not job.managed]
+    named = [f"your {job_name(job)}, {job.state}" for job in others[:_HOLDERS_NAMED]]
+    if more := sum(job.elements for job in others[_HOLDERS_NAMED:]):
+        named.append(f"{more:,} more of your own")
+    if ours := [str(job.id) for job in holders if job.managed]:
+        listed = ", ".join(ours[:8]) + ", ..." * (len(ours) > 8)
+        named.append(f"{plural(len(ours), 'job')} of tuiplan's ({listed})")
+    ends = [
+        (job.started + job.walltime, job.id)
+        for job in holders
+        if job.state is JobState.RUNNING and job.started and job.walltime
+    ]
+    first = "".join(f" Job {job} must end by {local_time(at)[5:]}." for at, job in sorted(ends)[:1])
+    return f"It is held by {'; '.join(named)}.{first}" if named else ""
+
+
+def with_staleness(scene: Scene, answer: Answer) -> Answer:
+    """For what may have changed since anything last looked."""
+    now = scene.status
+    if now.driven or answer.remedy == DRIVE:
+        return answer
+    age = f" {scene.age(now.polled)} ago" if now.polled else ""
+    stale = f"That is as it was last seen{age}: no daemon runs to follow it."
+    remedy = answer.remedy if answer.remedy.deed else DRIVE
+    return answer._replace(chain=[*answer.chain, stale], remedy=remedy)

@@ -1,0 +1,120 @@
+"""Why a task is in its state, followed through the tasks that it comes after."""
+
+from tuiplan.model.task import TaskCause, TaskState
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, local_time
+from tuiplan.store import tasks, tracing
+from tuiplan.store.tracing import Parent, Standing
+from tuiplan.views.why import failures, holdups, waiting
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
+
+# In the order in which they tell most: a failure is a root, and a pending task is furthest behind.
+_HOPELESS = (TaskState.FAILED, TaskState.BLOCKED, TaskState.CANCELLED)
+_UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)
+_LINKS_SHOWN = 3  # at each end of a long chain
+_LONGEST_CHAIN = 20_000
+
+# How a task came to wait. What holds it now is found apart.
+WAITING: dict[TaskCause, str] = {
+    TaskCause.PUBLISHED: "It is on offer to jobs.",
+    TaskCause.HANDED_BACK: "It was on offer, and came back before it had started.",
+    TaskCause.RETRIED_IN_JOB: "Its last attempt failed ({reason}), and its job will try again.",
+    TaskCause.RETRIED_LATER: "Its last attempt failed ({reason}), and it has a retry left.",
+    TaskCause.CUT_OFF: "Its last attempt was cut off ({reason}), which costs it no retry.",
+    TaskCause.HOST_DOUBTED: "It failed on a host that may be at fault, and is to run elsewhere.",
+    TaskCause.FITS_AGAIN: "It was blocked, until a queue could run it.",
+    TaskCause.PARENT_FREED: "It was blocked, until a task that it comes after was resubmitted.",
+    TaskCause.CHANGED: "It was added again with other needs.",
+    TaskCause.RESUBMITTED: "It was resubmitted.",
+    TaskCause.ADOPTED: "It was found on offer when the home changed hands.",
+}
+
+
+def task_name(task: Standing) -> str:
+    return f"task {task.id}" + (f" ({task.name})" if task.name else "")
+
+
+def parent_of(scene: Scene, task: Standing) -> Parent | None:
+    """The one that holds it, if any does."""
+    if task.cause is TaskCause.PARENT_FAILED:
+        return tracing.parent(scene.store, task.needs, _HOPELESS)
+    if task.state in (TaskState.PENDING, TaskState.QUEUED) and task.gate in ("waiting", "blocked"):
+        states = _HOPELESS if task.gate == "blocked" else _UNFINISHED
+        return tracing.parent(scene.store, task.needs, states)
+    return None
+
+
+def why_task(scene: Scene, number: int) -> Answer:
+    asked = task = tracing.standing(scene.store, number)
+    links = list[str]()
+    while len(links) < _LONGEST_CHAIN and (parent := parent_of(scene, task)):
+        child, task = task, tracing.standing(scene.store, parent.task)
+        links.append(_link(child, parent, task))
+    if len(links) > 2 * _LINKS_SHOWN + 1:
+        between = f"So it goes on, through {plural(len(links) - 2 * _LINKS_SHOWN, 'more task')}."
+        links[_LINKS_SHOWN:-_LINKS_SHOWN] = [between]
+    found = _own_answer(scene, task).after(*links)
+    if links and task.state in _HOPELESS:
+        freed = f"{found.remedy.advice} What comes after it then runs too."
+        found = found._replace(remedy=found.remedy._replace(advice=freed))
+    elif task.state in _UNFINISHED:
+        found = holdups.with_staleness(scene, found)
+    return found._replace(state=asked.state, task=task.id)
+
+
+def _link(child: Standing, parent: Parent, its: Standing) -> str:
+    if parent.through == its.name:
+        what = f"comes after {task_name(its)}"
+    elif parent.through == its.group:
+        what = f"comes after group {its.group}, which has {task_name(its)}"
+    else:
+        what = f"needs {parent.through}, which {task_name(its)} is to make"
+    more = f", and waits for {parent.other_names:,} more" if parent.other_names else ""
+    return sentence(f"{task_name(child)} is {child.state}: it {what}{more}")
+
+
+def _own_answer(scene: Scene, task: Standing) -> Answer:
+    name = task_name(task)
+    if task.state is TaskState.DONE:
+        return _done(scene, task)
+    if task.state is TaskState.RUNNING:
+        return _running(scene, task)
+    if task.cause is TaskCause.PARENT_FAILED:  # by a parent that has since succeeded, or is far off
+        fix = Fix("Resubmit it, and what it comes after is looked at anew.")
+        return Answer(
+            task.state, [sentence(f"{name} is blocked: {task.reason}")], fix.for_task(task.id)
+        )
+    if task.state in _HOPELESS:
+        found = failures.diagnose(scene, task)
+        chain = [sentence(f"{name} {found.what}"), *filter(None, [found.details])]
+        return Answer(task.state, chain, found.fix.for_task(task.id), found.said, job=task.job)
+    past = WAITING[task.cause].format(reason=task.reason) if task.cause else ""
+    if task.cause is TaskCause.PUBLISHED and task.reason:
+        past = f"Its last attempt did not finish it ({task.reason}), and it is on offer again."
+    return waiting.obstacle(scene, task).after(
+        f"{sentence(f'{name} is {task.state}')} {past}".strip()
+    )
+
+
+def _done(scene: Scene, task: Standing) -> Answer:
+    what, attempts = "is done", tasks.attempts(scene.store, task.id)
+    if task.cause is TaskCause.FOUND_MADE:
+        what += ": `make` found its outputs up to date, so it did not run"
+    elif attempts and (last := attempts[-1]).ended:
+        took = format_duration(last.ended - last.started)
+        what += f": it took {took} on {last.host}, and ended at {local_time(last.ended)}"
+    remedy = Remedy("Nothing needs mending. To see its output:", f"tuiplan logs {task.id}")
+    return Answer(task.state, [sentence(f"{task_name(task)} {what}")], remedy, job=task.job)
+
+
+def _running(scene: Scene, task: Standing) -> Answer:
+    what, given = "is running", tasks.as_given(scene.store, task.id)
+    for last in tasks.attempts(scene.store, task.id)[-1:]:
+        what = f"has been running for {scene.age(last.started)} on {last.host}, in job {last.job}"
+    chain = [sentence(f"{task_name(task)} {what}")]
+    if given.time:
+        chain.append(f"You estimated {format_duration(given.time)}, which is no limit.")
+    advice = f"If it seems stuck, `tuiplan cancel {task.id}` stops it. To watch it:"
+    return Answer(
+        task.state, chain, Remedy(advice, f"tuiplan logs {task.id} --follow"), job=task.job
+    )

@@ -1,0 +1,84 @@
+"""Why a task whose parents are done has not started."""
+
+from tuiplan.model.job import Job, Phase
+from tuiplan.model.text import plural
+from tuiplan.model.units import local_time
+from tuiplan.store import jobs, settings, tracing
+from tuiplan.store.tracing import Standing
+from tuiplan.views.why import holdups, of_job
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
+from tuiplan.views.why.holdups import WAIT, job_name
+
+
+def obstacle(scene: Scene, task: Standing) -> Answer:
+    """Its chain goes on from the sentence that names the task."""
+    if task.paused:
+        return holdups.paused(task.paused, task.campaign)
+    if task.state == "pending" and task.bundle is not None:
+        return Answer(
+            task.state,
+            [
+                f"Job {task.job} must first let go of it."
+                if task.job
+                else "It must first be taken back from the jobs."
+            ],
+            WAIT,
+        )
+    if task.held_until and task.held_until > scene.now:
+        text = (
+            f"It waits until {local_time(task.held_until)} for cleaner electricity, "
+            f"which should save {task.saving or 0:.0%} of its CO2."
+        )
+        fix = Fix("That is what `green` asked for. To run it now:", fields={"green": ""})
+        return Answer(task.state, [text], fix.for_task(task.id))
+    if task.state == "queued" and task.job and (job := jobs.get(scene.store, task.job)):
+        return _in_hand(scene, job)
+    if task.state == "pending" and task.max_running and tracing.is_throttled(scene.store, task.id):
+        text = f"--max-running lets only {task.max_running:,} of its file's tasks run at once."
+        advice = "It starts as others end. To lift the limit, add its file again with:"
+        return Answer(task.state, [text], Remedy(advice, "tuiplan add FILE --max-running 0"))
+    return _for_a_job(scene, task)
+
+
+def _in_hand(scene: Scene, job: Job) -> Answer:
+    if job.phase is not Phase.STARTED:
+        return of_job.explained(scene, job)
+    held = tracing.holdings(scene.store, job.id)
+    text = (
+        f"{job_name(job)} has taken it, and starts it once there is room: it runs "
+        f"{plural(held.get('running', 0), 'task')}, and has {held.get('queued', 0):,} in hand"
+    )
+    return Answer("queued", [sentence(text)], WAIT, job=job.id)
+
+
+def _for_a_job(scene: Scene, task: Standing) -> Answer:
+    """The jobs that may take it are full, or wait, or are still to be submitted."""
+    store, pool = scene.store, tracing.pool_of(scene.store, task.id)
+    out = [
+        job for job in jobs.out(store) if pool in (job.pool, job.name) or not (pool or job.attached)
+    ]
+    running = [job for job in out if job.phase is Phase.STARTED]
+    waiting = [job for job in out if job.phase is not Phase.STARTED]
+    planned = [job for job in jobs.planned_first(store, 1) if pool in (None, job.pool)]
+    turn = ""
+    if running:
+        busy = sum(tracing.holdings(store, job.id).get("running", 0) for job in running)
+        which = job_name(running[0]) if len(running) == 1 else plural(len(running), "job")
+        turn = f"It waits for its turn in {which}, where {plural(busy, 'task')} run now."
+    # A task that is on offer goes to the jobs that are out. Any other waits for more jobs.
+    if planned and (task.state == "pending" or not waiting):
+        more = "More jobs are planned" if out else "A job is planned for it"
+        return holdups.unsubmitted(scene, planned[0]).after(turn, f"{more}, and not yet submitted.")
+    if waiting:
+        first = min(waiting, key=lambda job: (job.own_wait, job.expected_start or float("inf")))
+        start = "" if running else "No job that can take it has started."
+        return of_job.explained(scene, first).after(turn, start)
+    if running:
+        return Answer(task.state, [turn], WAIT, job=running[0].id)
+    if stopped := holdups.standstill(scene):
+        return stopped
+    if not scene.status.driven:
+        return holdups.UNDRIVEN
+    is_planned = settings.LAST_PLAN.read(store) is not None
+    reason = None if is_planned else settings.WAITING_BECAUSE.read(store)
+    return Answer(task.state, [sentence(reason or "a job is about to be planned for it")], WAIT)
