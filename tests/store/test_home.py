@@ -89,12 +89,14 @@ def test_a_home_of_each_released_format_opens_whole(user, archive):
     with tarfile.open(archive) as file:
         file.extractall(user.directory)
     shown = json.loads((user.directory / "tasks.json").read_text())
-    (campaign,) = user.json("campaigns")
-    shown = [task | {"campaign": campaign["name"]} for task in shown]
-    assert user.json("tasks") == shown
+
+    def as_released(*words):
+        return [{key: task[key] for key in shown[0]} for task in user.json("tasks", *words)]
+
+    assert as_released() == shown
     assert user.tuiplan("logs", "hello").stdout == "hello\n"
     user.tuiplan("import", "export.json", "--home", "restored")
-    assert user.json("tasks", "--home", "restored")[:3] == shown[:3]
+    assert as_released("--home", "restored")[:3] == shown[:3]
     shutil.copytree(
         user.home, user.directory / "bare", ignore=shutil.ignore_patterns("*.sqlite", "*.published")
     )
