@@ -154,11 +154,14 @@ def test_a_straggler_does_not_hold_the_other_nodes_and_they_are_not_charged(lab)
     (job,) = user.our_jobs()
 
     def rows():
-        fields = "State,ElapsedRaw,AllocCPUS"
+        fields = "State,Start,End,AllocCPUS"
         said = user.sh("sacct", "-nXPD", "-j", job["scheduler_id"], "-o", fields).stdout
         return "COMPLETED" in said and [line.split("|") for line in said.splitlines()]
 
-    held = sum(int(seconds) * int(cores) for _, seconds, cores in until(rows))
+    # A row ends at each change of size. Slurm 24.11 gives them all the start of the first.
+    _, starts, ends, sizes = zip(*until(rows), strict=True)
+    spans = pairwise(map(datetime.fromisoformat, (starts[0], *ends)))
+    held = sum((end - start).seconds * int(sizes[at]) for at, (start, end) in enumerate(spans))
 
     def charged():
         """The lab's earlier jobs are imported too."""
