@@ -16,7 +16,7 @@ from tuiplan.model.machine import Machine
 from tuiplan.planning.fitting import is_longest, node_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header
-from tuiplan.rules import timing
+from tuiplan.rules import naming, timing
 from tuiplan.runner import zipapp
 
 _PREDICTED = (
@@ -34,6 +34,12 @@ _PREDICTED = (
 def new_name(job: int | str) -> str:
     """Unique among all homes, and short enough for every scheduler."""
     return f"tp{job}-{os.urandom(3).hex()}"
+
+
+def name_for(planned: Job) -> str:
+    """The same, with what it was planned for in front."""
+    label = naming.label_of(planned.name)
+    return new_name(planned.id) if label == planned.name else f"{label}-{new_name(planned.id)}"
 
 
 def runner_command(home: Home, machine: Machine) -> tuple[str, ...]:

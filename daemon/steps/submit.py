@@ -142,7 +142,7 @@ def _submit(context: Context, planned: Job) -> bool:
         store,
         planned,
         JobCause.SUBMITTING,
-        name=manifests.new_name(planned.id),
+        name=manifests.name_for(planned),
         state=JobState.UNKNOWN,
         live=True,
         submitted=context.now,

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shlex
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 from tests.daemon.simulated import Cluster, full_for
 from tuiplan.cli.main import main
 from tuiplan.demo.campaign import add_tasks
+from tuiplan.home.paths import Home
 from tuiplan.model.actions import Cancel, Pause, Record
 from tuiplan.model.job import JobCause, JobReport, JobState, Phase
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
@@ -248,10 +250,9 @@ def test_a_pause_is_lifted_by_the_remedy(cluster, campaigns):
     assert mend(site, why(site, 1)) == {"done": 1}
 
 
-def test_with_no_daemon_the_remedy_is_to_start_one(cluster):
-    site = cluster()
-    site.add(1)
-    site.ticker.close()
+def test_with_no_daemon_the_remedy_is_to_start_one(tmp_path):
+    site = SimpleNamespace(home=Home(tmp_path / "home"))
+    add_tasks(site.home, [task("true")], "test", 0)
     assert why(site, 1)["command"] == "tuiplan-daemon start"
 
 

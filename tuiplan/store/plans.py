@@ -1,6 +1,7 @@
 """The stored plan: jobs that are not yet submitted, and the tasks that fit nowhere."""
 
 import json
+import statistics
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -8,8 +9,12 @@ import msgspec
 from tuiplan.model.job import JobState, Phase
 from tuiplan.model.plan import PlannedJob
 from tuiplan.model.task import TaskCause
+from tuiplan.rules import naming
 from tuiplan.store import gates, jobs, limits, states, submission
 from tuiplan.store.database import Store
+
+
+_NAMED_AFTER = 7  # so many of its tasks
 
 
 def drop(store: Store) -> None:
@@ -22,6 +27,7 @@ def drop(store: Store) -> None:
 def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]) -> None:
     """It takes the place of the last one."""
     drop(store)
+    samples = {}
     for job in planned:
         number = jobs.insert_own(
             store,
@@ -41,7 +47,8 @@ def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]
             scouts=json.dumps(job.scouts) if job.scouts else None,
         )
         store.insert("layouts", job=number, layout=msgspec.msgpack.encode(job.layout))
-    store.change("UPDATE seen_jobs SET name = 'tp' || id WHERE state = 'planned'")
+        samples[number] = job.layout.tasks[:: len(job.layout.tasks) // _NAMED_AFTER + 1]
+    _name(store, samples)
     was_blocked = store.column(
         "SELECT id FROM tasks WHERE state = 'blocked' AND blocked_by = 'plan' AND pilot IS NULL"
     )
@@ -52,6 +59,23 @@ def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]
         if limits.any_set(store):  # this plan has not counted them against a limit
             submission.ask_for_plan(store)
     block(store, blocked)
+
+
+def _name(store: Store, samples: Mapping[int, Sequence[int]]) -> None:
+    """Each job after the commonest group among those of its tasks."""
+    query = """
+        SELECT t.id, c.name, g.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
+        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
+    """
+    rows = store.rows_among(query, [task for own in samples.values() for task in own])
+    groups = {task: (campaign, group) for task, campaign, group in rows}
+    store.change_each(
+        "UPDATE seen_jobs SET name = ? WHERE id = ?",
+        (
+            (naming.planned_name(job, *statistics.mode(groups[task] for task in own)), job)
+            for job, own in samples.items()
+        ),
+    )
 
 
 def block(store: Store, reasons: Mapping[int, str]) -> None:

@@ -107,7 +107,7 @@ class _Script(Pane):
     def _read(self, look: Look) -> Text:
         job = look.job(self._job)
         if job and job.state is JobState.PLANNED and job.shape:
-            return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id))
+            return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id, job.name))
         path = job and (
             look.home.job(job.name) / jobdir.SCRIPT
             if job.managed

@@ -71,9 +71,9 @@ def plan_document(plan: Plan, *, lanes: bool = False) -> dict[str, Any]:
     }
 
 
-def script_of(home: Home, machine: Machine, shape: Shape, number: int) -> str:
+def script_of(home: Home, machine: Machine, shape: Shape, number: int, name: str = "") -> str:
     """What a planned job's script would be, but for its name and the runner's version."""
-    name = f"tp{number}-xxxxxx"
+    name = f"{name or f'tp{number}'}-xxxxxx"
     runner = (machine.python or "python3", "-I", "-S", str(home.runners / "runner.pyz"))
     request = JobRequest(name=name, shape=shape, directory=home.job(name), runner=runner)
     return open_scheduler(machine, home.jobs).script(request)
