@@ -10,6 +10,7 @@ ALL = (
     "pools",
     "accounting",
     "runner",
+    "calls",
     "scale",
     "making",
     "dashboard",

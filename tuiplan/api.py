@@ -7,6 +7,12 @@
 True
 >>> campaign.output(ids[0])
 b'chi2 = 1.02\\n'
+
+Or have functions called, by a `concurrent.futures.Executor`:
+
+>>> from tuiplan.api import Executor
+>>> with Executor(time="5m", mem="4G") as pool:
+...     results = list(pool.map(fit, range(100)))
 """
 
 import contextlib
@@ -18,19 +24,30 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tuiplan.calls.answers import CallError
+from tuiplan.calls.executor import Executor
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, default_home
-from tuiplan.inputs import values
+from tuiplan.inputs.controls import take_controls
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import Reading, make_tasks
-from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.views.look import Look
 
-__all__ = ["Attempt", "Campaign", "InputError", "TaskState", "TaskStatus", "TuiplanError", "task"]
+__all__ = [
+    "Attempt",
+    "CallError",
+    "Campaign",
+    "Executor",
+    "InputError",
+    "TaskState",
+    "TaskStatus",
+    "TuiplanError",
+    "task",
+]
 
 Record = Mapping[str, Any]
 
@@ -84,14 +101,7 @@ class Campaign:
         unless `again`; so a notebook's cell can be run twice. `defaults` are fields for all,
         such as `time="5m"` or `objective="time"`; or `max_running`, `max_failures` and `on_end`.
         """
-        given_controls = {name: defaults.pop(name, None) for name in Controls.__struct_fields__}
-        controls = Controls(
-            **{
-                name: (values.text if name == "on_end" else values.whole())(value)  # type: ignore[arg-type]
-                for name, value in given_controls.items()
-                if value is not None
-            }
-        )
+        controls = take_controls(defaults)
         records = (
             (f"task {at}", each if isinstance(each, str) else dict(each))
             for at, each in enumerate(given, 1)

@@ -30,6 +30,7 @@ from tuiplan.model.task import Task
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.store import adding, campaigns
 from tuiplan.store.database import Store
+from tuiplan.views.following import Following
 from tuiplan.views.look import Look
 from tuiplan.views.queues import QueueUse, polled_jobs
 from tuiplan.views.status import Status
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tuiplan.actions.making import Given
     from tuiplan.actions.upkeep import Pruned
     from tuiplan.daemon.doctor import Finding
+    from tuiplan.daemon.service.driving import Driver
     from tuiplan.inputs.tasks import TaskReader
     from tuiplan.views.preview import Preview
 
@@ -425,6 +427,17 @@ class Client:
         with closing(drive(self.home, inside=inside, which=which)) as looks:
             for status, store in looks:
                 yield status, Look(self.home, store)
+
+    def driver(self) -> "Driver":
+        """For a caller that has a loop of its own."""
+        from tuiplan.daemon.service.driving import Driver
+
+        return Driver(self.home)
+
+    @contextmanager
+    def following(self, campaign: str) -> Iterator[Following]:
+        with self._read() as store:
+            yield Following(self.home, store, campaign)
 
     def deliver(self) -> None:
         from tuiplan.daemon.service.driving import deliver

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.actions.apply import drain
@@ -12,7 +13,7 @@ from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.shelves import BUNDLES
-from tuiplan.store import bundles, jobs, revising, settings
+from tuiplan.store import bundles, following, jobs, revising, settings
 from tuiplan.store.bundles import ShelfState
 from tuiplan.store.database import Store
 
@@ -58,6 +59,13 @@ class Pruned(NamedTuple):
     size: int  # bytes
 
 
+def _spent_calls(store: Store, home: Home, before: float) -> list[Path]:
+    """The arguments of Python calls that failed, or whose script was killed."""
+    old = [path for path in home.calls.glob("*.calls") if path.stat().st_mtime < before]
+    in_use = {Path(each).name for each in following.files_of_calls(store)} if old else set()
+    return [path for path in old if path.name not in in_use]
+
+
 def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
     """Delete the directories of jobs that ended, and shelves that were spent, before then.
 
@@ -71,6 +79,10 @@ def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
         spent = bundles.prunable_shelves(store, before)
         directories = [home.job(job.name) for job in old] + [home.pools / name for _, name in spent]
         sizes = [path.lstat().st_size for each in directories for path in each.glob("*")]
+        calls = _spent_calls(store, home, before)
+        sizes += [path.stat().st_size for path in calls]
+        for path in [] if dry_run else calls:
+            path.unlink()
         if directories and not dry_run:
             jobs.mark_pruned(store, [job.id for job in old])
             # Older copies would need these journals to catch up.

@@ -52,7 +52,7 @@ class Lease:
         """Of consecutive ids."""
         self._file.write(files.encode([tasks[0], tasks[-1]]))
 
-    def end(self) -> None:
+    def close(self) -> None:
         with contextlib.suppress(OSError), self._file:
             self._path.unlink()
 

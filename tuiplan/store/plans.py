@@ -13,7 +13,6 @@ from tuiplan.rules import naming
 from tuiplan.store import gates, jobs, limits, states, submission
 from tuiplan.store.database import Store
 
-
 _NAMED_AFTER = 7  # so many of its tasks
 
 

@@ -1,0 +1,97 @@
+"""`snakemake --executor tuiplan`: a workflow's jobs as tasks, which share batch jobs.
+
+Snakemake imports every plug-in at each start, and so in each job. tuiplan is imported only when
+this one is used.
+"""
+
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
+
+_LOOK_EVERY = 0.1  # seconds; a look reads only memory
+
+
+def _setting(text: str) -> Any:
+    return field(default=None, metadata={"help": text})
+
+
+# Snakemake's parser knows `Optional`, and not `X | None`.
+@dataclass
+class ExecutorSettings(ExecutorSettingsBase):  # type: ignore[misc]
+    home: Optional[str] = _setting("tuiplan's home. Default: the one that its commands use.")  # noqa: UP045
+    campaign: Optional[str] = _setting("The tasks' campaign. Default: that of the directory.")  # noqa: UP045
+    objective: Optional[str] = _setting("What to plan for: cost, balanced or time.")  # noqa: UP045
+
+
+common_settings = CommonSettings(
+    non_local_exec=True,
+    implies_no_shared_fs=False,
+    job_deploy_sources=False,
+    auto_deploy_default_storage_provider=False,
+    pass_envvar_declarations_to_cmd=False,  # a task has the whole environment
+)
+
+
+class Executor(RemoteExecutor):  # type: ignore[misc]
+    def __post_init__(self) -> None:
+        from snakemake_executor_plugin_tuiplan.jobs import Jobs
+        from tuiplan.model.errors import TuiplanError
+
+        self._threads = 1
+        os.environ.update(self.envvars())  # such as a storage plug-in's credentials
+        try:
+            if self.workflow.remote_execution_settings.immediate_submit:
+                raise TuiplanError("--immediate-submit is not supported: Snakemake must stay")
+            self._jobs = Jobs(self.executor_settings or ExecutorSettings(), self.logger.warning)
+        except TuiplanError as error:
+            super().shutdown()
+            raise WorkflowError(f"tuiplan: {error}") from None
+
+    @property
+    def cores(self) -> int:
+        """On a node, Snakemake would take "all" for the node's cores, and not for the task's."""
+        given = super().cores
+        return self._threads if given == "all" else given
+
+    def run_job(self, job: Any) -> None:
+        from tuiplan.model.errors import InputError
+
+        self._threads = max(1, job.threads)
+        info = SubmittedJobInfo(job)
+        try:
+            order = self._jobs.order(job, self.format_job_exec(job))
+        except InputError as error:
+            self.report_job_error(info, f"tuiplan cannot run it: {error}. ")
+            return
+        info.external_jobid, info.aux = order.task.name, {"order": order}
+        self.report_job_submission(info)
+        self._jobs.place([order])
+
+    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
+        """Its thread starts before `__post_init__`, with no jobs."""
+        self.next_seconds_between_status_checks = _LOOK_EVERY
+        for info in active_jobs:
+            order = info.aux["order"]
+            if order.failure:
+                logs = [order.log] if order.log else []
+                self.report_job_error(info, f"{order.failure}\n", aux_logs=logs)
+            elif order.is_done:
+                self.report_job_success(info)
+            else:
+                yield info
+
+    def cancel_jobs(self, active_jobs: list[Any]) -> None:
+        """All of them: the list lacks those that are being checked at this moment."""
+        self._jobs.abort(WorkflowError("Snakemake was stopped"))
+
+    def shutdown(self) -> None:
+        self._jobs.abort(WorkflowError("Snakemake has ended"))
+        self._jobs.close()
+        self._jobs.join()
+        super().shutdown()

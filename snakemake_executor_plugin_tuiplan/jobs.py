@@ -1,0 +1,115 @@
+"""Snakemake's jobs as tasks."""
+
+import re
+import shlex
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from snakemake_executor_plugin_tuiplan.resources import fields_of
+from tuiplan.client import Client
+from tuiplan.feeding import Feeder, Order
+from tuiplan.home.paths import Home, default_home
+from tuiplan.inputs.records import TaskMaker
+from tuiplan.model.campaign import Controls
+from tuiplan.model.task import Task, TaskState
+from tuiplan.views.following import Following, News
+
+_LOGS = Path(".snakemake/tuiplan_logs")
+
+
+class Job(Order):
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.is_done = False
+        self.failure: str | None = None
+        self.log: str | None = None
+
+
+class Jobs(Feeder[Job]):
+    def __init__(self, settings: Any, note: Callable[[str], None]) -> None:
+        home = Home(Path(settings.home or default_home()).expanduser().absolute())
+        self._maker = TaskMaker({"objective": settings.objective}, {}, time.time())
+        self._logs = _LOGS.absolute()
+        self._queues: set[str | None] = {None}
+        super().__init__(
+            Client(home, note),
+            self._maker.make({"command": "snakemake"}),
+            "Snakemake",
+            campaign=settings.campaign,
+            controls=Controls(),
+            lasting=False,
+            note=lambda text: note(f"tuiplan: {text}"),
+        )
+
+    def order(self, job: Any, command: str) -> Job:
+        """A rule is a group, so that its times are learnt."""
+        members = sorted(job.jobs, key=lambda each: each.jobid) if job.is_group() else [job]
+        group = str(job.groupid) if job.is_group() else job.rule.name
+        values = [str(value) for value in members[0].wildcards_dict.values()]
+        record = fields_of(job.threads, dict(job.resources.items())) | {
+            "executable": "bash",
+            "arguments": ["-c", command],
+            "group": group,
+            "name": re.sub(r"[^\w.+-]+", "_", "-".join([group, *values]))[:200],
+        }
+        task = self._maker.make(record)
+        if task.needs.queue not in self._queues:
+            self.check(task)
+            self._queues.add(task.needs.queue)
+        return Job(replace(task, command=_shown(members)))
+
+    def tasks_for(self, orders: list[Job]) -> list[tuple[Job, Task]]:
+        return [(each, each.task) for each in orders]
+
+    def on_error(self, order: Job, error: BaseException) -> None:
+        order.failure = f"tuiplan: {error}."
+
+    def on_news(self, look: Following, news: list[tuple[Job, News]]) -> list[int]:
+        ended = [(job, its) for job, its in news if its.state is not TaskState.RUNNING]
+        for job, its in ended:
+            if its.state is TaskState.DONE:
+                job.is_done = True
+            else:
+                job.log = self._save_log(look, job, its.task)
+                job.failure = self._failure(its, job.log)
+        return [its.task for _, its in ended]
+
+    def _save_log(self, look: Following, job: Job, task: int) -> str | None:
+        """As a file of its own, which `--show-failed-logs` can print. Only failures get one."""
+        path = self._logs / f"{job.task.name}.{task}.log"
+        for attempt in look.attempts(task)[-1:]:
+            try:
+                self._logs.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    for stderr in (False, True):
+                        file.writelines(look.output(attempt, stderr=stderr).blocks())
+            except OSError:
+                return None
+            return str(path)
+        return None
+
+    def _failure(self, news: News, log: str | None) -> str:
+        state = "cannot run" if news.state is TaskState.BLOCKED else news.state
+        text = f"tuiplan's task {news.task}: {state}"
+        text += f" on {news.host}" if news.host else ""
+        text += f": {news.reason}." if news.reason not in (None, news.state) else "."
+        if not log:
+            return text
+        home = shlex.quote(str(self.client.home.path))
+        return f"{text} Its log is {log}, or `tuiplan logs {news.task} --stderr --home {home}`."
+
+
+def _shown(members: list[Any]) -> str:
+    """Snakemake's own command is a thousand characters of options."""
+    first = members[0]
+    wildcards = ", ".join(f"{name}={value}" for name, value in first.wildcards_dict.items())
+    text = f"rule {first.rule.name}" + (f" ({wildcards})" if wildcards else "")
+    if len(members) > 1:
+        text += f" and {len(members) - 1} more"
+    elif first.output:
+        text += f" -> {first.output[0]}"
+    return text.encode(errors="replace").decode()[:300]

@@ -1,0 +1,92 @@
+"""Reading what a call has returned or raised, from its node's log."""
+
+import contextlib
+import json
+import os
+import pickle
+import stat
+import zlib
+from pathlib import Path
+from typing import Any
+
+from tuiplan.calls import worker
+from tuiplan.calls.packing import Classes, unpickled
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.protocol import files
+
+_HEAD = 1 + worker.DIGEST_SIZE
+
+
+class CallError(TuiplanError):
+    """A call gave no result and no exception of its own: it crashed, or could not be run."""
+
+
+class RemoteTraceback(Exception):
+    """The cause of an exception that a call raised. Its text is the traceback on the node."""
+
+
+def refuse_unless_private(path: Path, found: os.stat_result) -> None:
+    """Whoever can write a pickle can run code as the user who reads it."""
+    if found.st_uid != os.geteuid():
+        raise InputError(f"{path} belongs to another user, and results are read only from your own")
+    if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise InputError(
+            f"others can write to {path}, so results cannot be trusted. Use `chmod go-rwx` on it"
+        )
+
+
+class Answer:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.has_returned = data[:1] == worker.RETURNED
+        self.sources = data[1:_HEAD]
+
+    def value(self, classes: Classes) -> Any:
+        return unpickled(self._data, classes, _HEAD)
+
+    def error(self, classes: Classes, where: str) -> BaseException:
+        summary, text, pickled = pickle.loads(self._data[_HEAD:])
+        error: BaseException = CallError(
+            f"{where} raised {summary}, which cannot be pickled and unpickled"
+        )
+        with contextlib.suppress(Exception):
+            if isinstance(copy := unpickled(pickled, classes), BaseException):
+                error = copy
+        error.__cause__ = RemoteTraceback(f'{where}\n"""\n{text}"""')
+        return error
+
+
+class Answers(contextlib.ExitStack):
+    """For one look: it keeps the logs open, and remembers which sources are unchanged."""
+
+    def __init__(self, directory: Path) -> None:
+        super().__init__()
+        self._directory = directory
+        self._logs = contextlib.ExitStack()
+        self._log: tuple[str, Any] | None = None
+        self._unchanged: dict[bytes, bool] = {}
+        self.enter_context(self._logs)
+
+    def read(self, log: str, chunks: list[tuple[int, int]]) -> Answer | None:
+        """None unless it is whole, as it may not be until it has reached this host."""
+        if not self._log or self._log[0] != log:
+            self._logs.close()
+            self._log = None
+            files.listed(Path(log).parent)
+            file = self._logs.enter_context(Path(log).open("rb"))  # noqa: SIM115
+            refuse_unless_private(Path(log), os.fstat(file.fileno()))
+            self._log = log, file
+        data = b"".join(os.pread(self._log[1].fileno(), size, start) for start, size in chunks)
+        if len(data) < _HEAD + 4 or zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
+            return None
+        return Answer(data)
+
+    def is_current(self, answer: Answer) -> bool:
+        """Whether every module that its interpreter had imported is as it was then."""
+        if answer.sources not in self._unchanged:
+            path = Path(worker.sources_path(str(self._directory), answer.sources))
+            self._unchanged[answer.sources] = files.exists(path) and all(
+                worker.stamp_of(module) == stamp
+                for module, stamp in json.loads(path.read_bytes()).items()
+            )
+        return self._unchanged[answer.sources]

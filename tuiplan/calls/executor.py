@@ -1,0 +1,285 @@
+"""A `concurrent.futures.Executor` whose calls are tasks."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import itertools
+import logging
+import os
+import pickle
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Future
+from pathlib import Path
+from types import TracebackType
+from typing import Any, ParamSpec, TypeVar
+
+from msgspec.structs import replace
+
+from tuiplan.calls import naming, starting
+from tuiplan.calls.answers import refuse_unless_private
+from tuiplan.calls.fingerprints import fingerprint
+from tuiplan.calls.following import Call, Calls
+from tuiplan.calls.packing import Pack, Part, Parts
+from tuiplan.calls.worker import Stored
+from tuiplan.client import Client
+from tuiplan.home.paths import Home, default_home
+from tuiplan.inputs.controls import take_controls
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.records import TaskMaker
+from tuiplan.model.campaign import Controls
+from tuiplan.model.errors import InputError, TuiplanError
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_log = logging.getLogger("tuiplan")
+
+_REFUSED = {
+    **dict.fromkeys(("command", "executable", "arguments", "kernel"), "a call is its own command"),
+    "name": "calls are named after their functions. `group` names them all",
+    **dict.fromkeys(("ranks_per_node", "mpi"), "a call is one process: use `threads`"),
+    **dict.fromkeys(("stdout", "stderr"), "`tuiplan logs` shows what a call prints"),
+    **dict.fromkeys(("pre_launch", "post_exec", "post_launch"), "calls share their interpreter"),
+    **dict.fromkeys(
+        ("inputs", "outputs", "sandbox", "input_staging", "output_staging"),
+        "all calls would name the same files",
+    ),
+}
+_FIXED = (list, tuple, range, itertools.repeat)  # no code of the user's runs between their items
+
+
+class UnpicklableCall(InputError, pickle.PicklingError):
+    """Raised by `submit`."""
+
+
+class Series:
+    """Calls of one function. If `is_fixed`, nothing changes between them, so what they share is
+    pickled once. Otherwise it is pickled for each, and stored once if it has stayed the same."""
+
+    packed: Part  # the function
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        *,
+        in_chunks: bool = False,
+        is_fixed: bool = False,
+    ) -> None:
+        self.function, self.name = function, name or naming.name_of(function)
+        self.in_chunks, self.is_fixed = in_chunks, is_fixed
+        self.pack: Pack | None = None
+        self.parts: Parts = {}
+
+
+class Executor(concurrent.futures.Executor):
+    """Runs calls as tasks, which share the jobs of a batch scheduler or this machine's cores.
+
+    `fields` are a task's, such as `time="5m"` and `mem="4G"`, and hold for every call. With a
+    `campaign`, a call that an earlier run of the script has made is not made again. `python` is
+    the interpreter on the nodes, if that is not this one.
+    """
+
+    def __init__(
+        self,
+        max_workers: int | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        campaign: str | None = None,
+        python: str | os.PathLike[str] | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+        **fields: Any,
+    ) -> None:
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        client = Client(Home(Path(home or default_home()).expanduser().absolute()), _log.warning)
+        controls = _controls(client, max_workers, fields)
+        fields = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in fields.items()}
+        parsed = _checked(fields)
+        like = TaskMaker({}, {}, time.time()).make({**fields, "command": "python"})
+        client.home.create()
+        refuse_unless_private(client.home.path, client.home.path.stat())
+        client.home.calls.mkdir(mode=0o700, exist_ok=True)
+        argv = starting.command(os.fspath(python or sys.executable), client.home.calls)
+        self._initializer, initargs = initializer, tuple(initargs)
+        self._calls = Calls(
+            client,
+            replace(like, setup=replace(like.setup, argv=argv)),
+            group=parsed.get("group"),
+            campaign=parse_fields({"campaign": campaign}).get("campaign"),
+            controls=controls,
+            initargs=initargs,
+            note=lambda text: _log.warning("tuiplan: %s", text),
+        )
+        self._is_shut_down = False
+        self._made: Counter[object] = Counter()
+        self._fingerprints: dict[tuple[Path, Stored], bytes] = {}
+        self._setting = b""
+        if self._calls.is_kept:
+            setup, search_path = like.setup, self._calls.search_path
+            place = str(Path(setup.cwd or "").resolve()), argv[0], sys.version_info[:2], search_path
+            with _pickling("the initializer's arguments"):
+                self._setting = fingerprint((place, setup.environment, setup.pre_exec, initargs))
+
+    def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
+        """The call is pickled before this returns. One that cannot be raises `InputError`."""
+        series = Series(fn)
+        return self.submit_in(series, (args, kwargs), naming.spelt(series.name, args, kwargs))
+
+    def submit_in(self, series: Series, arguments: object, shown: str) -> Call:
+        """For `map` and the joblib backend. `shown` stands for the task's command."""
+        calls = self._calls
+        with calls.lock:
+            if self._is_shut_down:
+                raise RuntimeError("cannot schedule new futures after shutdown")
+            if calls.broken:
+                raise BrokenExecutor(str(calls.broken)) from calls.broken
+            with _pickling(shown):
+                pack = calls.pack
+                if series.pack is not pack or not series.is_fixed:
+                    together = series.function, self._initializer
+                    series.packed, series.parts = Part(together, pack.whole(together)), {}
+                    series.pack = pack
+                stored, parts = pack.arguments(arguments, series.parts)
+                series.parts |= parts
+                if calls.is_kept:
+                    mark = self._lasting_mark(pack, series, arguments, parts)
+                else:
+                    self._made[series.name] += 1
+                    mark = str(self._made[series.name])
+            packed = series.packed.stored, stored, series.in_chunks
+            call = Call(calls, series.name, f"{series.name}-{mark}", shown, packed)
+            calls.unfinished.add(call)
+            calls.place([call])
+        return call
+
+    def _lasting_mark(self, pack: Pack, series: Series, arguments: object, parts: Parts) -> str:
+        """The same for the nth such call of every run, so that repeats stay calls of their own."""
+
+        def of(part: Part) -> bytes:
+            if (pack.path, part.stored) not in self._fingerprints:
+                self._fingerprints[pack.path, part.stored] = fingerprint(part.value)
+            return self._fingerprints[pack.path, part.stored]
+
+        own = fingerprint((arguments, series.in_chunks), {key: of(parts[key]) for key in parts})
+        call = hashlib.sha256(self._setting + of(series.packed) + own).digest()
+        self._made[call] += 1
+        return hashlib.sha256(call + self._made[call].to_bytes(8)).hexdigest()[:16]
+
+    def map(
+        self,
+        fn: Callable[..., _T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        buffersize: int | None = None,
+    ) -> Iterator[_T]:
+        """With `chunksize`, so many calls are one task. `buffersize` bounds those under way."""
+        if chunksize < 1 or (buffersize is not None and buffersize < 1):
+            raise ValueError("chunksize and buffersize must be >= 1.")
+        deadline = None if timeout is None else time.monotonic() + timeout
+        is_fixed = buffersize is None and all(type(each) in _FIXED for each in iterables)
+        series = Series(fn, in_chunks=chunksize > 1, is_fixed=is_fixed)
+        submitted = self._submit_each(series, zip(*iterables, strict=False), chunksize)
+        futures: deque[Call] = deque()
+        try:
+            for future in itertools.islice(submitted, buffersize):
+                futures.append(future)
+        except BaseException:
+            _cancel(futures)
+            raise
+
+        def results() -> Iterator[_T]:
+            try:
+                while futures:
+                    value = futures[0].result(deadline and deadline - time.monotonic())
+                    futures.popleft()
+                    futures.extend(itertools.islice(submitted, 1))
+                    yield from value if chunksize > 1 else [value]
+            finally:
+                _cancel(futures)
+
+        return results()
+
+    def _submit_each(self, series: Series, rows: Iterator[Any], chunksize: int) -> Iterator[Call]:
+        while chunk := list(itertools.islice(rows, chunksize)):
+            shown = naming.spelt(series.name, chunk[0], {})
+            if len(chunk) > 1:
+                shown += f" and {len(chunk) - 1:,} more"
+            yield self.submit_in(series, chunk if series.in_chunks else (chunk[0], {}), shown)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._calls.lock:
+            self._is_shut_down = True
+        if cancel_futures:
+            _cancel(self._calls.unfinished.copy())
+        self._calls.close()
+        if wait:
+            try:
+                self._calls.join()
+            except KeyboardInterrupt:
+                self.kill_workers()
+                raise
+            self._calls.on_rest()
+
+    def kill_workers(self) -> None:
+        """Shut down, and stop the calls that are running too. Their futures fail."""
+        self.shutdown(wait=False, cancel_futures=True)
+        self._calls.abort(TuiplanError("it was stopped"))
+        self._calls.join()
+
+    terminate_workers = kill_workers
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):  # a terminal's signal does not reach the nodes
+            self.kill_workers()
+        self.shutdown()
+
+
+def _cancel(futures: Iterable[Call]) -> None:
+    for future in futures:
+        future.cancel()
+
+
+@contextlib.contextmanager
+def _pickling(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise UnpicklableCall(
+            f"{what} cannot be sent to a node: {error}. The function, its arguments and the "
+            "variables that it uses must all be picklable. Open files, locks and connections "
+            "inside the function"
+        ) from error
+
+
+def _checked(fields: Mapping[str, Any]) -> dict[str, Any]:
+    parsed = parse_fields(fields)
+    if parsed.get("ranks", 1) != 1:
+        raise InputError(f"ranks is not for an Executor: {_REFUSED['mpi']}")
+    for name in _REFUSED:
+        if parsed.get(name):
+            raise InputError(f"{name} is not for an Executor: {_REFUSED[name]}")
+    return parsed
+
+
+def _controls(client: Client, max_workers: int | None, fields: dict[str, Any]) -> Controls:
+    """They are taken out of the fields."""
+    if max_workers is not None and max_workers <= 0:
+        raise ValueError("max_workers must be greater than 0")
+    machine = client.machine()
+    nodes = [node for queue in machine.queues.values() for node in queue.nodes]
+    if machine.traits.starts_at_once and nodes and (max_workers or 0) >= nodes[0].cores:
+        max_workers = None  # it would change nothing but the speed
+    return take_controls(fields, max_running=max_workers)

@@ -1,0 +1,326 @@
+"""Adding tasks as a program thinks of them, and telling it how each one ends.
+
+A thread adds them in batches, ticks unless a daemon does, and ends when it has nothing to follow.
+The Executor and the Snakemake plug-in are both built on it.
+"""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from tuiplan.client import Client
+from tuiplan.home import leases
+from tuiplan.model.actions import Add, in_columns
+from tuiplan.model.campaign import Controls
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import Task, TaskState
+from tuiplan.views.following import Following, News
+
+_QUIET, _LONGEST_BURST = 0.03, 2.0  # a batch goes when no more has come for the first of these
+# Seconds between batches, each of which costs files: with tasks that still wait, and without.
+_GAP_WITH_BACKLOG, _GAP = 2.0, 0.2
+_QUICK = 0.05
+_SETTLING = 15  # for the scheduler's last word on the jobs
+_CATCHING_UP = 90
+_LOOKING_SHARE = 0.25  # of the time, at most
+
+
+class Order:
+    """A task, from the moment that it is asked for."""
+
+    id: int | None = None
+    has_started = False
+    is_withdrawn = False
+
+
+_O = TypeVar("_O", bound=Order)
+
+
+class Feeder(Generic[_O]):
+    """A subclass says what its orders are. Its hooks run in the thread, and may place orders.
+
+    Unless the tasks are `lasting`, the next feeder of the campaign cancels those of one that died.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        sample: Task,
+        source: str,
+        *,
+        campaign: str | None,
+        controls: Controls,
+        lasting: bool,
+        note: Callable[[str], None],
+    ) -> None:
+        """`sample` is only checked. Tasks run in this moment's directory and environment."""
+        if client.machine().traits.virtual_clock:
+            raise InputError(f"the machine of {client.home.path} is simulated, and runs nothing")
+        self.client, self._lasting, self._note = client, lasting, note
+        self._action: Add = client.adding(
+            lambda *_: ([sample], source), again=True, campaign=campaign, controls=controls
+        )
+        with client.look() as look:
+            self.campaign = self._action.campaign or look.current_campaign()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._new: list[_O] = []
+        self._out: dict[int, _O] = {}  # only the thread touches this
+        self._to_cancel: list[int] = []
+        self._first_new = self._last_new = self._added = 0.0
+        self._is_closing = self._has_begun = False
+        self._abort: BaseException | None = None
+        self._said: str | None = None
+        self.broken: BaseException | None = None
+
+    # The hooks.
+
+    def tasks_for(self, orders: list[_O]) -> list[tuple[_O, Task]]:
+        """Those to add. An order that is given an `id` instead is followed as that task."""
+        raise NotImplementedError
+
+    def on_news(self, look: Following, news: list[tuple[_O, News]]) -> list[int]:
+        """Of orders that have started or ended. Returns the tasks that it is done with."""
+        raise NotImplementedError
+
+    def on_error(self, order: _O, error: BaseException) -> None:
+        """Nothing more will be heard of it."""
+        raise NotImplementedError
+
+    def on_rest(self) -> None:
+        """The thread is about to end. The next order starts another."""
+
+    # For any thread.
+
+    def check(self, task: Task) -> None:
+        """Raises InputError for a queue that is not there, which `place` would find out late."""
+        self.client.adding(lambda *_: ([task], self._action.source), again=True, queues="known")
+
+    def place(self, orders: Sequence[_O]) -> None:
+        with self._changed:
+            self._last_new = time.monotonic()
+            if not self._new:
+                self._first_new = self._last_new
+                self._changed.notify()
+            self._new += orders
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="tuiplan", daemon=False)
+                self._thread.start()
+
+    def withdraw(self, order: _O) -> None:
+        with self._changed:
+            order.is_withdrawn = True
+            if order.id is not None:
+                self._to_cancel.append(order.id)
+                self._changed.notify()
+
+    def abort(self, error: BaseException) -> None:
+        """Cancel all of its tasks, and end their orders with this."""
+        with self._changed:
+            self._abort = error if self._thread else None
+            self._changed.notify()
+
+    def close(self) -> None:
+        """No more will come, so the jobs need not wait."""
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify()
+
+    def join(self) -> None:
+        # Not Thread.join, which takes a thread for dead if Ctrl-C interrupts it.
+        while self._thread not in (None, threading.current_thread()):
+            time.sleep(_QUICK / 2)
+
+    @property
+    def has_orders(self) -> bool:
+        return bool(self._new or self._out)
+
+    # The thread.
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self.client.home.create()
+                with (
+                    contextlib.closing(self.client.driver()) as driver,
+                    contextlib.closing(leases.Lease(self.client.home, self.campaign)) as lease,
+                ):
+                    self._feed(lambda submit: driver.step(submit=submit), lease)
+                self.on_rest()
+            except BaseException as error:
+                self.broken = error
+                self._end_all(error)
+            with self._changed:
+                if not self._new:
+                    self._thread = self._abort = None
+                    return
+
+    def _feed(self, step: Callable[[bool], None], lease: leases.Lease) -> None:
+        if not self._has_begun:
+            self._begin(step)
+        seen, idle_since = None, None
+        while True:
+            self._heed_the_main_thread()
+            if self._abort:
+                self._end_all(self._abort)
+            if self._until_due() <= 0:
+                self._add(lease)
+                seen = None
+            if self._is_closing and not self._new:
+                lease.expect_no_more()
+            lease.renew()
+            self._cancel()
+            self._patiently(lambda: step(self.has_orders))
+            began = time.monotonic()
+            with self.client.following(self.campaign) as look:
+                if look.version != seen:
+                    seen = look.version if self._follow(look) else None
+                is_settled = not self.has_orders and look.is_settled()
+            now = time.monotonic()
+            if not (self.has_orders or self._to_cancel):
+                idle_since = (idle_since or now) if self._is_closing else None
+                if is_settled or now - (idle_since or now) > _SETTLING:
+                    return
+            # Quick after a batch and at the end, where somebody is waiting.
+            pause = _QUICK if idle_since else min(1, _QUICK + (now - self._added) / 30)
+            self._sleep(max(pause, min(5, (now - began) / _LOOKING_SHARE)))
+
+    def _begin(self, step: Callable[[bool], None]) -> None:
+        """Catch up with what earlier programs have left, before anything of theirs is submitted."""
+        deadline = time.monotonic() + _CATCHING_UP
+        while self.client.has_been_used() and time.monotonic() < deadline:
+            self._patiently(lambda: step(False))
+            with self.client.following(self.campaign) as look:
+                is_behind, is_braked = look.is_behind(), look.is_braked()
+            if is_braked:  # running the program again is trying again
+                self.client.resume([self.campaign])
+            if not is_behind:
+                break
+            time.sleep(_GAP)
+        for orphans in leases.abandoned(self.client.home, self.campaign):
+            with self.client.look() as look:
+                left = [each.id for each in look.tasks_among(orphans) if each.state in _CANCELLABLE]
+            if left:
+                self.client.cancel(Selection(tasks=left))
+                self._note(f"cancelled {len(left):,} tasks of an earlier run that was killed")
+        self._has_begun = True
+
+    def _patiently(self, step: Callable[[], None]) -> None:
+        """A full disk or a busy database may pass, and the jobs go on meanwhile."""
+        try:
+            step()
+        except InputError:
+            raise
+        except (TuiplanError, OSError) as error:
+            self._say(f"{error}. Trying again")
+
+    def _say(self, text: str) -> None:
+        if text != self._said:
+            self._said = text
+            self._note(text)
+
+    def _heed_the_main_thread(self) -> None:
+        """Python waits for this thread before it exits."""
+        if not threading.main_thread().is_alive() and not self._is_closing:
+            self.close()
+            if getattr(sys, "last_type", None) is KeyboardInterrupt:
+                self.abort(TuiplanError("the program was interrupted"))
+
+    def _until_due(self) -> float:
+        """Seconds until the next batch."""
+        if not self._new or self._is_closing:
+            return 0 if self._new else float("inf")
+        has_backlog = any(not each.has_started for each in self._out.values())
+        earliest = self._added + (_GAP_WITH_BACKLOG if has_backlog else _GAP)
+        due = min(self._last_new + _QUIET, self._first_new + _LONGEST_BURST)
+        return max(earliest, due) - time.monotonic()
+
+    def _sleep(self, seconds: float) -> None:
+        deadline, was_closing = time.monotonic() + seconds, self._is_closing
+        with self._changed:
+            while not (self._abort or self._is_closing > was_closing):
+                if self._to_cancel:  # others may follow at once
+                    deadline = min(deadline, time.monotonic() + _QUIET)
+                if (left := min(deadline - time.monotonic(), self._until_due())) <= 0:
+                    return
+                self._changed.wait(left)
+
+    def _take_new(self) -> list[_O]:
+        with self._changed:
+            orders, self._new = self._new, []
+        return [each for each in orders if not each.is_withdrawn]
+
+    def _add(self, lease: leases.Lease) -> None:
+        orders = self._take_new()
+        try:
+            if wanted := self.tasks_for(orders):
+                action = replace(self._action, at=self.client.now())
+                ids = self.client.add_for_ids(in_columns(action, [task for _, task in wanted]))
+                with self._changed:
+                    for (order, _), task in zip(wanted, ids, strict=True):
+                        order.id = task
+                if not self._lasting:
+                    lease.cover(ids)
+        except Exception as error:
+            for order in orders:
+                if order.id is None:
+                    self.on_error(order, error)
+        with self._changed:
+            self._out |= {each.id: each for each in orders if each.id is not None}
+            self._to_cancel += [each.id for each in orders if each.id and each.is_withdrawn]
+        self._added = time.monotonic()
+
+    def _cancel(self) -> None:
+        with self._changed:
+            tasks, self._to_cancel = self._to_cancel, []
+        if tasks:
+            self.client.cancel(Selection(tasks=tasks))
+            for task in tasks:
+                self._out.pop(task, None)
+
+    def _follow(self, look: Following) -> bool:
+        """False if the same news must be looked at again."""
+        found = look.news(list(self._out))
+        running = {each.task for each in found if each.state is TaskState.RUNNING}
+        news = [
+            (order, each)
+            for each in found
+            if not (order := self._out[each.task]).is_withdrawn
+            and not (order.has_started and each.task in running)
+        ]
+        for order, _ in news:
+            order.has_started = True
+        for task in self.on_news(look, news) if news else ():
+            del self._out[task]
+        ended = [each for _, each in news if each.task not in running]
+        with self._changed:  # or a later plan might run one that nobody waits for
+            self._to_cancel += [each.task for each in ended if each.state is TaskState.BLOCKED]
+        if self._out and (pause := look.pause()):
+            self._heed(*pause, self._out.keys() - {each.task for each in found})
+        return not any(each.task in self._out for each in ended)
+
+    def _heed(self, reason: str, is_wished: bool, waiting: set[int]) -> None:
+        if is_wished:
+            self._say(f"waiting, as {reason}")
+            return
+        for task in sorted(waiting):
+            order = self._out.pop(task)
+            self.withdraw(order)
+            self.on_error(order, TuiplanError(f"task {task} was not run, as {reason}"))
+
+    def _end_all(self, error: BaseException) -> None:
+        with self._changed:
+            self._abort = None
+            self._to_cancel += self._out
+        orders, self._out = [*self._take_new(), *self._out.values()], {}
+        for order in orders:
+            self.on_error(order, error)
+
+
+_CANCELLABLE = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING, TaskState.BLOCKED)

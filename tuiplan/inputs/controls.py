@@ -1,0 +1,18 @@
+"""A campaign's controls, among the keyword arguments of a Python call."""
+
+from typing import Any
+
+from tuiplan.inputs import values
+from tuiplan.model.campaign import Controls
+
+
+def take_controls(fields: dict[str, Any], **defaults: Any) -> Controls:
+    """They are taken out of the fields."""
+    given = {name: fields.pop(name, defaults.get(name)) for name in Controls.__struct_fields__}
+    return Controls(
+        **{
+            name: (values.text if name == "on_end" else values.whole())(value)  # type: ignore[arg-type]
+            for name, value in given.items()
+            if value is not None
+        }
+    )

@@ -1,0 +1,90 @@
+"""A joblib backend, so that scikit-learn and its like run their work as tasks.
+
+>>> from tuiplan.joblib import cluster
+>>> with cluster(time="2m", mem="4G"):
+...     search.fit(X, y)
+
+Importing this also registers the backend as "tuiplan", for `joblib.parallel_config`.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import joblib
+
+from tuiplan.calls import naming
+from tuiplan.calls.executor import Executor, Series
+from tuiplan.calls.following import Call
+
+__all__ = ["Backend", "cluster"]
+
+# What `n_jobs=-1` stands for. joblib hands over twice as many calls before any has ended, and
+# jobs are planned for those.
+_ALL_WORKERS = 500
+
+
+class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
+    """It takes the arguments of an Executor."""
+
+    default_n_jobs = -1
+    supports_retrieve_callback = True
+
+    def __init__(self, nesting_level: int | None = None, **options: Any) -> None:
+        super().__init__(nesting_level=nesting_level)
+        self.executor = Executor(**options)
+        self._unfinished: set[Call] = set()
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        if n_jobs == 0:
+            raise ValueError("n_jobs == 0 in Parallel has no meaning")
+        return _ALL_WORKERS if n_jobs is None or n_jobs < 0 else n_jobs
+
+    def submit(self, func: Any, callback: Callable[[Future[Any]], None] | None = None) -> Any:
+        """`func` is a batch of joblib's."""
+        function, args, kwargs = func.items[0]
+        name = naming.name_of(function)
+        shown = naming.spelt(name, args, kwargs)
+        if len(func.items) > 1:
+            shown += f" and {len(func.items) - 1:,} more"
+        arguments = func.items, self.get_nested_backend()[0]
+        future: Future[Any]
+        try:
+            future = self.executor.submit_in(Series(_runner(), name), (arguments, {}), shown)
+            self._unfinished.add(future)
+            future.add_done_callback(self._unfinished.discard)
+        except Exception as error:  # joblib submits from callbacks too, and would wait for ever
+            future = Future()
+            future.set_exception(error)
+        if callback:
+            future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, out: Future[Any]) -> Any:
+        return out.result()
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        for call in self._unfinished.copy():
+            call.stop()
+
+
+def _runner() -> Callable[[list[Any], object], list[Any]]:
+    """A local function goes by value, so the nodes need not import tuiplan."""
+
+    def run(items: list[Any], nested: object) -> list[Any]:
+        with joblib.parallel_config(backend=nested):
+            return [function(*args, **kwargs) for function, args, kwargs in items]
+
+    return run
+
+
+@contextlib.contextmanager
+def cluster(n_jobs: int = -1, **options: Any) -> Iterator[None]:
+    """Within it, joblib's calls are tasks. It takes the arguments of an Executor."""
+    backend = Backend(**options)
+    with backend.executor, joblib.parallel_config(backend=backend, n_jobs=n_jobs):
+        yield
+
+
+joblib.register_parallel_backend("tuiplan", Backend)

@@ -1,0 +1,62 @@
+"""One look at a home, for a program that waits for its own tasks."""
+
+from collections.abc import Sequence
+
+from tuiplan.home import inbox
+from tuiplan.home.access import Owned
+from tuiplan.home.paths import Home
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import UNFINISHED, TaskState
+from tuiplan.store import campaigns, following, jobs, notices, submission, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.following import News
+from tuiplan.views.look import Look
+
+__all__ = ["Following", "News"]
+
+
+class Following(Look):
+    def __init__(self, home: Home, store: Store, campaign: str) -> None:
+        super().__init__(home, store)
+        self._campaign = campaign
+
+    def news(self, ids: Sequence[int]) -> list[News]:
+        return following.news(self._store, ids)
+
+    def latest_named(self, names: Sequence[str]) -> dict[str, tuple[int, TaskState]]:
+        return following.latest_named(self._store, self._campaign, names)
+
+    def is_behind(self) -> bool:
+        """Whether some action has been accepted, and does not show yet."""
+        is_copy = not isinstance(self._store, Owned)
+        return bool(inbox.waiting(self.home) or (is_copy and inbox.unseen(self.home, self._store)))
+
+    def is_braked(self) -> bool:
+        return campaigns.is_braked(self._store, self._campaign)
+
+    def pause(self) -> tuple[str, bool] | None:
+        """Why the campaign's work stands still, and whether that was the user's wish."""
+        if paused := submission.paused(self._store):
+            return f"submission is paused: {paused.reason}", paused.by_user
+        if not campaigns.any_paused(self._store):
+            return None
+        found = self.status(which=Selection(campaigns=[self._campaign], may_be_new=True))
+        return (found.waiting_because or "", not self.is_braked()) if found.paused else None
+
+    def is_settled(self) -> bool:
+        """Whether the jobs are on record as ended, or have other work to go on with."""
+        counts = tasks.counts(self._store)
+        has_more = any(counts[state] for state in UNFINISHED)
+        is_out = not has_more and any(job.managed for job in jobs.watched(self._store))
+        return not is_out and not notices.any_awaited(self._store)
+
+    def last_words(self, task: int, size: int = 2000) -> str:
+        """The end of what its last attempt wrote to standard error."""
+        for attempt in self.attempts(task)[-1:]:
+            output = self.output(attempt, stderr=True)
+            try:
+                said = output.read(max(0, output.size - size), size)
+            except OSError:
+                return ""
+            return said.decode(errors="replace").strip()
+        return ""
