@@ -1,7 +1,8 @@
-"""Reading options of sbatch, in any of their spellings, as names and values."""
+"""Reading options of sbatch, in any of their spellings, and what they mean."""
 
+import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -62,3 +63,93 @@ def values_of(lines: Iterable[str], flag: str) -> list[str]:
 def value_of(lines: Iterable[str], flag: str) -> str | None:
     """The last one counts, as it does for sbatch."""
     return next(reversed(values_of(lines, flag)), None)
+
+
+MEMORY_FLAGS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+GPU_FLAGS = ("--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
+THREAD_FLAGS = ("--hint", "--threads-per-core")
+
+
+class Gres(NamedTuple):
+    """A generic resource, as in `gpu:a100:2`."""
+
+    name: str
+    model: str | None
+    amount: str  # may have a unit
+
+    @classmethod
+    def of(cls, text: str) -> "Gres":
+        name, *rest = text.removeprefix("gres:").removeprefix("gres/").split(":")
+        amount = rest.pop() if rest and re.fullmatch(r"\d+[kmgtpKMGTP]?", rest[-1]) else "1"
+        return cls(name, ":".join(rest) or None, amount)
+
+    def __str__(self) -> str:
+        return ":".join(filter(None, self))
+
+
+class Wishes(NamedTuple):
+    """What directives say of the things that tuiplan also decides. A later one wins."""
+
+    memory: Directive | None = None
+    gpus: tuple[str, Gres] | None = None  # with the flag that asks for them
+    others: tuple[Gres, ...] = ()  # the rest of --gres
+    constraints: tuple[str, ...] = ()  # all must be met
+    exclusive: bool = False
+    one_thread: bool = False  # of each core
+
+
+@lru_cache(maxsize=1024)
+def wishes_of(lines: tuple[str, ...]) -> Wishes:
+    found, others = Wishes(), {}
+    for directive in parse(lines):
+        flag, value = directive
+        if flag == "--exclusive" and not value:
+            found = found._replace(exclusive=True)
+        elif not value:
+            continue
+        elif flag in MEMORY_FLAGS:
+            found = found._replace(memory=directive)
+        elif flag in GPU_FLAGS:
+            found = found._replace(gpus=(flag, Gres.of(f"gpu:{value}")))
+        elif flag == "--constraint":
+            found = found._replace(constraints=(*found.constraints, value))
+        elif flag in THREAD_FLAGS:
+            found = found._replace(one_thread=value in ("nomultithread", "1"))
+        elif flag == "--gres" and value != "none":
+            for gres in map(Gres.of, value.split(",")):
+                if gres.name == "gpu":
+                    found = found._replace(gpus=(flag, gres))
+                else:
+                    others[gres.name] = gres
+    return found._replace(others=tuple(others.values()))
+
+
+def meets(constraint: str, features: Collection[str]) -> bool:
+    """Whether a node may serve it. Slurm reads from left to right, but for parentheses."""
+    # With counts, as in `[a*2&b*4]`, each feature is for some of the job's nodes only.
+    text = re.sub(r"\*\d+", "", constraint.replace("&", "|") if "*" in constraint else constraint)
+    outer: list[tuple[bool, str]] = []
+    so_far, operator = True, "&"
+    for token in re.findall(r"[^&|,()\[\]\s]+|\S", text):
+        if token in "&|,":
+            operator = token
+        elif token in "([":
+            outer.append((so_far, operator))
+            so_far, operator = True, "&"
+        else:
+            holds = token in features
+            if token in ")]" and outer:
+                holds, (so_far, operator) = so_far, outer.pop()
+            so_far = so_far or holds if operator == "|" else so_far and holds
+    return so_far
+
+
+def all_of(constraints: Iterable[str | None]) -> str:
+    """One constraint that asks for each of these."""
+    parts = list(dict.fromkeys(filter(None, constraints)))
+    # Slurm has no nested parentheses, but a first part needs none.
+    parts.sort(key=lambda part: "(" not in part)
+    return "&".join(
+        f"({part})" if at and "|" in part and not set(part) & set("([") else part
+        for at, part in enumerate(parts)
+    )

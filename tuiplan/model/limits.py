@@ -26,6 +26,8 @@ MEMORY = "memory"  # MB
 GPUS = "gpus"  # of any model; `gpus:a100` is one model
 BILLING = "billing"  # a sum of the others, by `Queue.billing`
 
+EVERY_QUEUE = "*"
+
 
 class Scope(StrEnum):
     CORE = auto()  # each core of a job
@@ -45,18 +47,22 @@ class Limit(Struct, frozen=True, omit_defaults=True):
     timed: bool = False  # on the resource times the minutes that are asked for
     queued: bool = False  # waiting jobs count too, so that one more is refused rather than held
     setting: str | None = None  # the scheduler's own name for it, such as `GrpTRES`
-    # Other queues whose jobs count towards it, beside the one that has it.
+    # Other queues whose jobs count towards it, beside the one that has it; or EVERY_QUEUE.
     queues: tuple[str, ...] = ()
     # It holds only for jobs of these accounts, or of this QOS.
     accounts: tuple[str, ...] = ()
     qos: str | None = None
-    # Of a queue's limits that have the same name and the same `rivalry`, only the first holds.
+    # Of a queue's limits with the same name and `rivalry`, only those of the lowest rank hold.
     rivalry: str | None = None
+    rank: int = 0
 
     @property
     def is_shared(self) -> bool:
         """Whether it is on several jobs together."""
         return self.scope in (Scope.USER, Scope.ACCOUNT, Scope.QUEUE)
+
+    def is_broken_by(self, amount: float) -> bool:
+        return amount < self.value - 1e-9 if self.floor else amount > self.value + 1e-9
 
     @property
     def is_guess(self) -> bool:

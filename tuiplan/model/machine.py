@@ -31,11 +31,15 @@ class Node(Struct, frozen=True, omit_defaults=True, kw_only=True):
     count: int | None = None
     cores: int = 1  # what the scheduler calls CPUs
     threads_per_core: int = 1  # 2 where those are hardware threads
+    cpus_per_core: int = 1  # 2 where `cores` are whole ones, of which the scheduler counts threads
     memory: int | None = None  # MB; None where the scheduler does not book it
     gpus: int = 0
+    # The scheduler's names for its GPUs, with their counts. `gpus` counts only the first.
+    gpu_types: tuple[tuple[str, int], ...] = ()
     lfs: int | None = None
     constraint: str | None = None  # what asks the scheduler for this kind
-    features: tuple[str, ...] = ()  # that some nodes of this kind have
+    # Each list of features, joined by commas, with how many nodes have it. Empty if unknown.
+    features: tuple[tuple[str, int], ...] = ()
     time_factor: float = 1.0
     startup: float = 10.0
     cpu_model: str | None = None
@@ -60,6 +64,7 @@ class UserLimits(Struct, frozen=True, omit_defaults=True, kw_only=True):
     sources: dict[str, str] = {}  # a field's name -> where its value came from
     memory_request: MemoryRequest | None = None  # default: the machine's, and then per_node
     gpu_request: GpuRequest | None = None  # likewise, and then gres
+    gpu_model: str | None = None  # for the tasks that name none
 
 
 class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
@@ -77,6 +82,8 @@ class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     counted_with: tuple[str, ...] = ()  # queues whose jobs count towards this one's user limits
     partition: str | None = None  # default: the queue's name
     qos: str | None = None
+    access: dict[str, tuple[str, ...]] | None = None  # the user's accounts here -> their QOSs
+    wished: tuple[Limit, ...] = ()  # set in planning: what directives ask for
     usual_qos: dict[str, str] = {}  # an account, or "" -> the QOS of its jobs that name none
     billing: dict[str, float] = {}  # a resource -> its weight in `billing`; default: the cores
     bills_largest: bool = False  # the largest of those terms counts, rather than their sum
@@ -137,6 +144,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     use_queues: tuple[str, ...] = ()  # where tuiplan may choose to submit; empty: it must ask
     accounts: tuple[str, ...] = ()  # those that the user may charge, where detected
     default_account: str | None = None  # what the site charges where a job names none
+    unread: str | None = None  # why some limits could not be read
     account: str | None = None
     budget: float | None = None  # node-hours
     directives: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning.booking import Unfit, node_memory
 from tuiplan.planning.expectations import expect
 from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL, check_caps
+from tuiplan.planning.minutes import time_limit_of, within_minutes
 from tuiplan.planning.options import Option, options
 
 _Part = tuple[Needs, list[Option], np.ndarray]
@@ -74,12 +75,15 @@ class Assignment:
             order = self._by_fit(parts, objective)
             for needs, found, items in parts:
                 self._assign(needs, [found[index] for index in order], items)
+        self.choices = within_minutes(
+            self.choices, self.choice_of, self.seconds, self.expected.unknown, machine
+        )
 
     def _options(self, needs: Needs, outgrew: int) -> list[Option]:
         """With the memory that the group was seen to use, or twice what the task was killed at."""
         plain = options(needs, self._machine)
         most = max(
-            node_memory(option.queue, node) * option.booking.nodes
+            node_memory(option.limits, node) * option.booking.nodes
             for option in plain
             for node in option.queue.nodes
         )
@@ -133,12 +137,10 @@ class Assignment:
     def _assign(self, needs: Needs, found: list[Option], items: np.ndarray) -> None:
         """Each task goes to the first queue where it fits with head-room, else to the longest."""
         expected = self.expected
-        roomiest = max(
-            found, key=lambda each: (each.limits.time - each.startup) / each.node.time_factor
-        )
+        roomiest = max(found, key=lambda each: each.usable / each.node.time_factor)
         for option in [*(found if len(found) > 1 else ()), None]:
             chosen = option or roomiest
-            usable = chosen.limits.time - chosen.startup
+            usable = chosen.usable
             factor = chosen.node.time_factor
             seconds = expected.seconds[items] * factor
             wanted = np.maximum(seconds, 2 * expected.outlasted[items])
@@ -164,6 +166,8 @@ class Assignment:
 
     def _too_long(self, item: int, option: Option) -> str:
         limit = f"{format_duration(option.limits.time)} in queue {option.queue.name}"
+        if cause := time_limit_of(option):
+            limit += f", by its limit of {cause}"
         if self.expected.outlasted[item] >= option.limits.time:
             return f"it outlasted a whole job of the longest kind, {limit}"
         seconds = self.expected.seconds[item] * option.node.time_factor

@@ -3,13 +3,17 @@
 import math
 from typing import NamedTuple
 
+from tuiplan.model.limits import BILLING, CORES, GPUS, JOBS, MEMORY, NODES, TIME, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.limits import Limits
+from tuiplan.planning.limits import Limits, Size, on_nodes
 from tuiplan.planning.routing import memory_need
+from tuiplan.rules.limits import Holding, amount
+
+_DISK = "disk"
 
 
 class Unfit(Exception):
@@ -25,47 +29,83 @@ class Capacity(NamedTuple):
     lfs: float
 
 
-def node_memory(queue: Queue, node: Node) -> float:
-    return ceiling(
-        node.memory, queue.max_memory_per_core and queue.max_memory_per_core * node.cores
-    )
+def node_memory(limits: Limits, node: Node) -> float:
+    """The most that a job may have of one node's."""
+    for_cores = limits.memory_per_core * node.cores
+    return ceiling(node.memory, for_cores, limits.most("max_memory_per_node"))
+
+
+def _job_memory(limits: Limits) -> float:
+    return limits.most("max_memory", "user_memory", "queued_memory")
+
+
+def _node_cores(limits: Limits, node: Node) -> int:
+    return _whole(limits.most("max_cores_per_node") / node.cpus_per_core, node)
+
+
+def _whole(cores: float, node: Node) -> int:
+    """The scheduler gives a core's threads together."""
+    if cores >= node.cores:
+        return node.cores
+    return int(cores + 1e-9) // node.threads_per_core * node.threads_per_core
+
+
+def _lack(resource: str, wanted: float, has: float, node: Node, limits: Limits) -> str:
+    """What a rank needs, and what keeps a node from giving it."""
+    need, have = {
+        CORES: (plural(wanted, "core"), f"{has:g}"),
+        MEMORY: (f"{format_size(wanted)} of memory", format_size(has)),
+        GPUS: (f"{wanted:g} GPUs", f"{has:g}"),
+        _DISK: (f"{format_size(wanted)} of local disk", format_size(has)),
+    }[resource]
+    on_node = limits.named.get(f"max_{resource}_per_node")
+    if on_node and on_node.value < (getattr(node, resource) or math.inf):
+        return f"{need}, and there is a limit of {on_node}"
+    if resource == MEMORY and has < (node.memory or math.inf):
+        return f"{need}, and there is a limit of {limits.named['max_memory_per_core']}"
+    return f"{need}, and a node has {have}"
 
 
 def book(
-    needs: Needs, machine: Machine, queue: Queue, node: Node, least_mem: int = 0
+    needs: Needs, machine: Machine, queue: Queue, node: Node, limits: Limits, least_mem: int = 0
 ) -> tuple[Booking, Capacity]:
     """`least_mem` is what the task is known to use, whatever it asked for."""
-    limits = Limits.of(machine, queue, node)
-    memory = node_memory(queue, node)
+    memory = node_memory(limits, node)
     if needs.gpus and not node.gpus:
         raise Unfit(f"it needs a GPU, and these nodes of queue {queue.name} have none")
     threads, cpus, cores = _cpus_for_each_rank(needs, machine, node, limits)
     ranks = needs.ranks or _ranks_to_fill(needs, cores // cpus, memory, least_mem)
     asked = memory_need(needs, ranks, ranks * threads)
-    share = 0 if math.isinf(memory) else int(memory * ranks * cpus // node.cores)
-    mem = max(share if asked is None else asked, least_mem)
+    share = (
+        0.0 if math.isinf(memory) else memory * ranks * cpus // max(1, _node_cores(limits, node))
+    )
+    if node.memory:
+        share = min(share, node.memory * ranks * cpus // node.cores)
+    share = min(
+        share, _job_memory(limits) / limits.min_nodes, limits.memory_per_core * ranks * cpus
+    )
+    mem = max(int(share) if asked is None else asked, least_mem)
     gpus = needs.gpus
     if needs.mpi and machine.traits.has_srun and not machine.launcher:
         gpus = math.ceil(gpus)  # a step cannot have part of a GPU
     fits = {
-        f"{plural(cpus, 'core')}, and a node has {cores}": cores / cpus,
-        f"{format_size(mem / ranks)} of memory, and a node has {format_size(memory)}"
-        if mem and memory < math.inf
-        else "": memory * ranks / mem if mem else math.inf,
-        f"{gpus / ranks:g} GPUs, and a node has {node.gpus}": _ratio(node.gpus * ranks, gpus),
-        f"{format_size(needs.lfs / ranks)} of local disk, and a node has {format_size(node.lfs)}": (
-            _ratio((node.lfs or math.inf) * ranks, needs.lfs)
-        ),
+        CORES: cores / cpus,
+        MEMORY: _ratio(memory * ranks, mem),
+        GPUS: _ratio(min(node.gpus, limits.most("max_gpus_per_node")) * ranks, gpus),
+        _DISK: _ratio((node.lfs or math.inf) * ranks, needs.lfs),
     }
     tightest = min(fits, key=fits.__getitem__)
     most = math.floor(fits[tightest] + 1e-9)
     if most < min(ranks, needs.ranks_per_node or 1):
+        wanted = {CORES: cpus, MEMORY: mem / ranks, GPUS: gpus / ranks, _DISK: needs.lfs / ranks}
+        has = {CORES: cores, MEMORY: memory, GPUS: node.gpus, _DISK: node.lfs or 0}
         each = "it needs" if ranks == 1 else "each rank needs"
+        lack = _lack(tightest, wanted[tightest], has[tightest], node, limits)
         count = f" (ranks_per_node is {needs.ranks_per_node})" if most else ""
-        raise Unfit(f"{each} {tightest} in queue {queue.name}{count}")
+        raise Unfit(f"{each} {lack} in queue {queue.name}{count}")
     ppn = min(ranks, needs.ranks_per_node or most)
     nodes = math.ceil(ranks / ppn)
-    if not needs.ranks_per_node and (gpus or nodes * ppn * cpus > limits.cores):
+    if not needs.ranks_per_node and (gpus or _is_over(limits, nodes * ppn, cpus, mem / ranks)):
         ppn = math.ceil(ranks / nodes)  # a job asks for the same on each of its nodes
     booking = Booking(
         ranks=ranks,
@@ -78,7 +118,11 @@ def book(
         lfs=needs.lfs,
         mpi=needs.mpi,
     )
-    return booking, _capacity(booking, queue, node, limits, cores, ppn)
+    return booking, capacity_for(booking, queue, node, limits, cores)
+
+
+def _is_over(limits: Limits, ranks: int, cpus: int, mem: float) -> bool:
+    return ranks * cpus > limits.cores or ranks * mem > _job_memory(limits)
 
 
 def _ratio(have: float, want: float) -> float:
@@ -89,7 +133,7 @@ def _cpus_for_each_rank(
     needs: Needs, machine: Machine, node: Node, limits: Limits
 ) -> tuple[int, int, int]:
     """A rank's threads and CPUs, and the CPUs of a node that are to be used."""
-    threads, cores, smt = needs.threads or 1, node.cores, node.threads_per_core
+    threads, cores, smt = needs.threads or 1, _node_cores(limits, node), node.threads_per_core
     named = (needs.threads, needs.mem, needs.mem_per_rank, needs.mem_per_core)
     if needs.gpus and all(field is None for field in named):
         share = min(cores * needs.gpus / node.gpus, limits.cores) / max(1, needs.ranks)
@@ -109,39 +153,80 @@ def _ranks_to_fill(needs: Needs, per_node: int, memory: float, least_mem: int) -
     return max(1, per_node) * max(1, math.ceil(max(needs.mem or 0, least_mem) / memory))
 
 
-def _capacity(
-    booking: Booking, queue: Queue, node: Node, limits: Limits, cores: int, ppn: int
-) -> Capacity:
-    """Raises Unfit if even the smallest job for the task would break a limit."""
+def _smallest(booking: Booking, node: Node, limits: Limits) -> tuple[int, Size]:
+    """The nodes of the smallest job for a task, and what it asks for on each."""
     nodes = max(booking.nodes, limits.min_nodes)
-    memory = node_memory(queue, node)
-    per_core = limits.memory_per_core
-    own_cores = max(
+    ppn = booking.ppn or booking.ranks
+    own = Size(
         ppn * (booking.cpus or booking.threads),
-        math.ceil(booking.mem * ppn / booking.ranks / per_core),
+        math.ceil(booking.mem * ppn / booking.ranks),
+        math.ceil(booking.gpus * ppn / booking.ranks - 1e-9),
     )
-    own_gpus = math.ceil(booking.gpus * ppn / booking.ranks - 1e-9)
-    for what, wanted, limit in (
-        ("node", nodes, limits.nodes),
-        ("core", nodes * (node.cores if queue.exclusive else own_cores), limits.cores),
-        ("GPU", nodes * own_gpus, limits.gpus),
-    ):
-        if wanted > limit:
+    return nodes, limits.padded(own, nodes, node)
+
+
+def least_held(booking: Booking, queue: Queue, node: Node, limits: Limits) -> Holding:
+    nodes, size = _smallest(booking, node, limits)
+    return on_nodes(queue, node, size, nodes)
+
+
+def _check(held: Holding, queue: Queue, limits: Limits) -> None:
+    """Raises Unfit if even the smallest and shortest job would break a limit."""
+    for limit in limits.named.values():
+        is_unbooked = limit.resource == MEMORY and not held[MEMORY]
+        wanted = amount(limit, held, max(60, limits.min_time))
+        if limit.resource == TIME or is_unbooked or limit.scope is Scope.CORE:
+            continue
+        if limit.is_broken_by(wanted):
+            if limit.resource == JOBS:
+                raise Unfit(f"you may run no jobs in queue {queue.name} ({limit.origin})")
             raise Unfit(
-                f"a job for it needs {plural(wanted, what)}, and the limit in "
-                f"queue {queue.name} is {limit:,.0f}"
+                f"a job for it needs {limit.amount(wanted)}, and queue {queue.name} "
+                f"{'takes' if limit.floor else 'allows'} {limit}"
             )
-    if limits.jobs_at_once < 1:
-        raise Unfit(f"you may run no jobs in queue {queue.name}")
+    if held[NODES] > limits.nodes:
+        raise Unfit(
+            f"a job for it needs {plural(held[NODES], 'node')}, and the limit in "
+            f"queue {queue.name} is {limits.nodes:,.0f}"
+        )
     if limits.time < max(60, limits.min_time):
         raise Unfit(
             f"jobs in queue {queue.name} must ask for at least "
             f"{format_duration(max(60, limits.min_time))}, and max_time is less"
         )
-    allowed = int(min(node.cores, limits.cores / nodes))
-    return Capacity(
-        cores=min(cores, allowed),
-        mem=min(memory, allowed * per_core),
-        gpus=int(min(node.gpus, limits.gpus / nodes)) if booking.gpus else 0,
-        lfs=node.lfs or math.inf,
+
+
+def capacity_for(
+    booking: Booking, queue: Queue, node: Node, limits: Limits, cores: int
+) -> Capacity:
+    """`cores` are those of a node that are to be used. Raises Unfit."""
+    nodes, least = _smallest(booking, node, limits)
+    _check(on_nodes(queue, node, least, nodes), queue, limits)
+    if not booking.gpus and least.gpus > node.gpus:
+        raise Unfit(f"a directive asks for GPUs, and these nodes of queue {queue.name} lack them")
+    if booking.mem and least.mem > (memory := node_memory(limits, node)):
+        raise Unfit(
+            f"a job in queue {queue.name} must ask for {format_size(least.mem)} of memory on a "
+            f"node, and may have {format_size(memory)}"
+        )
+    allowed = min(_node_cores(limits, node), _whole(limits.cores / nodes, node))
+    mem = min(node_memory(limits, node), allowed * limits.memory_per_core)
+    mem = min(mem, _job_memory(limits) / nodes)
+    if each := limits.least("min_memory_per_core"):
+        allowed = min(allowed, _whole(mem / each, node))
+    gpus = min(node.gpus, limits.most("max_gpus_per_node"), limits.gpus / nodes)
+    most = Size(
+        max(least.cores, min(cores, allowed)),
+        mem if math.isinf(mem) else max(least.mem, math.floor(mem)),
+        int(gpus) if booking.gpus else least.gpus,
     )
+    # Billing weighs them all together, so what it allows is a number of tasks like this one.
+    billing = limits.most(f"max_{BILLING}", f"user_{BILLING}")
+    if on_nodes(queue, node, most, nodes)[BILLING] > billing:
+        times = max(1, int(billing / max(1e-9, on_nodes(queue, node, least, nodes)[BILLING])))
+        most = Size(
+            min(most.cores, times * least.cores),
+            min(most.mem, times * least.mem or math.inf),
+            min(most.gpus, times * least.gpus),
+        )
+    return Capacity(*most, lfs=node.lfs or math.inf)

@@ -37,6 +37,7 @@ class Wanted:
     objective: Objective  # the most eager of its tasks'
     items: np.ndarray
     ready: np.ndarray  # those of them that wait for no other task
+    is_uniform: bool  # the limits give all its tasks jobs of the same sizes
 
 
 class Demand:
@@ -56,9 +57,7 @@ class Demand:
         self.priorities = self._by_choice([needs.priority for needs, _ in tasks.choices], 0)
         self.families = Families(backlog, self.pool_of)
         self.own_seconds = tasks.seconds.copy()
-        usable = self._by_choice(
-            [option.limits.time - option.startup for _, option in tasks.choices], 0.0
-        )
+        usable = self._by_choice([option.usable for _, option in tasks.choices], 0.0)
         part, self.paths = self.families.tails(self.own_seconds)
         # For a worker: with its part of what follows it there.
         self.seconds = np.minimum(self.own_seconds + part, usable)
@@ -89,7 +88,9 @@ class Demand:
         choices = [self.tasks.choices[each] for each in np.unique(self.choice_of[items])]
         objectives = [needs.objective or machine.planning.objective for needs, _ in choices]
         ready = items[self.families.gate_of[items] == 0]
-        return Wanted(name, *choices[0], max(objectives, key=_EAGERNESS.index), items, ready)
+        sizes = {(option.limits.time, option.capacity) for _, option in choices}
+        objective = max(objectives, key=_EAGERNESS.index)
+        return Wanted(name, *choices[0], objective, items, ready, len(sizes) == 1)
 
     @property
     def blocked(self) -> dict[int, str]:

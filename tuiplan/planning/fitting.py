@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.job import Job, Shape
-from tuiplan.model.machine import Machine, Node
-from tuiplan.planning.limits import Limits, startup
-from tuiplan.rules.limits import queue_of
+from tuiplan.model.machine import Machine, Node, ceiling
+from tuiplan.planning.limits import startup
+from tuiplan.rules.asking import queue_of
+from tuiplan.rules.limits import amount, applying, holding_of, tightest
 from tuiplan.runner.choose import demands, place, rooms_of, usable_time
 
 
@@ -18,13 +19,27 @@ def node_of(shape: Shape, machine: Machine) -> Node:
     return queue.nodes[shape.kind] if queue and shape.kind < len(queue.nodes) else machine.node
 
 
+def _queues_longest(shape: Shape, machine: Machine) -> float:
+    found = tightest(applying(machine, queue_of(shape, machine))).get("max_time")
+    time = ceiling(found.value if found else None, machine.planning.max_time)
+    return time if math.isinf(time) else time // 60 * 60
+
+
 def longest_allowed(shape: Shape, machine: Machine) -> float:
-    return Limits.of(machine, queue_of(shape, machine), node_of(shape, machine)).time
+    """For a job of this size."""
+    queue = queue_of(shape, machine)
+    held = holding_of(shape, queue, queue.nodes[shape.kind] if queue.nodes else machine.node)
+    by_minutes = [
+        math.floor(limit.value / each + 1e-9) * 60
+        for limit in applying(machine, queue)
+        if limit.timed and limit.value < math.inf and (each := amount(limit, held, 60))
+    ]
+    return min([_queues_longest(shape, machine), *by_minutes])
 
 
 def is_longest(shape: Shape, machine: Machine) -> bool:
     """No job could finish a task that this one cannot."""
-    return not shape.min_walltime and shape.walltime >= longest_allowed(shape, machine)
+    return not shape.min_walltime and shape.walltime >= _queues_longest(shape, machine)
 
 
 def time_for_tasks(shape: Shape, machine: Machine) -> float:

@@ -11,7 +11,7 @@ from tuiplan.model.job import Shape
 from tuiplan.model.plan import Booking, Layout, PlannedJob
 from tuiplan.planning.drafts import Draft
 from tuiplan.planning.packing import Packing
-from tuiplan.planning.pool import GPUS, LFS, MEM, Pool
+from tuiplan.planning.pool import LFS, Pool
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,13 @@ def _shape(job: Draft, common: Shape, tasks_per_worker: float) -> Shape:
 
 def sized(shape: Shape, pool: Pool, used: np.ndarray) -> Shape:
     """Asking for what it takes to use so much of each node."""
-    whole = pool.queue.exclusive
-    memory = pool.capacity.mem if whole else max(1, used[MEM])
+    size = pool.to_ask(used, shape.nodes)
     return replace(
         shape,
         via=pool.queue.via,
-        exclusive=whole,
-        cores=pool.cores_to_ask(used),
-        memory=math.ceil(memory) if pool.capacity.mem < math.inf else None,
-        gpus=pool.capacity.gpus if whole else math.ceil(used[GPUS] - 1e-9),
+        exclusive=pool.queue.exclusive,
+        cores=size.cores,
+        memory=math.ceil(size.mem) if pool.capacity.mem < math.inf else None,
+        gpus=size.gpus,
         lfs=math.ceil(used[LFS]),
     )

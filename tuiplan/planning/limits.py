@@ -1,12 +1,18 @@
 """What a queue's limits, the machine's and the user's own caps allow together."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tuiplan.model.errors import InputError
+from tuiplan.model.limits import GPUS, JOBS, TIME, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
-from tuiplan.rules.limits import applying, in_force, tightest
+from tuiplan.rules.limits import Holding, applying, holding, in_force, tightest
+from tuiplan.runner.choose import usable_time
 
 STARTUP_STEP = 200  # each further 200 nodes cost one more start-up
 UNKNOWN_WALL = 24 * 3600  # asked for at most, where a queue's limit is unknown or absent
@@ -30,6 +36,14 @@ def usable_count(queue: Queue, node: Node) -> float:
     )
 
 
+class Size(NamedTuple):
+    """What a job asks for on each node."""
+
+    cores: int
+    mem: float
+    gpus: int
+
+
 @dataclass(frozen=True)
 class Limits:
     """For jobs on one kind of node in one queue. Infinite where nothing limits."""
@@ -40,32 +54,94 @@ class Limits:
     gpus: float
     jobs_at_once: float
     nodes_at_once: float
-    min_nodes: int = 1
-    min_time: float = 0
-    memory_per_core: float = math.inf
+    min_nodes: int
+    min_time: float
+    memory_per_core: float
+    reserve: float  # of `time`, on which no task may count
+    each: tuple[Limit, ...] = field(compare=False)  # those that are not infinite
+    named: Mapping[str, Limit] = field(compare=False)  # the tightest of them
 
     @classmethod
-    def of(cls, machine: Machine, queue: Queue, node: Node) -> "Limits":
-        found = tightest(applying(machine, queue))
+    def of(cls, machine: Machine, queue: Queue, node: Node, wall: float = math.inf) -> "Limits":
+        """A `wall` turns each limit on a resource times minutes into one on the resource."""
+        each = [limit for limit in applying(machine, queue) if limit.value < math.inf]
+        if wall < math.inf:
+            timed = [limit for limit in each if limit.timed]
+            each += [replace(it, timed=False, value=it.value * 60 / wall) for it in timed]
+        named = tightest(each)
 
         def most(*names: str) -> float:
-            return ceiling(*(found[name].value for name in names if name in found))
+            return ceiling(*(named[name].value for name in names if name in named))
 
-        caps = machine.planning
+        def least(name: str) -> float:
+            return named[name].value if name in named else 0
+
+        caps, cpus = machine.planning, node.cpus_per_core
         time = ceiling(most("max_time"), caps.max_time)
+        time = time if math.isinf(time) else time // 60 * 60
         user_nodes = min(most("user_nodes", "queued_nodes"), usable_count(queue, node))
-        user_cores = most("user_cores", "queued_cores")
+        user_cores = most("user_cores", "queued_cores") / cpus
+        gpus = (GPUS, f"{GPUS}:{queue.gpu_model}")
         return cls(
-            time=time if math.isinf(time) else time // 60 * 60,
+            time=min(time, wall),
             nodes=ceiling(most("max_nodes"), caps.max_nodes, user_nodes),
-            cores=min(most("max_cores"), user_cores),
-            gpus=most("max_gpus", "user_gpus", "queued_gpus"),
+            cores=min(most("max_cores") / cpus, user_cores),
+            gpus=most(*(f"{scope}_{it}" for scope in ("max", "user", "queued") for it in gpus)),
             jobs_at_once=most("run_limit", "submit_limit"),
             nodes_at_once=min(user_nodes, user_cores / node.cores),
-            min_nodes=int(found["min_nodes"].value) if "min_nodes" in found else 1,
-            min_time=found["min_time"].value if "min_time" in found else 0,
+            min_nodes=max(
+                1,
+                int(least("min_nodes")),
+                math.ceil(least("min_cores") / min(node.cores * cpus, most("max_cores_per_node"))),
+                math.ceil(least("min_memory") / ceiling(node.memory, most("max_memory_per_node"))),
+                math.ceil(least("min_gpus") / (node.gpus or math.inf)),
+            ),
+            min_time=least("min_time"),
             memory_per_core=most("max_memory_per_core"),
+            # Only a job of the queue's own longest kind starts a task that may not fit its time.
+            reserve=wall - usable_time(wall) if wall < time else 0,
+            each=tuple(each),
+            named=named,
         )
+
+    def most(self, *names: str) -> float:
+        return ceiling(*(self.named[name].value for name in names if name in self.named))
+
+    def least(self, name: str) -> float:
+        return self.named[name].value if name in self.named else 0
+
+    def padded(self, size: Size, nodes: int, node: Node) -> Size:
+        """Up to the floors, and to the cores that its memory and whole cores call for."""
+        mem = max(size.mem, self.least("min_memory") / nodes, self.least("min_memory_per_node"))
+        for_floor = self.least("min_cores") / nodes / node.cpus_per_core
+        cores = max(1, size.cores, for_floor, mem / self.memory_per_core)
+        cores = math.ceil(cores / node.threads_per_core - 1e-9) * node.threads_per_core
+        cores = min(cores, max(node.cores, size.cores))
+        gpus = max(size.gpus, self.least("min_gpus_per_node"))
+        if gpus:  # a task that needs none is never given one just to meet a site's floor
+            gpus = max(gpus, self.least("min_gpus") / nodes)
+        return Size(cores, max(mem, cores * self.least("min_memory_per_core")), math.ceil(gpus))
+
+    def how_many(self, held: Holding, *, at_once: bool = False) -> float:
+        """How many times so much fits in one job, or else in all of the user's."""
+        return min(
+            (
+                limit.value / held[limit.resource]
+                for limit in self.each
+                if (limit.is_shared or (limit.scope is Scope.JOB and not at_once))
+                and not (limit.floor or limit.timed or limit.resource in (JOBS, TIME))
+                and held.get(limit.resource)
+                and not limit.resource.startswith("license/")  # those do not grow with a job
+            ),
+            default=math.inf,
+        )
+
+
+def on_nodes(queue: Queue, node: Node, size: Size, nodes: float = 1) -> Holding:
+    """A job that has a node to itself holds all of its cores. Unbooked memory counts as none."""
+    cpus = (node.cores if queue.exclusive else size.cores) * node.cpus_per_core
+    mem = 0 if math.isinf(size.mem) else size.mem
+    return holding(queue, nodes, nodes * cpus, nodes * mem, nodes * size.gpus)
 
 
 def check_caps(machine: Machine, queues: list[Queue]) -> None:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tuiplan.model.directives import all_of, wishes_of
+from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.model.text import suggestion
 from tuiplan.planning import routing
-from tuiplan.planning.booking import Capacity, Unfit, book
+from tuiplan.planning.booking import Capacity, Unfit, book, capacity_for, least_held
 from tuiplan.planning.limits import Limits, startup
-from tuiplan.rules.limits import narrowed
+from tuiplan.rules.asking import gpu_models, narrowed, with_gpu_model
+from tuiplan.rules.limits import amount
 
 
 class Option(NamedTuple):
@@ -22,7 +25,6 @@ class Option(NamedTuple):
     capacity: Capacity
     limits: Limits
     resource_class: str | None
-    gpu_model: str | None = None  # that its jobs ask for by name
 
     @property
     def node(self) -> Node:
@@ -31,6 +33,16 @@ class Option(NamedTuple):
     @property
     def startup(self) -> float:
         return startup(self.node, max(self.booking.nodes, self.limits.min_nodes))
+
+    @property
+    def usable(self) -> float:
+        """The longest that a task may take."""
+        return self.limits.time - self.limits.reserve - self.startup
+
+    @property
+    def gpu_model(self) -> str | None:
+        """That its jobs ask for by name."""
+        return self.queue.gpu_model
 
     @property
     def share(self) -> float:
@@ -70,10 +82,10 @@ def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
     """For each queue, its most frugal kind of node. Raises Unfit if there is none."""
     found, reasons = [], []
     for queue in queues_for(needs, machine):
-        fitting, unfit = [], [f"the size of the nodes of queue {queue.name} is not known"]
+        fitting, unfit = [], [_why_no_nodes(queue, needs, machine)]
         # The best equipped comes last, and so gives the reason.
         kinds = sorted(enumerate(queue.nodes), key=lambda kind: _equipment(kind[1], needs))
-        for kind, node in kinds:
+        for kind, node in (each for each in kinds if each[1].count != 0):
             try:
                 fitting.append(_option(needs, machine, queue, kind, node, least_mem))
             except Unfit as error:
@@ -87,29 +99,86 @@ def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
     return found
 
 
-def _equipment(node: Node, needs: Needs) -> tuple[int, int, int]:
-    return node.gpus if needs.gpus else 0, node.memory or 0, node.cores
+def _why_no_nodes(queue: Queue, needs: Needs, machine: Machine) -> str:
+    if queue.nodes:
+        lines = (*machine.directives, *queue.directives, *needs.directives)
+        known = {
+            each for node in queue.nodes for names, _ in node.features for each in names.split(",")
+        }
+        return (
+            f"no node of queue {queue.name} meets the constraint "
+            f"{all_of(wishes_of(lines).constraints)}: "
+            f"their features are {', '.join(sorted(known - {''})[:30]) or 'none'}"
+        )
+    return (
+        f"the scheduler does not show the nodes of queue {queue.name}. Describe them in the "
+        'machine file, under [node], as in cores = 128 and memory = "240G"'
+    )
+
+
+def _equipment(node: Node, needs: Needs) -> tuple[bool, int, int, int]:
+    is_meant = (needs.gpu_model or "").casefold() in map(str.casefold, gpu_models(node))
+    return is_meant, node.gpus if needs.gpus else 0, node.memory or 0, node.cores
 
 
 def _option(
     needs: Needs, machine: Machine, queue: Queue, kind: int, node: Node, least_mem: int
 ) -> Option:
-    booking, capacity = book(needs, machine, queue, node, least_mem)
+    if queue.closed:
+        raise Unfit(routing.refusal(machine, queue, needs, routing.UNDEFINED))
+    queue = with_gpu_model(queue, _gpu_model(needs, queue, node))
+    node = queue.nodes[kind]
+    limits = Limits.of(machine, queue, node)
+    booking, capacity = book(needs, machine, queue, node, limits, least_mem)
     cores = booking.ranks * booking.threads
     asked = max(routing.memory_need(needs, booking.ranks, cores) or 0, least_mem)
     task_class = routing.resource_class(machine.classes, cores, asked)
     if reason := routing.refusal(machine, queue, needs, task_class):
         raise Unfit(reason)
-    limits = Limits.of(machine, queue, node)
-    return Option(
-        queue,
-        kind,
-        booking,
-        capacity,
-        limits,
-        task_class if machine.classes else None,
-        needs.gpu_model,
-    )
+    option = Option(queue, kind, booking, capacity, limits, task_class if machine.classes else None)
+    held = least_held(booking, queue, node, limits)
+    minutes = [
+        limit.value / each
+        for limit in limits.each
+        if limit.timed and (each := amount(limit, held, 60))
+    ]
+    if minutes:  # as long as its smallest job may be; `assignment.py` trades that for width
+        wall = min(limits.time, math.floor(min(minutes) + 1e-9) * 60)
+        return option._replace(limits=Limits.of(machine, queue, node, wall))
+    return option
+
+
+def lasting(option: Option, machine: Machine, wall: float) -> Option:
+    """With jobs as wide as limits on minutes let them be for that long."""
+    queue, node = option.queue, option.node
+    limits = Limits.of(machine, queue, node, min(wall, option.limits.time))
+    capacity = capacity_for(option.booking, queue, node, limits, option.capacity.cores)
+    return option._replace(limits=limits, capacity=capacity)
+
+
+def _gpu_model(needs: Needs, queue: Queue, node: Node) -> str | None:
+    """The model to ask for by name, in the scheduler's spelling."""
+    is_wished = any(each.resource == GPUS for each in queue.wished)
+    if not (needs.gpus or is_wished) or not node.gpus:
+        return None
+    if wanted := needs.gpu_model or queue.gpu_model:
+        spelt = {name.casefold(): name for name in gpu_models(node)} | {
+            name: name for name in gpu_models(node) if name == wanted
+        }
+        if found := spelt.get(wanted) or spelt.get(wanted.casefold()):
+            return found
+        known = sorted({name for each in queue.nodes for name in gpu_models(each)})
+        raise Unfit(
+            f"it needs a GPU of the model {wanted}, and queue {queue.name} has "
+            + (", ".join(known) or "none by name: set `gpu_model` under [node] in the machine file")
+        )
+    # Left unnamed, it may get a slice of a GPU, or pass a limit. But naming one of several kinds
+    # of node would keep it from the others.
+    models = {each.gpu_types[:1] and each.gpu_types[0][0] for each in queue.nodes if each.gpus}
+    is_limited = any(each.resource.startswith(f"{GPUS}:") for each in queue.limits)
+    if node.gpu_types and (len(node.gpu_types) > 1 or len(models) == 1 or is_limited):
+        return node.gpu_types[0][0]
+    return None
 
 
 def _extravagance(option: Option) -> tuple[bool, bool, float, float]:

@@ -7,11 +7,12 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from tuiplan.model.limits import BILLING, MEMORY
 from tuiplan.model.machine import Node, Queue
 from tuiplan.model.plan import Booking
 from tuiplan.planning import estimates
 from tuiplan.planning.booking import Capacity
-from tuiplan.planning.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, startup
+from tuiplan.planning.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, Size, on_nodes, startup
 from tuiplan.runner.choose import demands
 
 CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
@@ -76,16 +77,20 @@ class Pool:
 
     @cached_property
     def most_nodes(self) -> float:
-        cores = self.node.cores if self.queue.exclusive else self.capacity.cores
-        gpus = self.limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
-        return max(
-            self.fewest_nodes, min(self.limits.nodes, self.limits.cores / cores, gpus, 1e9) // 1
-        )
+        fit = self.limits.how_many(on_nodes(self.queue, self.node, Size(*self.capacity[:3])))
+        return max(self.fewest_nodes, min(self.limits.nodes, fit + 1e-9, 1e9) // 1)
 
     @cached_property
     def nodes_at_once(self) -> float:
-        gpus = self.limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
-        at_once = min(self.limits.nodes_at_once, self.limits.jobs_at_once * self.most_nodes, gpus)
+        limits = self.limits
+        gpus = limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
+        at_once = min(limits.nodes_at_once, limits.jobs_at_once * self.most_nodes, gpus)
+        if not self.queue.exclusive and any(it.resource in (MEMORY, BILLING) for it in limits.each):
+            # By the width with the most work, since that decides when the pool is done.
+            first = max(self.widths, key=lambda width: float(width.times.sum())).first
+            held = on_nodes(self.queue, self.node, Size(int(first[CORES]), first[MEM], first[GPUS]))
+            tasks = limits.how_many({it: held[it] for it in (MEMORY, BILLING)}, at_once=True)
+            at_once = min(at_once, tasks * float(self.share(first)))
         return max(at_once, self.fewest_nodes * self.capacity.cores / self.node.cores)
 
     @cached_property
@@ -146,11 +151,17 @@ class Pool:
         minutes = math.ceil(max(wanted, self.limits.min_time, 1) / 60 - 1e-9)
         return min(self.limits.time, minutes * 60.0)
 
-    def cores_to_ask(self, used: np.ndarray) -> int:
+    def to_ask(self, used: np.ndarray, nodes: int) -> Size:
+        """On each node of a job that is to use so much of it."""
+        most = Size(*self.capacity[:3])
         if self.queue.exclusive:
-            return self.capacity.cores
-        for_memory = used[MEM] / self.limits.memory_per_core
-        return max(1, math.ceil(max(used[CORES], for_memory)))
+            return most
+        size = Size(math.ceil(used[CORES]), max(1, used[MEM]), math.ceil(used[GPUS] - 1e-9))
+        size = self.limits.padded(size, nodes, self.node)
+        if self.queue.memory_request == "per_cpu":  # which counts in whole MB
+            even = math.ceil(size.mem / size.cores) * size.cores
+            return size._replace(mem=even if even <= most.mem else size.mem)
+        return size
 
     @cached_property
     def lower_bound(self) -> float:

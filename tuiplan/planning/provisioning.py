@@ -18,6 +18,7 @@ from tuiplan.planning.fitting import Space, time_for_tasks
 from tuiplan.planning.ladder import FEWEST_SLOTS, Ladder
 from tuiplan.planning.outlook import Outlook
 from tuiplan.planning.planner import plan_assigned
+from tuiplan.rules.limits import broken_by
 from tuiplan.rules.timing import is_held_up
 
 _FULL = 0.95  # of the nodes that the user may have at once
@@ -96,6 +97,7 @@ class Provision:
             and pool.option.limits.jobs_at_once >= FEWEST_SLOTS
             and not any(demand.tags[each] for each in np.unique(demand.choice_of[pool.ready]))
             and self._share_held(pool, running) < _FULL
+            and pool.is_uniform
         )
 
     def _is_busy(self, pool: Wanted, waiting: Sequence[Job]) -> bool:
@@ -140,7 +142,9 @@ class Provision:
         if pool.objective != "cost" and not any(job.scouts for job in jobs):
             # Places are kept for more work, unless there would be no nodes for it.
             slots = outlook.jobs * len(jobs) / in_all / (1 if nodes >= seen.nodes_at_once else 2)
-            jobs = shaping.split(jobs, min(slots, 1e9) // 1, seen.limits.min_nodes)
+            parts = shaping.split(jobs, min(slots, 1e9) // 1, seen.limits.min_nodes)
+            if not any(broken_by(job.shape, machine) for job in parts):  # as by a floor on cores
+                jobs = parts
         start_at_once = not outlook.congestion or outlook.idle >= nodes
         is_free = machine.budget is None and machine.planning.margin is None
         wishes, shaped = self._wishes(pool), []
@@ -150,11 +154,13 @@ class Provision:
             job = shaping.long_enough(job, machine, float(demand.promised[items].max()), after)
             if start_at_once and is_free and job.shape.walltime < math.inf:
                 outlasted = bool(demand.tasks.expected.outlasted[items].any())
-                job = shaping.with_time_to_spare(job, machine, outlasted=outlasted)
+                job = shaping.with_time_to_spare(
+                    job, machine, seen.limits.time, outlasted=outlasted
+                )
             if wishes and not seen.queue.exclusive and not job.shape.launched:
                 count, largest, widest = wishes
                 options = [np.maximum(largest, widest / nodes), largest]
-                job = shaping.wide_enough(job, seen, options if at < count else [])
+                job = shaping.wide_enough(job, seen, options if at < count else [], machine)
             if machine.traits.starts_at_once:
                 largest = demand.vectors[demand.choice_of[items]].max(axis=0)
                 job = shaping.beside(job, seen, [each.job for each in self._loads], largest)

@@ -13,7 +13,8 @@ from tuiplan.planning.fitting import longest_allowed, time_for_tasks
 from tuiplan.planning.layouts import sized
 from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL
 from tuiplan.planning.pool import Pool
-from tuiplan.rules.limits import applying, queue_of, tightest
+from tuiplan.rules.asking import queue_of
+from tuiplan.rules.limits import applying, broken_by, tightest
 
 _MOST_PARTS = 16
 _AMPLE, _AMPLE_AT_LEAST = 4, 2 * 3600  # times the planned walltime; seconds
@@ -31,18 +32,22 @@ def long_enough(job: PlannedJob, machine: Machine, longest: float, after: float)
     if after > 0:
         job = _with_walltime(job, job.shape.walltime + after, machine)
     while (lacking := longest - time_for_tasks(job.shape, machine)) > 0:
+        if job.shape.walltime >= longest_allowed(job.shape, machine):
+            break
         job = _with_walltime(job, job.shape.walltime + max(1, lacking), machine)
     return job
 
 
-def with_time_to_spare(job: PlannedJob, machine: Machine, *, outlasted: bool) -> PlannedJob:
+def with_time_to_spare(
+    job: PlannedJob, machine: Machine, most: float, *, outlasted: bool
+) -> PlannedJob:
     """Where a job starts at once, time that it does not use costs nothing."""
     if "max_time" not in tightest(
         applying(machine, queue_of(job.shape, machine))
     ):  # a guess might be refused
         return job
     ample = max(_AMPLE * job.shape.walltime, _AMPLE_AT_LEAST)
-    return _with_walltime(job, UNKNOWN_WALL if outlasted else min(ample, UNKNOWN_WALL), machine)
+    return _with_walltime(job, min(math.inf if outlasted else ample, UNKNOWN_WALL, most), machine)
 
 
 def _used(shape: Shape) -> np.ndarray:
@@ -54,14 +59,16 @@ def _resized(job: PlannedJob, pool: Pool, used: np.ndarray) -> PlannedJob:
     return replace(job, shape=sized(job.shape, pool, used), node_hours=node_hours)
 
 
-def wide_enough(job: PlannedJob, pool: Pool, wishes: Sequence[np.ndarray]) -> PlannedJob:
+def wide_enough(
+    job: PlannedJob, pool: Pool, wishes: Sequence[np.ndarray], machine: Machine
+) -> PlannedJob:
     """With the first of these on each node that wastes little, for tasks that come later."""
     for wish in wishes:
-        wider = _resized(job, pool, np.minimum(pool.room, np.maximum(_used(job.shape), wish)))
+        wider = _resized(job, pool, np.maximum(_used(job.shape), np.minimum(pool.room, wish)))
         growth = wider.node_hours / max(job.node_hours, 1e-9)
         is_filled = len(job.layout.tasks) >= 2 * growth * len(job.layout.worker_nodes)
         allowed = BALANCED_ALLOWANCE * job.node_hours + BALANCED_SPARE / 3600
-        if is_filled or wider.node_hours <= allowed:
+        if (is_filled or wider.node_hours <= allowed) and not broken_by(wider.shape, machine):
             return wider
     return job
 

@@ -7,11 +7,22 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import CORES, FROM_FILE, GPUS, JOBS, MEMORY, UNLIMITED, Limit, Scope
+from tuiplan.model.limits import (
+    CORES,
+    EVERY_QUEUE,
+    FROM_FILE,
+    GPUS,
+    JOBS,
+    MEMORY,
+    UNLIMITED,
+    Limit,
+    Scope,
+)
 from tuiplan.model.machine import Machine, Queue
 from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
 from tuiplan.rules import limits
+from tuiplan.rules.asking import charged_to, narrowed, queue_of
 
 
 class Hindrance(Enum):
@@ -38,7 +49,7 @@ class Full(NamedTuple):
         if self.cause is Hindrance.HOST:
             what = {CORES: "cores are", MEMORY: "memory is", GPUS: "GPUs are"}[limit.resource]
             return f"this machine's {what} in use"
-        where = "the machine" if limit.queues == limits.EVERY_QUEUE else f"queue {limit.queues[0]}"
+        where = "the machine" if limit.queues[0] == EVERY_QUEUE else f"queue {limit.queues[0]}"
         others = sum(each.elements for each in self.holders if not each.managed)
         if limit.resource == JOBS and limit.queued:
             whose = f", and {others} of them {'is' if others == 1 else 'are'} not tuiplan's"
@@ -58,7 +69,7 @@ def counted_in(queue: Queue, live: Sequence[Job], machine: Machine) -> list[Job]
     """The jobs that count towards the queue's tightest submit limit."""
     own = Limit(JOBS, Scope.USER, UNLIMITED, "", queues=(queue.name, *queue.routes))
     limit = limits.in_force(machine, queue).get("submit_limit", own)
-    account = limits.narrowed(machine, queue).account or machine.default_account
+    account = charged_to(machine, narrowed(machine, queue))[0]
     limit = own if limit.value == UNLIMITED else limit
     return [job for job in live if limits.counts_in(limit, job, account)]
 
@@ -87,7 +98,7 @@ def admitted(
 def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
     """Why a planned job cannot be submitted now."""
     assert job.shape
-    queue = limits.queue_of(job.shape, machine)
+    queue = queue_of(job.shape, machine)
     if machine.traits.starts_at_once:
         live = [each for each in live if each.open]
         if full := _why_not_here(job, live, queue):
@@ -106,9 +117,9 @@ def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
 def why_not_started(job: Job, live: Sequence[Job], machine: Machine, now: float) -> Full | None:
     """The limit on running that the user's running jobs fill, so that this submitted one waits."""
     if job.shape:
-        queue = limits.queue_of(job.shape, machine)
+        queue = queue_of(job.shape, machine)
     elif job.queue in machine.queues:
-        queue = limits.narrowed(machine, machine.queues[job.queue], job.account)
+        queue = narrowed(machine, machine.queues[job.queue], job.account)
     else:
         return None
     running = [each for each in live if each.state is JobState.RUNNING and each.id != job.id]
@@ -125,7 +136,7 @@ def _passed(
     now: float | None = None,
 ) -> Iterator[Full]:
     """A job that is over a limit by itself is the planner's to prevent, since no wait helps it."""
-    account = queue.account or machine.default_account
+    account, _ = charged_to(machine, queue)
     for limit in among:
         if not limit.is_shared or limit.value == UNLIMITED:
             continue

@@ -1,15 +1,15 @@
 """Which limits apply to a job, and how much of each resource a job holds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import value_of
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.limits import (
     BILLING,
     CORES,
+    EVERY_QUEUE,
     FROM_FILE,
     GPUS,
     JOBS,
@@ -20,76 +20,63 @@ from tuiplan.model.limits import (
     Limit,
     Scope,
 )
-from tuiplan.model.machine import Machine, Queue
+from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.rules.asking import charged_to, narrowed, queue_of
 
-EVERY_QUEUE = ("*",)  # as `Limit.queues`
 _NO_FLOOR = {"min_nodes": 1, "min_time": 0}
+_FIELDS = [name for name in NAMED if name in Queue.__struct_fields__]
 
-
-def narrowed(
-    machine: Machine, queue: Queue, account: str | None = None, directives: Sequence[str] = ()
-) -> Queue:
-    """The queue with the account and the QOS that such a job would name. Its own come first."""
-
-    def chosen(flag: str, of_queue: str | None, of_machine: str | None) -> str | None:
-        return (
-            value_of(directives, flag)
-            or of_queue
-            or value_of(queue.directives, flag)
-            or of_machine
-            or value_of(machine.directives, flag)
-        )
-
-    if not machine.traits.has_srun:  # the directives are not sbatch's
-        return replace(queue, account=account or queue.account or machine.account)
-    return replace(
-        queue,
-        account=account or chosen("--account", queue.account, machine.account),
-        qos=chosen("--qos", queue.qos, None),
-    )
-
-
-def queue_of(shape: Shape, machine: Machine) -> Queue:
-    queue = machine.queues.get(shape.queue) or Queue(name=shape.queue)
-    return narrowed(machine, replace(queue, via=shape.via), shape.account, shape.directives)
+Holding = dict[str, float]  # a resource -> a job's total
 
 
 def applying(machine: Machine, queue: Queue) -> list[Limit]:
     """To a job in a queue that has been `narrowed`. Each names all the queues that count in it."""
-    account = queue.account or machine.account or machine.default_account
-    qos = queue.qos or queue.usual_qos.get(account or "")
-    found = []
+    account, qos = charged_to(machine, queue)
+    found = list(queue.wished)
     for each in filter(None, (machine.queues.get(queue.via or ""), queue)):
         counted = (each.name, *each.counted_with, *each.routes)
         found += [
             replace(limit, queues=(*counted, *limit.queues)) if limit.is_shared else limit
-            for limit in _of(each, account, qos)
+            for limit in own_limits(each, account, qos)
         ]
-    return found + [replace(limit, queues=EVERY_QUEUE) for limit in _of(machine, account, qos)]
+    overall = own_limits(machine, account, qos)
+    return found + [replace(limit, queues=(EVERY_QUEUE,)) for limit in overall]
 
 
-def _of(holder: Machine | Queue, account: str | None, qos: str | None) -> list[Limit]:
+def own_limits(holder: Machine | Queue, account: str | None, qos: str | None) -> list[Limit]:
     """What the machine file states takes the place of what was detected under that name."""
     stated = {
         name: replace(NAMED[name], value=value, source=holder.sources.get(name, ""))
-        for name in NAMED
+        for name in _FIELDS
         if (value := getattr(holder, name, None)) not in (None, _NO_FLOOR.get(name))
     }
     stated |= {each.name: each for each in holder.limits if each.source == FROM_FILE}
-    detected, settled = [], set()
-    for limit in holder.limits:
-        is_ours = (not limit.accounts or account in limit.accounts) and limit.qos in (None, qos)
-        if is_ours and limit.source != FROM_FILE and (limit.rivalry, limit.name) not in settled:
-            detected.append(limit)
-            if limit.rivalry:
-                settled.add((limit.rivalry, limit.name))
-    overruled = {name for name, source in holder.sources.items() if source == FROM_FILE}
+    detected = _winners(
+        limit
+        for limit in holder.limits
+        if limit.source != FROM_FILE
+        and (not limit.accounts or account in limit.accounts)
+        and limit.qos in (None, qos)
+    )
+    if not (overruled := {name for name, source in holder.sources.items() if source == FROM_FILE}):
+        return [*stated.values(), *detected]
     # Where the two agree, the scheduler's says more, and shows that it keeps the limit itself.
-    for name, limit in tightest(detected).items():
+    for name, limit in tightest(each for each in detected if not each.is_guess).items():
         if name in stated and stated[name].value == limit.value:
             del stated[name]
             overruled.discard(name)
-    return [*stated.values(), *(each for each in detected if each.name not in overruled)]
+    kept = (each for each in detected if each.is_guess or each.name not in overruled)
+    return [*stated.values(), *kept]
+
+
+def _winners(limits: Iterable[Limit]) -> list[Limit]:
+    best: dict[tuple[str, str], int] = {}
+    return [
+        limit
+        for limit in sorted(limits, key=lambda each: each.rank)
+        if not limit.rivalry
+        or best.setdefault((limit.rivalry, limit.name), limit.rank) == limit.rank
+    ]
 
 
 def tightest(limits: Iterable[Limit]) -> dict[str, Limit]:
@@ -125,39 +112,64 @@ def counts_in(limit: Limit, job: Job, account: str | None) -> bool:
     A job that names several queues counts in each, and one that names none in all.
     """
     accounts = limit.accounts or ((account,) if limit.scope is Scope.ACCOUNT and account else ())
-    if accounts and job.account and job.account not in accounts:
+    if accounts and job.account and job.account.lower() not in map(str.lower, accounts):
         return False
-    if limit.queues == EVERY_QUEUE or not job.queue:
+    if EVERY_QUEUE in limit.queues or not job.queue:
         return True
     return not {*job.queue.split(","), job.shape and job.shape.via}.isdisjoint(limit.queues)
 
 
-def holding(
-    queue: Queue, nodes: float, cores: float, memory: float, gpus: float, model: str | None = None
-) -> dict[str, float]:
-    """Each resource of a job with these totals."""
-    held = {JOBS: 1, NODES: nodes, CORES: cores, MEMORY: memory, GPUS: gpus}
-    if model:
-        held[f"{GPUS}:{model}"] = gpus
-    parts = [weight * held.get(resource, 0) for resource, weight in queue.billing.items()]
-    held[BILLING] = math.floor((max if queue.bills_largest else sum)(parts or [cores]) + 1e-9)
+def holding(queue: Queue, nodes: float, cpus: float, memory: float, gpus: float) -> Holding:
+    """Of a job with these totals, in a queue that has been `narrowed`."""
+    held = {JOBS: 1, NODES: nodes, CORES: cpus, MEMORY: memory, GPUS: gpus}
+    if queue.gpu_model:
+        held[f"{GPUS}:{queue.gpu_model}"] = gpus
+    for wish in queue.wished:
+        held.setdefault(wish.resource, wish.value * (nodes if wish.scope is Scope.NODE else 1))
+    terms = [weight * held.get(resource, 0) for resource, weight in queue.billing.items()]
+    held[BILLING] = max(terms) if terms and queue.bills_largest else sum(terms or [cpus])
     return held
+
+
+def holding_of(shape: Shape, queue: Queue, node: Node) -> Holding:
+    cpus = (node.cores if shape.exclusive else shape.cores) * node.cpus_per_core
+    sizes = (shape.nodes * each for each in (1, cpus, shape.memory or 0, shape.gpus))
+    return holding(queue, *sizes)
+
+
+def amount(limit: Limit, held: Holding, seconds: float) -> float:
+    """What a limit measures of a job that holds so much for so long."""
+    if limit.resource == TIME:
+        return seconds
+    total = held.get(limit.resource, 0)
+    if limit.resource == BILLING:
+        total = math.floor(total + 1e-9)  # as Slurm does
+    if limit.scope in (Scope.NODE, Scope.CORE):
+        total /= held[NODES if limit.scope is Scope.NODE else CORES] or 1
+    return total * seconds / 60 if limit.timed and total else total
+
+
+def broken_by(shape: Shape, machine: Machine) -> Limit | None:
+    """A limit that such a job passes by itself, so that no wait would help it."""
+    queue = queue_of(shape, machine)
+    node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
+    held = holding_of(shape, queue, node)
+    for limit in applying(machine, queue):
+        # Memory that is not booked is the site's to give, and a directive is kept as it stands.
+        is_judged = limit not in queue.wished and (shape.memory or limit.resource != MEMORY)
+        if is_judged and limit.is_broken_by(amount(limit, held, shape.walltime)):
+            return limit
+    return None
 
 
 def held_by(job: Job, limit: Limit, machine: Machine, now: float | None = None) -> float:
     """How much of a shared limit a job takes. A timed one gets minutes back as the job runs."""
     if limit.resource == JOBS:
         return job.elements
-    queue = machine.queues.get(job.queue or "") or Queue(name="")
-    shape = job.shape
-    model = None
-    if shape and shape.kind < len(queue.nodes):
-        model = queue.nodes[shape.kind].gpu_model
-    sizes = (job.nodes or 0, job.cores or 0, job.memory or 0, job.gpus or 0)
-    held = holding(queue, *sizes, model).get(limit.resource, 0)
-    held *= job.elements * (1 - job.given_back / (job.nodes or 1))
-    if limit.timed or limit.resource == TIME:
-        spent = now - job.started if now and job.started else 0
-        left = max(0, (job.walltime or 0) - spent)
-        return held * left / 60 if limit.timed else left
-    return held
+    if job.shape:
+        queue = queue_of(job.shape, machine)
+    else:
+        queue = replace(machine.queues.get(job.queue or "") or Queue(name=""), gpu_model=None)
+    held = holding(queue, job.nodes or 0, job.cores or 0, job.memory or 0, job.gpus or 0)
+    left = max(0, (job.walltime or 0) - (now - job.started if now and job.started else 0))
+    return amount(limit, held, left) * job.elements * (1 - job.given_back / (job.nodes or 1))

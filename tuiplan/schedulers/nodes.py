@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
         for index, kind in enumerate(kinds):
             alike = all(
                 getattr(kind, name) == getattr(node, name)
-                for name in ("cores", "threads_per_core", "gpus", "gpu_model")
+                for name in ("cores", "threads_per_core", "gpus", "gpu_model", "gpu_types")
             )
             if alike and (node.memory or 0) <= 1.05 * (kind.memory or 0):
                 kinds[index] = replace(
@@ -25,6 +26,9 @@ def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
                     count=(kind.count or 0) + 1,
                     lfs=min(kind.lfs or 0, node.lfs or 0) or None,
                     cpu_model=kind.cpu_model or node.cpu_model,
+                    features=tuple(
+                        (Counter(dict(kind.features)) + Counter(dict(node.features))).items()
+                    ),
                 )
                 break
         else:

@@ -4,13 +4,12 @@ import shlex
 from collections.abc import Sequence
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import FROM_FILE, JOBS
+from tuiplan.model.limits import EVERY_QUEUE, FROM_FILE, JOBS
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import local_time
 from tuiplan.rules import admission
 from tuiplan.rules.admission import Full, Hindrance
-from tuiplan.rules.limits import EVERY_QUEUE
 from tuiplan.store import settings, submission
 from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene, sentence
 
@@ -98,7 +97,7 @@ def in_words(full: Full) -> str:
     bound = full.limit
     if full.cause is not Hindrance.LIMIT:
         return sentence(full.reason)
-    where = "the machine" if bound.queues == EVERY_QUEUE else f"queue {bound.queues[0]}"
+    where = "the machine" if EVERY_QUEUE in bound.queues else f"queue {bound.queues[0]}"
     wanted = "" if bound.resource == JOBS else f", and the next needs {bound.amount(full.wanted)}"
     used = (
         f"have {bound.amount(full.used)}"

@@ -5,7 +5,7 @@ from tuiplan.model.limits import UNLIMITED, Scope
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.rules import admission, limits
+from tuiplan.rules import admission, asking, limits
 from tuiplan.store import jobs, tracing
 from tuiplan.views.why import holdups, last_words, symptoms
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
@@ -105,7 +105,7 @@ def _own_wait(scene: Scene, job: Job) -> Answer | None:
         return holdups.limit(scene, full)
     queue = scene.machine.queues.get(job.queue or "")
     applying = (
-        limits.applying(scene.machine, limits.narrowed(scene.machine, queue, job.account))
+        limits.applying(scene.machine, asking.narrowed(scene.machine, queue, job.account))
         if queue
         else []
     )
