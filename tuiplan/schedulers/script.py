@@ -10,6 +10,13 @@ from tuiplan.runner.shell import define_functions
 from tuiplan.schedulers.protocol import JobRequest
 
 
+def own_directives(request: JobRequest, machine: Machine) -> list[str]:
+    """The machine's, the queues' and then the tasks', so that the more particular come later."""
+    queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
+    of_queues = [line for queue in queues if queue for line in queue.directives]
+    return [*machine.directives, *of_queues, *request.shape.directives]
+
+
 def job_script(
     prefix: str,
     options: Iterable[str],
@@ -17,11 +24,10 @@ def job_script(
     machine: Machine,
     *,
     own_output: bool = False,
+    merged: bool = False,
 ) -> str:
-    """The site's own directives come first, so that they cannot undo the job's shape."""
-    queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
-    own = [*machine.directives, *(line for queue in queues if queue for line in queue.directives)]
-    own += request.shape.directives
+    """Unless `options` has them `merged`, the user's directives come first, so that ours win."""
+    own = [] if merged else own_directives(request, machine)
     lines = ["#!/bin/bash"]
     if prefix:
         lines += [f"{prefix} {each.removeprefix(prefix).strip()}" for each in [*own, *options]]
