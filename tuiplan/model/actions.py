@@ -38,6 +38,7 @@ class Add(Action):
     again: bool = False
     campaign: str | None = None  # for tasks that name none; None: that of the directory
     controls: Controls = Controls()
+    parameters: list[str | None] = []
 
 
 class Revise(Action):
@@ -121,6 +122,7 @@ def in_columns(action: Add, tasks: Sequence[Task]) -> Add:
             variants.append((task.needs, task.setup))
         kinds.append(numbers[key])
     names, times = [task.name for task in tasks], [task.time for task in tasks]
+    parameters = [task.parameters for task in tasks]
     return replace(
         action,
         commands=[task.command for task in tasks],
@@ -128,6 +130,7 @@ def in_columns(action: Add, tasks: Sequence[Task]) -> Add:
         names=names if any(names) else [],
         times=times if times.count(None) < len(times) else [],
         kinds=kinds if len(variants) > 1 else [],
+        parameters=parameters if any(parameters) else [],
     )
 
 

@@ -1,8 +1,11 @@
 """A task is one command of the user's. An attempt is one run of it."""
 
+import json
+from collections.abc import Mapping
 from enum import StrEnum, auto
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from tuiplan.model.machine import Objective
@@ -134,6 +137,17 @@ class Task(Struct, frozen=True, gc=False):
     needs: Needs = Needs()
     setup: Setup = Setup()
     place: str | None = None  # in its file; kept only if it has inputs or outputs
+    parameters: str | None = None  # what was filled into its template, by `spell_parameters`
+
+
+def spell_parameters(parameters: Mapping[str, str]) -> str | None:
+    """As a JSON object, which takes far less room than a dictionary for each of a million tasks."""
+    if not parameters:
+        return None
+    try:
+        return msgspec.json.encode(dict(parameters)).decode()
+    except UnicodeEncodeError:  # a file's name that is not UTF-8
+        return json.dumps(dict(parameters))
 
 
 class TaskStatus(Struct, frozen=True, gc=False):

@@ -42,6 +42,8 @@ def change(old: Task, new: Task) -> str | None:
 def _is_alike(old: Task, new: Task) -> bool:
     """In every field. A deadline for `green` moves with the clock, so only having one counts."""
     needs = new.needs
+    if new.parameters not in (None, old.parameters):
+        return False
     if needs.campaign or (needs.start_by and old.needs.start_by):
         needs = replace(needs, campaign=None, start_by=needs.start_by and old.needs.start_by)
     return (old.command, old.name, old.time, old.needs, old.setup) == (

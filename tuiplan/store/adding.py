@@ -48,6 +48,7 @@ def add(placing: Placing, progress: Callable[[int], None] | None, *, check: bool
     placing.claim_outputs((known.get(at) or next(fresh) for at in range(total)), check=check)
     has_versions = _set_earlier_versions_aside(placing, known)
     changed = _update_known(placing, known)
+    note_parameters(store, action, known.items())
     insert(placing, new, progress)
     if has_versions:
         gates.reopen(store)
@@ -81,13 +82,17 @@ def insert(
     sizes, batch = Counter(kinds), placing.batch
     shared = placing.rows(sizes, first, first + len(new) - 1)
     rows: Iterable[Sequence[object]]
-    columns = (column(action.commands), column(action.names), column(action.times))
-    query = "INSERT INTO tasks (command, name, time, batch, grp, needs, setup, pilot, gated) VALUES"
+    own: dict[str, Sequence[object]]
+    own = {"command": action.commands, "name": action.names, "time": action.times}
+    if action.parameters:
+        own["parameters"] = action.parameters
+    columns, marks = list(map(column, own.values())), ", ".join("?" * len(own))
+    query = f"INSERT INTO tasks ({', '.join(own)}, batch, grp, needs, setup, pilot, gated) VALUES"
     if len(shared) == 1 and not any(shared[kinds[0]][3:]):  # binding values is most of the cost
         constants = ", ".join(map(str, (batch, *shared[kinds[0]][:3])))
-        query, rows = f"{query} (?, ?, ?, {constants}, NULL, NULL)", zip(*columns, strict=False)
+        query, rows = f"{query} ({marks}, {constants}, NULL, NULL)", zip(*columns, strict=False)
     else:
-        query += f"(?, ?, ?, {batch}, ?, ?, ?, ?, ?)"
+        query += f"({marks}, {batch}, ?, ?, ?, ?, ?)"
         rows = ((*row, *shared[kind]) for *row, kind in zip(*columns, kinds, strict=False))
     for _ in range(0, len(new), _ROWS_AT_ONCE):
         inserted = store.change_each(query, islice(rows, _ROWS_AT_ONCE))
@@ -97,6 +102,15 @@ def insert(
         "UPDATE counts SET n = n + ? WHERE grp = ? AND state = 'pending'",
         ((size, shared[kind][0]) for kind, size in sizes.items()),
     )
+
+
+def note_parameters(store: Store, action: Add, stored: Iterable[tuple[int, int]]) -> None:
+    """For positions in the action, each with its stored task. A table may have got a new column."""
+    if action.parameters:
+        store.change_each(
+            "UPDATE tasks SET parameters = ?1 WHERE id = ?2 AND parameters IS NOT ?1",
+            ((action.parameters[at], task) for at, task in stored if action.parameters[at]),
+        )
 
 
 def set_aside(store: Store, tasks: Iterable[int], how: Aside | None) -> int:

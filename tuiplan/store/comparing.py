@@ -14,8 +14,8 @@ from tuiplan.store.placing import Addressed
 from tuiplan.store.selecting import LAST_ATTEMPT
 
 _STORED = f"""
-    SELECT t.id, t.command, t.name, t.time, n.spec, s.spec, t.grp, t.batch, t.state, t.aside,
-           a.started, a.ended
+    SELECT t.id, t.command, t.name, t.time, t.parameters, n.spec, s.spec, t.grp, t.batch, t.state,
+           t.aside, a.started, a.ended
     FROM tasks t CROSS JOIN needs n ON n.id = t.needs CROSS JOIN setups s ON s.id = t.setup
     LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}
 """
@@ -48,11 +48,12 @@ class Versions:
         return file == self._file, real_directory(origin) == self._addressed.directory
 
     def _keep(self, rows: list[Any]) -> None:
-        for task, command, name, time, needs, setup, group, batch, state, aside, *times in rows:
+        for task, command, name, time, cells, needs, setup, *rest in rows:
+            group, batch, state, aside, *times = rest
             own, here = self._origin_of(batch)
             self._loaded[task] = Stored(
                 task,
-                Task(command, name, time, self._needs(needs), self._setup(setup)),
+                Task(command, name, time, self._needs(needs), self._setup(setup), None, cells),
                 self._groups[group][1],
                 _STATES[state],
                 aside and Aside(aside),

@@ -34,6 +34,7 @@ _FIRST = {
 # See `versions` for what the specs of version 2 may hold.
 ADDED: dict[int, dict[str, dict[str, object]]] = {
     2: {"jobs": {"given_back": 0, "given_back_at": None}},
+    3: {"tasks": {"parameters": None}},
 }
 
 # These fields are ISO 8601 in an export, and Unix time in the store.

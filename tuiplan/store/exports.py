@@ -118,6 +118,7 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
     if document["tasks"]:
         campaign_exports.restore(store, document.get(campaign_exports.KEY), now)
         gates.judge_all(store)
+        store.change("REPLACE INTO cpu_usage SELECT * FROM cpu_of_attempts")
     settings.RESTORED.write(store, (*settings.RESTORED.read(store), document["home"]))
     if any(record["state"] == "pending" for record in document["tasks"]):
         reason = (

@@ -46,6 +46,7 @@ def revise(placing: Placing, action: Revise, serials: dict[int, int], *, check: 
     )
     old = [at for at, task in enumerate(action.ids) if task]
     pilots = _rewrite(placing, action, old)
+    adding.note_parameters(store, given, ((at, ids[at]) for at in old))
     changes.resubmit(store, {task: serials[task] for task in action.redo}, Changes())
     store.change_each("UPDATE tasks SET pilot = ? WHERE id = ?", pilots)
     gates.after_new_parents(store, [ids[at] for at in new])
