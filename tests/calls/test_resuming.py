@@ -1,0 +1,142 @@
+"""A script with a named campaign, which is run again."""
+
+import os
+import signal
+import sys
+import types
+
+import pytest
+
+from tests.support import until
+from tuiplan.api import Campaign, Executor
+from tuiplan.calls.fingerprints import fingerprint
+from tuiplan.client import Client
+from tuiplan.home import leases
+from tuiplan.home.paths import Home
+
+SCRIPT = """
+import dataclasses, os, time
+from tuiplan.api import Executor
+
+@dataclasses.dataclass
+class Square:
+    value: int
+
+def square(n, among):
+    with open("ran", "a") as file:
+        print(n, file=file)
+    while n >= 4 and not os.path.exists("gate"):
+        time.sleep(0.02)
+    return Square(n * n)
+
+with Executor(campaign="squares") as pool:
+    futures = [pool.submit(square, n, {"a", "b", "c"}) for n in range(8)]
+    futures[0].result()
+    open("attached", "w").close()
+    assert [future.result() for future in futures] == [Square(n * n) for n in range(8)]
+"""
+
+
+def test_after_a_kill_no_call_runs_twice(local):
+    (local.home / "machine.toml").write_text('scheduler = "local"\nnode.cores = 8')
+    local.write("script.py", SCRIPT)
+    with local.spawn(sys.executable, "script.py", env={"PYTHONHASHSEED": "1"}) as first:
+        until(lambda: len(local.lines("ran")) == 8 and (local.directory / "attached").exists())
+        first.send_signal(signal.SIGKILL)
+    (local.directory / "attached").unlink()
+    local.write("script.py", "# A comment moves every line.\n" + SCRIPT)
+    with local.spawn(sys.executable, "script.py", env={"PYTHONHASHSEED": "2"}) as second:
+        try:
+            until((local.directory / "attached").exists)
+        finally:
+            local.write("gate", "")
+    assert second.returncode == 0
+    assert sorted(local.lines("ran")) == list("01234567")
+    assert sum(Campaign().counts().values()) == 8
+
+
+def test_a_result_is_reused_until_a_module_changes_or_its_log_goes(local, monkeypatch):
+    def drawn():
+        import helper  # which this process never imports
+
+        return helper.VERSION, os.urandom(8)
+
+    def run():
+        with Executor(campaign="draws") as pool:
+            futures = pool.submit(drawn), pool.submit(drawn)
+        return [future.result() for future in futures]
+
+    monkeypatch.syspath_prepend(local.directory)
+    local.write("helper.py", "VERSION = 1")
+    first = run()
+    assert first[0] != first[1]
+    assert run() == first
+    local.write("helper.py", "VERSION = 22")
+    edited = run()
+    assert [version for version, _ in edited] == [22, 22]
+    Client(Home(local.home)).prune(0, dry_run=False)
+    assert run()[0] not in edited
+    assert sum(Campaign().counts().values()) == 2
+
+
+def test_a_warm_interpreter_does_not_keep_an_edited_module(local, monkeypatch):
+    monkeypatch.syspath_prepend(local.directory)
+    with Executor() as pool:
+        for version in (1, 22):
+            local.write("helper.py", f"VERSION = {version}")
+            assert pool.submit(lambda: __import__("helper").VERSION).result() == version
+
+
+def test_the_tasks_of_a_killed_run_without_a_campaign_are_cancelled(local):
+    campaign, home = Campaign(), Home(local.home)
+    ids = campaign.add(["touch orphan", "touch adopted"])
+    dead, alive = (leases.Lease(home, local.directory.name) for _ in range(2))
+    dead.cover(ids[:1])
+    alive.cover(ids[1:])
+    dead._file.close()  # as the end of its process does
+    with Executor() as pool:
+        pool.submit(abs, 1).result()
+    campaign.wait()
+    alive.close()
+    assert [task.state for task in campaign.tasks()] == ["cancelled", "done", "done"]
+
+
+BASE = """
+import dataclasses, enum, functools, typing
+SCALE = 2
+T = typing.TypeVar("T")
+class Kind(enum.Enum):
+    A = 1
+@dataclasses.dataclass
+class Model(typing.Generic[T]):
+    size: int = 3
+    def cost(self): return self.size + 4
+    @property
+    def area(self): return 5
+def helper(n): return 6 if n in {"x", "y"} else helper("x")
+def make(offset):
+    def fit(n, rate=7, *, depth=8): return Model().cost() * SCALE + helper(n) + offset + Kind.A
+    return fit
+call = functools.partial(make(9), rate=10)
+"""
+
+
+def fingerprint_of(source):
+    script = types.ModuleType("__main__")
+    exec(source, vars(script))
+    return fingerprint(script.call)
+
+
+def test_a_function_is_the_same_wherever_it_stands_and_whatever_else_is_there():
+    assert fingerprint_of("UNUSED = 1\n\n# moved\n" + BASE) == fingerprint_of(BASE)
+
+
+@pytest.mark.parametrize("number", range(1, 11))
+def test_a_change_to_anything_that_a_function_uses_makes_it_another(number):
+    old = {1: "A = 1", 10: "=10"}.get(number, str(number))
+    assert fingerprint_of(BASE.replace(old, f"{old}0")) != fingerprint_of(BASE)
+
+
+def test_values_that_are_equal_but_of_other_types_differ():
+    values = [1, 1.0, True, "1", b"1", (1,), [1], {1}, frozenset({1}), ("set", [1]), {1: None}]
+    assert len(set(map(fingerprint, values))) == len(values)
