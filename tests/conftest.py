@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.labs.slurm", "tests.labs.sge", "tests.labs.netfs", "tests.labs.sites"]
+pytest_plugins = [f"tests.labs.{name}" for name in ("slurm", "sge", "pbs", "netfs", "sites")]
 
 settings.register_profile(
     "quick",

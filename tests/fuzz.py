@@ -24,10 +24,11 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.resources import hostlist
 from tuiplan.schedulers.pbs import jobs as pbs_jobs
-from tuiplan.schedulers.pbs import limits as pbs_limits
+from tuiplan.schedulers.pbs import site as pbs_site
 from tuiplan.schedulers.pbs.listings import records
 from tuiplan.schedulers.sge import jobs as sge_jobs
 from tuiplan.schedulers.sge import limits as sge_limits
+from tuiplan.schedulers.sge.hosts import queue_hosts
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
 from tuiplan.schedulers.slurm import limits as slurm_limits
 
@@ -79,8 +80,14 @@ def refusing(parse):
     return guarded
 
 
+def sge_machine(quotas):
+    hosts = capture("sge-8.1.9/qhost-q.xml", 9999)
+    site = sge_limits.Site({}, {}, {"all.q": {}}, {}, "", quotas, hosts, "u", set(), ["p"])
+    return sge_limits.machine_of(site, "fuzz")
+
+
 def pbs_machine(text):
-    return pbs_limits.machine_of("pbs", {}, records(text, "Queue: "), records(text, ""), "u", set())
+    return pbs_site.machine_of("pbs", {}, records(text, "Queue: "), records(text, ""), "u", set())
 
 
 def slurm_machine(text):
@@ -127,11 +134,11 @@ TARGETS = {
     "sge jobs": (sge_jobs.parse_qstat, [capture("sge-8.1.9/qstat-r.xml", 99_999)]),
     "qacct": (sge_jobs.parse_qacct, [capture("sge-8.1.9/qacct-parallel.txt", 9999)]),
     "qhost": (
-        lambda text: list(sge_limits.queue_hosts(text)),
+        lambda text: list(queue_hosts(text)),
         [capture("sge-8.1.9/qhost-q.xml", 9999)],
     ),
     "quotas": (
-        lambda text: sge_limits.slot_quotas(text, "u", set(), "q"),
+        sge_machine,
         [capture("sge-8.1.9/qconf-srqs.txt")],
     ),
     "journals": (

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -105,7 +104,8 @@ class User:
         return [job for job in self.json("jobs") if job["managed"] and job["state"] != "planned"]
 
     def kill_daemon(self):
-        os.kill(self.json("status")["daemon"]["pid"], signal.SIGKILL)
+        # As this user, since a lab may number its processes for itself.
+        self.sh("sh", "-c", f"kill -KILL {self.json('status')['daemon']['pid']}")
         until(lambda: not self.json("status")["daemon"]["running"])
 
 

@@ -41,6 +41,8 @@ MOVED = {
     "daemon.submitting": Moved("daemon.steps.submit"),
     "runner.bundle": Moved("runner.zipapp"),
     "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
+    "schedulers.pbs.limits": Moved("schedulers.pbs.site"),
+    "schedulers.sge.limits": Moved("schedulers.sge.listings", "schedulers.sge.hosts"),
     "cli.control": Moved("cli.listings"),
     "store.access": Moved("home.access"),
     "store.adding": Moved("store.placing"),

@@ -8,6 +8,7 @@ import pytest
 
 from tests.labs.sites import on
 from tests.support import ROOT, each_ran_once, marking, until, until_exists
+from tuiplan.model.limits import FROM_REJECTION
 
 LABS = ("slurm", "slurm-root", "sge")
 
@@ -240,7 +241,7 @@ def test_a_limit_that_cannot_be_read_is_learnt_from_a_rejection(site):
     queue = site.user.json("queues")[0]
     assert (queue["max_minutes"], queue["sources"]["max_minutes"]) == (
         60,
-        "learnt from a rejection",
+        FROM_REJECTION,
     )
 
 

@@ -13,6 +13,7 @@ from tuiplan.schedulers.local import Local
 
 SLURM = [pytest.mark.lab, pytest.mark.slurm]
 SGE = [pytest.mark.lab, pytest.mark.xdist_group("sge")]
+OPENPBS = [pytest.mark.lab, pytest.mark.xdist_group("openpbs")]
 
 
 @dataclass
@@ -80,6 +81,8 @@ def site(request, tmp_path):
         )
     elif kind == "sge":
         yield Site(request.getfixturevalue("sge_user"), "sge")
+    elif kind == "openpbs":
+        yield Site(request.getfixturevalue("pbs_user"), "pbs", poll="qselect")
     else:
         somebody = User(tmp_path) if kind == "local" else stand_in(tmp_path, kind)
         yield Site(somebody, kind, poll="qselect")
@@ -87,7 +90,8 @@ def site(request, tmp_path):
 
 
 def on(*kinds):
-    marks = {"slurm": SLURM, "slurm-root": SLURM, "sge": SGE}
+    """`pbs` and `torque` are stand-ins, and `openpbs` is the lab."""
+    marks = {"slurm": SLURM, "slurm-root": SLURM, "sge": SGE, "openpbs": OPENPBS}
     return pytest.mark.parametrize(
         "site", [pytest.param(kind, marks=marks.get(kind, ())) for kind in kinds], indirect=True
     )

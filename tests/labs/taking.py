@@ -36,7 +36,8 @@ def environment_of(script, lab):
     """What a user's shell needs in order to reach the lab."""
     exports = subprocess.check_output([ROOT / "tests/labs" / script, "env", lab], text=True)
     variables = dict(line.removeprefix("export ").split("=", 1) for line in exports.splitlines())
-    return {"PATH": f"{BIN}:/usr/bin:/bin", "LANG": "C.UTF-8", **variables}
+    path = variables.get("PATH", "/usr/bin:/bin")
+    return {"LANG": "C.UTF-8", **variables, "PATH": f"{BIN}:{path}"}
 
 
 def own_directory(parent, name):

@@ -6,6 +6,10 @@ in `tuiplan/moved.py` instead, and nothing of a module that the manual documents
 """
 
 RETIRED: dict[str, list[str]] = {
+    "PBS's rules and Grid Engine's quotas become limits with a scope, and no longer one number": [
+        "tuiplan.schedulers.pbs.limits.user_limit",
+        "tuiplan.schedulers.sge.limits.slot_quotas",
+    ],
     "With no estimates, work goes wide at once and no lone job scouts": [
         "tuiplan.planning.expectations.SCOUT_TASKS_PER_WORKER",
         "tuiplan.planning.expectations.SCOUT_WALLTIME",

@@ -14,6 +14,7 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.model.job import ENDED, Job, JobRef, JobState, Shape
 from tuiplan.protocol import jobdir
+from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected
 
@@ -74,7 +75,7 @@ def outcome(ref):
 
 
 assert queue.nodes
-assert queue.sources["max_time"]
+assert in_force(machine, queue)["max_time"].source
 
 reply, long = submit("sleep 200")
 assert isinstance(reply, Accepted), reply

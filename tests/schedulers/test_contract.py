@@ -12,7 +12,7 @@ CONTRACT = ("env", f"PYTHONPATH={ROOT}", sys.executable, ROOT / "tests/scheduler
 
 
 @pytest.mark.every_slurm
-@on("slurm", "sge", "pbs", "torque", "local")
+@on("slurm", "sge", "openpbs", "pbs", "torque", "local")
 def test_a_backend_keeps_the_contract(site):
     done = site.user.sh(*CONTRACT, site.user.home)
     assert json.loads(done.stdout) == {"scheduler": site.scheduler, "kept": True}

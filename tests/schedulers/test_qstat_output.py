@@ -1,7 +1,6 @@
 """The recorded output of the three programs named qstat."""
 
 import json
-import math
 
 import pytest
 
@@ -12,12 +11,11 @@ from tuiplan.model.machine import Machine
 from tuiplan.schedulers import commands
 from tuiplan.schedulers.choose import which_qstat
 from tuiplan.schedulers.commands import Reply
-from tuiplan.schedulers.pbs import jobs, limits
+from tuiplan.schedulers.pbs import jobs, site
 from tuiplan.schedulers.pbs.backend import Pbs
 from tuiplan.schedulers.pbs.listings import records
 from tuiplan.schedulers.protocol import Accepted, Rejected, Unknown
 from tuiplan.schedulers.sge import jobs as sge_jobs
-from tuiplan.schedulers.sge import limits as sge_limits
 
 PBS, SGE = ROOT / "tests/captures/openpbs-23.06.06", ROOT / "tests/captures/sge-8.1.9"
 
@@ -80,37 +78,6 @@ def test_values_that_spoil_pbs_json_or_look_like_attributes_spoil_nothing(path):
         "workq",
         True,
     )
-
-
-def test_pbs_limits_keep_every_rule_and_take_the_users_own():
-    def machine(user):
-        listings = [
-            records((PBS / name).read_text(), heading)
-            for name, heading in (
-                ("qstat-Bf.txt", "Server: "),
-                ("qstat-Qf.txt", "Queue: "),
-                ("pbsnodes-av.txt", ""),
-            )
-        ]
-        return limits.machine_of("pbs", *listings, user, set())
-
-    queues = machine("labuser").queues
-    short, long = queues["short"], queues["long"]
-    assert (short.submit_limit, short.run_limit, short.max_cores, short.max_time) == (3, 1, 4, 600)
-    assert (long.min_time, long.user_cores, long.max_nodes, queues["workq"].submit_limit) == (
-        61,
-        16,
-        2,
-        math.inf,
-    )
-    assert machine("otheruser").queues["short"].submit_limit == 10
-    assert queues["route"].routes == ("short", "long")
-    assert {name for name, queue in queues.items() if queue.closed} == {
-        "closed",
-        "private",
-        "routed_only",
-    }
-    assert (short.nodes[0].cores, short.nodes[0].memory) == (8, 16384)
 
 
 def test_which_rejections_are_worth_retrying():
@@ -193,7 +160,7 @@ def test_torque_and_pbs_pro_samples():
     (done,) = pbs_jobs(samples / "torque/qstat-f-completed.txt", torque=True)
     assert (done.state, done.ended - done.started, done.cores) == ("completed", 6, 1)
     nodes = records((samples / "torque/pbsnodes-a.txt").read_text(), "")
-    assert next(limits.hosts_of(nodes))[0].memory == 16053
+    assert next(site.hosts_of(nodes))[0].memory == 16053
     for name in ("qstat-f-2013.txt", "qstat-f-multiline-function.txt"):
         assert all(
             job.queue and job.state != "unknown"
@@ -245,32 +212,6 @@ def test_grid_engine_outcomes(name, states):
     assert [
         job.state for job in sge_jobs.parse_qacct((SGE / f"qacct-{name}.txt").read_text())
     ] == states
-
-
-def test_grid_engine_limits_from_overrides_quotas_and_complexes():
-    def settings(name):
-        return sge_limits.settings((SGE / f"qconf-{name}.txt").read_text())
-
-    complexes = "h_vmem h_vmem MEMORY <= FORCED YES 0 0\ngpu gpu INT <= YES JOB 0 0\n"
-    site = sge_limits.Site(
-        settings("sconf"),
-        {},
-        {"short.q": settings("sq-override")},
-        {"mpi": settings("sp-mpi")},
-        complexes,
-        (SGE / "qconf-srqs.txt").read_text(),
-        (SGE / "qhost-q.xml").read_text(),
-        "labuser",
-        set(),
-    )
-    machine = sge_limits.machine_of(site, "lab")
-    assert (
-        machine.submit_limit,
-        machine.user_cores,
-        machine.queues["short.q"].max_time,
-        machine.queues["short.q"].nodes[0].cores,
-    ) == (20, 6, 60, 2)
-    assert machine.requests == {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}
 
 
 def conditions(job):

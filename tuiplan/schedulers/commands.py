@@ -42,6 +42,14 @@ def user_name() -> str:
     return pwd.getpwuid(os.getuid()).pw_name
 
 
+def user_group() -> str:
+    """The group that a job has unless it names another."""
+    try:
+        return grp.getgrgid(pwd.getpwuid(os.getuid()).pw_gid).gr_name
+    except KeyError:
+        return ""
+
+
 def user_groups() -> set[str]:
     names = set()
     for group in {os.getgid(), *os.getgroups()}:

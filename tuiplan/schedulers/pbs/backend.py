@@ -7,19 +7,20 @@ from pathlib import Path
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobRef, JobReport
-from tuiplan.model.machine import Machine, Queue
-from tuiplan.protocol import jobdir
-from tuiplan.schedulers import commands, quantities
+from tuiplan.model.machine import Machine
+from tuiplan.schedulers import commands
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
-from tuiplan.schedulers.pbs import jobs, limits
+from tuiplan.schedulers.pbs import jobs, site
 from tuiplan.schedulers.pbs.listings import Record, records
+from tuiplan.schedulers.pbs.options import PREFIX, options_of
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 
 _IDS_AT_ONCE = 500
+_ID = re.compile(r"^\d\S*", re.MULTILINE)
+_NO_HISTORY = "not configured to maintain job history"
 _LEFT_THE_QUEUE = re.compile(
-    r"Unknown Job Id|Job has finished|not configured to maintain job history|invalid (state for|for"
-    r" state of) job",
+    rf"Unknown Job Id|Job has finished|{_NO_HISTORY}|invalid (state for|for state of) job",
     re.IGNORECASE,
 )
 
@@ -41,46 +42,15 @@ class Pbs(Scheduler):
             nodes = self._nodes()
         except SchedulerError:  # some sites keep it from users; [node] must then say
             nodes = {}
-        scheduler = self._machine.scheduler
-        return limits.machine_of(
-            scheduler, servers, self._queues, nodes, user_name(), user_groups()
+        return site.machine_of(
+            *(self._machine.scheduler, servers, self._queues, nodes, user_name(), user_groups()),
+            group=commands.user_group(),
+            known=self._machine,
         )
 
     def script(self, request: JobRequest) -> str:
-        shape = request.shape
-        queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
-        node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
-        route = self._machine.queues.get(shape.via or "", queue)
-        more = [queue.select or route.select, queue.constraint, node and node.constraint]
-        parts: list[object]
-        others: list[object]
-        if self._torque:
-            parts = [
-                f"nodes={shape.nodes}",
-                f"ppn={shape.cores}",
-                shape.gpus and f"gpus={shape.gpus}",
-            ]
-            others = [shape.memory and f"-l mem={shape.memory * shape.nodes}mb"]
-            others += ["-n" if shape.exclusive else None]
-        else:
-            parts = [
-                f"select={shape.nodes}",
-                f"ncpus={shape.cores}",
-                f"mpiprocs={shape.cores}" if shape.launched else None,
-                None if shape.exclusive else shape.memory and f"mem={shape.memory}mb",
-                shape.gpus and f"ngpus={shape.gpus}",
-            ]
-            others = [f"-l place=scatter{':excl' if shape.exclusive else ''}"]
-        options = [
-            f"-N {request.name}",
-            f"-q {shape.via or queue.partition or queue.name}",
-            shape.account and f"-A {shape.account}",
-            "-l " + ":".join(str(part).strip(":") for part in [*parts, *more] if part),
-            *others,
-            f"-l walltime={quantities.clock(shape.walltime)}",
-            *("-r n", "-j oe", "-m n", "-S /bin/bash", f"-o {jobdir.OUTPUT}"),
-        ]
-        return job_script("#PBS", [str(each) for each in options if each], request, self._machine)
+        lines = options_of(request, self._machine)
+        return job_script(PREFIX, lines, request, self._machine, own_output=True, merged=True)
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
@@ -106,7 +76,7 @@ class Pbs(Scheduler):
             found |= records(reply.out, "Job Id: ")
             answered = {_number(job) for job in found} | set(re.findall(r"\b\d+", reply.err))
             if missing := [job for job in batch if _number(job) not in answered]:
-                if "job history" in reply.err:
+                if _NO_HISTORY in reply.err:
                     continue
                 if len(batch) == 1:
                     raise SchedulerError(f"qstat said nothing of job {batch[0]}")
@@ -129,7 +99,7 @@ class Pbs(Scheduler):
         ]
 
     def _select(self, *options: str) -> list[str]:
-        return re.findall(r"^\d\S*", query("qselect", *options, "-u", user_name()), re.MULTILINE)
+        return _ID.findall(query("qselect", *options, "-u", user_name()))
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         return self._details(self._select())
@@ -154,17 +124,25 @@ class Pbs(Scheduler):
                         raise SchedulerError(f"qdel failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:
-        hosts = list(limits.hosts_of(self._nodes()))
+        hosts = list(site.hosts_of(self._nodes()))
         return {
             name: sum(
                 record.get("state") == "free" and not record["jobs"]
-                for _, record in limits.hosts_for(name, self._queues.get(name, {}), hosts)
+                for _, record in site.hosts_for(name, self._queues.get(name, {}), hosts)
             )
             for name in self._machine.queues
         }
 
     def history(self, since: float) -> list[JobReport]:
-        found = self._details(self._select(*self._history), *self._history)
+        reply = ask("qselect", *self._history, "-u", user_name())
+        if _NO_HISTORY in reply.err:  # and it exits with 0
+            raise SchedulerError(
+                "this PBS server keeps no record of jobs that have ended. Its administrators can "
+                "set job_history_enable, or give you its accounting log for `tuiplan import FILE`"
+            )
+        if reply.status != 0:
+            raise SchedulerError(f"qselect failed: {reply.complaint}")
+        found = self._details(_ID.findall(reply.out), *self._history)
         return [
             job for job in found if job.state not in ENDED or (job.ended or time.time()) >= since
         ]

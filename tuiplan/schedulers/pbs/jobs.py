@@ -23,6 +23,7 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
     (r"cannot connect to server|Connection refused", "the server is not answering", True, None),
     (r"Queue is not enabled", "the queue is closed", True, None),
     (r"(?i)(violates|exceeds).*resource limits", "it is over a limit of the queue", False, "size"),
+    (r"rejected by all possible destinations", "no queue behind it takes the job", False, "size"),
     (r"(?i)\baccount\b|\bproject\b", _ACCOUNT, False, None),
     (r"Unknown queue", "check the queue's name with `tuiplan queues`", False, None),
     (r"Unauthorized|Access to queue is denied", "you may not submit to this queue", False, None),
@@ -33,15 +34,29 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
         None,
     ),
 )
+_REFUSED_BY_HOOK = 32
+# A hook's words are the site's own, and mean nothing by PBS's patterns.
+_OF_HOOKS: tuple[tuple[str, str, bool, str | None], ...] = (
+    (r"alarm call while running", "one of the site's checks took too long", True, None),
+    (r"(?i)(account|project)\w* (is )?(required|missing|must be)", _ACCOUNT, False, None),
+)
+_CUT_OFF = re.compile(r"(?i)protocol|timed? ?out|connection|communicat|pipe|system error|internal")
 
 
 def submission(reply: Reply) -> Submission:
     if reply.status == 0 and (found := _ID.findall(reply.out)):
         return Accepted(found[-1])
-    if reply.status and not _ID.search(reply.out) and "End of File" not in reply.err:
-        for pattern, remedy, retry, limit in _REFUSALS:
-            if re.search(pattern, reply.err):
-                return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+    if not reply.status or _ID.search(reply.out) or "End of File" in reply.err:
+        return Unknown(reply.complaint)
+    by_hook = reply.status == _REFUSED_BY_HOOK
+    for pattern, remedy, retry, limit in _OF_HOOKS if by_hook else _REFUSALS:
+        if re.search(pattern, reply.err):
+            return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+    # A hook can choose its own status, so any other word of qsub's is the server's answer too.
+    if by_hook or (
+        re.search("^qsub: ", reply.err, re.MULTILINE) and not _CUT_OFF.search(reply.err)
+    ):
+        return Rejected(f"the site said no ({reply.complaint})")
     return Unknown(reply.complaint)
 
 

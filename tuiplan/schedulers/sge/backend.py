@@ -1,6 +1,5 @@
 """The Grid Engine backend: which commands it runs."""
 
-import math
 import os
 import re
 import time
@@ -12,12 +11,23 @@ from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, JobReport, JobState
-from tuiplan.model.machine import Machine, Queue
-from tuiplan.schedulers import commands, quantities
+from tuiplan.model.machine import Machine
+from tuiplan.schedulers import commands
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
-from tuiplan.schedulers.sge import jobs, limits
+from tuiplan.schedulers.sge import hosts, jobs, limits, quotas
+from tuiplan.schedulers.sge.listings import Settings, names_in, settings, values_in
+from tuiplan.schedulers.sge.options import PREFIX, options_of
+
+
+def _show(*options: str) -> Settings:
+    return settings(query("qconf", *options))
+
+
+def _listed(key: str, *options: str) -> list[str]:
+    """Of something that need not exist, such as an access list that a quota names."""
+    return names_in(settings(ask("qconf", *options).out).get(key))
 
 
 class GridEngine(Scheduler):
@@ -25,72 +35,42 @@ class GridEngine(Scheduler):
         self._machine = machine
 
     def detect(self) -> Machine:
-        def show(*options: str) -> limits.Settings:
-            return limits.settings(query("qconf", *options))
-
-        queues = {name: show("-sq", name) for name in query("qconf", "-sql").split()}
-        named = {pe for queue in queues.values() for pe in limits.names_in(queue.get("pe_list"))}
-        environments = {name: show("-sp", name) for name in sorted(named)}
-        lists = {
+        queues = {name: _show("-sq", name) for name in query("qconf", "-sql").split()}
+        named = {pe for queue in queues.values() for pe in names_in(queue.get("pe_list"))}
+        environments = {name: _show("-sp", name) for name in sorted(named)}
+        rules = ask("qconf", "-srqs").out  # it fails when there are none
+        sets = quotas.sets_in(rules)
+        lists = {name.removeprefix("@") for name in quotas.named_in(sets, "users")} | {
             name
             for record in [*queues.values(), *environments.values()]
             for key in ("user_lists", "xuser_lists")
-            for name in limits.names_in(record.get(key))
-        }
-        quotas = ask("qconf", "-srqs").out  # it fails when there are none
-        lists |= {
-            name
-            for each in re.findall(r"users (\S+)", quotas)
-            for name in re.findall(r"@(\w+)", each)
+            for name in names_in(record.get(key))
         }
         own = {user_name(), *(f"@{group}" for group in user_groups())}
         site = limits.Site(
-            config=show("-sconf"),
-            scheduling=show("-ssconf"),
+            config=_show("-sconf"),
+            scheduling=_show("-ssconf"),
             queues=queues,
             environments=environments,
             complexes=query("qconf", "-sc"),
-            quotas=quotas,
+            quotas=rules,
             hosts=query("qhost", "-q", "-F", "-xml"),
             user=user_name(),
-            lists={
-                name
-                for name in lists
-                if own & set(limits.names_in(show("-su", name).get("entries")))
+            lists={name for name in lists if own.intersection(_listed("entries", "-su", name))},
+            host_groups={
+                name: ask("qconf", "-shgrp_resolved", name).out.split()
+                for name in quotas.named_in(sets, "hosts")
             },
+            capacity=lambda host: values_in(_show("-se", host).get("complex_values")),
         )
-        return limits.machine_of(site, os.environ.get("SGE_CLUSTER_NAME", "sge"))
+        if any("projects" in rule.filters for each in sets.values() for rule in each):
+            site.projects = ask("qconf", "-sprjl").out.split()
+            site.default_project = next(iter(_listed("default_project", "-suser", site.user)), None)
+        return limits.machine_of(site, os.environ.get("SGE_CLUSTER_NAME", "sge"), self._machine)
 
     def script(self, request: JobRequest) -> str:
-        shape, names = request.shape, self._machine.requests
-        queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
-        node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
-        several = shape.nodes > 1
-        each = node.cores if several and node else shape.cores
-        environment = (several and queue.spanning_environment) or queue.parallel_environment
-        resources = {
-            "h_rt": quantities.clock(shape.walltime),
-            names.get("memory_per_slot"): shape.memory and f"{math.ceil(shape.memory / each)}M",
-            names.get("memory_per_job"): shape.memory and f"{shape.memory}M",
-            names.get("gpus_per_slot"): shape.gpus and f"{shape.gpus / each:.6g}",
-            names.get("gpus_per_job"): shape.gpus,
-            names.get("exclusive"): (several or shape.exclusive) and "true",
-            "h": "&".join(f"!{host}" for host in request.avoid),
-        }
-        options = [
-            f"-N {request.name}",
-            f"-q {queue.partition or queue.name}",
-            shape.account and f"-P {shape.account}",
-            each * shape.nodes > 1 and environment and f"-pe {environment} {each * shape.nodes}",
-            *(f"-l {name}={value}" for name, value in resources.items() if name and value),
-            *(f"-l {more}" for more in (queue.constraint, node and node.constraint) if more),
-            # Without -w e a job over a limit waits for ever, and without -notify it is
-            # killed unwarned.
-            *("-w e", "-notify", "-r n", "-j y", "-m n", "-S /bin/bash", "-o /dev/null"),
-        ]
-        # Grid Engine would expand $HOME and its like in the path of the output.
-        lines = [str(each) for each in options if each]
-        return job_script("#$", lines, request, self._machine, own_output=True)
+        lines = options_of(request, self._machine)
+        return job_script(PREFIX, lines, request, self._machine, own_output=True, merged=True)
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
@@ -155,6 +135,6 @@ class GridEngine(Scheduler):
 
     def idle_nodes(self) -> dict[str, int]:
         idle: Counter[str] = Counter()
-        for queue, _, is_idle in limits.queue_hosts(query("qhost", "-q", "-xml")):
+        for queue, _, is_idle in hosts.queue_hosts(query("qhost", "-q", "-xml")):
             idle[queue] += is_idle
         return dict(idle)

@@ -1,18 +1,14 @@
-"""Grid Engine's queues, limits and hosts, as they apply to one user."""
+"""Grid Engine's queues and their limits, as they apply to one user."""
 
-import fnmatch
-import math
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
+from tuiplan.model.limits import CORES, GPUS, JOBS, MEMORY, NODES, TIME, UNLIMITED, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.nodes import kinds_of, own_cpu_model
-from tuiplan.schedulers.sge.jobs import parse_xml
-
-Settings = dict[str, str]
+from tuiplan.schedulers.nodes import kinds_of
+from tuiplan.schedulers.sge import hosts, quotas
+from tuiplan.schedulers.sge.listings import Host, Settings, hosts_in, megabytes, names_in, values_in
 
 
 @dataclass
@@ -28,170 +24,148 @@ class Site:
     hosts: str
     user: str
     lists: set[str]  # the access lists that the user is on
+    projects: list[str] = field(default_factory=list)
+    default_project: str | None = None
+    host_groups: dict[str, list[str]] = field(default_factory=dict)  # those that quotas name
+    capacity: Callable[[str], Settings] = field(default=lambda _host: {})  # its `complex_values`
 
 
-def settings(text: str) -> Settings:
-    joined = re.sub(r"\\\n\s*", " ", text)
-    return dict(re.findall(r"^(\w+)\s+(.*?)\s*$", joined, re.MULTILINE))
-
-
-def names_in(value: str | None) -> list[str]:
-    """The names in a list, those of overrides for single hosts included."""
-    return [
-        name for name in re.findall(r"[^\s,\[\]=]+(?![^\s,\[\]]*=)", value or "") if name != "NONE"
-    ]
-
-
-def queue_hosts(text: str) -> Iterator[tuple[str, Node, bool]]:
-    """For each queue on each host: its name, its node there, and whether the host is idle."""
-    for host in parse_xml(text).iter("host"):
-        values = {each.get("name"): each.text for each in host.iter("hostvalue")}
-        queues = {
-            queue.get("name", ""): {each.get("name"): each.text for each in queue}
-            for queue in host.iter("queue")
-        }
-        slots = {name: quantities.count(each.get("slots")) or 0 for name, each in queues.items()}
-        memory = quantities.megabytes(values.get("mem_total"), "b") or 0
-        gpus = [each.text for each in host.iter("resourcevalue") if each.get("name") in _GPU_NAMES]
-        idle = not any(quantities.count(each.get("slots_used")) for each in queues.values())
-        for name in (name for name in queues if slots[name] > 0):
-            node = Node(
-                cores=slots[name],
-                memory=memory * slots[name] // max(slots.values()) or None,
-                gpus=int(quantities.finite(quantities.seconds(gpus[0])) or 0) if gpus else 0,
-                cpu_model=own_cpu_model(host.get("name", "?")),
-            )
-            yield name, node, idle and not queues[name].get("state_string")
-
-
-_GPU_NAMES = ("gpu", "gpus", "ngpus", "gpu_card")
-_MEMORY_NAMES = ("m_mem_free", "h_rss", "mem_free", "virtual_free", "h_data", "h_vmem", "mem")
-
-
-def requests_of(complexes: str) -> dict[str, str]:
-    """The site's names for what a job must ask for: those that are consumed, or forced."""
-    rows = {row[0]: row for line in complexes.splitlines() if len(row := line.split()) >= 6}
-    found = {}
-    for what, names in (("memory", _MEMORY_NAMES), ("gpus", _GPU_NAMES)):
-        for name in names:
-            if name in rows and (rows[name][5] != "NO" or rows[name][4] == "FORCED"):
-                found[f"{what}_per_{'job' if rows[name][5] in ('JOB', 'HOST') else 'slot'}"] = name
-                break
-    if exclusive := [name for name, row in rows.items() if row[3] == "EXCL"]:
-        found["exclusive"] = exclusive[0]
-    return found
-
-
-def slot_quotas(text: str, user: str, lists: set[str], queue: str | None) -> float:
-    """The user's slots in one queue or, with None, over all. A set's first matching rule counts."""
-    most = math.inf
-    for rule_set in re.findall(r"^\{$(.*?)^\}$", re.sub(r"\\\n\s*", " ", text), re.M | re.S):
-        if re.search(r"enabled\s+FALSE", rule_set, re.IGNORECASE):
-            continue
-        rules = "\n".join(" ".join(line.split()) for line in rule_set.splitlines())
-        for scope, amounts in re.findall(r"^limit (.*?)\bto (.*)$", rules, re.MULTILINE):
-            words = re.sub(r",\s+", ",", scope).split()
-            filters = dict(zip(words[::2], words[1::2], strict=False))
-            if not _matches(filters.get("users"), {user, *(f"@{name}" for name in lists)}):
-                continue
-            if filters.keys() - {"name", "users", "queues"}:
-                continue  # for some hosts, projects or parallel environments only
-            if "queues" in filters and not (queue and _matches(filters["queues"], {queue})):
-                continue
-            slots = re.search(r"\bslots=(\d{1,12})", amounts)
-            most = min(most, int(slots[1]) if slots else math.inf)
-            break
-    return most
-
-
-def _matches(patterns: str | None, names: set[str]) -> bool:
-    listed = (patterns or "*").strip("{}").split(",")
-    hits = [each for each in listed if fnmatch.filter(names, each.lstrip("!"))]
-    only_exceptions = all(each.startswith("!") for each in listed)
-    return not any(each.startswith("!") for each in hits) and (bool(hits) or only_exceptions)
-
-
-def machine_of(site: Site, name: str) -> Machine:
-    nodes = defaultdict(list)
-    for queue, node, _ in queue_hosts(site.hosts):
-        nodes[queue].append(node)
-    requests = requests_of(site.complexes)
+def machine_of(site: Site, name: str, known: Machine | None = None) -> Machine:
+    """`known` is what the machine file says."""
+    known = known or Machine(name=name, scheduler="sge")
+    requests = hosts.requests_of(site.complexes, known.requests)
+    found = list(hosts.with_nothing_in_use(list(hosts_in(site.hosts)), requests, site.capacity))
+    groups: dict[str, set[str]] = {}
+    for group, members in site.host_groups.items():
+        for host in members:
+            groups.setdefault(host, set()).add(group)
+    rules = quotas.Quotas(
+        sets=quotas.sets_in(site.quotas),
+        user={site.user, *(f"@{each}" for each in site.lists)},
+        projects=site.projects,
+        groups=groups,
+        queues=list(site.queues),
+        requests=requests,
+        consumed={
+            n for n, row in hosts.complexes_in(site.complexes).items() if row.consumable != "NO"
+        },
+    )
     return Machine(
         name=name,
         scheduler="sge",
         description="Grid Engine",
-        queues={each: _queue(site, each, kinds_of(nodes[each]), requests) for each in site.queues},
-        submit_limit=quantities.count(site.config.get("max_u_jobs")) or math.inf,
-        run_limit=quantities.count(site.scheduling.get("maxujobs")) or math.inf,
-        user_cores=slot_quotas(site.quotas, site.user, site.lists, None),
-        sources={
-            "submit_limit": "max_u_jobs, over all queues",
-            "run_limit": "maxujobs, over all queues",
-            "user_cores": "resource quotas, over all queues",
-        },
+        queues={each: _queue(site, each, found, rules, known) for each in site.queues},
+        limits=tuple(_on_jobs(site)),
+        default_account=site.default_project,
         requests=requests,
     )
 
 
-def _queue(site: Site, name: str, nodes: tuple[Node, ...], requests: dict[str, str]) -> Queue:
-    queue = site.queues[name]
-    offered = {
-        pe: site.environments[pe]
-        for pe in names_in(queue.get("pe_list"))
-        if pe in site.environments
-    }
-    offered = {pe: each for pe, each in offered.items() if _admits(each, site.lists)}
-    rules = {pe: each.get("allocation_rule", "") for pe, each in offered.items()}
-    single = next((pe for pe, rule in rules.items() if rule == "$pe_slots"), None)
-    # Runners have fixed shares, so a job on several hosts must get each of them whole.
-    whole = {str(node.cores) for node in nodes[:1]} | (
-        {"$fill_up"} if "exclusive" in requests else set()
-    )
-    spanning = next(
-        (
-            pe
-            for pe, rule in rules.items()
-            if rule in whole and offered[pe].get("control_slaves") == "TRUE"
-        ),
-        None,
-    )
-    if sum(node.count or 0 for node in nodes) == 1:
-        single, spanning = (
-            single or next((pe for pe, rule in rules.items() if "$" in rule), None),
-            None,
-        )
-    slots = [quantities.count(offered[pe].get("slots")) for pe in (single, spanning) if pe]
-    # Where hosts have their own limits, a job may land on any of them.
-    times = [
-        quantities.seconds(each) for key in ("h_rt", "s_rt") for each in names_in(queue.get(key))
+def _on_jobs(site: Site) -> Iterator[Limit]:
+    """Each is 0 where there is none."""
+    for settings, source, key, scope, queued in (
+        (site.config, "the cluster", "max_u_jobs", Scope.USER, True),
+        (site.config, "the cluster", "max_jobs", Scope.QUEUE, True),
+        (site.scheduling, "the scheduler", "maxujobs", Scope.USER, False),
+    ):
+        value = quantities.count(settings.get(key)) or UNLIMITED
+        yield Limit(JOBS, scope, value, source, queued=queued, setting=key)
+
+
+def _queue(site: Site, name: str, every: list[Host], rules: quotas.Quotas, known: Machine) -> Queue:
+    queue, requests = site.queues[name], rules.requests
+    offered = values_in(queue.get("complex_values"))
+    own = [(host, node) for host in every if (node := hosts.node_of(host, name, offered, requests))]
+    nodes, own_hosts = kinds_of(node for _, node in own), [host for host, _ in own]
+    stated = known.queues.get(name) or Queue(name=name)
+    single, spanning = _environments(site, queue, nodes, "exclusive" in requests)
+    single = stated.parallel_environment or single
+    spanning = stated.spanning_environment or spanning
+    asks_memory = (stated.memory_request or known.memory_request) != "none"
+    memory_name = hosts.name_of("memory", requests) if asks_memory else ""
+    limits = [
+        _on_time(name, queue),
+        _on_cores(site, single, spanning),
+        _on_nodes(name, spanning, nodes, own_hosts, rules),
+        *_on_memory(name, queue, nodes, memory_name),
+        *rules.limits(name, single, own_hosts),
+        Limit(GPUS, Scope.JOB, UNLIMITED, "no resource quota sets one"),
+        Limit(CORES, Scope.USER, UNLIMITED, "no resource quota sets one"),
     ]
     closed = None if _admits(queue, site.lists) else "you are not on its access list"
-    per_core = [node.memory // node.cores for node in nodes if node.memory]
-    booked = any(key.startswith("memory") for key in requests)
     return Queue(
         name=name,
         nodes=nodes,
-        max_time=ceiling(*times),
-        max_nodes=math.inf if spanning else 1,
-        max_cores=max(filter(None, slots), default=1),
-        max_gpus=math.inf,
-        # Where memory cannot be asked for, slots stand for it.
-        max_memory_per_core=None if booked else max(per_core, default=None),
-        user_cores=slot_quotas(site.quotas, site.user, site.lists, name),
+        limits=tuple(limits),
         closed=closed if "BATCH" in queue.get("qtype", "BATCH") else "it takes no batch jobs",
         parallel_environment=single,
         spanning_environment=spanning,
-        sources={
-            "max_time": f"h_rt of {name}",
-            "max_nodes": f"parallel environment {spanning}"
-            if spanning
-            else "no parallel environment gives whole hosts",
-            "max_cores": "the parallel environment's slots"
-            if slots
-            else "it has no parallel environment",
-            "user_cores": "resource quotas",
-        },
     )
+
+
+def _environments(
+    site: Site, queue: Settings, nodes: tuple[Node, ...], has_exclusive: bool
+) -> tuple[str | None, str | None]:
+    """The parallel environments for a job on one host, and for one on several."""
+    named = (pe for pe in names_in(queue.get("pe_list")) if pe in site.environments)
+    offered = {pe: each for pe in named if _admits(each := site.environments[pe], site.lists)}
+    rules = {pe: each.get("allocation_rule", "") for pe, each in offered.items()}
+    single = next((pe for pe, rule in rules.items() if rule == "$pe_slots"), None)
+    if sum(node.count or 0 for node in nodes) == 1:
+        return single or next((pe for pe, rule in rules.items() if "$" in rule), None), None
+    # Runners have fixed shares, so a job on several hosts must get each of them whole.
+    whole = {str(node.cores) for node in nodes[:1]} | ({"$fill_up"} if has_exclusive else set())
+    fitting = (pe for pe, rule in rules.items() if rule in whole)
+    return single, next((pe for pe in fitting if offered[pe].get("control_slaves") == "TRUE"), None)
+
+
+def _on_time(name: str, queue: Settings) -> Limit:
+    """Where hosts have their own limits, a job may land on any of them."""
+    times = {
+        key: ceiling(*map(quantities.seconds, names_in(queue.get(key)))) for key in ("h_rt", "s_rt")
+    }
+    key = min(times, key=times.__getitem__)
+    return Limit(TIME, Scope.JOB, times[key], f"queue {name}", setting=key)
+
+
+def _on_cores(site: Site, *environments: str | None) -> Limit:
+    slots = {
+        pe: quantities.count(site.environments.get(pe, {}).get("slots")) or 1
+        for pe in filter(None, environments)
+    }
+    if not slots:
+        return Limit(CORES, Scope.JOB, 1, "it has no parallel environment")
+    widest = max(slots, key=slots.__getitem__)
+    return Limit(CORES, Scope.JOB, slots[widest], f"parallel environment {widest}", setting="slots")
+
+
+def _on_nodes(
+    name: str, spanning: str | None, nodes: tuple[Node, ...], own: list[Host], rules: quotas.Quotas
+) -> Limit:
+    if not spanning:
+        return Limit(NODES, Scope.JOB, 1, "no parallel environment gives whole hosts")
+    # A quota may be on that environment alone.
+    on_slots = [
+        each
+        for each in rules.limits(name, spanning, own)
+        if each.resource == CORES and each.is_shared and not each.accounts
+    ]
+    if not (nodes and on_slots):
+        return Limit(NODES, Scope.JOB, UNLIMITED, f"parallel environment {spanning}")
+    least = min(on_slots, key=lambda each: each.value)
+    return Limit(NODES, Scope.JOB, max(1, least.value // nodes[0].cores), least.origin)
+
+
+def _on_memory(name: str, queue: Settings, nodes: tuple[Node, ...], asked: str) -> Iterator[Limit]:
+    """`asked` is the name under which a job asks for memory, if it does."""
+    for key in ("h_vmem", "h_rss"):  # a job that names neither gets these, for each slot
+        if (most := ceiling(*map(megabytes, names_in(queue.get(key))))) < UNLIMITED:
+            yield Limit(MEMORY, Scope.CORE, most, f"queue {name}", setting=key)
+    per_core = [node.memory // node.cores for node in nodes if node.memory]
+    if per_core and not asked:
+        yield Limit(
+            MEMORY, Scope.CORE, max(per_core), "memory is not booked, so slots stand for it"
+        )
 
 
 def _admits(record: Settings, lists: set[str]) -> bool:

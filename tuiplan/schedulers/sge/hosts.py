@@ -1,0 +1,103 @@
+"""Grid Engine's hosts as nodes, and the site's names for what a job books on them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from tuiplan.model.machine import Node
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.nodes import own_cpu_model
+from tuiplan.schedulers.qsub import gpu_model_among
+from tuiplan.schedulers.sge.listings import Host, Settings, hosts_in, megabytes
+
+_USUAL_NAMES = {
+    "memory": ("m_mem_free", "h_rss", "mem_free", "virtual_free", "h_data", "h_vmem", "mem"),
+    "gpus": ("gpu", "gpus", "ngpus", "gpu_card"),
+}
+
+
+class Complex(NamedTuple):
+    """A line of `qconf -sc`."""
+
+    name: str
+    shortcut: str
+    type: str
+    relation: str
+    requestable: str
+    consumable: str
+
+
+def complexes_in(text: str) -> dict[str, Complex]:
+    rows = (line.split()[: len(Complex._fields)] for line in text.splitlines())
+    return {row[0]: Complex(*row) for row in rows if len(row) == len(Complex._fields)}
+
+
+def requests_of(complexes: str, known: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The site's names for what a job must ask for: those that are consumed, or forced.
+
+    `known` are those that the machine file gives.
+    """
+    rows, known = complexes_in(complexes), known or {}
+    found = {}
+    for what, names in _USUAL_NAMES.items():
+        usual = (rows[name] for name in names if name in rows)
+        row = next((r for r in usual if r.consumable != "NO" or r.requestable == "FORCED"), None)
+        if row and not name_of(what, known):
+            found[f"{what}_per_{'job' if row.consumable in ('JOB', 'HOST') else 'slot'}"] = row.name
+    if exclusive := [name for name, row in rows.items() if row.relation == "EXCL"]:
+        found["exclusive"] = exclusive[0]
+    return found | gpu_model_among(rows) | dict(known)
+
+
+def name_of(what: str, requests: Mapping[str, str]) -> str:
+    """For `memory` or `gpus`. It is empty where the site has none."""
+    return requests.get(f"{what}_per_slot") or requests.get(f"{what}_per_job") or ""
+
+
+def with_nothing_in_use(
+    hosts: list[Host], requests: Mapping[str, str], capacity: Callable[[str], Settings]
+) -> Iterator[Host]:
+    """qhost shows what is left, so `capacity` asks for the rest: once for hosts that look alike."""
+    wanted = {name_of(what, requests) for what in _USUAL_NAMES}
+    asked: dict[tuple[object, ...], Settings] = {}
+    for host in hosts:
+        # A host shows its load value for memory where that is less than what is left to book.
+        if not host.queues or not wanted & host.values.keys():
+            yield host
+            continue
+        signs = ("num_proc", "mem_total", requests.get("gpu_model", ""))
+        likeness = (*map(host.values.get, signs), *host.queues, *wanted & host.values.keys())
+        if likeness not in asked:
+            asked[likeness] = capacity(host.name)
+        own = {name: value for name, value in asked[likeness].items() if name in wanted}
+        if host.is_idle:
+            own |= {name: host.values[name] for name in wanted.intersection(host.booked)}
+        others = {name: value for name, value in host.values.items() if name not in wanted}
+        yield host._replace(values=others | own)
+
+
+def node_of(host: Host, queue: str, offered: Settings, requests: Mapping[str, str]) -> Node | None:
+    """What one queue has of a host. `offered` is that queue's own `complex_values`."""
+    slots = {name: quantities.count(each.get("slots")) or 0 for name, each in host.queues.items()}
+    if slots.get(queue, 0) <= 0:
+        return None
+    memory, gpus = (
+        [each[name] for each in (host.values, offered) if (name := name_of(what, requests)) in each]
+        for what in ("memory", "gpus")
+    )
+    share = (megabytes(host.values.get("mem_total")) or 0) * slots[queue] // max(slots.values())
+    count = min((quantities.count(each.partition("(")[0]) or 0 for each in gpus), default=0)
+    return Node(
+        cores=slots[queue],
+        memory=min(filter(None, (share, *map(megabytes, memory))), default=None),
+        gpus=max(0, count),
+        gpu_model=host.values.get(requests.get("gpu_model", "")) if count > 0 else None,
+        cpu_model=own_cpu_model(host.name),
+    )
+
+
+def queue_hosts(text: str) -> Iterator[tuple[str, Node, bool]]:
+    """For each queue on each host: its name, its node there, and whether the host is idle."""
+    for host in hosts_in(text):
+        for name, queue in host.queues.items():
+            if node := node_of(host, name, {}, {}):
+                yield name, node, host.is_idle and not queue.get("state_string")

@@ -1,0 +1,146 @@
+"""Grid Engine's resource quotas, as limits on one user's jobs in one queue.
+
+Every set of rules holds. Of a set, only the first rule that matches a job does.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tuiplan.model.limits import CORES, GPUS, MEMORY, TIME, UNLIMITED, Limit, Scope
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.sge.hosts import name_of
+from tuiplan.schedulers.sge.listings import Host, Settings, joined, megabytes, values_in
+
+_TERM = re.compile(r"([+-]?)(?:\$(\w+)|([\d.]+\w?))(?:\*(\d{1,9}(?:\.\d*)?))?")
+
+
+class Rule(NamedTuple):
+    number: int  # in its set, from 1, as qquota shows it
+    filters: Settings  # by `users`, `projects`, `pes`, `queues` and `hosts`
+    amounts: Settings
+
+    def takes(self, kind: str, names: set[str]) -> bool:
+        """`names` are all that a job goes by: none, for a job with no project."""
+        if kind not in self.filters:
+            return True
+        listed = self.filters[kind].strip("{}").split(",")
+        hits = [each for each in listed if any(fnmatchcase(n, each.lstrip("!")) for n in names)]
+        only_exceptions = all(each.startswith("!") for each in listed)
+        return not any(each.startswith("!") for each in hits) and (bool(hits) or only_exceptions)
+
+    def is_for_each(self, kind: str) -> bool:
+        """Braces make a limit one for each, and so does a single name."""
+        return bool(re.fullmatch(r"\{.*|[^@!*?,\[]+", self.filters.get(kind, "")))
+
+
+class Quotas(NamedTuple):
+    sets: dict[str, list[Rule]]
+    user: set[str]  # the user's name, and `@name` for each access list that has it
+    projects: Sequence[str]
+    groups: Mapping[str, set[str]]  # a host -> the host groups that it is in
+    queues: Sequence[str]
+    requests: Mapping[str, str]
+    consumed: set[str]  # the resources that add up over jobs
+
+    def limits(self, queue: str, environment: str | None, hosts: list[Host]) -> Iterator[Limit]:
+        """For jobs in that parallel environment, on those hosts."""
+        for name, rules in self.sets.items():
+            ours = [
+                rule
+                for rule in rules
+                if rule.takes("users", self.user)
+                and rule.takes("queues", {queue})
+                and rule.takes("pes", {environment} if environment else set())
+            ]
+            by_rules = defaultdict(list)
+            for project in (None, *self.projects):
+                names = {project} if project else set()
+                taking = (at for at, rule in enumerate(ours) if rule.takes("projects", names))
+                by_rules[tuple(taking)].append(project or "")
+            (usual, _), *others = (
+                (list(self._of_rules(name, [ours[at] for at in which], hosts)), tuple(projects))
+                for which, projects in by_rules.items()
+            )
+            for own, projects in others:
+                lifted = [replace(each, value=UNLIMITED) for each in usual]
+                yield from (replace(each, accounts=projects) for each in (*own, *lifted))
+            yield from usual
+
+    def _of_rules(self, name: str, rules: list[Rule], hosts: list[Host]) -> Iterator[Limit]:
+        firsts = [(self._first(rules, host), host) for host in hosts]
+        ruled = [(rule, host) for rule, host in firsts if rule]
+        if not ruled or len(ruled) < len(hosts):  # a job can go where none holds
+            return
+        for resource, own_name in (
+            (CORES, "slots"),
+            (MEMORY, name_of("memory", self.requests)),
+            (GPUS, name_of("gpus", self.requests)),
+            (TIME, "h_rt"),
+        ):
+            amounts = [_amount(resource, rule.amounts.get(own_name), host) for rule, host in ruled]
+            if (most := max(amounts)) < UNLIMITED:
+                rule = ruled[amounts.index(most)][0]
+                alike = all(other is rule for other, _ in ruled)
+                source = f"resource quota {name}/{rule.filters.get('name', rule.number)}"
+                limit = Limit(resource, Scope.JOB, most, source, setting=own_name, rivalry=name)
+                yield self._scoped(limit, rule, by_host=not alike or rule.is_for_each("hosts"))
+
+    def _first(self, rules: list[Rule], host: Host) -> Rule | None:
+        names = {host.name, host.name.partition(".")[0], *self.groups.get(host.name, ())}
+        return next((rule for rule in rules if rule.takes("hosts", names)), None)
+
+    def _scoped(self, limit: Limit, rule: Rule, *, by_host: bool) -> Limit:
+        if limit.setting not in ("slots", *self.consumed):  # it caps what one job may name
+            per_slot = limit.setting == self.requests.get("memory_per_slot")
+            return replace(limit, scope=Scope.CORE if per_slot else Scope.JOB)
+        if by_host:
+            return replace(limit, scope=Scope.NODE)
+        shared = Scope.ACCOUNT if "projects" in rule.filters else Scope.QUEUE
+        together = () if rule.is_for_each("queues") else self.queues
+        return replace(
+            limit,
+            scope=Scope.USER if rule.is_for_each("users") else shared,
+            queues=tuple(queue for queue in together if rule.takes("queues", {queue})),
+        )
+
+
+def sets_in(text: str) -> dict[str, list[Rule]]:
+    """Those of `qconf -srqs` that are enabled."""
+    found = {}
+    for body in re.findall(r"^\{$(.*?)^\}$", joined(text), re.MULTILINE | re.DOTALL):
+        lines = [re.sub(r" ?, ", ",", " ".join(line.split())) for line in body.splitlines()]
+        head = {key: value for key, _, value in (line.partition(" ") for line in lines)}
+        rules = [line.split()[1:] for line in lines if line.startswith("limit ")]
+        if head.get("enabled", "").lower() in ("true", "1"):
+            found[head.get("name", "?")] = [
+                Rule(number, filters, values_in(filters.pop("to", "")))
+                for number, words in enumerate(rules, 1)
+                for filters in [dict(zip(words[::2], words[1::2], strict=False))]
+            ]
+    return found
+
+
+def named_in(sets: Mapping[str, list[Rule]], kind: str) -> set[str]:
+    """The access lists or host groups that the rules name, each with its `@`."""
+    filters = (rule.filters.get(kind, "") for rules in sets.values() for rule in rules)
+    return {name for each in filters for name in re.findall(r"@[\w.-]+", each)}
+
+
+def _amount(resource: str, text: str | None, host: Host) -> float:
+    """A sum such as `$num_proc*2` is worked out for the host. What cannot be is no limit."""
+    if not text or "$" not in text:
+        value = (megabytes if resource == MEMORY else quantities.seconds)(text)
+        return UNLIMITED if value is None else value
+    total = 0.0
+    for sign, name, number, weight in _TERM.findall(text):
+        if "$" in (term := host.values.get(name, "") if name else number):
+            return UNLIMITED
+        if (value := _amount(resource, term, host)) == UNLIMITED:
+            return UNLIMITED
+        total += value * float(weight or 1) * (-1 if sign == "-" else 1)
+    return max(0, int(total))
