@@ -110,9 +110,9 @@ def test_a_jobs_total_is_shared_among_its_groups_and_an_export_restores_it_all(u
         == json.loads(exported)["attempts"]
     )
     assert user.json("tasks", *other) == user.json("tasks")
-    assert user.json("report", "--by", "label", *other)["total"] == pytest.approx(
-        report["total"], rel=1e-3
-    )
+    restored = user.json("report", "--by", "label", *other)["total"]
+    assert restored.pop("cost") is report["total"].pop("cost") is None
+    assert restored == pytest.approx(report["total"], rel=1e-3)
     assert (
         "newer tuiplan"
         in user.tuiplan(

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+_GAP, _LEAST_GAP = 2.5, 2 * 3600  # times the usual step, and seconds
+
 WORLD = "world"
 # Green Algorithms data v3.0 (CC BY 4.0), from 2019 and 2020.
 YEARLY = {
@@ -49,6 +51,13 @@ class Series:
     def end(self) -> float:
         """Where the last sample's own interval ends."""
         return float(2 * self.times[-1] - self.times[-2 if len(self) > 1 else -1])
+
+    def gaps(self) -> np.ndarray:
+        """The start and end of each stretch in which hours of samples are missing."""
+        steps = np.diff(self.times)
+        usual = float(np.median(steps)) if len(steps) else 0
+        before = np.flatnonzero(steps > max(_GAP * usual, _LEAST_GAP))
+        return np.column_stack([self.times[before] + usual, self.times[before + 1]])
 
     def _index(self, at: np.ndarray) -> np.ndarray:
         return np.maximum(np.searchsorted(self.times, at, "right") - 1, 0)

@@ -1,4 +1,4 @@
-"""Each job's work, energy and CO2, computed from what it reserved and for how long."""
+"""Each job's work, energy, CO2 and price, computed from what it reserved and for how long."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -9,12 +9,12 @@ import numpy as np
 
 from tuiplan.accounting import formulas
 from tuiplan.accounting.intensity import WORLD, YEARLY, Series
-from tuiplan.accounting.rates import Figure, rates
+from tuiplan.accounting.rates import Figure, prices, rates
 from tuiplan.model.machine import Machine, Node
 from tuiplan.model.plan import PlannedJob
 from tuiplan.model.units import format_number, format_scaled
 
-MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g")
+MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g", "gpu_hours", "cost")
 
 
 class Held(NamedTuple):
@@ -81,10 +81,11 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
     share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
     memory = np.where(np.isnan(memory), share, memory)
     part = np.array([job.part for job in jobs], dtype=float)
-    cores, gpus, memory = cores * part, gpus * part, memory * part
+    cores, gpus, memory = cores * part, np.nan_to_num(gpus) * part, memory * part
     seconds = np.maximum(ended - started, 0)
-    power = formulas.kilowatts(cores, per_core, np.nan_to_num(gpus), per_gpu, memory, per_gb, pue)
+    power = formulas.kilowatts(cores, per_core, gpus, per_gpu, memory, per_gb, pue)
     carbon = machine.carbon
+    price = np.array([prices(machine.cost, place[0]) for place in places]).reshape(-1, 2)[place_of]
     measures = {
         "core_hours": cores * seconds / 3600,
         "hs06_seconds": formulas.hs06_seconds(
@@ -93,6 +94,8 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
         "kwh": power * seconds / 3600,
         "co2_g": power * grid.grams_per_kw(started, ended),
         "co2_global_g": power * seconds / 3600 * YEARLY[WORLD],
+        "gpu_hours": gpus * seconds / 3600,
+        "cost": (cores * price[:, 0] + gpus * price[:, 1]) * seconds / 3600,
     }
     figures = {
         (name, figure)

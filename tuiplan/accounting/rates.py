@@ -1,9 +1,10 @@
 """What a core and a GPU of a kind of node do and draw, and where each figure came from."""
 
+import math
 from typing import NamedTuple
 
 from tuiplan.accounting import hardware
-from tuiplan.model.machine import FROM_FILE, Carbon, Node
+from tuiplan.model.machine import FROM_FILE, Carbon, Node, Price, Prices
 
 DEFAULT_PUE = 1.56
 DEFAULT_WATTS_PER_GB = 0.3725
@@ -55,3 +56,11 @@ def rates(node: Node, carbon: Carbon) -> Rates:
         _either(carbon.watts_per_gb, DEFAULT_WATTS_PER_GB, "the Green Algorithms default"),
         _either(carbon.pue, DEFAULT_PUE, "the Green Algorithms default"),
     )
+
+
+def prices(cost: Prices, queue: str | None) -> tuple[float, float]:
+    """Of a core-hour and a GPU-hour. If only one is given the other is free; if none, NaN."""
+    own = cost.queues.get(queue or "", Price())
+    core = cost.per_core_hour if own.per_core_hour is None else own.per_core_hour
+    gpu = cost.per_gpu_hour if own.per_gpu_hour is None else own.per_gpu_hour
+    return (math.nan, math.nan) if core is None and gpu is None else (core or 0, gpu or 0)

@@ -1,10 +1,13 @@
 """Options, errors and output that every command shares."""
 
 import contextlib
+import csv
 import io
 import json
+import shutil
 import signal
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +17,7 @@ import click
 
 from tuiplan.home.paths import Home, default_home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.text import printable
+from tuiplan.model.text import printable, spreadsheet_cell
 from tuiplan.model.units import parse_duration, parse_size
 
 
@@ -96,11 +99,27 @@ home_option = click.option(
 )
 FILE = click.Path(allow_dash=True, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
+
+
+def at_most_one(**flags: object) -> None:
+    if len(given := [f"--{name}" for name, value in flags.items() if value]) > 1:
+        raise InputError(f"give {given[0]} or {given[1]}, not both")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Print text that may hold the user's own."""
     click.echo("\n".join(map(printable, text.split("\n"))), err=err)
+
+
+def say_wrapped(text: str, indent: str = "") -> None:
+    """Prose, broken between words on a terminal, and left on one line for other programs."""
+    if not sys.stdout.isatty():
+        say(indent + text)
+        return
+    width = min(100, shutil.get_terminal_size().columns)
+    lines = textwrap.wrap(printable(text), max(20, width - len(indent)), break_on_hyphens=False)
+    say("\n".join(indent + line for line in lines))
 
 
 def warn(text: str) -> None:
@@ -113,6 +132,12 @@ def note(text: str) -> None:
 
 def print_json(document: object) -> None:
     sys.stdout.write(json.dumps(document, allow_nan=False) + "\n")
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(map(spreadsheet_cell, header))
+    writer.writerows(map(spreadsheet_cell, row) for row in rows)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

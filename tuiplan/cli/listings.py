@@ -9,16 +9,33 @@ import click
 from msgspec.structs import replace
 
 from tuiplan.accounting.ledger import MEASURES
-from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.cli.common import (
+    at_most_one,
+    csv_option,
+    home_option,
+    json_option,
+    note,
+    print_csv,
+    print_json,
+    print_table,
+    say,
+)
 from tuiplan.cli.selecting import campaign_option, selection_options, state_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import TaskState, TaskStatus
+from tuiplan.model.task import TaskState
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
+from tuiplan.views.look import Result
 from tuiplan.views.queues import QueueUse, describe_node, queue_document
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
+
+_BEFORE_PARAMETERS = ("id", "name", "group", "campaign")
+_AFTER_PARAMETERS = (
+    *("state", "exit_code", "reason", "attempts", "seconds", "cpu_seconds", "asked_mem"),
+    *("peak_mem", "job", "host", "started", "ended", "command"),
+)
 
 group_option = click.option(
     "--group", "groups", metavar="NAME", multiple=True, help="Only those of this group."
@@ -34,9 +51,32 @@ def _print_list(documents: Iterable[dict[str, Any]]) -> None:
     sys.stdout.write("[]\n" if separator == "[" else "]\n")
 
 
-def _task_row(task: TaskStatus, now: float, with_campaign: bool) -> list[object]:
-    end = task.ended or (now if task.state is TaskState.RUNNING else None)
-    took = format_duration(end - task.started) if end and task.started else None
+def _result_document(result: Result) -> dict[str, Any]:
+    return task_document(result.status) | dict(zip(Result._fields[1:], result[1:], strict=True))
+
+
+def _print_results(found: Iterable[Result], parameters: list[str]) -> None:
+    """A parameter that is named as one of our own columns is headed `parameters.NAME`."""
+    taken = {*_BEFORE_PARAMETERS, *_AFTER_PARAMETERS}
+    titles = [f"parameters.{name}" if name in taken else name for name in parameters]
+    print_csv(
+        [*_BEFORE_PARAMETERS, *titles, *_AFTER_PARAMETERS],
+        (
+            [
+                *(each[name] for name in _BEFORE_PARAMETERS),
+                *map(each["parameters"].get, parameters),
+                *(each[name] for name in _AFTER_PARAMETERS),
+            ]
+            for each in map(_result_document, found)
+        ),
+    )
+
+
+def _task_row(result: Result, now: float, with_campaign: bool) -> list[object]:
+    task, seconds = result.status, result.seconds
+    if task.state is TaskState.RUNNING and task.started and not task.ended:
+        seconds = now - task.started
+    took = None if seconds is None else format_duration(seconds)
     why = (
         f"  # {task.reason}" if task.reason and task.reason != f"exit code {task.exit_code}" else ""
     )
@@ -64,21 +104,30 @@ def _task_row(task: TaskStatus, now: float, with_campaign: bool) -> list[object]
     multiple=True,
     help="Only those of this job.",
 )
+@csv_option
 @home_option
 @json_option
-def list_tasks(home: Home, as_json: bool, selection: Selection, in_jobs: tuple[int, ...]) -> None:
+def list_tasks(
+    home: Home, as_json: bool, as_csv: bool, selection: Selection, in_jobs: tuple[int, ...]
+) -> None:
     """List tasks, with how the last attempt of each went.
 
-    TASK is an id, a range, a name or a pattern.
+    TASK is an id, a range, a name or a pattern. --csv and --json add each task's parameters, its
+    CPU time, and the memory that it asked for and used.
 
     \b
     Example:
       tuiplan tasks 'fit-*' --state failed,blocked
+      tuiplan tasks --group fit --csv > results.csv
     """
+    at_most_one(json=as_json, csv=as_csv)
+    selection = replace(selection, in_jobs=in_jobs)
     with Client(home).look() as look:
-        found = look.tasks(replace(selection, in_jobs=in_jobs))
+        found = look.results(selection)
         if as_json:
-            _print_list(map(task_document, found))
+            _print_list(map(_result_document, found))
+        elif as_csv:
+            _print_results(found, look.parameter_names(selection))
         else:
             header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
             several = len(look.campaigns()) > 1 and len(selection.campaigns) != 1

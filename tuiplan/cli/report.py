@@ -1,16 +1,28 @@
 """`tuiplan report`."""
 
-import csv
 import math
 import re
 import sys
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tuiplan.accounting.intensity import YEARLY
-from tuiplan.accounting.ledger import MEASURES, equivalents
-from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
+from tuiplan.accounting.ledger import equivalents
+from tuiplan.accounting.shares import FIGURES
+from tuiplan.cli.common import (
+    at_most_one,
+    csv_option,
+    home_option,
+    json_option,
+    note,
+    print_csv,
+    print_json,
+    print_table,
+    say,
+    say_wrapped,
+)
 from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
@@ -18,23 +30,57 @@ from tuiplan.inputs import values
 from tuiplan.inputs.dates import parse_since
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
-from tuiplan.model.text import plural, spreadsheet_cell
-from tuiplan.model.units import format_grams, format_number, format_scaled
+from tuiplan.model.text import plural
+from tuiplan.model.units import (
+    format_fraction,
+    format_grams,
+    format_money,
+    format_number,
+    format_scaled,
+)
 from tuiplan.views import reports
 
+if TYPE_CHECKING:
+    from tuiplan.views.efficiency import GroupUse
+
 _ROWS_SHOWN = 60
+_ADVICE_SHOWN = 20
+_NO_JOBS = "No job has run in that time. `tuiplan import` reads past jobs from the scheduler."
+# Scripts may count columns, so those that earlier releases lacked come after all others.
+_LATER_COLUMNS = (
+    "gpu_hours",
+    "cost",
+    "busy_core_hours",
+    "cpu_hours",
+    "occupancy",
+    "cpu_efficiency",
+)
 
 
 @click.command()
 @click.option(
-    "--by", type=click.Choice(reports.BY, case_sensitive=False), default="group", show_default=True
+    "--by",
+    type=click.Choice(reports.BY, case_sensitive=False),
+    default="group",
+    show_default=True,
+    help="What each row stands for.",
 )
 @click.option(
     "--since", metavar="DATE", help="From this date (UTC), or so long ago: 2026-01-31, 30d."
 )
 @click.option("--until", metavar="DATE", help="Up to this moment, or to the end of this day.")
-@click.option("--region", help="Use this region's intensity, such as FR.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
+@click.option("--region", help="Use this region's carbon intensity, such as FR.")
+@click.option(
+    "--efficiency",
+    is_flag=True,
+    help="Show what each group asked for beside what it used, and what to ask for next time.",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Write one page with charts, tables and the method, which needs no other file.",
+)
+@csv_option
 @selection_options
 @home_option
 @json_option
@@ -46,18 +92,26 @@ def report(
     since: str | None,
     until: str | None,
     region: str | None,
+    efficiency: bool,
+    html: Path | None,
     selection: Selection,
 ) -> None:
-    """Account for all your jobs: core-hours, HS06 (the same as HS23), energy and CO2.
+    """Account for all your jobs: core-hours, efficiency, price, HS06, energy and CO2.
 
-    With a selection of tasks, it gives their part of the jobs that ran them.
+    Occupancy is the part of the reserved core-time that tasks held, and CPU efficiency is the part
+    in which they computed. With a selection of tasks, it gives their part of the jobs that ran
+    them.
 
     \b
     Example:
       tuiplan report --by day --since 2026-01-01 --region GB
+      tuiplan report --efficiency
+      tuiplan report --campaign rnaseq --html rnaseq.html
     """
-    if as_json and as_csv:
-        raise InputError("give --json or --csv, not both")
+    at_most_one(json=as_json, csv=as_csv, html=html)
+    if by != "group" and (efficiency or html):
+        what = "--html has tables of its own" if html else "--efficiency has a row for each group"
+        raise InputError(f"{what}: leave out --by {by}")
     client = Client(home, note)
     now = client.now()
     first = parse_since(since, now) if since else -math.inf
@@ -65,20 +119,31 @@ def report(
     if first >= last:
         raise InputError("--since must come before --until")
     with client.look_with_fresh_grid() as look:
-        accounts = look.accounts(region)
+        look.check_groups(selection.groups)
+        accounts, currency = look.accounts(region), look.machine.cost.currency
         intensity = accounts.grid
         if region and not len(intensity):
             raise values.unknown("region", region, YEARLY)
-        made = accounts.report(by, first, last, selection)
+        if html:
+            _write(accounts.page(first, last, selection), html)
+            return
+        if efficiency:
+            made, uses = accounts.efficiency(first, last, selection)
+        else:
+            made = accounts.report(by, first, last, selection)
     if as_json:
-        print_json(vars(made) | {"intensity": intensity.source})
+        print_json(vars(made) | {"intensity": intensity.source, "currency": currency})
     elif as_csv:
-        columns = list(made.rows[0]) if made.rows else [by, "jobs", *MEASURES, "used_core_hours"]
-        csv.writer(sys.stdout).writerows(
-            [columns, *([spreadsheet_cell(row[name]) for name in columns] for row in made.rows)]
-        )
+        columns = list(made.rows[0]) if made.rows else [by, "jobs", *FIGURES]
+        columns.sort(key=_LATER_COLUMNS.__contains__)
+        print_csv(columns, (map(row.get, columns) for row in made.rows))
+    elif not made.rows:
+        say(_NO_JOBS)
+    elif efficiency:
+        _show_efficiency(made, uses, currency)
     else:
-        _show(made, intensity.source)
+        _show(made, currency)
+        _show_basis(made, intensity.source)
 
 
 def _end_of(text: str, now: float) -> float:
@@ -86,52 +151,116 @@ def _end_of(text: str, now: float) -> float:
     return parse_since(text, now) + 86400 * is_day
 
 
-def _show(made: reports.Report, source: str) -> None:
-    if not made.rows:
-        say("No job has run in that time. `tuiplan import` reads past jobs from the scheduler.")
+def _write(page: str, path: Path) -> None:
+    if str(path) == "-":
+        sys.stdout.buffer.write(page.encode())
         return
-    most = max(row["co2_g"] or 0 for row in made.rows) or 1
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    say(f"Wrote {path}. It opens in any browser, and needs no other file.")
 
-    def cells(name: object, row: dict[str, Any], bar: bool = True) -> list[object]:
-        used = row["used_core_hours"]
+
+def _fractions(row: dict[str, Any]) -> list[str | None]:
+    parts = (row["occupancy"], row["cpu_efficiency"])
+    return [None if part is None else format_fraction(part) for part in parts]
+
+
+def _title(row: dict[str, Any], by: str) -> str:
+    if by == "job":
+        return f"{row['job']} ({row['scheduler_id']})"
+    if by == "task":
+        return " ".join(str(each) for each in (row["task"], row["name"] or row["group"]) if each)
+    return row[by]
+
+
+def _show(made: reports.Report, currency: str | None) -> None:
+    has_gpus, has_cost = bool(made.total["gpu_hours"]), made.total["cost"] is not None
+
+    def cells(name: str, row: dict[str, Any]) -> list[object]:
         return [
-            *(str(name)[:40], row["jobs"], format_number(row["core_hours"])),
-            f"{used / row['core_hours']:.0%}" if used is not None and row["core_hours"] else None,
-            *(
-                format_scaled(row["hs06_seconds"]),
-                format_number(row["kwh"]),
-                format_grams(row["co2_g"]),
-            ),
-            "█" * round(16 * (row["co2_g"] or 0) / most) * bar,
+            *(name[:40], row["jobs"], format_number(row["core_hours"])),
+            *[format_number(row["gpu_hours"])] * has_gpus,
+            *_fractions(row),
+            *(format_scaled(row["hs06_seconds"]), format_number(row["kwh"])),
+            format_grams(row["co2_g"]),
+            *[format_money(row["cost"], currency)] * has_cost,
         ]
 
-    shown = made.rows[-_ROWS_SHOWN:] if made.by in ("job", "day") else made.rows[:_ROWS_SHOWN]
-    rows = [
-        cells(f"{row['job']} ({row['scheduler_id']})" if made.by == "job" else row[made.by], row)
-        for row in shown
-    ]
+    is_in_time = made.by in ("job", "day", "month")
+    shown = made.rows[-_ROWS_SHOWN:] if is_in_time else made.rows[:_ROWS_SHOWN]
+    header = [made.by, "jobs", "core-h", *["GPU-h"] * has_gpus, "occupancy", "CPU eff."]
     print_table(
-        [made.by, "jobs", "core-hours", "used", "HS06/HS23-s", "kWh", "CO2", ""],
-        [*rows, cells("total", made.total, False)],
+        [*header, "HS06-s", "kWh", "CO2", *["cost"] * has_cost],
+        [*(cells(_title(row, made.by), row) for row in shown), cells("total", made.total)],
     )
-    if len(shown) < len(made.rows):
-        say(f"{len(shown)} of {len(made.rows):,} rows are shown; --csv gives all.")
+    _say_how_many(len(shown), len(made.rows))
+
+
+def _say_how_many(shown: int, rows: int) -> None:
+    if shown < rows:
+        say(f"{shown} of {rows:,} rows are shown; --csv gives all.")
+
+
+def _show_basis(made: reports.Report, source: str) -> None:
+    say()
+    say_wrapped(
+        "Occupancy is the part of the reserved core-time that tasks held, and CPU efficiency the "
+        "part in which they computed. `tuiplan report --efficiency` says what to ask for."
+    )
     if grams := made.total["co2_g"]:
-        say(f"\nThat is like {equivalents(grams)}.")
-        say(
-            f"Intensity: {source}. "
-            f"On the world's average it would be {format_grams(made.total['co2_global_g'])}."
-        )
+        say_wrapped(f"The CO2 is like {equivalents(grams)}.")
+        world = format_grams(made.total["co2_global_g"])
+        if world != format_grams(grams):
+            say_wrapped(f"Intensity: {source}. On the world's average it would be {world}.")
     if made.unknown:
         named = ", ".join(str(job["scheduler_id"] or job["job"]) for job in made.unknown[:8])
-        say(
+        say_wrapped(
             "Unknown, and not in the totals: "
             f"{plural(len(made.unknown), 'job')} ({named}): {made.unknown[0]['reason']}."
         )
     if made.estimates:
-        say(
-            "\nThese are estimates, since the machine file is silent:\n  "
-            + "\n  ".join(made.estimates)
-        )
+        say("\nThese are estimates, since the machine file is silent:")
+    for line in made.estimates:
+        say_wrapped(line, "  ")
     for line in made.notes:
-        say(line)
+        say_wrapped(line)
+
+
+def _show_efficiency(
+    made: reports.Report, uses: "list[GroupUse | None]", currency: str | None
+) -> None:
+    from tuiplan.views import efficiency
+
+    several = len({row["campaign"] for row in made.rows} - {None}) > 1
+    titles = [
+        "/".join(filter(None, [row["campaign"] if several else None, row["group"]]))[-40:]
+        for row in made.rows
+    ]
+    table = []
+    for title, row, use in list(zip(titles, made.rows, uses, strict=True))[:_ROWS_SHOWN]:
+        cells = [cell or "-" for cell in efficiency.cells(use)] if use else []
+        pairs = [f"{cells[at + 1]} of {cells[at]}" if cells else None for at in (0, 2, 4)]
+        plain = [pair and pair.removesuffix(" of -") for pair in pairs]
+        table.append([title, row["tasks"], *_fractions(row), *plain])
+    header = ["group", "done", "occupancy", "CPU eff.", "busy cores", "peak memory", "median time"]
+    print_table(header, table)
+    _say_how_many(len(table), len(made.rows))
+    say("Each pair is what one task used, of what it asked for.")
+    remarks = [
+        (title, use, lines)
+        for title, use in zip(titles, uses, strict=True)
+        if use and (lines := efficiency.reasons(use))
+    ]
+    for title, use, lines in remarks[:_ADVICE_SHOWN]:
+        say()
+        say_wrapped(f"{title}: next time ask for {use.flags}" if use.flags else f"{title}:")
+        for line in filter(None, [*lines, efficiency.saving_in_words(use, currency)]):
+            say_wrapped(line, "  ")
+    if len(remarks) > _ADVICE_SHOWN:
+        say(f"\n--csv has the advice for the other {len(remarks) - _ADVICE_SHOWN:,} groups.")
+    if not any(uses):
+        say("\nAdvice comes from tasks that have succeeded, and there are none yet.")
+    elif not any(use and use.flags for use in uses):
+        say("\nNo request is far enough from its use to be worth changing.")

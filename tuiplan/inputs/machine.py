@@ -13,7 +13,7 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import ResourceClass
+from tuiplan.model.machine import Price, Prices, ResourceClass
 from tuiplan.model.traits import DECLARED
 from tuiplan.planning.routing import parse_standby
 from tuiplan.runner.launcher import PLACEHOLDERS
@@ -173,6 +173,14 @@ _CARBON = _table(
         "base_walltime": values.duration,
     }
 )
+_PRICE = dict.fromkeys(("per_core_hour", "per_gpu_hour"), values.number())
+_COST = _table(
+    {
+        **_PRICE,
+        "currency": values.word,
+        "queues": _named(lambda table: Price(**_table(_PRICE)(table))),
+    }
+)
 _MACHINE = _table(
     {
         **_USER,
@@ -194,6 +202,7 @@ _MACHINE = _table(
         "labels": _named(values.one_of("analysis", "production")),
         "planning": PLANNING,
         "carbon": _CARBON,
+        "cost": lambda table: Prices(**_COST(table)),
         "notify": _table({"urls": _WORDS}),
     }
 )

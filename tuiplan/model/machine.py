@@ -129,6 +129,16 @@ class Carbon(Struct, frozen=True, omit_defaults=True, kw_only=True):
     cpu_efficiency: float = 100
 
 
+class Price(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    per_core_hour: float | None = None
+    per_gpu_hour: float | None = None
+
+
+class Prices(Price, frozen=True, omit_defaults=True, kw_only=True):
+    currency: str | None = None
+    queues: dict[str, Price] = {}  # where they differ
+
+
 class Notify(Struct, frozen=True, omit_defaults=True, kw_only=True):
     urls: tuple[str, ...] = ()  # Apprise's
 
@@ -159,6 +169,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     labels: dict[str, Literal["analysis", "production"]] = {}  # beside the default mapping
     planning: Planning = Planning()
     carbon: Carbon = Carbon()
+    cost: Prices = Prices()
     notify: Notify = Notify()
     mpi: str | None = None  # Slurm: srun's --mpi
     fills_gaps: bool = False  # a job with a `min_walltime` is granted all of the gap it starts in

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 # Control characters, line separators, direction overrides and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[=+@-]|\t")
+_NUMBER = re.compile(r"[+-](?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def printable(text: str) -> str:
@@ -41,6 +43,10 @@ def bars(values: Sequence[float], width: int, top: float | None = None) -> str:
 
 
 def spreadsheet_cell(value: object) -> object:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
-    dangerous = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
-    return f"'{value}" if dangerous else value
+    """Inert in a terminal too. Text that would be taken for a formula gets an apostrophe."""
+    if not isinstance(value, str):
+        return value
+    if not value.isprintable():
+        value = re.sub(r"[^\n\t]+", lambda match: printable(match[0]), value)
+    is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value

@@ -128,3 +128,17 @@ def format_grams(grams: float | None) -> str:
     if grams and grams < 1:
         return f"{format_number(round(grams * 1000, 2))} mg"
     return format_scaled(grams, (" g", " kg", " t"))
+
+
+def format_fraction(part: float | None) -> str:
+    """As a percentage that is 0% only for nothing at all."""
+    if part is None:
+        return "unknown"
+    return "<1%" if 0 < part <= 0.005 else f"{part:.0%}"
+
+
+def format_money(amount: float | None, currency: str | None) -> str:
+    if amount is None:
+        return "unknown"
+    figure = "<0.01" if 0 < amount < 0.005 else f"{amount:,.2f}"
+    return f"{figure} {currency}" if currency else figure

@@ -2,10 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 from tuiplan.accounting.ledger import Held
 from tuiplan.model.selection import Selection
@@ -19,8 +17,13 @@ _RAN = (
     "'failed', 'timeout', 'unknown') AND NOT managed))"
 )
 _HELD = f"started, until, cores, nodes, gpus, memory, queue, kind, {HELD_PART}"
+# An end before the start, by more than the clocks of two hosts differ, is no end at all.
 _UNTIL = """(
-    SELECT *, coalesce(ended, CASE WHEN live OR open THEN max(started, ?) END) AS until FROM jobs
+    SELECT *, CASE
+        WHEN ended < started - 60 THEN NULL
+        WHEN ended IS NOT NULL THEN ended
+        WHEN live OR open THEN max(started, ?)
+    END AS until FROM jobs
 ) AS jobs"""
 # Where `run --here` ran inside a job that is on record too, that job is what was paid for.
 _OUTER = (
@@ -38,6 +41,20 @@ class Ran(NamedTuple):
     managed: bool
     resource_class: str | None
     cpu_seconds: float | None
+
+
+class Use(NamedTuple):
+    """What some tasks that are alike did in one job, in core-seconds."""
+
+    job: int
+    grp: int
+    group: str
+    campaign: str
+    label: str | None
+    task: int | None  # where each task is counted by itself, and this one is not forgotten
+    busy: float
+    measured: float  # those of `busy` whose CPU time is known
+    cpu: float
 
 
 def held(store: Store, now: float) -> list[Held]:
@@ -62,53 +79,70 @@ def ran(store: Store, *, named: bool) -> list[Ran]:
     return store.made(make, query)
 
 
-def usage(store: Store, now: float) -> list[tuple[int, str, str | None, float]]:
-    """For each job: a group and a label, with the core-seconds that such tasks have used in it."""
-    return store.rows(
-        f"""
-        SELECT coalesce(({_OUTER} AND jobs.attached), u.job), g.name, n.label, total(u.core_seconds)
-        FROM (
-          SELECT job, needs, core_seconds FROM usage
-          UNION ALL
-          SELECT a.job, t.needs, a.cores * max(0, ? - a.started)
-          FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
-          WHERE a.outcome IS NULL
-        ) u
-        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs ON jobs.id = u.job
-        GROUP BY 1, 2, 3
-        """,
-        now,
-    )
+def _uses(store: Store, parts: str, *values: object) -> list[Use]:
+    """`parts` is a query for a job, needs, a task, and the three times of a `Use`."""
+
+    def make(job: int, grp: int, group: str, campaign: str, *rest: Any) -> Use:
+        return Use(job, grp, sys.intern(group), sys.intern(campaign), *rest)
+
+    query = f"""
+        WITH u (job, needs, task, busy, measured, cpu) AS ({parts})
+        SELECT coalesce(({_OUTER} AND jobs.attached), u.job), g.id, g.name, c.name, n.label, u.task,
+               total(u.busy), total(u.measured), total(u.cpu)
+        FROM u JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp
+        JOIN campaigns c ON c.id = g.campaign JOIN jobs ON jobs.id = u.job
+        GROUP BY 1, 2, 5, 6
+    """
+    return store.made(make, query, *values)
+
+
+def usage(store: Store, now: float) -> list[Use]:
+    """From sums that are kept up to date, so that it reads no attempt that has ended."""
+    parts = """
+        SELECT job, needs, NULL, core_seconds, 0, 0 FROM usage
+        UNION ALL
+        SELECT job, needs, NULL, 0, core_seconds, cpu_seconds FROM cpu_usage
+        UNION ALL
+        SELECT a.job, t.needs, NULL, a.cores * max(0, ? - a.started), 0, 0
+        FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
+        WHERE a.outcome IS NULL
+    """
+    return _uses(store, parts, now)
 
 
 def usage_of(
-    store: Store, now: float, which: Selection
-) -> tuple[list[tuple[int, str, str | None, float]], dict[int, float]]:
+    store: Store, now: float, which: Selection | None, *, each_task: bool = False
+) -> tuple[list[Use], dict[int, float]]:
     """The same for some tasks; and for each of their jobs, their part of all that ran in it."""
-    condition, values = selecting.condition(store, which)
-    if not replace(which, campaigns=(), groups=()):  # what was forgotten was still paid for
-        condition = condition.replace(selecting.LISTED, "1")
-    rows = store.rows(
-        f"""
-        SELECT coalesce(({_OUTER} AND jobs.attached), u.job), g.name, n.label,
-               total(u.used * u.chosen), total(u.used), max(u.chosen)
-        FROM (
-          SELECT a.job, t.needs, a.cores * max(0.001, coalesce(a.ended, ?) - a.started) AS used,
-                 coalesce({condition}, 0) AS chosen
-          FROM attempts a JOIN tasks t ON t.id = a.task
-        ) u
-        JOIN needs n ON n.id = u.needs JOIN groups g ON g.id = n.grp JOIN jobs ON jobs.id = u.job
-        GROUP BY 1, 2, 3
-        """,
-        now,
-        *values,
-    )
-    own, whole = defaultdict[int, float](float), defaultdict[int, float](float)
-    for job, _, _, chosen, used, _ in rows:
-        own[job] += chosen
-        whole[job] += used
-    parts = {job: used / whole[job] for job, used in own.items() if used}
-    return [row[:4] for row in rows if row[5]], parts
+    condition, values = selecting.paid_for(store, which or Selection())
+    task = f"CASE WHEN {selecting.LISTED} THEN t.id END" if each_task else "NULL"
+    # An attempt that took no time at all still has a part in its job.
+    parts = f"""
+        SELECT a.job, t.needs, {task},
+               a.cores * max(0.000001, coalesce(a.ended, ?) - a.started),
+               a.cores * (a.ended - a.started) * (a.cpu_seconds IS NOT NULL), a.cpu_seconds
+        FROM attempts a JOIN tasks t ON t.id = a.task WHERE {condition}
+    """
+    uses = _uses(store, parts, now, *values)
+    own, whole = _busy_in_jobs(uses), _busy_in_jobs(usage(store, now))
+    return uses, {job: busy / max(busy, whole[job]) for job, busy in own.items() if busy}
+
+
+def _busy_in_jobs(uses: Iterable[Use]) -> dict[int, float]:
+    busy = defaultdict[int, float](float)
+    for use in uses:
+        busy[use.job] += use.busy
+    return busy
+
+
+def named_tasks(store: Store, ids: Sequence[int]) -> dict[int, tuple[Any, ...]]:
+    """Each one's id, name, group, campaign and state."""
+    query = """
+        SELECT t.id, t.name, g.name, c.name, t.state
+        FROM tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
+        WHERE t.id IN ({})
+    """
+    return {row[0]: row for row in store.rows_among(query, ids)}
 
 
 def span(store: Store) -> float | None:

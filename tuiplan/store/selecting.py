@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import suggestion
@@ -80,6 +82,13 @@ def condition(store: Store, selection: Selection) -> tuple[str, list[object]]:
     if selection.only_states:
         parts.append(f"t.state IN ({','.join('?' * len(selection.only_states))})")
     return " AND ".join(parts), [*values, *selection.only_states]
+
+
+def paid_for(store: Store, selection: Selection) -> tuple[str, list[object]]:
+    """As `condition`, but whole campaigns and groups keep their forgotten tasks."""
+    found, values = condition(store, selection)
+    is_whole = not replace(selection, campaigns=(), groups=())
+    return found.replace(LISTED, "1") if is_whole else found, values
 
 
 def groups_of_campaigns(store: Store, selection: Selection) -> str:

@@ -13,7 +13,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.model.units import format_grams, format_number, format_scaled
+from tuiplan.model.units import format_fraction, format_grams, format_number, format_scaled
 from tuiplan.tui import marks
 from tuiplan.tui.pane import Pane
 from tuiplan.views import reports
@@ -149,17 +149,16 @@ def _basis(report: reports.Report, grid: Series) -> Text:
 def _totals(report: reports.Report, rows: int, wide: bool) -> Grid:
     grid = Grid(box=None, padding=(0, 0, 0, 1), pad_edge=False, expand=True, header_style="dim")
     grid.add_column(report.by, no_wrap=True, ratio=1)
-    for title in ("core-h", *(("used",) if wide else ()), "HS06-s", "CO2"):
+    for title in ("core-h", *(("occupancy", "CPU eff.") if wide else ()), "HS06-s", "CO2"):
         grid.add_column(title, justify="right", no_wrap=True, min_width=9 if wide else None)
     for row in [*report.rows[: max(rows, 6)], report.total | {report.by: "total"}]:
-        used = (
-            f"{row['used_core_hours'] / row['core_hours']:.0%}"
-            if row["used_core_hours"] and row["core_hours"]
-            else "-"
-        )
+        used = [
+            "-" if row[name] is None else format_fraction(row[name])
+            for name in ("occupancy", "cpu_efficiency")
+        ]
         figures = (
             format_number(row["core_hours"]),
-            *((used,) if wide else ()),
+            *(used if wide else ()),
             format_scaled(row["hs06_seconds"]),
             format_grams(row["co2_g"]),
         )

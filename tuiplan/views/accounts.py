@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
 from tuiplan.store.database import Store
 from tuiplan.views import history, reports
+
+if TYPE_CHECKING:
+    from tuiplan.views.efficiency import GroupUse
 
 Cost = dict[str, float | None]  # by the ledger's measures
 
@@ -54,6 +58,18 @@ class Accounts:
 
     def several(self, by: Sequence[str], since: float) -> dict[str, reports.Report]:
         return reports.several(self._store, self._machine, self.grid, by, since)
+
+    def efficiency(
+        self, since: float, until: float, which: Selection
+    ) -> "tuple[reports.Report, list[GroupUse | None]]":
+        from tuiplan.views import efficiency  # it needs the planner's modules
+
+        return efficiency.report(self._store, self._machine, self.grid, which, since, until)
+
+    def page(self, since: float, until: float, which: Selection) -> str:
+        from tuiplan.views.page.render import page
+
+        return page(self._store, self._machine, self.grid, which, since, until)
 
     def over_time(
         self, since: float, now: float, bins: int

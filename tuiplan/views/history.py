@@ -9,6 +9,18 @@ from tuiplan.store import accounts
 from tuiplan.store.database import Store
 
 
+def mean_height(
+    edges: np.ndarray, starts: np.ndarray, ends: np.ndarray, heights: np.ndarray
+) -> np.ndarray:
+    """Between each two edges, of these stretches laid on top of one another."""
+    moments = np.clip(np.concatenate([starts, ends]), edges[0], edges[-1])
+    changes, bins = np.concatenate([heights, -heights]), len(edges) - 1
+    within = np.minimum(np.searchsorted(edges, moments, "right") - 1, bins - 1)
+    whole = np.bincount(within, changes, bins)
+    rest = np.bincount(within, changes * (edges[within + 1] - moments), bins) / np.diff(edges)
+    return np.maximum(0, np.round(np.cumsum(whole) - whole + rest, 9))
+
+
 def over_time(
     store: Store, machine: Machine, grid: Series, since: float, now: float, bins: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -24,9 +36,7 @@ def over_time(
     measures = ledger(held, machine, grid).measures
 
     def mean_rate(amounts: np.ndarray) -> np.ndarray:
-        rates = amounts * 3600 / (ends - starts)
-        so_far = [float(rates @ (np.clip(edge, starts, ends) - starts)) for edge in edges]
-        return np.diff(so_far) / np.diff(edges)
+        return mean_height(edges, starts, ends, amounts * 3600 / (ends - starts))
 
     intensity = np.nan_to_num(grid.grams_per_kw(edges[:-1], edges[1:])) * 3600 / np.diff(edges)
     return edges, mean_rate(measures["core_hours"]), mean_rate(measures["kwh"]) * intensity

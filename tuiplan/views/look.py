@@ -16,8 +16,9 @@ from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
-from tuiplan.store import browsing, campaigns, jobs, selecting, tasks
+from tuiplan.store import browsing, campaigns, jobs, results, selecting, tasks
 from tuiplan.store.database import Store
+from tuiplan.store.results import Result
 from tuiplan.store.tasks import ORDERS, Cause
 from tuiplan.views.output import Output, explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from tuiplan.views.why.answer import Answer, Finding, Scene
     from tuiplan.views.workers import Workers
 
-__all__ = ["ORDERS", "Cause", "Event", "Look"]
+__all__ = ["ORDERS", "Cause", "Event", "Look", "Result"]
 
 
 class Event(NamedTuple):
@@ -122,6 +123,13 @@ class Look:
 
     def tasks(self, selection: Selection) -> Iterator[TaskStatus]:
         return tasks.listed(self._store, selection)
+
+    def results(self, selection: Selection) -> Iterator[Result]:
+        """The same tasks, each with its parameters and what it asked for and used."""
+        return results.listed(self._store, selection)
+
+    def parameter_names(self, selection: Selection) -> list[str]:
+        return results.parameter_names(self._store, selection)
 
     def task_ids(
         self, selection: Selection, order: str = "id", descending: bool = False

@@ -1,0 +1,123 @@
+"""What a reader of the accounts should know: what is estimated, unknown or left out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tuiplan.accounting.intensity import Series
+from tuiplan.accounting.ledger import Held, Ledger
+from tuiplan.accounting.rates import prices
+from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
+from tuiplan.model.machine import FROM_FILE, Machine, Prices
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_fraction, iso_time
+from tuiplan.store.accounts import Ran
+
+_NAMED = 8
+
+
+def credible_cpu(job: Ran, held: Held) -> float | None:
+    """A scheduler's CPU time can be zero, or more than the job's cores could have given."""
+    reserved = (held.cores or 1) * ((held.ended or 0) - (held.started or 0) + 1)
+    return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= 2.05 * reserved else None
+
+
+def left_out(job: Ran, held: Held, grid: Series) -> dict[str, Any]:
+    """A job that some total lacks, with the reason."""
+    timed = held.started is not None and held.ended is not None
+    return {
+        "job": job.id,
+        "scheduler_id": job.scheduler_id,
+        "reason": grid.source if timed else "its start or end is not known",
+    }
+
+
+def estimates(book: Ledger, grid: Series) -> list[str]:
+    found = sorted(
+        {
+            f"{name} = {figure.value:.4g}: {figure.source}"
+            for name, figure in book.figures
+            if figure.estimated
+        }
+    )
+    if len(grid) == 1 and grid.source != FROM_FILE:
+        found.append(f"intensity = {grid.values[0]:g} g/kWh: {grid.source}")
+    return found
+
+
+def of_the_grid(pieces: Sequence[Held], grid: Series) -> Iterator[str]:
+    if grid.source == ON_THE_WORLD_AVERAGE:
+        yield (
+            "CO2 is on the world's average, and regions differ tenfold. "
+            "Give yours with --region FR, or set `region` under [carbon] in the machine file."
+        )
+    if len(grid) < 2:
+        return
+    started, ended = (np.array([each[at] for each in pieces], dtype=float) for at in (0, 1))
+    if outside := int(((started < grid.times[0]) | (ended > grid.end)).sum()):
+        yield (
+            f"The samples of {grid.source} cover {_minute(grid.times[0])[:10]} to "
+            f"{_minute(grid.end)[:10]}. Jobs outside that ({outside:,}) take the nearest one."
+        )
+    gaps = grid.gaps()
+    first, past = np.searchsorted(gaps[:, 1], started, "right"), np.searchsorted(gaps[:, 0], ended)
+    if (within := (first < past) & ~np.isnan(ended)).any():
+        met = gaps[np.unique(first[within])]
+        start, end = met[np.argmax(met[:, 1] - met[:, 0])]
+        others = f", nor in {plural(len(met) - 1, 'shorter gap')}" if len(met) > 1 else ""
+        yield (
+            f"There are no samples of {grid.source} from {_minute(start)} to {_minute(end)} "
+            f"UTC{others}. Jobs in such a gap ({within.sum():,}) take the last sample before it."
+        )
+
+
+def _minute(at: float) -> str:
+    return (iso_time(at) or "")[:16].replace("T", " ")
+
+
+def of_the_jobs(jobs: Sequence[tuple[Ran, Held]], machine: Machine) -> Iterator[str]:
+    gone = sorted({held.queue or "(none)" for _, held in jobs if held.queue not in machine.queues})
+    if gone and machine.queues:
+        yield (
+            f"The machine has no queue {', '.join(gone[:_NAMED])}, "
+            "so jobs there are counted as on its usual nodes."
+        )
+    if count := sum(held.cores is None for _, held in jobs):
+        yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
+    if count := sum(
+        bool(job.cpu_seconds) and not job.managed and credible_cpu(job, held) is None
+        for job, held in jobs
+    ):
+        yield (
+            f"Jobs whose CPU time is more than their cores could give ({count:,}) "
+            "have their CPU efficiency shown as unknown."
+        )
+
+
+def of_the_prices(pieces: Sequence[Held], book: Ledger, machine: Machine) -> Iterator[str]:
+    if machine.cost == Prices():
+        return
+    lacking = np.isnan(book.measures["cost"]) & ~np.isnan(book.measures["core_hours"])
+    if queues := sorted({pieces[at].queue or "(none)" for at in np.flatnonzero(lacking)}):
+        yield f"The cost leaves out the queues with no price: {', '.join(queues[:_NAMED])}."
+    with_gpus = {piece.queue for piece in pieces if piece.gpus}
+    if machine.cost.per_gpu_hour is None and any(
+        prices(machine.cost, queue)[1] == 0 for queue in with_gpus
+    ):
+        yield "GPUs add nothing to the cost. Give their price as `per_gpu_hour` under [cost]."
+    strange = sorted(machine.cost.queues.keys() - machine.queues.keys())
+    if strange and machine.queues:
+        names = ", ".join(strange[:_NAMED])
+        yield f"[cost] has a price for {names}, but the machine has no such queue."
+
+
+def of_the_fractions(total: Mapping[str, Any]) -> Iterator[str]:
+    for name, title, rest in (
+        ("occupancy", "Occupancy", "in jobs that ran none of tuiplan's tasks"),
+        ("cpu_efficiency", "CPU efficiency", "work that still runs, or whose CPU time is unknown"),
+    ):
+        if total[name] is None:
+            continue
+        if (part := total[f"{name}_basis"] / total["core_hours"]) < 0.99:
+            yield f"{title} rests on {format_fraction(part)} of the core-hours. The rest is {rest}."

@@ -1,0 +1,316 @@
+"""For each group: what its tasks asked for, what they used, and what better requests would save."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tuiplan.accounting.advice import Advice, Finished, advise
+from tuiplan.accounting.intensity import Series
+from tuiplan.accounting.ledger import Held, known, ledger
+from tuiplan.model.machine import Machine
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import Needs
+from tuiplan.model.text import plural
+from tuiplan.model.units import (
+    format_duration,
+    format_fraction,
+    format_grams,
+    format_money,
+    format_number,
+    format_size,
+)
+from tuiplan.planning.booking import Unfit
+from tuiplan.planning.options import Option, options
+from tuiplan.store import results
+from tuiplan.store.database import Store
+from tuiplan.views import reports
+from tuiplan.views.reports import Report
+
+SAVED = ("core_hours", "gb_hours", "kwh", "co2_g", "cost")
+COLUMNS = (
+    *("tasks", "asked_cores", "busy_cores", "asked_mem", "median_peak_mem", "peak_mem"),
+    *("asked_seconds", "median_seconds", "longest_seconds"),
+    *("advised_mem", "advised_threads", "advised_seconds", "advice"),
+    *(f"saved_{name}" for name in SAVED),
+)
+_WAITING = 0.2  # of one core: a task that keeps less busy does not compute
+
+_DONE = np.dtype(
+    [
+        ("group", int),
+        ("needs", int),
+        *((name, float) for name in ("time", "seconds", "cpu", "peak")),
+    ]
+)
+_OptionOf = Callable[[Needs], Option | None]
+
+
+class Saving(NamedTuple):
+    """Of running the same tasks again as advised, if they take as long. Below 0 it costs more."""
+
+    amounts: dict[str, float | None]  # by SAVED
+    part: float  # of the core-hours
+    per_node: tuple[int, int] | None  # tasks that fit on a node, before and after
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupUse:
+    group: results.Group
+    tasks: Finished
+    advice: Advice
+    saving: Saving | None
+
+    @property
+    def cores(self) -> np.ndarray:
+        return self.tasks.ranks * self.tasks.threads
+
+    @property
+    def busy_cores(self) -> float | None:
+        """For a task, over all the time that those ran which were measured."""
+        measured = ~np.isnan(self.tasks.cpu_seconds)
+        seconds = self.tasks.seconds[measured].sum()
+        return float(self.tasks.cpu_seconds[measured].sum() / seconds) if seconds else None
+
+    @property
+    def flags(self) -> str:
+        mem, threads, time = self.advice
+        spelt = {
+            "mem": mem and format_size(mem),
+            "threads": threads,
+            "time": time and format_duration(time),
+        }
+        return " ".join(f"--{name} {value}" for name, value in spelt.items() if value)
+
+
+def by_group(
+    store: Store, machine: Machine, grid: Series, which: Selection, since: float, until: float
+) -> list[GroupUse]:
+    """Those with tasks that succeeded, the one that held most core-time first."""
+    done = np.fromiter(results.of_done(store, which, since, until), _DONE)
+    done = done[np.argsort(done["group"], kind="stable")]
+    groups, now = results.groups(store, which), store.now()
+    kinds: dict[Needs, int] = {}
+    numbers, places = np.unique(done["needs"], return_inverse=True)
+    kind_of = {
+        number: kinds.setdefault(_resources(needs), len(kinds))
+        for number, needs in results.needs_among(store, numbers.tolist())
+    }
+    done["needs"] = np.array([kind_of[number] for number in numbers.tolist()], dtype=int)[places]
+    option_of, listed = cache(lambda needs: _first_option(needs, machine)), list(kinds)
+    asked = np.array([_asked(needs, option_of(needs)) for needs in listed], dtype=float)
+    found = []
+    for own in np.split(done, np.flatnonzero(np.diff(done["group"])) + 1) if len(done) else ():
+        group = groups[int(own["group"][0])]
+        tasks = Finished(
+            own["seconds"], own["cpu"], own["peak"], own["time"], *asked[own["needs"]].T
+        )
+        advice = advise(tasks, group.outgrown)
+        present, places = np.unique(own["needs"], return_inverse=True)
+        work = zip(
+            (listed[kind] for kind in present), np.bincount(places, tasks.seconds), strict=True
+        )
+        saving = _saving(dict(work), len(own), advice, option_of, machine, grid, now)
+        found.append(GroupUse(group, tasks, advice, saving))
+    return sorted(found, key=lambda use: -float(use.cores @ use.tasks.seconds))
+
+
+def _resources(needs: Needs) -> Needs:
+    """Without what sets apart tasks that hold the same."""
+    return replace(needs, group="", tag=None, after=(), after_any=(), start_by=None, priority=0)
+
+
+def _first_option(needs: Needs, machine: Machine) -> Option | None:
+    try:
+        return options(needs, machine)[0]
+    except Unfit:  # the machine has changed, or the tasks came in an export
+        return None
+
+
+def _asked(needs: Needs, option: Option | None) -> tuple[int | None, int, int]:
+    """Memory, ranks and threads."""
+    if option:
+        return results.asked_memory(needs), option.booking.ranks, option.booking.threads
+    return results.asked_memory(needs), needs.ranks or 1, needs.threads or 1
+
+
+def _advised(needs: Needs, advice: Advice) -> Needs:
+    if advice.mem:
+        needs = replace(needs, mem=advice.mem, mem_per_rank=None, mem_per_core=None)
+    return replace(needs, threads=advice.threads or needs.threads)
+
+
+def _per_node(option: Option) -> int:
+    return max(1, math.floor(1 / option.share + 1e-9))
+
+
+def _held(option: Option, seconds: float, count: int, now: float) -> Held:
+    """What one of `count` tasks is charged for, as a job that lasts for all their seconds."""
+    booking, node, queue = option.booking, option.node, option.queue
+    if queue.exclusive:
+        nodes = booking.nodes * math.ceil(count / _per_node(option)) / count
+        sizes = (node.cores, 1, node.gpus, node.memory)
+        return Held(now, now + seconds, *sizes, queue.name, option.kind, nodes)
+    cores = booking.ranks * (booking.cpus or booking.threads)
+    cores = max(cores, math.ceil(booking.mem / option.limits.memory_per_core))
+    gpus = math.ceil(booking.gpus)
+    return Held(now, now + seconds, cores, 1, gpus, booking.mem, queue.name, option.kind)
+
+
+def _saving(
+    work: dict[Needs, float],
+    count: int,
+    advice: Advice,
+    option_of: _OptionOf,
+    machine: Machine,
+    grid: Series,
+    now: float,
+) -> Saving | None:
+    """`work` has the seconds that tasks of each kind ran, and `count` is their number."""
+    if not (advice.mem or advice.threads):
+        return None
+    commonest, sums, fits = max(work, key=work.__getitem__), [], []
+    # The work has no hour of its own, so it is given the grid's mean.
+    mean = Series([(0, float(grid.values.mean()))] if len(grid) else [])
+    for change in (Advice(), advice):
+        held = []
+        for needs, seconds in work.items():
+            if not (option := option_of(_advised(needs, change))):
+                return None
+            held.append(_held(option, seconds, count, now))
+            if needs is commonest:
+                fits.append(_per_node(option))
+        book = ledger(held, machine, mean).measures
+        book["gb_hours"] = np.array([(each.memory or 0) * each.part / 1024 for each in held]) * (
+            np.array(list(work.values())) / 3600
+        )
+        sums.append({name: float(book[name].sum()) for name in SAVED})
+    before, after = sums
+    amounts = {name: known(round(before[name] - after[name], 12)) for name in SAVED}
+    part = 1 - after["core_hours"] / before["core_hours"] if before["core_hours"] else 0
+    return Saving(amounts, part, (fits[0], fits[1]) if fits[0] != fits[1] else None)
+
+
+def _highest(values: np.ndarray) -> float | None:
+    return known(np.fmax.reduce(values))
+
+
+def _median(values: np.ndarray) -> float | None:
+    present = values[~np.isnan(values)]
+    return float(np.median(present)) if len(present) else None
+
+
+def _facts(use: GroupUse) -> list[object]:
+    """By COLUMNS. Where a group's tasks asked for different things, the most that one did."""
+    tasks = use.tasks
+    return [
+        *(len(tasks.seconds), int(use.cores.max()), use.busy_cores),
+        *(_highest(tasks.asked_mem), _median(tasks.peak_mem), _highest(tasks.peak_mem)),
+        *(_highest(tasks.asked_seconds), _median(tasks.seconds), _highest(tasks.seconds)),
+        *(*use.advice, use.flags or None),
+        *(use.saving.amounts[name] if use.saving else None for name in SAVED),
+    ]
+
+
+def report(
+    store: Store, machine: Machine, grid: Series, which: Selection, since: float, until: float
+) -> tuple[Report, list[GroupUse | None]]:
+    """The accounts by group, with COLUMNS added to each row. Also what those were made from."""
+    made = reports.report(store, machine, grid, reports.EACH_GROUP, since, until, which)
+    uses = {use.group.id: use for use in by_group(store, machine, grid, which, since, until)}
+    groups, rows, beside = results.groups(store, which), [], []
+    for row in made.rows:
+        key = row.pop(reports.EACH_GROUP)
+        group, use = groups.get(key), uses.get(key)
+        facts = dict(zip(COLUMNS, _facts(use), strict=True)) if use else dict.fromkeys(COLUMNS)
+        names = {"group": group.name if group else key, "campaign": group and group.campaign}
+        rows.append(names | row | facts)
+        beside.append(use)
+    return dataclasses.replace(made, by="group", rows=rows), beside
+
+
+def cells(use: GroupUse) -> list[str | None]:
+    """Cores, memory and time: each as asked for, and then as used."""
+    tasks, busy = use.tasks, use.busy_cores
+    peak = _highest(tasks.peak_mem)
+    return [
+        *(span(use.cores, "{:.0f}".format), None if busy is None else f"{busy:.2f}"),
+        *(span(tasks.asked_mem, format_size), None if peak is None else format_size(peak)),
+        *(span(tasks.asked_seconds, format_duration), format_duration(_median(tasks.seconds))),
+    ]
+
+
+def span(values: np.ndarray, spell: Callable[[float], str]) -> str | None:
+    """One value, or the lowest and the highest."""
+    if (highest := _highest(values)) is None:
+        return None
+    return "-".join(dict.fromkeys([spell(float(np.nanmin(values))), spell(highest)]))
+
+
+def reasons(use: GroupUse) -> list[str]:
+    """Sentences on what the advice rests on, and on what no request can mend."""
+    tasks, advice, lines = use.tasks, use.advice, []
+    peak, busy = _highest(tasks.peak_mem), use.busy_cores
+    if advice.mem:
+        asked = span(tasks.asked_mem, format_size)
+        lines.append(f"Tasks asked for {asked} of memory, and used at most {format_size(peak)}.")
+    if use.group.outgrown:
+        outgrown = format_size(use.group.outgrown)
+        lines.append(f"A task that is not done ran out of memory at {outgrown}, and may need more.")
+    if advice.threads:
+        asked = span(use.cores, "{:.0f}".format)
+        noun = "core" if asked == "1" else "cores"
+        lines.append(f"Tasks held {asked} {noun}, and kept {busy:.1f} busy on average.")
+    if advice.time:
+        asked, took = (
+            span(tasks.asked_seconds, format_duration),
+            span(tasks.seconds, format_duration),
+        )
+        lines.append(
+            f"Tasks were estimated at {asked}, and took {took}. "
+            "That costs nothing, but a true estimate gets jobs of the right length."
+        )
+    if busy is None:
+        lines.append("CPU time and memory are unknown, as for all tasks that a launcher starts.")
+    elif busy < _WAITING and np.median(tasks.seconds) >= 1:
+        lines.append(
+            "Tasks hardly used the CPU: they wait, perhaps for files, the network or a GPU."
+        )
+    if use.flags and use.group.unfinished:
+        lines.append(
+            f"This leaves out {plural(use.group.unfinished, 'unfinished task')}, "
+            "which may need more."
+        )
+    return lines
+
+
+def saving_in_words(use: GroupUse, currency: str | None) -> str | None:
+    if not use.saving:
+        return None
+    amounts, part, per_node = use.saving
+    spelt: dict[str, Callable[[float], str]] = {
+        "core_hours": lambda hours: (
+            f"{format_number(hours)} core-hours ({format_fraction(abs(part))})"
+        ),
+        "cost": lambda cost: format_money(cost, currency),
+        "gb_hours": lambda hours: f"{format_number(hours)} GB-hours of memory",
+        "co2_g": lambda grams: f"{format_grams(grams)} of CO2",
+    }
+    clauses = []
+    for sign, verb in ((1, "save {}"), (-1, "take {} more")):
+        parts = [
+            spell(x) for name, spell in spelt.items() if (x := sign * (amounts[name] or 0)) > 0
+        ]
+        clauses += [verb.format(_listing(parts))] if parts else []
+    sentences = [f"For the same work, that would {', and '.join(clauses)}."] if clauses else []
+    if per_node:
+        sentences.append(f"A node would hold {plural(per_node[1], 'task')}, not {per_node[0]:,}.")
+    return " ".join(sentences) or None
+
+
+def _listing(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

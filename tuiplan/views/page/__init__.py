@@ -1,0 +1,1 @@
+"""The accounts as one page of HTML that needs nothing else."""
