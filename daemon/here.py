@@ -21,6 +21,7 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
 from tuiplan.protocol import jobdir, shelves
+from tuiplan.resources import gpus
 from tuiplan.resources.allocation import job_hosts
 from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
@@ -58,7 +59,7 @@ def _allocation(
         cores=each,
         walltime=max(1, _time_left(home, machine, job_id)),
         memory=memory,
-        gpus=len(env.get("CUDA_VISIBLE_DEVICES", "").replace(",", " ").split()),
+        gpus=len(gpus.listed(env) or ()),
         launched=launched,
     )
     return shape, [each] if launched else cores

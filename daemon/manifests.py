@@ -17,7 +17,8 @@ from tuiplan.planning.fitting import is_longest, node_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header
 from tuiplan.rules import naming, timing
-from tuiplan.runner import zipapp
+from tuiplan.runner import inherited, zipapp
+from tuiplan.schedulers import commands
 
 _PREDICTED = (
     "tasks",
@@ -62,7 +63,7 @@ def header_of(
     assert job.shape and job.submitted is not None
     shape = job.shape
     node = node_of(shape, machine)
-    return {
+    header: Header = {
         "version": jobdir.VERSION,
         "job": job.id,
         "name": job.name,
@@ -86,7 +87,26 @@ def header_of(
         "linger": timing.linger(node.startup, statistics.median(waits or [0])),
         "fuse": not job.attached and not machine.traits.starts_at_once,
         "stay": job.attached,
+        "pin": _pin(shape.queue, machine),
+        "propagate": _propagated(machine),
     }
+    traits = machine.traits
+    if traits.has_site and not (job.attached or traits.virtual_clock):
+        header["submitted_with"] = commands.cleaned_environment()
+    return header
+
+
+def _pin(queue: str, machine: Machine) -> bool | None:
+    """With no scheduler, other programs have the same cores, and the kernel spreads them better."""
+    of_queue = machine.queues[queue].pin if queue in machine.queues else None
+    said = machine.pin if of_queue is None else of_queue
+    return said if machine.traits.has_site else bool(said)
+
+
+def _propagated(machine: Machine) -> list[str]:
+    if machine.propagate is not None:
+        return list(machine.propagate)
+    return list(inherited.LIMITS) if machine.traits.propagates_limits else []
 
 
 def write(home: Home, header: Header) -> Path:

@@ -40,6 +40,8 @@ MOVED = {
     "daemon.room": Moved("rules.admission"),
     "daemon.submitting": Moved("daemon.steps.submit"),
     "runner.bundle": Moved("runner.zipapp"),
+    "runner.environment": Moved("resources.gpus"),
+    "runner.shell": Moved("runner.activation"),
     "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
     "schedulers.pbs.limits": Moved("schedulers.pbs.site"),
     "schedulers.sge.limits": Moved("schedulers.sge.listings", "schedulers.sge.hosts"),

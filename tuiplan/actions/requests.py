@@ -16,7 +16,7 @@ from tuiplan.home import access, inbox, ownership
 from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.fields import check_variables, parse_fields
 from tuiplan.model.actions import Add, AnyAction, Cancel, Resubmit, Result, in_columns
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Machine
@@ -24,6 +24,7 @@ from tuiplan.model.task import Needs, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.protocol import files
+from tuiplan.runner import inherited
 from tuiplan.runner.environment import outside_any_job
 from tuiplan.store import adding, dependencies, settings
 from tuiplan.store.database import Store, StoreError
@@ -141,7 +142,17 @@ def origin() -> str:
     real = str(cwd)
     if spelt.startswith("/") and Path(spelt).resolve() == cwd:
         cwd = Path(spelt)
-    return json.dumps({"cwd": str(cwd), "real": real, "environment": outside_any_job(os.environ)})
+    check_variables(environment := outside_any_job(os.environ))
+    return json.dumps(
+        {
+            "cwd": str(cwd),
+            "real": real,
+            "environment": environment,
+            "host": os.uname().nodename,
+            "umask": inherited.own_umask(),
+            "limits": inherited.own_limits(),
+        }
+    )
 
 
 def adding_of(tasks: Sequence[Task], source: str, at: float, *, again: bool = False) -> Add:

@@ -1,20 +1,27 @@
 """The fields of a task record: their names, RADICAL-Pilot's among them, and their values."""
 
 import json
+import os
 import re
 import shlex
+import signal
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 import msgspec
 
 from tuiplan.inputs import staging, values
+from tuiplan.inputs.paths import expand_fields
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Objective
 from tuiplan.model.units import parse_duration
 from tuiplan.planning.routing import task_type_label
 
 MAX_NESTING = 32
+MAX_VARIABLE_BYTES = 131_000  # Linux starts no program with a longer one
+MAX_ENVIRONMENT_BYTES = 1_000_000  # half of what it takes in all, with the usual stack
+
+_WARNINGS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "URG", "KILL")
 
 
 def listed(value: object) -> object:
@@ -74,15 +81,37 @@ def environment(value: object) -> dict[str, str]:
     for name in value:
         if not values.text(name) or "=" in name:
             raise InputError(f"{values.shown(name)} is not the name of a variable")
-    return {
+    variables = {
         name: str(each).lower() if isinstance(each, bool) else values.text(each)
         for name, each in value.items()
     }
+    check_variables(variables)
+    return variables
+
+
+def check_variables(variables: Mapping[str, str]) -> None:
+    sizes = {name: len(os.fsencode(name + value)) for name, value in variables.items()}
+    for name, size in sizes.items():
+        if size > MAX_VARIABLE_BYTES:
+            raise InputError(
+                f"the variable {name[:60]} has {size:,} bytes, and no program can be given more "
+                f"than {MAX_VARIABLE_BYTES:,}: put its value in a file"
+            )
+    if sum(sizes.values()) > MAX_ENVIRONMENT_BYTES:
+        raise InputError(f"the variables have more than {MAX_ENVIRONMENT_BYTES:,} bytes in all")
 
 
 def _timeout(value: object) -> float | None:
     spelt = values.spelt_number(value) if not isinstance(value, float) else f"{value:g}"
     return None if spelt == "0" else parse_duration(spelt, need_unit=True) or None
+
+
+def _signal(value: object) -> str:
+    name = values.word(value).upper().removeprefix("SIG")
+    for each in _WARNINGS:
+        if name in (each, str(signal.Signals[f"SIG{each}"].value)):
+            return each
+    raise values.unknown("signal", name, _WARNINGS)
 
 
 def _metadata(value: object) -> object:
@@ -142,7 +171,9 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     "metadata": _metadata,
     "time": values.duration,
     "green": values.duration,
-    "timeout": _timeout,
+    **dict.fromkeys(("timeout", "checkpoint", "kill_after"), _timeout),
+    "checkpoint_signal": _signal,
+    "max_slices": values.whole(1, 100_000),
     "ranks": values.whole(0, 10_000_000),
     "retries": values.whole(0, 1000),
     "priority": values.whole(-(10**9)),
@@ -226,6 +257,7 @@ def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
             raise InputError(f"{given_as[own]} and {name} mean the same, but their values differ")
         if own not in parsed or name != "uid":
             parsed[own], given_as[own] = converted, name
+    expand_fields(parsed)
     return parsed
 
 

@@ -16,6 +16,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Price, Prices, ResourceClass
 from tuiplan.model.traits import DECLARED
 from tuiplan.planning.routing import parse_standby
+from tuiplan.runner import inherited
 from tuiplan.runner.launcher import PLACEHOLDERS
 
 _Converters = Mapping[str, Callable[[Any], Any]]
@@ -151,7 +152,7 @@ _QUEUE = _table(
         "max_time": _limit(values.duration),
         "min_time": values.duration,
         "max_memory_per_core": _limit(values.size),
-        "exclusive": values.truth,
+        **dict.fromkeys(("exclusive", "pin"), values.truth),
         "accepts": values.one_of("analysis", "production", "both"),
         "standby": _standby,
     }
@@ -194,6 +195,8 @@ _MACHINE = _table(
         "budget": values.number(),
         "prologue": values.many(values.text),
         "launcher": _launcher,
+        "pin": values.truth,
+        "propagate": values.many(values.one_of(*inherited.LIMITS)),
         "max_output": lambda value: max(1, values.size(value)),
         "node": _nodes,
         "queues": _named(_QUEUE),

@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from tuiplan.inputs import values
 from tuiplan.inputs.fields import is_empty, parse_fields, paths
+from tuiplan.inputs.paths import expand_fields
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task
 
@@ -75,7 +76,7 @@ class TaskMaker:
         seconds = like.time if time is None else self._seconds(time)
         if not (type(name) is str and _PLAIN_NAME.fullmatch(name)):
             name = like.name if name is None else parse_fields({"name": name}).get("name")
-        setup = replace(like.setup, **files) if files else like.setup
+        setup = _with_files(like.setup, files) if files else like.setup
         return Task(command, name, seconds, like.needs, setup)
 
     def changed(self, task: Task, record: Mapping[str, object]) -> Task:
@@ -123,9 +124,16 @@ class TaskMaker:
             raise InputError("cleanup deletes a sandbox, and this task has no staging or sandbox")
         if fields.get("stage_on_error") and "output_staging" not in fields:
             raise InputError("stage_on_error needs output_staging")
+        for name in ("checkpoint_signal", "max_slices"):
+            if name in fields and not needs.checkpoint:
+                raise InputError(f"{name} needs checkpoint, the time that the task takes to save")
         needs = self._needs.setdefault(needs, needs)
         return Task(
-            command, fields.get("name"), fields.get("time"), needs, Setup(**setup, argv=argv)
+            command,
+            fields.get("name"),
+            fields.get("time"),
+            needs,
+            _checked(Setup(**setup, argv=argv)),
         )
 
     def _with_kernel(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -156,6 +164,21 @@ def _take_files(record: dict[str, Any]) -> dict[str, tuple[str, ...]]:
             except InputError as error:
                 raise InputError(f"{field}: {error}") from error
     return found
+
+
+def _with_files(setup: Setup, files: Mapping[str, object]) -> Setup:
+    fields = {**files, "environment": setup.environment}
+    expand_fields(fields)
+    return _checked(replace(setup, **fields))
+
+
+def _checked(setup: Setup) -> Setup:
+    later = re.search(r"(?<!\\)\$\{\w+\}", setup.cwd) if setup.cwd else None
+    if later and not all(path.startswith("/") for path in setup.inputs + setup.outputs):
+        raise InputError(
+            f"cwd has {later[0]}, which only a job knows, so give inputs and outputs in full"
+        )
+    return setup
 
 
 def _over(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

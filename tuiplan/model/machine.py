@@ -78,6 +78,7 @@ class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     min_time: float = 0
     max_time: Figure = None
     exclusive: bool = False
+    pin: bool | None = None  # None: as the machine says
     closed: str | None = None  # why this user cannot submit here
     counted_with: tuple[str, ...] = ()  # queues whose jobs count towards this one's user limits
     partition: str | None = None  # default: the queue's name
@@ -161,6 +162,8 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     prologue: tuple[str, ...] = ()
     python: str | None = None
     launcher: str | None = None
+    pin: bool | None = None  # each task to its own cores; None: where the job's cores are its own
+    propagate: tuple[str, ...] | None = None  # the `ulimit`s of `add` that a task gets, if known
     poll: float = 60
     grace: float = 120
     max_output: int = 1024  # MB kept of one attempt's output

@@ -85,6 +85,7 @@ class Needs(
     campaign: str | None = None  # None: that of its `add`
     gpu_model: str | None = None  # as the scheduler names it
     directives: tuple[str, ...] = ()  # options that its job must carry, such as `--qos=high`
+    checkpoint: float | None = None  # it is warned so long before its job's end, and goes on later
 
     @property
     def awaited(self) -> tuple[str, ...]:
@@ -126,6 +127,9 @@ class Setup(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknow
     inputs: tuple[str, ...] = ()  # these two are relative to `cwd`
     outputs: tuple[str, ...] = ()
     calls: str | None = None  # it is a Python call, which `argv` finds there by the task's name
+    kill_after: float | None = None  # between TERM and KILL
+    checkpoint_signal: str = "TERM"
+    max_slices: int = 100
 
 
 class Task(Struct, frozen=True, gc=False):

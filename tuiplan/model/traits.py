@@ -59,6 +59,9 @@ class Traits(Struct, frozen=True, kw_only=True):
     signals_runners: bool = False  # at a job's end it signals the runners on all nodes itself
     has_srun: bool = False  # MPI tasks are steps of srun, and not left to mpiexec
     out_of_launches: str = ""  # what its launcher says once a job may start no more steps
+    # Runs until the scheduler gives notice of preemption, where only a job's steps are told.
+    notice_step: tuple[str, ...] = ()
+    propagates_limits: bool = False  # a job has the `ulimit`s of the shell that submitted it
     ask_end: tuple[str, ...] = ()  # prints when the job {id} must end, in seconds since 1970
 
 

@@ -2,7 +2,8 @@
 
 The job's script runs `RUNNER job DIRECTORY`, where RUNNER is the home's zipapp under
 `python -I -S`. That takes the claim, or exits if it loses. For a packed job on several nodes it
-then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each.
+then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each. A task's own `srun` is
+`RUNNER srun DIRECTORY WORDS...`, where the directory is that of its stand-in.
 """
 
 import contextlib
@@ -26,7 +27,10 @@ LEAVE = "leave"  # tells the runners of `run --here` that no more will come
 
 ANSWER = 3  # beside 1 and 2, the stream that holds what a Python call has returned or raised
 
-Outcome = Literal["done", "failed", "timeout", "memory", "cancelled", "interrupted"]
+# The last two end a slice of a task that goes on: it stopped when it was warned, or it did not.
+Outcome = Literal[
+    "done", "failed", "timeout", "memory", "cancelled", "interrupted", "sliced", "unsaved"
+]
 
 
 class Origin(TypedDict):
@@ -34,6 +38,9 @@ class Origin(TypedDict):
 
     cwd: str
     environment: dict[str, str]
+    host: NotRequired[str]
+    umask: NotRequired[int]
+    limits: NotRequired[dict[str, int]]  # soft ones, by the names of `runner.inherited.LIMITS`
 
 
 class Header(TypedDict):
@@ -62,6 +69,9 @@ class Header(TypedDict):
     stay: bool  # with nothing to start, wait until told to leave
     remote: NotRequired[bool]  # it is started from a host outside the job, as under salloc
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape
+    pin: NotRequired[bool | None]  # None: where the job's cores are surely its own
+    propagate: NotRequired[list[str]]  # the limits of its origin that a task gets
+    submitted_with: NotRequired[dict[str, str]]  # what differs in the job is the site's doing
 
 
 class Entry(TypedDict):
@@ -85,6 +95,9 @@ class Entry(TypedDict):
     feeds: NotRequired[list[int]]  # the gates in its bundle that wait for it
     marks: NotRequired[list[int]]  # the gates of other bundles that do
     tail: NotRequired[float]  # with `feeds`: the seconds of the longest path after it
+    checkpoint: NotRequired[float]  # the seconds that it takes to save
+    slices: NotRequired[int]  # how many it goes on from
+    spent: NotRequired[float]  # their seconds, which count towards its timeout
 
 
 class Claim(TypedDict):

@@ -1,16 +1,13 @@
-"""The environment of a task: where it was added, what the job sets, and what it was booked."""
+"""What all tasks of one `add` get: its variables, and what the job and its site set over them."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-GPU_VARIABLES = (
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "ZE_AFFINITY_MASK",
-)
+from tuiplan.resources.gpus import GPU_VARIABLES
+
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -21,7 +18,13 @@ THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "JULIA_NUM_THREADS",
     "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "GOMAXPROCS",
 )
+# For libraries that start processes, and would otherwise count the host's cores.
+CORE_VARIABLES = ("LOKY_MAX_CPU_COUNT", "PYTHON_CPU_COUNT", "MC_CORES")
+# Set where a job or a step is started. If it arrives, the other variables have been passed on too.
+EXPORTED = "TUIPLAN_JOB_EXPORTED"
 
 _SITE_SETTINGS = re.compile(
     r"SLURM_(CONF|CONF_SERVER|JWT|MPI_TYPE|CLUSTERS)|PBS_(CONF_FILE|DEFAULT|SERVER|EXEC|HOME)"
@@ -30,6 +33,7 @@ _SITE_SETTINGS = re.compile(
 _OF_ANY_JOB = re.compile(
     r"(SLURM|SLURMD|PBS|SGE|LSB|PJM|PMI|PMIX|OMPI_COMM_WORLD)_.*|SRUN_(CPUS_PER_TASK|DEBUG)"
     r"|TUIPLAN_(TASK_.*|ATTEMPT|JOB.*|RANKS|THREADS|GPUS|MEM|HOSTS|HOSTFILE|SANDBOX|STARTED)"
+    r"|TUIPLAN_(DEADLINE|SLICE)"
 )
 # Names that a user may have set for reasons of their own, unless a scheduler is seen to be there.
 _ONLY_INSIDE = {*GPU_VARIABLES, "TMPDIR", "TMP", "HOSTNAME", "ENVIRONMENT", "NCPUS"}
@@ -38,6 +42,7 @@ _GRID_ENGINE = {
     *("QUEUE", "REQUEST", "REQNAME", "RESTARTED", "ARC"),
 }
 _OF_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL"}
+_RESPELT = re.compile(r"BASH_FUNC_.*|LC_CTYPE|PS1")  # by bash or Python, on the way to the runner
 
 
 def job_variables(environment: Mapping[str, str]) -> set[str]:
@@ -50,40 +55,97 @@ def job_variables(environment: Mapping[str, str]) -> set[str]:
     return {name for name in names & environment.keys() if not _SITE_SETTINGS.fullmatch(name)}
 
 
+def differs_in_a_job(name: str) -> bool:
+    """Whether a job may set it, so that its value on the login node says nothing."""
+    return bool(_OF_ANY_JOB.fullmatch(name)) or name in _ONLY_INSIDE | _GRID_ENGINE
+
+
 def outside_any_job(environment: Mapping[str, str]) -> dict[str, str]:
     dropped = job_variables(environment) | _OF_THE_SHELL
     return {name: value for name, value in environment.items() if name not in dropped}
 
 
+def for_a_new_job(environment: Mapping[str, str]) -> dict[str, str]:
+    """To submit with. What the job then has of GPUs and `TMPDIR` is surely its site's."""
+    kept = outside_any_job(environment).items()
+    return {name: value for name, value in kept if name not in (*GPU_VARIABLES, "TMPDIR")} | {
+        EXPORTED: "1"
+    }
+
+
+Changes = dict[str, tuple[str | None, str | None]]  # name -> (before, after)
+
+
 class JobEnvironment(TypedDict):
     job: dict[str, str]
-    prologue: dict[str, tuple[str | None, str | None]]  # name -> (before, after)
+    prologue: Changes
+    site: NotRequired[list[Changes]]  # what the site's own prologs did: for the job, for this node
+    defaults: NotRequired[dict[str, str]]  # of a job that began with a login's variables
 
 
-def of_this_job(before: bytes | None = None) -> JobEnvironment:
+def of_this_job(
+    before: bytes | None = None, submitted_with: Mapping[str, str] | None = None
+) -> JobEnvironment:
     """What the scheduler set, and what changed since `before`, the output of `env -0`."""
     now = dict(os.environ)
     old = now
     if before:
         old = dict(os.fsdecode(pair).partition("=")[::2] for pair in before.split(b"\0") if pair)
-    own = job_variables(now) | {name for name in now if _SITE_SETTINGS.fullmatch(name)}
-    changed = {name for name in old.keys() | now.keys() if old.get(name) != now.get(name)}
+    job: JobEnvironment = {"job": _of_the_scheduler(now), "prologue": _changes(old, now)}
+    if submitted_with is not None:
+        _note_the_site(job, submitted_with, old)
+    return job
+
+
+def on_this_node(job: JobEnvironment, spread_with: Mapping[str, str]) -> None:
+    """Bring a job's variables up to date, in a runner that the job's script has started."""
+    now = dict(os.environ)
+    own = _of_the_scheduler(now)
+    if EXPORTED in now:  # the rest describes the runners' step, of which a batch script has none
+        own = {name: own[name] for name in own.keys() & {*job["job"], *GPU_VARIABLES, "TMPDIR"}}
+    job["job"] |= own
+    _note_the_site(job, spread_with, now)
+
+
+def _of_the_scheduler(now: Mapping[str, str]) -> dict[str, str]:
+    names = job_variables(now) | {name for name in now if _SITE_SETTINGS.fullmatch(name)}
+    return {name: now[name] for name in names - {EXPORTED, "TUIPLAN_STARTED"}}
+
+
+def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Changes:
+    names = (old.keys() | new.keys()) - _OF_THE_SHELL
     return {
-        "job": {name: now[name] for name in own},
-        "prologue": {name: (old.get(name), now.get(name)) for name in changed - _OF_THE_SHELL},
+        name: (old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)
     }
 
 
+def _note_the_site(job: JobEnvironment, sent: Mapping[str, str], came: Mapping[str, str]) -> None:
+    if EXPORTED in came:
+        changes = _changes(outside_any_job(sent), outside_any_job(came)).items()
+        job.setdefault("site", []).append(
+            {name: change for name, change in changes if not _RESPELT.fullmatch(name)}
+        )
+        return
+    job["defaults"] = job.get("defaults", {}) | outside_any_job(came)
+    if own := came.get("XDG_RUNTIME_DIR"):  # the login node's is of no use here
+        job["job"]["XDG_RUNTIME_DIR"] = own
+
+
 def base_environment(origin: Mapping[str, str], job: JobEnvironment) -> dict[str, str]:
-    merged = {**origin, **job["job"]}
-    for name, (before, after) in job["prologue"].items():
-        if after is None:
-            merged.pop(name, None)
-        elif name in merged and re.search(r"PATH$|^LOADEDMODULES$|^_LMFILES_$", name):
-            merged[name] = _edit_list(merged[name], before or "", after)
-        else:
-            merged[name] = after
-    return merged
+    merged = {**job.get("defaults", {}), **origin, **job["job"]}
+    if merged.get("TMPDIR") == "/tmp" and origin.get("TMPDIR"):  # Slurm's default, and its rule
+        with contextlib.suppress(OSError):
+            os.makedirs(origin["TMPDIR"], mode=0o700, exist_ok=True)
+            merged["TMPDIR"] = origin["TMPDIR"]
+    for changes in (*job.get("site", ()), job["prologue"]):
+        for name, (before, after) in changes.items():
+            if after is None:
+                merged.pop(name, None)
+            elif name in merged and re.search(r"PATH$|^LOADEDMODULES$|^_LMFILES_$", name):
+                merged[name] = _edit_list(merged[name], before or "", after)
+            else:
+                merged[name] = after
+    return {name: value for name, value in merged.items() if name not in GPU_VARIABLES}
 
 
 def _edit_list(own: str, before: str, after: str) -> str:
@@ -94,25 +156,3 @@ def _edit_list(own: str, before: str, after: str) -> str:
     back = [entry for entry in new[first_old:] if entry not in old]
     kept = [entry for entry in own.split(":") if entry in new or entry not in old]
     return ":".join(dict.fromkeys([*front, *kept, *back]))
-
-
-def visible_gpus(environment: Mapping[str, str], count: int) -> list[str]:
-    """The names of the GPUs that this node's runner was given."""
-    for name in (*GPU_VARIABLES, "SGE_HGR_gpu"):
-        devices = environment.get(name, "").replace(",", " ").split()
-        if len(devices) >= count:
-            return devices[:count]
-    return [str(index) for index in range(count)]
-
-
-def gpu_environment(environment: Mapping[str, str], devices: list[str]) -> dict[str, str | None]:
-    """What shows a task only these GPUs. None unsets a variable."""
-    listed = ",".join(devices)
-    changes: dict[str, str | None] = {"CUDA_VISIBLE_DEVICES": listed, "GPU_DEVICE_ORDINAL": None}
-    if "ZE_AFFINITY_MASK" in environment:
-        changes["ZE_AFFINITY_MASK"] = listed
-    if "ROCR_VISIBLE_DEVICES" in environment:
-        changes["ROCR_VISIBLE_DEVICES"] = listed
-        if os.path.exists("/dev/kfd"):  # HIP counts CUDA_VISIBLE_DEVICES within ROCr's list
-            changes["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(len(devices))))
-    return changes

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tuiplan.protocol.jobdir import ANSWER
-from tuiplan.runner import shell
+from tuiplan.runner import activation, pinning
 
 STATUS = 4
 STREAMS = (1, 2, ANSWER, STATUS)
@@ -32,6 +32,7 @@ class Interpreter:
         self.pid = 0
         self.cpu = 0.0  # seconds that its earlier calls have used
         self._idle = idle
+        self._cpus: list[int] = []
         self._socket, self.far_end = socket.socketpair()
         self._rights = socket.SOL_SOCKET, socket.SCM_RIGHTS
 
@@ -43,6 +44,11 @@ class Interpreter:
             return True
         self.dismiss()
         return False
+
+    def move_to(self, cpus: list[int]) -> None:
+        if cpus != self._cpus:
+            pinning.move(self.pid, cpus)
+            self._cpus = cpus
 
     def rest(self) -> None:
         self._idle.append(self)
@@ -92,11 +98,13 @@ def _prepared(setup: Mapping[str, Any]) -> list[str]:
     """`pre_exec` runs once for an interpreter, and not for each of its calls."""
     if not (lines := setup.get("pre_exec")):
         return setup["argv"]
-    steps = "".join(f"eval {shlex.quote(line)} || exit\n" for line in lines)
+    steps = "".join(
+        f"{activation.ask_login_shell(line)}eval {shlex.quote(line)} || exit\n" for line in lines
+    )
     return [
         "bash",
         "-c",
-        f'{shell.define_functions(lines)}{steps}exec "$@"',
+        f'{activation.define_functions(lines)}{steps}exec "$@"',
         "bash",
         *setup["argv"],
     ]

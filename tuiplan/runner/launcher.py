@@ -7,15 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from tuiplan.protocol.jobdir import Header
+from tuiplan.resources.gpus import Masks
 from tuiplan.runner.choose import Place
 
 PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
 
-# Open MPI would bind every task's ranks to the same first cores.
-_MPI_DEFAULTS = {
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "PRTE_MCA_hwloc_default_binding_policy": "none",
-}
 _RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_PROCID}}}}"
 
 
@@ -24,11 +20,11 @@ def uses_srun(header: Header) -> bool:
 
 
 def default_variables(header: Header) -> dict[str, str]:
-    """For a task that has a host file. The user's own win over them."""
+    """For a task that has a launch line. The user's own win over them."""
     if not header["traits"]["has_srun"] or re.search(r"\bsrun\b", header["launcher"] or "srun"):
-        return _MPI_DEFAULTS
+        return {}
     # mpiexec starts its daemons in a step that takes whole nodes, and the next task's would wait.
-    return {**_MPI_DEFAULTS, "SLURM_OVERLAP": "1"}
+    return {"SLURM_OVERLAP": "1"}
 
 
 def host_lines(places: tuple[Place, ...], hosts: list[str]) -> str:
@@ -44,11 +40,13 @@ def launch_line(
     devices: list[str],
     hostfile: str,
     program: list[str],
+    masks: Masks | None = None,
 ) -> str:
     """A bash line. `devices` names a node's GPUs."""
     srun = uses_srun(header)
     if places[0].gpus:
-        program = ["bash", "-c", _give_gpus(places, None if srun else devices), "rank", *program]
+        giving = _give_gpus(places, None if srun else devices, masks or Masks(()))
+        program = ["bash", "-c", giving, "rank", *program]
     if srun and booking.get("mpi"):
         launcher = _srun(header, booking, places, hosts, hostfile)
     elif srun:
@@ -89,7 +87,7 @@ def _srun(
         "srun",
         "--exact",
         "--kill-on-bad-exit=1",
-        "--export=ALL",
+        "--export=ALL,SLURM_OVERLAP=1",  # or an srun that a rank calls would wait for ever
         f"--ntasks={sum(place.demand.ranks for place in places)}",
         f"--cpus-per-task={first.cores // first.ranks}",
         f"--gres=gpu:{math.ceil(first.gpus)}" if first.gpus else "--gres=none",
@@ -103,16 +101,20 @@ def _srun(
     return shlex.join([*words, "--distribution=arbitrary"])
 
 
-def _give_gpus(places: tuple[Place, ...], devices: list[str] | None) -> str:
+def _give_gpus(places: tuple[Place, ...], devices: list[str] | None, masks: Masks) -> str:
     """Bash that shows each rank its part of the task's GPUs. Under srun they are the step's."""
-    table = []
+    table, counts = [], []
     for _, demand, gpus in places:
         names = [devices[gpu] if devices else f"${{gpu[{at}]}}" for at, gpu in enumerate(gpus)]
         for rank in range(demand.ranks):
             first = rank * len(names) // demand.ranks
             last = max(first + 1, (rank + 1) * len(names) // demand.ranks)
             table.append('"' + ",".join(names[first:last]) + '"')
+            counts.append(",".join(map(str, range(last - first))))
+    of_the_step = "".join(f"${{{name}:-" for name in masks.named) + "}" * len(masks.named)
+    own = [f"{name}=${{own[rank]}}" for name in masks.named]
+    own += [f"{name}=${{counted[rank]}}" for name in masks.counted]
     return (
-        f'IFS=, read -ra gpu <<<"$CUDA_VISIBLE_DEVICES"; own=({" ".join(table)}); '
-        f'export CUDA_VISIBLE_DEVICES=${{own[{_RANK}]}}; exec "$@"'
+        f'IFS=, read -ra gpu <<<"{of_the_step}"; rank={_RANK}; own=({" ".join(table)}); '
+        f'counted=({" ".join(counts)}); export {" ".join(own)}; exec "$@"'
     )

@@ -3,27 +3,31 @@
 import contextlib
 import math
 import os
-import resource
 import select
 import signal
 import sys
 import time
+from functools import partial
 
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.jobdir import Header, Record
-from tuiplan.runner import memory
+from tuiplan.runner import groups, memory, slices
 from tuiplan.runner.attempt import Attempt
 from tuiplan.runner.dispatcher import Start
 from tuiplan.runner.endings import JOB_WAS_ENDED, STOP_SIGNALS, Endings
 from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.guard import Guard
 from tuiplan.runner.journal import Journal
+from tuiplan.runner.notice import Notice
 from tuiplan.runner.process import Starter
+from tuiplan.runner.scratch import Scratch
 from tuiplan.runner.share import Share
 
 _LINGER = 2.0  # for output from what a task left running
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _LONGEST_SLEEP = 0.25
+_LAST_MOMENT = 1.5  # seconds past the deadline, which is at least 3 before the wall
+_ALL_ARE_SIGNALLED = 0.3  # seconds, from the first process of a job to the last
 _SYNC_WITH_ROOM = 0.3  # seconds; the daemon may have work that waits for what has just ended
 
 
@@ -39,8 +43,8 @@ class Runner:
     ) -> None:
         shape = header["shape"]
         workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
-        _allow_files(5 * workers + 64)
-        self._guard = Guard(workers)
+        self._scratch = Scratch()
+        self._guard = Guard(workers, self._scratch.remove)
         self._header = header
         self._hosts = hosts
         self._journal = Journal(directory, node, workers)
@@ -48,7 +52,10 @@ class Runner:
         self._journal.flush(sync=True)
         self._share = Share(directory, header, node, self._journal)
         self._dispatcher = self._share.dispatcher
-        self._starter = Starter(directory, header, job, hosts, self._share.origins)
+        self._starter = Starter(
+            directory, header, job, hosts, self._share.origins, self._scratch, workers
+        )
+        self._notice = Notice(header)
         # Kept on the monotonic clock, which no correction of the time of day moves.
         self._looked = time.monotonic()
         self._deadline = self._looked + (deadline - time.time() if deadline else math.inf)
@@ -80,13 +87,12 @@ class Runner:
                 elif not self._pipes[pipe].read(pipe):
                     self._close_pipe(pipe)
             self._reap()
+        self._notice.end()
+        self._scratch.remove()
         self._say_bye()
 
     def _catch_signals(self) -> int:
         """Returns the pipe by which a signal wakes the loop."""
-
-        def stop(*_: object) -> None:
-            self._endings.signalled_at = min(self._endings.signalled_at, time.monotonic())
 
         def go_on(*_: object) -> None:
             self._endings.continued_at = time.monotonic()
@@ -98,8 +104,12 @@ class Runner:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGCONT, go_on)
         for number in STOP_SIGNALS:
-            signal.signal(number, stop)
+            signal.signal(number, self._note_signal)
+        signal.signal(signal.SIGXCPU, lambda *_: None)  # it takes on a task's limits for a moment
         return woken
+
+    def _note_signal(self, *_: object) -> None:
+        self._endings.signalled_at = min(self._endings.signalled_at, time.monotonic())
 
     @property
     def _signalled(self) -> bool:
@@ -134,6 +144,8 @@ class Runner:
         for attempt in self._attempts.values():
             if attempt.task in cancelled:
                 attempt.stop("cancelled", "cancelled")
+            if now >= attempt.warn_at:
+                self._warn(attempt, now)
             attempt.watch(now)
         if self._every(2, "memory", now):
             self._watch_memory()
@@ -147,26 +159,39 @@ class Runner:
                 attempt.began += now - looked
             if self._header["traits"].get("suspension_stops_clock"):
                 self._deadline += now - looked
+                for attempt in self._attempts.values():
+                    attempt.warn_at += now - looked
+
+    def _warn(self, attempt: Attempt, now: float) -> None:
+        kill_at = min(self._deadline, now + attempt.start.entry["checkpoint"]) + _LAST_MOMENT
+        reason = JOB_WAS_ENDED if self._signalled else "its job's time was nearly up"
+        attempt.warn(reason, kill_at, self._guard.saw_term or self._notice.came_to(attempt))
 
     def _wind_up(self, wall: bool) -> None:
         self._reap()
         self._wound_up = True
         self._ending = "the job's time was up" if wall else JOB_WAS_ENDED
         for attempt in self._attempts.values():
+            if attempt.warn_at < math.inf and not wall:
+                attempt.warn_at = min(attempt.warn_at, time.monotonic() + _ALL_ARE_SIGNALLED)
+                continue
             if attempt.exited is None and "outcome" not in attempt.end:
                 attempt.end["wall"] = wall
-            attempt.stop("interrupted", self._ending, kill_after=1.5)
+            attempt.stop("interrupted", self._ending, kill_after=_LAST_MOMENT)
 
     def _watch_memory(self) -> None:
         """Stop the task that is furthest over its booking, before the scheduler kills them all."""
         running = {pid: each for pid, each in self._attempts.items() if "outcome" not in each.end}
-        used = memory.resident(running) if running else {}
+        used = groups.members(running) if running else {}
         for pid, processes in used.items():
-            running[pid].peak_mb = max(running[pid].peak_mb, sum(processes.values()))
+            running[pid].note_use(processes)
         limit = 0.95 * (self._header["memory_limit"] or math.inf)
-        if sum(sum(processes.values()) for processes in used.values()) < limit:
+        if sum(each.resident_mb for group in used.values() for each in group.values()) < limit:
             return
-        own = {pid: sum(map(memory.own_share, each, each.values())) for pid, each in used.items()}
+        own = {
+            group: sum(memory.own_share(pid, each.resident_mb) for pid, each in processes.items())
+            for group, processes in used.items()
+        }
         worst = max(own, key=lambda pid: own[pid] - running[pid].booked_mb)
         attempt = running[worst]
         if sum(own.values()) >= limit and own[worst] > attempt.booked_mb:
@@ -195,16 +220,20 @@ class Runner:
         if not self._journal.flush(sync=not entry.get("setup", {}).get("restartable", True)):
             self._give_up(start)
             return
+        time_left = self._deadline - time.monotonic()
         try:
-            started = self._starter.start(entry, choice)
+            started = self._starter.start(entry, choice, time_left)
         except (OSError, ValueError) as error:
             self._dispatcher.release(start, "failed")
             self._dispatcher.conclude(_could_not_start(start, error))
             return
-        refusal = self._header["traits"].get("out_of_launches", "") if started.hostfile else ""
+        refusal = self._header["traits"].get("out_of_launches", "") if started.is_launched else ""
         attempt = Attempt(
             start, started, self._journal, self._header["max_output"], refusal.encode()
         )
+        if "checkpoint" in entry:
+            attempt.warn_at = attempt.began + slices.until_warning(entry, min(time_left, 1e12))
+            self._notice.listen()
         self._attempts[attempt.pid] = attempt
         self._guard.groups[choice.worker] = attempt.pid
         for pipe in attempt.pipes:
@@ -229,11 +258,19 @@ class Runner:
                 if attempt := self._attempts.get(pid):
                     cpu = usage.ru_utime + usage.ru_stime
                     attempt.note_exit(status, cpu, usage.ru_maxrss / _MAXRSS_PER_MB)
-        now = time.monotonic()
-        for attempt in [each for each in self._attempts.values() if each.exited is not None]:
-            assert attempt.exited is not None
-            if not attempt.pipes or now - attempt.exited > (0.2 if self._wound_up else _LINGER):
-                self._finish(attempt, attempt.exited)
+                elif self._notice.has_come(pid, status):
+                    self._note_signal()
+        now, linger = time.monotonic(), 0.2 if self._wound_up else _LINGER
+        exited = {pid: each for pid, each in self._attempts.items() if each.exited is not None}
+        found: dict[int, groups.Members] = {}
+
+        def left_of(pid: int) -> groups.Members:
+            found.update(found or groups.members(exited))  # one look for all
+            return found[pid]
+
+        for pid, attempt in exited.items():
+            if attempt.is_over(now, linger, partial(left_of, pid)):
+                self._finish(attempt, attempt.exited or now)
 
     def _finish(self, attempt: Attempt, exited: float) -> None:
         for pipe in list(attempt.pipes):
@@ -272,9 +309,3 @@ def _could_not_start(start: Start, error: Exception) -> Record:
         "exit_code": 127 if isinstance(error, FileNotFoundError) else 126,
         "reason": f"could not start: {getattr(error, 'strerror', error)}{where}",
     }
-
-
-def _allow_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -8,7 +8,7 @@ import sys
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Claim, Header
 from tuiplan.resources.allocation import job_hosts
-from tuiplan.runner import environment, spread
+from tuiplan.runner import environment, spread, srun
 from tuiplan.runner.choose import usable_time
 from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.grant import granted_walltime
@@ -17,6 +17,8 @@ from tuiplan.runner.loop import Runner
 
 def main() -> None:
     mode, directory, *share = sys.argv[1:]
+    if mode == "srun":
+        srun.main(directory, share)
     directory = os.path.abspath(directory)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for _ in range(10):  # keeps pipes off the descriptors that tasks get
@@ -47,13 +49,14 @@ def _run_job(directory: str, header: Header) -> None:
         with open(os.path.join(directory, jobdir.BEFORE_PROLOGUE), "rb") as file:
             before = file.read()
         os.unlink(file.name)
-    job = environment.of_this_job(before)
+    job = environment.of_this_job(before, header.get("submitted_with"))
     walltime = granted_walltime(header, claim["at"])
     deadline = claim["at"] + usable_time(walltime) if walltime else None
     if header["shape"]["launched"] or (header["shares"] == 1 and not header.get("remote")):
         _run(directory, header, 0, job, deadline)
         return
-    handed_on = files.encode({"environment": job, "deadline": deadline})
+    os.environ[environment.EXPORTED] = "1"
+    handed_on = files.encode({"environment": job, "deadline": deadline, "sent": dict(os.environ)})
     files.create(os.path.join(directory, jobdir.HANDED_ON), [handed_on])
     runner = [sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "node", directory]
     if not spread.run_all(spread.spread_commands(header, runner), not traits["signals_runners"]):
@@ -64,7 +67,7 @@ def _run_node(directory: str, header: Header, share: int) -> None:
     with open(os.path.join(directory, jobdir.HANDED_ON), "rb") as file:
         handed_on = json.load(file)
     job: JobEnvironment = handed_on["environment"]
-    job["job"] |= environment.of_this_job()["job"]  # pbsdsh passes almost nothing on
+    environment.on_this_node(job, handed_on["sent"])
     _run(directory, header, share, job, handed_on["deadline"])
 
 

@@ -1,28 +1,26 @@
-"""Starting a task's process, in a group of its own."""
+"""Starting a task's process: where, with what around it, and by which launcher."""
 
 import contextlib
-import errno
 import os
+import re
 import shlex
-import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
-from tuiplan.runner import launcher, shell
+from tuiplan.runner import activation, inherited, launcher, pinning, shell, slices, supervisor
 from tuiplan.runner.choose import Choice
-from tuiplan.runner.environment import (
-    THREAD_VARIABLES,
-    JobEnvironment,
-    base_environment,
-    gpu_environment,
-    visible_gpus,
-)
+from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.interpreters import STREAMS, Interpreter, Interpreters
 from tuiplan.runner.outputs import Outputs
+from tuiplan.runner.places import sandbox_places, with_variables
+from tuiplan.runner.scratch import Scratch
+from tuiplan.runner.spawning import spawn, spawn_from_path
+from tuiplan.runner.variables import Variables
 
-_MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT)
+_LONGEST_ARGUMENT = 30_000  # characters, which may be four bytes each; Linux takes 128 kB
+_LAUNCHES = re.compile(r"(?:^|[\s;&|(])(?:\S*/)?(?:srun|mpirun|mpiexec)\s")
 
 
 class Started(NamedTuple):
@@ -31,6 +29,10 @@ class Started(NamedTuple):
     hostfile: str | None
     outputs: Outputs | None = None
     interpreter: Interpreter | None = None  # that makes the call, if the task is one
+    is_launched: bool = False  # its ranks are children of a launcher's daemons, and not its own
+    steps_lock: str | None = None  # a file that is there once it has called srun
+    errors: str | None = None  # the file that its standard error was sent to
+    release: Callable[[], None] | None = None  # for when it has gone
 
 
 class Starter:
@@ -43,34 +45,88 @@ class Starter:
         job: JobEnvironment,
         hosts: list[str],
         origins: Mapping[str, Origin],
+        scratch: Scratch | None = None,
+        cores: int = 1,
     ) -> None:
         self._origins = origins
         self._directory = directory
         self._header = header
-        self._job = job
         self._hosts = hosts
-        self._devices = visible_gpus(os.environ, header["shape"]["gpus"])
-        self._bases: dict[str, dict[str, str]] = {}
+        self._scratch = scratch or Scratch()
+        self._variables = Variables(header, job, hosts, self._scratch)
         self._bash = shell.find_program("bash", os.environ) or "/bin/bash"
         self._interpreters = Interpreters()
+        self._job_limits = inherited.own_limits()
+        self._least_files = 6 * cores + 64
+        inherited.allow_files(self._least_files)
+        self._inherited: dict[str, inherited.Inherited] = {}
+        self._on_its_node = len(hosts) == 1 and not header.get("remote")
+        self._pins = None
+        if self._on_its_node and not (header["shape"]["launched"] and header["traits"]["has_srun"]):
+            self._pins = pinning.pins_for(cores, header.get("pin"), header["shape"]["exclusive"])
 
-    def start(self, entry: Entry, choice: Choice) -> Started:
-        """Raises OSError if the task's directory or program cannot be used."""
-        setup, booking = entry.get("setup", {}), entry.get("booking", {})
-        cwd = os.path.join(self._origins[entry["origin"]]["cwd"], setup.get("cwd", ""))
-        places = self._sandbox_places(entry, cwd)
+    def start(self, entry: Entry, choice: Choice, time_left: float = float("inf")) -> Started:
+        """Raises OSError or ValueError if the task's directory or program cannot be used."""
+        if (name := entry["origin"]) not in self._inherited:
+            self._inherited[name] = inherited.Inherited(
+                self._origins[name],
+                self._header.get("propagate", ()),
+                self._job_limits,
+                self._least_files,
+            )
+        if not (pins := self._pins):
+            with self._inherited[name]:
+                return self._start(entry, choice, time_left, [])
+        cores = pins.take(choice.places[0].demand.cores)
+        try:
+            with self._inherited[name], pins.running_on(cpus := pinning.cpus_of(cores)):
+                started = self._start(entry, choice, time_left, cpus)
+        except BaseException:
+            pins.give_back(cores)
+            raise
+        if started.interpreter:
+            started.interpreter.move_to(cpus or pins.all_cpus)
+        return started._replace(release=partial(pins.give_back, cores))
+
+    def _start(self, entry: Entry, choice: Choice, time_left: float, cpus: list[int]) -> Started:
+        origin, booking = self._origins[entry["origin"]], entry.get("booking", {})
+        environment = self._variables.of(entry, origin, choice.places, time_left)
+        if "setup" in entry:
+            entry = entry.copy()
+            entry["setup"] = with_variables(entry["setup"], environment)
+        setup = entry.get("setup", {})
+        cwd = os.path.join(origin["cwd"], setup.get("cwd", ""))
+        places = sandbox_places(self._header, entry, cwd)
         os.chdir(cwd)  # posix_spawn cannot, and is much quicker than a fork
         outputs = Outputs(entry, cwd) if "outputs" in setup else None
-        hostfile = None
+        environment["PWD"] = os.path.normpath(places["task"] if places else cwd)
+        if places:
+            environment["TUIPLAN_SANDBOX"] = places["task"]
+        hostfile = main = lock = None
         if self._header["shape"]["launched"] or booking.get("mpi"):
             hostfile = os.path.join(self._directory, f"hosts-{entry['task']}")
             with open(hostfile, "w") as file:
                 file.write(launcher.host_lines(choice.places, self._hosts))
-        environment = self._environment(entry, choice, hostfile)
-        environment["PWD"] = os.path.normpath(places["task"] if places else cwd)
-        if places:
-            environment["TUIPLAN_SANDBOX"] = places["task"]
-        main = self._launch_line(entry, choice, hostfile) if hostfile else None
+            environment["TUIPLAN_HOSTFILE"] = hostfile
+            environment["TUIPLAN_HOSTS"] = ",".join(self._hosts[at.node] for at in choice.places)
+            main = self._launch_line(entry, choice, hostfile)
+        if main:
+            environment = launcher.default_variables(self._header) | environment
+        elif self._header["traits"]["has_srun"]:
+            lock = self._scratch.path(f"steps-{entry['task']}-{entry['attempt']}")
+            environment |= self._variables.for_own_steps(environment, choice.places, cpus, lock)
+        pid, readers, interpreter = self._spawn(entry, environment, places, main)
+        errors = os.path.join(environment["PWD"], setup["stderr"]) if "stderr" in setup else None
+        return Started(pid, readers, hostfile, outputs, interpreter, bool(main), lock, errors)
+
+    def _spawn(
+        self,
+        entry: Entry,
+        environment: dict[str, str],
+        places: dict[str, str] | None,
+        main: str | None,
+    ) -> tuple[int, dict[int, int], Interpreter | None]:
+        setup = entry.get("setup", {})
         scripted = bool(places or main or shell.needs_script(setup))
         is_call, interpreter = "calls" in setup and "argv" in setup, None
         if not is_call:
@@ -80,15 +136,17 @@ class Starter:
         writers = {to: pair[1] for to, pair in pairs.items()}
         try:
             if is_call:
-                spawn = partial(_spawn_argv, environment)
-                interpreter = self._interpreters.call(setup, environment, writers, spawn)
+                start = partial(spawn_from_path, environment)
+                interpreter = self._interpreters.call(setup, environment, writers, start)
                 pid = interpreter.pid
             elif scripted:
-                argv = [self._bash, "-c", shell.script(main or _line(entry), setup), "bash"]
+                resumed = slices.is_resumed(entry)
+                text = shell.script(main or _line(entry), setup, entry["attempt"], resumed)
+                argv = [self._bash, "-c", self._short(text), "bash"]
                 if places:
-                    pid = _fork_supervisor(argv, environment, writers, places, entry)
+                    pid = supervisor.fork(argv, environment, writers, places, entry)
                 else:
-                    pid = _spawn(self._bash, argv, environment, writers)
+                    pid = spawn(self._bash, argv, environment, writers)
             else:
                 pid = self._spawn_simple(entry, environment, writers)
         except BaseException:
@@ -98,146 +156,52 @@ class Starter:
         finally:
             for writer in writers.values():
                 os.close(writer)
-        readers = {pair[0]: to for to, pair in pairs.items()}
-        return Started(pid, readers, hostfile, outputs, interpreter)
+        return pid, {pair[0]: to for to, pair in pairs.items()}, interpreter
+
+    def _short(self, text: str) -> str:
+        """Bash that is too long for an argument is read from a file, which is then deleted."""
+        if len(text) <= _LONGEST_ARGUMENT:
+            return text
+        path = shlex.quote(self._scratch.write(f"script-{os.urandom(6).hex()}", text))
+        return f'eval "$(< {path})$(command -p rm -- {path})"'
 
     def _spawn_simple(
         self, entry: Entry, environment: dict[str, str], writers: dict[int, int]
     ) -> int:
         command = entry["command"]
         if argv := entry.get("setup", {}).get("argv"):
-            return _spawn_argv(environment, argv, writers)
-        words = shell.plain_words(command, environment)
+            return spawn_from_path(environment, argv, writers)
+        line = activation.define_functions([command])
+        words = None if line else shell.plain_words(command, environment)
         if words and (program := shell.find_program(words[0], environment)):
             # bash has its own words for a program that cannot start, and runs a file with no #!.
             with contextlib.suppress(OSError):
-                return _spawn(program, words, {**environment, "_": program}, writers)
-        line = shell.define_functions([command]) + shell.whole_line(command)
-        return _spawn(self._bash, ["bash", "-c", "--", line], environment, writers)
+                return spawn(program, words, {**environment, "_": program}, writers)
+        if shell.may_be_function(command, environment):
+            line += activation.ask_login_shell(command)
+        line = self._short(line + shell.whole_line(command))
+        return spawn(self._bash, ["bash", "-c", "--", line], environment, writers)
 
     def _launch_line(self, entry: Entry, choice: Choice, hostfile: str) -> str | None:
-        booking = entry.get("booking", {})
-        on_its_node = len(self._hosts) == 1 and not self._header.get("remote")
-        if not booking.get("mpi") and (len(choice.places) > 1 or on_its_node):
-            return None  # the command starts its own processes, from the host file
-        program = entry.get("setup", {}).get("argv") or ["bash", "-c", "--", _line(entry)]
-        return launcher.launch_line(
-            self._header, booking, choice.places, self._hosts, self._devices, hostfile, program
-        )
-
-    def _sandbox_places(self, entry: Entry, cwd: str) -> dict[str, str] | None:
-        setup = entry.get("setup", {})
-        if not any(name in setup for name in ("sandbox", "input_staging", "output_staging")):
+        """None where the command starts its own processes."""
+        booking, setup = entry.get("booking", {}), entry.get("setup", {})
+        if not booking.get("mpi") and (len(choice.places) > 1 or self._on_its_node):
             return None
-        shared = self._header["sandboxes"]
-        own = os.path.join(shared, f"task.{entry['task']:06}")
-        if "sandbox" in setup:
-            own = os.path.normpath(os.path.join(cwd, setup["sandbox"]))
-        return {
-            **dict.fromkeys(("task", "unit"), own),
-            **dict.fromkeys(("resource", "session"), shared),
-            **dict.fromkeys(("endpoint", "file"), "/"),
-            "pilot": os.path.join(shared, self._header["name"]),
-            "client": cwd,
-        }
-
-    def _environment(self, entry: Entry, choice: Choice, hostfile: str | None) -> dict[str, str]:
-        origin, booking = entry["origin"], entry.get("booking", {})
-        if origin not in self._bases:
-            added_with = self._origins[origin]["environment"]
-            self._bases[origin] = base_environment(added_with, self._job)
-        threads = str(booking.get("threads", 1))
-        environment = {
-            **(launcher.default_variables(self._header) if hostfile else {}),
-            **self._bases[origin],
-            **dict.fromkeys(THREAD_VARIABLES, threads),
-            "TUIPLAN_TASK_ID": str(entry["task"]),
-            "TUIPLAN_TASK_NAME": entry.get("name", ""),
-            "TUIPLAN_TASK_GROUP": entry["group"],
-            "TUIPLAN_CAMPAIGN": entry.get("campaign", ""),
-            "TUIPLAN_ATTEMPT": str(entry["attempt"]),
-            "TUIPLAN_JOB": self._header["name"],
-            "TUIPLAN_RANKS": str(booking.get("ranks", 1)),
-            "TUIPLAN_THREADS": threads,
-            "TUIPLAN_GPUS": f"{booking.get('gpus', 0):g}",
-            "TUIPLAN_MEM": str(booking.get("mem", "")),
-        }
-        if hostfile:
-            environment["TUIPLAN_HOSTFILE"] = hostfile
-            environment["TUIPLAN_HOSTS"] = ",".join(self._hosts[at.node] for at in choice.places)
-        if self._devices:
-            own = [self._devices[gpu] for gpu in choice.places[0].gpus]
-            for name, value in gpu_environment(environment, own).items():
-                environment.pop(name, None)
-                environment.update({} if value is None else {name: value})
-        return environment | entry.get("setup", {}).get("environment", {})
+        if _LAUNCHES.search(entry["command"]):
+            return None
+        line = activation.define_functions([entry["command"]]) + _line(entry)
+        return launcher.launch_line(
+            self._header,
+            booking,
+            choice.places,
+            self._hosts,
+            self._variables.devices,
+            hostfile,
+            setup.get("argv") or ["bash", "-c", "--", line],
+            self._variables.masks,
+        )
 
 
 def _line(entry: Entry) -> str:
     argv = entry.get("setup", {}).get("argv")
     return f"exec -- {shlex.join(argv)}" if argv else shell.whole_line(entry["command"])
-
-
-def _spawn_argv(environment: dict[str, str], argv: list[str], writers: dict[int, int]) -> int:
-    if not (program := shell.find_program(argv[0], environment)):
-        raise FileNotFoundError(errno.ENOENT, "no such program in PATH", argv[0])
-    return _spawn(program, argv, environment, writers)
-
-
-def _spawn(
-    program: str, argv: list[str], environment: Mapping[str, str], writers: dict[int, int]
-) -> int:
-    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_DUP2, end, to) for to, end in writers.items()]
-    return os.posix_spawn(
-        program, argv, environment, file_actions=actions, setpgroup=0, setsigdef=_MAY_BE_IGNORED
-    )
-
-
-def _fork_supervisor(
-    argv: list[str],
-    environment: dict[str, str],
-    writers: dict[int, int],
-    places: dict[str, str],
-    entry: Entry,
-) -> int:
-    """Staging can take hours, so it happens in the task's own process."""
-    if pid := os.fork():
-        with contextlib.suppress(OSError):  # whichever of the two comes first
-            os.setpgid(pid, pid)
-        return pid
-    try:
-        os.setpgid(0, 0)
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        for to, end in writers.items():
-            os.dup2(end, to)
-        os.closerange(3, shell.REASON_DESCRIPTOR)
-        os.closerange(shell.REASON_DESCRIPTOR + 1, 1 << 16)
-        _supervise(argv, environment, places, entry)
-    except BaseException as error:
-        os.write(shell.REASON_DESCRIPTOR, os.fsencode(str(error)))
-    finally:
-        os._exit(1)
-
-
-def _supervise(
-    argv: list[str], environment: dict[str, str], places: dict[str, str], entry: Entry
-) -> NoReturn:
-    from tuiplan.runner.staging import Sandbox
-
-    setup = entry.get("setup", {})
-    sandbox = Sandbox(places, setup, entry["task"])
-    sandbox.stage_in()
-    os.chdir(sandbox.path)
-    stopped = []
-    signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
-    child = os.posix_spawn(argv[0], argv, environment, setsigdef=_MAY_BE_IGNORED)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if code == 0 and not stopped:
-        sandbox.stage_out()
-        if setup.get("cleanup"):
-            sandbox.clean_up()
-        os._exit(0)
-    if setup.get("stage_on_error"):
-        sandbox.stage_out(after_failure=True)
-    os._exit((code or 143) if code >= 0 else 128 - code)

@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+from tuiplan.runner import activation
 
 REASON_DESCRIPTOR = 9  # a task's script writes to it which of its steps failed
 
@@ -17,18 +19,6 @@ _OF_BASH = frozenset(
     trap true type typeset ulimit umask unalias unset until wait while""".split()  # noqa: SIM905
 )
 _CHANGES_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS")
-
-_DEFINE_MODULE = """\
-[ "$(type -t module)" = function ] || for init in "$MODULESHOME/init/bash" \\
-    /etc/profile.d/{modules,lmod,z00_lmod}.sh /usr/share/{modules,Modules}/init/bash; do
-  if [ -r "$init" ]; then . "$init"; break; fi
-done
-"""
-_DEFINE_CONDA = """\
-if [ "$(type -t conda)" != function ] && init=${CONDA_EXE:-$(command -v conda)}; then
-  init=$(readlink -f "$init"); . "${init%/*}/../etc/profile.d/conda.sh"
-fi
-"""
 
 
 def plain_words(command: str, environment: Mapping[str, str]) -> list[str] | None:
@@ -50,12 +40,12 @@ def find_program(name: str, environment: Mapping[str, str]) -> str | None:
     return None
 
 
-def define_functions(lines: Iterable[str]) -> str:
-    """Lines that define `module` and `conda` where they are used, as a batch shell lacks them."""
-    text = "\n".join(lines)
-    module = re.search(r"(?:^|[\s;&|(])(?:module|ml) ", text)
-    conda = re.search(r"(?:^|[\s;&|(])conda (?:de)?activate", text)
-    return (_DEFINE_MODULE if module else "") + (_DEFINE_CONDA if conda else "")
+def may_be_function(command: str, environment: Mapping[str, str]) -> bool:
+    """Whether it starts with a word that neither bash nor the task's PATH knows."""
+    word = activation.first_word(command)
+    if not word or word in _OF_BASH or f"BASH_FUNC_{word}%%" in environment:
+        return False
+    return not find_program(word, environment)
 
 
 def whole_line(command: str) -> str:
@@ -65,23 +55,42 @@ def whole_line(command: str) -> str:
 
 def needs_script(setup: Mapping[str, Any]) -> bool:
     steps = ("pre_launch", "pre_exec", "post_exec", "post_launch", "stdout", "stderr")
-    return any(step in setup for step in steps)
+    return any(step in setup for step in steps) or "checkpoint_signal" in setup
 
 
-def script(main: str, setup: Mapping[str, Any]) -> str:
+def script(main: str, setup: Mapping[str, Any], attempt: int = 1, resumed: bool = False) -> str:
     """A task's steps around `main`. They share one shell, and the first to fail ends it."""
     before = [(step, line) for step in ("pre_launch", "pre_exec") for line in setup.get(step, ())]
     after = [(step, line) for step in ("post_exec", "post_launch") for line in setup.get(step, ())]
-    text = define_functions([main, *(line for _, line in before + after)])
+    # A scheduler gives notice with TERM, which must not kill a task that waits for another signal.
+    text = "trap '' TERM\n" if setup.get("checkpoint_signal", "KILL") != "KILL" else ""
     for stream, name in ((1, "stdout"), (2, "stderr")):
-        if path := setup.get(name):
-            quoted, parent = shlex.quote(path), shlex.quote(os.path.dirname(path) or ".")
-            target = "&1" if stream == 2 and path == setup.get("stdout") else quoted
-            text += _step(f"cannot write {name} to {path}", f"mkdir -p -- {parent} && : >>{quoted}")
-            text += f"exec {stream}>{target}\n"
-    text += "".join(_step(f"{step} failed: {line}", line) for step, line in before)
+        if stream == 2 and name in setup and setup[name] == setup.get("stdout"):
+            text += "exec 2>&1\n"
+        elif path := setup.get(name):
+            text += _step(f"cannot write {name} to {path}", _open(path, attempt, resumed))
+            text += f"exec {stream}>>{shlex.quote(path)}\n"
+    text += activation.define_functions([main, *(line for _, line in before + after)])
+    text += "".join(_users_step(step, line) for step, line in before)
+    text += activation.ask_login_shell(main)
     text += f"(eval {shlex.quote(main)}) {REASON_DESCRIPTOR}>&- || exit\n"
-    return text + "".join(_step(f"{step} failed: {line}", line) for step, line in after)
+    return text + "".join(_users_step(step, line) for step, line in after)
+
+
+def _open(path: str, attempt: int, resumed: bool) -> str:
+    """A slice goes on in the file. Any other attempt moves what the last one wrote aside."""
+    file, parent = shlex.quote(path), shlex.quote(os.path.dirname(path) or ".")
+    make = f"{{ [ -d {parent} ] || mkdir -p -- {parent}; }}"
+    if resumed:
+        return f"{make} && : >>{file}"
+    if attempt == 1:
+        return f"{make} && : >{file}"
+    aside = f"[[ ! -f {file} || -L {file} || ! -s {file} ]] || mv -- {file} {file}.~{attempt - 1}~"
+    return f"{make} && {{ {aside}; }} && : >>{file}"
+
+
+def _users_step(step: str, line: str) -> str:
+    return activation.ask_login_shell(line) + _step(f"{step} failed: {line}", line)
 
 
 def _step(reason: str, line: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 _OWN_MARK = ".tuiplan-sandbox"
+_STAGED_MARK = ".tuiplan-staged"
 
 
 class StagingError(Exception):
@@ -25,7 +27,11 @@ class Sandbox:
         self._task = task
         self.path = places["task"]
 
-    def stage_in(self) -> None:
+    def stage_in(self, *, may_resume: bool = False, resumed: bool = False) -> None:
+        """A slice may have changed its inputs, so the next one leaves them as they are."""
+        staged = os.path.join(self.path, f"{_STAGED_MARK}-{self._task}")
+        if resumed and os.path.exists(staged):
+            return
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             with contextlib.suppress(FileExistsError):
@@ -36,6 +42,8 @@ class Sandbox:
         except OSError as error:
             raise StagingError(f"cannot make the sandbox {self.path}: {error.strerror}") from error
         self._stage("input", self._setup.get("input_staging", ()), "client", "task")
+        if may_resume:
+            open(staged, "w").close()
 
     def stage_out(self, *, after_failure: bool = False) -> None:
         steps = self._setup.get("output_staging", ())
@@ -79,10 +87,22 @@ class Sandbox:
             target = os.path.join(target, os.path.basename(source))
         return source, target
 
+    def _matches(self, step: Mapping[str, Any], source_at: str) -> list[Mapping[str, Any]]:
+        """A source such as `*.dat` is a step for each file, unless a file has that very name."""
+        scheme, pattern = re.split(r"(?<=://)/*|^(?![a-z]+://)", step["source"], maxsplit=1)
+        root = self._resolve(scheme, source_at)
+        if os.path.lexists(os.path.join(root, pattern)):
+            return [step]
+        directory = step["target"].removesuffix(os.path.basename(pattern)) or "."
+        return [
+            {**step, "source": os.path.join(root, name), "target": os.path.join(directory, "")}
+            for name in sorted(glob.glob(pattern, root_dir=root))
+        ] or [step]
+
     def _stage(
         self, kind: str, steps: Iterable[Mapping[str, Any]], source_at: str, target_at: str
     ) -> None:
-        for step in steps:
+        for step in [match for each in steps for match in self._matches(each, source_at)]:
             source, target = self._paths(step, source_at, target_at)
             action = step.get("action", "transfer")
             try:

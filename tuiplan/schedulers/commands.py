@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.model.errors import SchedulerError
-from tuiplan.runner.environment import outside_any_job
+from tuiplan.runner.environment import for_a_new_job
 
 TIMEOUT = 60
 HISTORY_TIMEOUT = 600
@@ -58,6 +58,11 @@ def user_groups() -> set[str]:
     return names
 
 
+def cleaned_environment() -> dict[str, str]:
+    cleaned = for_a_new_job(os.environ).items()
+    return {name: value for name, value in cleaned if not _STEERING.fullmatch(name)}
+
+
 def run(
     argv: Sequence[str],
     *,
@@ -66,14 +71,12 @@ def run(
     timeout: float = TIMEOUT,
 ) -> Reply:
     """Raises SchedulerError only if the program could not be started."""
-    cleaned = outside_any_job(os.environ).items()
-    environment = {name: value for name, value in cleaned if not _STEERING.fullmatch(name)}
     log.debug("running %s", argv)
     try:
         process = subprocess.Popen(
             argv,
             cwd=cwd or "/",
-            env={**environment, **(extra or {})},
+            env={**cleaned_environment(), **(extra or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

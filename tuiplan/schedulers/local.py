@@ -16,14 +16,20 @@ from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.traits import Traits
 from tuiplan.protocol import jobdir
+from tuiplan.resources import gpus
 from tuiplan.resources.cores import inspect_cores
-from tuiplan.runner.environment import outside_any_job, visible_gpus
+from tuiplan.runner.environment import outside_any_job
 from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 
-LOCAL = Traits(backend="tuiplan.schedulers.local:Local", has_site=False, starts_at_once=True)
+LOCAL = Traits(
+    backend="tuiplan.schedulers.local:Local",
+    has_site=False,
+    starts_at_once=True,
+    propagates_limits=True,
+)
 
 _RECORD = "local.txt"  # the job as JSON, then its process group, then its exit status
 _SILENT_FOR_DEAD = 600
@@ -32,6 +38,12 @@ _WRAPPER = f"""
 echo $$ >> {_RECORD}
 {{ trap : TERM; bash {jobdir.SCRIPT} < /dev/null; echo $? >> {_RECORD}; }} <&0 &
 """
+
+
+def _count_gpus() -> int:
+    nvidia = ask("nvidia-smi", "-L").out.count("GPU ") if shutil.which("nvidia-smi") else 0
+    there, named = max(nvidia, gpus.installed()), gpus.listed(os.environ)
+    return there if named is None else min(there, len(named))
 
 
 class Local(Scheduler):
@@ -43,14 +55,11 @@ class Local(Scheduler):
 
     def detect(self) -> Machine:
         cores = inspect_cores()
-        gpus = ask("nvidia-smi", "-L").out.count("GPU ") if shutil.which("nvidia-smi") else 0
-        if "CUDA_VISIBLE_DEVICES" in os.environ:
-            gpus = min(gpus, len(os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()))
         node = Node(
             count=1,
             cores=cores.cores,
             memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
-            gpus=gpus,
+            gpus=_count_gpus(),
             startup=0,
             cpu_model=own_cpu_model(),
         )
@@ -81,7 +90,7 @@ class Local(Scheduler):
         }
         environment = outside_any_job(os.environ)
         if shape.gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(visible_gpus(os.environ, shape.gpus))
+            environment |= gpus.Masks(os.environ).showing(gpus.visible_gpus(os.environ, shape.gpus))
         with (
             (request.directory / _RECORD).open("a+") as record,
             (request.directory / jobdir.OUTPUT).open("ab") as output,

@@ -1,0 +1,63 @@
+"""Paths in fields, as people type them in a shell: with `~` and variables."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from tuiplan.model.errors import InputError
+from tuiplan.runner.environment import differs_in_a_job
+
+RUN_FIELDS = ("executable", "cwd", "stdout", "stderr", "sandbox")
+STAGING_FIELDS = ("input_staging", "output_staging")
+FILE_FIELDS = ("inputs", "outputs")  # `make` reads these before any job is there
+PATH_FIELDS = (*RUN_FIELDS, *STAGING_FIELDS, *FILE_FIELDS)
+
+_TOKEN = re.compile(r"\\([$~])|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}|^~[^/$]*", re.ASCII)
+
+
+def literal(text: str) -> str:
+    """Spelt so that nothing in it is expanded."""
+    return text.replace("$", r"\$").replace("~", r"\~")
+
+
+def expand(path: str, own: Mapping[str, str], *, later: bool = False) -> str:
+    """`own` are the task's variables. With `later`, those that only its job knows are left to the
+    runner, as `${NAME}`, and a dollar that only looks so is kept as `\\${`."""
+    if "$" not in path and "~" not in path:
+        return path
+
+    def value_of(token: re.Match[str]) -> str:
+        if not (name := token[2] or token[3]):
+            return token[1] or os.path.expanduser(token[0])  # noqa: PTH111
+        value = own.get(name, None if differs_in_a_job(name) else os.environ.get(name))
+        if value is None and not later:
+            raise InputError(f"${name} is not set here (write \\$ for a dollar sign)")
+        return f"\0{{{name}}}" if value is None else value
+
+    expanded = _TOKEN.sub(value_of, path)
+    return expanded.replace("${", r"\${").replace("\0", "$") if later else expanded
+
+
+def expand_fields(fields: dict[str, Any]) -> None:
+    own = fields.get("environment", {})
+    for name in fields.keys() & PATH_FIELDS:
+        value = fields[name]
+        if name in RUN_FIELDS:
+            fields[name] = expand(value, own, later=True)
+        elif name in STAGING_FIELDS:
+            fields[name] = tuple(
+                replace(
+                    step,
+                    source=expand(step.source, own, later=True),
+                    target=expand(step.target, own, later=True),
+                )
+                for step in value
+            )
+        else:
+            try:
+                fields[name] = tuple([expand(each, own) for each in value])
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from error

@@ -1,0 +1,52 @@
+"""Where a task's files are: its paths with the job's variables filled in, and its sandbox."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tuiplan.protocol.jobdir import Entry, Header
+
+_LEFT_FOR_THE_JOB = re.compile(r"\\\$\{|\$\{(\w+)\}")  # by `inputs.paths.expand`
+_PATHS = ("cwd", "stdout", "stderr", "sandbox")
+_STAGING = ("input_staging", "output_staging")
+
+
+def with_variables(setup: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
+    """Raises ValueError if a path has a variable that is not set."""
+
+    def value_of(token: re.Match[str]) -> str:
+        if token[1] and token[1] not in environment:
+            raise ValueError(f"${token[1]} is not set, in {token.string}")
+        return environment[token[1]] if token[1] else "${"
+
+    def fill(path: str) -> str:
+        return _LEFT_FOR_THE_JOB.sub(value_of, path)
+
+    filled = {**setup, **{name: fill(setup[name]) for name in _PATHS if name in setup}}
+    if "argv" in setup:
+        filled["argv"] = [fill(setup["argv"][0]), *setup["argv"][1:]]
+    for name in setup.keys() & _STAGING:
+        filled[name] = [
+            {**step, "source": fill(step["source"]), "target": fill(step["target"])}
+            for step in setup[name]
+        ]
+    return filled
+
+
+def sandbox_places(header: Header, entry: Entry, cwd: str) -> dict[str, str] | None:
+    """The directory of each scheme of staging. None for a task that has no sandbox."""
+    setup = entry.get("setup", {})
+    if not any(name in setup for name in ("sandbox", *_STAGING)):
+        return None
+    shared = header["sandboxes"]
+    own = os.path.join(shared, f"task.{entry['task']:06}")
+    if "sandbox" in setup:
+        own = os.path.normpath(os.path.join(cwd, setup["sandbox"]))
+    return {
+        **dict.fromkeys(("task", "unit"), own),
+        **dict.fromkeys(("resource", "session"), shared),
+        **dict.fromkeys(("endpoint", "file"), "/"),
+        "pilot": os.path.join(shared, header["name"]),
+        "client": cwd,
+    }

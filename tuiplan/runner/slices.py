@@ -1,0 +1,21 @@
+"""A task with `checkpoint` runs in slices: it is warned, saves, and goes on in another job."""
+
+import signal
+
+from tuiplan.protocol.jobdir import Entry
+
+NOT_FINISHED = 75  # EX_TEMPFAIL: the exit status of a task that ends its slice by itself
+
+
+def warning_of(entry: Entry) -> signal.Signals:
+    return signal.Signals["SIG" + entry.get("setup", {}).get("checkpoint_signal", "TERM")]
+
+
+def is_resumed(entry: Entry) -> bool:
+    """It goes on from a slice, and is no retry of one that failed."""
+    return "slices" in entry and not entry.get("unclean")
+
+
+def until_warning(entry: Entry, time_left: float) -> float:
+    """A job that began late leaves less than was planned, and half of that is for work."""
+    return max(time_left - entry["checkpoint"], time_left / 2)

@@ -1,0 +1,130 @@
+"""A task's environment: that of its `add` in this job, and then what it was booked."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from tuiplan.protocol.jobdir import Entry, Header, Origin
+from tuiplan.resources.gpus import Masks, visible_gpus
+from tuiplan.runner import sizes, srun
+from tuiplan.runner.choose import Place
+from tuiplan.runner.environment import (
+    CORE_VARIABLES,
+    THREAD_VARIABLES,
+    JobEnvironment,
+    base_environment,
+)
+from tuiplan.runner.scratch import Scratch
+
+_NO_WALL = 365 * 86400  # what Slurm too gives a job with no limit
+# Open MPI would bind every task's ranks to the same first cores.
+_UNBOUND = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+}
+# It counts a task of one rank and several threads as one slot, and would refuse to fill its cores.
+_BEYOND_SLOTS = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+
+
+class Variables:
+    """For the tasks of one runner. `hosts` are the nodes that it may use, its own first."""
+
+    def __init__(
+        self, header: Header, job: JobEnvironment, hosts: list[str], scratch: Scratch
+    ) -> None:
+        self._header, self._hosts, self._scratch = header, hosts, scratch
+        self._job = job.copy()
+        self._job["job"] = {
+            name: value
+            for name, value in job["job"].items()
+            if not sizes.is_of_the_shared_job(name)
+        }
+        self._reader = header["traits"]["host_reader"]
+        of_the_job = {**job["job"], **os.environ}
+        self.devices = visible_gpus(of_the_job, header["shape"]["gpus"])
+        self.masks = Masks(of_the_job)
+        self._bases: dict[str, dict[str, str]] = {}
+        self._steps: str | None = None  # the directory of our `srun`
+
+    def _base(self, name: str, origin: Origin) -> dict[str, str]:
+        if name not in self._bases:
+            self._bases[name] = {
+                **_UNBOUND,
+                **base_environment(origin["environment"], self._job),
+                **sizes.of_the_submitter(self._reader, origin["environment"]),
+            }
+        return self._bases[name]
+
+    def of(
+        self, entry: Entry, origin: Origin, places: Sequence[Place], time_left: float
+    ) -> dict[str, str]:
+        booking, setup = entry.get("booking", {}), entry.get("setup", {})
+        threads = booking.get("threads", 1)
+        own = sizes.OwnJob(
+            # Calls that agree in their variables share an interpreter.
+            name=entry["group"] if "calls" in setup else entry.get("name", entry["group"]),
+            directory=origin["cwd"],
+            submit_host=origin.get("host"),
+            threads=threads,
+            hosts=[self._hosts[at.node] for at in places],
+            demands=[at.demand for at in places],
+            gpus=[self.devices[gpu] for gpu in places[0].gpus],
+            deadline=self._end_of_job(time_left),
+        )
+        base = self._base(entry["origin"], origin)
+        cores = threads * (1 if booking.get("mpi") else places[0].demand.ranks)
+        timeout = setup["timeout"] - entry.get("spent", 0) if "timeout" in setup else _NO_WALL
+        environment = {
+            **(_BEYOND_SLOTS if threads > 1 and not booking.get("mpi") else {}),
+            **base,
+            **sizes.of_own_job(self._reader, own, self._job["job"], self._scratch.keep),
+            **dict.fromkeys(THREAD_VARIABLES, str(threads)),
+            **dict.fromkeys(CORE_VARIABLES, str(cores)),
+            **self.masks.showing(own.gpus),
+            "TUIPLAN_TASK_ID": str(entry["task"]),
+            "TUIPLAN_TASK_NAME": entry.get("name", ""),
+            "TUIPLAN_TASK_GROUP": entry["group"],
+            "TUIPLAN_CAMPAIGN": entry.get("campaign", ""),
+            "TUIPLAN_ATTEMPT": str(entry["attempt"]),
+            "TUIPLAN_JOB": self._header["name"],
+            "TUIPLAN_RANKS": str(booking.get("ranks", 1)),
+            "TUIPLAN_THREADS": str(threads),
+            "TUIPLAN_GPUS": f"{booking.get('gpus', 0):g}",
+            "TUIPLAN_MEM": str(booking.get("mem", "")),
+            "TUIPLAN_DEADLINE": str(int(time.time() + min(time_left, timeout, _NO_WALL))),
+        }
+        if "checkpoint" in entry:
+            environment["TUIPLAN_SLICE"] = str(entry.get("slices", 0) + 1)
+        return environment | setup.get("environment", {})
+
+    def _end_of_job(self, time_left: float) -> int:
+        """To the minute, so that it is the same for one call as for the next."""
+        return int(time.time() + min(time_left, _NO_WALL)) // 60 * 60
+
+    def for_own_steps(
+        self, environment: Mapping[str, str], places: Sequence[Place], cpus: list[int], lock: str
+    ) -> dict[str, str]:
+        """What keeps a task's own `srun`, and so its `mpirun`, within its booking."""
+        if self._steps is None:
+            self._steps = os.path.dirname(self._scratch.write("srun", srun.stand_in(), 0o700))
+        shape = self._header["shape"]
+        booking: srun.Booking = {
+            "job": self._job["job"].get("SLURM_JOB_ID", ""),
+            "all": self._job["job"].get("SLURM_JOB_NODELIST", ""),
+            "nodes": [
+                (self._hosts[at.node], at.demand.cores, len(at.gpus), at.demand.mem)
+                for at in places
+            ],
+            "cpus": cpus,
+            "is_held": not shape["launched"],
+            "books_memory": bool(shape["memory"]),
+            "lock": lock,
+        }
+        return {
+            "PATH": f"{self._steps}:{environment.get('PATH', os.defpath)}",
+            srun.BOOKING: srun.spell(booking),
+            "SLURM_OVERLAP": "1",  # so that an srun which is called by its path does not hang
+        }
