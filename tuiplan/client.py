@@ -19,12 +19,23 @@ from msgspec.structs import replace
 from tuiplan.actions import machines, selecting
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Add, AnyAction, Choose, Pause, Record, Result, Resume, Revise
+from tuiplan.model.actions import (
+    Add,
+    AnyAction,
+    Choose,
+    Pause,
+    Record,
+    Refresh,
+    Result,
+    Resume,
+    Revise,
+)
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Changes, JobReport
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.making import Decision
+from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Task
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
@@ -341,8 +352,12 @@ class Client:
         fields: Mapping[str, object] = {},
         *,
         descendants: bool = False,
+        line: str | None = None,
     ) -> Result:
-        """`fields` are any others to change, as a task file spells them."""
+        """`fields` are any others to change, as a task file spells them.
+
+        `line` is the command that submits an ordinary job, in place of the one on record.
+        """
         from tuiplan.actions import requests
 
         if fields or descendants:
@@ -351,6 +366,7 @@ class Client:
             self._catch_up()
         with self._read() as store:
             action = selecting.resubmitting(store, selection, changes)
+            action = selecting.with_ordinary_jobs(store, action, line)
             self._note_campaigns(store, selection, action.tasks)
         result = self._perform(requests.checked_changes(self.home, action))
         if not result.waiting and result.count < len(action.tasks):
@@ -405,6 +421,16 @@ class Client:
         from tuiplan.actions import requests
 
         return requests.outcomes_of_jobs(self.home, count, self.deliver)
+
+    def submit_line(self, jobs: Sequence[int]) -> SubmitLine:
+        """What would submit an ordinary job, or elements of one array, again. It needs a daemon."""
+        from tuiplan.actions import requests
+
+        return requests.submit_line(self.home, jobs)
+
+    def refresh(self) -> Result:
+        """Have the daemon poll the scheduler, as soon as it may."""
+        return self._perform(Refresh(at=self.now()))
 
     def pause(self, only: Sequence[str] = ()) -> Result:
         """The home, or `only` some campaigns."""

@@ -20,9 +20,10 @@ log = logging.getLogger(__name__)
 def poll_if_due(context: Context) -> bool:
     """True if it has polled, and got an answer."""
     last, watched = settings.POLLS.read(context.store), jobs.watched(context.store)
-    if context.machine.traits.starts_at_once and not watched:
+    early = settings.POLL_ASKED.read(context.store)
+    if context.machine.traits.starts_at_once and not watched and not early:
         return False
-    early = any(timing.has_news_due(job, last.at, context.now) for job in watched)
+    early = early or any(timing.has_news_due(job, last.at, context.now) for job in watched)
     return timing.is_poll_due(last, context.machine, context.now, early=early) and poll(context)
 
 
@@ -37,6 +38,8 @@ def poll_unless_fresh(context: Context) -> bool:
 def poll(context: Context) -> bool:
     store, now, last = context.store, context.now, settings.POLLS.read(context.store)
     watched = jobs.watched(store)
+    if settings.POLL_ASKED.read(store):
+        settings.POLL_ASKED.clear(store)
     try:
         reports = context.scheduler.poll([job.ref for job in watched if job.managed and job.live])
     except SchedulerError as error:

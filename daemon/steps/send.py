@@ -1,16 +1,23 @@
-"""Asking the scheduler to cancel jobs, or to submit the user's own again."""
+"""Asking the scheduler to cancel jobs, or to submit ordinary ones again."""
+
+import json
+import shlex
+
+from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.job import Changes, Job, JobCause
+from tuiplan.model.job import Job, JobCause
+from tuiplan.model.ordinary import Again, SubmitLine
 from tuiplan.rules import timing
-from tuiplan.schedulers.protocol import Accepted, Rejected
+from tuiplan.schedulers.protocol import Accepted, Rejected, Submission
 from tuiplan.store import jobs, outbox, settings
 
 
 def send(context: Context) -> None:
     store = context.store
+    _answer_inquiry(context)
     if not (messages := outbox.posted(store)):
         return
     store.check_claim()
@@ -37,14 +44,48 @@ def _cancel(context: Context, unwanted: list[Job]) -> None:
         context.event(f"Jobs could not be cancelled, and will be tried again: {error}", "warning")
     else:
         ids = {job.id for job in unwanted}
+        if not all(job.managed for job in unwanted):
+            settings.POLL_ASKED.write(store, True)
         outbox.sent(store, [m for m in outbox.posted(store) if m.job in ids and m.again is None])
 
 
-def _submit_again(context: Context, job: Job, wanted: Changes) -> None:
-    reply = context.scheduler.resubmit(job.ref, wanted)
+def _answer_inquiry(context: Context) -> None:
+    inquiry = settings.INQUIRY.read(context.store)
+    if not inquiry or inquiry.is_answered:
+        return
+    try:
+        if not (job := jobs.get(context.store, inquiry.job)):
+            raise SchedulerError("it has left the queue under another id")
+        inquiry = replace(inquiry, line=context.scheduler.submit_line(job.ref, inquiry.elements))
+    except SchedulerError as error:
+        inquiry = replace(inquiry, refusal=str(error))
+    settings.INQUIRY.write(context.store, inquiry)
+
+
+def _resubmitted(context: Context, job: Job, wanted: Again) -> Submission:
+    try:
+        line = context.scheduler.submit_line(job.ref, wanted.elements)
+    except SchedulerError as error:
+        return Rejected(f"its script and options cannot be recovered: {error}")
+    if wanted.words:
+        line = SubmitLine(line.directory, wanted.words)
+    environment = json.loads(wanted.environment) if wanted.environment else None
+    reply = context.scheduler.resubmit(job.ref, wanted, line, environment)
+    if line.doubt and isinstance(reply, Rejected):
+        checked = shlex.join(["tuiplan", "resubmit", "--job", str(job.id), "--command", str(line)])
+        advice = f"Check it, and give it as it is to run in {line.directory}: {checked}"
+        return Rejected(f"{reply.reason}. {advice}")
+    return reply
+
+
+def _submit_again(context: Context, job: Job, wanted: Again) -> None:
+    reply = _resubmitted(context, job, wanted)
     what = f"Job {job.scheduler_id} ({job.name})"
+    if len(wanted.elements) > 1:
+        what = f"Array {job.array} ({job.name}), with {len(wanted.elements):,} of its elements,"
     if isinstance(reply, Accepted):
         context.event(f"{what} was submitted again, as {reply.scheduler_id}")
+        settings.POLL_ASKED.write(context.store, True)
     elif isinstance(reply, Rejected):
         context.event(f"{what} was not submitted again: {reply.reason}", "error")
     else:

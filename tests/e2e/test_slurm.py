@@ -194,38 +194,6 @@ def test_run_here_on_another_host_than_the_daemons(lab):
     assert [path.name for path in user.home.glob("db/*.sqlite")] == ["1.sqlite"]
 
 
-def test_an_ordinary_job_is_submitted_again_with_all_else_kept(lab):
-    user = lab.user
-    user.daemon("start")
-    user.write("job.sh", "#!/bin/sh\necho $1 $SLURM_JOB_NAME $SLURM_MEM_PER_NODE >> ran\n")
-    first = user.sh(
-        "sbatch", "--parsable", "-J", "mine", "--mem=100M", "job.sh", "arg"
-    ).stdout.strip()
-    second = user.sh(
-        "sbatch", "--parsable", "--wrap", "echo 'a  b' >> wrapped", "-J", "wrapped"
-    ).stdout.strip()
-
-    def ended(number):
-        return [
-            job["id"]
-            for job in user.json("jobs", "--state", "completed")
-            if job["scheduler_id"] == number
-        ]
-
-    user.tuiplan("resubmit", "--job", until(lambda: ended(first))[0], "--mem", "200M")
-    user.tuiplan("resubmit", "--job", until(lambda: ended(second))[0])
-    until(
-        lambda: (
-            user.lines("ran") == ["arg mine 100", "arg mine 200"]
-            and user.lines("wrapped") == ["a  b"] * 2
-        )
-    )
-    (user.directory / "job.sh").unlink()
-    assert (
-        "cannot be recovered" in user.tuiplan("resubmit", "--job", ended(first)[0], status=1).stderr
-    )
-
-
 def test_a_rejection_for_an_account_says_so(lab):
     said = lab.user.tuiplan("run", "--account", "nosuch", "--", "true", status=1).stderr
     assert "--account" in said

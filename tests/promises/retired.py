@@ -6,6 +6,10 @@ in `tuiplan/moved.py` instead, and nothing of a module that the manual documents
 """
 
 RETIRED: dict[str, list[str]] = {
+    "A line in doubt is shown to be confirmed, so it is data and no longer an error": [
+        "tuiplan.schedulers.slurm.resubmit.Unrecoverable",
+        "tuiplan.schedulers.slurm.resubmit.command_line",
+    ],
     "PBS's rules and Grid Engine's quotas become limits with a scope, and no longer one number": [
         "tuiplan.schedulers.pbs.limits.user_limit",
         "tuiplan.schedulers.sge.limits.slot_quotas",

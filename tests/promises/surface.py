@@ -58,6 +58,7 @@ SESSION = (
     "tuiplan tasks",
     "tuiplan jobs",
     "tuiplan queues",
+    "tuiplan why",
     *(f"tuiplan report --by {by}" for by in ("job", "group", "queue", "label", "class", "day")),
     "tuiplan export",
     "tuiplan resubmit --failed",

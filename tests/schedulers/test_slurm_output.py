@@ -41,6 +41,7 @@ def record(job="7", state="RUNNING", reason="None", name="a", limit="30:00", par
         reason,
         "/o-%j",
         "/s",
+        *("/e-%j", job, "alice", "/w"),
         name,
     ]
     return "\x1f".join(cells) + "\x1e\n"

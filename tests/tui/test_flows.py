@@ -15,11 +15,11 @@ from tuiplan.demo.campaign import add_tasks
 from tuiplan.demo.scenario import Demo
 from tuiplan.home import trouble
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Record
+from tuiplan.model.actions import Record, Refresh
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import outbox, settings, submission, tasks
+from tuiplan.store import settings, submission, tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane
@@ -212,7 +212,7 @@ def test_a_log_of_a_gigabyte_is_read_only_where_it_is_shown(tmp_path):
     assert find(output, "one", output.size, backwards=True) == 2**30 + 1
 
 
-async def test_arrays_fold_and_an_ordinary_job_is_resubmitted_after_asking(site):
+async def test_arrays_fold_and_a_job_that_cannot_be_repeated_is_refused_before_any_form(site):
     now = site.backend.now
     elements = [
         JobReport(
@@ -233,11 +233,31 @@ async def test_arrays_fold_and_an_ordinary_job_is_resubmitted_after_asking(site)
         await press(pilot, "enter")
         assert screen_text(pilot.app).count("sweep*") == 3
         await press(pilot, "r")
-        await shows(pilot, "Submit sweep again")
-        await press(pilot, "y")
-        await until(pilot, lambda: len(outbox.posted(site.store)) == 1)
+        await until(pilot, lambda: settings.INQUIRY.read(site.store))
         site.tick()
-        await shows(pilot, "was not submitted again")
+        await shows(pilot, "it cannot be submitted again")
+
+
+async def test_the_queue_datas_true_age_is_shown_and_a_key_asks_for_a_poll(site):
+    site.tick(600)
+    site.backend.submit_own("notebook", "q", 1, 1, 600, 600)
+    site.tick(50)
+    async with opened(site) as pilot:
+        await shows(pilot, "queue data 50s old")
+        await press(pilot, "3", "u")
+        await until(pilot, lambda: settings.POLL_ASKED.read(site.store))
+        site.tick(1)
+        await shows(pilot, "queue data 0s old")
+        await shows(pilot, "notebook")
+
+
+def test_asking_for_polls_keeps_within_the_limits_on_polling(site):
+    polls = set()
+    for _ in range(100):
+        site.act(Refresh)
+        site.tick(1)
+        polls.add(settings.POLLS.read(site.store).at)
+    assert 15 <= len(polls) <= 20
 
 
 async def test_thousands_of_workers_fit_and_can_be_zoomed_into():

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from tuiplan.actions import editing
 from tuiplan.home import inbox, journals, recovery
@@ -17,8 +18,10 @@ from tuiplan.model.actions import (
     Cancel,
     Choose,
     Forget,
+    Inquire,
     Pause,
     Record,
+    Refresh,
     Restore,
     Resubmit,
     Result,
@@ -27,6 +30,7 @@ from tuiplan.model.actions import (
 )
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobState
+from tuiplan.model.ordinary import Again, Inquiry
 from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
 from tuiplan.store import (
@@ -35,6 +39,7 @@ from tuiplan.store import (
     changes,
     exports,
     jobs,
+    ordinary,
     outbox,
     outputs,
     settings,
@@ -135,8 +140,9 @@ def _apply(
             settings.OBJECTIVE.write(store, action.objective)
             submission.ask_for_plan(store)
         case Attach():
-            if not replay and not jobs.named(store, action.name):  # a replay adopts it
-                recovery.insert_job(store, jobdir.read_header(str(store.home.job(action.name))))
+            _attach(store, action, replay)
+        case Refresh() | Inquire() if not replay:
+            _ask_scheduler(store, action)
         case Record():
             new, known = jobs.record(store, action.jobs)
             result = Result(jobs=new, known=known)
@@ -144,6 +150,20 @@ def _apply(
             result = exports.restore(store, bytes(action.export), action.environment, action.at)
             submission.ask_for_plan(store)
     return result, None
+
+
+def _attach(store: Owned, action: Attach, replay: bool) -> None:
+    if not replay and not jobs.named(store, action.name):  # a replay adopts it
+        recovery.insert_job(store, jobdir.read_header(str(store.home.job(action.name))))
+
+
+def _ask_scheduler(store: Owned, action: Refresh | Inquire) -> None:
+    if isinstance(action, Refresh):
+        settings.POLL_ASKED.write(store, True)
+        return
+    if len(found := ordinary.repeats(store, action.jobs)) != 1:
+        raise InputError("that is not one ordinary job, or one array")
+    settings.INQUIRY.write(store, Inquiry(action.at, found[0].job.id, found[0].elements))
 
 
 def _pause(store: Owned, action: Pause) -> None:
@@ -228,7 +248,7 @@ def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]
 
 
 def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Action]:
-    others = [] if replay else [job for job in jobs.among(store, action.jobs) if not job.managed]
+    others = [] if replay else ordinary.repeats(store, action.jobs)
     if replay:
         serials = dict(zip(action.tasks, action.serials, strict=True))
     else:
@@ -244,8 +264,9 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
             serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
         for task in outputs.lost_to_others(store):
             serials.pop(task, None)
-    for job in others:
-        outbox.post(store, job.id, action.changes)
+    for job, elements, *_ in others:
+        again = Again(elements=elements, words=tuple(action.line), environment=action.environment)
+        outbox.post(store, job.id, replace(again, **asdict(action.changes)))
         settings.JOBS_ASKED_FOR.write(store, next((event[0] for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
     own = campaigns.of_tasks(store, list(serials))

@@ -17,9 +17,10 @@ from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import check_variables, parse_fields
-from tuiplan.model.actions import Add, AnyAction, Cancel, Resubmit, Result, in_columns
-from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.actions import Add, AnyAction, Cancel, Inquire, Resubmit, Result, in_columns
+from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
+from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
@@ -223,3 +224,19 @@ def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> lis
     return [
         ("info", "The daemon will submit it again; the dashboard's events will tell how that went.")
     ]
+
+
+def submit_line(home: Home, jobs: Sequence[int]) -> SubmitLine:
+    """The daemon asks the scheduler for it."""
+    action = Inquire(at=time.time(), jobs=list(jobs))
+    perform(home, action)
+    deadline = time.monotonic() + 5 * _PATIENCE
+    while time.monotonic() < deadline:
+        with closing(access.read(home)) as store:
+            found = settings.INQUIRY.read(store)
+        if found and found.at == action.at and found.is_answered:
+            if not found.line:
+                raise InputError(f"it cannot be submitted again: {found.refusal}")
+            return found.line
+        time.sleep(0.1)
+    raise SchedulerError("the daemon has not said in time how the job was submitted")

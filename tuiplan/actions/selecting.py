@@ -3,13 +3,19 @@
 Groups and failures are left for the owner to look up, since another host's copy may be behind.
 """
 
+import json
+import os
+import shlex
+
 from msgspec.structs import replace
 
 from tuiplan.model.actions import Cancel, Forget, Resubmit
+from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.runner.environment import outside_any_job
 from tuiplan.store import changes as stored_changes
-from tuiplan.store import selecting, tasks
+from tuiplan.store import ordinary, selecting, tasks
 from tuiplan.store.database import Store
 
 
@@ -41,6 +47,27 @@ def resubmitting(store: Store, selection: Selection, changes: Changes) -> Resubm
         failed=failed,
         changes=changes,
     )
+
+
+def with_ordinary_jobs(store: Store, action: Resubmit, line: str | None) -> Resubmit:
+    """They run in the environment of this process. `line` is the command for one of them."""
+    found = ordinary.repeats(store, action.jobs)
+    if line is not None and (len(found) != 1 or not found[0].job.scheduler_id):
+        raise InputError("a command to submit with needs one ordinary job, or one array")
+    if not found:
+        return action
+    environment = json.dumps(outside_any_job(os.environ))
+    return replace(action, environment=environment, line=[] if line is None else _words_of(line))
+
+
+def _words_of(line: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise InputError(f"the command cannot be read: {str(error).lower()}") from error
+    if words[:1] != ["sbatch"] or len(words) < 2:
+        raise InputError("the command must be sbatch, with its options and its script")
+    return words
 
 
 def forgetting(store: Store, selection: Selection) -> Forget:

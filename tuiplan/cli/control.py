@@ -53,7 +53,7 @@ def _hint_if_unattended(client: Client) -> None:
 @click.option("--mem", type=SIZE, help="New memory.")
 @click.option("--queue", help="Another queue.")
 @click.option("--account", help="Another account.")
-@click.option("--command", help="A new line of bash.")
+@click.option("--command", help="A new line of bash; for an ordinary job, the whole sbatch line.")
 @click.option("--priority", metavar="N", help="A new priority.")
 @click.option(
     "--set",
@@ -82,7 +82,8 @@ def resubmit(
 
     TASK is an id, a range, a name or a pattern. It lifts a pause that failures caused. With
     --job, it runs again what did not succeed in a job of tuiplan's, or submits one of your
-    ordinary Slurm jobs again.
+    ordinary Slurm jobs again, in the environment of this shell. Of an array, such as --job
+    '812_*', it submits the elements that did not succeed.
 
     \b
     Examples:
@@ -100,13 +101,14 @@ def resubmit(
     parse_fields(fields)
     if "command" in fields and not fields["command"].strip():
         raise InputError("--command cannot be empty")
+    line = fields.pop("command", None) if job_words else None
     if job_words and (fields or descendants):
         raise InputError("with --job, only the time, timeout, memory, queue and account can change")
     wanted = Changes(
         **changes, timeout=None if timeout is None else parse_duration(timeout, need_unit=True)
     )
     client = Client(home, note)
-    result = client.resubmit(selection, wanted, fields, descendants=descendants)
+    result = client.resubmit(selection, wanted, fields, descendants=descendants, line=line)
     if not result.jobs:
         tell(result, "Resubmitted", as_json)
     else:

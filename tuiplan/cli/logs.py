@@ -15,6 +15,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
+from tuiplan.views.job_files import output_of_job
 from tuiplan.views.look import Look
 from tuiplan.views.output import Output
 
@@ -39,8 +40,16 @@ def _writer() -> Callable[[bytes], object]:
 @click.option(
     "--attempt", "number", type=click.IntRange(1), help="An earlier attempt, counted from 1."
 )
+@click.option("--job", metavar="ID", help="A job's own log, by its id in `tuiplan jobs`.")
 @home_option
-def logs(home: Home, selection: Selection, errors: bool, follow: bool, number: int | None) -> None:
+def logs(
+    home: Home,
+    selection: Selection,
+    errors: bool,
+    follow: bool,
+    number: int | None,
+    job: str | None,
+) -> None:
     """Print the output of a task's last attempt. TASK is its id or its name.
 
     A selection of several prints each under a heading. A name that several campaigns have means
@@ -51,6 +60,11 @@ def logs(home: Home, selection: Selection, errors: bool, follow: bool, number: i
       tuiplan logs 17 --stderr
     """
     client = Client(home)
+    if job:
+        if selection or number:
+            raise InputError("--job goes with --stderr and --follow, and not with tasks")
+        _print_job(client, job, errors, follow)
+        return
     with client.look() as look:
         found = _chosen(look, selection)
     if len(found) > 1 and (follow or number):
@@ -102,6 +116,25 @@ def _print(client: Client, task_id: int, errors: bool, follow: bool, number: int
         if not client.is_driven() and client.is_owned_here():
             client.deliver()  # nothing else would read the journals
         time.sleep(0.5)
+
+
+def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
+    write, written = _writer(), 0
+    while True:
+        with client.look() as look:
+            job = look.find_job(word)
+        output = output_of_job(client.home, job, errors=errors)
+        for block in () if isinstance(output, str) else output.blocks(written):
+            write(block)
+            written += len(block)
+        sys.stdout.flush()
+        if not (follow and job.live):
+            if isinstance(output, str):
+                warn(output)
+            return
+        if not client.is_driven() and client.is_owned_here():
+            client.deliver()  # nothing else would see it end
+        time.sleep(1)
 
 
 def _explain_silence(look: Look, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:

@@ -75,6 +75,18 @@ class Resubmit(Action):
     failed: bool = False
     changes: Changes = Changes()
     serials: list[int] = []  # once applied: each task's last attempt that no longer counts
+    environment: str | None = None  # JSON; this and the next are for ordinary jobs
+    line: list[str] = []
+
+
+class Refresh(Action):
+    """Poll the scheduler as soon as the limits on polling allow."""
+
+
+class Inquire(Action):
+    """Ask the scheduler how these ordinary jobs, which take one submission, were submitted."""
+
+    jobs: list[int]
 
 
 class Pause(Action):
@@ -108,7 +120,7 @@ class Restore(Action):
 
 AnyAction = (
     Add | Revise | Forget | Cancel | Resubmit | Pause | Resume | Choose | Attach | Record | Restore
-)
+) | (Refresh | Inquire)
 
 
 def in_columns(action: Add, tasks: Sequence[Task]) -> Add:

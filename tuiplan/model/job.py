@@ -19,6 +19,8 @@ class JobState(StrEnum):
 
 ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELLED, JobState.LOST)
 
+ANY_HOST = "%N"  # in the path of a log: the name of the host that runs the job's script
+
 
 class Phase(StrEnum):
     """How far a job of ours is, by its claim. Its `JobState` is what the scheduler says of it."""
@@ -123,7 +125,8 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_un
     exit_code: int | None = None
     cpu_seconds: float | None = None
     log: str | None = None  # the path of its output
-    script: str | None = None  # and of its script
+    errors: str | None = None  # of its errors, if they go elsewhere
+    script: str | None = None  # and of its script, perhaps with its arguments after it
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -154,6 +157,7 @@ class Job(Struct, frozen=True, kw_only=True):
     exit_code: int | None = None
     cpu_seconds: float | None = None
     log: str | None = None
+    errors: str | None = None
     script: str | None = None
     given_back: int = 0
     given_back_at: float | None = None

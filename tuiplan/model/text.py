@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 # Control characters, line separators, direction overrides and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,6 +23,15 @@ def plural(count: float, noun: str) -> str:
 
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
+
+
+def as_ranges(numbers: Iterable[int]) -> list[str]:
+    """Such as `1-3` and `7`."""
+    runs = [
+        [each for _, each in run]
+        for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
+    ]
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -68,15 +68,19 @@ def run(
     *,
     cwd: Path | None = None,
     extra: Mapping[str, str] | None = None,
+    instead: Mapping[str, str] | None = None,
     timeout: float = TIMEOUT,
 ) -> Reply:
-    """Raises SchedulerError only if the program could not be started."""
+    """Raises SchedulerError only if the program could not be started.
+
+    `instead` is a whole environment of the user's, to be used as it is.
+    """
     log.debug("running %s", argv)
     try:
         process = subprocess.Popen(
             argv,
             cwd=cwd or "/",
-            env={**cleaned_environment(), **(extra or {})},
+            env={**(instead or cleaned_environment()), **(extra or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -1,6 +1,6 @@
 """What the daemon asks of a scheduler."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +9,9 @@ from msgspec import Struct
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport, Shape
 from tuiplan.model.machine import Machine
+from tuiplan.model.ordinary import SubmitLine
+
+_ONLY_SLURM = "only Slurm keeps what is needed to submit such a job again"
 
 
 class JobRequest(Struct, frozen=True, kw_only=True):
@@ -77,9 +80,16 @@ class Scheduler(Protocol):
     def history(self, since: float) -> list[JobReport]:
         """The user's jobs that have run since then: a report for each run of each."""
 
-    def resubmit(self, job: JobRef, changes: Changes) -> Submission:
-        """Submit one of the user's own jobs again, with all else kept.
+    def submit_line(self, job: JobRef, elements: Sequence[str]) -> SubmitLine:
+        """What would submit an ordinary job again, or only these elements of its array."""
+        raise SchedulerError(_ONLY_SLURM)
 
-        It is rejected, with the reason, where the script or options cannot be recovered.
-        """
-        return Rejected("only Slurm keeps what is needed to submit such a job again")
+    def resubmit(
+        self,
+        job: JobRef,
+        changes: Changes,
+        line: SubmitLine | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> Submission:
+        """Submit it by that line, or else by its own, unless the line is in doubt."""
+        return Rejected(_ONLY_SLURM)

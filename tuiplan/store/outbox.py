@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from tuiplan.model.job import Changes
+from tuiplan.model.ordinary import Again
 from tuiplan.store.database import Store
 
 
 class Message(NamedTuple):
     id: int
     job: int
-    again: Changes | None  # submit it again with these, rather than cancel it
+    again: Again | None  # submit it again, rather than cancel it
 
 
-def post(store: Store, job: int, again: Changes | None = None) -> None:
+def post(store: Store, job: int, again: Again | None = None) -> None:
     store.insert("outbox", job=job, changes=again and msgspec.json.encode(again).decode())
 
 
 def posted(store: Store) -> list[Message]:
     return [
-        Message(number, job, again and msgspec.json.decode(again, type=Changes))
+        Message(number, job, again and msgspec.json.decode(again, type=Again))
         for number, job, again in store.rows("SELECT id, job, changes FROM outbox ORDER BY id")
     ]
 

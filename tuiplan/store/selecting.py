@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import suggestion
-from tuiplan.store import campaigns, jobs
+from tuiplan.store import campaigns, jobs, ordinary
 from tuiplan.store.database import Store
 
 LAST_ATTEMPT = "(SELECT max(id) FROM attempts WHERE task = t.id)"
@@ -62,7 +62,19 @@ def _as_glob(pattern: str) -> str:
 
 def resolve_jobs(store: Store, words: Sequence[str | int]) -> list[int]:
     """A number is our id, and is not checked: a new plan may have replaced that job."""
-    return [word if isinstance(word, int) else jobs.resolve(store, word).id for word in words]
+    return [job for word in words for job in _jobs_of(store, word)]
+
+
+def _jobs_of(store: Store, word: str | int) -> list[int]:
+    """An array's id, or that with `_*` after it, stands for all its elements."""
+    if isinstance(word, int):
+        return [word]
+    try:
+        return [jobs.resolve(store, word).id]
+    except InputError:
+        if not (elements := ordinary.elements_of(store, word.removesuffix("_*"))):
+            raise
+        return [job.id for job in elements]
 
 
 def check_groups(store: Store, names: Sequence[str]) -> None:

@@ -19,6 +19,7 @@ from tuiplan.model.notes import (
     Polls,
     Silence,
 )
+from tuiplan.model.ordinary import Inquiry
 from tuiplan.store.database import Store
 
 _T = TypeVar("_T")
@@ -73,6 +74,8 @@ POLLS = Setting[Polls]("poll", Polls, Polls(), notable=False)
 CANCEL_FAILED = Setting[float | None]("cancel_failed", float, None)
 SILENCES = Setting[dict[str, Silence]]("overdue", dict[str, Silence], {}, notable=False)
 SHRINKS = Setting[dict[str, BackOff]]("shrinks", dict[str, BackOff], {}, notable=False)  # by job
+POLL_ASKED = Setting[bool]("poll_asked", bool, False, notable=False)
+INQUIRY = Setting[Inquiry | None]("inquiry", Inquiry, None)  # the latest
 JOBS_ASKED_FOR = Setting[int]("jobs_asked_for", int, 0)  # the last event before that request
 
 # Submission.

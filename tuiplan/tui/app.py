@@ -50,6 +50,7 @@ _NOT_IN_DIALOGS = (
     "add",
     "objectives",
     "speed",
+    "poll",
     "help",
 )
 _COMMANDS = (
@@ -61,9 +62,15 @@ _COMMANDS = (
     ("Pause or resume submission", "Jobs that are out go on", "pause"),
     ("Add a task file", "Shell lines, CSV, JSON or TOML", "add"),
     ("Start the daemon", "It submits and follows jobs", "daemon"),
+    ("Update the queue data", "The daemon asks the scheduler now", "poll"),
     ("Compare objectives", "Cost, balanced or time", "objectives"),
     ("Help", "All keys", "help"),
 )
+
+
+def _age(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    return format_duration(whole if whole < 120 else whole // 60 * 60)
 
 
 class Dashboard(App[None]):
@@ -76,6 +83,7 @@ class Dashboard(App[None]):
         Binding("c", "cancel", "Cancel"),
         Binding("p", "pause", "Pause", show=False),
         Binding("p", "resume", "Resume"),
+        Binding("u", "poll", "Update", show=False),
         Binding("C", "campaigns", "Campaigns", show=False),
         Binding("a", "add", "Add", show=False),
         Binding("o", "objectives", "Objectives", show=False),
@@ -192,15 +200,7 @@ class Dashboard(App[None]):
                 f" {local_time(now.now)[11:]} at {self.demo.speed:g}× ",
             )
         else:
-            age = (
-                ""
-                if not now.polled
-                else (
-                    "fresh"
-                    if (age_s := now.now - now.polled) < 90
-                    else f"{format_duration(age_s // 60 * 60)} old"
-                )
-            )
+            age = now.polled and _age(now.now - now.polled)
             running = (
                 f"● {'daemon' if now.daemon_runs else 'command'} on {now.heartbeat.host}"
                 if now.driven and now.heartbeat
@@ -208,7 +208,7 @@ class Dashboard(App[None]):
             )
             health = Text.assemble(
                 marks.plain(running, "green" if now.driven else "yellow"),
-                (f"  queue data {age} " if age else " ", "dim"),
+                (f"  queue data {age} old " if age else " ", "dim"),
             )
         left = Text.assemble((" tuiplan  ", "bold"), marks.plain(machine))
         left.truncate(max(10, self.size.width - health.cell_len), pad=True)
@@ -316,6 +316,9 @@ class Dashboard(App[None]):
 
     def action_daemon(self) -> None:
         self.attempt(flows.start_daemon(self))
+
+    def action_poll(self) -> None:
+        self.attempt(flows.refresh(self))
 
     def action_objectives(self) -> None:
         self.attempt(flows.choose_objective(self))

@@ -1,6 +1,5 @@
 """The screens of one job and of one task."""
 
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,7 +9,7 @@ from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Static
 
-from tuiplan.model.job import Job, JobState
+from tuiplan.model.job import JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
 from tuiplan.model.text import plural
@@ -21,7 +20,6 @@ from tuiplan.model.units import (
     format_size,
     local_time,
 )
-from tuiplan.protocol import jobdir
 from tuiplan.tui import marks
 from tuiplan.tui.footer import Footer
 from tuiplan.tui.jobs_pane import why
@@ -30,6 +28,7 @@ from tuiplan.tui.pane import Pane, Target
 from tuiplan.tui.tabs import Tabbed
 from tuiplan.tui.tasks_pane import TasksPane
 from tuiplan.tui.workers_pane import WorkersPane
+from tuiplan.views.job_files import files_of, output_of_job
 from tuiplan.views.look import Look
 from tuiplan.views.output import Output, whole_file
 from tuiplan.views.plans import script_of
@@ -108,28 +107,24 @@ class _Script(Pane):
         job = look.job(self._job)
         if job and job.state is JobState.PLANNED and job.shape:
             return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id, job.name))
-        path = job and (
-            look.home.job(job.name) / jobdir.SCRIPT
-            if job.managed
-            else job.script and Path(job.script)
-        )
-        if not isinstance(path, Path) or not path.is_file():
-            return Text("Its script is not known, or is gone.", "dim")
+        path = job and files_of(look.home, job).script
+        if not path:
+            return Text("The scheduler names no script for it, as after sbatch --wrap.", "dim")
+        if not path.is_file():
+            return marks.plain(f"Its script was {path}, which is not there.", "dim")
         return marks.paragraph(whole_file(str(path)).read(0, 100_000).decode(errors="replace"))
 
     async def load(self) -> None:
         self.query_one(Static).update(await self.read(self._read))
 
 
-def _job_log(job_id: int) -> Opener:
+def _job_log(job_id: int, *, errors: bool = False) -> Opener:
     def opened(look: Look, _: Output | None) -> Output | str:
-        job: Job | None = look.job(job_id)
-        path = job and (str(look.home.job(job.name) / jobdir.OUTPUT) if job.managed else job.log)
-        if not path or not Path(path).is_file():
-            return "The job has no log of its own. " + (
-                "Each task has one." if job and job.managed else ""
-            )
-        return whole_file(path)
+        if not (job := look.job(job_id)):
+            return "The job is gone."
+        if errors and job.log and job.errors in (None, job.log):
+            return "Its errors are in its log."
+        return output_of_job(look.home, job, errors=errors)
 
     return opened
 
@@ -146,12 +141,13 @@ class JobScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield _JobHeading(self._job)
-        own = (
-            {"Workers": WorkersPane(self._job), "Tasks": TasksPane(job=self._job)}
-            if self._ours
-            else {}
-        )
-        yield Tabbed({**own, "Log": LogPane(_job_log(self._job)), "Script": _Script(self._job)})
+        log, script = LogPane(_job_log(self._job)), _Script(self._job)
+        if self._ours:
+            own = {"Workers": WorkersPane(self._job), "Tasks": TasksPane(job=self._job)}
+            yield Tabbed({**own, "Log": log, "Script": script})
+        else:
+            errors = LogPane(_job_log(self._job, errors=True))
+            yield Tabbed({"Log": log, "Errors": errors, "Script": script})
         yield Footer()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -26,7 +26,7 @@ _KEYS = (
     ("c, x", "cancel, or forget, the selection or the row, after asking"),
     ("p, C", "pause or resume submission; campaigns, to show or pause one"),
     ("a", "add a task file"),
-    ("d", "start the daemon"),
+    ("d, u", "start the daemon; have it ask the scheduler now"),
     ("o", "compare the three objectives, and choose one"),
     ("z", "zoom to each worker; fold an array"),
     ("e, [ ], n N", "in a log: output or errors; attempts; matches"),
@@ -79,17 +79,26 @@ class Form(ModalScreen[None]):
         title: str,
         fields: Mapping[str, str],
         submit: Callable[[dict[str, str]], Awaitable[None]],
+        *,
+        filled: Mapping[str, str] = {},
+        notes: Sequence[str] = (),
     ) -> None:
+        """`fields` have their hints, and `filled` the values with which some begin."""
         super().__init__()
+        self._filled, self._notes = filled, notes
         self._heading, self._fields, self._submit = title, fields, submit
         self._sending = False
 
     def compose(self) -> ComposeResult:
         with _box(self._heading):
+            if self._notes:
+                notes = Text("\n").join(marks.plain(note[:400]) for note in self._notes)
+                yield Static(notes, classes="notes")
             for name, hint in self._fields.items():
                 with Horizontal(classes="field"):
                     yield Label(name)
-                    yield Input(placeholder=hint, name=name, compact=True)
+                    value = self._filled.get(name, "")
+                    yield Input(value, hint, name=name, compact=True, select_on_focus=False)
             yield Static(Text("Enter goes ahead, and Esc goes back.", "dim"), id="answer")
 
     def on_input_submitted(self) -> None:

@@ -18,10 +18,10 @@ from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Task
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
-from tuiplan.tui import marks
+from tuiplan.tui import marks, ordinary
 from tuiplan.tui.dialogs import Confirm, Form, Pick
 from tuiplan.tui.pane import Target
-from tuiplan.views.look import Look
+from tuiplan.views.look import Look, Repeat
 
 if TYPE_CHECKING:
     from tuiplan.tui.app import Dashboard
@@ -65,12 +65,15 @@ def _in_words(selection: Selection) -> str:
 async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
     selection = target.selection
 
-    def facts(look: Look) -> tuple[list[str], bool]:
-        others = [job.name for job in look.jobs_among(_ids(selection.jobs)) if not job.managed]
+    def facts(look: Look) -> tuple[list[Repeat], bool]:
+        others = look.repeats([int(job) for job in selection.jobs])
         return others, any(task.state == "done" for task in look.tasks_among(_ids(selection.tasks)))
 
     others, done = await app.source.read(facts)
-    if not target.chosen and not others:  # the cursor alone means something only on an ordinary job
+    if others:
+        await ordinary.submit_again(app, selection, others, Changes())
+        return
+    if not target.chosen:  # the cursor alone means something only on an ordinary job
         selection, done = ALL_FAILED, False
     what = _in_words(selection)
 
@@ -83,7 +86,7 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
             app, lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
         )
         app.acted()
-        _report(app, result, "Asked to resubmit" if result.jobs else "Resubmitted")
+        _report(app, result, "Resubmitted")
 
     if changed:
         hints = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
@@ -96,12 +99,8 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
             }
         await app.push_screen(Form(f"Resubmit {what}", hints, send))
         return
-    question = (
-        f"Submit {', '.join(others[:3])} again ({what})?"
-        if others
-        else f"Run {what} again, though some are done?"
-    )
-    if not (others or done) or await app.push_screen_wait(Confirm(question)):
+    question = f"Run {what} again, though some are done?"
+    if not done or await app.push_screen_wait(Confirm(question)):
         await send({})
 
 
@@ -204,6 +203,14 @@ async def add(app: "Dashboard") -> None:
         "queue": "the usual one",
     }
     await app.push_screen(Form("Add a task file", hints, send))
+
+
+async def refresh(app: "Dashboard") -> None:
+    if app.status and app.status.driven:
+        await _act(app, Client.refresh)
+        app.tell("The daemon will ask the scheduler, as soon as it may.")
+    else:
+        app.tell("Only the daemon asks the scheduler. Press d to start it.")
 
 
 async def start_daemon(app: "Dashboard") -> None:

@@ -48,7 +48,10 @@ def why(job: Job) -> str:
 
 
 class JobsPane(FilteredPane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "fold", "Fold array", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("z", "fold", "Fold array", show=False),
+        Binding("u", "app.poll", "Update"),
+    ]
 
     def __init__(
         self, *, states: Sequence[str] = (), ours: bool = False, id: str | None = None

@@ -1,15 +1,21 @@
 """Where a job's log, errors and script are, whether it is ours or not."""
 
+import glob
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.home.paths import Home
-from tuiplan.model.job import Job
+from tuiplan.model.job import ANY_HOST, Job
 from tuiplan.protocol import jobdir
+from tuiplan.resources.hostlist import expand_hosts
+from tuiplan.views.output import Output, whole_file
+
+_WORDS_IN_A_PATH = 20
 
 
 class JobFiles(NamedTuple):
-    """None where the scheduler has not told."""
+    """None where the scheduler has not told. A file need not exist."""
 
     log: Path | None
     errors: Path | None  # the log again, unless they were kept apart
@@ -21,4 +27,49 @@ def files_of(home: Home, job: Job) -> JobFiles:
         directory = home.job(job.name)
         log = directory / jobdir.OUTPUT
         return JobFiles(log, log, directory / jobdir.SCRIPT)
-    return JobFiles(*(Path(each) if each else None for each in (job.log, job.log, job.script)))
+    return JobFiles(_stream(job.log, job), _stream(job.errors or job.log, job), _script(job.script))
+
+
+def _stream(path: str | None, job: Job) -> Path | None:
+    """A host need not call itself what the scheduler calls it, so then the times decide."""
+    if not path or ANY_HOST not in path:
+        return Path(path) if path else None
+    named = Path(path.replace(ANY_HOST, _first_host(job.hosts or "")))
+    if os.path.isfile(named) or not job.started:  # noqa: PTH113 (it never raises)
+        return named
+    pattern = "*".join(map(glob.escape, path.split(ANY_HOST)))
+    written = {Path(each): Path(each).stat().st_mtime for each in glob.glob(pattern)}  # noqa: PTH207
+    since = [each for each, at in written.items() if at >= job.started - 2]
+    last = job.ended or max(written.values(), default=0)
+    return min(since, key=lambda each: abs(written[each] - last), default=named)
+
+
+def _first_host(hosts: str) -> str:
+    try:
+        return next(iter(expand_hosts(hosts)), "")
+    except ValueError:
+        return ""
+
+
+def _script(command: str | None) -> Path | None:
+    """The scheduler may have put its arguments after it."""
+    if not command:
+        return None
+    words = command.split(" ")
+    starts = [" ".join(words[:count]) for count in range(1, min(len(words), _WORDS_IN_A_PATH) + 1)]
+    return Path(next(filter(os.path.isfile, reversed(starts)), command))
+
+
+def output_of_job(home: Home, job: Job, *, errors: bool) -> Output | str:
+    """Or why there is none, as a sentence."""
+    files = files_of(home, job)
+    path = files.errors if errors else files.log
+    if path and os.path.isfile(path):  # noqa: PTH113
+        return whole_file(str(path))
+    if not job.started:
+        return "The job has not started, so it has no log."
+    if job.managed:
+        return "The job has no log of its own. Each task has one."
+    if not path:
+        return "The scheduler names a log only while the job is in its queue, and none was seen."
+    return f"The job's log is {path}, which is not there."

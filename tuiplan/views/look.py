@@ -16,8 +16,9 @@ from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
-from tuiplan.store import browsing, campaigns, jobs, results, selecting, tasks
+from tuiplan.store import browsing, campaigns, jobs, ordinary, results, selecting, tasks
 from tuiplan.store.database import Store
+from tuiplan.store.ordinary import Repeat
 from tuiplan.store.results import Result
 from tuiplan.store.tasks import ORDERS, Cause
 from tuiplan.views.output import Output, explained_causes, output_of
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from tuiplan.views.why.answer import Answer, Finding, Scene
     from tuiplan.views.workers import Workers
 
-__all__ = ["ORDERS", "Cause", "Event", "Look", "Result"]
+__all__ = ["ORDERS", "Cause", "Event", "Look", "Repeat", "Result"]
 
 
 class Event(NamedTuple):
@@ -205,6 +206,14 @@ class Look:
         return browsing.job_ids(
             self._store, states=states, queues=queues, words=words, unfolded=unfolded, ours=ours
         )
+
+    def find_job(self, word: str) -> Job:
+        """By our id, the scheduler's, or its name."""
+        return jobs.resolve(self._store, word)
+
+    def repeats(self, ids: Sequence[int]) -> list[Repeat]:
+        """The submissions that would run the ordinary ones among these again."""
+        return ordinary.repeats(self._store, ids)
 
     def array_elements(self, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:
         return browsing.array_elements(self._store, arrays)

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport
 from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
+from tuiplan.model.ordinary import SubmitLine
 from tuiplan.protocol import jobdir
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
@@ -97,10 +98,12 @@ class Slurm(Scheduler):
         script = write_script(request, self.script(request))
         return self._sbatch([f"--job-name={request.name}", str(script)], request.directory)
 
-    def _sbatch(self, arguments: list[str], directory: Path) -> Submission:
+    def _sbatch(
+        self, arguments: list[str], directory: Path, environment: Mapping[str, str] | None = None
+    ) -> Submission:
         argv = ["sbatch", "--parsable", *self._on(self._machine.cluster), *arguments]
         try:
-            return reasons.submission(commands.run(argv, cwd=directory))
+            return reasons.submission(commands.run(argv, cwd=directory, instead=environment))
         except SchedulerError as error:
             return Rejected(str(error))
 
@@ -222,21 +225,31 @@ class Slurm(Scheduler):
             fields = ("jobid", "workdir", "submitline")
             if rows := self._sacct(cluster, "--allocations", which, fields=fields):
                 return Path(rows[-1]["workdir"]), rows[-1]["submitline"]
-        raise resubmit.Unrecoverable("Slurm's accounting has no record of it")
+        raise SchedulerError("Slurm's accounting has no record of it")
 
-    def resubmit(self, job: JobRef, changes: Changes) -> Submission:
-        job_id = job.scheduler_id or ""
-        try:
-            which = f"--jobs={job_id.split('_[')[0]}"
-            directory, line = self._submitted_as(job.cluster, which)
-            wrapped = None
-            if "--wrap" in line:
-                wrapped = ask("scontrol", "write", "batch_script", job_id, "-").out
-                wrapped = wrapped or ask("sacct", which, "--batch-script").out
-            arguments = resubmit.command_line(line, directory, job_id, wrapped, changes)
-        except (SchedulerError, resubmit.Unrecoverable) as error:
-            return Rejected(f"its script and options cannot be recovered: {error}")
-        return self._sbatch(arguments, directory)
+    def submit_line(self, job: JobRef, elements: Sequence[str]) -> SubmitLine:
+        job_id = (job.scheduler_id or "").split("_[")[0]
+        directory, line = self._submitted_as(job.cluster, f"--jobs={job_id}")
+        made = None
+        if "--wrap" in line:
+            on = self._on(job.cluster or self._machine.cluster)
+            made = ask("scontrol", *on, "write", "batch_script", job_id, "-").out
+            made = made or ask("sacct", *on, f"--jobs={job_id}", "--batch-script").out
+        return resubmit.recovered(line, directory, elements, made)
+
+    def resubmit(
+        self,
+        job: JobRef,
+        changes: Changes,
+        line: SubmitLine | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> Submission:
+        own = job.scheduler_id or ""
+        line = line or self.submit_line(job, [own] if "_" in own else [])
+        if line.doubt:
+            return Rejected(f"its line cannot be recovered for certain, since {line.doubt}")
+        arguments = resubmit.with_changes(line.words[1:], changes)
+        return self._sbatch(arguments, Path(line.directory), environment)
 
 
 def _word(value: object) -> str:

@@ -11,6 +11,7 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport, JobState
 from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
+from tuiplan.schedulers.slurm import files
 from tuiplan.schedulers.slurm.reasons import explain, is_own_wait
 
 FIELD, RECORD = "\x1f", "\x1e"
@@ -35,6 +36,10 @@ _SQUEUE = {
     "Reason": "reason",
     "STDOUT": "stdout",
     "Command": "command",
+    "STDERR": "stderr",
+    "JobID": "jobidraw",
+    "UserName": "user",
+    "WorkDir": "workdir",
     "Name": "jobname",
 }
 SQUEUE_FORMAT = ",".join(f"{name}:{RECORD if name == 'Name' else FIELD}" for name in _SQUEUE)
@@ -194,8 +199,9 @@ def job_report(
         ended=moment(row.get("end")) if state in ENDED or not word else None,
         exit_code=quantities.count(status) if state in ENDED else None,
         cpu_seconds=quantities.finite(quantities.slurm_duration(row.get("totalcpu"))) or None,
-        log=_log_path(row),
-        script=_present(row.get("command")),
+        log=files.stream_of(row, "stdout"),
+        errors=files.stream_of(row, "stderr"),
+        script=files.script_of(row),
     )
 
 
@@ -219,10 +225,3 @@ def _requested(memory: str | None, cores: int | None, nodes: int | None) -> int 
 def _gpus(tres: Mapping[str, str]) -> int | None:
     typed = [quantities.count(n) or 0 for name, n in tres.items() if name.startswith("gres/gpu:")]
     return quantities.count(tres.get("gres/gpu")) or sum(typed) or (0 if "cpu" in tres else None)
-
-
-def _log_path(row: Mapping[str, str]) -> str | None:
-    array, _, index = row["jobid"].partition("_")
-    known = {"j": row["jobid"], "A": array, "a": index, "x": row.get("jobname", ""), "%": "%"}
-    path = _present(row.get("stdout"))
-    return path and re.sub(r"%(.)", lambda match: known.get(match[1], match[0]), path)

@@ -1,71 +1,118 @@
-"""Recovering the command line of one of the user's own jobs."""
+"""The command line that submits one of the user's ordinary jobs again."""
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from tuiplan.model.job import Changes
+from tuiplan.model.ordinary import SubmitLine
+from tuiplan.model.text import as_ranges
 
 _TAKE_NO_VALUE = re.compile(
     r"-[HkOQsvW]|--(exclusive|hold|parsable|quiet|verbose|wait|requeue|no-requeue|no-kill|contiguous"
     r"|overcommit|oversubscribe|spread-job|use-min-nodes|get-user-env|ignore-pbs|reboot|nice)"
 )
+# The jobs that it waited for are long gone, and we must not wait for it.
+_OF_THAT_TIME = re.compile(r"-[dW]|--dependency|--wait$")
+_THROTTLE = re.compile(r"(?:^|\s)(?:-a\s*|--array[=\s]+)[\"']?[\d,:-]+(%\d+)?")
+_HEAD = 100_000  # bytes of a script, in which its directives are looked for
+
+Option = list[str]  # with its value
 
 
-class Unrecoverable(Exception):
-    pass
-
-
-def command_line(
-    submit_line: str, directory: Path, job_id: str, wrapped: str | None, changes: Changes
-) -> list[str]:
-    """sbatch's arguments. Slurm keeps the line without its quotes, so doubt is a refusal.
-
-    `wrapped` is the script that Slurm made, for a job given with --wrap.
-    """
-    program, _, line = submit_line.partition(" ")
+def recovered(kept: str, workdir: Path, elements: Sequence[str], made: str | None) -> SubmitLine:
+    """From the line that Slurm `kept`, which lacks its quotes. `made` is its script for --wrap."""
+    program, _, line = kept.partition(" ")
     if Path(program).name != "sbatch":
-        raise Unrecoverable(f"it was started by {program or 'an unknown command'}, not by sbatch")
-    if match := re.search(r"(?:^| )--wrap[= ]", line):
-        command = (wrapped or "").partition("--wrap.\n\n")[2].removesuffix("\n")
-        if not command or not line[match.end() :].startswith(command):
-            raise Unrecoverable("it was given with --wrap, and Slurm no longer has its script")
-        options, rest = _split((line[: match.start()] + line[match.end() + len(command) :]).split())
-        script = [f"--wrap={command}"]
-        doubtful = bool(rest)
+        how = f"it was started by {program or 'an unknown command'}, not by sbatch"
+        return SubmitLine(str(workdir), ("sbatch", *line.split()), how)
+    if wrap := re.search(r"(?:^| )--wrap[= ]", line):
+        options, script, doubt = _wrapped(line[: wrap.start()], line[wrap.end() :], made)
+        directory = _submitted_from(workdir, options)
     else:
         options, script = _split(line.split())
-        if not script:
-            raise Unrecoverable("its script came from standard input")
-        doubtful = len(script) > 2 or not (directory / script[0]).is_file()
-    if doubtful:
-        raise Unrecoverable(
-            f"its script is gone, or its quoting is lost. In {directory} it was: {submit_line}"
-        )
-    # The jobs that it waited for are long gone, and we must not wait for it.
-    kept = [
-        word
-        for group in options
-        if not re.match(r"-[dW]|--dependency|--wait$", group[0])
-        for word in group
-    ]
-    if index := job_id.partition("_")[2]:
-        kept.append(f"--array={index.strip('[]')}")
-    for option, value in (
-        ("time", changes.time and math.ceil(changes.time / 60)),
-        ("mem", changes.mem and f"{changes.mem}M"),
-        ("partition", changes.queue),
-        ("account", changes.account),
-    ):
-        kept += [f"--{option}={value}"] if value else []
-    return [*kept, *script]
+        directory = _submitted_from(workdir, options)
+        doubt = _doubt_of(script, directory)
+    words = [word for option in options if not _OF_THAT_TIME.match(option[0]) for word in option]
+    if elements:
+        throttle = _throttle(words, directory / script[0] if script else None)
+        others = [option for option in _split(words)[0] if not re.match("-a|--array", option[0])]
+        words = [word for option in others for word in option]
+        words.append(f"--array={_indices(elements)}{throttle}")
+    return SubmitLine(str(directory), ("sbatch", *words, *script), doubt)
 
 
-def _split(words: list[str]) -> tuple[list[list[str]], list[str]]:
-    """The options, each with its value, and what follows them."""
+def with_changes(arguments: Sequence[str], changes: Changes) -> list[str]:
+    """They come after the other options, since the last one wins."""
+    options, script = _split(arguments)
+    wanted = {
+        "time": changes.time and math.ceil(changes.time / 60),
+        "mem": changes.mem and f"{changes.mem}M",
+        "partition": changes.queue,
+        "account": changes.account,
+    }
+    if changes.mem:  # sbatch refuses two ways of asking for memory
+        options = [option for option in options if not option[0].startswith("--mem-per-")]
+    changed = [f"--{name}={value}" for name, value in wanted.items() if value]
+    return [*(word for option in options for word in option), *changed, *script]
+
+
+def _wrapped(
+    before: str, after: str, made: str | None
+) -> tuple[list[Option], list[str], str | None]:
+    command = (made or "").partition("--wrap.\n\n")[2].removesuffix("\n")
+    doubt = None
+    if not command or not after.startswith(command):
+        command, doubt = after, "Slurm no longer knows where the command of --wrap ends"
+    options, rest = _split((before + after[len(command) :]).split())
+    if rest:
+        doubt = "Slurm keeps no quotes, and an option's value had spaces in it"
+    return options, [*rest, f"--wrap={command}"], doubt
+
+
+def _doubt_of(script: Sequence[str], directory: Path) -> str | None:
+    if not script:
+        return "its script came from standard input"
+    if not (directory / script[0]).is_file():
+        return f"there is no script {script[0]}: it is gone, or Slurm has lost the line's quotes"
+    if len(script) > 2:
+        return "Slurm keeps no quotes, so several arguments may have been one"
+    return None
+
+
+def _submitted_from(workdir: Path, options: Sequence[Option]) -> Path:
+    """Slurm keeps where it ran, which --chdir may have put below that."""
+    for option in reversed(options):
+        if given := re.fullmatch(r"(?:-D ?|--chdir[= ])(.+)", " ".join(option)):
+            steps = Path(given[1]).parts
+            is_below = steps and steps[0] != "/" and workdir.parts[-len(steps) :] == steps
+            return workdir.parents[len(steps) - 1] if is_below else workdir
+    return workdir
+
+
+def _throttle(options: Sequence[str], script: Path | None) -> str:
+    """Such as `%4`, from the line or else from the script."""
+    found = _THROTTLE.findall(" ".join(options))
+    if not found and script and script.is_file():
+        with script.open(errors="replace") as file:
+            directives = re.findall(r"^#SBATCH([^#\n]*)", file.read(_HEAD), re.MULTILINE)
+        found = _THROTTLE.findall(" ".join(directives))
+    return found[-1] if found else ""
+
+
+def _indices(elements: Sequence[str]) -> str:
+    """Of ids such as `7_3` and `7_[5-9%2]`."""
+    parts = [re.sub(r"%\d+", "", each.partition("_")[2].strip("[]")) for each in elements]
+    single = as_ranges([int(each) for each in parts if each.isdecimal()])
+    return ",".join([*single, *(each for each in parts if not each.isdecimal())])
+
+
+def _split(words: Sequence[str]) -> tuple[list[Option], list[str]]:
+    """The options, and what follows them."""
     options = []
     while words and words[0].startswith("-"):
         bare = re.fullmatch(r"-\w|--[\w-]+", words[0]) and not _TAKE_NO_VALUE.fullmatch(words[0])
-        options.append(words[: 2 if bare else 1])
+        options.append(list(words[: 2 if bare else 1]))
         words = words[len(options[-1]) :]
-    return options, words
+    return options, list(words)

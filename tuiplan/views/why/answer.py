@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from tuiplan.actions import machines
@@ -120,14 +119,6 @@ DRIVE = Remedy(
 def sentence(text: str) -> str:
     text = text.strip()
     return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
-
-
-def as_ranges(ids: Sequence[int]) -> list[str]:
-    runs = [
-        [each for _, each in run]
-        for _, run in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0])
-    ]
-    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def answer_document(answer: Answer) -> dict[str, Any]:

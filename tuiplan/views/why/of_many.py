@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
-from tuiplan.model.text import plural, tally
+from tuiplan.model.text import as_ranges, plural, tally
 from tuiplan.store import tasks, tracing
 from tuiplan.views.why import failures, holdups, last_words
-from tuiplan.views.why.answer import Answer, Finding, Remedy, Scene, as_ranges
+from tuiplan.views.why.answer import Answer, Finding, Remedy, Scene
 from tuiplan.views.why.of_task import parent_of, why_task
 
 CAUSES_SHOWN = 8

@@ -1,0 +1,59 @@
+"""Submitting ordinary jobs again, from the dashboard."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.model.job import Changes
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, format_size
+from tuiplan.tui.dialogs import Form
+from tuiplan.views.look import Repeat
+
+if TYPE_CHECKING:
+    from tuiplan.tui.app import Dashboard
+
+_ENVIRONMENT = "It gets this dashboard's environment, as the scheduler keeps none."
+_NAMED = 3
+
+
+def _in_words(repeat: Repeat) -> str:
+    if not repeat.elements:
+        return repeat.job.name
+    return f"{repeat.wanted:,} of the {plural(repeat.of, 'element')} of {repeat.job.name}"
+
+
+async def submit_again(
+    app: "Dashboard", selection: Selection, repeats: Sequence[Repeat], changes: Changes
+) -> None:
+    """One submission shows its line, to confirm or edit. `changes` are proposed."""
+    if not (app.status and app.status.driven):
+        app.tell("Only the daemon asks the scheduler. Press d to start it, and then try again.")
+        return
+    client, notes, filled = app.source.client, [_ENVIRONMENT], dict[str, str]()
+    hints = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
+    if len(repeats) == 1:
+        app.tell("Asking how it was submitted...")
+        line = await app.source.act(
+            lambda: client.submit_line([int(job) for job in selection.jobs])
+        )
+        app.clear_notifications()
+        hints, filled = {"command": "sbatch OPTIONS SCRIPT", **hints}, {"command": str(line)}
+        notes.insert(0, f"In {line.directory}: {line}")
+        notes += [f"Check the command, since {line.doubt}."] if line.doubt else []
+    filled |= {"time": format_duration(changes.time)} if changes.time else {}
+    filled |= {"mem": format_size(changes.mem)} if changes.mem else {}
+
+    async def send(typed: dict[str, str]) -> None:
+        command = typed.pop("command", "") if "command" in hints else None
+        wanted = Changes(**parse_fields(typed))
+        result = await app.source.act(lambda: client.resubmit(selection, wanted, line=command))
+        app.look_again()
+        app.acted()
+        app.tell("Accepted." if result.waiting else f"Submitting {plural(result.jobs, 'job')}...")
+
+    what = ", ".join(map(_in_words, repeats[:_NAMED]))
+    more = f", and {len(repeats) - _NAMED:,} more" if len(repeats) > _NAMED else ""
+    notes.insert(0, f"Submit {what}{more} again?")
+    await app.push_screen(Form("Ordinary jobs", hints, send, filled=filled, notes=notes))
