@@ -34,7 +34,8 @@ def parse_terms(text: str, keys: Collection[str]) -> Terms:
 
 class FilteredPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "Filter"),
+        # Priority, so that the keys which arrive in the same burst find the box in focus.
+        Binding("slash", "filter", "Filter", priority=True),
         Binding("escape", "clear", "Clear", show=False),
     ]
     from_the_top = False
@@ -53,7 +54,7 @@ class FilteredPane(Pane):
     def action_filter(self) -> None:
         box = self.query_one(Input)
         box.display = True
-        box.focus()
+        self.screen.set_focus(box)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.set_filter(event.value)
@@ -72,6 +73,8 @@ class FilteredPane(Pane):
         self.outdate(at_once=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "filter":
+            return not self.query_one(Input).has_focus
         return (
             action != "clear"
             or self.query_one(Input).display

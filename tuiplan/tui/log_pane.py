@@ -72,7 +72,7 @@ class LogPane(Pane):
         Binding("left,h", "sideways(-20)", show=False),
         Binding("home,g", "top", show=False),
         Binding("end,G,F", "follow", "Follow", key_display="G"),
-        Binding("slash", "search", "Search"),
+        Binding("slash", "search", "Search", priority=True),  # as for a filter
         Binding("n", "next(False)", "Next"),
         Binding("N", "next(True)", show=False),
         Binding("escape", "give_up", show=False),
@@ -193,12 +193,12 @@ class LogPane(Pane):
     def action_search(self) -> None:
         box = self.query_one(Input)
         box.display = True
-        box.focus()
+        self.screen.set_focus(box)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return {"give_up": self.query_one(Input).display, "next": bool(self._word)}.get(
-            action, True
-        )
+        box = self.query_one(Input)
+        allowed = {"give_up": box.display, "next": bool(self._word), "search": not box.has_focus}
+        return allowed.get(action, True)
 
     def action_give_up(self) -> None:
         self.query_one(Input).display = False
