@@ -79,7 +79,7 @@ def test_an_arrays_files_are_found_and_its_failures_are_repeated_from_the_dashbo
         assert "this dashboard's environment" in tmux("capture-pane", "-p")
         keys("End", *["BSpace"] * 3, shown="%3 a.sh   ")
         keys("'x y'", shown="a.sh 'x y'")
-        keys("Enter", shown="was submitted again")
+        keys("Enter", shown="2× a.sh")
         until(lambda: sorted(user.lines("again")) == ["2 mine x y", "4 mine x y"])
     finally:
         print(tmux("capture-pane", "-p"))  # pytest shows it if the test has failed
