@@ -33,6 +33,8 @@ from tuiplan.store.database import Store, StoreError
 _PATIENCE = 6
 _TAKE_OVER_TAKES = 120
 
+_ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be alike
+
 
 def perform(
     home: Home, action: AnyAction, progress: Progress | None = None, *, patience: float = _PATIENCE
@@ -146,6 +148,7 @@ def origin() -> str:
     check_variables(environment := outside_any_job(os.environ))
     return json.dumps(
         {
+            "adder": _ADDER,
             "cwd": str(cwd),
             "real": real,
             "environment": environment,

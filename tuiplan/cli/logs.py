@@ -13,7 +13,7 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import UNFINISHED, Attempt, TaskStatus
+from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
 from tuiplan.views.job_files import output_of_job
 from tuiplan.views.look import Look
@@ -93,26 +93,45 @@ def _chosen(look: Look, selection: Selection) -> list[TaskStatus]:
 
 
 def _print(client: Client, task_id: int, errors: bool, follow: bool, number: int | None) -> None:
+    """With no `number`, the last attempt and the slices that it goes on from."""
+    if number:
+        _print_attempt(client, task_id, errors, follow, number)
+        return
+    with client.look() as look:
+        attempts = look.attempts(task_id)
+    number = max(1, len(attempts))
+    while number > 1 and attempts[number - 2].outcome in SLICES:
+        number -= 1
+    while _print_attempt(client, task_id, errors, follow, number, asked=False) in SLICES:
+        if not follow and number >= len(attempts):
+            return
+        number += 1
+
+
+def _print_attempt(
+    client: Client, task_id: int, errors: bool, follow: bool, number: int, *, asked: bool = True
+) -> str | None:
+    """Returns its outcome."""
     write, written = _writer(), 0
     output: Output | None = None
     while True:
         with client.look() as look:
             (now,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
-            if number and number > len(attempts) and not follow:
+            if asked and number > len(attempts) and not follow:
                 raise InputError(f"task {task_id} has had {len(attempts)} attempts")
-            attempt = next(iter(attempts[number - 1 : number] if number else attempts[-1:]), None)
+            attempt = next(iter(attempts[number - 1 : number]), None)
             if attempt:
-                number = number or len(attempts)
                 output = look.output(attempt, stderr=errors, known=output)
             over = not follow or (attempt.outcome if attempt else now.state not in UNFINISHED)
-            if over and not (output and output.size):
+            is_last = asked or number == max(1, len(attempts))
+            if over and is_last and not (output and output.size):
                 _explain_silence(look, now, attempt, errors)
         for block in output.blocks(written) if output else ():
             write(block)
             written += len(block)
         sys.stdout.flush()
         if over:
-            return
+            return attempt.outcome if attempt else None
         if not client.is_driven() and client.is_owned_here():
             client.deliver()  # nothing else would read the journals
         time.sleep(0.5)

@@ -185,6 +185,8 @@ def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> It
     for cause, said in causes:
         example = f"task {cause.example}" + f": {said}" * bool(said)
         yield f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})"
+    for cause in look.remarks(which, 3):
+        yield f"  {cause.tasks:,} done, but {cause.reason} (task {cause.example})"
     if replaced:
         ids = " ".join(map(str, replaced)) if len(replaced) <= 10 else "ID..."
         yield (

@@ -16,8 +16,11 @@ class Work(Struct, frozen=True):
     times: Sequence[float | None]  # the user's estimates
     kinds: Sequence[int]  # keys of `needs`
     needs: Mapping[int, Needs]
-    outlasted: Mapping[int, float] = {}  # task -> the longest that it ran before a wall cut it off
+    # task -> the longest that it ran before a wall cut it off; with `checkpoint`, all its slices
+    outlasted: Mapping[int, float] = {}
     outgrew: Mapping[int, int] = {}  # task -> the most MB that it had when killed for memory
+    adders: Sequence[int] = ()  # the process that added each; default: 0 for all
+    fragile: frozenset[int] = frozenset()  # those that are not restartable
 
 
 class Observation(Struct, frozen=True, gc=False):
@@ -27,6 +30,7 @@ class Observation(Struct, frozen=True, gc=False):
     seconds: float  # on a node whose time factor is 1
     complete: bool  # otherwise it was cut off or still runs, and `seconds` is a lower bound
     peak_memory: float | None = None
+    adder: int | None = 0  # as in `Work`; None if its task has been resubmitted
 
 
 class Wait(Struct, frozen=True, gc=False):

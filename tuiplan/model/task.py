@@ -45,9 +45,13 @@ class TaskCause(StrEnum):
     RESUBMITTED = auto()
     ADOPTED = auto()
     FOUND_MADE = auto()
+    SLICED = auto()
+    OUT_OF_SLICES = auto()
+    NEVER_SAVES = auto()
 
 
 MAX_TASKS = 5_000_000  # in one `add`
+SLICES = ("sliced", "unsaved")  # the outcomes of attempts that the next one goes on from
 URGENT = 1500  # a task of this priority or more goes ahead of all our other work
 
 UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)

@@ -144,6 +144,9 @@ class Assignment:
             factor = chosen.node.time_factor
             seconds = expected.seconds[items] * factor
             wanted = np.maximum(seconds, 2 * expected.outlasted[items])
+            if saving := needs.checkpoint:  # past its estimate, it is taken to be two thirds done
+                spent = expected.spent[items]
+                wanted = np.maximum(seconds - spent, spent / 2) + saving
             if option:
                 margin = self._machine.planning.margin
                 # Head-room is not worth a queue whose smallest job is larger.
@@ -154,6 +157,8 @@ class Assignment:
                 fits = (
                     wanted * (1 + (expected.spread[items] if margin is None else margin)) <= usable
                 )
+            elif saving:
+                fits = np.full(len(items), usable > saving)
             else:
                 too_long = expected.least[items] * factor > usable + 1e-6
                 fits = ~too_long & (expected.outlasted[items] < chosen.limits.time) & (usable > 0)
@@ -168,6 +173,11 @@ class Assignment:
         limit = f"{format_duration(option.limits.time)} in queue {option.queue.name}"
         if cause := time_limit_of(option):
             limit += f", by its limit of {cause}"
+        if saving := self.expected.saving[item]:
+            return (
+                f"its checkpoint of {format_duration(saving)} and a start-up of "
+                f"{format_duration(option.startup)} leave it no time, as jobs may last {limit}"
+            )
         if self.expected.outlasted[item] >= option.limits.time:
             return f"it outlasted a whole job of the longest kind, {limit}"
         seconds = self.expected.seconds[item] * option.node.time_factor

@@ -79,7 +79,9 @@ class Demand:
         expected = self.tasks.expected
         # A group's mean says little of one task, so it gets head-room.
         seconds = np.where(expected.firm, 1, 1 + expected.spread) * self.own_seconds
-        seconds = np.maximum(0.001, np.minimum(seconds, usable).round(3))
+        # A slice is worth starting in half of the longest job.
+        most = np.where(expected.saving > 0, (usable + expected.saving) / 2, usable)
+        seconds = np.maximum(0.001, np.minimum(seconds, most).round(3))
         fragile = np.isin(self.ids, list(self.backlog.fragile))
         unknown = np.where(fragile, np.minimum(usable, UNKNOWN_WALL) / 2, 0)
         return np.where(expected.unknown, np.where(np.isinf(usable), 0, unknown), seconds)

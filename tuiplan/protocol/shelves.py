@@ -21,7 +21,8 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from tuiplan.protocol import files
 from tuiplan.protocol.jobdir import Entry, Origin
 
-VERSION = 1
+VERSION = 2
+PLAIN_VERSION = 1  # of a shelf with no calls and no checkpoints, which older runners may take
 
 BUNDLES = "bundles.jsonl"
 OPEN = "open"

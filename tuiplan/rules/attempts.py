@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from tuiplan.model.task import TaskCause
+from tuiplan.model.task import SLICES, TaskCause
 
 MAX_SETBACKS = 20  # beyond what preemption and failing nodes explain
+MAX_UNSAVED = 3  # slices in a row; one may be a slow disk's fault
 FAILURES = ("failed", "timeout")  # the outcomes that spend a retry
 
 
@@ -15,6 +16,8 @@ class Ended(NamedTuple):
     again: bool  # its runner keeps it for the next of those
     restartable: bool
     setbacks: int  # earlier attempts that ended for no fault of its own
+    slices: tuple[str, ...] = ()  # the outcomes of all that it has had, this one too
+    max_slices: int = 0
 
 
 class Verdict(NamedTuple):
@@ -31,6 +34,8 @@ def judge(end: Ended) -> Verdict:
             return Verdict(TaskCause.RETRIED_IN_JOB, end.reason, end.setbacks)
         cause = TaskCause.RETRIED_LATER if end.retries else TaskCause.OUT_OF_RETRIES
         return Verdict(cause, end.reason, end.setbacks)
+    if end.outcome == "sliced" or (end.outcome in SLICES and end.restartable):
+        return _after_a_slice(end)
     if not end.restartable:
         reason = f"{end.reason}, and it is not restartable"
         return Verdict(TaskCause.NOT_RESTARTABLE, reason, end.setbacks)
@@ -39,3 +44,13 @@ def judge(end: Ended) -> Verdict:
         reason = f"it was cut off {setbacks} times, the last because {end.reason}"
         return Verdict(TaskCause.CUT_OFF_TOO_OFTEN, reason, setbacks)
     return Verdict(TaskCause.CUT_OFF, end.reason, setbacks)
+
+
+def _after_a_slice(end: Ended) -> Verdict:
+    if end.slices[-MAX_UNSAVED:] == ("unsaved",) * MAX_UNSAVED:
+        reason = f"{end.reason}, in {MAX_UNSAVED} slices in a row"
+        return Verdict(TaskCause.NEVER_SAVES, reason, 0)
+    if len(end.slices) >= end.max_slices:
+        reason = f"it has not finished in {len(end.slices)} slices, which is its max_slices"
+        return Verdict(TaskCause.OUT_OF_SLICES, reason, 0)
+    return Verdict(TaskCause.SLICED, f"slice {len(end.slices)} has ended: {end.reason}", 0)

@@ -22,8 +22,6 @@ _TAIL = 1 << 14
 _KILL_AFTER = 5.0
 _OUT_OF_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d+ oom[-_]kill")
 
-LEFT_RUNNING = "killed what it had left running"  # how the reason of a task that is done starts
-
 
 class Attempt:
     def __init__(
@@ -219,7 +217,7 @@ class Attempt:
         self.signal(signal.SIGKILL)
         if left and "outcome" not in self.end and not self._interpreter:
             names = ", ".join(sorted({each.name for each in left})[:5])
-            note = f"{LEFT_RUNNING} ({names}): end the command with `wait` to let that finish"
+            note = f"it left {names} running, which was killed: end the command with `wait`"
             self._waiting[2] += f"tuiplan: {note}\n".encode()
             self.end.setdefault("reason", note)
 

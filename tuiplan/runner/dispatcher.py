@@ -16,6 +16,8 @@ from tuiplan.protocol.shelves import Summary
 from tuiplan.runner.choose import Choice, Chooser, Demand, demands, place, rooms_of
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
+_KILLED = 137
+_NEARLY_ALL = 0.9  # of its time; with less left, a new job would give a task more
 _FAILURES_TO_BLOW = 32  # in a row, or four for each core
 
 
@@ -88,7 +90,8 @@ class Dispatcher:
         self._empty = rooms_of(header["shape"], cores)
         self._chooser = Chooser(rooms_of(header["shape"], cores))
         self.cores = self._chooser.free_cores
-        self._any_length = header["longest"]  # until the first task has ended
+        self._any_length = header["longest"]  # until the first task has ended, or time has passed
+        self._most_time = 0.0
         self._fuse = max(_FAILURES_TO_BLOW, 4 * self.cores) if header["fuse"] else math.inf
         self._failing: set[int] = set()  # the tasks that have failed since the last success
         self._held: dict[int, _Held] = {}
@@ -108,6 +111,7 @@ class Dispatcher:
 
     def wish(self, time_left: float, *, only_higher: bool = False) -> Wish:
         """`only_higher` in priority than all the tasks that wait here."""
+        self._note_time(time_left)
 
         def suits(bundle: Summary) -> Suits:
             if only_higher and not self.outranks_all_held(bundle["priority"]):
@@ -115,6 +119,10 @@ class Dispatcher:
             return self._suits(bundle, time_left)
 
         return Wish(suits, math.inf if self._any_length else time_left, self.cores * time_left)
+
+    def _note_time(self, time_left: float) -> None:
+        self._most_time = max(self._most_time, time_left)
+        self._any_length = self._any_length and time_left >= _NEARLY_ALL * self._most_time
 
     def wish_for_longer(self, time_left: float) -> Wish | None:
         """A chain that is begun only when the others have ended would keep everybody waiting."""
@@ -173,6 +181,7 @@ class Dispatcher:
         """The next task to start, with its place booked."""
         if self.blown:
             return None
+        self._note_time(time_left)
         choice = self._chooser.take(math.inf if self._any_length else time_left)
         if choice is None:
             return None
@@ -200,6 +209,9 @@ class Dispatcher:
         task = end["task"]
         held = self._held[task]
         self.records.append(end)
+        was_cut_gently = end["outcome"] == "interrupted" and end.get("exit_code") != _KILLED
+        if was_cut_gently and "checkpoint" in json.loads(held.line):
+            end.update({"outcome": "sliced", "wall": False})  # the scheduler has warned it for us
         if end["outcome"] in ("failed", "timeout"):
             end["retries"] = held.retries
             if held.retries and not held.recalled:

@@ -181,6 +181,8 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
             outcomes.fail(store, job.id, node, _failure(store, job, node, end, started))
     done = [(end.task, end.attempt) for end in ends if end.outcome == "done"]
     outcomes.succeed(store, job.id, node, done)
+    if remarks := [(end.reason, end.task) for end in ends if end.outcome == "done" and end.reason]:
+        outcomes.note_remarks(store, remarks)
     store.change_each(
         f"""
         INSERT INTO usage VALUES ({job.id}, ?, ?)

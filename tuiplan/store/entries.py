@@ -16,9 +16,10 @@ _CAMPAIGN = """
     SELECT c.name FROM needs n JOIN groups g ON g.id = n.grp JOIN campaigns c ON c.id = g.campaign
     WHERE n.id = ?
 """
-_LAST_FAILED = (
-    "SELECT outcome IS NOT 'done' FROM attempts WHERE task = ? ORDER BY number DESC LIMIT 1"
-)
+_LAST_FAILED = """
+    SELECT outcome IS NULL OR outcome NOT IN ('done', 'sliced') FROM attempts
+    WHERE task = ? ORDER BY number DESC LIMIT 1
+"""
 
 
 class Entries:
@@ -77,6 +78,8 @@ class Entries:
             entry["priority"] = needs["priority"]
         if retries:
             entry["retries"] = retries
+        if "checkpoint" in needs:
+            entry |= self._sliced(task, floor, needs["checkpoint"])  # type: ignore[typeddict-item]
         if piece.gate:
             entry["gate"] = piece.gate
         if piece.feeds:
@@ -84,3 +87,8 @@ class Entries:
         if piece.marks:
             entry["marks"] = list(piece.marks)
         return entry
+
+    def _sliced(self, task: int, floor: int, checkpoint: float) -> dict[str, float]:
+        so_far, spent = outcomes.slices(self._store, task, floor)
+        earlier = {"slices": len(so_far), "spent": round(spent, 3)} if so_far else {}
+        return {"checkpoint": checkpoint, **earlier}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tuiplan.model.task import TaskCause
+from tuiplan.model.task import SLICES, TaskCause
 from tuiplan.rules import attempts
 from tuiplan.store import adding, custody, gates, recalls, settings, states
 from tuiplan.store.database import Store
@@ -72,11 +72,14 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         if retries is None:  # a runner of version 1 knows nothing of them
             retries = max(0, setup.retries + 1 - max(1, failures(store, end.task, floor)))
         reason = end.reason or f"exit code {end.exit_code}"
-        verdict = attempts.judge(
-            attempts.Ended(end.outcome, reason, retries, end.again, setup.restartable, setbacks)
-        )
-        exit_code = None if end.outcome == "interrupted" else end.exit_code
-        facts = (verdict.reason, exit_code, verdict.setbacks, end.number, end.outlasted or 0)
+        ended = attempts.Ended(end.outcome, reason, retries, end.again, setup.restartable, setbacks)
+        outlasted = end.outlasted or 0
+        if end.outcome in SLICES:
+            so_far, outlasted = slices(store, end.task, floor)
+            ended = ended._replace(slices=so_far, max_slices=setup.max_slices)
+        verdict = attempts.judge(ended)
+        exit_code = None if end.outcome in ("interrupted", *SLICES) else end.exit_code
+        facts = (verdict.reason, exit_code, verdict.setbacks, end.number, outlasted)
         states.move(
             store,
             verdict.cause,
@@ -97,3 +100,18 @@ def failures(store: Store, task: int, floor: int) -> int:
     """Those that have spent a retry since the task was last resubmitted."""
     query = "SELECT count(*) FROM attempts WHERE task = ? AND number > ? AND outcome IN (?, ?)"
     return store.value(query, task, floor, *attempts.FAILURES)
+
+
+def slices(store: Store, task: int, floor: int) -> tuple[tuple[str, ...], float]:
+    """The outcomes of those since the task was last resubmitted, and their seconds in all."""
+    query = """
+        SELECT outcome, ended - started FROM attempts
+        WHERE task = ? AND number > ? AND outcome IN (?, ?) ORDER BY number
+    """
+    rows = store.rows(query, task, floor, *SLICES)
+    return tuple(outcome for outcome, _ in rows), sum(seconds for _, seconds in rows)
+
+
+def note_remarks(store: Store, remarks: list[tuple[str, int]]) -> None:
+    """What runners have said of tasks that succeeded all the same."""
+    store.change_each("UPDATE tasks SET reason = ? WHERE id = ? AND state = 'done'", remarks)

@@ -11,6 +11,8 @@ _BLOCKED_BY = {
     TaskCause.FITS_NOWHERE: "'plan'",
     TaskCause.PARENT_FAILED: "'after'",
     TaskCause.CUT_OFF_TOO_OFTEN: "'setbacks'",
+    TaskCause.OUT_OF_SLICES: "'setbacks'",
+    TaskCause.NEVER_SAVES: "'setbacks'",
     TaskCause.PILOT_ENDED: "'pilot'",
 }
 

@@ -16,6 +16,7 @@ from tuiplan.store.database import Store
 NOTHING = Work([], [], [], {})
 
 _NO_TASK = 0
+_NOBODY = -1
 _OBSERVED = 400  # the latest attempts of each group
 _ROWS_AT_ONCE = 100_000
 _IDLE_NODES_LAST = 3600
@@ -38,6 +39,7 @@ class _Columns:
         self.times: list[float | None] = []
         self.kinds: list[int] = []
         self.bundles: list[int] = []
+        self.batches: list[int] = []  # 0 for a task that has been resubmitted
         self.outlasted: dict[int, float] = {}
         self.outgrew: dict[int, int] = {}
         self.fragile: set[int] = set()
@@ -48,7 +50,9 @@ class _Columns:
             store.column("""SELECT id FROM setups WHERE spec LIKE '%"restartable":false%'""")
         )
         query = f"""
-            SELECT id, time, needs, coalesce(bundle, 0), outlasted, outgrew, setup FROM tasks
+            SELECT id, time, needs, coalesce(bundle, 0), outlasted, outgrew, setup,
+                   CASE WHEN floor THEN 0 ELSE batch END
+            FROM tasks
             WHERE {condition} AND pilot IS ? AND id > ? ORDER BY id LIMIT ?
         """
         after = 0
@@ -61,6 +65,7 @@ class _Columns:
             columns: tuple[list[Any], ...] = (self.ids, self.times, self.kinds, self.bundles)
             for column, values in zip(columns, zip(*rows, strict=True), strict=False):
                 column += values
+            self.batches += [row[7] for row in rows]
             self.outlasted |= {row[0]: row[4] for row in rows if row[4]}
             self.outgrew |= {row[0]: row[5] for row in rows if row[5]}
             if once:
@@ -76,7 +81,23 @@ class _Columns:
             kind: in_campaign(decode(spec), campaign)
             for kind, spec, campaign in store.rows_among(query, [*set(self.kinds)])
         }
-        return Work(self.ids, self.times, self.kinds, needs, self.outlasted, self.outgrew)
+        adder_of = _adders(store, self.batches)
+        return Work(
+            self.ids,
+            self.times,
+            self.kinds,
+            needs,
+            self.outlasted,
+            self.outgrew,
+            [adder_of.get(batch, _NOBODY) for batch in self.batches],
+            frozenset(self.fragile),
+        )
+
+
+def _adders(store: Store, batches: Iterable[int]) -> dict[int, int]:
+    """A program may add its tasks in many batches."""
+    query = "SELECT id, coalesce(json_extract(origin, '$.adder'), id) FROM batches WHERE id IN ({})"
+    return dict(store.rows_among(query, list(set(batches))))
 
 
 def ready(
@@ -116,9 +137,7 @@ def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
     gates = {kind: gate for kind, gate in gates.items() if kind in work.needs}
     work, bearers = _with_their_parents(store, work, gates)
     offered = list(bundles.on_offer(store))
-    return Backlog(
-        work, columns.bundles, gates, bearers, frozenset(columns.fragile), offered, waves
-    )
+    return Backlog(work, columns.bundles, gates, bearers, work.fragile, offered, waves)
 
 
 def _keeping_to_their_queues(
@@ -186,9 +205,14 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     """A failure says nothing of how long a task takes. A running attempt is a lower bound."""
     query = """
         SELECT t.time,
-               max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
-                   / j.time_factor,
-               a.outcome IS 'done', a.peak_memory
+               (max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
+                   + CASE WHEN a.number = 1 THEN 0 ELSE (
+                       SELECT total(ended - started) FROM attempts
+                       WHERE task = a.task AND number > t.floor AND number < a.number
+                         AND outcome IN ('sliced', 'unsaved')
+                   ) END
+               ) / j.time_factor,
+               a.outcome IS 'done', a.peak_memory, CASE WHEN t.floor THEN 0 ELSE t.batch END
         FROM (
             SELECT * FROM attempts
             WHERE grp = (SELECT id FROM groups WHERE campaign = ? AND name = ?)
@@ -210,8 +234,12 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     for group in groups:
         depth = _OBSERVED + min(running.get(group, 0), 20_000)
         campaign, _, name = group.partition("/")
-        if observations := store.made(Observation, query, now, campaign, name, depth):
-            found[group] = observations
+        if rows := store.rows(query, now, campaign, name, depth):
+            adder_of = _adders(store, [row[-1] for row in rows])
+            found[group] = [
+                Observation(estimate, seconds, complete, peak, adder_of.get(batch))
+                for estimate, seconds, complete, peak, batch in rows
+            ]
     return found
 
 

@@ -17,7 +17,8 @@ _LOOKS = {
     "planned": ("○", ""),
     "blocked": ("■", "red"),
     "cancelled": ("–", "dim"),
-    "interrupted": ("↻", "yellow"),
+    **dict.fromkeys(("interrupted", "unsaved"), ("↻", "yellow")),
+    "sliced": ("»", "green"),
     "unknown": ("?", "yellow"),
 }
 _BAR = (

@@ -28,9 +28,17 @@ _COLOURS = {
     "done": "green",
     None: "cyan",
     "interrupted": "yellow",
+    "sliced": "green",
     "cancelled": "yellow",
 }
-_SIGNS = {"planned": "━", "done": "━", None: "▸", "interrupted": "↻", "cancelled": "–"}
+_SIGNS = {
+    "planned": "━",
+    "done": "━",
+    None: "▸",
+    "sliced": "»",
+    "interrupted": "↻",
+    "cancelled": "–",
+}
 
 
 class Timeline(ScrollView, can_focus=True):

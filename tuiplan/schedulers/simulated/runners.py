@@ -115,7 +115,7 @@ class SimRunner:
         started, self.journal.now = [], now
         for start in self.share.starts(now, lambda: self.deadline - now):
             self.journal.record(**start.record())
-            running = Running(start, now, self._behaviour(start.entry, self.host))
+            running = Running(start, now, self._rest_of(start.entry))
             self.running[start.entry["task"]] = running
             seconds = running.doing.seconds * self._factor
             timeout = start.entry.get("setup", {}).get("timeout")
@@ -123,6 +123,12 @@ class SimRunner:
         if not self.running and now >= self.share.leaves_at:
             self.leave(now)
         return started
+
+    def _rest_of(self, entry: Entry) -> Doing:
+        """A slice goes on from the last, which has spent its `checkpoint` on saving."""
+        doing = self._behaviour(entry, self.host)
+        made = entry.get("spent", 0) - entry.get("slices", 0) * entry.get("checkpoint", 0)
+        return doing._replace(seconds=max(0, doing.seconds - max(0, made) / self._factor))
 
     def finish(self, running: Running, now: float) -> None:
         doing, self.journal.now = running.doing, now

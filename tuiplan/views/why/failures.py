@@ -111,6 +111,24 @@ def _cut_off_too_often(case: Case) -> Diagnosis:
     return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.said)
 
 
+def _out_of_slices(case: Case) -> Diagnosis:
+    fix = Fix(
+        f"See in `tuiplan logs {case.task.id}` whether each slice gets further than the last. If "
+        "not, it does not save or does not read what it has saved. If so, let it go on.",
+        fields={"max_slices": str(2 * case.given.setup.max_slices)},
+    )
+    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.said)
+
+
+def _never_saves(case: Case) -> Diagnosis:
+    fix = Fix(
+        "If it waits for another signal, name that in `checkpoint_signal`, or KILL if it saves "
+        "now and then by itself. If it is slow to save, give it longer.",
+        fields={"checkpoint": f"{2 * (case.given.needs.checkpoint or 0):g}s"},
+    )
+    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.said)
+
+
 def _fits_nowhere(case: Case) -> Diagnosis:
     from tuiplan.views.why import unfit  # it needs numpy
 
@@ -146,6 +164,8 @@ DIAGNOSES: dict[TaskCause, Callable[[Case], Diagnosis]] = {
     TaskCause.OUT_OF_RETRIES: _out_of_retries,
     TaskCause.NOT_RESTARTABLE: _not_restartable,
     TaskCause.CUT_OFF_TOO_OFTEN: _cut_off_too_often,
+    TaskCause.OUT_OF_SLICES: _out_of_slices,
+    TaskCause.NEVER_SAVES: _never_saves,
     TaskCause.FITS_NOWHERE: _fits_nowhere,
     TaskCause.PILOT_ENDED: _pilot_ended,
     TaskCause.CANCELLED: _cancelled,

@@ -21,6 +21,7 @@ WAITING: dict[TaskCause, str] = {
     TaskCause.RETRIED_IN_JOB: "Its last attempt failed ({reason}), and its job will try again.",
     TaskCause.RETRIED_LATER: "Its last attempt failed ({reason}), and it has a retry left.",
     TaskCause.CUT_OFF: "Its last attempt was cut off ({reason}), which costs it no retry.",
+    TaskCause.SLICED: "It has a checkpoint, and goes on in another job ({reason}).",
     TaskCause.HOST_DOUBTED: "It failed on a host that may be at fault, and is to run elsewhere.",
     TaskCause.FITS_AGAIN: "It was blocked, until a queue could run it.",
     TaskCause.PARENT_FREED: "It was blocked, until a task that it comes after was resubmitted.",
@@ -103,6 +104,7 @@ def _done(scene: Scene, task: Standing) -> Answer:
     elif attempts and (last := attempts[-1]).ended:
         took = format_duration(last.ended - last.started)
         what += f": it took {took} on {last.host}, and ended at {local_time(last.ended)}"
+        what += f", but {last.reason}" if last.reason else ""
     remedy = Remedy("Nothing needs mending. To see its output:", f"tuiplan logs {task.id}")
     return Answer(task.state, [sentence(f"{task_name(task)} {what}")], remedy, job=task.job)
 
