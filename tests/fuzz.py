@@ -28,6 +28,7 @@ from tuiplan.schedulers.pbs import site as pbs_site
 from tuiplan.schedulers.pbs.listings import records
 from tuiplan.schedulers.sge import jobs as sge_jobs
 from tuiplan.schedulers.sge import limits as sge_limits
+from tuiplan.schedulers.sge.accounting import parse_qacct
 from tuiplan.schedulers.sge.hosts import queue_hosts
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
 from tuiplan.schedulers.slurm import limits as slurm_limits
@@ -132,7 +133,7 @@ TARGETS = {
         [capture("openpbs-23.06.06/qstat-Qf.txt"), capture("openpbs-23.06.06/pbsnodes-av.txt")],
     ),
     "sge jobs": (sge_jobs.parse_qstat, [capture("sge-8.1.9/qstat-r.xml", 99_999)]),
-    "qacct": (sge_jobs.parse_qacct, [capture("sge-8.1.9/qacct-parallel.txt", 9999)]),
+    "qacct": (parse_qacct, [capture("sge-8.1.9/qacct-parallel.txt", 9999)]),
     "qhost": (
         lambda text: list(queue_hosts(text)),
         [capture("sge-8.1.9/qhost-q.xml", 9999)],

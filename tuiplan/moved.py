@@ -44,6 +44,7 @@ MOVED = {
     "runner.shell": Moved("runner.activation"),
     "runner.jobdir": Moved("protocol.jobdir", "protocol.files"),
     "schedulers.pbs.limits": Moved("schedulers.pbs.site"),
+    "schedulers.sge.jobs": Moved("schedulers.sge.accounting"),
     "schedulers.sge.limits": Moved("schedulers.sge.listings", "schedulers.sge.hosts"),
     "cli.control": Moved("cli.listings"),
     "store.access": Moved("home.access"),

@@ -16,6 +16,7 @@ from tuiplan.schedulers.pbs.backend import Pbs
 from tuiplan.schedulers.pbs.listings import records
 from tuiplan.schedulers.protocol import Accepted, Rejected, Unknown
 from tuiplan.schedulers.sge import jobs as sge_jobs
+from tuiplan.schedulers.sge.accounting import parse_qacct
 
 PBS, SGE = ROOT / "tests/captures/openpbs-23.06.06", ROOT / "tests/captures/sge-8.1.9"
 
@@ -209,9 +210,7 @@ def test_a_grid_engine_listing():
     ],
 )
 def test_grid_engine_outcomes(name, states):
-    assert [
-        job.state for job in sge_jobs.parse_qacct((SGE / f"qacct-{name}.txt").read_text())
-    ] == states
+    assert [job.state for job in parse_qacct((SGE / f"qacct-{name}.txt").read_text())] == states
 
 
 def conditions(job):

@@ -168,7 +168,9 @@ def test_a_date_range_that_is_too_wide_is_narrowed(slurm):
             quantities.moment(argv[argv.index(option) + 1])
             for option in ("--starttime", "--endtime")
         )
-        row = "\x1f".join(["9", "COMPLETED", *[""] * 10, "5", "6", "", "n1", "echo a &&\necho b"])
+        row = "\x1f".join(
+            ["9", "COMPLETED", *[""] * 10, "5", "6", "", "n1", "1", "echo a &&\necho b"]
+        )
         return (
             Reply(1, "", "slurmdbd: Too wide of a date range in query")
             if last - first > 8 * 86400

@@ -1,36 +1,33 @@
 """The grid's carbon intensity over time, in g/kWh."""
 
+import tomllib
 from collections.abc import Iterable
+from importlib.resources import files
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 _GAP, _LEAST_GAP = 2.5, 2 * 3600  # times the usual step, and seconds
+_SLOT = 1800  # seconds for which a sample of a service holds, at least
 
 WORLD = "world"
-# Green Algorithms data v3.0 (CC BY 4.0), from 2019 and 2020.
-YEARLY = {
-    WORLD: 475.0,
-    "GB": 231.12,
-    "DE": 338.66,
-    "FR": 51.28,
-    "CH": 11.52,
-    "SE": 5.67,
-    "PL": 759.62,
-    "US": 423.94,
-    "CN": 537.4,
-    "JP": 465.8,
-    "IN": 708.2,
-    "AU": 840.0,
-}
+YEARLY: dict[str, float] = tomllib.loads(files(__package__).joinpath("yearly.toml").read_text())
 
 
 def yearly_average(region: str | None) -> tuple[str, float] | None:
-    """For a country's code, or a zone within one such as `US-CAL-CISO`."""
-    country = (region or WORLD).upper().partition("-")[0]
-    name = {"WORLD": WORLD, "GRID": WORLD, "UK": "GB"}.get(country, country)
-    return (name, YEARLY[name]) if name in YEARLY else None
+    """For a country's code or a state's. A zone such as `US-CAL-CISO` gets its country's."""
+    code = (region or WORLD).upper()
+    country = code.partition("-")[0]
+    names = (code, {"WORLD": WORLD, "GRID": WORLD, "UK": "GB"}.get(country, country))
+    return next(((name, YEARLY[name]) for name in names if name in YEARLY), None)
+
+
+def unsampled(times: Iterable[float], start: float, end: float) -> list[tuple[float, float]]:
+    """The stretches of hours, between two moments, in which a service gave no sample."""
+    edges = [start, *sorted(at for at in times if start < at < end), end]
+    return [(one + _SLOT, other) for one, other in pairwise(edges) if other - one > _LEAST_GAP]
 
 
 class Series:

@@ -62,6 +62,13 @@ def node_of(machine: Machine, queue: str | None, kind: int | None, gpus: bool) -
     return next((each for each in kinds if bool(each.gpus) == gpus), kinds[0])
 
 
+def _whole_node(machine: Machine, queue: str | None, node: Node) -> tuple[float, float, float]:
+    """Its cores, GPUs and memory, in a queue that gives only whole nodes. Otherwise NaN."""
+    if queue in machine.queues and machine.queues[queue].exclusive:
+        return node.cores, node.gpus, node.memory or math.nan
+    return math.nan, math.nan, math.nan
+
+
 def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
     started, ended, cores, nodes, gpus, memory = (
         np.array([job[column] for job in jobs], dtype=float) for column in range(6)
@@ -77,6 +84,10 @@ def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
     cores = np.where(
         np.isnan(cores), np.where(nodes > 0, nodes, formulas.core_count(None, None)), cores
     )
+    if machine.traits.reports_asked_size:
+        whole = [_whole_node(machine, at[0], node) for at, node in zip(places, kinds, strict=True)]
+        least = np.array(whole).reshape(-1, 3)[place_of].T * np.where(nodes > 0, nodes, 1)
+        cores, gpus, memory = np.fmax([cores, gpus, memory], least)
     # Where the scheduler does not book memory, a job has its cores' share of it.
     share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
     memory = np.where(np.isnan(memory), share, memory)

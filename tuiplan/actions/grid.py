@@ -6,19 +6,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.accounting.intensity import WORLD, Series, yearly_average
+from tuiplan.accounting.intensity import WORLD, Series, unsampled, yearly_average
 from tuiplan.home.paths import Home
 from tuiplan.inputs import intensity_services as services
 from tuiplan.inputs.intensity_file import read_intensity
-from tuiplan.inputs.intensity_services import Sample, ServiceError
+from tuiplan.inputs.intensity_services import Refused, Sample, ServiceError, Unreachable
 from tuiplan.model.machine import FROM_FILE, Carbon
 from tuiplan.model.notes import GridState
+from tuiplan.model.units import iso_time
 from tuiplan.store import accounts, settings
 from tuiplan.store.database import Store
 
 REFRESH = 1800
 ON_THE_WORLD_AVERAGE = "the world's yearly average"
 _REQUESTS_AT_ONCE = 40
+_SWEEP = 86400  # between requests for what a service did not have
+_MEASURED_WITHIN = 7200  # after which a forecast has been replaced by a measurement
 
 
 def series(home: Home, store: Store, carbon: Carbon, region: str | None = None) -> Series:
@@ -52,6 +55,7 @@ class Wanted(NamedTuple):
     now: float
     since: float  # when the first job started
     covered: tuple[float, float]
+    gaps: list[tuple[float, float]] | None = None  # in what is stored, if they are to be asked for
 
 
 class Fetched(NamedTuple):
@@ -59,6 +63,7 @@ class Fetched(NamedTuple):
     samples: list[Sample]
     covered: tuple[float, float]
     error: str | None
+    is_whole: bool = True  # asking again now would bring no more
 
 
 def state(store: Store, carbon: Carbon) -> GridState | None:
@@ -70,50 +75,71 @@ def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:
     if not carbon.source:
         return None
     since = min(accounts.span(store) or now, now - 3600)
-    if (last := state(store, carbon)) is None:
-        return Wanted(carbon, now, since, (now, now))
-    lacking = since < last.since and not last.error
-    if lacking or abs(now - last.at) >= REFRESH:
+    last = state(store, carbon) or GridState(0, (now, now), now, None)
+    lacking = since < last.since
+    if abs(now - last.at) < REFRESH and (last.error or not lacking):
+        return None
+    if not lacking and abs(now - last.swept) < _SWEEP:
         return Wanted(carbon, now, since, last.covered)
-    return None
+    # Only the samples that came count as covered, whatever was asked for.
+    times = [at for at, _ in accounts.samples(store, services.series_name(carbon))]
+    gaps = unsampled(times, since - 3 * 3600, min(now, last.covered[1]))
+    return Wanted(carbon, now, since, last.covered, gaps)
 
 
 def fetch(asked: Wanted) -> Fetched:
     """It touches no store, so it may run on another thread. What came before an error is kept."""
-    carbon, now, since, (first, last) = asked
-    step = services.LONGEST_RANGE[carbon.source or "uk"]
+    carbon, now, since, (first, last), gaps = asked
     samples: list[Sample] = []
-    errors = []
+    problem = None
     try:
         samples += services.forecast(carbon, now)
+    except Unreachable as error:
+        return Fetched(asked, samples, asked.covered, str(error), False)
+    except Refused:
+        pass  # such a key may still give the past
     except ServiceError as error:
-        errors.append(str(error))
+        problem = str(error)
+    ranges, forecasts = [*(gaps or ()), (min(now, last) - _MEASURED_WITHIN, now)], len(samples)
     try:
-        for _ in range(0 if errors and "did not answer" in errors[0] else _REQUESTS_AT_ONCE):
-            if last < now or not samples or first == last:
-                # From a little before: forecasts for those hours have since been measured.
-                start, end = last - 7200, min(now, last - 7200 + step)
-            elif first > since:
-                start, end = max(since - 3600, first - step), first
-            else:
-                break
-            samples += services.past(carbon, start, end)
-            first, last = min(first, start), max(last, end)
-            if not samples:
-                break
+        is_whole = _fetch_past(carbon, now, ranges, samples)
     except ServiceError as error:
-        errors.append(str(error))
-    return Fetched(asked, samples, (first, last), errors[0] if errors else None)
+        if not isinstance(error, Refused) or len(samples) == forecasts:
+            return Fetched(asked, samples, asked.covered, str(error), False)
+        start, end = iso_time(min(ranges)[0]), iso_time(max(ranges)[1])
+        problem = f"{error}: this key gives only the last day, and nothing from {start} to {end}"
+        is_whole = True
+    return Fetched(asked, samples, (min(first, since), now), problem, is_whole)
+
+
+def _fetch_past(
+    carbon: Carbon, now: float, ranges: list[tuple[float, float]], samples: list[Sample]
+) -> bool:
+    """Take `ranges` off from the end, and add to `samples`. False if more would come."""
+    useful = 0
+    for _ in range(_REQUESTS_AT_ONCE):
+        if not ranges:
+            return True
+        start, end = ranges[-1]
+        cut = services.last_part(carbon, start, end, now)
+        samples += (found := services.past(carbon, cut, end))
+        ranges[-1:] = [(start, cut)] if start < cut else []
+        if times := [at for at, _, _ in found if cut < at < end]:
+            useful += 1
+            ranges += unsampled(times, cut, end)  # an answer may have been cut short
+    return not ranges or useful <= 1  # the latest hours always bring something
 
 
 def save(store: Store, fetched: Fetched) -> None:
-    carbon, now = fetched.wanted.carbon, fetched.wanted.now
+    carbon, now, since, _, gaps = fetched.wanted
     name = services.series_name(carbon)
     with store.transaction():
         accounts.save_samples(store, name, fetched.samples)
-        last, since = state(store, carbon), fetched.wanted.since
-        if not fetched.error:
-            since = max(since, fetched.covered[0])
-        elif last is None or fetched.error != last.error:
+        last = state(store, carbon)
+        if fetched.error and (last is None or fetched.error != last.error):
             store.event(now, f"Carbon intensity: {fetched.error}", "warning")
-        settings.grid(name).write(store, GridState(now, fetched.covered, since, fetched.error))
+        swept = now if gaps is not None or last is None else last.swept
+        since = since if fetched.is_whole else now
+        settings.grid(name).write(
+            store, GridState(now, fetched.covered, since, fetched.error, swept)
+        )

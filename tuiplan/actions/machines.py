@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.home.paths import Home, read_file, replace_file
+from tuiplan.inputs.intensity_file import read_intensity
 from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
@@ -145,6 +146,8 @@ def install(home: Home, path: Path) -> None:
     relative = r"""((?:^\s*|[{,.]\s*)(?:key_)?file\s*=\s*)(["'])([^/~"'\\][^"'\\\n]*)\2"""
     text = re.sub(relative, absolute, read_text(path), flags=re.MULTILINE)
     file = parse_machine_file(text, str(path))
+    if (carbon := undetected(file).carbon).file and carbon.intensity is None:
+        read_intensity(home.path / Path(carbon.file).expanduser(), carbon.region)
     try:
         detect(home, file, afresh=True)
     except SchedulerError:

@@ -123,7 +123,7 @@ def report(
         accounts, currency = look.accounts(region), look.machine.cost.currency
         intensity = accounts.grid
         if region and not len(intensity):
-            raise values.unknown("region", region, YEARLY)
+            raise values.unknown("region", region, (name for name in YEARLY if "-" not in name))
         if html:
             _write(accounts.page(first, last, selection), html)
             return

@@ -19,7 +19,7 @@ from tuiplan.cli.selecting import campaign_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since
-from tuiplan.inputs.history import parse_history
+from tuiplan.inputs.history import History, parse_history
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.job import JobReport
 from tuiplan.model.text import plural
@@ -38,9 +38,10 @@ from tuiplan.model.text import plural
 def import_(
     home: Home, as_json: bool, file: Path | None, since: str | None, user: str | None
 ) -> None:
-    """Record past jobs from the scheduler, `sacct -P` output or a PBS log, or restore an export.
+    """Record past jobs from the scheduler or from a file, or restore an export.
 
-    Importing twice counts nothing twice.
+    FILE may hold the output of `sacct -P` or `qacct -j`, or an accounting log of PBS, Torque or
+    Grid Engine. Importing twice counts nothing twice.
 
     \b
     Example:
@@ -54,7 +55,8 @@ def import_(
         if file and text.lstrip().startswith("{"):
             result = client.restore(text, place_of(file))
         elif file:
-            result = client.record(_from_file(text, place_of(file), user, first or 0))
+            history = parse_history(text, place_of(file), user, client.machine().requests)
+            result = client.record(_from_file(history, user, first or 0))
         else:
             result = client.record(client.past_jobs(first or now - 366 * 86400))
     if as_json:
@@ -76,8 +78,9 @@ def import_(
         )
 
 
-def _from_file(text: str, place: str, user: str | None, since: float) -> list[JobReport]:
-    history = parse_history(text, place, user)
+def _from_file(history: History, user: str | None, since: float) -> list[JobReport]:
+    for line in history.notes:
+        warn(f"Note: {line}.")
     for reason, count in history.skipped.items():
         warn(f"Note: {plural(count, 'record')} skipped: {reason}")
     if not user and len(history.users) > 1:

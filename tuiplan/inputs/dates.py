@@ -15,10 +15,13 @@ _TIME = re.compile(
 _NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})[-/.] ?(\d{1,4})")
 
 
-def moment_reader(column: Iterable[str], zone: tzinfo | None = UTC) -> Callable[[str], float]:
+def moment_reader(
+    column: Iterable[str], zone: tzinfo | None = UTC, fold: int = 0
+) -> Callable[[str], float]:
     """A reader for a column's cells. Whether the day or the month comes first is told from all.
 
-    `zone` is for times that name none; None is this machine's.
+    `zone` is for times that name none; None is this machine's. With a `fold` of 1, a time in
+    the hour that is repeated when the clocks go back is taken as the later.
     """
     orders = set()
     for cell in column:
@@ -28,10 +31,12 @@ def moment_reader(column: Iterable[str], zone: tzinfo | None = UTC) -> Callable[
             elif int(match[3]) > 12:
                 orders.add("month")
     day_first = None if len(orders) != 1 else orders == {"day"}
-    return lambda text: parse_moment(text, zone, day_first)
+    return lambda text: parse_moment(text, zone, day_first, fold)
 
 
-def parse_moment(text: str, zone: tzinfo | None = None, day_first: bool | None = None) -> float:
+def parse_moment(
+    text: str, zone: tzinfo | None = None, day_first: bool | None = None, fold: int = 0
+) -> float:
     spelt = text.strip()
     try:
         if re.fullmatch(r"[0-9]{9,13}(\.[0-9]{1,9})?", spelt):
@@ -42,7 +47,7 @@ def parse_moment(text: str, zone: tzinfo | None = None, day_first: bool | None =
             at = _spelt_otherwise(spelt[:100].lower(), day_first)
         if not 1970 <= at.year <= 2500:
             raise ValueError(at.year)
-        return (at if at.tzinfo else at.replace(tzinfo=zone)).timestamp()
+        return (at if at.tzinfo else at.replace(tzinfo=zone, fold=fold)).timestamp()
     except InputError:
         raise
     except (ValueError, OverflowError) as error:

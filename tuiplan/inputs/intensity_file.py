@@ -1,4 +1,4 @@
-"""The grid's carbon intensity from a CSV file: our own columns, or an Electricity Maps export."""
+"""The grid's carbon intensity from a CSV file: our own columns, or a service's export."""
 
 import re
 from pathlib import Path
@@ -11,10 +11,13 @@ from tuiplan.model.errors import InputError
 
 # For each thing wanted, the columns that may hold it, the best first.
 _TIME = (r"timestamp.*", r"date_?time.*", r"time|date|from|start")
+_FORECAST = r"(.*intensity[_.])?forecast(_?(carbon_?)?intensity.*)?"
 _GRAMS = (
     r"g_?co[2₂](eq?)?_?(per|/)_?kwh",
     r"carbon_intensity.*\((lca|life_cycle)\)",
-    r"(carbon_?)?intensity.*",
+    r"(.*intensity[_.])?actual(_?(carbon_?)?intensity.*)?",
+    r"(carbon_?)?intensity(?![_.](index|forecast)).*",
+    _FORECAST,
 )
 _REGION = (r"region", r"zone_id", r"zone")
 _NO_VALUE = ("", "null", "none", "na", "n/a", "nan", "-")
@@ -50,11 +53,16 @@ def read_intensity(path: Path, region: str | None) -> tuple[str | None, list[tup
             raise InputError(f"{path}: {values.unknown('region', region or '', regions)}")
         rows = [row for row in rows if not regions or row[1][place].strip().upper() == region]
     moment, number = moment_reader(cells[time] for _, cells in rows), values.number(0, 10_000)
+    # As from the service itself, a forecast stands in where nothing was measured.
+    sources = [at for at in (grams, _column(table.columns, (_FORECAST,))) if at is not None]
     samples = []
     for line, cells in rows:
+        given = [cell for at in sources if (cell := cells[at].strip()).lower() not in _NO_VALUE]
         try:
-            if (cell := cells[grams].strip()).lower() not in _NO_VALUE:
-                samples.append((moment(cells[time]), number(with_decimal_point(cell))))
+            if given:
+                samples.append((moment(cells[time]), number(with_decimal_point(given[0]))))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
+    if not samples:
+        raise InputError(f"{path}: no row below its header has an intensity")
     return region, samples

@@ -8,7 +8,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,21 @@ _BASES = {
     "electricitymaps": "https://api.electricitymaps.com/v3",
 }
 LONGEST_RANGE = {"uk": 13 * 86400, "electricitymaps": 9 * 86400}  # a day within what they allow
+_HISTORY = 86400  # all that a free key to Electricity Maps gives
+_REFUSALS = (401, 402, 403)
 
 Sample = tuple[float, float, bool]  # when, g/kWh, and whether it is a forecast
 
 
 class ServiceError(TuiplanError):
+    pass
+
+
+class Refused(ServiceError):
+    """The key does not allow this request. Asking again will not help."""
+
+
+class Unreachable(ServiceError):
     pass
 
 
@@ -43,11 +53,20 @@ def series_name(carbon: Carbon) -> str:
     return f"{carbon.source}:{(carbon.region or 'GB').upper()}"
 
 
+def last_part(carbon: Carbon, start: float, end: float, now: float) -> float:
+    """Where the last part of a range begins that the service gives in one answer."""
+    if carbon.source == "uk":  # it cuts an answer short at the end of a year
+        edge = datetime(time.gmtime(end - 1).tm_year, 1, 1, tzinfo=UTC).timestamp()
+    else:
+        edge = now - _HISTORY + 3600
+    return max(start, end - LONGEST_RANGE[carbon.source or "uk"], edge if edge < end else start)
+
+
 def past(carbon: Carbon, start: float, end: float) -> list[Sample]:
-    """For a range no longer than `LONGEST_RANGE`."""
+    """For a range that `last_part` leaves whole."""
     if carbon.source == "uk":
         return _uk(carbon, f"{_stamp(start)}/{_stamp(end)}")
-    if time.time() - start <= 86400:  # this one is open to every plan
+    if time.time() - start <= _HISTORY:
         return _maps(carbon, "history", "history")
     return _maps(carbon, "past-range", "data", start=_stamp(start), end=_stamp(end))
 
@@ -129,9 +148,10 @@ def _read(carbon: Carbon, path: str, headers: dict[str, str], samples: Any) -> l
             if grams is not None and 0 <= grams < 10_000
         ]
     except urllib.error.HTTPError as error:
-        raise ServiceError(f"{base} answered with status {error.code}") from None
+        kind = Refused if error.code in _REFUSALS else ServiceError
+        raise kind(f"{base} answered with status {error.code}") from None
     except (OSError, http.client.HTTPException) as error:
-        raise ServiceError(
+        raise Unreachable(
             f"{base} did not answer: {getattr(error, 'reason', type(error).__name__)}"
         ) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, InputError):

@@ -103,3 +103,4 @@ class GridState(Struct, frozen=True):
     covered: tuple[float, float]
     since: float
     error: str | None
+    swept: float = 0  # when it was last asked for all that is missing

@@ -31,6 +31,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     avoids_hosts: bool = False  # a job can be kept off named hosts
     gives_nodes_back: bool = False  # `Scheduler.shrink` works
     suspension_stops_clock: bool = False  # time spent suspended is not taken off the walltime
+    reports_asked_size: bool = False  # even of a job that is given whole nodes
 
     # How it is found on a login node.
     programs: tuple[str, ...] = ()  # all are on PATH

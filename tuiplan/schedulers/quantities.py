@@ -8,6 +8,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.units import parse_duration
 
 _UNLIMITED = ("unlimited", "infinite", "infinity")
+_PROLOGUE = 60  # seconds of a job that a scheduler may leave out of its count
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?)([kmgtp]?)([bw]?)")
 
 
@@ -69,3 +70,10 @@ def clock(walltime: float) -> str:
 
 def finite(value: float | None) -> float | None:
     return None if value is None or math.isinf(value) else value
+
+
+def charged_end(started: float | None, ended: float | None, ran: float | None) -> float | None:
+    """Time for which a job was suspended is not charged. `ran` is the scheduler's own count."""
+    if started and ended and ran and ran < ended - started - _PROLOGUE:
+        return started + ran
+    return ended

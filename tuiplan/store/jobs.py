@@ -289,6 +289,8 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
     """Store past jobs. Returns how many were new, and how many known."""
     new = known = 0
     for report in reports:
+        if report.given_back:
+            _drop_stretches(store, report)
         if job := find(store, report):
             known += 1
             # A saved listing may be older than what is known, and a live job is the poll's to end.
@@ -302,12 +304,23 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
                 }
                 if report.state is JobState.UNKNOWN:
                     fields.pop("state", None)
+                    fields.pop("reason", None)
+                elif job.state is JobState.UNKNOWN:
+                    fields["reason"] = report.reason
                 if fields:
                     update(store, job.id, notable=True, **fields)
         else:
             new += 1
             insert(store, report)
     return new, known
+
+
+def _drop_stretches(store: Store, whole: JobReport) -> None:
+    """A file that gave no counts of nodes recorded each size of this run by itself."""
+    later = "number = ? AND NOT managed AND NOT live AND started > ? AND ended <= ?"
+    start = (whole.started or math.inf) + _SAME_MOMENT
+    for job in where(store, later, number_of(whole.scheduler_id), start, whole.ended):
+        delete(store, job.id)
 
 
 def delete(store: Store, job: int) -> None:

@@ -102,7 +102,7 @@ def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
         submitted=quantities.moment(job.get("ctime") or job.get("qtime")),
         expected_start=quantities.moment(job.get("estimated.start_time")),
         started=started,
-        ended=ended if state in ENDED else None,
+        ended=quantities.charged_end(started, ended, used) if state in ENDED else None,
         exit_code=status if state in ENDED else None,  # a running job may carry an earlier run's
         cpu_seconds=quantities.finite(quantities.seconds(job.get("resources_used.cput"))) or None,
         log=job.get("Output_Path", "").partition(":")[2] or None,

@@ -7,6 +7,7 @@ from tuiplan.model.traits import Traits
 PBS = Traits(
     backend="tuiplan.schedulers.pbs.backend:Pbs",
     suspension_stops_clock=True,
+    reports_asked_size=True,
     programs=("qstat",),
     version_pattern="pbs_version",
     probe=("qstat", "-B"),

@@ -17,6 +17,7 @@ from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.sge import hosts, jobs, limits, quotas
+from tuiplan.schedulers.sge.accounting import parse_qacct
 from tuiplan.schedulers.sge.listings import Settings, names_in, settings, values_in
 from tuiplan.schedulers.sge.options import PREFIX, options_of
 
@@ -102,7 +103,7 @@ class GridEngine(Scheduler):
             "not found|no jobs running since", reply.err + reply.out
         ):
             raise SchedulerError(f"qacct failed: {reply.complaint}")
-        return jobs.parse_qacct(reply.out)
+        return parse_qacct(reply.out, self._machine.requests)
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         """qacct reads its whole file for any question, so one is asked for all."""

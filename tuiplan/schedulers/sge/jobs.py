@@ -1,10 +1,7 @@
-"""Reading Grid Engine's qstat, qacct and qsub."""
+"""Reading Grid Engine's qstat and qsub."""
 
 import re
-from collections.abc import Iterator
 from xml.etree import ElementTree
-
-from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobReport, JobState
@@ -25,8 +22,6 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
     (r"(?i)rejected|denied|unknown|invalid|is not a|qsub: ", "check the `directives`", False, None),
 )
 _OWN_WAIT = re.compile(r"exceeds limit|user limit|dependenc|hold state|execution time not reached")
-# The shepherd left no exit status, or the node's daemon no longer knows of the job.
-_NODE_FAILED = ("19", "21", "22")
 
 
 def submission(reply: Reply) -> Submission:
@@ -104,47 +99,3 @@ def pending_reasons(text: str) -> dict[str, str]:
 def is_own_wait(info: str) -> bool:
     """Whether a job's scheduling info names a limit, hold or condition of the user's."""
     return bool(_OWN_WAIT.search(info))
-
-
-def parse_qacct(text: str) -> list[JobReport]:
-    """One report for each run. What `qrsh -inherit` started is counted into its job."""
-    runs: dict[str, list[JobReport]] = {}
-    for report in sorted(
-        _accounted(text), key=lambda each: (each.started or 0, -(each.ended or 0))
-    ):
-        earlier = runs.setdefault(report.scheduler_id, [])
-        if earlier and report.started and (report.ended or 0) <= (earlier[-1].ended or 0):
-            cpu = (earlier[-1].cpu_seconds or 0) + (report.cpu_seconds or 0)
-            earlier[-1] = replace(earlier[-1], cpu_seconds=cpu or None)
-        else:
-            earlier.append(report)
-    return [report for each in runs.values() for report in each]
-
-
-def _accounted(text: str) -> Iterator[JobReport]:
-    # A job's own record is written after those of its parts.
-    for part in reversed(re.split(r"^={20,}\n", text, flags=re.MULTILINE)):
-        job = dict(re.findall(r"^(\w+) +(.*?) *$", part, re.MULTILINE))
-        if "jobnumber" not in job:
-            continue
-        failed, _, why = job.get("failed", "0").partition(" ")
-        status = quantities.count("".join(job.get("exit_status", "").split()[:1]))
-        state = {"37": JobState.TIMEOUT, "100": JobState.CANCELLED}.get(failed, JobState.FAILED)
-        task = job.get("taskid", "undefined")
-        yield JobReport(
-            scheduler_id=job["jobnumber"] + ("" if task == "undefined" else f".{task}"),
-            name=job.get("jobname", ""),
-            state=JobState.COMPLETED if (failed, status) == ("0", 0) else state,
-            queue=job.get("qname"),
-            account=None if job.get("project", "NONE") == "NONE" else job["project"],
-            reason=why.strip(" :") or None if state is JobState.FAILED else None,
-            node_failed=failed in _NODE_FAILED,
-            array=None if task == "undefined" else job["jobnumber"],
-            cores=quantities.count(job.get("slots")),
-            hosts=job.get("hostname"),
-            submitted=quantities.moment(job.get("qsub_time")),
-            started=quantities.moment(job.get("start_time")),
-            ended=quantities.moment(job.get("end_time")),
-            exit_code=status,
-            cpu_seconds=quantities.finite(quantities.seconds(job.get("cpu"))) or None,
-        )

@@ -6,6 +6,7 @@ GRID_ENGINE = Traits(
     backend="tuiplan.schedulers.sge.backend:GridEngine",
     has_default_queue=False,
     avoids_hosts=True,
+    reports_asked_size=True,
     programs=("qstat",),
     version_pattern=r"^(SGE|GE|UGE|AGE|OGS|OCS|GCS)\b",
     probe=("qconf", "-sql"),

@@ -17,6 +17,8 @@ class Doing(NamedTuple):
     exit_code: int = 0
     stdout: str = ""
     stderr: str = ""
+    busy_cores: float | None = None  # on average
+    peak_mem: float | None = None  # MB
 
 
 Behaviour = Callable[[Entry, str], Doing]  # from the task and the host
@@ -145,6 +147,8 @@ class SimRunner:
     def _end(self, running: Running, now: float, facts: Record) -> None:
         entry, self.journal.now = running.start.entry, now
         del self.running[entry["task"]]
+        if (busy := running.doing.busy_cores) is not None:
+            facts = {**facts, "cpu": busy * (now - running.began), "rss": running.doing.peak_mem}
         self._dispatcher.release(running.start, facts["outcome"], now - running.began)
         self._dispatcher.conclude(
             {"e": "end", "task": entry["task"], "attempt": entry["attempt"], **facts}

@@ -46,7 +46,7 @@ SQUEUE_FORMAT = ",".join(f"{name}:{RECORD if name == 'Name' else FIELD}" for nam
 SACCT_FIELDS = (
     *("jobid", "state", "exitcode", "partition", "qos", "account", "nnodes", "alloccpus"),
     *("reqcpus", "alloctres", "timelimit", "submit", "start", "end", "totalcpu", "nodelist"),
-    "jobname",
+    *("elapsedraw", "jobname"),
 )
 
 _ID = re.compile(r"(\d+)(?:_(\d+)|_\[([\d,:-]+)(?:%\d+)?\]|\+\d+)?")
@@ -129,7 +129,8 @@ def run_report(
     reports = [job_report(row, queue_of, moment) for row in run]
     first, last = reports[0], reports[-1]
     if first is last:
-        return last
+        ran = quantities.count(run[0].get("elapsedraw"))
+        return replace(last, ended=quantities.charged_end(last.started, last.ended, ran))
     freed = [
         (before.nodes - after.nodes, at)
         for row, (before, after) in zip(run, pairwise(reports), strict=False)

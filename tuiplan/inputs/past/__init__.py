@@ -1,0 +1,1 @@
+"""A reader for each scheduler's record of past jobs."""

@@ -1,0 +1,189 @@
+"""Saved output of Slurm's sacct, with whatever columns suffice."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from tuiplan.inputs.past.clocks import Clocks
+from tuiplan.inputs.past.remarks import Remarks
+from tuiplan.inputs.tables import read_table
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import JobReport, JobState
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.slurm import jobs as slurm_jobs
+
+_IDS = ("jobid", "jobidraw")
+_TIMES = ("submit", "start", "end")
+_SIZES = ("alloccpus", "ncpus", "alloctres", "reqcpus")
+_COUNTS = {"alloccpus": "AllocCPUS", "ncpus": "NCPUS", "reqcpus": "ReqCPUS", "nnodes": "NNodes"}
+_DURATIONS = {"elapsed": "Elapsed", "totalcpu": "TotalCPU"}
+_NO_VALUE = ("", "unknown", "none", "n/a")
+_FREE_TEXT = ("jobname", "submitline", "comment", "workdir", "constraints")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.'\s][0-9]{3})+")
+
+Row = dict[str, str]
+
+
+def jobs(text: str, place: str, remarks: Remarks) -> Iterator[tuple[str, JobReport]]:
+    """Each run with its user's name, if the file gives that."""
+    rows = _rows(text, place, remarks)
+    clocks = Clocks((row for _, row in rows), _TIMES, remarks)
+    ids, own = {row["jobid"] for _, row in rows}, []
+    for line, row in rows:
+        if slurm_jobs.is_job_id(row["jobid"]):
+            try:
+                _settle_numbers(row, f"line {line}", remarks)
+                clocks.settle(row, _elapsed(row), f"line {line}")
+            except InputError as error:
+                raise InputError(f"{place}, line {line}: {error}") from error
+            own.append(row)
+        elif "." not in row["jobid"]:
+            remarks.skipped["not a job's row"] += 1
+        elif row["jobid"].partition(".")[0] not in ids:  # else it is part of its job
+            remarks.skipped["a step, such as 123.0, whose job has no row"] += 1
+    _mark_resizing(own)
+    for run in slurm_jobs.runs(own):
+        for report in _reports(run):
+            if report.state is not JobState.PENDING:
+                yield run[-1].get("user", ""), report
+
+
+def _rows(text: str, place: str, remarks: Remarks) -> list[tuple[int, Row]]:
+    if re.search(r"^-{4,}( -{4,})+ *$", text[:5000], re.MULTILINE):
+        raise InputError(f"{place}: these columns are cut to fit. Save them with `sacct -P`")
+    table = read_table(
+        text,
+        place,
+        lambda names: any(name.replace("_", "") in _IDS for name in names),
+        "a JobID column. "
+        "Save `sacct -P -D -o JobID,Start,End,AllocTRES,Partition,State`, with its header",
+    )
+    columns = [name.replace("_", "") for name in table.columns]
+    timed = sum(
+        bool({*names} & {*columns}) for names in (("start",), ("end",), ("elapsed", "elapsedraw"))
+    )
+    if timed < 2 or not {*_SIZES} & {*columns}:
+        lacking = "two of Start, End and Elapsed" if timed < 2 else "AllocCPUS, NCPUS or AllocTRES"
+        raise InputError(
+            f"{place}, line {table.header_line}: the columns do not suffice: it needs {lacking}"
+        )
+    cells = (
+        _piped(table.body, columns, table.header_line, remarks)
+        if table.separator == "|"
+        else table.rows()
+    )
+    rows = [(line, dict(zip(columns, map(str.strip, row), strict=True))) for line, row in cells]
+    for _, row in rows:
+        row.setdefault("jobid", row.get("jobidraw", ""))
+    return rows
+
+
+def _piped(
+    body: str, columns: list[str], header_line: int, remarks: Remarks
+) -> Iterator[tuple[int, list[str]]]:
+    """sacct escapes nothing, so a name may hold the separator, or go on in the next line."""
+    free = next((columns.index(name) for name in _FREE_TEXT if name in columns), None)
+    lines, width, at = body.split("\n"), len(columns), 0
+    while at < len(lines):
+        first, cells = at, lines[at].split("|")
+        at += 1
+        if not "".join(cells).strip():
+            continue
+        while (
+            len(cells) < width
+            and free is not None
+            and at < min(len(lines), first + 200)
+            and lines[at].count("|") + len(cells) <= width
+        ):
+            cells, at = ("|".join(cells) + "\n" + lines[at]).split("|"), at + 1
+        if (extra := len(cells) - width) > 0 and free is not None:
+            cells[free : free + extra + 1] = ["|".join(cells[free : free + extra + 1])]
+        if len(cells) == width:
+            yield header_line + 1 + first, [cell.strip('"') for cell in cells]
+        else:
+            remarks.skipped["not as many cells as the header"] += 1
+
+
+def _settle_numbers(row: Row, place: str, remarks: Remarks) -> None:
+    """Respell them as sacct does. A count has no fraction, so a mark in it is one of thousands."""
+    for name in (*_COUNTS, "elapsedraw"):
+        if _THOUSANDS.fullmatch(row.get(name, "")):
+            row[name] = re.sub(r"\D", "", row[name])
+    for name, title in (_COUNTS | _DURATIONS | {"elapsedraw": "ElapsedRaw"}).items():
+        if (cell := row.get(name, "")).lower() in _NO_VALUE:
+            continue
+        if name in _DURATIONS:
+            value = quantities.slurm_duration(cell)
+        else:  # a job that waits may show a range of nodes
+            value = quantities.count(cell.partition("-")[0])
+        if value is None:
+            remarks.doubt(
+                f"{title} cannot be read, and is taken as unknown", f"{place}: {cell!r:.30}"
+            )
+            row[name] = ""
+
+
+def _elapsed(row: Mapping[str, str]) -> float | None:
+    if (seconds := quantities.count(row.get("elapsedraw"))) is not None:
+        return seconds
+    return quantities.finite(quantities.slurm_duration(row.get("elapsed")))
+
+
+def _mark_resizing(rows: Sequence[Row]) -> None:
+    """With no State, it shows in two rows of one job that start together and differ in size."""
+    latest: dict[str, Row] = {}
+    for row in rows:
+        before, latest[row["jobid"]] = latest.get(row["jobid"]), row
+        if row.get("state", "").upper().startswith("RESIZ"):
+            row["state"] = "RESIZING"
+        if (
+            before
+            and not before.get("state")
+            and before["start"] == row["start"]
+            and before["end"] not in ("", row["end"])
+            and any(before.get(name) != row.get(name) for name in _SIZES)
+        ):
+            before["state"] = "RESIZING"
+
+
+def _reports(run: Sequence[Mapping[str, str]]) -> list[JobReport]:
+    """One, unless the job changed size in another way than by giving equal nodes back."""
+    parts = [slurm_jobs.job_report(row) for row in run]
+    only_shrank = all(
+        one.nodes
+        and other.nodes
+        and one.nodes >= other.nodes
+        and (one.cores or 0) * other.nodes == (other.cores or 0) * one.nodes
+        for one, other in pairwise(parts)
+    )
+    whole = slurm_jobs.run_report(run)
+    if len(run) == 1:
+        return [_with_elapsed(whole, run[0])]
+    # In a job that changed size, releases differ on where a row's Start and Elapsed begin.
+    if only_shrank and whole.started and whole.ended:
+        return [whole]
+    stretches: list[JobReport] = []
+    for row, part in zip(run, parts, strict=True):
+        started = (stretches[-1].ended if stretches else None) or part.started
+        stretch = replace(part, started=started, ended=quantities.moment(row["end"]))
+        if row is not run[-1]:
+            stretch = replace(stretch, state=JobState.COMPLETED, reason="it changed size")
+        if not (stretch.started and stretch.ended) or stretch.state is JobState.RUNNING:
+            stretch = _with_elapsed(stretch, row)
+        stretches.append(stretch)
+    return stretches
+
+
+def _with_elapsed(report: JobReport, row: Mapping[str, str]) -> JobReport:
+    """Elapsed is what was charged, and unlike local times it is sure across a change of clocks."""
+    seconds, started, ended = _elapsed(row), report.started, report.ended
+    if report.state is JobState.UNKNOWN and not row.get("state"):
+        report = replace(report, reason="the file gives no state")
+    if seconds is not None and started is not None:
+        ended = started + seconds
+    elif seconds and ended is not None:
+        started = ended - seconds
+    state = JobState.UNKNOWN if report.state is JobState.RUNNING else report.state
+    return replace(report, started=started, ended=ended, state=state)
