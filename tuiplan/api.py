@@ -18,7 +18,7 @@ Or have functions called, by a `concurrent.futures.Executor`:
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +60,17 @@ def task(command: str | Sequence[object] | None = None, **fields: Any) -> Record
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in fields.items()
     }
+    if callable(command):
+        raise InputError(
+            "a task is a command, not a Python function: use `tuiplan.api.Executor`, "
+            "as in `Executor().submit(function, ...)`"
+        )
     if isinstance(command, str):
         fields["command"] = command
+    elif isinstance(command, os.PathLike):
+        fields["executable"] = os.fspath(command)
+    elif command is not None and not isinstance(command, Sized):
+        raise InputError(f"a command is text or a list of words, not {type(command).__name__}")
     elif command:
         fields |= {"executable": str(command[0]), "arguments": [str(word) for word in command[1:]]}
     parse_fields(fields)

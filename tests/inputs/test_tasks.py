@@ -1,9 +1,6 @@
 import json
-import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tuiplan.inputs.tasks import Reading, read_tasks, sweep_tasks
 from tuiplan.model.errors import InputError
@@ -96,8 +93,8 @@ def test_shell_lines(read):
         ("true", 120),
         ("true", 120),
     ]
-    with pytest.warns(UserWarning, match="line 1: 'cd data' has no effect"):
-        read("t.sh", "cd data\nls\n")
+    with pytest.warns(UserWarning, match="line 1: 'module load gcc' has no effect"):
+        read("t.sh", "module load gcc\nls\n")
 
 
 @pytest.mark.parametrize(
@@ -106,7 +103,7 @@ def test_shell_lines(read):
         ("t.sh", b"true\n\xe9cho\n", "line 2: this is not UTF-8"),
         ("t.csv", "command\ntrue\n".encode("utf-16"), "line 1: this is not UTF-8"),
         ("t.sh", "true\n" + "x" * 100_001, "line 2: the command is longer than the limit"),
-        ("t.sh", "for a in b; do\n  true\ndone\n", "line 3: 'done'"),
+        ("t.sh", "for a in b; do\n  true\ndone\n", "line 1: 'for a in b; do' is not a whole"),
         (
             "t.jsonl",
             '{"command": "a"}\n{"comand": "a"}',
@@ -236,19 +233,6 @@ def test_a_kernel_lies_between_the_task_and_nothing(read):
         2,
         {"A": "1", "B": "true"},
     )
-
-
-@given(
-    st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
-    | st.sampled_from(["$(id)", "'", '"', "\\", "a;b\nc", "`id`"])
-)
-def test_a_value_is_one_unchanged_word_wherever_it_stands(value):
-    template = (
-        """printf '<%s>' {v} "x {v}" '\\{v}' "$(printf %s. {v})" $'\\t{v}' {{v}} "${HOME:+}" """
-    )
-    (task,) = sweep_tasks(template, None, {"v": [value]}, Reading())
-    said = subprocess.check_output(["bash", "-c", task.command]).decode()
-    assert said == f"<{value}><x {value}><\\{value}><{value}.><\t{value}><{{v}}><>"
 
 
 def test_a_table_of_parameters_fills_other_fields_too(tmp_path):

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,6 +16,10 @@ MAX_CELL = 1_000_000
 _SEPARATORS = (",", ";", "\t", "|")
 _NO_SEPARATOR = "\x1f"
 _HEADER_WITHIN = 100  # lines
+_NAMED = 5  # rows in a warning
+_NO_DATA = re.compile(
+    r"\s*(?:(#)|(?:(?:grand |sub)?totals?|sum|summe|gesamt|average)\s*:?\s*$)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,11 @@ class Table:
         )
         width, line = len(self.columns), self.header_line + 1
         unnamed = [at for at, name in enumerate(self.columns) if not name]
+        lines = self.body.split("\n") if '"' in self.body else None
         try:
             for cells in reader:
+                if lines:
+                    self._check_quotes(lines[line - self.header_line - 1 : reader.line_num], line)
                 if self._padded:
                     cells = [cell.strip(" ") for cell in cells]
                 if len(cells) != width or unnamed:
@@ -48,6 +57,42 @@ class Table:
             raise InputError(
                 f'{self.place}, line {line}: {error}. Check its quotes: a " inside a cell is ""'
             ) from error
+
+    def checked_rows(self, used: Collection[str] = ()) -> Iterator[tuple[int, list[str]]]:
+        """For rows that become tasks. It warns of odd ones, and of empty cells that are `used`."""
+        places = [at for at, name in enumerate(self.columns) if name in used]
+        odd: dict[str, list[int]] = defaultdict(list)
+        for line, cells in self.rows():
+            if match := _NO_DATA.match(cells[0] or next(filter(None, cells))):
+                kind = "a comment" if match[1] else "a row of totals"
+                odd[f"what looks like {kind} is a task like any other row"].append(line)
+            if "" in cells or " " in cells:
+                for at in (at for at in places if not cells[at].strip()):
+                    odd[f"the cell for {{{self.columns[at]}}} is empty"].append(line)
+            yield line, cells
+        for what, found in odd.items():
+            more = f" and {len(found) - _NAMED:,} more" * (len(found) > _NAMED)
+            listing = ", ".join(f"line {line}" for line in found[:_NAMED]) + more
+            warnings.warn(f"{self.place}, {listing}: {what}", stacklevel=2)
+
+    def _check_quotes(self, lines: list[str], number: int) -> None:
+        """Of one row's lines. A quote that opens by mistake swallows the rows after it."""
+        if self._padded and '"' in (text := "\n".join(lines)):
+            tight = re.sub(rf'" +(?={re.escape(self.separator)}|$)', '"', text)
+            list(csv.reader([tight], delimiter=self.separator, skipinitialspace=True, strict=True))
+        if len(lines) == 1:
+            return
+        ends = (lines[0], lines[-1])
+        if len(self.columns) > 1:
+            are_rows = all(end.count(self.separator) == len(self.columns) - 1 for end in ends)
+        else:
+            are_rows = all(end.strip() == '"' for end in ends)
+        if are_rows:
+            raise InputError(
+                f'{self.place}, line {number}: a " opens here and closes in line '
+                f"{number + len(lines) - 1}, so those rows would be one cell. "
+                'Write a cell that is a quote as """"'
+            )
 
     def _fit(self, cells: list[str], unnamed: list[int], line: int) -> list[str]:
         width = len(self.columns)

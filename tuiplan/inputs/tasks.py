@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.inputs import values
+from tuiplan.inputs import disbatch, lines, values
 from tuiplan.inputs.fields import KNOWN, MAX_NESTING
-from tuiplan.inputs.records import MAX_COMMAND_BYTES, TaskMaker, check_length
+from tuiplan.inputs.records import TaskMaker
 from tuiplan.inputs.tables import read_table, semicolon_number
-from tuiplan.inputs.templates import expand
+from tuiplan.inputs.templates import instances
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
-from tuiplan.model.task import MAX_TASKS, Task
+from tuiplan.model.task import MAX_TASKS, Task, spell_parameters
 
 FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv")
 
@@ -27,11 +26,6 @@ TaskReader = Callable[[Mapping[str, Mapping[str, object]], float], tuple[list[Ta
 
 _Records = Iterable[tuple[int | str, Any]]  # a line's number, or another way to name the place
 _QUANTITIES = re.compile(r"time.*|green|gpu.*|mem.*|lfs.*")
-_BLOCK = re.compile(r"^[ \t]*(?:done|fi|esac|do|then|\})[ \t]*$", re.MULTILINE)
-_SETTING = re.compile(
-    r"^[ \t]*(?:(?:cd|export|module|source|conda activate|set) [^;&|\n\\]*|\w+=\S*|#SBATCH.*)$",
-    re.MULTILINE,
-)
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING}"
 
 
@@ -56,11 +50,11 @@ def group_of(path: Path | None) -> str:
 
 def read_tasks(path: Path, reading: Reading, kind: str | None = None) -> list[Task]:
     text, place = read_text(path), place_of(path)
-    kind = kind or _format_of(path, text)
+    insisted, kind = kind is not None, kind or _format_of(path, text)
     defaults = {"group": group_of(path), **reading.defaults}
     records: _Records
     if kind == "lines":
-        return _shell_lines(text, place, _maker(reading, defaults))
+        return _shell_lines(text, place, _maker(reading, defaults), insisted=insisted)
     if kind in ("csv", "tsv"):
         records = _table_records(text, place)
     elif kind == "jsonl":
@@ -77,9 +71,10 @@ def sweep_tasks(
     """One task for each row of the table and each combination of values."""
     maker = _maker(reading, {"group": group_of(table)})
     tasks = []
-    for place, record in expand({**reading.defaults, "command": command}, table, each):
+    template = {**reading.defaults, "command": command}
+    for place, record, cells in instances(template, table, each):
         try:
-            tasks.append(_placed(maker.make(record), place))
+            tasks.append(_placed(_with(maker.make(record), cells), place))
         except InputError as error:
             raise InputError(f"{place}: {error}" if place else str(error)) from error
     return tasks
@@ -92,6 +87,8 @@ def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) ->
     for where, record in records:
         try:
             if type(record) is not dict:
+                if callable(record):
+                    raise InputError("a Python function is no task: use `tuiplan.api.Executor`")
                 if not isinstance(record, str):
                     raise InputError(f"expected a task's fields, not {values.shown(record)}")
                 record = {"command": record}
@@ -104,8 +101,12 @@ def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) ->
             cause = error if isinstance(error, InputError) else _TOO_DEEP
             raise InputError(f"{place}, {at}: {cause}") from error
         if len(tasks) > MAX_TASKS:
-            raise _too_many(place)
+            raise lines.too_many(place)
     return tasks
+
+
+def _with(task: Task, cells: Mapping[str, str]) -> Task:
+    return replace(task, parameters=spell_parameters(cells))
 
 
 def _placed(task: Task, where: int | str, row: str = "") -> Task:
@@ -122,19 +123,16 @@ def _expanded(
     table, each = record.pop("table", None), record.pop("each", None) or {}
     if not isinstance(each, dict):
         raise InputError('each: expected names with their values, such as {seed = "1..10"}')
-    for row, filled in expand(record, beside / values.text(table) if table else None, each):
+    path = beside / values.text(table) if table else None
+    for row, filled, cells in instances(record, path, each):
         try:
-            yield _placed(maker.make(filled), where, row)
+            yield _placed(_with(maker.make(filled), cells), where, row)
         except InputError as error:
             raise InputError(f"{row}: {error}" if row else str(error)) from error
 
 
 def _maker(reading: Reading, defaults: Mapping[str, object]) -> TaskMaker:
     return TaskMaker(defaults, reading.kernels, reading.now)
-
-
-def _too_many(place: str) -> InputError:
-    return InputError(f"{place} has more than the limit of {MAX_TASKS:,} tasks: add it in parts")
 
 
 def _format_of(path: Path, text: str) -> str:
@@ -153,56 +151,20 @@ def _format_of(path: Path, text: str) -> str:
     return "csv" if re.match(r"(?i)(name|command)[,;\t]\w+([,;\t]\w+)*\n", start) else "lines"
 
 
-def _shell_lines(text: str, place: str, maker: TaskMaker) -> list[Task]:
-    if text.count("\n") > 2 * MAX_TASKS:
-        raise _too_many(place)
-    head = text[:200_000]  # a script mistaken for a list shows it early
-    if match := _BLOCK.search(head):
-        raise InputError(
-            f"{place}, line {head.count(chr(10), 0, match.start()) + 1}: {match[0].strip()!r} ends "
-            "or opens a block, but each line is a task of its own. Put the block on one line"
-        )
-    if match := _SETTING.search(head):
-        warnings.warn(
-            f"{place}, line {head.count(chr(10), 0, match.start()) + 1}: {match[0].strip()[:60]!r} "
-            "has no effect on other lines, as each is a task with a shell of its own",
-            stacklevel=2,
-        )
-    lines = text.split("\n")
-    if "\\\n" in text or "\\ \n" in text:
-        lines = list(_joined(lines))
-    else:
-        lines = [line.strip(" \t") for line in lines]
-    commands = [line for line in lines if line and line[0] != "#" and not line.isspace()]
-    if len(commands) > MAX_TASKS:
-        raise _too_many(place)
-    if commands and len(longest := max(commands, key=len)) > MAX_COMMAND_BYTES // 4:
-        try:
-            check_length(longest)
-        except InputError as error:
-            raise InputError(f"{place}, line {lines.index(longest) + 1}: {error}") from error
+def _shell_lines(text: str, place: str, maker: TaskMaker, *, insisted: bool) -> list[Task]:
     like = maker.make({"command": "true"})
+    if disbatch.has_directives(text):
+        return disbatch.tasks_of(text, place, like)
+    if not insisted and (found := re.search(r"^[ \t]*#(SBATCH|PBS|\$)[ \t]+-", text, re.MULTILINE)):
+        raise InputError(f"{place} is a batch script, with #{found[1]} directives")
+    commands = lines.commands_of(text, place, insisted=insisted)
     return [Task(command, like.name, like.time, like.needs, like.setup) for command in commands]
-
-
-def _joined(lines: list[str]) -> Iterator[str]:
-    """Join lines that end in a backslash, as bash does. Empty lines keep the numbering."""
-    parts: list[str] = []
-    for line in [*lines, ""]:
-        comment = not parts and line.lstrip().startswith("#")
-        if (len(line) - len(line.rstrip("\\"))) % 2 and not comment:
-            parts.append(line[:-1])
-        else:
-            whole = "".join([*parts, line])
-            yield whole.lstrip(" \t") if line.rstrip(" \t").endswith("\\") else whole.strip(" \t")
-            yield from [""] * len(parts)
-            parts = []
 
 
 def _json_lines(text: str, place: str) -> _Records:
     decode = msgspec.json.Decoder().decode
     if text.count("\n") > 2 * MAX_TASKS:
-        raise _too_many(place)
+        raise lines.too_many(place)
     for number, line in enumerate(text.split("\n"), 1):
         try:
             yield number, decode(line)
@@ -255,7 +217,7 @@ def _table_records(text: str, place: str) -> _Records:
             error = values.unknown("field", name, KNOWN)
             raise InputError(f"{place}, line {table.header_line}: {error}")
     commas = [table.separator == ";" and _QUANTITIES.fullmatch(name) for name in table.columns]
-    for line, cells in table.rows():
+    for line, cells in table.checked_rows():
         yield (
             line,
             {

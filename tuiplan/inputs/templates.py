@@ -4,26 +4,21 @@ import glob
 import itertools
 import math
 import re
-import shlex
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from tuiplan.inputs import fields, staging, values
+from tuiplan.inputs import fields, placeholders, quoting, staging, values
 from tuiplan.inputs.tables import Table, is_grouped, read_table, semicolon_number
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS
 
-Row = Mapping[str, str]
+Row = placeholders.Row
 
 _SHELL_FIELDS = ("command", "pre_launch", "pre_exec", "post_exec", "post_launch")
-_NAME = r"[^\W\d][^{}$'\"\\,;:|\n]{0,80}?"
-_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
-_QUOTING = re.compile(r"\\.|\$\(\(|\$\(|\$'|\)\)|[()'\"`]", re.DOTALL)
-_CLOSERS = {"'": "'", '"': '"', "$'": "'", "`": "`", "$((": "))", "$(": ")", "(": ")"}
 _NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?(?:[eE][+-]?\d+)?")
 _RANGE = re.compile(
     r"(-?\d{1,15}(?:\.\d{1,15})?)\.\.(-?\d{1,15}(?:\.\d{1,15})?)(?:(?:\.\.|:)(\d{1,15}(?:\.\d{1,15})?))?"
@@ -34,27 +29,33 @@ def expand(
     record: Mapping[str, Any], table: Path | None, each: Mapping[str, object]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The record for each row and each combination of values, with the place of the row."""
+    return ((place, filled) for place, filled, _ in instances(record, table, each))
+
+
+def instances(
+    record: Mapping[str, Any], table: Path | None, each: Mapping[str, object]
+) -> Iterator[tuple[str, dict[str, Any], Row]]:
+    """The same, each with its row and its values."""
     record = {values.normal_name(name): value for name, value in record.items()}
     sweep = {values.normal_name(name): sweep_values(name, given) for name, given in each.items()}
-    named = [values.normal_name(found[1]) for found in _PLACEHOLDER.findall(_texts(record))]
-    wanted = {name for name in named if name} - sweep.keys()
+    named = placeholders.names_in(_texts(record))
     rows: Sequence[tuple[str, Row]] = [("", {})]
     columns: list[str] = []
     if table is not None:
-        columns, rows = _read_rows(table, wanted)
+        columns, rows = _read_rows(table, [names for names in named if names.isdisjoint(sweep)])
     if len(rows) * math.prod(map(len, sweep.values())) > MAX_TASKS:
         raise InputError(f"the sweep would make more than the limit of {MAX_TASKS:,} tasks")
-    if unused := [name for name in sweep if name not in named]:
-        raise InputError(f"nothing uses {{{unused[0]}}}, so its tasks would all be the same")
     fill = {
         name: _filler(_structured(name, value), name, {*columns, *sweep})
         for name, value in record.items()
     }
+    if unused := [name for name in sweep if not any(name in names for names in named)]:
+        raise InputError(f"nothing uses {{{unused[0]}}}, so its tasks would all be the same")
     for place, row in rows:
         for combination in itertools.product(*sweep.values()):
             cells = {**row, **dict(zip(sweep, combination, strict=True))} if sweep else row
             try:
-                yield place, {name: each(cells) for name, each in fill.items()}
+                yield place, {name: each(cells) for name, each in fill.items()}, cells
             except InputError as error:
                 raise InputError(f"{place}: {error}" if place else str(error)) from error
 
@@ -65,22 +66,25 @@ def _texts(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _read_rows(path: Path, wanted: set[str]) -> tuple[list[str], list[tuple[str, Row]]]:
+def _read_rows(path: Path, wanted: list[set[str]]) -> tuple[list[str], list[tuple[str, Row]]]:
+    """`wanted` has the names that each placeholder may mean."""
     if not wanted:
         raise InputError(f"the template names no column of {place_of(path)}: write one as {{name}}")
-    text, listing = read_text(path), f"the columns {', '.join(sorted(wanted))}"
+    text, place = read_text(path), place_of(path)
+    listing = f"the columns {', '.join(sorted({min(names, key=len) for names in wanted}))}"
+    used = set[str]().union(*wanted)
     try:
-        table = read_table(text, place_of(path), wanted.issubset, listing)
+        table = read_table(text, place, lambda has: all(own & set(has) for own in wanted), listing)
     except InputError:  # some may be misspelt, or be braces of awk's
-        table = read_table(text, place_of(path), lambda names: bool(wanted & set(names)), listing)
-    used = {name: at for at, name in enumerate(table.columns) if name in wanted}
+        table = read_table(text, place, lambda has: not used.isdisjoint(has), listing)
+    named = [(name, at) for at, name in enumerate(table.columns) if name]
     rows = [
-        (f"{table.place}, line {line}", {name: cells[at] for name, at in used.items()})
-        for line, cells in itertools.islice(table.rows(), MAX_TASKS + 1)
+        (f"{table.place}, line {line}", {name: cells[at] for name, at in named})
+        for line, cells in itertools.islice(table.checked_rows(used), MAX_TASKS + 1)
     ]
     if table.separator == ";":
-        _convert_decimal_commas(table, list(used), rows)
-    return list(filter(None, table.columns)), list(rows)
+        _convert_decimal_commas(table, [name for name, _ in named if name in used], rows)
+    return [name for name, _ in named], list(rows)
 
 
 def _convert_decimal_commas(
@@ -118,53 +122,16 @@ def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
         return lambda row: [fill(row) for fill in fills]
     if not isinstance(value, str):
         return lambda _: value
-    pieces: list[tuple[str, str, Callable[[str], str]]] = []
-    literal, at = "", 0
-    for match in _PLACEHOLDER.finditer(value):
-        literal, at = literal + value[at : match.start()], match.end()
-        name = values.normal_name(match[2] or "")
-        if name in known:
-            quote = _quoter(value[: match.start()]) if field in _SHELL_FIELDS else str
-            pieces.append((literal, name, quote))
-            literal = ""
-        elif match[2] and match[2].isidentifier():
-            error = values.unknown("placeholder", match[2], known)
-            raise InputError(f"{error} (write {{{match[0]}}} for the braces themselves)")
-        else:
-            literal += match[1] or match[0]
-    rest = literal + value[at:]
-    if not pieces:
+    texts, found = placeholders.split(value, known)
+    first, rest = texts[0], texts[-1]
+    if not found:
         return lambda _: rest
-    if len(pieces) == 1:  # the usual case, at half the cost
-        before, only, quoted = pieces[0]
-        return lambda row: before + quoted(row[only]) + rest
-    return lambda row: "".join([text + quote(row[name]) for text, name, quote in pieces]) + rest
-
-
-def _quoter(before: str) -> Callable[[str], str]:
-    """How to write a cell as one word after this much of a shell line, inside whatever is open."""
-    opened: list[str] = []
-    at = 0
-    while match := _QUOTING.search(before, at):
-        token, inside, at = match[0], opened[-1] if opened else "", match.end()
-        if inside == "'" and token != "'":
-            at = match.start() + 1
-        elif inside and token.startswith(_CLOSERS[inside]):
-            at = match.start() + len(_CLOSERS[opened.pop()])
-        elif inside != "$'" and token in (("$(", "$((", "`") if inside == '"' else _CLOSERS):
-            opened.append(token)
-    if "$((" in opened or "`" in opened:
-        return _only_plain
-    mark = opened[-1] if opened and opened[-1] in ("'", '"', "$'") else ""
-    return lambda cell: f"{mark[-1:]}{shlex.quote(cell)}{mark}"
-
-
-def _only_plain(cell: str) -> str:
-    if not re.fullmatch(r"[\w./+-]+", cell):
-        raise InputError(
-            f"{values.shown(cell)} cannot be kept as one word inside $((...)) or `...`"
-        )
-    return cell
+    quoters = quoting.quoters(tuple(texts)) if field in _SHELL_FIELDS else [str] * len(found)
+    if len(found) == 1:  # the usual case, at half the cost
+        only, quoted = found[0].value, quoters[0]
+        return lambda row: first + quoted(only(row)) + rest
+    pieces = list(zip(texts, found, quoters, strict=False))
+    return lambda row: "".join([text + quote(at.value(row)) for text, at, quote in pieces]) + rest
 
 
 def sweep_values(name: str, given: object) -> Sequence[str]:

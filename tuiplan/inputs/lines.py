@@ -1,0 +1,64 @@
+"""A file with one command to a line."""
+
+from collections.abc import Iterator
+
+from tuiplan.inputs import bash, pieces
+from tuiplan.inputs.records import MAX_COMMAND_BYTES, check_length
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import MAX_TASKS
+
+
+def too_many(place: str) -> InputError:
+    return InputError(f"{place} has more than the limit of {MAX_TASKS:,} tasks: add it in parts")
+
+
+def split(text: str, place: str) -> list[str]:
+    """Empty lines stand for those that a backslash has joined on, to keep the numbering."""
+    if text.count("\n") > 2 * MAX_TASKS:
+        raise too_many(place)
+    if "\\\n" in text or "\\ \n" in text or text.endswith("\\"):
+        return list(_joined(text.split("\n")))
+    return [line.strip(" \t") for line in text.split("\n")]
+
+
+def is_command(line: str) -> bool:
+    return bool(line) and line[0] != "#" and not line.isspace()
+
+
+def commands_of(text: str, place: str, *, insisted: bool) -> list[str]:
+    """`insisted` if the user has said that these are lines, and no script."""
+    lines = split(text, place)
+    commands = list(filter(is_command, lines))
+    if len(commands) > MAX_TASKS:
+        raise too_many(place)
+    check(commands, lambda at: f"{place}, line {lines.index(commands[at]) + 1}", insisted=insisted)
+    if not insisted:
+        pieces.check_interpreter(lines[0], place)
+    return commands
+
+
+def check(commands: list[str], place_of: pieces.Placer, *, insisted: bool) -> None:
+    if commands and len(longest := max(commands, key=len)) > MAX_COMMAND_BYTES // 4:
+        try:
+            check_length(longest)
+        except InputError as error:
+            raise InputError(f"{place_of(commands.index(longest))}: {error}") from error
+    pieces.check(commands, place_of, insisted=insisted)
+
+
+def _joined(lines: list[str]) -> Iterator[str]:
+    parts: list[str] = []
+    for line in [*lines, ""]:
+        if (len(line) - len(line.rstrip("\\"))) % 2 and not _ends_in_comment(parts, line):
+            parts.append(line[:-1])
+        else:
+            whole = "".join([*parts, line])
+            yield whole.lstrip(" \t") if line.rstrip(" \t").endswith("\\") else whole.strip(" \t")
+            yield from [""] * len(parts)
+            parts = []
+
+
+def _ends_in_comment(before: list[str], line: str) -> bool:
+    if "#" not in line:
+        return False
+    return any(node.type == "comment" for node in bash.walk(bash.tree("".join([*before, line]))))

@@ -1,0 +1,164 @@
+"""Telling pieces of a script from commands that can each run by themselves.
+
+Patterns only pick out the lines that are worth a look. bash and its parser judge them.
+"""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from tuiplan.inputs import bash, values
+from tuiplan.model.errors import InputError
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+Placer = Callable[[int], str]  # a command's position -> its file and line
+
+_AS_A_SCRIPT = "`tuiplan sbatch FILE` runs the whole file as one task"
+_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
+_PLAIN_WORD = r"[\w./:,@%+=*?~-]++"
+# Words and at most a redirection, which leave nothing open.
+_PLAIN = re.compile(
+    rf"(?!(?:{'|'.join(bash.KEYWORDS)})\b){_PLAIN_WORD}(?: (?:2?>>? ?|< ?)?{_PLAIN_WORD})*+"
+    r"(?: 2>&1)?"
+)
+_CORES_FIRST = re.compile(r"\d+,")
+_MAY_END_IN_CD = re.compile(r"\b(?:cd|pushd)\b[^;&|]*+(?:\|\|.*|[^;&|]*;\s*(?:#.*)?)?$")
+_USE = re.compile(r"\$\{?([A-Za-z_]\w*+)(?!:?[-=+])")
+_SOURCES = re.compile(r"(?:source|\.) [^;&|]*$")
+_DEFINES = re.compile(r"(?:function\s+([\w.:-]+)|([\w.:-]+)\s*\(\s*\))")
+_SETTING = re.compile(
+    r"(?:(?:cd|export|module|source|conda activate|set) [^;&|\n\\]*|\w+=\S*)", re.MULTILINE
+)
+# What a command in these does to its shell is lost to the rest of the line too.
+_APART = ("subshell", "command_substitution", "process_substitution", "pipeline")
+_IDLE = ("exit", "return", "echo", "true", ":")
+_WARNED_WITHIN = 5000  # a script shows its settings early
+
+
+def check(commands: list[str], place_of: Placer, *, insisted: bool) -> None:
+    """Unless the user has `insisted`, a line that others rest on is refused too."""
+    shapes = _one_of_each_shape(commands)
+    _check_whole(shapes, place_of)
+    found = None if insisted else next(_rested_on(shapes, len(commands)), None)
+    if found:
+        at, effect = found
+        raise InputError(
+            f"{place_of(at)}: {values.shown(commands[at])} {effect}, but each line is a task with "
+            f"a shell of its own. Nothing was added. {_AS_A_SCRIPT}, and `--format lines` runs "
+            "the lines apart all the same"
+        )
+    for at, line in enumerate(commands[:_WARNED_WITHIN]):
+        if _SETTING.fullmatch(line):
+            warnings.warn(
+                f"{place_of(at)}: {line[:60]!r} has no effect on other lines, as each is a task "
+                "with a shell of its own",
+                stacklevel=2,
+            )
+            break
+
+
+def check_interpreter(first_line: str, place: str) -> None:
+    if first_line.startswith("#!") and re.match(r"#!\s*/(?!.*\b(?:ba|da|z|k)?sh\b)", first_line):
+        raise InputError(
+            f"{place}, line 1: {values.shown(first_line)} begins a script for another program, "
+            f"whose lines are not commands of bash. {_AS_A_SCRIPT}"
+        )
+
+
+def _one_of_each_shape(commands: list[str]) -> dict[int, str]:
+    """The first of all lines that differ only in digits, which no rule of grammar tells apart."""
+    shapes = "\0".join(commands).encode(errors="replace").translate(_ALIKE).split(b"\0")
+    firsts = dict(zip(reversed(shapes), reversed(range(len(commands))), strict=False))
+    return {at: commands[at] for at in sorted(firsts.values())}
+
+
+def _check_whole(lines: dict[int, str], place_of: Placer) -> None:
+    for at, line in lines.items():
+        if line[0].isdigit() and (cores := _CORES_FIRST.match(line)):
+            raise InputError(
+                f"{place_of(at)}: {cores[0]!r} is a launcher's count of cores, and no command. "
+                "Use --threads, or a table with the columns threads and command"
+            )
+    doubtful = [at for at, line in lines.items() if not _PLAIN.fullmatch(line)]
+    if (broken := bash.first_broken([lines[at] for at in doubtful])) is not None:
+        at = doubtful[broken]
+        raise InputError(
+            f"{place_of(at)}: {values.shown(lines[at])} is not a whole command for bash, and each "
+            f"line is a task of its own. Nothing was added. Put it all on one line; or "
+            f"{_AS_A_SCRIPT}"
+        )
+
+
+def _rested_on(lines: dict[int, str], count: int) -> Iterator[tuple[int, str]]:
+    """Lines that would have done something for later ones, with what that is."""
+    for at, line in lines.items():
+        may_move = ("cd" in line or "pushd" in line) and _MAY_END_IN_CD.search(line)
+        if may_move and at < count - 1 and _only_moves(line):
+            yield at, "changes the directory for the lines after it"
+    yield from _variables(lines)
+    for at, line in lines.items():
+        if "{" in line and (match := _DEFINES.match(line)):
+            name = match[1] or match[2]
+            parts = [each.type for each in bash.tree(line).named_children if each.type != "comment"]
+            if parts == ["function_definition"] and at < count - 1:
+                yield at, f"defines {name} for the lines after it"
+
+
+def _in_own_shell(node: "Node") -> Iterator["Node"]:
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        if node.type not in (*_APART, "command", "function_definition"):
+            stack += reversed(node.named_children)
+
+
+def _only_moves(line: str) -> bool:
+    """`cd x && make && cd ..` does its own work there."""
+    has_moved = False
+    for node in _in_own_shell(bash.tree(line)):
+        name = bash.words_of(node)[0] if node.type == "command" else None
+        if name in ("cd", "pushd"):
+            has_moved = True
+        elif has_moved and (name not in (None, *_IDLE) or node.type in _APART):
+            return False
+    return has_moved
+
+
+def _variables(lines: dict[int, str]) -> Iterator[tuple[int, str]]:
+    """Lines that set a variable which a later line uses, and does not set for itself."""
+    last_use: dict[str, int] = {}
+    for at, line in lines.items():
+        for name in _USE.findall(line) if "$" in line else ():
+            if f"{name}=" not in line and not _is_read(name, line):
+                last_use[name] = at
+    if not last_use:
+        return
+    unknown = {
+        name: at
+        for name, at in last_use.items()
+        if name not in os.environ and not re.match(r"TUIPLAN_|SLURM_|PBS_|SGE_|RANDOM|PWD", name)
+    }
+    for at, line in lines.items():
+        named = re.findall(r"(\w+)\+?=", line) if "=" in line else ()
+        if any(last_use.get(name, -1) > at for name in named):
+            for name in _assigned(line):
+                if last_use.get(name, -1) > at:
+                    yield at, f"sets ${name}, which a later line uses"
+        if unknown and _SOURCES.match(line):
+            for name in (name for name, used in unknown.items() if used > at):
+                yield at, f"may set ${name}, which a later line uses"
+
+
+def _is_read(name: str, line: str) -> bool:
+    """As a loop's variable is."""
+    return ("for " in line or "read " in line) and f" {name}" in line
+
+
+def _assigned(line: str) -> Iterator[str]:
+    for node in _in_own_shell(bash.tree(line)):
+        if node.type == "variable_assignment":
+            yield bash.text_of(node.child_by_field_name("name"))
