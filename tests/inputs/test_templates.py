@@ -119,6 +119,11 @@ def test_a_paths_parts_and_formats_are_filled():
     assert task.setup.stdout == "o/007.txt"
 
 
+def test_a_cell_in_a_path_is_not_expanded():
+    (task,) = sweep_tasks("a", None, {"v": "~/$HOME"}, Reading({"outputs": "{v}"}))
+    assert task.setup.outputs == ("~/$HOME",)
+
+
 @pytest.mark.parametrize(
     ("template", "message"),
     [

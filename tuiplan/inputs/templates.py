@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from tuiplan.inputs import fields, placeholders, quoting, staging, values
+from tuiplan.inputs import fields, paths, placeholders, quoting, staging, values
 from tuiplan.inputs.tables import Table, is_grouped, read_table, semicolon_number
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
@@ -126,7 +126,11 @@ def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
     first, rest = texts[0], texts[-1]
     if not found:
         return lambda _: rest
-    quoters = quoting.quoters(tuple(texts)) if field in _SHELL_FIELDS else [str] * len(found)
+    quoters: list[quoting.Quoter] = [paths.literal if field in paths.PATH_FIELDS else str] * len(
+        found
+    )
+    if field in _SHELL_FIELDS:
+        quoters = quoting.quoters(tuple(texts))
     if len(found) == 1:  # the usual case, at half the cost
         only, quoted = found[0].value, quoters[0]
         return lambda row: first + quoted(only(row)) + rest
