@@ -51,9 +51,11 @@ _NOT_IN_DIALOGS = (
     "objectives",
     "speed",
     "poll",
+    "why",
     "help",
 )
 _COMMANDS = (
+    ("Why", "What holds the row up, or all the work, and what mends that", "why"),
     ("Resubmit", "The selection, or all failed tasks", "resubmit"),
     ("Resubmit with changes", "With a new command or any field", "resubmit(True)"),
     ("Cancel", "The selection, or all unfinished tasks", "cancel"),
@@ -78,6 +80,7 @@ class Dashboard(App[None]):
     CSS_PATH = "dashboard.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("d", "daemon", "Start daemon"),
+        Binding("w", "why", "Why"),
         Binding("r", "resubmit", "Resubmit"),
         Binding("R", "resubmit(True)", "Resubmit with changes", show=False),
         Binding("c", "cancel", "Cancel"),
@@ -296,6 +299,11 @@ class Dashboard(App[None]):
 
     def action_resubmit(self, changed: bool = False) -> None:
         self.attempt(flows.resubmit(self, self._target(), changed=changed))
+
+    def action_why(self) -> None:
+        from tuiplan.tui.why import explain  # the first screen does not wait for it
+
+        self.attempt(explain(self, self._target().selection))
 
     def action_cancel(self) -> None:
         self.attempt(flows.cancel(self, self._target()))

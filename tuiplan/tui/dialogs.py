@@ -14,6 +14,7 @@ from textual.widgets import Button, Input, Label, OptionList, Static
 from tuiplan.model.errors import TuiplanError
 from tuiplan.tui import marks
 
+CHANGES = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
 _KEYS = (
     ("1-6, ← →, h l", "change view; Tab moves between its parts"),
     ("↑ ↓, j k, g G", "move; PgUp and PgDn go by pages. The mouse works too"),
@@ -21,6 +22,7 @@ _KEYS = (
     ("Space, Ctrl+A", "select a row; all rows"),
     ("/", "filter (state:failed group:fit word), or search a log"),
     ("s S, f", "sort tasks, reverse; failures by cause"),
+    ("w", "why it waits, failed or is blocked, and what mends that"),
     ("r", "resubmit the selection, or all failed tasks"),
     ("R", "the same, with a new command or any field, or descendants"),
     ("c, x", "cancel, or forget, the selection or the row, after asking"),
@@ -100,6 +102,10 @@ class Form(ModalScreen[None]):
                     value = self._filled.get(name, "")
                     yield Input(value, hint, name=name, compact=True, select_on_focus=False)
             yield Static(Text("Enter goes ahead, and Esc goes back.", "dim"), id="answer")
+
+    def on_mount(self) -> None:
+        for box in [box for box in self.query(Input) if box.value][:1]:
+            box.focus()
 
     def on_input_submitted(self) -> None:
         if not self._sending:

@@ -19,7 +19,7 @@ from tuiplan.model.task import Task
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
 from tuiplan.tui import marks, ordinary
-from tuiplan.tui.dialogs import Confirm, Form, Pick
+from tuiplan.tui.dialogs import CHANGES, Confirm, Form, Pick
 from tuiplan.tui.pane import Target
 from tuiplan.views.look import Look, Repeat
 
@@ -75,33 +75,47 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
         return
     if not target.chosen:  # the cursor alone means something only on an ordinary job
         selection, done = ALL_FAILED, False
-    what = _in_words(selection)
+    question = f"Run {_in_words(selection)} again, though some are done?"
+    if changed:
+        await ask_for_changes(app, selection)
+    elif not done or await app.push_screen_wait(Confirm(question)):
+        await run_again(app, selection, Changes())
 
+
+async def run_again(
+    app: "Dashboard",
+    selection: Selection,
+    changes: Changes,
+    fields: Mapping[str, object] = {},
+    *,
+    descendants: bool = False,
+) -> None:
+    result = await _act(
+        app, lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
+    )
+    app.acted()
+    _report(app, result, "Resubmitted")
+
+
+async def ask_for_changes(
+    app: "Dashboard", selection: Selection, filled: Mapping[str, str] = {}
+) -> None:
     async def send(typed: dict[str, str]) -> None:
         descendants = values.truth(typed.pop("children", "no"))
         fields = environment(typed.pop("set", {}))
         fields |= {name: typed.pop(name) for name in ("command", "priority") if name in typed}
         changes = Changes(**parse_fields(typed))
-        result = await _act(
-            app, lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
-        )
-        app.acted()
-        _report(app, result, "Resubmitted")
+        await run_again(app, selection, changes, fields, descendants=descendants)
 
-    if changed:
-        hints = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
-        if not selection.jobs:
-            hints |= {
-                "command": "as before",
-                "priority": "as before; higher goes first",
-                "set": "any other fields: retries=2 threads=4",
-                "children": "no; yes runs again all that comes after",
-            }
-        await app.push_screen(Form(f"Resubmit {what}", hints, send))
-        return
-    question = f"Run {what} again, though some are done?"
-    if not done or await app.push_screen_wait(Confirm(question)):
-        await send({})
+    hints = dict(CHANGES)
+    if not selection.jobs:
+        hints |= {
+            "command": "as before",
+            "priority": "as before; higher goes first",
+            "set": "any other fields: retries=2 threads=4",
+            "children": "no; yes runs again all that comes after",
+        }
+    await app.push_screen(Form(f"Resubmit {_in_words(selection)}", hints, send, filled=filled))
 
 
 async def cancel(app: "Dashboard", target: Target) -> None:
@@ -169,6 +183,11 @@ async def pause_or_resume(app: "Dashboard") -> None:
     paused = bool(app.status and app.status.paused)
     await _act(app, Client.resume if paused else Client.pause)
     app.tell("Submission resumes." if paused else "Submission is paused. Jobs that are out go on.")
+
+
+async def resume(app: "Dashboard", campaigns: Sequence[str]) -> None:
+    await _act(app, lambda client: client.resume(campaigns))
+    app.tell(f"{', '.join(campaigns) or 'Submission'} goes on.")
 
 
 async def add(app: "Dashboard") -> None:

@@ -8,7 +8,7 @@ from tuiplan.model.job import Changes
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.tui.dialogs import Form
+from tuiplan.tui.dialogs import CHANGES, Form
 from tuiplan.views.look import Repeat
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ async def submit_again(
         app.tell("Only the daemon asks the scheduler. Press d to start it, and then try again.")
         return
     client, notes, filled = app.source.client, [_ENVIRONMENT], dict[str, str]()
-    hints = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
+    hints = dict(CHANGES)
     if len(repeats) == 1:
         app.tell("Asking how it was submitted...")
         line = await app.source.act(

@@ -194,4 +194,4 @@ class _Trouble(Pane):
         shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
         shown.set_class(bool(lines), "box")
         shown.display = bool(lines)
-        shown.border_title = "Trouble: r resubmits"
+        shown.border_title = "Trouble: w says why, r resubmits"

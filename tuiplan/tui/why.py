@@ -1,0 +1,139 @@
+"""`w`: why something waits, has failed or is blocked, and the key that mends it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from tuiplan.model.job import JobState
+from tuiplan.model.selection import Selection
+from tuiplan.model.text import plural
+from tuiplan.tui import flows, marks, ordinary
+from tuiplan.views.look import Look
+from tuiplan.views.why.answer import Answer, Deed, Finding
+
+if TYPE_CHECKING:
+    from tuiplan.tui.app import Dashboard
+
+_VERBS = {
+    "resubmit": "resubmits",
+    "edit": "asks for the change",
+    "resume": "resumes",
+    "drive": "starts the daemon",
+}
+_LONGEST_COMMAND = 200
+
+
+def _findings(look: Look, selection: Selection) -> list[Finding]:
+    if len(selection.tasks) == 1:
+        task = selection.tasks[0]
+        return [Finding(f"Task {task}", 1, look.why_task(task))]
+    if jobs := look.jobs_among([int(job) for job in selection.jobs]):
+        job = next((each for each in jobs if each.state is not JobState.COMPLETED), jobs[0])
+        among = f", one of {plural(len(jobs), 'job')}" if len(jobs) > 1 else ""
+        return [Finding(f"Job {job.id}{among}", 0, look.why_job(job.id))]
+    return look.why_tasks(Selection(tasks=selection.tasks))
+
+
+def _reasons(answer: Answer) -> Text:
+    lines = [marks.plain("- " * bool(at) + step) for at, step in enumerate(answer.chain)]
+    if answer.said.lines:
+        style = "red" if answer.said.are_errors else ""
+        lines.append(marks.plain(f"- {answer.said.heading}"))
+        lines += [
+            Text.assemble(("  │ ", "dim"), marks.plain(line, style)) for line in answer.said.lines
+        ]
+    return Text("\n").join(lines)
+
+
+class Why(ModalScreen[Deed | int | None]):
+    """It closes with what is to be done, or with the task to open."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q,w", "dismiss"),
+        Binding("enter", "mend"),
+        Binding("t", "task"),
+        Binding("right,l,n", "turn(1)", priority=True),
+        Binding("left,h,N", "turn(-1)", priority=True),
+        Binding("j", "scroll(1)"),
+        Binding("k", "scroll(-1)"),
+    ]
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__()
+        self._findings, self._at = findings, 0
+
+    @property
+    def _answer(self) -> Answer:
+        return self._findings[self._at].answer
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog why"):
+            with VerticalScroll():
+                yield Static(id="reasons")
+            yield Static(id="remedy")
+
+    def on_mount(self) -> None:
+        self.action_turn(0)
+
+    def action_turn(self, by: int) -> None:
+        count = len(self._findings)
+        self._at = (self._at + by) % count
+        answer, box = self._answer, self.query_one(".why")
+        heading, remedy = self._findings[self._at].heading, answer.remedy
+        which = f" (cause {self._at + 1} of {count})" if count > 1 else ""
+        box.border_title = marks.plain(f"Why? {heading}{which}".strip())
+        keys = [f"Enter {_VERBS[remedy.deed.verb]}"] if remedy.deed else []
+        keys += [f"t opens task {answer.task}"] if answer.task else []
+        keys += ["← → other causes"] if count > 1 else []
+        box.border_subtitle = "  ".join([*keys, "Esc"])
+        command = marks.plain(f"  {remedy.command}", "bold")
+        command.truncate(_LONGEST_COMMAND, overflow="ellipsis")
+        self.query_one("#reasons", Static).update(_reasons(answer))
+        self.query_one("#remedy", Static).update(
+            Text.assemble(marks.plain(remedy.advice), "\n", command)
+        )
+        self.query_one(VerticalScroll).scroll_home()
+
+    def action_scroll(self, by: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=by)
+
+    def action_mend(self) -> None:
+        self.dismiss(self._answer.remedy.deed)
+
+    def action_task(self) -> None:
+        if self._answer.task:
+            self.dismiss(self._answer.task)
+
+
+async def explain(app: "Dashboard", selection: Selection) -> None:
+    """Of the whole home, if nothing is selected."""
+    findings = await app.source.read(lambda look: _findings(look, selection), slow=True)
+    chosen = await app.push_screen_wait(Why(findings))
+    if isinstance(chosen, int):
+        app.open_task(chosen)
+    elif chosen:
+        await _carry_out(app, chosen)
+
+
+async def _carry_out(app: "Dashboard", deed: Deed) -> None:
+    selection = deed.selection
+    if deed.verb == "drive":
+        await flows.start_daemon(app)
+    elif deed.verb == "resume":
+        await flows.resume(app, selection.campaigns)
+    elif others := await app.source.read(lambda look: look.repeats([*map(int, selection.jobs)])):
+        await ordinary.submit_again(app, selection, others, deed.changes)
+    elif deed.verb == "resubmit":
+        await flows.run_again(app, selection, deed.changes, deed.fields)
+    else:
+        filled = {}
+        if "command" in deed.fields and len(selection.tasks) == 1:
+            given = await app.source.read(lambda look: look.as_given(selection.tasks[0]))
+            filled["command"] = given.command
+        await flows.ask_for_changes(app, selection, filled)
