@@ -208,6 +208,8 @@ def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
     if as_json:
         print_json([queue_document(use) for use in uses])
         return
+    for sentence in dict.fromkeys(use.binding.sentence for use in uses if use.binding.binds):
+        say(f"Binds now: {sentence}")
     print_table(
         ["queue", "max nodes", "max time", "submit limit", "run limit", "submitted", "nodes"],
         map(_queue_row, uses),

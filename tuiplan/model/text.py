@@ -25,6 +25,11 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "none"
 
 
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
+
+
 def as_ranges(numbers: Iterable[int]) -> list[str]:
     """Such as `1-3` and `7`."""
     runs = [

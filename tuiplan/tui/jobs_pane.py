@@ -13,6 +13,7 @@ from tuiplan.inputs import values
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import format_grams, format_scaled, local_time
+from tuiplan.rules.naming import label_of
 from tuiplan.tui import marks
 from tuiplan.tui.filtering import FilteredPane, Terms, parse_terms
 from tuiplan.tui.pane import Target
@@ -22,19 +23,19 @@ from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (
     Column("job", 5, right=True),
-    Column("scheduler", 10, needs=120),
-    Column("name", 13),
-    Column("queue", 9, needs=100),
+    Column("scheduler", 10, needs=130),
+    Column("name", 20),
+    Column("queue", 9, needs=110),
     Column("state", 11),
-    Column("nodes", 5, right=True, needs=110),
+    Column("nodes", 5, right=True, needs=120),
     Column("cores", 5, right=True),
     Column("tasks", 6, right=True, needs=90),
     Column("time/limit", 12, right=True),
-    Column("", 5, needs=130),
+    Column("", 5, needs=150),
     Column("imbal", 5, right=True),
-    Column("HS06-s", 7, right=True),
+    Column("HS06-s", 7, right=True, needs=100),
     Column("CO2", 8, right=True),
-    Column("reason", 0, needs=120),
+    Column("reason", 0, needs=130),
 )
 
 
@@ -181,7 +182,9 @@ class JobsPane(FilteredPane):
         elif job:
             whose = "" if job.managed else " (not tuiplan's)"
             line.append_text(
-                marks.plain(f"{job.scheduler_id or job.name} in {job.queue}{whose}  ", "dim")
+                marks.plain(
+                    f"{job.scheduler_id or ''} {job.name} in {job.queue}{whose}  ".lstrip(), "dim"
+                )
             ).append_text(marks.plain(why(job)))
         self.query_one(".detail", Static).update(line, layout=False)
 
@@ -208,7 +211,7 @@ def _cells(job: Job, now: float, work: str | None, grams: str | None) -> list[Te
     return [
         Text(str(job.id), "dim"),
         marks.plain(job.scheduler_id),
-        marks.plain(job.name if job.managed else f"{job.name}*", "" if job.managed else "italic"),
+        marks.plain(label_of(job.name)) if job.managed else marks.plain(f"{job.name}*", "italic"),
         marks.plain(job.queue),
         marks.state(job.state),
         marks.plain(job.nodes),

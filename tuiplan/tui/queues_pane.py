@@ -14,18 +14,26 @@ from tuiplan.tui.pane import Pane
 from tuiplan.tui.table import Column, Rows, Table
 from tuiplan.views.look import Look
 from tuiplan.views.queues import QueueUse, describe_node
+from tuiplan.views.why.holdups import who_holds
 
 _COLUMNS = (
-    Column("queue", 13),
-    Column("max nodes", 9, right=True),
-    Column("max time", 9, right=True),
+    Column("queue", 12),
+    Column("binds now", 18),
     Column("submitted", 14, right=True),
     Column("running", 13, right=True),
     Column("idle", 4, right=True),
     Column("wait", 6, right=True),
-    Column("recent waits", 20, needs=110),
-    Column("nodes", 0, needs=120),
+    Column("max nodes", 9, right=True, needs=96),
+    Column("max time", 9, right=True, needs=96),
+    Column("recent waits", 20, needs=130),
+    Column("nodes", 0, needs=140),
 )
+
+
+def _binds(use: QueueUse) -> Text:
+    if use.binding.binds:
+        return marks.plain(f"■ {(use.binding.name or '').replace('_', ' ')}", "bold yellow")
+    return Text("closed" if use.queue.closed else "nothing", "dim")
 
 
 def _use(count: int, limit: float | None) -> Text:
@@ -47,8 +55,12 @@ class QueuesPane(Pane):
             yield Static()
 
     async def load(self) -> None:
-        self.uses = await self.read(Look.queues)
-        await self.query_one(Table).show(range(len(self.uses)))
+        self.uses = found = await self.read(Look.queues)
+        # Each keeps its key, so that the cursor stays with it when the order changes.
+        order = sorted(
+            range(len(found)), key=lambda at: (not found[at].binding.binds, not found[at].in_use)
+        )
+        await self.query_one(Table).show(order)
         self.on_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
@@ -58,14 +70,15 @@ class QueuesPane(Pane):
                     use.queue.name + "*" * use.in_use,
                     "dim" if use.queue.closed else "bold" if use.in_use else "",
                 ),
-                Text(format_limit(use.limits["max_nodes"])),
-                Text(format_duration(use.limits["max_time"])),
+                _binds(use),
                 _use(use.submitted, use.limits["submit_limit"]),
                 _use(use.running, use.limits["run_limit"]),
                 marks.plain(use.idle_nodes),
                 marks.plain(
                     None if use.usual_wait is None else format_duration(round(use.usual_wait))
                 ),
+                Text(format_limit(use.limits["max_nodes"])),
+                Text(format_duration(use.limits["max_time"])),
                 Text(bars(use.waits[::-1], 20), "cyan"),
                 marks.plain("; ".join(map(describe_node, use.queue.nodes))),
             ]
@@ -87,13 +100,17 @@ class QueuesPane(Pane):
             if use.in_use
             else "used only when a task names it"
         )
+        binding = use.binding
         lines = [
+            marks.plain(
+                f"{binding.sentence} {who_holds(binding.holders)}", "yellow" * binding.binds
+            ),
             Text.assemble(
                 marks.plain(queue.name, "bold"),
                 marks.plain(
                     f": {role}; jobs take {'whole nodes' if queue.exclusive else 'parts of nodes'}"
                 ),
-            )
+            ),
         ]
         lines += [
             Text.assemble(f"{'nodes':<14}", marks.plain(describe_node(node)))

@@ -15,8 +15,14 @@ from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs, settings
 from tuiplan.store.database import Store
+from tuiplan.views.binding import Binding, binding_document, binding_of
 
 _FRESH_POLL = 60
+# What a limit may measure of a job.
+_COUNTED = (
+    *("name", "state", "reason", "queue", "account", "elements"),
+    *("nodes", "cores", "memory", "gpus", "walltime", "started"),
+)
 
 LIMITS = (
     "max_nodes",
@@ -40,6 +46,7 @@ class QueueUse(NamedTuple):
     idle_nodes: int | None
     waits: list[float]  # the latest, in seconds
     in_use: bool
+    binding: Binding = Binding("")
 
     @property
     def usual_wait(self) -> float | None:
@@ -53,15 +60,12 @@ def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
         return None
     return [
         Job(
-            id=0,
-            name=job.name,
-            state=job.state,
-            managed=False,
+            id=-number,
+            managed=bool(jobs.named(store, job.name)),
             live=True,
-            queue=job.queue,
-            elements=job.elements,
+            **{name: getattr(job, name) for name in _COUNTED},
         )
-        for job in open_scheduler(machine, home.jobs).poll()
+        for number, job in enumerate(open_scheduler(machine, home.jobs).poll(), 1)
         if job.state not in ENDED
     ]
 
@@ -69,7 +73,7 @@ def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
 def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
     idle = settings.IDLE_NODES.read(store).queues
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
-    uses = []
+    uses, planned = [], jobs.planned_first(store, 1)
     for name, queue in machine.queues.items():
         found = in_force(machine, queue)
         limits = {limit: found[limit].value if limit in found else None for limit in LIMITS}
@@ -85,6 +89,7 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
                 idle.get(name),
                 [wait.seconds for wait in waits if wait.queue == name][:20],
                 name in machine.use_queues,
+                binding=binding_of(queue, machine, live, planned, store.now()),
             )
         )
     return uses
@@ -119,6 +124,7 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
         "submitted": use.submitted,
         "running": use.running,
         "sources": {key(name): source for name, source in use.sources.items()},
+        **binding_document(use.binding),
         "in_use": use.in_use,
         "closed": queue.closed,
         "exclusive": queue.exclusive,

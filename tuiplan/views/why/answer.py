@@ -116,11 +116,6 @@ DRIVE = Remedy(
 )
 
 
-def sentence(text: str) -> str:
-    text = text.strip()
-    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
-
-
 def answer_document(answer: Answer) -> dict[str, Any]:
     said = [answer.said.heading, *answer.said.lines] if answer.said.lines else []
     return {

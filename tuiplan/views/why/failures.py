@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from tuiplan.model.job import Changes
 from tuiplan.model.task import Attempt, Task, TaskCause
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.store import jobs, tasks
 from tuiplan.store.tracing import Standing
 from tuiplan.views.why import last_words, symptoms
-from tuiplan.views.why.answer import Fix, Said, Scene, sentence
+from tuiplan.views.why.answer import Fix, Said, Scene
 from tuiplan.views.why.symptoms import Symptoms
 
 

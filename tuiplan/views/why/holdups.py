@@ -4,14 +4,15 @@ import shlex
 from collections.abc import Sequence
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import EVERY_QUEUE, FROM_FILE, JOBS
+from tuiplan.model.limits import FROM_FILE
 from tuiplan.model.selection import Selection
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
 from tuiplan.rules import admission
 from tuiplan.rules.admission import Full, Hindrance
 from tuiplan.store import settings, submission
-from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene, sentence
+from tuiplan.views.binding import in_words
+from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene
 
 _HOLDERS_NAMED = 4
 
@@ -74,7 +75,7 @@ def unsubmitted(scene: Scene, job: Job) -> Answer:
 def limit(scene: Scene, full: Full) -> Answer:
     """A limit, who holds it, and what would make room under it."""
     bound, holders = full.limit, full.holders
-    chain = [in_words(full), *filter(None, [who_holds(holders)])]
+    chain = [sentence(in_words(full)), *filter(None, [who_holds(holders)])]
     others = [job for job in holders if not job.managed]
     if bound.is_guess:
         advice = "That limit is only a guess. To forget it, and try again:"
@@ -91,20 +92,6 @@ def limit(scene: Scene, full: Full) -> Answer:
         edit = f"${{EDITOR:-vi}} {shlex.quote(str(scene.home.machine_file))}"
         return Answer("pending", chain, Remedy(advice, edit))
     return Answer("pending", chain, WAIT)
-
-
-def in_words(full: Full) -> str:
-    bound = full.limit
-    if full.cause is not Hindrance.LIMIT:
-        return sentence(full.reason)
-    where = "the machine" if EVERY_QUEUE in bound.queues else f"queue {bound.queues[0]}"
-    wanted = "" if bound.resource == JOBS else f", and the next needs {bound.amount(full.wanted)}"
-    used = (
-        f"have {bound.amount(full.used)}"
-        if bound.resource == JOBS
-        else f"hold {bound.amount(full.used)}"
-    )
-    return sentence(f"{where} allows {bound}. You {used}{wanted}")
 
 
 def who_holds(holders: Sequence[Job]) -> str:

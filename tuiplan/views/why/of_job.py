@@ -3,12 +3,12 @@
 from tuiplan.model.job import Changes, Job, JobCause, JobState, Phase
 from tuiplan.model.limits import UNLIMITED, Scope
 from tuiplan.model.selection import Selection
-from tuiplan.model.text import plural, tally
+from tuiplan.model.text import plural, sentence, tally
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules import admission, asking, limits
 from tuiplan.store import jobs, tracing
 from tuiplan.views.why import holdups, last_words, symptoms
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 from tuiplan.views.why.holdups import WAIT, job_name
 from tuiplan.views.why.symptoms import Symptoms
 

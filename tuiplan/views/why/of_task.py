@@ -1,12 +1,12 @@
 """Why a task is in its state, followed through the tasks that it comes after."""
 
 from tuiplan.model.task import TaskCause, TaskState
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.store import tasks, tracing
 from tuiplan.store.tracing import Parent, Standing
 from tuiplan.views.why import failures, holdups, waiting
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 
 # In the order in which they tell most: a failure is a root, and a pending task is furthest behind.
 _HOPELESS = (TaskState.FAILED, TaskState.BLOCKED, TaskState.CANCELLED)

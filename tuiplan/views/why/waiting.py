@@ -1,12 +1,12 @@
 """Why a task whose parents are done has not started."""
 
 from tuiplan.model.job import Job, Phase
-from tuiplan.model.text import plural
+from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
 from tuiplan.store import jobs, settings, tracing
 from tuiplan.store.tracing import Standing
 from tuiplan.views.why import holdups, of_job
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene, sentence
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 from tuiplan.views.why.holdups import WAIT, job_name
 
 

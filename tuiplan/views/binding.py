@@ -1,0 +1,87 @@
+"""Of a queue's limits, the one that holds the user's jobs back now, or else the nearest."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tuiplan.model.job import Job, JobState
+from tuiplan.model.limits import EVERY_QUEUE, JOBS, UNLIMITED, Limit
+from tuiplan.model.machine import Machine, Queue
+from tuiplan.model.text import plural, sentence
+from tuiplan.rules import admission, limits
+from tuiplan.rules.admission import Full, Hindrance
+from tuiplan.rules.asking import charged_to, narrowed
+
+_JOBS_TRIED = 20  # of those that wait
+
+
+class Binding(NamedTuple):
+    sentence: str
+    limit: Limit | None = None
+    used: float = 0
+    binds: bool = False  # otherwise it is only the nearest
+    holders: Sequence[Job] = ()
+
+    @property
+    def name(self) -> str | None:
+        """As a machine file spells it."""
+        return self.limit and ("standby" if self.limit.setting == "standby" else self.limit.name)
+
+
+def in_words(full: Full) -> str:
+    bound = full.limit
+    if full.cause is not Hindrance.LIMIT:
+        return full.reason
+    where = "the machine" if EVERY_QUEUE in bound.queues else f"queue {bound.queues[0]}"
+    if bound.resource == JOBS:
+        return f"{where} allows {bound}. You have {bound.amount(full.used)}"
+    return (
+        f"{where} allows {bound}. You hold {bound.amount(full.used)}, "
+        f"and the next job needs {bound.amount(full.wanted)}"
+    )
+
+
+def binding_of(
+    queue: Queue, machine: Machine, live: Sequence[Job], planned: Sequence[Job], now: float
+) -> Binding:
+    """A limit on running comes first: with it full, submitting more would gain nothing."""
+    waiting = [job for job in live if job.state is JobState.PENDING and job.queue == queue.name]
+    reasons = [
+        *(admission.why_not_started(job, live, machine, now) for job in waiting[:_JOBS_TRIED]),
+        *(admission.why_not(job, live, machine) for job in planned if job.queue == queue.name),
+    ]
+    if full := next(filter(None, reasons), None):
+        return Binding(sentence(in_words(full)), full.limit, full.used, True, full.holders)
+    text = "No limit holds your jobs back."
+    if waiting:
+        said = next(
+            (f", and the scheduler says that {job.reason}" for job in waiting if job.reason), ""
+        )
+        text += f" You have {plural(sum(job.elements for job in waiting), 'job')} waiting{said}."
+    if not (uses := _uses(queue, machine, live, now)):
+        return Binding(text)
+    limit, used = max(uses, key=lambda use: use[1] / use[0].value if use[0].value else 1)
+    return Binding(f"{text} The nearest is {limit}, and you use {limit.amount(used)}.", limit, used)
+
+
+def _uses(
+    queue: Queue, machine: Machine, live: Sequence[Job], now: float
+) -> list[tuple[Limit, float]]:
+    queue = narrowed(machine, queue)
+    account, _ = charged_to(machine, queue)
+    running = [job for job in live if job.state is JobState.RUNNING]
+    return [
+        (
+            limit,
+            sum(
+                limits.held_by(job, limit, machine, now)
+                for job in (live if limit.queued else running)
+                if limits.counts_in(limit, job, account)
+            ),
+        )
+        for limit in limits.applying(machine, queue)
+        if limit.is_shared and limit.value < UNLIMITED
+    ]
+
+
+def binding_document(binding: Binding) -> dict[str, Any]:
+    return {"binds": binding.name if binding.binds else None, "binds_because": binding.sentence}
