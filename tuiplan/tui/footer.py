@@ -1,9 +1,14 @@
 """The keys that apply, in one line that can be clicked."""
 
+from collections.abc import Iterable
+
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
 from textual.widgets import Static
+
+# Actions that give way, in this order, where the line is too short for all. `?` lists them.
+_SPARED = ("app.poll", "daemon", "sort", "attempt(1)", "cancel")
 
 
 class Footer(Static):
@@ -22,11 +27,22 @@ class Footer(Static):
         for each in self.screen.active_bindings.values():
             if each.binding.show:
                 shown.setdefault(each.binding.action, each.binding)
+        for action in _SPARED:
+            if self._width_of(shown.values()) > self.app.size.width:
+                shown.pop(action, None)
         for binding in shown.values():
             line.append(self.app.get_key_display(binding), style)
             line.append(f" {binding.description} ")
             self._keys.append((line.cell_len, binding.key))
         self.update(line, layout=False)
+
+    def _width_of(self, bindings: Iterable[Binding]) -> int:
+        return sum(
+            len(f"{self.app.get_key_display(each)} {each.description} ") for each in bindings
+        )
+
+    def on_resize(self) -> None:
+        self._show_keys(None)
 
     def on_click(self, event: events.Click) -> None:
         if key := next((key for end, key in self._keys if event.x < end), None):

@@ -24,7 +24,7 @@ from tuiplan.views.status import imbalance_of, time_used
 _COLUMNS = (
     Column("job", 5, right=True),
     Column("scheduler", 10, needs=130),
-    Column("name", 20),
+    Column("name", 0),
     Column("queue", 9, needs=110),
     Column("state", 11),
     Column("nodes", 5, right=True, needs=120),
@@ -33,7 +33,7 @@ _COLUMNS = (
     Column("time/limit", 12, right=True),
     Column("", 5, needs=150),
     Column("imbal", 5, right=True),
-    Column("HS06-s", 7, right=True, needs=100),
+    Column("HS06-s", 7, right=True),
     Column("CO2", 8, right=True),
     Column("reason", 0, needs=130),
 )
