@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tuiplan.home.access import Owned
@@ -21,6 +21,8 @@ class Context:
     machine: Machine
     scheduler: Scheduler
     now: float
+    # The machine with its limits read at that moment or since, as far as the scheduler answers.
+    machine_as_of: Callable[[float], Machine]
 
     @property
     def home(self) -> Home:

@@ -8,10 +8,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from tuiplan.actions import machines
-from tuiplan.daemon import manifests, service
+from tuiplan.daemon import manifests, service, site_checks
+from tuiplan.daemon.finding import Finding as Finding
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
@@ -45,13 +45,6 @@ _ELSEWHERE = (
 )
 
 
-class Finding(NamedTuple):
-    check: str
-    verdict: Literal["ok", "warning", "problem"]
-    found: str
-    remedy: str | None = None
-
-
 def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]:
     """`job_within` also submits a tiny job, and waits so many seconds for it."""
     writable = _home(home)
@@ -72,9 +65,7 @@ def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]
         return
     yield Finding("scheduler", "ok", f"{machine.description or machine.scheduler} answers")
     yield _file_system(home, machine)
-    yield from _queues(machine)
-    if machine.traits.has_site:
-        yield _account(machine)
+    yield from site_checks.examine_site(home, machine)
     yield _daemon(home)
     if job_within is not None and not machine.traits.virtual_clock:
         yield _tiny_job(home, machine, job_within)
@@ -155,49 +146,6 @@ def _file_system(home: Home, machine: Machine) -> Finding:
     if not machine.traits.has_site or kind.startswith(_SHARED):
         return Finding("file system", "ok", kind)
     return Finding("file system", "warning", f"{kind} is usually local to one host", _ELSEWHERE)
-
-
-def _queues(machine: Machine) -> Iterator[Finding]:
-    trial = plan(Work([1], [1.0], [0], {0: Needs()}), machine)
-    if trial.blocked:
-        yield Finding(
-            "queues",
-            "problem",
-            trial.blocked[1],
-            "See `tuiplan queues`, and set `use_queues` or [node] in the machine file",
-        )
-        return
-    yield Finding("queues", "ok", f"jobs go to {', '.join(machine.use_queues)}")
-    for queue in (machine.queues[name] for name in machine.use_queues):
-        if unknown := [
-            name
-            for name in ("max_time", "submit_limit")
-            if getattr(queue, name) is None and getattr(machine, name, None) is None
-        ]:
-            yield Finding(
-                "limits",
-                "warning",
-                f"{' and '.join(unknown)} of {queue.name} cannot be read",
-                "Set them in the machine file; else they are learnt from rejections",
-            )
-
-
-def _account(machine: Machine) -> Finding:
-    remedy = "Set `account` in the machine file, or give --account"
-    own = ", ".join(machine.accounts)
-    if machine.account and machine.accounts and machine.account.lower() not in machine.accounts:
-        return Finding(
-            "account", "problem", f"{machine.account} is not one of yours ({own})", remedy
-        )
-    if not machine.account and len(machine.accounts) > 1:
-        return Finding(
-            "account", "warning", f"you have several ({own}), and your default is charged", remedy
-        )
-    return Finding(
-        "account",
-        "ok",
-        machine.account or own or "none is set; --job shows whether the site wants one",
-    )
 
 
 def _daemon(home: Home) -> Finding:

@@ -31,7 +31,8 @@ from tuiplan.schedulers.sge import limits as sge_limits
 from tuiplan.schedulers.sge.accounting import parse_qacct
 from tuiplan.schedulers.sge.hosts import queue_hosts
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
-from tuiplan.schedulers.slurm import limits as slurm_limits
+from tuiplan.schedulers.slurm import listings as slurm_listings
+from tuiplan.schedulers.slurm import site as slurm_site
 
 PROMPTLY = 2  # seconds of CPU
 _ODD = [
@@ -92,9 +93,9 @@ def pbs_machine(text):
 
 
 def slurm_machine(text):
-    rows = slurm_limits.key_values(text)
-    return slurm_limits.machine_of(
-        slurm_limits.Site({}, rows, rows), Machine(name="", scheduler="slurm")
+    rows = slurm_listings.key_values(text)
+    return slurm_site.machine_of(
+        slurm_listings.Site({}, rows, rows), Machine(name="", scheduler="slurm")
     )
 
 

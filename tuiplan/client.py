@@ -197,6 +197,7 @@ class Client:
 
         kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
         tasks, source = read(kernels, now)
+        tasks = machines.under_shell(self.home, tasks)
         given = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
         with self._read() as store:
             return given._replace(action=making.with_controls(store, given.action, controls))

@@ -46,6 +46,8 @@ MOVED = {
     "schedulers.pbs.limits": Moved("schedulers.pbs.site"),
     "schedulers.sge.jobs": Moved("schedulers.sge.accounting"),
     "schedulers.sge.limits": Moved("schedulers.sge.listings", "schedulers.sge.hosts"),
+    "schedulers.slurm.limits": Moved("schedulers.slurm.listings", "schedulers.slurm.site"),
+    "model.machine": Moved("model.limits"),
     "cli.control": Moved("cli.listings"),
     "store.access": Moved("home.access"),
     "store.adding": Moved("store.placing"),

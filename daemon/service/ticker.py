@@ -5,6 +5,8 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Self
 
 from tuiplan.actions import machines, upkeep
@@ -34,6 +36,14 @@ _DETECT = 6 * 3600
 _DETECT_AGAIN = 60
 
 
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_mtime_ns, found.st_size
+
+
 class Ticker:
     """Owns the home until it is closed. `scheduler` and `file` stand in for the home's own."""
 
@@ -53,6 +63,8 @@ class Ticker:
         self._file_changed: object = self
         self._machine: Machine | None = None
         self._detect_at = 0.0
+        self._read_at = 0.0
+        self._detection_changed: object = None
         self._forecaster = hold.Forecaster()
         self._turn = 0
         self._copier = Copier()
@@ -142,7 +154,7 @@ class Ticker:
         self._turn += 1
         if machine := self._current_machine(now, ask):
             assert self.scheduler
-            context = Context(store, machine, self.scheduler, now)
+            context = Context(store, machine, self.scheduler, now, partial(self._as_of, now))
             news = self._forecaster.refresh(context)
             hold.decide(context, news=news, asking=self._forecaster.busy)
             tick(context, turn=self._turn, submit=submit, ask=ask)
@@ -161,11 +173,16 @@ class Ticker:
         self._presence.beat_if_due(self.store.claim)
 
     def machine_stamp(self) -> tuple[int, int] | None:
-        try:
-            found = self.home.machine_file.stat()
-        except FileNotFoundError:
-            return None
-        return found.st_mtime_ns, found.st_size
+        return _stamp(self.home.machine_file)
+
+    def _as_of(self, now: float, moment: float) -> Machine:
+        assert self._machine
+        if self._read_at < moment:
+            try:
+                self._detect(now)
+            except (SchedulerError, InputError) as error:
+                log.warning("the limits cannot be read again: %s", error)
+        return machines.adjusted(self._machine, self.store, now)
 
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
         """None while it is not known.
@@ -203,11 +220,28 @@ class Ticker:
                 and not last.machine.traits.starts_at_once
             )
             self._detect_at = last.at + _DETECT if last and usable else now
+            self._read_at = last.at if last and usable else 0
             if usable or not ask:
                 self._use(machines.known(self.home, self._file), now)
+        elif self._machine and self._machine.traits.has_site:
+            self._follow_detection(now)
         if ask and self._file is not None and not 0 < self._detect_at - now <= _DETECT:
-            self._detect_at = now + _DETECT
-            self._use(machines.detect(self.home, self._file, self._given, now=now), now)
+            self._detect(now)
+
+    def _follow_detection(self, now: float) -> None:
+        """A command such as `queues --refresh` may have read the limits since we did."""
+        changed = _stamp(self.home.detected)
+        if changed != self._detection_changed and self._file:
+            self._detection_changed = changed
+            last = machines.last_detected(self.home)
+            if last and last.at > self._read_at and last.key == machines.key_of(self._file):
+                self._read_at = last.at
+                self._use(machines.known(self.home, self._file), now)
+
+    def _detect(self, now: float) -> None:
+        assert self._file is not None
+        self._read_at, self._detect_at = now, now + _DETECT
+        self._use(machines.detect(self.home, self._file, self._given, now=now), now)
 
     def _use(self, machine: Machine, now: float) -> None:
         store = self.store
@@ -222,7 +256,7 @@ class Ticker:
         old = settings.MACHINE.read(store) or MachineKeys(key, None)
         if whole != old.whole:
             with store.transaction():
-                settings.MACHINE.write(store, MachineKeys(key, whole))
+                settings.MACHINE.write(store, MachineKeys(key, whole, now))
                 submission.ask_for_plan(store)
                 if key != old.file:
                     settings.LEARNT_LIMITS.clear(store)

@@ -1,34 +1,81 @@
-"""Learning a limit from a job that the scheduler refused."""
+"""Learning from a job that the scheduler refuses or holds: by reading again, or by a guess."""
 
 from tuiplan.daemon.context import Context
-from tuiplan.model.job import Job
+from tuiplan.daemon.rehearsal import Rehearsal
+from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.model.job import Job, JobCause
+from tuiplan.model.machine import Machine
 from tuiplan.model.notes import LearntLimit
-from tuiplan.model.units import format_duration
-from tuiplan.rules import refusals
-from tuiplan.store import settings, submission
+from tuiplan.rules import admission, refusals, timing
+from tuiplan.rules.asking import queue_of
+from tuiplan.store import jobs, settings, submission
+
+_NO_CERTAIN_CAUSE = (None, "max_time", "min_time")  # a site's filter says these of anything
 
 
 def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -> None:
-    store, learnt = context.store, settings.LEARNT_LIMITS.read(context.store)
-    queue = context.machine.queues.get(job.queue or "")
-    guess = refusals.guess(job, queue, limit, learnt, context.now)
-    if isinstance(guess, LearntLimit):
+    """For a job that no wait would help. It asks the scheduler, so hold no transaction."""
+    store, machine = context.store, context.machine_as_of(context.now)
+    if _is_outdated(context, job, machine):
+        submission.ask_for_plan(store)
+        context.event(f"Queue {job.queue} has changed since job {job.id} was planned", "warning")
+        return
+    learnt = _guesses(context, machine)
+    guess = refusals.guess(job, machine, limit, learnt, context.now)
+    if guess is refusals.NoGuess.KNOWN:
+        return
+    mend = None
+    if job.shape and limit in _NO_CERTAIN_CAUSE and not submission.paused(store):
+        mend = Rehearsal(context.home).mend(job.shape, machine)
+    if isinstance(guess, LearntLimit) and (mend is None or mend.keys == [guess.limit]):
         note_limit(context, guess)
-    elif guess is refusals.NoGuess.HOPELESS:
-        with store.transaction():
-            others = tuple(each for each in learnt if each.queue != job.queue)
-            settings.LEARNT_LIMITS.write(store, others)  # those guesses did not help
-            reason = f"queue {job.queue} refused a job: {reason}. Then `tuiplan resume`"
-            submission.pause(store, context.now, reason)
+        return
+    advice = f" {mend.advice(context.home)}." if mend else ""
+    with store.transaction():
+        others = tuple(each for each in learnt if each.queue != job.queue)
+        settings.LEARNT_LIMITS.write(store, others)  # those guesses did not help
+        reason = f"queue {job.queue} refused a job: {reason}.{advice} Then `tuiplan resume`"
+        submission.pause(store, context.now, reason)
+
+
+def _is_outdated(context: Context, job: Job, machine: Machine) -> bool:
+    """Whether what has been read since the job was submitted would have given another plan."""
+    keys = settings.MACHINE.read(context.store)
+    if not (job.shape and keys and keys.at >= (job.submitted or 0)):
+        return False
+    now, before = (queue_of(job.shape, each).nodes for each in (machine, context.machine))
+    return now != before or bool(refusals.rules_out(job.shape, machine))
+
+
+def learn_submit_limit(context: Context, job: Job) -> None:
+    """A limit that was read stands, since a refusal below it is for places that others fill."""
+    assert job.shape
+    machine = context.machine_as_of(context.now)
+    queue = queue_of(job.shape, machine)
+    live = [each for each in jobs.watched(context.store) if each.live]
+    count = sum(each.elements for each in admission.counted_in(queue, live, machine))
+    if count and refusals.may_guess("submit_limit", machine, queue):
+        note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
+
+
+def withdraw_if_over_limit(context: Context, job: Job, live: list[Job]) -> None:
+    """For a job that waits for a limit on running jobs, which it may pass all by itself."""
+    assert job.shape
+    machine = context.machine
+    if not admission.why_not_started(job, live, machine, context.now):
+        machine = context.machine_as_of(max(job.submitted or 0, context.now - timing.LIMITS_STALE))
+    if _is_outdated(context, job, machine) and (cause := refusals.rules_out(job.shape, machine)):
+        withdraw(context, job, JobCause.STUCK, f"it can never start, as {cause}")
+        submission.ask_for_plan(context.store)
+
+
+def _guesses(context: Context, machine: Machine) -> list[LearntLimit]:
+    return refusals.current(settings.LEARNT_LIMITS.read(context.store), machine, context.now)
 
 
 def note_limit(context: Context, new: LearntLimit) -> None:
     store = context.store
-    shown = format_duration(new.value) if new.limit == "max_time" else f"{new.value:g}"
     with store.transaction():
-        kept = refusals.current(settings.LEARNT_LIMITS.read(store), context.now)
-        settings.LEARNT_LIMITS.write(store, (*kept, new))
+        settings.LEARNT_LIMITS.write(store, (*_guesses(context, context.machine), new))
         submission.ask_for_plan(store)
-        context.event(
-            f"Queue {new.queue} refused a job, so its {new.limit} is taken to be {shown}", "warning"
-        )
+        context.event(f"Queue {new.queue} is taken to allow {refusals.as_limit(new)}", "warning")

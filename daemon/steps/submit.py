@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from tuiplan.daemon import manifests
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.learn import learn_or_pause, note_limit
+from tuiplan.daemon.steps.learn import learn_or_pause, learn_submit_limit
 from tuiplan.daemon.steps.poll import poll_unless_fresh
 from tuiplan.daemon.steps.withdraw import take_claim, withdraw
 from tuiplan.model.job import Job, JobCause, JobState, Phase
-from tuiplan.model.notes import BackOff, LearntLimit
+from tuiplan.model.notes import BackOff
 from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
@@ -212,22 +212,12 @@ def _note_rejected(context: Context, planned: Job, job: Job, reply: Rejected) ->
             node_hours=planned.node_hours,
             submitted=None,
         )
-        _learn_from(context, job, reply)
     with contextlib.suppress(OSError):
         shutil.rmtree(context.home.job(job.name))
-
-
-def _learn_from(context: Context, job: Job, reply: Rejected) -> None:
-    queue = context.machine.queues[job.queue or ""]
     if not reply.retry:
         learn_or_pause(context, job, reply.limit, reply.reason)
-        return
-    # With none of the user's own in it, the queue is full of other people's.
-    count = sum(
-        each.elements for each in admission.counted_in(queue, _live(context), context.machine)
-    )
-    if reply.limit == "submit_limit" and count:
-        note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
+    elif reply.limit == "submit_limit":
+        learn_submit_limit(context, job)
 
 
 def _back_off(context: Context, reason: str) -> None:

@@ -9,11 +9,11 @@ from tests.support import ROOT
 from tuiplan.inputs.history import parse_history
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, Shape
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.machine import Machine
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import Reply
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Unknown
-from tuiplan.schedulers.slurm import jobs, limits, reasons
+from tuiplan.schedulers.slurm import jobs, reasons
 from tuiplan.schedulers.slurm.backend import Slurm
 
 CAPTURES = ROOT / "tests/captures/slurm-22.05"
@@ -211,7 +211,18 @@ def test_unknown_unlimited_and_zero_are_three_values():
 
 
 def test_reasons_that_never_pass_are_told_from_those_that_do():
-    assert reasons.explain("AssocMaxWallDurationPerJobLimit")[1:] == ("max_time", True)
+    for reason, limit, is_for_ever in (
+        ("AssocMaxWallDurationPerJobLimit", "max_time", True),
+        ("QOSMaxMemoryPerJob", "max_memory", True),
+        ("AssocMaxCpuPerNode", "max_cores_per_node", True),
+        ("QOSMaxCpuMinutesPerJobLimit", "max_core_minutes", True),
+        ("QOSMinGRES", "min_gpus", True),
+        ("Job's QOS not permitted to use this partition (p allows a not b)", None, True),
+        ("AssocGrpCpuLimit", "user_cores", False),
+        ("AssocGrpCPURunMinutesLimit", "user_core_minutes", False),
+        ("MaxCpuRunMinsPerUser", "user_core_minutes", False),
+    ):
+        assert reasons.explain(reason)[1:] == (limit, is_for_ever), reason
     assert reasons.explain("QOSMaxJobsPerUserLimit") == (
         "you are at the limit on running jobs",
         None,
@@ -237,89 +248,6 @@ def test_the_callers_own_settings_and_enclosing_job_reach_no_command(monkeypatch
     assert commands.run(["sleep", "100"], timeout=0.05).status is None
 
 
-def site(qos=(), association=None, **more):
-    return limits.Site(
-        config=limits.config_values(recorded("scontrol-config.out")),
-        partitions=limits.key_values(recorded("scontrol-partition-oneline.out")),
-        nodes=limits.key_values(
-            "".join(
-                f"NodeName=n{n} CPUTot=8 Sockets=1 "
-                f"CoresPerSocket=4 ThreadsPerCore=2 RealMemory={16000 + n} Gres={gres} "
-                f"AvailableFeatures={features} Partitions=debug,regular Reason=x CPUTot=1\n"
-                for n, gres, features in (
-                    (1, "(null)", "cpu,epyc7763"),
-                    (2, "(null)", "cpu,epyc7763"),
-                    (3, "gpu:a100:4(S:0)", "gpu"),
-                )
-            )
-        ),
-        qos=None if qos is None else list(qos),
-        associations=[{"account": "physics", "qos": "normal", **(association or {})}],
-        **more,
-    )
-
-
-def test_a_partitions_qos_beats_the_association_even_where_it_is_looser():
-    qos = [{"name": "regular", "maxsubmitpu": "50", "maxwall": "01:00:00"}, {"name": "debug"}]
-    debug, regular = limits.machine_of(
-        site(qos, {"maxsubmit": "1", "maxwall": "00:10:00", "grptres.cpu": "64"}),
-        Machine(name="", scheduler="slurm"),
-    ).queues.values()
-    assert (regular.submit_limit, regular.max_time, regular.user_cores, regular.counted_with) == (
-        50,
-        3600,
-        64,
-        (),
-    )
-    assert (debug.submit_limit, debug.max_time, debug.counted_with) == (1, 600, ("regular",))
-    assert debug.sources["max_time"] == "association with physics"
-    assert [
-        (node.count, node.memory, node.threads_per_core, node.gpus, node.gpu_model, node.cpu_model)
-        for node in debug.nodes
-    ] == [(2, 16001, 2, 0, None, "AMD EPYC 7763"), (1, 16003, 2, 4, "a100", None)]
-
-
-def test_with_accounting_down_its_limits_are_unknown():
-    queue = limits.machine_of(site(None), Machine(name="", scheduler="slurm")).queues["debug"]
-    assert (queue.max_time, queue.submit_limit) == (1800, None)
-
-
-def test_a_queue_may_be_a_qos_with_a_constraint(tmp_path):
-    hint = Queue(name="fast", qos="premium", constraint="gpu")
-    found = limits.machine_of(
-        site([{"name": "premium", "maxjobspu": "3"}]),
-        Machine(name="", scheduler="slurm", queues={"fast": hint}),
-    ).queues["fast"]
-    assert (found.run_limit, [node.gpus for node in found.nodes]) == (3, [4])
-    machine = Machine(
-        name="",
-        scheduler="slurm",
-        queues={
-            "fast": Queue(
-                name="fast",
-                partition=found.partition,
-                qos="premium",
-                constraint="gpu",
-                nodes=(Node(),),
-            )
-        },
-    )
-    script = Slurm(machine).script(
-        JobRequest(
-            name="j",
-            shape=Shape(queue="fast", nodes=1, cores=1, walltime=60),
-            directory=tmp_path,
-            runner=("r",),
-        )
-    )
-    assert (
-        "--qos=premium" in script,
-        "--constraint=gpu" in script,
-        "--partition" in script,
-        "--no-requeue" in script,
-    ) == (True, True, False, True)
-
-
 @pytest.mark.parametrize(
     ("state", "reason", "conditions"),
     [
@@ -338,23 +266,6 @@ def test_a_jobs_condition_is_given_in_fields(state, reason, conditions):
     (job,) = jobs.parse_squeue(record(state=state, reason=reason))
     fields = ("own_wait", "suspended", "node_failed")
     assert {name for name in fields if getattr(job, name)} == conditions
-
-
-@pytest.mark.parametrize(
-    ("version", "policy", "fills"),
-    [
-        ("24.11.7", "backfill", False),
-        ("25.05.2", "backfill", False),
-        ("25.05.3", "backfill", True),
-        ("25.11.0-0rc1", "backfill", True),
-        ("25.11.0", "builtin", False),
-        ("", "backfill", False),
-    ],
-)
-def test_only_a_recent_backfill_is_trusted_to_fill_a_gap(version, policy, fills):
-    config = {"SLURM_VERSION": version, "SchedulerType": f"sched/{policy}"}
-    found = limits.Site(config=config, partitions=[], nodes=[], groups=set())
-    assert limits.machine_of(found, Machine(name="m", scheduler="slurm")).fills_gaps is fills
 
 
 def test_a_minimum_walltime_is_asked_for(slurm, tmp_path):

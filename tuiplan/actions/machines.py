@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 import time
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +13,18 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.home.paths import Home, read_file, replace_file
+from tuiplan.inputs import shell_settings
 from tuiplan.inputs.intensity_file import read_intensity
 from tuiplan.inputs.machine import parse_machine_file, read_machine_file
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.limits import FROM_REJECTION
-from tuiplan.model.machine import Machine, SchedulerName, ceiling
-from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER
+from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.model.task import Task
+from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER, traits_of
 from tuiplan.protocol.files import exists
 from tuiplan.rules import refusals
+from tuiplan.rules.limits import own_limits
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.store import hosts, settings
@@ -71,6 +75,7 @@ def detect(
     now: float | None = None,
     save: bool = True,
     afresh: bool = False,
+    refresh: bool = False,
 ) -> Machine:
     """Ask the scheduler. A home keeps to the one that it first found, whatever PATH now holds."""
     last = None if afresh else last_detected(home)
@@ -78,6 +83,8 @@ def detect(
     found = (backend or open_scheduler(undetected(file, name), home.jobs)).detect()
     if last and last.machine.scheduler == name:
         found = _keeping_known(found, last.machine)
+    if refresh or afresh:
+        found = replace(found, refreshed=now or time.time())
     machine = file.resolve(found)
     if save:
         home.create()
@@ -92,16 +99,27 @@ def detect(
 
 def _keeping_known(new: Machine, old: Machine) -> Machine:
     """A limit that cannot be read just now, as when Slurm's accounting is down, still holds."""
+    # An earlier release kept SBATCH_ACCOUNT here, for tasks that name no account.
+    new = replace(new, refreshed=old.refreshed, account=new.account or old.account)
+    if not new.unread or new.accounts or not old.accounts:
+        return new
     queues = dict(new.queues)
     for name in queues.keys() & old.queues.keys():
-        was = old.queues[name]
-        if lost := [key for key in was.sources if getattr(queues[name], key, 0) is None]:
-            kept = {key: getattr(was, key) for key in was.sources}
-            sources = queues[name].sources | {key: was.sources[key] for key in lost}
-            queues[name] = replace(
-                queues[name], **kept, sources=sources, counted_with=was.counted_with
-            )
-    return replace(new, queues=queues)
+        was, now = old.queues[name], queues[name]
+        read = {each.source for each in now.limits}
+        kept = [
+            each for each in was.limits or own_limits(was, None, None) if each.source not in read
+        ]
+        queues[name] = replace(
+            now, limits=(*now.limits, *kept), access=was.access, usual_qos=was.usual_qos
+        )
+    return replace(
+        new,
+        queues=queues,
+        accounts=old.accounts,
+        default_account=old.default_account,
+        unread=old.unread,
+    )
 
 
 def known(home: Home, file: MachineFile | None = None) -> Machine:
@@ -113,19 +131,34 @@ def known(home: Home, file: MachineFile | None = None) -> Machine:
 
 
 def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machine:
-    """Detects where that has not been done lately, and makes do where the scheduler is silent."""
+    """Detects where that has not been done lately, and makes do where the scheduler is silent.
+
+    A `max_age` of 0 is the user's word to read again.
+    """
     file, last = machine_file(home), last_detected(home)
     current = last and last.key == key_of(file) and time.time() - last.at < max_age
     if current and last and not last.machine.traits.starts_at_once:
         return known(home, file)
     try:
-        return detect(home, file, save=save)
+        return detect(home, file, save=save, refresh=not max_age)
     except OSError:  # the home is full or read-only, which whatever writes next will explain
         return detect(home, file, save=False)
     except SchedulerError:
         if is_complete(machine := known(home, file)):
             return machine
         raise
+
+
+def under_shell(home: Home, tasks: list[Task]) -> list[Task]:
+    """With what this shell's variables say to sbatch. It warns of those that are not obeyed."""
+    if not shell_settings.is_any_set(os.environ):
+        return tasks
+    file, last = machine_file(home), last_detected(home)
+    name = file.scheduler or (last.machine.scheduler if last else find_scheduler())
+    found = shell_settings.read(os.environ, file, traits_of(name))
+    for note in found.notes:
+        warnings.warn(note, stacklevel=1)
+    return found.applied(tasks)
 
 
 def elsewhere(path: Path, home: Home) -> Machine:
@@ -159,11 +192,7 @@ def install(home: Home, path: Path) -> None:
 
 def adjusted(machine: Machine, store: Store, now: float) -> Machine:
     """With the objective chosen on the dashboard, and what our jobs have taught."""
-    queues = dict(machine.queues)
-    for each in refusals.current(settings.LEARNT_LIMITS.read(store), now):
-        if (queue := queues.get(each.queue)) and each.value < ceiling(getattr(queue, each.limit)):
-            sources = queue.sources | {each.limit: FROM_REJECTION}
-            queues[each.queue] = replace(queue, **{each.limit: each.value}, sources=sources)
+    queues = refusals.with_guesses(machine, settings.LEARNT_LIMITS.read(store), now)
     for name, seconds in settings.STARTUPS.read(store).items():
         if (queue := queues.get(name)) and "startup" not in queue.sources:
             nodes = [replace(node, startup=seconds) for node in queue.nodes]

@@ -11,9 +11,13 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home, make_default
 from tuiplan.inputs.machine import find_machine_file, shipped_machines
 from tuiplan.inputs.overlay import MachineFile
+from tuiplan.model.limits import TIME, USUAL, Limit
 from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.rules.asking import charged_to
+from tuiplan.rules.limits import own_limits, tightest
 from tuiplan.schedulers import quantities
-from tuiplan.views.queues import LIMITS
+
+_WRITTEN = (*USUAL, "max_memory_per_core", "min_nodes", "min_time")
 
 
 @click.command(epilog=f"Machines that come with tuiplan: {', '.join(sorted(shipped_machines()))}.")
@@ -65,24 +69,37 @@ def detect(home: Home, as_json: bool) -> None:
             _settings(found)
             | {
                 "accounts": found.accounts,
-                "sources": {name: q.sources for name, q in found.queues.items()},
+                "sources": {name: _sources(found, q) for name, q in found.queues.items()},
             }
         )
     else:
         click.echo(_as_toml(found, _settings(found)))
 
 
-def _limits(holder: Machine | Queue) -> dict[str, Any]:
-    def spelt(name: str, limit: float) -> object:
-        if math.isinf(limit):
-            return "unlimited"
-        return quantities.clock(limit) if name.endswith("time") else int(limit)
+def _own(machine: Machine, holder: Machine | Queue) -> dict[str, Limit]:
+    """The tightest by name, for a job that names no account or QOS."""
+    queue = holder if isinstance(holder, Queue) else Queue(name="")
+    return tightest(own_limits(holder, *charged_to(machine, queue)))
 
-    return {
-        name: spelt(name, limit)
-        for name in LIMITS
-        if (limit := getattr(holder, name, None)) is not None
-    }
+
+def _sources(machine: Machine, holder: Machine | Queue) -> dict[str, str]:
+    return {name: each.source for name, each in _own(machine, holder).items() if each.source}
+
+
+def _limits(machine: Machine, holder: Machine | Queue) -> dict[str, Any]:
+    def spelt(limit: Limit) -> object:
+        if math.isinf(limit.value):
+            return "unlimited"
+        return quantities.clock(limit.value) if limit.resource == TIME else int(limit.value)
+
+    found = _own(machine, holder)
+    return {name: spelt(found[name]) for name in _WRITTEN if name in found}
+
+
+def _remarks(machine: Machine, holder: Machine | Queue) -> list[str]:
+    """These are left to follow the site, since some change by the hour."""
+    others = (each for name, each in _own(machine, holder).items() if name not in _WRITTEN)
+    return [f"# also {each}" for each in others if each.value < math.inf]
 
 
 def _node(node: Node) -> dict[str, Any]:
@@ -103,13 +120,10 @@ def _settings(machine: Machine) -> dict[str, Any]:
             "counted_with",
             "parallel_environment",
             "spanning_environment",
-            "max_memory_per_core",
         )
-        queues[name] = _limits(queue) | {
+        queues[name] = _limits(machine, queue) | {
             key: value for key in others if (value := getattr(queue, key))
         }
-        queues[name] |= {"min_nodes": queue.min_nodes} if queue.min_nodes > 1 else {}
-        queues[name] |= {"min_time": quantities.clock(queue.min_time)} if queue.min_time else {}
         queues[name] |= {
             "exclusive": queue.exclusive,
             "node": [_node(node) for node in queue.nodes],
@@ -121,7 +135,7 @@ def _settings(machine: Machine) -> dict[str, Any]:
     }
     if machine.default_queue and not MachineFile().resolve(machine).use_queues:
         del top["default_queue"]  # naming a debug queue would be choosing it
-    return top | _limits(machine) | {"queues": queues}
+    return top | _limits(machine, machine) | {"queues": queues}
 
 
 def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
@@ -139,7 +153,8 @@ def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
     text = [
         "# What the scheduler showed you. A machine file wins over detection, so delete",
         "# each line that should go on following the site.",
-        *lines(settings, machine.sources),
+        *lines(settings, _sources(machine, machine)),
+        *_remarks(machine, machine),
         (
             "# use_queues = "
             f"{json.dumps([name for name, queue in machine.queues.items() if not queue.closed])}  "
@@ -155,7 +170,8 @@ def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
         text += [
             "",
             f"[queues.{key}]" + (f"  # closed: {queue.closed}" if queue.closed else ""),
-            *lines(table, queue.sources),
+            *lines(table, _sources(machine, queue)),
+            *_remarks(machine, queue),
         ]
         text += [
             f"# {limit} could not be read"

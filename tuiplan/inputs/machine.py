@@ -6,14 +6,15 @@ import tomllib
 from collections.abc import Callable, Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from tuiplan.inputs import values
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Price, Prices, ResourceClass
+from tuiplan.model.limits import MEMORY, NAMED, TIME, Limit
+from tuiplan.model.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass
 from tuiplan.model.traits import DECLARED
 from tuiplan.planning.routing import parse_standby
 from tuiplan.runner import inherited
@@ -118,10 +119,18 @@ def _classes(value: object) -> tuple[ResourceClass, ...]:
     return tuple(ResourceClass(**each) for each in tables)
 
 
-_COUNT, _POSITIVE, _WORDS = _limit(values.whole()), values.whole(1), values.many(values.word)
-_USER = dict.fromkeys(
-    ("submit_limit", "run_limit", "user_nodes", "user_cores", "user_gpus"), _COUNT
-)
+def _value_of(limit: Limit) -> Callable[[object], float | None]:
+    plain = {TIME: values.duration, MEMORY: values.size}.get(limit.resource, values.whole())
+    return plain if limit.floor else _limit(plain)
+
+
+_POSITIVE, _WORDS = values.whole(1), values.many(values.word)
+_USER = {
+    **{name: _value_of(limit) for name, limit in NAMED.items() if limit.is_shared},
+    "memory_request": values.one_of(*get_args(MemoryRequest)),
+    "gpu_request": values.one_of(*get_args(GpuRequest)),
+    "gpu_model": values.word,
+}
 _NODE = _table(
     {
         **dict.fromkeys(("name", "constraint", "cpu_model", "gpu_model"), values.word),
@@ -143,15 +152,12 @@ _CLASS = _table(
 _QUEUE = _table(
     {
         **_USER,
-        **dict.fromkeys(("max_nodes", "max_cores", "max_gpus"), _COUNT),
+        **{name: _value_of(limit) for name, limit in NAMED.items() if not limit.is_shared},
         **dict.fromkeys(("partition", "qos", "constraint", "account", "select"), values.word),
         **dict.fromkeys(("parallel_environment", "spanning_environment"), values.word),
         **dict.fromkeys(("directives", "routes", "classes", "counted_with"), _WORDS),
         "node": _nodes,
         "min_nodes": _POSITIVE,
-        "max_time": _limit(values.duration),
-        "min_time": values.duration,
-        "max_memory_per_core": _limit(values.size),
         **dict.fromkeys(("exclusive", "pin"), values.truth),
         "accepts": values.one_of("analysis", "production", "both"),
         "standby": _standby,
@@ -215,7 +221,7 @@ def parse_machine_file(text: str, place: str) -> MachineFile:
     try:
         settings = _MACHINE(tomllib.loads(text))
     except _At as error:
-        raise InputError(f"{place}{_line_of(error.keys, text)}: {error}") from error
+        raise InputError(f"{place}{line_of(error.keys, text)}: {error}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: {error}") from error
     if len(sources := {"intensity", "file", "source"} & settings.get("carbon", {}).keys()) > 1:
@@ -223,7 +229,8 @@ def parse_machine_file(text: str, place: str) -> MachineFile:
     return MachineFile(place, settings)
 
 
-def _line_of(keys: tuple[str, ...], text: str) -> str:
+def line_of(keys: tuple[str, ...], text: str) -> str:
+    """Such as `, line 7`, or nothing where the setting is not found."""
     at = 0
     for key in keys:
         found = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])\"?\s*[=.\]]", re.M)

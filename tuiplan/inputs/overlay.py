@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from tuiplan.inputs import values
 from tuiplan.model.errors import InputError
+from tuiplan.model.limits import NAMED, Limit
 from tuiplan.model.machine import (
     FROM_FILE,
     Carbon,
@@ -18,12 +19,13 @@ from tuiplan.model.machine import (
     Queue,
     SchedulerName,
     UserLimits,
-    ceiling,
 )
+from tuiplan.rules.limits import own_limits, tightest
 
 _DEBUG_QUEUE = re.compile(r"(^|[_.-])(debug|dbg|devel|dev|test|testing)q?([_.-]|$)", re.IGNORECASE)
-_LIMIT = re.compile(r"(max|min|user)_.*|.*_limit|exclusive")
+_LIMIT = re.compile(r"(max|min|user|queued)_.*|.*_limit|exclusive")
 
+_Holder = TypeVar("_Holder", Machine, Queue)
 _Nodes = dict[str, Any] | list[dict[str, Any]]
 
 
@@ -43,7 +45,7 @@ class MachineFile:
         settings["planning"] = Planning(**settings.get("planning", {}))
         settings["carbon"] = Carbon(**settings.get("carbon", {}))
         settings["notify"] = Notify(**settings.get("notify", {}))
-        machine = replace(detected, **settings, sources=_sources(detected, settings))
+        machine = _laid_over(detected, settings)
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
         own_site = not machine.traits.has_site
         queues = {} if tables and own_site else dict(detected.queues)
@@ -53,10 +55,9 @@ class MachineFile:
             base = queues.get(name, new)
             own_nodes = table.pop("node", {})
             kinds = _overlay(_overlay(base.nodes, nodes), own_nodes)
-            sources = _sources(base, table)
+            queue = replace(_laid_over(base, table), nodes=kinds)
             if _states_startup(nodes) or _states_startup(own_nodes):  # or else it is learnt
-                sources["startup"] = FROM_FILE
-            queue = replace(base, **table, nodes=kinds, sources=sources)
+                queue = replace(queue, sources=queue.sources | {"startup": FROM_FILE})
             queues[name] = self._checked(queue, machine)
         general = _overlay((), nodes) or (Node(),)
         machine = replace(machine, queues=queues, node=general[0])
@@ -81,17 +82,27 @@ class MachineFile:
 
     def _checked(self, queue: Queue, machine: Machine) -> Queue:
         at = f"{self.place}: queues.{queue.name}"
-        if queue.sources.get("min_nodes") == FROM_FILE and queue.min_nodes > ceiling(
-            queue.max_nodes
-        ):
-            raise InputError(f"{at}: min_nodes is above max_nodes")
-        if queue.sources.get("min_time") == FROM_FILE and queue.min_time > ceiling(queue.max_time):
-            raise InputError(f"{at}: min_time is above max_time")
+        limits = tightest(own_limits(queue, None, None))
+        for name, least in limits.items():
+            most = limits.get(name.replace("min_", "max_"))
+            if least.floor and least.source == FROM_FILE and most and least.value > most.value:
+                raise InputError(f"{at}: {name} is above {most.name}")
         known = {"Undefined", *(each.name for each in machine.classes)}
         for name in queue.classes:
             if name not in known:
                 raise InputError(f"{at}: {values.unknown('class', name, known)}")
         return queue
+
+
+def _laid_over(detected: _Holder, table: dict[str, Any]) -> _Holder:
+    fields = {key: value for key, value in table.items() if key in detected.__struct_fields__}
+    stated: list[Limit] = [
+        replace(NAMED[key], value=value, source=FROM_FILE)
+        for key, value in table.items()
+        if key not in fields and value is not None
+    ]
+    limits = (*detected.limits, *stated)
+    return replace(detected, **fields, limits=limits, sources=_sources(detected, table))
 
 
 def _sources(detected: UserLimits, table: dict[str, Any]) -> dict[str, str]:
@@ -113,12 +124,25 @@ def _states_startup(given: _Nodes) -> bool:
 def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:
     """A table changes every kind, or picks the one that it names. A list replaces them."""
     if isinstance(given, list):
-        return tuple(replace(_nearest(kinds, table), **table) for table in given)
+        return tuple(_changed(_nearest(kinds, table), table) for table in given)
     if not given:
         return kinds
     if "count" in given or "name" in given or not kinds:
-        return (replace(_nearest(kinds, given), **given),)
-    return tuple(replace(kind, **given) for kind in kinds)
+        return (_changed(_nearest(kinds, given), given),)
+    return tuple(_changed(kind, given) for kind in kinds)
+
+
+def _changed(kind: Node, table: dict[str, Any]) -> Node:
+    """A file that counts whole cores, where the scheduler counts threads, means all of them."""
+    node, threads = replace(kind, **table), kind.threads_per_core
+    is_whole = threads > 1 and table.get("cores") == kind.cores // threads
+    if is_whole and table.get("threads_per_core", 1) == 1:
+        node = replace(node, threads_per_core=1, cpus_per_core=threads)
+    if len(kind.gpu_types) > 1 and "gpu_model" in table:  # it chooses among them
+        wanted = table["gpu_model"].casefold()
+        types = tuple(sorted(kind.gpu_types, key=lambda each: each[0].casefold() != wanted))
+        node = replace(node, gpu_types=types, gpus=table.get("gpus", types[0][1]))
+    return node
 
 
 def _nearest(kinds: tuple[Node, ...], table: dict[str, Any]) -> Node:

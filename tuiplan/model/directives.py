@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _SHORT = {
     "A": "account",
+    "a": "array",
     "C": "constraint",
     "c": "cpus-per-task",
     "G": "gpus",
@@ -20,6 +21,7 @@ _SHORT = {
     "p": "partition",
     "q": "qos",
     "t": "time",
+    "W": "wait",
     "w": "nodelist",
     "x": "exclude",
 }
@@ -68,6 +70,11 @@ def value_of(lines: Iterable[str], flag: str) -> str | None:
 MEMORY_FLAGS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 GPU_FLAGS = ("--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
 THREAD_FLAGS = ("--hint", "--threads-per-core")
+# No job of ours could work with the user's value for these, so they are left out of its script.
+OURS = (
+    *("--job-name", "--output", "--requeue", "--array", "--wait", "--wrap", "--test-only"),
+    *("--ntasks", "--ntasks-per-node", "--cpus-per-task"),
+)
 
 
 class Gres(NamedTuple):

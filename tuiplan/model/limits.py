@@ -93,6 +93,8 @@ class Limit(Struct, frozen=True, omit_defaults=True):
 
     @property
     def origin(self) -> str:
+        if self.is_guess:
+            return f"{self.source}, which `tuiplan resume` clears"
         return f"{self.setting} of {self.source}" if self.setting else self.source
 
     def __str__(self) -> str:
@@ -131,3 +133,9 @@ def _nameable() -> dict[str, Limit]:
 
 NAMED = _nameable()
 """The limits that a machine file can state, each with no value or source yet."""
+
+USUAL = (
+    *("max_nodes", "max_cores", "max_gpus", "max_time", "submit_limit", "run_limit"),
+    *("user_nodes", "user_cores", "user_gpus"),
+)
+"""Those that are shown for every queue, if only as unlimited or unknown."""

@@ -155,6 +155,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     use_queues: tuple[str, ...] = ()  # where tuiplan may choose to submit; empty: it must ask
     accounts: tuple[str, ...] = ()  # those that the user may charge, where detected
     default_account: str | None = None  # what the site charges where a job names none
+    refreshed: float = 0  # when the user last had the limits read, which voids earlier guesses
     unread: str | None = None  # why some limits could not be read
     account: str | None = None
     budget: float | None = None  # node-hours

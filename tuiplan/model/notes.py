@@ -41,7 +41,7 @@ class Silence(Struct, frozen=True, array_like=True):
 
 class LearntLimit(Struct, frozen=True, array_like=True):
     queue: str
-    limit: str  # a field of `Queue`
+    limit: str  # its name in a machine file
     value: float
     at: float
 
@@ -94,6 +94,7 @@ class MachineKeys(Struct, frozen=True, array_like=True):
 
     file: str
     whole: str | None
+    at: float = 0  # of the last change
 
 
 class GridState(Struct, frozen=True):

@@ -40,6 +40,10 @@ class Traits(Struct, frozen=True, kw_only=True):
     chosen_by: tuple[str, ...] = ()  # where two are installed: variables that settle it
     site_variables: str | None = None  # a pattern for the variables that lead to its server
 
+    # The variables by which a user's shell steers submission.
+    option_prefix: str | None = None  # of those that stand for options
+    cluster_variable: str | None = None
+
     # The names of the variables that it sets inside a job.
     id_variable: str | None = None
     sign_variables: tuple[str, ...] = ()  # if another scheduler has that id: one of these too

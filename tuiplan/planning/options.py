@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import all_of, wishes_of
+from tuiplan.model.directives import all_of, value_of, wishes_of
 from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Booking
@@ -53,15 +53,22 @@ class Option(NamedTuple):
 
 def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
     """Raises Unfit if the task names a queue that there is not, or must name one."""
-    if needs.queue is None and not machine.use_queues:
+    directed = value_of((*machine.directives, *needs.directives), "--partition")
+    usual = directed.split(",") if directed and machine.traits.has_srun else machine.use_queues
+    if needs.queue is None and not usual:
+        if not machine.queues:
+            raise Unfit(
+                "the scheduler shows no queue. Describe one in the machine file, as in "
+                '[queues.NAME] with max_time = "12h", and its nodes under [node]'
+            )
         why = "the site has no default queue"
         if machine.default_queue:
             why = f"the site's default queue, {machine.default_queue}, is for debugging"
         raise Unfit(
             f"{why}: name one with --queue, or set use_queues in the machine file "
-            f"(there are {', '.join(machine.queues) or 'none'})"
+            f"(there are {', '.join(machine.queues)})"
         )
-    names = machine.use_queues if needs.queue is None else (needs.queue,)
+    names = usual if needs.queue is None else (needs.queue,)
     for name in names:
         if name not in machine.queues:
             hint = suggestion(name, machine.queues) or f": there are {', '.join(machine.queues)}"

@@ -1,6 +1,7 @@
 """A queue as one job meets it: with its account, its QOS, and what directives ask for."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -119,11 +120,7 @@ def _as_limits(lines: tuple[str, ...], wishes: Wishes) -> Iterator[Limit]:
             scope = Scope.NODE if memory.flag == "--mem" else Scope.CORE
             size = parse_size(memory.value or "")
             yield from exactly(MEMORY, scope, size, f"{memory.flag}={memory.value}")
-    with contextlib.suppress(InputError):
-        if (time := value_of(lines, "--time")) and (seconds := parse_duration(time)):
-            yield Limit(TIME, Scope.JOB, max(60, seconds), f"the directive --time={time}")
-    if (nodes := value_of(lines, "--nodes") or "").isdecimal():
-        yield from exactly(NODES, Scope.JOB, int(nodes), f"--nodes={nodes}")
+    yield from _on_time_and_nodes(lines)
     if wishes.gpus and (gres := wishes.gpus[1]).amount.isdecimal():
         flag = wishes.gpus[0]
         text = f"{flag}={gres if flag == '--gres' else str(gres).removeprefix('gpu:')}"
@@ -137,6 +134,20 @@ def _as_limits(lines: tuple[str, ...], wishes: Wishes) -> Iterator[Limit]:
         if (licence := directives.Gres.of(text)).amount.isdecimal():
             resource, count = f"license/{licence.name}", int(licence.amount)
             yield from exactly(resource, Scope.JOB, count, f"--licenses={text}")
+
+
+def _on_time_and_nodes(lines: tuple[str, ...]) -> Iterator[Limit]:
+    with contextlib.suppress(InputError):
+        if (time := value_of(lines, "--time")) and (seconds := parse_duration(time)):
+            yield Limit(TIME, Scope.JOB, max(60, seconds), f"the directive --time={time}")
+    with contextlib.suppress(InputError):
+        if time := value_of(lines, "--time-min"):
+            source = f"the directive --time-min={time}"
+            yield Limit(TIME, Scope.JOB, parse_duration(time), source, floor=True)
+    if span := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", value_of(lines, "--nodes") or ""):
+        source = f"the directive --nodes={span[0]}"
+        yield Limit(NODES, Scope.JOB, int(span[1]), source, floor=True)
+        yield Limit(NODES, Scope.JOB, int(span[2] or span[1]), source)
 
 
 def gpu_models(node: Node) -> dict[str, int]:

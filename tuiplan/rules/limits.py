@@ -137,6 +137,12 @@ def holding_of(shape: Shape, queue: Queue, node: Node) -> Holding:
     return holding(queue, *sizes)
 
 
+def held_in(shape: Shape, machine: Machine) -> Holding:
+    queue = queue_of(shape, machine)
+    node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
+    return holding_of(shape, queue, node)
+
+
 def amount(limit: Limit, held: Holding, seconds: float) -> float:
     """What a limit measures of a job that holds so much for so long."""
     if limit.resource == TIME:
@@ -151,9 +157,7 @@ def amount(limit: Limit, held: Holding, seconds: float) -> float:
 
 def broken_by(shape: Shape, machine: Machine) -> Limit | None:
     """A limit that such a job passes by itself, so that no wait would help it."""
-    queue = queue_of(shape, machine)
-    node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
-    held = holding_of(shape, queue, node)
+    queue, held = queue_of(shape, machine), held_in(shape, machine)
     for limit in applying(machine, queue):
         # Memory that is not booked is the site's to give, and a directive is kept as it stands.
         is_judged = limit not in queue.wished and (shape.memory or limit.resource != MEMORY)

@@ -17,6 +17,7 @@ FIRST_LOOKS = (3, 15)  # after a submission, to see a job that dies on arrival o
 RECORD_PATIENCE = 600  # for accounting to hear of a job's end
 CANCEL_AGAIN = 30
 IDLE_NODES_LAST = 300
+LIMITS_STALE = 1800  # while a job waits for a limit that they do not explain
 HAND_BACK_TAKES = 4  # from asking a runner for tasks until they are on offer again
 GAP_FILLERS = (960, 240, 60)  # walltimes of the jobs that try a gap while times are unknown
 

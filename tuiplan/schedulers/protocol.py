@@ -34,7 +34,7 @@ class Rejected(Struct, frozen=True):
 
     reason: str  # the cause and the remedy
     retry: bool = False  # waiting may help
-    limit: str | None = None  # the field of `Queue` that was exceeded; "size": one of a job's
+    limit: str | None = None  # the name of the limit that was passed; "size": one of a job's
 
 
 class Unknown(Struct, frozen=True):
@@ -57,6 +57,10 @@ class Scheduler(Protocol):
 
     def submit(self, request: JobRequest) -> Submission:
         """Write the script into the job's directory, and submit it."""
+
+    def rehearse(self, request: JobRequest) -> Submission:
+        """What the scheduler would answer to the job, which is not submitted."""
+        return Unknown("this scheduler cannot be asked about a job without submitting it")
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         """All of the user's waiting and running jobs, and perhaps some that have just ended."""

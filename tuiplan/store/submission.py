@@ -19,7 +19,7 @@ def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> Non
 
 
 def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = None) -> None:
-    """Failures until now are forgiven. The user's own word also lifts the bans on hosts.
+    """Failures until now are forgiven. The user's own word also clears bans and guesses.
 
     It lifts the home's pause, and those of all campaigns or `only` of some.
     """
@@ -28,6 +28,7 @@ def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = Non
         settings.PAUSED.clear(store)
     if even_by_user:
         settings.BANNED_HOSTS.clear(store)
+        settings.LEARNT_LIMITS.clear(store)
     for setting in (settings.FRUITLESS, settings.BACK_OFF, settings.DOUBTED_HOSTS):
         setting.clear(store)
     settings.FORGIVEN.write(store, store.value("SELECT max(id) FROM attempts") or 0)

@@ -51,6 +51,7 @@ def preview(
     known = 0
     if read:
         given, source = read(machine.kernels, now)
+        given = given if machine_file else machines.under_shell(home, given)
         tasks = _checked(work_of(given), machine)
         if not machine_file and selecting.highest_id(store):
             tasks = _new(store, tasks, as_action(given, source))

@@ -6,11 +6,15 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from tuiplan.home.paths import Home
 from tuiplan.model.job import ENDED, Job, JobState
+from tuiplan.model.limits import UNLIMITED, USUAL, Limit
 from tuiplan.model.machine import Figure, Machine, Node, Queue
 from tuiplan.model.units import format_size
 from tuiplan.rules.admission import counted_in
+from tuiplan.rules.asking import narrowed
 from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store import jobs, settings
@@ -24,17 +28,7 @@ _COUNTED = (
     *("nodes", "cores", "memory", "gpus", "walltime", "started"),
 )
 
-LIMITS = (
-    "max_nodes",
-    "max_cores",
-    "max_gpus",
-    "max_time",
-    "submit_limit",
-    "run_limit",
-    "user_nodes",
-    "user_cores",
-    "user_gpus",
-)
+LIMITS = USUAL
 
 
 class QueueUse(NamedTuple):
@@ -47,6 +41,7 @@ class QueueUse(NamedTuple):
     waits: list[float]  # the latest, in seconds
     in_use: bool
     binding: Binding = Binding("")
+    others: tuple[Limit, ...] = ()  # in force beside `limits`, such as those on memory
 
     @property
     def usual_wait(self) -> float | None:
@@ -81,7 +76,7 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
         counted = counted_in(queue, live, machine)
         uses.append(
             QueueUse(
-                queue,
+                replace(queue, closed=narrowed(machine, queue).closed),
                 limits,
                 sources,
                 sum(job.elements for job in counted),
@@ -90,16 +85,22 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
                 [wait.seconds for wait in waits if wait.queue == name][:20],
                 name in machine.use_queues,
                 binding=binding_of(queue, machine, live, planned, store.now()),
+                others=tuple(
+                    each
+                    for each in found.values()
+                    if each.name not in LIMITS and each.value != (0 if each.floor else UNLIMITED)
+                ),
             )
         )
     return uses
 
 
 def describe_node(node: Node) -> str:
+    gpus = f"{node.gpus} GPUs" if node.gpus else ""
     parts = [
         f"{node.cores} cores",
         format_size(node.memory) if node.memory else "",
-        f"{node.gpus} GPUs" if node.gpus else "",
+        *([f"{count} {model} GPUs" for model, count in node.gpu_types] or [gpus]),
     ]
     return (f"{node.count} x " if node.count else "") + ", ".join(filter(None, parts))
 
@@ -125,6 +126,7 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
         "running": use.running,
         "sources": {key(name): source for name, source in use.sources.items()},
         **binding_document(use.binding),
+        "other_limits": {each.name: each.value for each in use.others},
         "in_use": use.in_use,
         "closed": queue.closed,
         "exclusive": queue.exclusive,

@@ -1,8 +1,6 @@
 """The Slurm backend: which commands it runs."""
 
-import contextlib
 import math
-import os
 import re
 import time
 from collections import Counter
@@ -13,14 +11,16 @@ from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport
-from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
+from tuiplan.model.machine import ANY_PARTITION, Machine
 from tuiplan.model.ordinary import SubmitLine
-from tuiplan.protocol import jobdir
 from tuiplan.schedulers import commands, quantities
-from tuiplan.schedulers.commands import ask, query, user_groups, user_name
+from tuiplan.schedulers.commands import ask, query, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
-from tuiplan.schedulers.slurm import jobs, limits, reasons, resubmit
+from tuiplan.schedulers.slurm import jobs, reasons, resubmit
+from tuiplan.schedulers.slurm.detection import read_site
+from tuiplan.schedulers.slurm.options import options_for
+from tuiplan.schedulers.slurm.site import machine_of
 
 _HISTORY_WINDOW = 30 * 86400
 _IDS_AT_ONCE = 500
@@ -35,64 +35,22 @@ class Slurm(Scheduler):
         return [f"--clusters={cluster}"] if cluster else []
 
     def detect(self) -> Machine:
-        show = ["scontrol", *self._on(self._machine.cluster), "--oneliner", "show"]
-        site = limits.Site(
-            config=limits.config_values(query(*show, "config")),
-            partitions=limits.key_values(query(*show, "partition")),
-            nodes=limits.key_values(query(*show, "node")),
-            groups=user_groups(),
-        )
-        if "slurmdbd" in site.config.get("AccountingStorageType", ""):
-            with contextlib.suppress(SchedulerError):  # its limits then stay unknown
-                self._read_accounting(site)
-        machine = limits.machine_of(site, self._machine)
+        site = read_site(self._on(self._machine.cluster))
+        machine = machine_of(site, self._machine)
         if site.config.get("MpiDefault", "none") in ("none", "(null)"):
             plugins = ask("srun", "--mpi=list")
             if "pmix" in (plugins.out + plugins.err).split():
                 machine = replace(machine, mpi="pmix")
-        return replace(machine, account=os.environ.get("SBATCH_ACCOUNT") or None)
-
-    def _read_accounting(self, site: limits.Site) -> None:
-        def show(fields: tuple[str, ...], *what: str) -> list[limits.Row]:
-            text = query("sacctmgr", "-nP", "show", *what, f"format={','.join(fields)}")
-            return limits.manager_rows(text, fields)
-
-        cluster = f"cluster={site.config.get('ClusterName', '')}"
-        site.associations = show(limits.ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
-        site.default_account = os.environ.get("SBATCH_ACCOUNT")
-        if not site.default_account and len({row["account"] for row in site.associations}) > 1:
-            users = show(("defaultaccount",), "user", user_name())
-            site.default_account = users[0]["defaultaccount"] if users else None
-        site.qos = show(limits.QOS_FIELDS, "qos")
+        return machine
 
     def script(self, request: JobRequest) -> str:
-        shape = request.shape
-        queue = self._machine.queues.get(shape.queue) or Queue(name=shape.queue)
-        node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else None
-        constraint = "&".join(filter(None, (queue.constraint, node.constraint if node else None)))
-        options = {
-            "job-name": request.name,
-            "partition": None
-            if queue.partition == ANY_PARTITION
-            else queue.partition or queue.name,
-            "qos": queue.qos,
-            "account": shape.account,
-            "constraint": constraint,
-            "nodes": shape.nodes,
-            "ntasks-per-node": shape.cores if shape.launched else 1,
-            "cpus-per-task": None if shape.launched else shape.cores,
-            "mem": "0" if shape.exclusive else shape.memory and f"{shape.memory}M",
-            "gres": shape.gpus and f"gpu:{shape.gpus}",
-            "tmp": node and node.lfs and shape.lfs and f"{shape.lfs}M",
-            "time": quantities.clock(shape.walltime),
-            "time-min": shape.min_walltime and quantities.clock(shape.min_walltime),
-            "exclude": ",".join(request.avoid),
-            "output": _file_pattern(request.directory / jobdir.OUTPUT),
-        }
-        lines = [f"--{name}={_word(value)}" for name, value in options.items() if value]
-        flags = {"exclusive": shape.exclusive, "no-requeue": True, "no-kill": not shape.launched}
-        lines += [f"--{flag}" for flag, wanted in flags.items() if wanted]
-        return job_script("#SBATCH", lines, request, self._machine)
+        options = options_for(request, self._machine)
+        return job_script("#SBATCH", options, request, self._machine, merged=True)
+
+    def rehearse(self, request: JobRequest) -> Submission:
+        script = write_script(request, self.script(request))
+        argv = ["sbatch", "--test-only", *self._on(self._machine.cluster), str(script)]
+        return reasons.rehearsal(commands.run(argv, cwd=request.directory))
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
@@ -194,7 +152,9 @@ class Slurm(Scheduler):
             raise SchedulerError(f"scontrol failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:
-        text = query("sinfo", *self._on(self._machine.cluster), "--noheader", "--format=%R %F")
+        text = query(
+            "sinfo", *self._on(self._machine.cluster), "--all", "--noheader", "--format=%R %F"
+        )
         idle: Counter[str] = Counter()
         for partition, *counts in (line.split() for line in text.splitlines() if "/" in line):
             idle[partition] += quantities.count("".join(counts).split("/")[1]) or 0
@@ -250,21 +210,6 @@ class Slurm(Scheduler):
             return Rejected(f"its line cannot be recovered for certain, since {line.doubt}")
         arguments = resubmit.with_changes(line.words[1:], changes)
         return self._sbatch(arguments, Path(line.directory), environment)
-
-
-def _word(value: object) -> str:
-    text = str(value)
-    return (
-        text
-        if not set(text) & set(" \t#'\"\\")
-        else '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
-    )
-
-
-def _file_pattern(path: Path) -> str:
-    """Slurm expands %j and its like anywhere in the path, unless there is a backslash in it."""
-    text = str(path)
-    return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
 
 
 def _stamp(at: float) -> str:

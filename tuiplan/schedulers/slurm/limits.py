@@ -1,254 +1,231 @@
-"""The limits that really apply to this user, from partitions, QOS and associations."""
+"""The limits that Slurm applies to a user's jobs: of partitions, QOS and associations.
+
+Of several that are alike, Slurm keeps to the first that is set, and not to the tightest: that of
+the partition's QOS, that of the job's, that of the association.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.accounting.hardware import find_cpu
-from tuiplan.model.machine import ANY_PARTITION, Machine, Node, Queue, ceiling
+from tuiplan.model.limits import (
+    CORES,
+    EVERY_QUEUE,
+    GPUS,
+    JOBS,
+    MEMORY,
+    NAMED,
+    NODES,
+    TIME,
+    UNLIMITED,
+    USUAL,
+    Limit,
+    Scope,
+)
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.nodes import kinds_of, own_cpu_model
+from tuiplan.schedulers.slurm.listings import Row, Site, tres_values
 
-Row = dict[str, str]
+_OVER_PARTITION, _OF_PARTITION, _OF_JOB, _OF_ASSOCIATION = range(4)
+_RESOURCES = {"cpu": CORES, "mem": MEMORY, "node": NODES}
+_ALLOCATION = "GrpTRESMins"
 
-QOS_FIELDS = (
-    *("name", "flags", "maxwall", "maxtres", "maxtrespu", "maxjobspu", "maxsubmitpu", "mintres"),
-    *("grpjobs", "grpsubmit", "grptres", "maxjobspa", "maxsubmitpa", "maxtrespa"),
-)
-ASSOCIATION_FIELDS = (
-    *("account", "partition", "qos", "defaultqos", "maxwall", "maxtres", "maxjobs", "maxsubmit"),
-    *("grpjobs", "grpsubmit", "grptres"),
-)
 
-# A limit -> its columns, in sets of which the first that is given applies. Each set is enforced.
-_COLUMNS: dict[str, list[tuple[str, ...]]] = {
-    "max_time": [("maxwall",)],
-    "max_nodes": [("maxtres.node",)],
-    "max_cores": [("maxtres.cpu",)],
-    "max_gpus": [("maxtres.gres/gpu",)],
-    "submit_limit": [("maxsubmitpu", "maxsubmit"), ("grpsubmit",), ("maxsubmitpa",)],
-    "run_limit": [("maxjobspu", "maxjobs"), ("grpjobs",), ("maxjobspa",)],
-    **{
-        f"user_{name}": [(f"{column}.{tres}",) for column in ("maxtrespu", "grptres", "maxtrespa")]
-        for name, tres in (("nodes", "node"), ("cores", "cpu"), ("gpus", "gres/gpu"))
-    },
+class _Column(NamedTuple):
+    setting: str
+    scope: Scope | None  # None: all the jobs of whatever sets it
+    resource: str | None = None  # None: it lists TRES
+    timed: bool = False
+    queued: bool = False
+    floor: bool = False
+    rivalry: str | None = None  # default: the setting
+
+
+_COLUMNS = {
+    "maxwall": _Column("MaxWall", Scope.JOB, TIME),
+    "maxtres": _Column("MaxTRES", Scope.JOB),
+    "mintres": _Column("MinTRES", Scope.JOB, floor=True),
+    "maxtrespernode": _Column("MaxTRESPerNode", Scope.NODE),
+    "maxtresmins": _Column("MaxTRESMins", Scope.JOB, timed=True),
+    "maxjobs": _Column("MaxJobs", Scope.USER, JOBS),
+    "maxjobspu": _Column("MaxJobsPerUser", Scope.USER, JOBS, rivalry="MaxJobs"),
+    "maxjobspa": _Column("MaxJobsPerAccount", Scope.ACCOUNT, JOBS),
+    "maxsubmit": _Column("MaxSubmitJobs", Scope.USER, JOBS, queued=True),
+    "maxsubmitpu": _Column(
+        "MaxSubmitJobsPerUser", Scope.USER, JOBS, queued=True, rivalry="MaxSubmitJobs"
+    ),
+    "maxsubmitpa": _Column("MaxSubmitJobsPerAccount", Scope.ACCOUNT, JOBS, queued=True),
+    "maxtrespu": _Column("MaxTRESPerUser", Scope.USER),
+    "maxtrespa": _Column("MaxTRESPerAccount", Scope.ACCOUNT),
+    "maxtresrunminspu": _Column("MaxTRESRunMinsPerUser", Scope.USER, timed=True),
+    "maxtresrunminspa": _Column("MaxTRESRunMinsPerAccount", Scope.ACCOUNT, timed=True),
+    "grpjobs": _Column("GrpJobs", None, JOBS),
+    "grpsubmit": _Column("GrpSubmitJobs", None, JOBS, queued=True),
+    "grptres": _Column("GrpTRES", None),
+    "grptresrunmins": _Column("GrpTRESRunMins", None, timed=True),
+    "grptresmins": _Column(f"what is left of {_ALLOCATION}", None, timed=True, rivalry=_ALLOCATION),
 }
-# A limit -> the partition's own setting, and the flag that lets a QOS pass it.
-_OF_THE_PARTITION = {
-    "max_time": ("MaxTime", "PartitionTimeLimit"),
-    "max_nodes": ("MaxNodes", "PartitionMaxNodes"),
+# A partition's own setting, and the flag by which a job's QOS may pass it.
+_PARTITION = {
+    "MaxTime": ("max_time", "PartitionTimeLimit"),
+    "MaxNodes": ("max_nodes", "PartitionMaxNodes"),
+    "MinNodes": ("min_nodes", "PartitionMinNodes"),
 }
 
 
-@dataclass
-class Site:
-    """What Slurm's commands said. `qos` is None where sacctmgr did not answer."""
-
-    config: Row
-    partitions: list[Row]
-    nodes: list[Row]
-    groups: set[str] = field(default_factory=set)
-    qos: list[Row] | None = None
-    associations: list[Row] = field(default_factory=list)
-    default_account: str | None = None
-
-    @property
-    def enforces(self) -> bool:
-        return bool(re.search("limits|safe|all", self.config.get("AccountingStorageEnforce", "")))
+def resource_of(tres: str) -> str:
+    """A GPU's type keeps its letter case, which Slurm heeds."""
+    name, colon, model = tres.partition(":")
+    name = name.lower()
+    return (GPUS if name == "gres/gpu" else _RESOURCES.get(name, name)) + colon + model
 
 
-def key_values(text: str) -> list[Row]:
-    """The lines of `scontrol --oneliner show`. Free text comes late, so the first value counts."""
-    pairs = (re.findall(r"(?:^| )([A-Za-z]\w*)=(\S*)", line) for line in text.split("\n"))
-    return [dict(reversed(line)) for line in pairs if line]
+def _amount(resource: str, text: str) -> float | None:
+    if resource == TIME:
+        return quantities.slurm_duration(text)
+    if resource == MEMORY:
+        return quantities.megabytes(text)
+    if scaled := re.fullmatch(r"(\d{1,12}(?:\.\d{1,9})?)([KMGTP])", text):
+        return float(scaled[1]) * 1024 ** (1 + "KMGTP".index(scaled[2]))
+    return float(text) if re.fullmatch(r"\d{1,20}", text) else quantities.limit(text)
 
 
-def config_values(text: str) -> Row:
-    return dict(re.findall(r"^(\w+) *= *(.*?) *$", text, re.MULTILINE))
-
-
-def manager_rows(text: str, fields: tuple[str, ...]) -> list[Row]:
-    """Rows of sacctmgr, with each TRES as a column of its own, such as `maxtres.cpu`."""
-    rows = [dict(zip(fields, line.split("|"), strict=False)) for line in text.splitlines() if line]
-    for row in rows:
-        for column in [name for name in row if "tres" in name]:
-            row |= {f"{column}.{k}": v for k, v in re.findall(r"([^=,]+)=([^,]*)", row[column])}
-    return rows
-
-
-def machine_of(site: Site, hints: Machine) -> Machine:
-    """`hints` has the machine file's accounts, and its queues that are a QOS or a constraint."""
-    partitions = {row["PartitionName"]: row for row in site.partitions if "PartitionName" in row}
-    default = next((name for name, row in partitions.items() if row.get("Default") == "YES"), None)
-    queues, scopes = {}, {}
-    for name in {**partitions, **hints.queues}:
-        hint = hints.queues.get(name) or Queue(name=name)
-        named = hint.partition or name
-        partition = partitions.get(named) or partitions.get(default or "")
-        if partition and (named in (*partitions, ANY_PARTITION) or hint.qos or hint.constraint):
-            account = hint.account or hints.account or site.default_account
-            queues[name], scopes[name] = _queue(site, partition, hint, account)
-    for name, (binding, _) in scopes.items():
-        others = [other for other, (_, within) in scopes.items() if binding in within]
-        queues[name] = replace(queues[name], counted_with=tuple(o for o in others if o != name))
-    return Machine(
-        name=site.config.get("ClusterName", "slurm"),
-        scheduler="slurm",
-        description=f"Slurm {site.config.get('SLURM_VERSION', '')}".strip(),
-        queues=queues,
-        default_queue=default,
-        accounts=tuple(sorted({row["account"] for row in site.associations})),
-        fills_gaps=_fills_gaps(site.config),
-    )
-
-
-def _fills_gaps(config: Mapping[str, str]) -> bool:
-    """Before 25.05.3, backfill grants a job its --time-min and no more."""
-    version = tuple(map(int, re.findall(r"\d{1,4}", config.get("SLURM_VERSION", ""))[:3]))
-    return version >= (25, 5, 3) and config.get("SchedulerType") == "sched/backfill"
-
-
-def _queue(
-    site: Site, partition: Row, hint: Queue, account: str | None
-) -> tuple[Queue, tuple[str, list[str]]]:
-    """The queue; and the scope of its submit limit, with all the scopes that its jobs count in."""
-    name = partition["PartitionName"]
-    layers, flags = _layers(site, partition, hint, account)
-    values: dict[str, Any] = {}
-    sources = {}
-    for limit, column_sets in _COLUMNS.items():
-        found = [each for columns in column_sets if (each := _first(layers, columns))]
-        own, flag = _OF_THE_PARTITION.get(limit, ("", ""))
-        overridden = found and flag in flags
-        if (
-            own in partition
-            and not overridden
-            and (value := _value(own, partition[own])) is not None
-        ):
-            found.insert(0, (value, f"partition {name}"))
-        if found:
-            values[limit], sources[limit] = min(found, key=lambda each: each[0])
-        elif site.qos is not None or not site.enforces:
-            values[limit], sources[limit] = math.inf, "no QOS or association sets one"
-    least = _first(layers, ("mintres.node",))
-    whole = (
-        "EXCLUSIVE" in partition.get("OverSubscribe", "") or partition.get("Exclusive") == "NODE"
-    )
-    per_core = partition.get("MaxMemPerCPU") or site.config.get("MaxMemPerCPU")
-    values["max_memory_per_core"] = quantities.count(per_core) or None
-    queue = Queue(
-        name=hint.name,
-        partition=None if name == hint.name else hint.partition or ANY_PARTITION,
-        nodes=kinds_of(_nodes(site, partition, hint.constraint)),
-        min_nodes=max(
-            1, quantities.count(partition.get("MinNodes")) or 1, int(least[0]) if least else 1
-        ),
-        exclusive=whole or site.config.get("SelectType") == "select/linear",
-        closed=_closed(site, partition),
-        sources=sources,
-        **values,
-    )
-    return queue, (sources.get("submit_limit", ""), [source for source, _ in layers])
-
-
-def _layers(
-    site: Site, partition: Row, hint: Queue, account: str | None
-) -> tuple[list[tuple[str, Row]], str]:
-    """Where limits come from, the one that wins first; and the flags of the job's QOS."""
-    name = partition["PartitionName"]
-    fitting = [
-        row
-        for row in site.associations
-        if account in (None, row["account"]) and row.get("partition", "") in ("", name)
-    ]
-    association = max(fitting, key=lambda row: bool(row.get("partition")), default={})
-    granted = association.get("qos", "").split(",")
-    own = hint.qos or association.get("defaultqos") or (granted[0] if len(granted) == 1 else "")
-    by_name = {row["name"]: row for row in site.qos or ()}
-    flags = by_name.get(own or "normal", {}).get("flags", "")
-    order = [partition.get("QoS", ""), own or "normal"][:: -1 if "OverPartQOS" in flags else 1]
-    layers = [(f"QOS {each}", by_name[each]) for each in order if each in by_name]
-    if association:
-        within = f" in {name}" if association.get("partition") else ""
-        layers.append((f"association with {association['account']}{within}", association))
-    return (layers if site.enforces else []), flags
-
-
-def _first(layers: list[tuple[str, Row]], columns: tuple[str, ...]) -> tuple[float, str] | None:
-    for source, row in layers:
-        for column in columns:
-            if (value := _value(column, row.get(column))) is not None:
-                return value, source
-    return None
-
-
-def _value(column: str, text: str | None) -> float | None:
-    return (quantities.slurm_duration if column in ("maxwall", "MaxTime") else quantities.limit)(
-        text
-    )
-
-
-def _closed(site: Site, partition: Mapping[str, str]) -> str | None:
-    def allows(key: str, own: set[str]) -> bool:
-        return partition.get(key, "ALL") == "ALL" or bool(own & set(partition[key].split(",")))
-
-    accounts = {row["account"] for row in site.associations}
-    if partition.get("State", "UP") in ("INACTIVE", "DRAIN"):
-        return f"the partition is {partition['State']}"
-    if "root" not in site.groups and not allows("AllowGroups", site.groups):
-        return f"it is for the groups {partition['AllowGroups']}"
-    if accounts and accounts <= set(partition.get("DenyAccounts", "").split(",")):
-        return "it denies your account"
-    return None
-
-
-def _nodes(site: Site, partition: Row, constraint: str | None) -> Iterable[Node]:
-    most_cores = ceiling(quantities.limit(partition.get("MaxCPUsPerNode")))
-    most_memory = ceiling(
-        *(
-            quantities.limit(where.get("MaxMemPerNode")) or None
-            for where in (partition, site.config)
-        )
-    )
-    models: dict[str, str | None] = {}
-    for row in site.nodes:
-        features = row.get("AvailableFeatures", "").split(",")
-        in_partition = partition["PartitionName"] in row.get("Partitions", "").split(",")
-        if not in_partition or "FUTURE" in row.get("State", "") or not _meets(constraint, features):
+def _of_row(row: Row, source: str, group: Scope, spent: Row) -> Iterator[Limit]:
+    """`group` is whose jobs its Grp limits count."""
+    for key, text in row.items():
+        name, _, tres = key.partition(".")
+        if (column := _COLUMNS.get(name)) is None or not (column.resource or tres):
             continue
-        memory = (quantities.count(row.get("RealMemory")) or 0) - (
-            quantities.count(row.get("MemSpecLimit")) or 0
-        )
-        gpus = re.findall(
-            r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*))?:(\d{1,4})", row.get("Gres", "")
-        )
-        host = row.get("NodeHostName", "?")
-        for feature in set(features) - models.keys():
-            models[feature] = (cpu := find_cpu(feature)) and cpu.name
-        cores = quantities.count(row.get("CPUEfctv") or row.get("CPUTot")) or 1
-        threads = quantities.count(row.get("ThreadsPerCore")) or 1
-        physical = (quantities.count(row.get("Sockets")) or 0) * (
-            quantities.count(row.get("CoresPerSocket")) or 0
-        )
-        yield Node(
-            cores=int(min(cores, most_cores)),
-            # A site may count only cores as CPUs, though they have several threads.
-            threads_per_core=threads if cores > physical else 1,
-            memory=int(min(memory, most_memory)) if memory > 1 else None,
-            gpus=sum(int(count) for _, count in gpus),
-            gpu_model=next((model for model, _ in gpus if model), None),
-            lfs=quantities.count(row.get("TmpDisk")) or None,
-            cpu_model=next(filter(None, map(models.get, features)), None) or own_cpu_model(host),
+        resource = column.resource or resource_of(tres)
+        if (value := _amount(resource, text)) is None or value < 0:
+            continue
+        if column.rivalry == _ALLOCATION:
+            value = max(0, value - int(spent.get(tres, 0)))
+        yield Limit(
+            resource,
+            column.scope or group,
+            value,
+            source,
+            floor=column.floor,
+            timed=column.timed,
+            queued=column.queued,
+            setting=column.setting,
+            rivalry=column.rivalry or column.setting,
         )
 
 
-def _meets(constraint: str | None, features: list[str]) -> bool:
-    """Alternatives with `|`, each of features joined by `&` or commas."""
-    return not constraint or any(
-        set(re.findall(r"[\w.-]+", re.sub(r"\*\d+", "", option))) <= set(features)
-        for option in constraint.split("|")
-    )
+def _of_qos(site: Site, row: Row, sharers: dict[str, list[str]], rank: int) -> Iterator[Limit]:
+    name = row["name"]
+    for limit in _of_row(row, f"QOS {name}", Scope.QUEUE, site.spent.get(name, {})):
+        queues = tuple(sharers.get(name, ())) if limit.is_shared else ()
+        yield replace(limit, rank=rank, queues=queues)
+
+
+def _of_associations(site: Site, own: dict[str, Row]) -> Iterator[Limit]:
+    """sacctmgr shows in a user's row the Max limits that it inherits, but not the Grp ones."""
+    below: dict[str, list[str]] = {}
+    for account, row in own.items():
+        within = f" in {row['partition']}" if row.get("partition") else ""
+        source = f"association with {account}{within}"
+        for limit in _of_row(row, source, Scope.USER, site.spent.get(row.get("id", ""), {})):
+            yield replace(limit, accounts=(account,), queues=() if within else (EVERY_QUEUE,))
+        for name in site.lineage(account):
+            below.setdefault(name, []).append(account)
+    for name, accounts in below.items():
+        row = {key: it for key, it in site.accounts.get(name, {}).items() if key[:3] != "max"}
+        spent = site.spent.get(row.get("id", ""), {})
+        for limit in _of_row(row, f"account {name}", Scope.ACCOUNT, spent):
+            yield replace(limit, accounts=tuple(accounts), queues=(EVERY_QUEUE,))
+
+
+def _factor(row: Row | None, name: str) -> float | None:
+    text = (row or {}).get(name, "")
+    return float(text) if re.fullmatch(r"\d{1,9}(\.\d+)?", text) else None
+
+
+def _scaled(limit: Limit, job_qos: Row, partition_qos: Row | None) -> Limit:
+    """UsageFactor weighs a job's minutes, and LimitFactor widens an association's TRES."""
+    if limit.timed:
+        usage = _factor(job_qos, "usagefactor")
+        if usage is None:
+            return limit
+        return replace(limit, value=limit.value / usage if usage else UNLIMITED)
+    if limit.rank == _OF_ASSOCIATION and limit.setting in ("GrpTRES", "MaxTRES"):
+        order = [partition_qos, job_qos][:: -1 if _is_over_partition(job_qos) else 1]
+        factors = filter(None, (_factor(row, "limitfactor") for row in order))
+        return replace(limit, value=math.floor(limit.value * next(factors, 1)))
+    return limit
+
+
+def _is_over_partition(qos: Row) -> bool:
+    return "OverPartQOS" in qos.get("flags", "")
+
+
+def of_accounting(
+    site: Site,
+    partition: Row,
+    associations: dict[str, Row],
+    usable: Iterable[str],
+    sharers: dict[str, list[str]],
+) -> Iterator[Limit]:
+    """`associations` are the user's in this partition, by account, and `usable` their QOSs.
+
+    `sharers` lists for each QOS the queues whose jobs count in it.
+    """
+    if site.qos is not None or not site.enforces:
+        for name in USUAL:
+            yield replace(NAMED[name], value=UNLIMITED, source="no QOS or association sets one")
+    if not site.enforces:
+        return
+    by_name = {row["name"]: row for row in site.qos or ()}
+    own = by_name.get(partition.get("QoS", ""))
+    rows = [by_name[name] for name in usable if name in by_name]
+    common = [replace(it, rank=_OF_ASSOCIATION) for it in _of_associations(site, associations)]
+    for limit in [*(_of_qos(site, own, sharers, _OF_PARTITION) if own else ()), *common]:
+        each = {row["name"]: _scaled(limit, row, own) for row in rows}
+        if all(it == limit for it in each.values()):
+            yield limit
+        else:
+            yield from (replace(it, qos=name) for name, it in each.items())
+    for row in rows:
+        rank = _OVER_PARTITION if _is_over_partition(row) else _OF_JOB
+        for limit in _of_qos(site, row, sharers, rank):
+            yield replace(_scaled(limit, row, own), qos=row["name"])
+
+
+def of_partition(site: Site, partition: Row, usable: Iterable[str]) -> Iterator[Limit]:
+    source = f"partition {partition['PartitionName']}"
+    flags = {row["name"]: row.get("flags", "") for row in site.qos or ()}
+    for setting, (name, flag) in _PARTITION.items():
+        limit = replace(NAMED[name], source=source, setting=setting, rivalry=setting, rank=1)
+        value = _amount(limit.resource, partition.get(setting, ""))
+        if value is None or (limit.floor and value <= 1):
+            continue
+        yield replace(limit, value=value)
+        for qos in (each for each in usable if flag in flags.get(each, "")):
+            free = 0 if limit.floor else UNLIMITED
+            yield replace(limit, value=free, source=f"QOS {qos}", setting=flag, qos=qos, rank=0)
+    yield from memory_setting(site, partition, "Max")
+
+
+def memory_setting(site: Site, partition: Row, kind: str) -> list[Limit]:
+    """`kind` is `Max` or `Def`. The partition's, in either form, replaces the cluster's."""
+    places = {f"partition {partition['PartitionName']}": partition, "the cluster": site.config}
+    for source, row in places.items():
+        for each, scope in (("CPU", Scope.CORE), ("Node", Scope.NODE)):
+            if value := quantities.count(row.get(setting := f"{kind}MemPer{each}")):
+                return [Limit(MEMORY, scope, value, source, setting=setting)]
+    return []
+
+
+def billing_weights(partition: Row) -> dict[str, float]:
+    """A weight may be for a larger unit, as `Mem=0.25G` is for each GB."""
+    weights = {}
+    for tres, text in tres_values(partition.get("TRESBillingWeights", "")).items():
+        if match := re.fullmatch(r"(\d*\.?\d+)([KMGTP]?)", text.upper()):
+            resource = resource_of(tres)
+            powers = " KMGTP".index(match[2]) - 2 * (resource == MEMORY) if match[2] else 0
+            weights[resource] = float(match[1]) / 1024.0**powers
+    return weights

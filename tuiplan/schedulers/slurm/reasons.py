@@ -2,6 +2,7 @@
 
 import re
 
+from tuiplan.model.limits import BILLING, CORES, GPUS, MEMORY, NAMED, NODES, TIME, Limit, Scope
 from tuiplan.schedulers.commands import Reply
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
 
@@ -17,26 +18,25 @@ _WAITING = {
     "Reservation": "it waits for its reservation",
     "Partition(Down|Inactive)": "its partition is down",
     "ReqNodeNotAvail.*|Nodes required.*": "the nodes that it needs are down, drained or reserved",
-    "(QOS|Assoc)\\w*Jobs\\w*": "you are at the limit on running jobs",
-    "(QOS|Assoc)Grp\\w*(Minutes|Wall)\\w*": "the account's allocation of time is used up",
-    "(QOS|Assoc|Max)\\w*(Grp|PerUser|PerAccount)\\w*": (
-        "running jobs hold all that you may use at once"
+    "(QOS|Assoc)MaxJobs\\w*": "you are at the limit on running jobs",
+    "(QOS|Assoc)GrpJobs\\w*|MaxJobsPerAccount": (
+        "you and your colleagues are at the limit on running jobs"
+    ),
+    "(QOS|Assoc)Grp\\w*((?<!Run)Minutes|Wall)\\w*": (
+        "too little is left of the account's allocation of time"
     ),
 }
 _STUCK = {
-    "PartitionTimeLimit|\\w+MaxWallDurationPerJob\\w*": ("max_time", "more time than is allowed"),
-    "PartitionNodeLimit|\\w+MaxNodePerJob\\w*": (
-        "max_nodes",
-        "a number of nodes that is not allowed",
-    ),
-    "\\w+MaxCpuPerJob\\w*": ("max_cores", "more cores than are allowed"),
-    "\\w+MaxGRESPerJob\\w*": ("max_gpus", "more GPUs than are allowed"),
-    "\\w+Max\\w+Per(Job|Node)\\w*|MaxMemPerLimit": (None, "more than one job may have"),
-    "QOSMin\\w+": (None, "less than the queue's minimum"),
+    "PartitionTimeLimit": ("max_time", "more time than is allowed"),
+    "PartitionNodeLimit": ("max_nodes", "a number of nodes that is not allowed"),
+    "MaxMemPerLimit": (None, "more memory than the partition allows"),
     "PartitionConfig": ("size", "more than the partition has or allows"),
     "BadConstraints": (None, "nodes that the partition does not have"),
-    "InvalidAccount|AccountNotAllowed": (None, "an account that may not run there"),
-    "InvalidQOS|QOSNotAllowed": (None, "a QOS that may not run there"),
+    "InvalidAccount|AccountNotAllowed|Job's account not .*": (
+        None,
+        "an account that may not run there",
+    ),
+    "InvalidQOS|QOSNotAllowed|Job's QOS not .*": (None, "a QOS that may not run there"),
     "DependencyNeverSatisfied": (None, "a job to succeed that has failed"),
 }
 
@@ -48,15 +48,53 @@ def is_own_wait(reason: str) -> bool:
     return bool(_OWN_WAIT.fullmatch(reason))
 
 
+_RESOURCES = {
+    **{"Cpu": CORES, "CPU": CORES, "Memory": MEMORY, "Mem": MEMORY, "Node": NODES},
+    **{"GRES": GPUS, "Billing": BILLING, "WallDuration": TIME},
+}
+_LIMIT = re.compile(
+    rf"(?:QOS|Assoc)?(Max|Min|Grp)({'|'.join(_RESOURCES)}|License|BB|Energy|Unknown)"
+    r"((?:Run)?Min(?:ute)?s)?(?:Per(Job|Node|User|Account))?(?:Limit|NotSatisfied)?"
+)
+
+
+def _limit_in(text: str) -> Limit | None:
+    """The kind of limit that a word such as `QOSMaxCpuPerNode` names. Its value is not told."""
+    match = next(filter(None, map(_LIMIT.fullmatch, re.findall(r"\w+", text))), None)
+    if match is None:
+        return None
+    scope = Scope((match[4] or ("account" if match[1] == "Grp" else "job")).lower())
+    resource = _RESOURCES.get(match[2], match[2].lower())
+    return Limit(resource, scope, 0, match[0], floor=match[1] == "Min", timed=bool(match[3]))
+
+
+def _noun(limit: Limit) -> str:
+    noun = {GPUS: "GPUs or other generic resources"}.get(limit.resource, limit.resource)
+    return f"{noun} times minutes" if limit.timed else noun
+
+
+def _asks_for(limit: Limit) -> str:
+    if limit.floor:
+        return f"less than the least that a job may have, in {_noun(limit)}"
+    where = " on a node" if limit.scope is Scope.NODE else ""
+    return f"more {_noun(limit)}{where} than is allowed"
+
+
 def explain(reason: str) -> tuple[str | None, str | None, bool]:
-    """A pending reason in words, the limit that it breaks, and whether it is for ever."""
+    """A pending reason in words, the limit that it meets, and whether it is for ever."""
     for pattern, (limit, what) in _STUCK.items():
         if re.fullmatch(pattern, reason):
             return f"it can never start: it asks for {what} ({reason})", limit, True
     words = next(
-        (text for pattern, text in _WAITING.items() if re.fullmatch(pattern, reason)), reason
+        (text for pattern, text in _WAITING.items() if re.fullmatch(pattern, reason)), None
     )
-    return (None if reason in ("", "None", "(null)") else words), None, False
+    if (met := _limit_in(reason)) is None:
+        return (None if reason in ("", "None", "(null)") else words or reason), None, False
+    if not met.is_shared:
+        return f"it can never start: it asks for {_asks_for(met)} ({reason})", met.name, True
+    whose = "your running jobs" if met.scope is Scope.USER else "your and colleagues' running jobs"
+    words = words or f"it does not fit under the limit on {_noun(met)} for {whose}"
+    return f"{words} ({reason})", met.name, False
 
 
 _ACCEPTED = re.compile(
@@ -65,7 +103,8 @@ _ACCEPTED = re.compile(
 _ACCOUNT = "set `account` in the machine file, or give --account"
 # In order: the first line of a reply tells more than its last.
 _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
-    (r"MaxSubmitJob|GrpSubmitJob", "you are at the submit limit", True, "submit_limit"),
+    (r"GrpSubmitJob|SubmitJobsPerAccount", "colleagues' jobs and yours fill the queue", True, None),
+    (r"MaxSubmitJob", "you are at the submit limit", True, "submit_limit"),
     (
         r"connect failure|temporarily (unable|disabled)|Munge",
         "Slurm is not taking jobs",
@@ -73,11 +112,16 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
         None,
     ),
     (r"(inactive or drain|partition not available)", "the partition is closed", True, None),
-    (r"MaxWallDuration|time limit is invalid", "lower `max_time`", False, "max_time"),
-    (r"MaxNodePerJob|Node count specification", "lower `max_nodes`", False, "max_nodes"),
-    (r"MaxCpuPerJob", "lower `max_cores`", False, "max_cores"),
-    (r"MaxGRESPerJob", "lower `max_gpus`", False, "max_gpus"),
-    (r"QOSMin", "set the queue's `min_nodes` in the machine file", False, None),
+    (
+        r"(?is)(at least|minimum|too short|shorter than).*(time|minute|hour)|time.*too short",
+        "a longer time is needed: set the queue's `min_time` in the machine file",
+        False,
+        "min_time",
+    ),
+    (r"time limit is invalid", "set the queue's `max_time` or `min_time`", False, "max_time"),
+    (r"Node count specification", "set the queue's `max_nodes` or `min_nodes`", False, "max_nodes"),
+    (r"--mem\b", "set `memory_request` in the machine file to the site's way", False, None),
+    (r"--(gres|gpus)\b", "set `gpu_request` or `gpu_model` in the machine file", False, None),
     (r"Job violates accounting/QOS policy", "a limit of your QOS or account applies", False, None),
     (r"(?i)\baccount\b|\bproject\b", f"an account is needed: {_ACCOUNT}", False, None),
     (r"(?i)\bqos\b", "a QOS is needed: set the queue's `qos` in the machine file", False, None),
@@ -95,7 +139,12 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
         None,
     ),
     (r"unrecognized option|invalid option", "check `directives` in the machine file", False, None),
-    (r"Batch job submission failed|sbatch: (error|fatal)", "the site refused it", False, None),
+    (
+        r"Batch job submission failed|allocation failure|sbatch: (error|fatal)",
+        "the site refused it",
+        False,
+        None,
+    ),
 )
 _IN_DOUBT = re.compile(
     r"(?i)timed out|Zero Bytes|receive failure|send failure|connection (reset|failure)"
@@ -107,7 +156,17 @@ def submission(reply: Reply) -> Submission:
     if reply.status == 0 and (found := _ACCEPTED.findall(reply.out)):
         return Accepted(found[-1][0], found[-1][1] or None)
     if reply.status and not _IN_DOUBT.search(reply.err) and not _ACCEPTED.search(reply.out):
+        if met := _limit_in(reply.err):
+            remedy = f": set `{met.name}` in the machine file" if met.name in NAMED else ""
+            return Rejected(
+                f"it asks for {_asks_for(met)}{remedy} ({reply.complaint})", limit=met.name
+            )
         for pattern, remedy, retry, limit in _REFUSALS:
             if re.search(pattern, reply.err + reply.out):
                 return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
     return Unknown(reply.complaint)
+
+
+def rehearsal(reply: Reply) -> Submission:
+    """Of `sbatch --test-only`, whose job has no id."""
+    return Accepted("") if reply.status == 0 else submission(reply)

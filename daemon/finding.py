@@ -1,0 +1,10 @@
+"""One line of what `doctor` says."""
+
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    check: str
+    verdict: Literal["ok", "warning", "problem"]
+    found: str
+    remedy: str | None = None

@@ -1,0 +1,157 @@
+"""Asking the scheduler about a job without submitting it, and finding what gets it accepted."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tuiplan.home.paths import Home
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.job import Shape
+from tuiplan.model.machine import Machine
+from tuiplan.model.units import format_duration
+from tuiplan.planning.fitting import longest_allowed, node_of
+from tuiplan.rules.asking import charged_to, queue_of
+from tuiplan.rules.refusals import USUAL_MINUTES
+from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission, Unknown
+
+_MOST_ASKED = 40  # in one search, so as not to tire the scheduler
+_MOST_CHANGES = 3
+_OF_A_KIND = 4  # accounts, QOSs or features to try
+
+
+class Mend(NamedTuple):
+    """Settings of a queue with which the scheduler takes the job."""
+
+    queue: str
+    settings: dict[str, object]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self.settings)
+
+    def advice(self, home: Home) -> str:
+        name = self.queue if re.fullmatch(r"[\w-]+", self.queue, re.ASCII) else f'"{self.queue}"'
+        lines = [f"`{key} = {json.dumps(value)}`" for key, value in self.settings.items()]
+        return (
+            f"The scheduler takes it with {' and '.join(lines)} under [queues.{name}] "
+            f"in {home.machine_file}"
+        )
+
+
+class _Trial(NamedTuple):
+    settings: dict[str, object]
+    shape: Shape
+    machine: Machine
+
+    def with_setting(self, key: str, value: object, **of_shape: object) -> "_Trial":
+        """A limit shows in the job's shape, and any other setting in its queue."""
+        queue = self.machine.queues[self.shape.queue]
+        queue = queue if of_shape else replace(queue, **{key: value})
+        machine = replace(self.machine, queues=self.machine.queues | {queue.name: queue})
+        return _Trial(self.settings | {key: value}, replace(self.shape, **of_shape), machine)
+
+
+class Rehearsal:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._asked = 0
+
+    def answer(self, shape: Shape, machine: Machine) -> Submission:
+        self._asked += 1
+        try:
+            with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=self._home.path) as scratch:
+                request = JobRequest(
+                    name="tuiplan-test", shape=shape, directory=Path(scratch), runner=("true",)
+                )
+                return open_scheduler(machine, self._home.jobs).rehearse(request)
+        except (SchedulerError, OSError) as error:
+            return Unknown(str(error))
+
+    def mend(self, shape: Shape, machine: Machine) -> Mend | None:
+        """None if the job is not refused, or no setting is found that helps."""
+        if machine.traits.virtual_clock or shape.queue not in machine.queues:
+            return None
+        self._asked = 0
+        refusal = self.answer(shape, machine)
+        if not isinstance(refusal, Rejected) or refusal.retry:
+            return None
+        found = self._search(_Trial({}, shape, machine), refusal)
+        return Mend(shape.queue, found.settings) if found else None
+
+    def _search(self, base: _Trial, refusal: Rejected) -> _Trial | None:
+        """A site may have several rules. A change that meets one brings another complaint."""
+        others = []
+        # The complaint's own remedy is likeliest.
+        for trial in sorted(
+            _changes(base), key=lambda it: [*it.settings][-1] not in refusal.reason
+        ):
+            if self._asked >= _MOST_ASKED:
+                return None
+            reply = self.answer(trial.shape, trial.machine)
+            if isinstance(reply, Accepted):
+                return trial
+            if not isinstance(reply, Rejected) or reply.retry:
+                return None
+            if _gist(reply) != _gist(refusal) and len(trial.settings) < _MOST_CHANGES:
+                others.append((trial, reply))
+                if [*trial.settings][-1] not in reply.reason:
+                    break
+        return next(filter(None, (self._search(*each) for each in reversed(others))), None)
+
+
+def _gist(refusal: Rejected) -> str:
+    return re.sub(r"\d", "", refusal.reason)
+
+
+def _changes(base: _Trial) -> Iterator[_Trial]:
+    """Each with one more setting."""
+    trials = (*_other_ways(base), *_other_sizes(base), *_more_named(base))
+    return (each for each in trials if len(each.settings) > len(base.settings))
+
+
+def _other_ways(base: _Trial) -> Iterator[_Trial]:
+    shape, change = base.shape, base.with_setting
+    queue, node = queue_of(shape, base.machine), node_of(shape, base.machine)
+    for way in ("per_node", "per_cpu", "none"):
+        if way != (queue.memory_request or "per_node"):
+            yield change("memory_request", way)
+    if shape.gpus:
+        for way in ("gres", "gpus", "none"):
+            if way != (queue.gpu_request or "gres"):
+                yield change("gpu_request", way)
+        for model, _ in node.gpu_types:
+            if model != shape.gpu_model:
+                yield change("gpu_model", model, gpu_model=model)
+
+
+def _other_sizes(base: _Trial) -> Iterator[_Trial]:
+    shape, machine, change = base.shape, base.machine, base.with_setting
+    node = node_of(shape, machine)
+    times = [60.0 * each for each in USUAL_MINUTES if 60 * each <= longest_allowed(shape, machine)]
+    for time in [each for each in times if each > shape.walltime][:5]:
+        yield change("min_time", format_duration(time), walltime=time, min_walltime=None)
+    for time in [each for each in reversed(times) if each < shape.walltime][:8]:
+        yield change("max_time", format_duration(time), walltime=time, min_walltime=None)
+    if shape.nodes > 1:
+        yield change("max_nodes", shape.nodes // 2, nodes=shape.nodes // 2)
+    if not shape.exclusive:
+        yield change("exclusive", True, exclusive=True, cores=node.cores, memory=node.memory)
+
+
+def _more_named(base: _Trial) -> Iterator[_Trial]:
+    machine, change = base.machine, base.with_setting
+    queue, node = queue_of(base.shape, machine), node_of(base.shape, machine)
+    account, _ = charged_to(machine, queue)
+    for name in [] if queue.account else list(queue.access or ())[:_OF_A_KIND]:
+        yield change("account", name)
+    for name in [] if queue.qos else (queue.access or {}).get(account or "", ())[:_OF_A_KIND]:
+        yield change("qos", name)
+    features = {name for names, _ in node.features for name in names.split(",") if name}
+    for name in [] if queue.constraint else sorted(features)[:_OF_A_KIND]:
+        yield change("constraint", name)

@@ -1,0 +1,209 @@
+"""`doctor`'s checks of the site: its limits, the machine file, and the jobs that would go out."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tuiplan.actions import machines
+from tuiplan.daemon.finding import Finding
+from tuiplan.daemon.rehearsal import Rehearsal
+from tuiplan.home import access
+from tuiplan.home.paths import Home
+from tuiplan.inputs import shell_settings
+from tuiplan.inputs.machine import line_of
+from tuiplan.inputs.text import read_text
+from tuiplan.model import directives
+from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.job import Shape
+from tuiplan.model.limits import FROM_FILE
+from tuiplan.model.machine import Machine, Queue
+from tuiplan.model.plan import Plan, Work
+from tuiplan.model.task import Needs
+from tuiplan.model.text import plural
+from tuiplan.model.units import format_duration, format_size
+from tuiplan.planning.planner import plan
+from tuiplan.rules import limits
+from tuiplan.rules.asking import charged_to, narrowed
+from tuiplan.schedulers.protocol import Accepted, Rejected
+from tuiplan.store import work
+
+_SHAPES_ASKED = 8
+_NO_WORK = Work([], [], [], {})
+
+
+def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
+    pending = _NO_WORK
+    # A database that cannot be read has had a finding of its own.
+    with contextlib.suppress(TuiplanError), contextlib.closing(access.read(home)) as store:
+        machine = machines.adjusted(machine, store, store.now())
+        pending = work.ready(store, store.now(), held_too=True)
+    try:
+        own, small = plan(pending, machine), plan(_tasks(1, 1, Needs()), machine)
+    except InputError as error:
+        yield Finding("queues", "problem", str(error), f"Mend {_place(home, 'planning')}")
+        return
+    yield from _queues(home, machine, small, own)
+    named = {needs.queue for needs in pending.needs.values()}
+    in_use = [
+        each for name, each in machine.queues.items() if name in (*machine.use_queues, *named)
+    ]
+    for queue in in_use:
+        yield from _limits(machine, queue)
+    if not machine.traits.has_site:
+        return
+    yield from _file_against_site(home, machine, in_use)
+    yield _account(home, machine)
+    yield from _options(home, machine, in_use)
+    if not machine.traits.virtual_clock:
+        yield from _rehearsed(home, machine, _shapes(machine, own, small))
+
+
+def _tasks(count: int, seconds: float, needs: Needs) -> Work:
+    return Work(list(range(1, count + 1)), [seconds] * count, [0] * count, {0: needs})
+
+
+def _place(home: Home, *keys: str) -> str:
+    text = read_text(home.machine_file) if home.machine_file.exists() else ""
+    return f"{home.machine_file}{line_of(keys, text)}"
+
+
+def _queues(home: Home, machine: Machine, small: Plan, own: Plan) -> Iterator[Finding]:
+    remedy = f"`tuiplan queues` shows the others. Settings belong in {home.machine_file}"
+    if own.blocked:
+        task, reason = next(iter(own.blocked.items()))
+        found = f"{plural(len(own.blocked), 'task')} can never run, such as task {task}: {reason}"
+        yield Finding("tasks", "problem", found, f"`tuiplan why {task}` says what would fit")
+    if not small.blocked:
+        yield Finding("queues", "ok", f"jobs go to {', '.join(machine.use_queues)}")
+    else:
+        found = f"a task of one core cannot run: {small.blocked[1]}"
+        yield Finding("queues", "warning" if own.jobs else "problem", found, remedy)
+
+
+def _limits(machine: Machine, queue: Queue) -> Iterator[Finding]:
+    found = limits.in_force(machine, queue)
+    for guess in (each for each in found.values() if each.is_guess):
+        remedy = f"If it is right, set `{guess.name}` in the machine file"
+        yield Finding("limits", "warning", f"{queue.name} is taken to allow {guess}", remedy)
+    remedy = "Set them in the machine file; else they are guessed from refusals"
+    if unknown := [name for name in ("max_time", "submit_limit") if name not in found]:
+        why = f": {machine.unread}" if machine.unread else ""
+        text = f"{' and '.join(unknown)} of {queue.name} cannot be read{why}"
+        yield Finding("limits", "warning", text, remedy)
+    elif machine.unread:
+        text = f"some of {queue.name} may be unknown: {machine.unread}"
+        yield Finding("limits", "warning", text, remedy)
+
+
+def _file_against_site(home: Home, machine: Machine, queues: list[Queue]) -> Iterator[Finding]:
+    """The file wins, so where it allows more than the site, jobs are refused or never start."""
+    last = machines.last_detected(home)
+    for queue in queues:
+        if not (last and (seen := last.machine.queues.get(queue.name))):
+            continue
+        asking = narrowed(machine, queue)
+        read = limits.tightest(limits.own_limits(seen, *charged_to(machine, asking)))
+        for name, ours in limits.tightest(limits.own_limits(queue, None, None)).items():
+            if ours.source == FROM_FILE and name in read and read[name].is_broken_by(ours.value):
+                yield Finding(
+                    "machine file",
+                    "problem",
+                    f"`{name}` of {queue.name} goes beyond the site's limit of {read[name]}",
+                    f"Take it out of {_place(home, 'queues', queue.name, name)}",
+                )
+        for key in ("cores", "memory", "gpus") if seen.nodes and queue.nodes else ():
+            said, real = (max(getattr(it, key) or 0 for it in q.nodes) for q in (queue, seen))
+            if said > real > 0:
+                show = format_size if key == "memory" else str
+                yield Finding(
+                    "machine file",
+                    "problem",
+                    f"`{key}` is {show(said)}, and the nodes of {queue.name} have {show(real)}",
+                    f"Take it out of {_place(home, 'node', key)}",
+                )
+
+
+def _account(home: Home, machine: Machine) -> Finding:
+    remedy = "Set `account` in the machine file, or give --account"
+    account = narrowed(machine, Queue(name="")).account or _of_shell(home, machine).account
+    own = ", ".join(machine.accounts)
+    if account and machine.accounts and account.lower() not in map(str.lower, machine.accounts):
+        return Finding("account", "problem", f"{account} is not one of yours ({own})", remedy)
+    if not account and len(machine.accounts) > 1:
+        found = (
+            f"you have several ({own}), and {machine.default_account or 'your default'} is charged"
+        )
+        return Finding("account", "warning", found, remedy)
+    return Finding(
+        "account", "ok", account or own or "none is set; --job shows whether the site wants one"
+    )
+
+
+def _of_shell(home: Home, machine: Machine) -> shell_settings.Settings:
+    return shell_settings.read(os.environ, machines.machine_file(home), machine.traits)
+
+
+def _options(home: Home, machine: Machine, queues: list[Queue]) -> Iterator[Finding]:
+    for note in _of_shell(home, machine).notes:
+        yield Finding("environment", "warning", note)
+    lines = [*machine.directives, *(line for queue in queues for line in queue.directives)]
+    flags = {each.flag for each in directives.parse(lines)} if machine.traits.has_srun else ()
+    if dropped := [flag for flag in directives.OURS if flag in flags]:
+        found = f"{' and '.join(dropped)} cannot apply to a job that holds many tasks"
+        remedy = f"It is left out of jobs. Take it out of {_place(home, 'directives')}"
+        yield Finding("directives", "warning", found, remedy)
+
+
+def _shapes(machine: Machine, own: Plan, small: Plan) -> list[Shape]:
+    """Of the pending tasks; or else the smallest, a wide one, and one each for GPUs and MPI."""
+    jobs = own.jobs
+    if not jobs:
+        nodes = [node for name in machine.use_queues for node in machine.queues[name].nodes]
+        cores = max((node.cores for node in nodes), default=1)
+        wide = Needs(objective="time")
+        trials = [_tasks(2 * cores, 600, wide), _tasks(1, 60, Needs(ranks=2, mpi=True))]
+        trials += [_tasks(1, 60, Needs(gpus=1))] * any(node.gpus for node in nodes)
+        jobs = [*small.jobs, *(job for each in trials for job in plan(each, machine).jobs)]
+    kinds: dict[Shape, list[Shape]] = {}
+    for shape in sorted((job.shape for job in jobs), key=lambda it: (it.nodes, it.walltime)):
+        kind = replace(shape, nodes=1, cores=1, memory=None, walltime=math.inf, lfs=0)
+        kinds.setdefault(kind, []).append(shape)
+    ends = (shape for alike in kinds.values() for shape in (alike[0], alike[-1]))
+    return list(dict.fromkeys(ends))[:_SHAPES_ASKED]
+
+
+def _in_words(shape: Shape) -> str:
+    sizes = [
+        plural(shape.cores, "core"),
+        format_size(shape.memory) if shape.memory else "",
+        plural(shape.gpus, "GPU") if shape.gpus else "",
+    ]
+    return (
+        f"a job of {plural(shape.nodes, 'node')} with {', '.join(filter(None, sizes))} "
+        f"for {format_duration(shape.walltime)} in {shape.queue}"
+    )
+
+
+def _rehearsed(home: Home, machine: Machine, shapes: list[Shape]) -> Iterator[Finding]:
+    rehearsal, accepted = Rehearsal(home), 0
+    said: set[str] = set()
+    for shape in shapes:
+        reply = rehearsal.answer(shape, machine)
+        accepted += isinstance(reply, Accepted)
+        if not isinstance(reply, Rejected) or reply.reason in said:
+            continue
+        said.add(reply.reason)
+        found = f"{_in_words(shape)} would be refused: {reply.reason}"
+        if reply.retry:
+            yield Finding("jobs", "warning", found, "That may pass, and tuiplan would try again")
+        elif mend := rehearsal.mend(shape, machine):
+            yield Finding("jobs", "problem", found, mend.advice(home))
+        else:
+            remedy = f"See the site's manual, and `directives` in {_place(home, 'directives')}"
+            yield Finding("jobs", "problem", found, remedy)
+    if accepted and not said:
+        found = f"the scheduler would take {plural(accepted, 'kind')} of job that we would submit"
+        yield Finding("jobs", "ok", found)

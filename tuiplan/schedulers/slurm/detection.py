@@ -1,0 +1,70 @@
+"""Asking Slurm about its site."""
+
+import contextlib
+from collections.abc import Sequence
+
+from tuiplan.model.errors import SchedulerError
+from tuiplan.schedulers.commands import query, user_groups, user_name
+from tuiplan.schedulers.slurm import listings
+from tuiplan.schedulers.slurm.listings import ASSOCIATION_FIELDS, QOS_FIELDS, Row, Site
+
+
+def read_site(on_cluster: Sequence[str]) -> Site:
+    show = ["scontrol", *on_cluster, "--all", "--oneliner", "show"]
+    config = listings.config_values(query(*show, "config"))
+
+    def listed(what: str) -> list[Row]:
+        try:
+            return listings.key_values(query(*show, what))
+        except SchedulerError as error:
+            if what in config.get("PrivateData", "") and "denied" in str(error):
+                return []
+            raise
+
+    site = Site(config, listed("partition"), listed("node"), user_groups())
+    if "slurmdbd" in config.get("AccountingStorageType", ""):
+        try:
+            _read_accounting(site)
+        except SchedulerError as error:
+            site.associations, site.unread = [], str(error)
+        else:
+            _read_minutes_spent(site, show)
+    return site
+
+
+def _managed(fields: tuple[str, ...], *what: str) -> list[Row]:
+    text = query("sacctmgr", "-nP", "show", *what, f"format={','.join(fields)}")
+    return listings.manager_rows(text, fields)
+
+
+def _read_accounting(site: Site) -> None:
+    cluster = f"cluster={site.config.get('ClusterName', '')}"
+    site.associations = _managed(ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
+    wanted = {row["account"] for row in site.associations}
+    if len(wanted) > 1:
+        users = _managed(("defaultaccount",), "user", user_name(), cluster)
+        site.default_account = users[0]["defaultaccount"] if users else None
+    while wanted:  # a level at a time, as a site may have tens of thousands of associations
+        names = f"account={','.join(sorted(wanted))}"
+        rows = _managed(ASSOCIATION_FIELDS, "assoc", names, "user=", cluster)
+        site.accounts |= {row["account"]: row for row in rows if not row.get("user")}
+        if hidden := wanted - site.accounts.keys():
+            site.unread = f"Slurm does not show you the limits of the account {min(hidden)}"
+        parents = {site.accounts[name].get("parentname", "") for name in wanted - hidden}
+        wanted = parents - site.accounts.keys() - {""}
+    site.qos = _managed(QOS_FIELDS, "qos")
+
+
+def _read_minutes_spent(site: Site, show: list[str]) -> None:
+    """Only the controller knows what is left of an allocation."""
+    associations = (*site.associations, *site.accounts.values())
+    for flag, option, names in (
+        ("assoc", "accounts", {row["account"] for row in associations if row.get("grptresmins")}),
+        ("qos", "qos", {row["name"] for row in site.qos or () if row.get("grptresmins")}),
+    ):
+        if names:
+            with contextlib.suppress(SchedulerError):  # the whole allocation is then the limit
+                which = f"{option}={','.join(sorted(names))}"
+                site.spent |= listings.minutes_spent(
+                    query(*show, "assoc_mgr", f"flags={flag}", which)
+                )

@@ -1,0 +1,65 @@
+"""The nodes of a Slurm partition."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+
+from tuiplan.accounting.hardware import find_cpu, find_gpu
+from tuiplan.model.directives import meets
+from tuiplan.model.machine import Node, ceiling
+from tuiplan.schedulers import quantities
+from tuiplan.schedulers.nodes import own_cpu_model
+from tuiplan.schedulers.slurm.listings import Row, Site
+
+_GPUS = re.compile(r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*|\d+(?=:)))?:(\d{1,4})")
+_SLICE = re.compile(r"\dg\.\d+gb")  # NVIDIA's MIG
+
+
+def nodes_of(site: Site, partition: Row, constraint: str | None) -> Iterator[Node]:
+    most_cores = ceiling(quantities.limit(partition.get("MaxCPUsPerNode")))
+    for row in site.nodes:
+        listed = row.get("AvailableFeatures", "").replace("(null)", "")
+        is_inside = partition["PartitionName"] in row.get("Partitions", "").split(",")
+        if not is_inside or "FUTURE" in row.get("State", ""):
+            continue
+        if constraint and not meets(constraint, listed.split(",")):
+            continue
+        memory = _number(row, "RealMemory") - _number(row, "MemSpecLimit")
+        cores = _number(row, "CPUEfctv") or _number(row, "CPUTot") or 1
+        physical = _number(row, "Sockets") * _number(row, "CoresPerSocket")
+        cpu, gpu = _models_among(listed)
+        gpus = _gpu_types(row.get("Gres", ""))
+        types = tuple(each for each in gpus if each[0])
+        yield Node(
+            cores=int(min(cores, most_cores)),
+            # A site may count only cores as CPUs, though they have several threads.
+            threads_per_core=_number(row, "ThreadsPerCore") or 1 if cores > physical else 1,
+            memory=memory if memory > 1 else None,
+            gpus=(types or gpus)[0][1] if gpus else 0,
+            gpu_types=types,
+            gpu_model=types[0][0] if types else gpu if gpus else None,
+            features=((listed, 1),),
+            lfs=_number(row, "TmpDisk") or None,
+            cpu_model=cpu or own_cpu_model(row.get("NodeHostName", "?")),
+        )
+
+
+def _number(row: Row, key: str) -> int:
+    return quantities.count(row.get(key)) or 0
+
+
+def _gpu_types(gres: str) -> list[tuple[str, int]]:
+    """With whole GPUs before slices of them, and then the commonest first."""
+    counts: Counter[str] = Counter()
+    for model, count in _GPUS.findall(gres):
+        counts[model] += int(count)
+    return sorted((+counts).items(), key=lambda each: (bool(_SLICE.search(each[0])), -each[1]))
+
+
+@lru_cache(maxsize=1024)
+def _models_among(features: str) -> tuple[str | None, str | None]:
+    """A CPU's model, and the feature that names a GPU's."""
+    names = features.split(",")
+    cpu = next(filter(None, map(find_cpu, names)), None)
+    return cpu.name if cpu else None, next(filter(find_gpu, names), None)
