@@ -1,5 +1,9 @@
 """Fixtures for the Slurm labs that `slurm-lab up` started, and TUIPLAN_SLURM_LAB lists."""
 
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
 
 from tests.labs.taking import environment_of, own_directory, taken
@@ -36,3 +40,20 @@ def labuser(slurm_environment):
 @pytest.fixture
 def labroot(slurm_environment):
     yield from lab_user(slurm_environment, None)
+
+
+@contextmanager
+def configured(user, lines):
+    """The lab with more lines in its slurm.conf."""
+    path = Path(user.environment["SLURM_CONF"])
+    before = path.read_text()
+
+    def write(text):
+        path.write_text(text)
+        subprocess.run(["scontrol", "reconfigure"], env=user.environment, check=True)
+
+    write(before + lines)
+    try:
+        yield
+    finally:
+        write(before)

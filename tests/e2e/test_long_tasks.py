@@ -1,0 +1,79 @@
+"""Tasks with `checkpoint`, on the Slurm lab."""
+
+import json
+import os
+
+import pytest
+
+from tests.labs.sites import SLURM, Site
+from tests.labs.slurm import configured
+from tests.support import until
+
+pytestmark = SLURM
+
+# `make long` runs it for five minutes.
+STEPS = int(os.environ.get("TUIPLAN_LONG_STEPS", "55"))
+
+# It keeps its steps in memory, so one that is not saved would be lost, and one told twice repeated.
+WORKER = """
+import os, signal, sys, time
+steps, saving = map(int, sys.argv[1:])
+state = "state" + os.environ.get("SLURM_PROCID", "")
+done = open(state).read().split() if os.path.exists(state) else []
+warnings = []
+signal.signal(signal.SIGTERM, lambda *_: warnings.append(1))
+open("begun" + os.environ["TUIPLAN_SLICE"], "w").close()
+while len(done) < steps and not warnings and not os.path.exists("enough"):
+    time.sleep(1)
+    done.append(str(len(done)))
+    print(done[-1], flush=True)
+time.sleep(saving * bool(warnings))
+assert len(warnings) < 2
+open(state, "w").write(" ".join(done))
+"""
+
+
+@pytest.fixture
+def user(labuser):
+    labuser.write("worker.py", WORKER)
+    return labuser
+
+
+def test_a_task_goes_on_through_jobs_of_a_minute_and_a_restart_of_the_daemon(user):
+    Site(user, "slurm").init('[node]\nstartup = "2s"\n[planning]\nmax_time = "1m"')
+    command = f"cd . && python3 worker.py {STEPS} 8 && touch finished"
+    task = {"command": command, "checkpoint": "12s", "time": f"{STEPS}s", "retries": 0}
+    user.tuiplan("add", user.write("task.jsonl", json.dumps(task)))
+    user.daemon("start")
+    until(lambda: (user.directory / "begun1").exists())
+    user.kill_daemon()
+    until(lambda: user.lines("state0"))
+    assert not (user.directory / "finished").exists()
+    user.daemon("start")
+    user.tuiplan("wait", timeout=300 + 3 * STEPS)
+    assert user.tuiplan("logs", 1).stdout.split() == [str(step) for step in range(STEPS)]
+    (task,), jobs = user.json("tasks"), user.our_jobs()
+    assert task["attempts"] == len(jobs) > STEPS / 60
+    assert task["seconds"] > STEPS + 8 * (len(jobs) - 1)
+    assert {(job["walltime_minutes"], job["state"]) for job in jobs} == {(1, "completed")}
+
+
+@pytest.mark.every_slurm
+@pytest.mark.parametrize("shape", [{}, {"ranks": 2}], ids=["plain", "mpi"])
+def test_a_task_saves_in_the_grace_time_of_a_preemption(user, shape):
+    Site(user, "slurm").init()
+    preemption = (
+        "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
+        "PartitionName=low Nodes=n1 MaxTime=10 GraceTime=30 PriorityTier=1\n"
+        "PartitionName=high Nodes=n1 MaxTime=10 PriorityTier=2\n"
+    )
+    task = {"command": "python3 worker.py 500 4", "checkpoint": "20s", "queue": "low", **shape}
+    with configured(user, preemption):
+        user.tuiplan("add", user.write("task.jsonl", json.dumps(task)), "--time", "5m")
+        user.daemon("start")
+        until(lambda: "1" in user.tuiplan("logs", 1).stdout)
+        user.sh("sbatch", "-p", "high", "--exclusive", "-o", "/dev/null", "--wrap", "touch enough")
+        user.tuiplan("wait")
+    (task,) = user.json("tasks")
+    assert task["attempts"] == 2
+    assert user.lines("state0")[0].startswith("0 1")
