@@ -46,8 +46,8 @@ def as_simulated(file: MachineFile) -> MachineFile:
     return MachineFile(file.place, file.settings | {"scheduler": "simulated", "carbon": {}})
 
 
-def add_tasks(home: Home, given: Sequence[Task], source: str, at: float) -> None:
-    origin = json.dumps({"cwd": "/", "real": "/demo", "environment": {}})
+def add_tasks(home: Home, given: Sequence[Task], source: str, at: float, adder: int = 0) -> None:
+    origin = json.dumps({"adder": adder, "cwd": "/", "real": "/demo", "environment": {}})
     requests.perform(home, replace(requests.adding_of(given, source, at), origin=origin))
 
 

@@ -33,13 +33,14 @@ class Cluster:
     def store(self):
         return self.ticker.store
 
-    def add(self, count, seconds=600, setup=None, name=None, **needs):
+    def add(self, count, seconds=600, setup=None, name=None, adder=0, **needs):
         first, needs, setup = tasks.highest_id(self.store), Needs(**needs), setup or Setup()
         add_tasks(
             self.home,
             [Task(f"work {first + at}", name, seconds, needs, setup) for at in range(count)],
             "test",
             self.backend.now,
+            adder,
         )
 
     def tick(self, after=10, times=1):

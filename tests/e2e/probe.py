@@ -32,7 +32,8 @@ seen = {
     "directory": str(Path.cwd()),
     "umask": os.umask(0),
     "niceness": os.nice(0),
-    "signals": sys.argv[2],
+    # Blocked, and ignored. Numbers 32 and 33 are the C library's own, which no program can use.
+    "signals": [int(mask, 16) & ~(3 << 31) for mask in sys.argv[2].split()[1::2]],
     "input": descriptor(0),
     "descriptors": [number for number in range(64) if Path(f"/proc/self/fd/{number}").exists()],
     "cores": cores["cores"],

@@ -11,7 +11,7 @@ from tests.support import until
 
 pytestmark = SLURM
 
-# `make long` runs it for five minutes.
+# With 300 it is a task of five minutes.
 STEPS = int(os.environ.get("TUIPLAN_LONG_STEPS", "55"))
 
 # It keeps its steps in memory, so one that is not saved would be lost, and one told twice repeated.
@@ -61,7 +61,6 @@ def test_a_task_goes_on_through_jobs_of_a_minute_and_a_restart_of_the_daemon(use
 @pytest.mark.every_slurm
 @pytest.mark.parametrize("shape", [{}, {"ranks": 2}], ids=["plain", "mpi"])
 def test_a_task_saves_in_the_grace_time_of_a_preemption(user, shape):
-    Site(user, "slurm").init()
     preemption = (
         "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
         "PartitionName=low Nodes=n1 MaxTime=10 GraceTime=30 PriorityTier=1\n"
@@ -69,6 +68,7 @@ def test_a_task_saves_in_the_grace_time_of_a_preemption(user, shape):
     )
     task = {"command": "python3 worker.py 500 4", "checkpoint": "20s", "queue": "low", **shape}
     with configured(user, preemption):
+        Site(user, "slurm").init()
         user.tuiplan("add", user.write("task.jsonl", json.dumps(task)), "--time", "5m")
         user.daemon("start")
         until(lambda: "1" in user.tuiplan("logs", 1).stdout)

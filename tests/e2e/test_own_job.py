@@ -18,19 +18,21 @@ PROBE = f"{sys.executable} {Path(__file__).with_name('probe.py')} {{}} {SIGNALS}
 SHELL = "umask 002; ulimit -Ss 65536; ulimit -Sn 900; export OWN='a b'; mkdir -p at; cd at"
 
 
-def listed_in_the_manual():
+def listed_in_the_manual(scheduler):
     table = (ROOT / "docs/environment.md").read_text().split("## What differs")[1].split("\n## ")[0]
-    firsts = [row.split("|")[1] for row in table.splitlines() if row.startswith("| ")]
-    return re.findall("`([^`]+)`", " ".join(firsts))
+    rows = [row.split("|") for row in table.splitlines() if row.startswith("| ")]
+    return re.findall(
+        "`([^`]+)`", " ".join(r[1] for r in rows if re.search(f"All|{scheduler}", r[2]))
+    )
 
 
-def differences(user, own, task):
+def differences(user, scheduler, own, task):
     own, task = (json.loads(until(lambda n=n: user.lines(f"at/{n}"))[0]) for n in (own, task))
+    listed = listed_in_the_manual(scheduler)
     return {
         name: (own.get(name), task.get(name))
         for name in own.keys() | task.keys()
-        if own.get(name) != task.get(name)
-        and not any(fnmatchcase(name, pattern) for pattern in listed_in_the_manual())
+        if own.get(name) != task.get(name) and not any(fnmatchcase(name, each) for each in listed)
     }
 
 
@@ -54,7 +56,8 @@ def in_one_job(user, nodes):
 
 def all_have_begun(count):
     """A command that ends only if so many run side by side."""
-    return f"mkdir -p begun; mktemp -p begun; until [ $(ls begun | wc -l) -ge {count} ]; do sleep 0.5; done"
+    wait = f"until [ $(ls begun | wc -l) -ge {count} ]; do sleep 0.5; done"
+    return f"mkdir -p begun; mktemp -p begun; {wait}"
 
 
 @on_slurm
@@ -81,9 +84,10 @@ def test_the_probe_differs_from_sbatch_only_as_the_manual_says(user, nodes):
             user.write("job.sh", f"#!/bin/bash\n{PROBE.format('own-' + node)}\n")
             options = f"-n1 -c2 --mem 3G -J probe -w {node} -o /dev/null"
             user.sh("bash", "-c", f"{SHELL}; sbatch {options} ../job.sh")
-            assert differences(user, f"own-{node}", name) == {}
+            assert differences(user, "Slurm", f"own-{node}", name) == {}
     seen = json.loads(user.lines(f"at/{name}")[0])
     assert (seen["cores"], seen["umask"], seen["LOCAL_SCRATCH"]) == (2, 2, f"/scratch/{node}")
+    assert seen["PATH"].partition(":")[2] == user.environment["PATH"]
 
 
 @on("sge", "openpbs")
@@ -94,10 +98,16 @@ def test_the_probe_differs_from_qsub_only_as_the_manual_says(site):
     user.daemon("start")
     user.sh("bash", "-c", f"{SHELL}; tuiplan run ../probe.sh --threads 2 --mem 300M --time 30s")
     user.write("job.sh", f"#!/bin/bash\ncd {user.directory}/at\n{PROBE.format('own')}\n")
-    options = {"sge": "-pe smp 2 -cwd -j y", "pbs": "-l select=1:ncpus=2:mem=300mb -j oe"}
-    qsub = f"qsub -V -N probe -S /bin/bash {options[site.scheduler]} ../job.sh"
+    options = {
+        "sge": "-V -pe smp 2 -cwd",
+        "pbs": "-v $(compgen -e | paste -sd,) -l select=1:ncpus=2:mem=300mb -e /dev/null",
+    }
+    qsub = f"qsub -N probe -S /bin/bash -o /dev/null {options[site.scheduler]} ../job.sh"
     user.sh("bash", "-c", f"{SHELL}; {qsub}")
-    assert differences(user, "own", "task-1") == {}
+    assert (
+        differences(user, {"sge": "Grid Engine", "pbs": "PBS"}[site.scheduler], "own", "task-1")
+        == {}
+    )
 
 
 @on_slurm

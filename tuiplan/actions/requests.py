@@ -26,7 +26,7 @@ from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner import inherited
-from tuiplan.runner.environment import outside_any_job
+from tuiplan.runner.environment import as_added
 from tuiplan.store import adding, dependencies, settings
 from tuiplan.store.database import Store, StoreError
 
@@ -145,7 +145,7 @@ def origin() -> str:
     real = str(cwd)
     if spelt.startswith("/") and Path(spelt).resolve() == cwd:
         cwd = Path(spelt)
-    check_variables(environment := outside_any_job(os.environ))
+    check_variables(environment := as_added(os.environ))
     return json.dumps(
         {
             "adder": _ADDER,

@@ -41,6 +41,7 @@ _GRID_ENGINE = {
     *("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "NSLOTS", "NHOSTS", "NQUEUES", "PE", "PE_HOSTFILE"),
     *("QUEUE", "REQUEST", "REQNAME", "RESTARTED", "ARC"),
 }
+_JOB_IDS = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PJM_JOBID", "SGE_JOB_SPOOL_DIR"}
 _OF_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL"}
 _RESPELT = re.compile(r"BASH_FUNC_.*|LC_CTYPE|PS1")  # by bash or Python, on the way to the runner
 
@@ -50,7 +51,7 @@ def job_variables(environment: Mapping[str, str]) -> set[str]:
     names = {name for name in environment if _OF_ANY_JOB.fullmatch(name)}
     if "SGE_JOB_SPOOL_DIR" in environment:
         names |= _GRID_ENGINE | _ONLY_INSIDE
-    if {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PJM_JOBID"} & environment.keys():
+    if _JOB_IDS & environment.keys():
         names |= _ONLY_INSIDE
     return {name for name in names & environment.keys() if not _SITE_SETTINGS.fullmatch(name)}
 
@@ -63,6 +64,14 @@ def differs_in_a_job(name: str) -> bool:
 def outside_any_job(environment: Mapping[str, str]) -> dict[str, str]:
     dropped = job_variables(environment) | _OF_THE_SHELL
     return {name: value for name, value in environment.items() if name not in dropped}
+
+
+def as_added(environment: Mapping[str, str]) -> dict[str, str]:
+    """For a task. Where no job has set them, names such as `SLURM_HINT` are the user's own."""
+    kept = outside_any_job(environment)
+    if _JOB_IDS & environment.keys():
+        return kept
+    return kept | {name: environment[name] for name in environment if name.startswith("SLURM_")}
 
 
 def for_a_new_job(environment: Mapping[str, str]) -> dict[str, str]:
@@ -127,6 +136,7 @@ def _note_the_site(job: JobEnvironment, sent: Mapping[str, str], came: Mapping[s
         )
         return
     job["defaults"] = job.get("defaults", {}) | outside_any_job(came)
+    job["defaults"].pop("LC_CTYPE", None)
     if own := came.get("XDG_RUNTIME_DIR"):  # the login node's is of no use here
         job["job"]["XDG_RUNTIME_DIR"] = own
 

@@ -27,7 +27,7 @@ _Variables = dict[str, object]
 # They describe the shared job, and a job of the task's own would lack them, or has them set anew.
 _OF_THE_SHARED_JOB = re.compile(
     r"SLURM_(CPU_BIND.*|MEM_BIND.*|MEM_PER_.*|NTASKS_PER_.*|CPUS_PER_GPU|GPUS.*|JOB_GPUS|TASK_PID"
-    r"|STEP.*|SRUN_.*|PTY_.*|LAUNCH_NODE_IPADDR|DISTRIBUTION|UMASK|NODE_ALIASES|.*_PACK_GROUP_.*)"
+    r"|STEP.*|SRUN_.*|PTY_.*|LAUNCH_NODE_IPADDR|DISTRIBUTION|UMASK|.*_PACK_GROUP_.*)"
     r"|SRUN_.*|PMIX?_.*"
 )
 
