@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo test lint bench race netfs
+.PHONY: run demo test lowest newest lint bench race netfs
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -16,6 +16,16 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 3 --dist loadgroup $(PYTEST_FLAGS)
+
+# The tests without labs, on the oldest releases that pyproject.toml allows.
+lowest:
+	mkdir -p .venv-lowest && $(PYTHON) scripts/floors.py > .venv-lowest/floors.txt
+	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) $(MAKE) test VENV=.venv-lowest/env
+
+# The same on the newest Python, which micromamba takes from conda-forge.
+newest:
+	[ -d .venv-newest/python ] || micromamba create -qy -p $(abspath .venv-newest/python) -c conda-forge python
+	$(MAKE) test VENV=.venv-newest/env PYTHON=.venv-newest/python/bin/python
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ from tuiplan.resources.allocation import job_hosts
 from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.schedulers.protocol import Allotment
 from tuiplan.store import jobs, pilots
 
 _T = TypeVar("_T")
@@ -46,11 +47,21 @@ def _time_left(home: Home, machine: Machine, job_id: str) -> float:
     return math.inf  # the scheduler's signal then ends it
 
 
+def _allotments(home: Home, machine: Machine, job_id: str) -> list[Allotment]:
+    """Some sites' compute nodes cannot reach the scheduler. The variables must then do."""
+    with contextlib.suppress(SchedulerError):
+        return open_scheduler(machine, home.jobs).allotments(job_id)
+    return []
+
+
 def _allocation(
-    home: Home, machine: Machine, job_id: str, launched: bool
+    home: Home, machine: Machine, job_id: str, held: list[Allotment], launched: bool
 ) -> tuple[Shape, list[int]]:
-    env = os.environ
-    cores = list(job_hosts(machine.traits.host_reader, env).values()) or [inspect_cores().cores]
+    cores = (
+        [host.cores for host in held if host.cores]
+        or list(job_hosts(machine.traits.host_reader, os.environ).values())
+        or [inspect_cores().cores]
+    )
     each = min(cores) if launched else max(cores)
     memory = enclosing.memory(machine.traits, each if len(set(cores)) == 1 or launched else None)
     shape = Shape(
@@ -58,11 +69,17 @@ def _allocation(
         nodes=len(cores),
         cores=each,
         walltime=max(1, _time_left(home, machine, job_id)),
-        memory=memory,
-        gpus=len(gpus.listed(env) or ()),
+        memory=memory or min((host.memory or 0 for host in held), default=0) or None,
+        gpus=_gpus_of_each(held),
         launched=launched,
     )
     return shape, [each] if launched else cores
+
+
+def _gpus_of_each(held: list[Allotment]) -> int:
+    """What the poorest node has, and no more than the user has left visible here."""
+    counts, visible = [host.gpus for host in held], len(gpus.listed(os.environ) or ())
+    return min(*counts, visible or max(counts)) if any(counts) else visible
 
 
 def _pool_of(adding: Add) -> str:
@@ -80,7 +97,8 @@ def attached(
     scheduler, job_id = enclosing.job()
     machine = replace(machines.known(home), scheduler=scheduler, cluster=None)
     launched = any(needs.mpi for needs, _ in adding.variants)
-    shape, cores = _allocation(home, machine, job_id, launched)
+    held = _allotments(home, machine, job_id)
+    shape, cores = _allocation(home, machine, job_id, held, launched)
     if launched and machine.traits.has_srun and not machine.mpi and not machine.launcher:
         with contextlib.suppress(SchedulerError):
             machine = replace(machine, mpi=machines.load(home).mpi)
@@ -100,6 +118,7 @@ def attached(
     claim = ownership.current_claim(home)
     header = manifests.header_of(job, home, machine, claim.number if claim else 1)
     header["share_cores"] = cores
+    header["names_gpus"] = bool(shape.gpus) and any(host.gpus for host in held)
     header["remote"] = enclosing.is_remote(machine.traits)
     directory = manifests.write(home, header)
     requests.perform(home, Attach(at=time.time(), name=job.name))

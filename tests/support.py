@@ -119,5 +119,11 @@ def marking(count, before="", ran="ran"):
     return "".join(f"{before.format(n=n) or ':'}; echo {n} >> {ran}\n" for n in range(count))
 
 
+def meeting(count, before=":"):
+    """Like `marking`, with tasks that end only if all of them run at once."""
+    wait = f"until [ $(ls up-* | wc -l) = {count} ]; do sleep 0.5; done"
+    return marking(count, f"{before}; touch up-{{n}}; {wait}")
+
+
 def each_ran_once(user, count):
     return sorted(map(int, user.lines("ran"))) == list(range(count))

@@ -61,8 +61,9 @@ def write_tick_script(home: Home) -> None:
 def table_lines(home: Home, program: str, minutes: int, options: list[str]) -> list[str]:
     """For `crontab` or `scrontab`, between marks by which they are found again."""
     command = f"sh {shlex.quote(str(home.path / 'tick.sh'))}"
+    when = f"*/{minutes}" if minutes > 1 else "*"  # scrontab refuses a step of 1
     lines = [
-        f"*/{minutes} * * * * " + (command.replace("%", r"\%") if program == "crontab" else command)
+        f"{when} * * * * " + (command.replace("%", r"\%") if program == "crontab" else command)
     ]
     if program == "scrontab":
         own = [

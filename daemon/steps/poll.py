@@ -162,11 +162,7 @@ def _get_last_records(context: Context) -> None:
             with store.transaction():
                 jobs.insert(store, record)
     for job in lacking:
-        if (
-            job.id not in got
-            and not job.live
-            and context.since(job.gone) >= max(timing.RECORD_PATIENCE, context.machine.grace)
-        ):
+        if job.id not in got and not job.live:
             _without_record(context, job)
 
 
@@ -181,12 +177,16 @@ def _is_earlier_run(record: JobReport, lacking: list[Job]) -> bool:
 
 
 def _without_record(context: Context, job: Job) -> None:
-    fields: dict[str, Any] = {"unrecorded": False}
-    if job.state not in ENDED and not job.managed:
+    """The record may yet come. Meanwhile a job that has gone is not shown as running."""
+    fields: dict[str, Any] = {}
+    if context.since(job.gone) >= max(timing.RECORD_PATIENCE, context.machine.grace):
+        fields["unrecorded"] = False
+    if job.state not in (*ENDED, JobState.UNKNOWN) and not job.managed:
         fields |= {
             "state": JobState.UNKNOWN,
             "reason": "it left the queue, and the scheduler has no record of it",
         }
-    if job.ended is None and not job.open:
+    if fields and job.ended is None and not job.open:
         fields["ended"] = job.gone
-    jobs.update(context.store, job.id, **fields)
+    if fields:
+        jobs.update(context.store, job.id, **fields)

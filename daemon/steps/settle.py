@@ -12,6 +12,7 @@ from tuiplan.model.text import plural
 from tuiplan.planning.fitting import Space, time_for_tasks
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.rules import timing
+from tuiplan.runner.endings import JOB_WAS_ENDED
 from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
 
 _STARTUPS_KEPT = 9
@@ -103,7 +104,7 @@ def _settle_started(context: Context, job: Job) -> None:
         tasks, imbalance = attempts.as_run(store, job)
         fields: dict[str, object] = {"tasks": tasks, "actual_imbalance": imbalance}
         if job.state not in ENDED:
-            fields["state"] = JobState.LOST if lost else JobState.COMPLETED
+            fields["state"] = _end_by_journals(context, job, runners)
             fields["ended"] = max(attempts.last_heard(runners) or 0, job.started or 0)
         jobs.step(store, job, cause, **fields)
         pilots.after_job(store, job)
@@ -120,6 +121,14 @@ def _settle_started(context: Context, job: Job) -> None:
                 f"{reason}",
                 "warning",
             )
+
+
+def _end_by_journals(context: Context, job: Job, runners: list[attempts.Runner]) -> JobState:
+    """Until the scheduler's record says better, if it keeps one."""
+    if not attempts.all_left(runners):
+        return JobState.LOST
+    was_stopped = attempts.any_cut_off(context.store, job.id, JOB_WAS_ENDED)
+    return JobState.CANCELLED if was_stopped else JobState.COMPLETED
 
 
 def _passed_work_by(context: Context, job: Job) -> bool:
@@ -165,9 +174,6 @@ def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
 def _name_the_end(context: Context, job: Job) -> None:
     """A poll showed it running after it was settled, and now it has gone with no record."""
     runners = attempts.runners(context.store, job)
-    if job.withdrawn:
-        state = JobState.CANCELLED
-    else:
-        state = JobState.COMPLETED if attempts.all_left(runners) else JobState.LOST
+    state = JobState.CANCELLED if job.withdrawn else _end_by_journals(context, job, runners)
     ended = job.ended or attempts.last_heard(runners) or job.gone
     jobs.update(context.store, job.id, state=state, ended=ended)

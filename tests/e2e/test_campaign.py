@@ -10,7 +10,7 @@ from tests.labs.sites import on
 from tests.support import ROOT, each_ran_once, marking, until, until_exists
 from tuiplan.model.limits import FROM_REJECTION
 
-LABS = ("slurm", "slurm-root", "sge")
+LABS = ("slurm", "slurm-root", "sge", "openpbs")
 
 
 @pytest.mark.every_slurm
@@ -25,6 +25,7 @@ def test_limits_are_found_with_no_machine_file(site):
         found
         == {
             "slurm": {"debug": [2, 30, 5, 2], "regular": [4, 720, 50, "unlimited"]},
+            "pbs": {"workq": ["unlimited", 60, "unlimited", "unlimited"]},
             "sge": {"all.q": [1, 60, 20, "unlimited"], "short.q": [1, 1, 20, "unlimited"]},
         }[site.scheduler]
     )
@@ -42,7 +43,7 @@ def test_uneven_tasks_each_run_once_in_a_few_jobs(site):
     assert {job["state"] for job in site.user.our_jobs()} == {"completed"}
 
 
-@on("slurm", "sge")
+@on("slurm", "sge", "openpbs")
 def test_work_that_outlasts_a_job_is_replanned_and_spends_no_retry(site):
     """The estimates are far too low, so a child starts late in its parent's job, and is cut off."""
     site.init(
@@ -57,7 +58,7 @@ def test_work_that_outlasts_a_job_is_replanned_and_spends_no_retry(site):
     assert all(job["walltime_minutes"] == 1 for job in site.user.our_jobs())
 
 
-@on(*LABS)
+@on("slurm", "slurm-root", "sge")
 def test_nothing_is_submitted_while_the_users_own_jobs_fill_the_queue(site):
     user = site.user
     site.init()
@@ -190,7 +191,7 @@ def test_awkward_text_does_what_it_would_in_bash(site):
         assert user.tuiplan("logs", f"[/b] '{at}' é", env=awkward).stdout == expected
 
 
-@on("slurm", "sge", "pbs")
+@on("slurm", "sge", "openpbs", "pbs")
 def test_a_job_that_dies_on_arrival_pauses_submission(site):
     site.init('python = "/no/such/python"')
     said = site.user.tuiplan("run", "--time", "1s", "--", "true", status=1).stderr
@@ -201,7 +202,7 @@ def test_a_job_that_dies_on_arrival_pauses_submission(site):
     site.user.tuiplan("wait")
 
 
-@on("slurm", "sge", "pbs", "torque")
+@on("slurm", "sge", "openpbs", "pbs", "torque")
 def test_what_detect_prints_is_a_machine_file_for_the_same_machine(site):
     def limits():
         return [
@@ -245,7 +246,7 @@ def test_a_limit_that_cannot_be_read_is_learnt_from_a_rejection(site):
     )
 
 
-@on("sge")
+@on("sge", "openpbs")
 def test_real_mpi_programs_run_side_by_side(site):
     site.init()
     site.user.sh("mpicc", "-o", "allreduce", ROOT / "demo/examples/mpi/allreduce.c")

@@ -1,6 +1,7 @@
 """What needs the Slurm lab in particular: real workloads, accounting, and faults."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.labs.sites import SLURM, Site
-from tests.support import BIN, ROOT, each_ran_once, marking, until, until_exists
+from tests.support import BIN, ROOT, each_ran_once, marking, meeting, until, until_exists
 
 pytestmark = SLURM
 
@@ -179,6 +180,35 @@ def test_run_here_uses_both_nodes_and_submits_nothing(lab):
     assert each_ran_once(user, 12)
     assert len({task["host"] for task in user.json("tasks")}) == 2
     assert len(user.our_jobs()) == 1
+
+
+@pytest.mark.every_slurm
+@pytest.mark.parametrize(
+    ("command", "held"),
+    [
+        ("sbatch --wait -N2 --ntasks-per-node=8 -c1", {"cpu=16", "node=2"}),
+        ("salloc -n2 -c2 --gpus-per-task=1", {"cpu=4", "gres/gpu=2"}),
+        ("salloc --gpus=2 --ntasks-per-gpu=2 --mem-per-cpu=100M", {"cpu=4", "mem=400M"}),
+    ],
+)
+def test_the_runners_of_run_here_hold_the_whole_allocation(lab, command, held):
+    user = lab.user
+    user.write("tasks.sh", "scontrol show step $SLURM_JOB_ID.0\n")
+    user.write("job.sh", "#!/bin/sh\nexec tuiplan run --here tasks.sh\n").chmod(0o755)
+    user.sh(*command.split(), "./job.sh")
+    assert held <= set(re.split(r"TRES=|[,\s]", user.tuiplan("logs", 1).stdout))
+
+
+@pytest.mark.every_slurm
+def test_run_here_runs_gpu_and_mpi_tasks_of_other_sizes_than_the_jobs_own(lab):
+    user = lab.user
+    user.write("tasks.sh", meeting(2, "echo $CUDA_VISIBLE_DEVICES"))
+    here = ("tuiplan", "run", "--here", "--timeout", "60s")
+    job = ("salloc", "-n2", "-c3", "--gpus-per-task=1")
+    user.sh(*job, *here, "--gpus", 1, "tasks.sh")
+    assert sorted(user.tuiplan("logs", task).stdout for task in (1, 2)) == ["0\n", "1\n"]
+    user.sh(*job, *here, "--ranks", 3, "--threads", 2, "--", "echo $SLURM_PROCID")
+    assert sorted(user.tuiplan("logs", 3).stdout.split()) == ["0", "1", "2"]
 
 
 def test_run_here_on_another_host_than_the_daemons(lab):

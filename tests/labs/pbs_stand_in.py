@@ -76,7 +76,7 @@ def qsub(arguments):
         "cores": cores,
         "walltime": resources["walltime"],
         "script": str(script.absolute()),
-        "output": str(Path(options.get("-o", os.devnull)).absolute()),
+        "output": str(Path(options.get("-o", os.devnull).removeprefix("localhost:")).absolute()),
         "submitted": time.time(),
     }
     save(job if (STATE / "busy").exists() else started(job))

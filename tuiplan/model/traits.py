@@ -58,6 +58,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     # How a job starts a runner on each node: with one command for all, or one for each.
     start_all: tuple[str, ...] = ()  # may have {shares}
     start_beside: tuple[str, ...] = ()  # more options, where the user's own steps may be running
+    start_gpus: tuple[str, ...] = ()  # more options, for {gpus} on each node of the user's own job
     share_variable: str | None = None  # numbers the runners of `start_all` from 0
     start_one: tuple[str, ...] = ()  # may have {host}, or {line} of the node file, from 0
     node_file_variable: str | None = None

@@ -68,6 +68,7 @@ class Header(TypedDict):
     fuse: bool  # a runner on which everything fails gives up, as another node may do better
     stay: bool  # with nothing to start, wait until told to leave
     remote: NotRequired[bool]  # it is started from a host outside the job, as under salloc
+    names_gpus: NotRequired[bool]  # the runners' step must ask for them, or get a task's part
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape
     pin: NotRequired[bool | None]  # None: where the job's cores are surely its own
     propagate: NotRequired[list[str]]  # the limits of its origin that a task gets

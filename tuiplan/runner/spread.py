@@ -14,6 +14,8 @@ def spread_commands(header: Header, runner: list[str]) -> list[list[str]]:
     traits, shares = header["traits"], header["shares"]
     if traits["start_all"]:
         words = [*traits["start_all"], *(traits["start_beside"] if header["stay"] else ())]
+        if header.get("names_gpus"):
+            words += [word.format(gpus=header["shape"]["gpus"]) for word in traits["start_gpus"]]
         return [[*(word.format(shares=shares) for word in words), *runner]]
     hosts = list(job_hosts(traits["host_reader"], os.environ))
     lines = [words[0] for words in file_lines(os.environ, traits["node_file_variable"] or "")]

@@ -7,6 +7,7 @@ from os import environ
 from pathlib import Path
 from pkgutil import resolve_name
 
+from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine, SchedulerName
 from tuiplan.model.traits import DECLARED, NO_SCHEDULER, traits_of
 from tuiplan.schedulers.commands import ask
@@ -44,10 +45,18 @@ def find_scheduler() -> SchedulerName:
     for name in installed:
         if any(variable in environ for variable in traits_of(name).chosen_by):
             return name
-    for name in installed[1:]:
+    if len(installed) == 1:
+        return installed[0]
+    # The first comes last, as Slurm's clients search the network where they have no configuration.
+    for name in reversed(installed):
         if (probe := traits_of(name).probe) and ask(*probe).status == 0:
             return name
-    return installed[0]
+    raise InputError(
+        f"the commands of {' and '.join(installed)} are installed, and none of those schedulers "
+        "answers, so it is not clear which is this site's. Try again later, or write "
+        f'`scheduler = "{installed[-1]}"` or `scheduler = "{installed[0]}"` in a file and give it '
+        "to `tuiplan init --machine FILE`"
+    )
 
 
 def open_scheduler(machine: Machine, jobs: Path) -> Scheduler:

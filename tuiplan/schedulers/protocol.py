@@ -46,6 +46,14 @@ class Unknown(Struct, frozen=True):
 Submission = Accepted | Rejected | Unknown
 
 
+class Allotment(Struct, frozen=True):
+    """What a running job has of one host."""
+
+    cores: int | None = None  # None where the job's variables say it
+    memory: int | None = None  # MB
+    gpus: int = 0
+
+
 class Scheduler(Protocol):
     """A backend. Every method but `script` and `submit` raises SchedulerError when it fails."""
 
@@ -77,6 +85,10 @@ class Scheduler(Protocol):
         The host of its script must be kept. A job that has already ended is no error.
         """
         raise SchedulerError("this scheduler cannot take nodes back from a running job")
+
+    def allotments(self, scheduler_id: str) -> list[Allotment]:
+        """For each host of a running job, in order. Empty where the scheduler does not tell."""
+        return []
 
     def idle_nodes(self) -> dict[str, int]:
         """For each queue where the scheduler tells."""

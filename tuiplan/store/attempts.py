@@ -307,6 +307,11 @@ def as_run(store: Store, job: Job) -> tuple[int, float | None]:
     return count, max(loads) / mean if mean else None
 
 
+def any_cut_off(store: Store, job: int, reason: str) -> bool:
+    query = "SELECT 1 FROM attempts WHERE job = ? AND outcome = 'interrupted' AND reason = ?"
+    return bool(store.value(query, job, reason))
+
+
 def was_fruitful(store: Store, job: int) -> bool:
     """Whether some task ended in it by itself, or showed that it needs more."""
     query = """

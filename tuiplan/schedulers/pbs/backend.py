@@ -13,7 +13,7 @@ from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.pbs import jobs, site
 from tuiplan.schedulers.pbs.listings import Record, records
 from tuiplan.schedulers.pbs.options import PREFIX, options_of
-from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
+from tuiplan.schedulers.protocol import Allotment, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 
 _IDS_AT_ONCE = 500
@@ -122,6 +122,11 @@ class Pbs(Scheduler):
                     reply = ask("qdel", each)
                     if reply.status != 0 and not _LEFT_THE_QUEUE.search(reply.err):
                         raise SchedulerError(f"qdel failed: {reply.complaint}")
+
+    def allotments(self, scheduler_id: str) -> list[Allotment]:
+        """A node file has a line for each rank, and so does not tell a host's cores."""
+        listed = records(query("qstat", "-f", scheduler_id), "Job Id: ")
+        return jobs.allotments(next(iter(listed.values()), {}))
 
     def idle_nodes(self) -> dict[str, int]:
         hosts = list(site.hosts_of(self._nodes()))

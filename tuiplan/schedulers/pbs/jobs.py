@@ -1,13 +1,14 @@
 """A PBS or Torque job's attributes, from qstat or from the accounting log."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 from tuiplan.model.job import ENDED, JobReport, JobState
 from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.commands import Reply
-from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
+from tuiplan.schedulers.protocol import Accepted, Allotment, Rejected, Submission, Unknown
 
 _STATES = {
     **dict.fromkeys("QHWTUM", JobState.PENDING),
@@ -16,6 +17,7 @@ _STATES = {
 _HELD = {"H": "it is held, or waits for another job", "W": "its start time has not come"}
 _NODE_FAILED = (-14, -20)  # PBS lost touch with a sister node, or with the first
 _ID = re.compile(r"^(\d+(?:\[\d*\])?(?:\.[\w.@-]+)?)[ \t\r]*$", re.MULTILINE)
+_HOST = re.compile(r"(?:^|\+)([^/+]+)/")
 _ACCOUNT = "an account is needed: set `account` in the machine file, or give --account"
 _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
     (r"would exceed.*limit on resource", "your waiting jobs hold all that they may", True, None),
@@ -79,7 +81,7 @@ def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
     used = quantities.finite(quantities.seconds(job.get("resources_used.walltime")))
     ended = quantities.moment(end) or (started + used if started and used is not None else None)
     nodes, cores, gpus = size_of(job)
-    hosts = dict.fromkeys(re.findall(r"(?:^|\+)([^/+]+)/", job.get("exec_host", "")))
+    hosts = dict.fromkeys(_HOST.findall(job.get("exec_host", "")))
     return JobReport(
         scheduler_id=job_id,
         name=job.get("Job_Name") or job.get("jobname", ""),
@@ -139,6 +141,27 @@ def size_of(job: Mapping[str, str]) -> tuple[int | None, int | None, int | None]
         )
         nodes = nodes or sum(n for n, _ in parts)
     return nodes, _slots(job.get("exec_host", "")) or cores, gpus
+
+
+def allotments(job: Mapping[str, str]) -> list[Allotment]:
+    """`exec_host` and `exec_vnode` both list the chunks, and a chunk may span a host's vnodes."""
+    hosts = _HOST.findall(job.get("exec_host", ""))
+    chunks = re.findall(r"\(([^)]*)\)", job.get("exec_vnode", ""))
+    of_hosts: defaultdict[str, str] = defaultdict(str)
+    for host, chunk in zip(hosts, chunks, strict=False):
+        of_hosts[host] += chunk + "+"
+
+    def total(text: str, name: str, read: Callable[[str], int | None]) -> int:
+        return sum(read(each) or 0 for each in re.findall(rf":{name}=([^:+]+)", text))
+
+    return [
+        Allotment(
+            cores=max(1, total(text, "ncpus", quantities.count)),
+            memory=total(text, "mem", lambda size: quantities.megabytes(size, "b")) or None,
+            gpus=total(text, "ngpus", quantities.count),
+        )
+        for text in of_hosts.values()
+    ]
 
 
 def _slots(exec_host: str) -> int:

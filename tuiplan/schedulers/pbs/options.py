@@ -18,7 +18,9 @@ from tuiplan.schedulers.qsub import Asking, Option, last_value, settings_in, spe
 from tuiplan.schedulers.script import own_directives
 
 PREFIX = "#PBS"
+REST_OF_OUTPUT = "pbs.out"
 
+_PLAIN_PATH = re.compile(r"[\w./-]{1,900}", re.ASCII)  # qsub refuses or alters others
 _ARRANGEMENTS = ("free", "pack", "scatter", "vscatter")
 _SHARING = ("excl", "exclhost", "shared")
 _PLANNED = ("walltime", "nodect", "ncpus", "mpiprocs", "ompthreads", "procs", "ppn")
@@ -56,9 +58,8 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         **({} if last_value(own, "-m") else {"-m": "n"}),
         "-r": "n",
         "-S": "/bin/bash",
-        # The script writes its own output. PBS's copy can fail, and holds the nodes while it tries.
         "-j": "oe",
-        "-o": "/dev/null",
+        "-o": _rest_of_output(request, machine),
     }
     return [
         *(str(each) for each in own if each.flag not in (*ours, "-l", "-e")),
@@ -66,6 +67,17 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         *(f"-l {each}" for each in spelt(resources)),
         f"-l walltime={quantities.clock(shape.walltime)}",
     ]
+
+
+def _rest_of_output(request: JobRequest, machine: Machine) -> str:
+    """The script writes its own. This gets what PBS and the runners on other nodes say.
+
+    A copy to the login node can fail, even to /dev/null, and holds the nodes while it is retried.
+    """
+    if machine.scheduler == "torque":
+        return "/dev/null"
+    path = str(request.directory / REST_OF_OUTPUT)
+    return "localhost:" + (path if _PLAIN_PATH.fullmatch(path) else "/dev/null")
 
 
 def _chunks(shape: Shape, asked: Asking, lists: list[Settings], model: str | None) -> Settings:

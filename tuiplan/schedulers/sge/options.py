@@ -53,20 +53,21 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         *(str(option) for option in own if option.flag not in (*ours, "-l", "-e")),
         *(str(Option(*option)) for option in ours.items()),
         *(f"-l {resource}" for resource in spelt(resources)),
-        *(["-soft", *map(str, wishes)] if wishes else []),
+        *(f"-soft {wish}" for wish in wishes),
     ]
 
 
 def _hard_and_soft(directives: list[str]) -> tuple[list[Option], list[Option]]:
-    """After `-soft`, resources and queues are only wishes. Ours must not be taken for such."""
+    """From `-soft` to the end of its line, resources and queues are only wishes."""
     hard: list[Option] = []
     wishes: list[Option] = []
-    soft = False
-    for option in qsub.options_in(directives, PREFIX, one_letter=False):
-        if option.flag in ("-soft", "-hard"):
-            soft = option.flag == "-soft"
-        else:
-            (wishes if soft and option.flag in ("-l", "-q") else hard).append(option)
+    for line in directives:
+        soft = False
+        for option in qsub.options_in([line], PREFIX, one_letter=False):
+            if option.flag in ("-soft", "-hard"):
+                soft = option.flag == "-soft"
+            else:
+                (wishes if soft and option.flag in ("-l", "-q") else hard).append(option)
     return hard, wishes
 
 

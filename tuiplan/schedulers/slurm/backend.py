@@ -15,9 +15,10 @@ from tuiplan.model.machine import ANY_PARTITION, Machine
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_name
-from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission
+from tuiplan.schedulers.protocol import Allotment, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.slurm import jobs, reasons, resubmit
+from tuiplan.schedulers.slurm.allotments import allotments_in
 from tuiplan.schedulers.slurm.detection import read_site
 from tuiplan.schedulers.slurm.options import options_for
 from tuiplan.schedulers.slurm.site import machine_of
@@ -150,6 +151,9 @@ class Slurm(Scheduler):
         )
         if reply.status != 0 and not re.search("Invalid job id|already", reply.err):
             raise SchedulerError(f"scontrol failed: {reply.complaint}")
+
+    def allotments(self, scheduler_id: str) -> list[Allotment]:
+        return allotments_in(query("scontrol", "--details", "show", "job", scheduler_id))
 
     def idle_nodes(self) -> dict[str, int]:
         text = query(

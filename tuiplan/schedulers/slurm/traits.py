@@ -2,12 +2,19 @@
 
 from tuiplan.model.traits import Traits
 
+# In the user's own job, srun would read these and give each runner only one task's part of a node.
+_OF_ONE_TASK = (
+    *("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK"),
+    *("SLURM_NTASKS_PER_GPU", "SLURM_CPUS_PER_GPU", "SLURM_TRES_BIND", "SLURM_GPU_BIND"),
+)
+
 SLURM = Traits(
     backend="tuiplan.schedulers.slurm.backend:Slurm",
     avoids_hosts=True,
     gives_nodes_back=True,
     suspension_stops_clock=True,
     programs=("sbatch", "squeue"),
+    probe=("sinfo", "--summarize"),
     chosen_by=("SLURM_CONF", "SLURM_JOB_ID"),
     site_variables="SLURM_(CONF|CONF_SERVER|CLUSTERS)",
     option_prefix="SBATCH_",
@@ -22,11 +29,13 @@ SLURM = Traits(
     host_reader="slurm",
     # A failed node must not take the others with it, and tasks are not the ranks of a step.
     start_all=(
+        *("env", *(f"--unset={name}" for name in _OF_ONE_TASK)),
         *("srun", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none", "--cpu-bind=none"),
         *("--nodes={shares}", "--ntasks={shares}", "--ntasks-per-node=1"),
         *("--whole", "--export=ALL"),
     ),
     start_beside=("--overlap",),
+    start_gpus=("--gpus-per-node={gpus}",),
     share_variable="SLURM_NODEID",
     signals_runners=True,  # and srun, if told to stop, would kill its step at once
     has_srun=True,
