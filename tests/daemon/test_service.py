@@ -87,7 +87,9 @@ def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):
     )
     user.daemon("install", "--cron", "--remove")
     assert user.lines("table") == [mine]
-    assert "#SCRON --job-name" in user.daemon("install", "--scrontab", "--print").stdout
+    said = user.daemon("install", "--scrontab", "--every", 1, "--print").stdout
+    assert "#SCRON --job-name" in said
+    assert "\n* * * * * " in said  # scrontab refuses */1
 
 
 def test_the_systemd_unit_quotes_its_home_and_explains_lingering(user):

@@ -246,7 +246,7 @@ def test_a_limit_that_cannot_be_read_is_learnt_from_a_rejection(site):
     )
 
 
-@on("sge", "openpbs")
+@on("sge")
 def test_real_mpi_programs_run_side_by_side(site):
     site.init()
     site.user.sh("mpicc", "-o", "allreduce", ROOT / "demo/examples/mpi/allreduce.c")

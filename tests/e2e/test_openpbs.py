@@ -102,6 +102,14 @@ def test_a_failing_prologue_is_quoted_though_pbs_cannot_copy_to_the_login_node(l
     assert job["Stageout_status"] == 1  # which stands for success
 
 
+def test_doctors_job_leaves_nothing_for_pbs_to_copy(lab):
+    lab.init()
+    lab.user.tuiplan("doctor", "--job")
+    until(lambda: not lab.user.sh("qselect").stdout)
+    last = max(lab.user.sh("qselect", "-x").stdout.split(), key=lambda job: int(job.split(".")[0]))
+    assert "Stageout_status = 1" in lab.user.sh("qstat", "-xf", last).stdout
+
+
 def test_a_job_on_two_nodes_has_a_runner_on_each(lab):
     lab.init('prologue = ["export FROM_PROLOGUE=yes"]\nsubmit_limit = 1')
     lab.user.write("tasks.sh", meeting(8, '[ "$FROM_PROLOGUE" ] || exit 1'))

@@ -79,7 +79,8 @@ assert in_force(machine, queue)["max_time"].source
 
 reply, long = submit("sleep 200")
 assert isinstance(reply, Accepted), reply
-running = until(lambda: seen(long, JobState.RUNNING))
+# PBS calls a job running a moment before it has a start time.
+running = until(lambda: (job := seen(long, JobState.RUNNING)) and job.started and job)
 assert (running.queue, running.cores) == (queue.name, 2), running
 assert abs(running.started - long.submitted) < 120
 until(lambda: jobdir.read_claim(str(home.job(long.name))))

@@ -1,10 +1,9 @@
 """The recorded output of the three programs named qstat."""
 
-import json
-
 import pytest
 
-from tests.support import ROOT, shared
+from tests.schedulers.sites import PBS, SGE, replies
+from tests.support import shared
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef
 from tuiplan.model.machine import Machine
@@ -18,17 +17,10 @@ from tuiplan.schedulers.protocol import Accepted, Rejected, Unknown
 from tuiplan.schedulers.sge import jobs as sge_jobs
 from tuiplan.schedulers.sge.accounting import parse_qacct
 
-PBS, SGE = ROOT / "tests/captures/openpbs-23.06.06", ROOT / "tests/captures/sge-8.1.9"
-
 
 def pbs_jobs(path, torque=False):
     listed = records(path.read_text(errors="replace"), "Job Id: ")
     return [jobs.job_report(number, fields, torque) for number, fields in listed.items()]
-
-
-def replies(directory):
-    cases = map(json.loads, (directory / "rejections.jsonl").read_text().splitlines())
-    return {case["case"]: Reply(case["rc"], case["stdout"], case["stderr"]) for case in cases}
 
 
 def test_the_three_are_told_apart():

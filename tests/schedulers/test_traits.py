@@ -11,6 +11,7 @@ from tests.support import ROOT
 from tuiplan.actions import machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
@@ -124,3 +125,22 @@ def test_a_job_that_named_a_minimum_runs_for_what_it_was_granted(
     traits = replace(QUILL, ask_end=ask_end, end_variable="QUILL_END")
     header = {"traits": to_builtins(traits), "shape": {"walltime": 3600, "min_walltime": least}}
     assert granted_walltime(header, started=1000) == granted
+
+
+@pytest.mark.parametrize(
+    ("qstat", "sinfo", "found"), [(0, 0, "pbs"), (255, 0, "slurm"), (255, 1, None)]
+)
+def test_of_two_that_are_installed_the_one_that_answers_is_taken_or_the_user_is_asked(
+    monkeypatch, tmp_path, qstat, sinfo, found
+):
+    version = '[ "$1" = --version ] && echo pbs_version = 23.06.06'
+    scripts = {"qstat": f"{version} || exit {qstat}", "sinfo": f"exit {sinfo}"}
+    for name in ("qstat", "sinfo", "sbatch", "squeue"):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{scripts.get(name, 'exit 1')}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if found:
+        assert find_scheduler() == found
+    else:
+        with pytest.raises(InputError, match='scheduler = "pbs"'):
+            find_scheduler()

@@ -39,7 +39,7 @@ _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
 _REFUSED_BY_HOOK = 32
 # A hook's words are the site's own, and mean nothing by PBS's patterns.
 _OF_HOOKS: tuple[tuple[str, str, bool, str | None], ...] = (
-    (r"alarm call while running", "one of the site's checks took too long", True, None),
+    (r"got an alarm call", "one of the site's checks took too long", True, None),
     (r"(?i)(account|project)\w* (is )?(required|missing|must be)", _ACCOUNT, False, None),
 )
 _CUT_OFF = re.compile(r"(?i)protocol|timed? ?out|connection|communicat|pipe|system error|internal")
@@ -54,7 +54,7 @@ def submission(reply: Reply) -> Submission:
     for pattern, remedy, retry, limit in _OF_HOOKS if by_hook else _REFUSALS:
         if re.search(pattern, reply.err):
             return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
-    # A hook can choose its own status, so any other word of qsub's is the server's answer too.
+    # Torque's filters have other statuses, so any other word of qsub's is taken as an answer too.
     if by_hook or (
         re.search("^qsub: ", reply.err, re.MULTILINE) and not _CUT_OFF.search(reply.err)
     ):

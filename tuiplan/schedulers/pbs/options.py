@@ -70,14 +70,15 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
 
 
 def _rest_of_output(request: JobRequest, machine: Machine) -> str:
-    """The script writes its own. This gets what PBS and the runners on other nodes say.
+    """The script writes its own. This gets what the runners on other nodes say.
 
     A copy to the login node can fail, even to /dev/null, and holds the nodes while it is retried.
     """
     if machine.scheduler == "torque":
         return "/dev/null"
     path = str(request.directory / REST_OF_OUTPUT)
-    return "localhost:" + (path if _PLAIN_PATH.fullmatch(path) else "/dev/null")
+    is_kept = request.shape.nodes > 1 and _PLAIN_PATH.fullmatch(path)
+    return "localhost:" + (path if is_kept else "/dev/null")
 
 
 def _chunks(shape: Shape, asked: Asking, lists: list[Settings], model: str | None) -> Settings:

@@ -69,7 +69,7 @@ class Quotas(NamedTuple):
             for own, projects in others:
                 lifted = [replace(each, value=UNLIMITED) for each in usual]
                 yield from (replace(each, accounts=projects) for each in (*own, *lifted))
-            yield from usual
+            yield from (replace(each, rank=1) for each in usual)
 
     def _of_rules(self, name: str, rules: list[Rule], hosts: list[Host]) -> Iterator[Limit]:
         firsts = [(self._first(rules, host), host) for host in hosts]
