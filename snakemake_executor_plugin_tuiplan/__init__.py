@@ -59,7 +59,19 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         given = super().cores
         return self._threads if given == "all" else given
 
+    def run_jobs(self, jobs: list[Any]) -> None:
+        """They are added together, so that batch jobs are planned for all of them."""
+        orders = []
+        for job in jobs:
+            self.run_job_pre(job)
+            orders += self._submitted(job)
+        self._jobs.place(orders)
+
     def run_job(self, job: Any) -> None:
+        self._jobs.place(self._submitted(job))
+
+    def _submitted(self, job: Any) -> list[Any]:
+        """Its order, or none if it has been reported as an error."""
         from tuiplan.model.errors import InputError
 
         self._threads = max(1, job.threads)
@@ -68,10 +80,10 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
             order = self._jobs.order(job, self.format_job_exec(job))
         except InputError as error:
             self.report_job_error(info, f"tuiplan cannot run it: {error}. ")
-            return
+            return []
         info.external_jobid, info.aux = order.task.name, {"order": order}
         self.report_job_submission(info)
-        self._jobs.place([order])
+        return [order]
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
         """Its thread starts before `__post_init__`, with no jobs."""

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from tuiplan.model import directives
@@ -20,10 +21,10 @@ def fields_of(threads: int, given: Mapping[str, Any]) -> dict[str, Any]:
         if name in resources:
             raise InputError(f"{name} is not supported: a home belongs to one cluster")
     fields: dict[str, Any] = {
-        _SAME[name]: str(resources[name]) for name in _SAME if name in resources
+        _SAME[name]: _first(resources[name]) for name in _SAME if name in resources
     }
     options = [_option(_OPTIONS[name], resources[name]) for name in _OPTIONS if name in resources]
-    extra = directives.parse([str(resources.get("slurm_extra", "")).strip("'")])
+    extra = directives.parse([_unquoted(str(resources.get("slurm_extra", "")))])
     options += [flag if value is None else _option(flag, value) for flag, value in extra]
     if runtime := resources.get("runtime"):
         fields["time"] = runtime  # a bare number is minutes to both
@@ -38,6 +39,17 @@ def fields_of(threads: int, given: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def _first(names: object) -> str:
+    """The Slurm plug-in takes lists of partitions and of accounts, and a task has one of each."""
+    return re.split(r"[,\s]+", str(names).strip())[0]
+
+
+def _unquoted(options: str) -> str:
+    """A profile often has one more pair of quotes around them all."""
+    match = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", options.strip())
+    return match[match.lastindex or 0] if match else options
+
+
 def _option(flag: str, value: object) -> str:
     return f"{flag}{'=' if flag.startswith('--') else ' '}{shlex.quote(str(value))}"
 
@@ -50,22 +62,29 @@ def _gpus(resources: Mapping[str, Any], fields: dict[str, Any], options: list[st
                 fields["gpu_model"] = match[1]
         else:
             options.append(_option("--gres", gres))
-    if count := resources.get("gpu") or resources.get("gpus") or resources.get("nvidia_gpu"):
+    if count := max(_count(resources, name) for name in ("gpu", "gpus", "nvidia_gpu")):
         fields["gpus"] = count
     elif "gpu_model" in fields:
         fields.setdefault("gpus", 1)
 
 
-def _processes(threads: int, resources: Mapping[str, Any], fields: dict[str, Any]) -> None:
-    def count(name: str) -> int:
-        value = resources.get(name, 0)
-        if not isinstance(value, int):
-            raise InputError(f"{name} must be a whole number, not {value!r}")
-        return max(0, value)  # a negative one tells the Slurm plug-in to leave it out
+def _count(resources: Mapping[str, Any], name: str) -> int:
+    value = resources.get(name, 0)
+    if not re.fullmatch(r"-?\d{1,9}", str(value)):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    return max(0, int(value))  # a negative one tells the Slurm plug-in to leave it out
 
-    per_gpu = count("cpus_per_gpu") * int(fields.get("gpus", 0))
+
+def _processes(threads: int, resources: Mapping[str, Any], fields: dict[str, Any]) -> None:
+    count = partial(_count, resources)
+    gpus = fields.get("gpus", 0)
+    per_gpu = count("cpus_per_gpu") * gpus
     fields["threads"] = count("cpus_per_task") or per_gpu or max(1, threads)
-    ranks = count("tasks") or count("tasks_per_node") * max(1, count("nodes"))
+    ranks = (
+        count("tasks_per_gpu") * gpus
+        or count("tasks")
+        or count("tasks_per_node") * max(1, count("nodes"))
+    )
     if ranks > 1 and not resources.get("mpi"):
         fields["threads"] *= ranks
     elif ranks > 1:

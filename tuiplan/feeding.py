@@ -103,6 +103,8 @@ class Feeder(Generic[_O]):
         self.client.adding(lambda *_: ([task], self._action.source), again=True, queues="known")
 
     def place(self, orders: Sequence[_O]) -> None:
+        if not orders:
+            return
         with self._changed:
             self._last_new = time.monotonic()
             if not self._new:

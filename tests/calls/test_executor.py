@@ -171,10 +171,8 @@ def test_a_call_that_outgrows_the_node_fails_with_that_reason(local):
 
 
 def test_another_python_on_the_nodes_is_named_with_the_remedy(local):
-    other = local.write(
-        "python",
-        f'#!/bin/sh\nexec {sys.executable} -c "import sys; sys.version_info = (3, 6)\n$2" "$3" "$4"',
-    )
+    posing = "import sys; sys.version_info = (3, 6)"
+    other = local.write("python", f'#!/bin/sh\nexec {sys.executable} -c "{posing}\n$2" "$3" "$4"')
     other.chmod(0o755)
     with Executor(python=other) as wrong, Executor(python="/no/python") as absent:
         futures = wrong.submit(abs, 1), absent.submit(abs, 1)
