@@ -223,13 +223,14 @@ class Client:
         if queues == "known" and (known := self.machine()).queues:
             machine = known
         elif queues == "asked" and given.action.commands:
-            machine = self._asked_machine()
+            machine = self.asked_machine()
         action = requests.checked(self.home, given.action, machine)
         for line in advice:
             warnings.warn(line, stacklevel=1)
         return action
 
-    def _asked_machine(self) -> Machine | None:
+    def asked_machine(self) -> Machine | None:
+        """None if it has to be detected, and the scheduler does not answer."""
         try:
             return machines.load(self.home)
         except SchedulerError as error:
@@ -301,7 +302,7 @@ class Client:
         def decide(store: Store) -> tuple[Decision, Revise | None]:
             decision, action = making.decide(store, given)
             if action and check_queues and action.tasks.commands:
-                requests.check_queues(action.tasks, self._asked_machine())
+                requests.check_queues(action.tasks, self.asked_machine())
                 action = replace(action, tasks=requests.with_pilots_named(store, action.tasks))
             return decision, action
 

@@ -8,7 +8,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ _GAP_WITH_BACKLOG, _GAP = 2.0, 0.2
 _QUICK = 0.05
 _SETTLING = 15  # for the scheduler's last word on the jobs
 _CATCHING_UP = 90
+_STAYING = 600  # with no orders, for jobs that may get more
 _LOOKING_SHARE = 0.25  # of the time, at most
 
 
@@ -66,6 +67,7 @@ class Feeder(Generic[_O]):
         self._action: Add = client.adding(
             lambda *_: ([sample], source), again=True, campaign=campaign, controls=controls
         )
+        self._is_local = client.machine().traits.starts_at_once
         with client.look() as look:
             self.campaign = self._action.campaign or look.current_campaign()
         self._changed = threading.Condition()
@@ -73,7 +75,7 @@ class Feeder(Generic[_O]):
         self._new: list[_O] = []
         self._out: dict[int, _O] = {}  # only the thread touches this
         self._to_cancel: list[int] = []
-        self._first_new = self._last_new = self._added = 0.0
+        self._first_new = self._last_new = self._added = self._stirred = 0.0
         self._is_closing = self._has_begun = False
         self._abort: BaseException | None = None
         self._said: str | None = None
@@ -145,6 +147,10 @@ class Feeder(Generic[_O]):
 
     # The thread.
 
+    @property
+    def followed(self) -> Collection[int]:
+        return self._out.keys()
+
     def _run(self) -> None:
         while True:
             try:
@@ -174,8 +180,8 @@ class Feeder(Generic[_O]):
             if self._until_due() <= 0:
                 self._add(lease)
                 seen = None
-            if self._is_closing and not self._new:
-                lease.expect_no_more()
+            if self._is_closing and not self._new and lease.expect_no_more():
+                idle_since = None
             lease.renew()
             self._cancel()
             self._patiently(lambda: step(self.has_orders))
@@ -183,15 +189,23 @@ class Feeder(Generic[_O]):
             with self.client.following(self.campaign) as look:
                 if look.version != seen:
                     seen = look.version if self._follow(look) else None
-                is_settled = not self.has_orders and look.is_settled()
-            now = time.monotonic()
-            if not (self.has_orders or self._to_cancel):
-                idle_since = (idle_since or now) if self._is_closing else None
-                if is_settled or now - (idle_since or now) > _SETTLING:
+                is_idle = not (self.has_orders or self._to_cancel)
+                idle_since = (idle_since or began) if is_idle else None
+                if idle_since and self._may_rest(look, began - idle_since):
                     return
+            now = time.monotonic()
             # Quick after a batch and at the end, where somebody is waiting.
-            pause = _QUICK if idle_since else min(1, _QUICK + (now - self._added) / 30)
+            is_ending = is_idle and self._is_closing
+            pause = _QUICK if is_ending else min(1, _QUICK + (now - self._stirred) / 30)
             self._sleep(max(pause, min(5, (now - began) / _LOOKING_SHARE)))
+
+    def _may_rest(self, look: Following, idle: float) -> bool:
+        """Until then its lease keeps the jobs for the next orders."""
+        if (
+            self._is_closing
+        ):  # the jobs may be staying for another program, which then sees them end
+            return look.is_settled() or idle > _SETTLING or bool(leases.expecting(look.home))
+        return idle > _STAYING or (not look.has_jobs_out() and look.is_settled())
 
     def _begin(self, step: Callable[[bool], None]) -> None:
         """Catch up with what earlier programs have left, before anything of theirs is submitted."""
@@ -276,7 +290,7 @@ class Feeder(Generic[_O]):
         with self._changed:
             self._out |= {each.id: each for each in orders if each.id is not None}
             self._to_cancel += [each.id for each in orders if each.id and each.is_withdrawn]
-        self._added = time.monotonic()
+        self._added = self._stirred = time.monotonic()
 
     def _cancel(self) -> None:
         with self._changed:
@@ -298,6 +312,8 @@ class Feeder(Generic[_O]):
         ]
         for order, _ in news:
             order.has_started = True
+        if news and self._is_local:  # on a cluster, so many ticks would burden its file system
+            self._stirred = time.monotonic()
         for task in self.on_news(look, news) if news else ():
             del self._out[task]
         ended = [each for _, each in news if each.task not in running]

@@ -35,6 +35,13 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         super().__init__(nesting_level=nesting_level)
         self.executor = Executor(**options)
         self._unfinished: set[Call] = set()
+        self._series: dict[str, Series] = {}
+
+    def start_call(self) -> None:
+        """The arguments may have changed since the last `Parallel` call."""
+        self._series = {}
+
+    stop_call = start_call
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
@@ -51,7 +58,9 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         arguments = func.items, self.get_nested_backend()[0]
         future: Future[Any]
         try:
-            future = self.executor.submit_in(Series(_runner(), name), (arguments, {}), shown)
+            # joblib takes many items before it hands one over, so none may change meanwhile.
+            series = self._series.setdefault(name, Series(_runner(), name, is_fixed=True))
+            future = self.executor.submit_in(series, (arguments, {}), shown)
             self._unfinished.add(future)
             future.add_done_callback(self._unfinished.discard)
         except Exception as error:  # joblib submits from callbacks too, and would wait for ever

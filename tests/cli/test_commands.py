@@ -263,9 +263,12 @@ def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
     shutil.rmtree(copy)
     assert sorted(path.name.partition("-")[0] for path in target.iterdir()) == [
         "bin",
+        "snakemake_executor_plugin_tuiplan",
         "tuiplan",
         "tuiplan",
     ]
+    usage = user.sh(sys.executable, "-m", "snakemake", "--help", env={"PYTHONPATH": str(target)})
+    assert "--tuiplan-campaign" in usage.stdout
     script = (
         "import tuiplan.daemon.tick as t, tuiplan.tui.app as a, tuiplan.cli.main as m, os; "
         "assert 'installed' in t.__file__; "

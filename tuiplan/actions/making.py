@@ -12,7 +12,7 @@ from tuiplan.actions import requests
 from tuiplan.inputs import stamps
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.model.actions import Add, Revise, in_columns
-from tuiplan.model.campaign import NO_FILES, Controls, paths_of
+from tuiplan.model.campaign import Controls, is_a_file, paths_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.making import Decision, Step, Wanted
 from tuiplan.model.selection import Selection
@@ -156,7 +156,7 @@ def advice(store: Store, given: Given) -> list[str]:
     is_linked = action.names or given.has_files or any(n.awaited for n, _ in action.variants)
     if (
         action.again
-        or action.source in NO_FILES
+        or not is_a_file(action.source)
         or not is_linked
         or not Addressed(store, action).file
     ):

@@ -11,8 +11,9 @@ from typing import Any
 
 from tuiplan.calls import worker
 from tuiplan.calls.packing import Classes, unpickled
+from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.protocol import files
+from tuiplan.protocol import files, jobdir
 
 _HEAD = 1 + worker.DIGEST_SIZE
 
@@ -59,23 +60,24 @@ class Answer:
 class Answers(contextlib.ExitStack):
     """For one look: it keeps the logs open, and remembers which sources are unchanged."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, home: Home) -> None:
         super().__init__()
-        self._directory = directory
+        self._home = home
         self._logs = contextlib.ExitStack()
-        self._log: tuple[str, Any] | None = None
+        self._log: tuple[tuple[str, int], Any] | None = None
         self._unchanged: dict[bytes, bool] = {}
         self.enter_context(self._logs)
 
-    def read(self, log: str, chunks: list[tuple[int, int]]) -> Answer | None:
+    def read(self, job: str, node: int, chunks: list[tuple[int, int]]) -> Answer | None:
         """None unless it is whole, as it may not be until it has reached this host."""
-        if not self._log or self._log[0] != log:
+        if not self._log or self._log[0] != (job, node):
             self._logs.close()
             self._log = None
-            files.listed(Path(log).parent)
-            file = self._logs.enter_context(Path(log).open("rb"))  # noqa: SIM115
-            refuse_unless_private(Path(log), os.fstat(file.fileno()))
-            self._log = log, file
+            log = Path(jobdir.log_path(str(self._home.job(job)), node))
+            files.listed(log.parent)
+            file = self._logs.enter_context(log.open("rb"))
+            refuse_unless_private(log, os.fstat(file.fileno()))
+            self._log = (job, node), file
         data = b"".join(os.pread(self._log[1].fileno(), size, start) for start, size in chunks)
         if len(data) < _HEAD + 4 or zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
             return None
@@ -84,7 +86,7 @@ class Answers(contextlib.ExitStack):
     def is_current(self, answer: Answer) -> bool:
         """Whether every module that its interpreter had imported is as it was then."""
         if answer.sources not in self._unchanged:
-            path = Path(worker.sources_path(str(self._directory), answer.sources))
+            path = Path(worker.sources_path(str(self._home.calls), answer.sources))
             self._unchanged[answer.sources] = files.exists(path) and all(
                 worker.stamp_of(module) == stamp
                 for module, stamp in json.loads(path.read_bytes()).items()

@@ -36,11 +36,13 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _log = logging.getLogger("tuiplan")
+_limited = itertools.count(1)
 
 _REFUSED = {
     **dict.fromkeys(("command", "executable", "arguments", "kernel"), "a call is its own command"),
     "name": "calls are named after their functions. `group` names them all",
     **dict.fromkeys(("ranks_per_node", "mpi"), "a call is one process: use `threads`"),
+    "checkpoint": "a call that is cut off starts again from its beginning",
     **dict.fromkeys(("stdout", "stderr"), "`tuiplan logs` shows what a call prints"),
     **dict.fromkeys(("pre_launch", "post_exec", "post_launch"), "calls share their interpreter"),
     **dict.fromkeys(
@@ -97,18 +99,22 @@ class Executor(concurrent.futures.Executor):
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         client = Client(Home(Path(home or default_home()).expanduser().absolute()), _log.warning)
-        controls = _controls(client, max_workers, fields)
+        if max_workers is not None and max_workers <= 0:
+            raise ValueError("max_workers must be greater than 0")
+        controls = take_controls(fields, max_running=max_workers)
         fields = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in fields.items()}
         parsed = _checked(fields)
         like = TaskMaker({}, {}, time.time()).make({**fields, "command": "python"})
         client.home.create()
         refuse_unless_private(client.home.path, client.home.path.stat())
         client.home.calls.mkdir(mode=0o700, exist_ok=True)
+        controls = _without_idle_limit(client, controls, like.needs.threads or 1)
         argv = starting.command(os.fspath(python or sys.executable), client.home.calls)
         self._initializer, initargs = initializer, tuple(initargs)
         self._calls = Calls(
             client,
             replace(like, setup=replace(like.setup, argv=argv)),
+            _source(controls),
             group=parsed.get("group"),
             campaign=parse_fields({"campaign": campaign}).get("campaign"),
             controls=controls,
@@ -145,7 +151,7 @@ class Executor(concurrent.futures.Executor):
                     series.packed, series.parts = Part(together, pack.whole(together)), {}
                     series.pack = pack
                 stored, parts = pack.arguments(arguments, series.parts)
-                series.parts |= parts
+                series.parts = parts  # holding them all would keep every argument in memory
                 if calls.is_kept:
                     mark = self._lasting_mark(pack, series, arguments, parts)
                 else:
@@ -274,12 +280,18 @@ def _checked(fields: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def _controls(client: Client, max_workers: int | None, fields: dict[str, Any]) -> Controls:
-    """They are taken out of the fields."""
-    if max_workers is not None and max_workers <= 0:
-        raise ValueError("max_workers must be greater than 0")
-    machine = client.machine()
-    nodes = [node for queue in machine.queues.values() for node in queue.nodes]
-    if machine.traits.starts_at_once and nodes and (max_workers or 0) >= nodes[0].cores:
-        max_workers = None  # it would change nothing but the speed
-    return take_controls(fields, max_running=max_workers)
+def _without_idle_limit(client: Client, controls: Controls, threads: int) -> Controls:
+    """One that this machine's cores keep in any case would change nothing but the speed."""
+    machine = controls.max_running and client.asked_machine()
+    if not machine or not machine.traits.starts_at_once:
+        return controls
+    cores = max(node.cores for queue in machine.queues.values() for node in queue.nodes)
+    is_idle = cores // threads <= (controls.max_running or 0)
+    return replace(controls, max_running=None) if is_idle else controls
+
+
+def _source(controls: Controls) -> str:
+    """Tasks of one source share a limit, so each Executor of a script that has one has its own."""
+    if not controls.max_running:
+        return "an Executor"
+    return f"an Executor of {controls.max_running} workers, number {next(_limited)}"

@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tuiplan.calls import worker
+from tuiplan.calls import naming, worker
 from tuiplan.calls.answers import Answer, Answers, CallError
 from tuiplan.calls.packing import Classes, Pack
 from tuiplan.calls.worker import Stored
@@ -23,7 +23,6 @@ from tuiplan.feeding import Feeder, Order
 from tuiplan.model.campaign import Controls
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
-from tuiplan.protocol import jobdir
 from tuiplan.views.following import Following, News
 
 _CALLS_IN_AN_INDEX = 2000  # which each interpreter holds in memory
@@ -88,6 +87,7 @@ class Calls(Feeder[Call]):
         self,
         client: Client,
         like: Task,
+        source: str,
         *,
         group: str | None,
         campaign: str | None,
@@ -99,7 +99,7 @@ class Calls(Feeder[Call]):
         super().__init__(
             client,
             like,
-            "an Executor",
+            source,
             campaign=campaign,
             controls=controls,
             lasting=self.is_kept,
@@ -113,6 +113,7 @@ class Calls(Feeder[Call]):
         self._pack: Pack | None = None
         self._packed_initargs: Stored | None = None
         self._any_failed = False
+        self._groups_added: set[str] = set()
         self.search_path = _search_path(is_same_python=like.setup.argv[0] == sys.executable)
 
     @property
@@ -173,7 +174,26 @@ class Calls(Feeder[Call]):
                 useless.append(task)
         if useless:
             self.client.forget(Selection(tasks=useless))
-        return [call for call in calls if call.id is None]
+        new = [call for call in calls if call.id is None]
+        if groups := {self._group or call.group for call in new} - self._groups_added:
+            self._groups_added |= groups
+            self._name_leftovers(sorted(groups), {*self.followed, *(call.id for call in calls)})
+        return new
+
+    def _name_leftovers(self, groups: list[str], wanted: set[int | None]) -> None:
+        """Calls of a function that has been edited would run for nobody. Only the user can tell."""
+        with self.client.following(self.campaign) as look:
+            left = [task for task in look.unfinished_in(groups) if task not in wanted]
+        if left:
+            self._note(
+                f"{len(left):,} unfinished calls of {', '.join(groups)} from an earlier run are "
+                "not among those of this run so far. If they are out of date, stop them with "
+                f"`tuiplan cancel {naming.ranges(left)} --home {self._home_word}`"
+            )
+
+    @property
+    def _home_word(self) -> str:
+        return shlex.quote(str(self.client.home.path))
 
     def on_error(self, order: Call, error: BaseException) -> None:
         self.unfinished.discard(order)
@@ -184,7 +204,7 @@ class Calls(Feeder[Call]):
 
     def on_news(self, look: Following, news: list[tuple[Call, News]]) -> list[int]:
         over = []
-        with Answers(self._directory) as answers:
+        with Answers(self.client.home) as answers:
             for call, its in sorted(news, key=lambda pair: (pair[1].job or "", pair[1].node or 0)):
                 if its.state is TaskState.RUNNING:
                     call.begin()
@@ -219,9 +239,8 @@ class Calls(Feeder[Call]):
         has_answered = news.state in (TaskState.DONE, TaskState.FAILED) and news.exit_code in (0, 1)
         if not (has_answered and news.answer and news.job and news.node is not None):
             return None
-        log = jobdir.log_path(str(self.client.home.job(news.job)), news.node)
         try:
-            answer = answers.read(log, news.answer)
+            answer = answers.read(news.job, news.node, news.answer)
         except FileNotFoundError:  # it was pruned
             return None
         call.unreadable_since = call.unreadable_since or time.monotonic()
@@ -255,8 +274,8 @@ class Calls(Feeder[Call]):
             return f"left no result: {news.reason or lost}"
         text = f"failed: {news.reason}"
         if said := look.last_words(news.task):
-            home = shlex.quote(str(self.client.home.path))
-            return f"{text}. `tuiplan logs {news.task} --stderr --home {home}` ends with:\n{said}"
+            command = f"tuiplan logs {news.task} --stderr --home {self._home_word}"
+            return f"{text}. `{command}` ends with:\n{said}"
         if news.exit_code in (126, 127):
             remedy = "The nodes must see this directory, and this Python or one given as `python=`"
             return f"{text}. {remedy}"

@@ -1,6 +1,7 @@
 """What a call is shown as."""
 
 import functools
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -26,6 +27,13 @@ def spelt(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> st
     if len(words) > _MOST_ARGUMENTS:
         words[_MOST_ARGUMENTS:] = ["..."]
     return f"{name}({', '.join(words)})"
+
+
+def ranges(tasks: Sequence[int]) -> str:
+    """As a selection spells them: `1-40 45`."""
+    runs = itertools.groupby(enumerate(sorted(tasks)), lambda pair: pair[1] - pair[0])
+    spans = [[task for _, task in run] for _, run in runs]
+    return " ".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def _brief(value: object, is_inner: bool = False) -> str:

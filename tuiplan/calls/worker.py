@@ -21,7 +21,7 @@ import traceback
 import types
 import weakref
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -155,7 +155,7 @@ class _Worker:
         self._functions: dict[tuple[str, Stored], Callable[..., Any]] = {}
         self._classes: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
         self._initialised: dict[str, Any] | None = None  # the globals that the initializer left
-        self._of_the_call: Sequence[str] = ()
+        self._of_the_call: dict[str, str] = {}
         self._libc = ctypes.CDLL(None)
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
 
@@ -169,10 +169,7 @@ class _Worker:
         os.close(stderr)
         os.set_inheritable(answer, False)
         os.set_inheritable(status, False)
-        for name in self._of_the_call:
-            os.environ.pop(name, None)
-        os.environ.update(request["environment"])
-        self._of_the_call = list(request["environment"])
+        self._set_variables(request["environment"])
         _forget_peak_memory()
         pid = os.getpid()
         pieces, reason = self._answer(request["environment"]["TUIPLAN_TASK_NAME"])
@@ -189,6 +186,13 @@ class _Worker:
         os.dup2(self._nowhere, 2)
         os.write(status, json.dumps([int(bool(reason)), *_usage(), reason]).encode())
         os.close(status)
+
+    def _set_variables(self, new: dict[str, str]) -> None:
+        """Most are as they were for the last call, and setting them is slow."""
+        for name in self._of_the_call.keys() - new.keys():
+            os.environ.pop(name, None)
+        os.environ.update(new.items() - self._of_the_call.items())
+        self._of_the_call = new
 
     def _flush(self) -> None:
         for stream in (sys.stdout, sys.stderr):

@@ -42,11 +42,13 @@ class Lease:
             with contextlib.suppress(OSError):
                 self._path.touch()
 
-    def expect_no_more(self) -> None:
-        """Its runners may leave, but its tasks are still its own."""
+    def expect_no_more(self) -> bool:
+        """Its runners may leave, but its tasks are still its own. True the first time."""
         if self._path.suffix != _LAST:
             with contextlib.suppress(OSError):
                 self._path = self._path.rename(f"{self._path}{_LAST}")
+                return True
+        return False
 
     def cover(self, tasks: Sequence[int]) -> None:
         """Of consecutive ids."""

@@ -11,6 +11,11 @@ from msgspec import Struct
 NO_FILES = ("the command line", "a sweep", "standard input", "Python", "an Executor", "Snakemake")
 
 
+def is_a_file(source: str) -> bool:
+    """An Executor with a limit has a source of its own, as a limit belongs to a source."""
+    return source not in NO_FILES and not source.startswith("an Executor of ")
+
+
 class Aside(IntEnum):
     """How a task has left its campaign's work."""
 

@@ -13,6 +13,7 @@ from tuiplan.runner.dispatcher import Dispatcher, Start, Wish
 from tuiplan.runner.drawing import Drawing
 
 _LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
+_QUICKEST_LOOK = 0.05
 _BACKED_OFF_AFTER = 30  # seconds of finding nothing, by when it looks half as often
 _LOOK_FOR_HIGHER = 5  # seconds between a busy runner's looks for work of a higher priority
 
@@ -33,6 +34,7 @@ class Share:
         self._directory, self._journal = directory, journal
         self._drawing = Drawing(directory, header, node)
         self._linger, self._stay = header["linger"], header["stay"]
+        self._is_local = header["traits"].get("starts_at_once", False)
         self._control_read = 0
         self._unfed_since: float | None = None
         self._idle_since: float | None = None
@@ -77,6 +79,8 @@ class Share:
             self._unfed_since = now
         backed_off = 1 + min(1, (now - self._unfed_since) / _BACKED_OFF_AFTER)
         pause = min(_LONGEST_PAUSE, max(self._drawing.calls - calls, backed_off))
+        if self._is_local:  # it is the only runner, and a program may be waiting to add more
+            pause = min(pause, _QUICKEST_LOOK + (now - self._unfed_since) / 4)
         self.next_look = now + pause * self._drawing.random.uniform(1, 1.15)
         return False
 

@@ -65,7 +65,7 @@ class Variables:
         threads = booking.get("threads", 1)
         own = sizes.OwnJob(
             # Calls that agree in their variables share an interpreter.
-            name=entry["group"] if "calls" in setup else entry.get("name", entry["group"]),
+            name=entry.get("campaign" if "calls" in setup else "name", entry["group"]),
             directory=origin["cwd"],
             submit_host=origin.get("host"),
             threads=threads,

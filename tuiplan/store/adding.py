@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.model.actions import Add, Result
-from tuiplan.model.campaign import NO_FILES, Aside, real_directory
+from tuiplan.model.campaign import Aside, is_a_file, real_directory
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, TaskCause
 from tuiplan.store import campaigns, dependencies, gates, outputs, states
@@ -123,7 +123,7 @@ def _set_earlier_versions_aside(placing: Placing, known: dict[int, int]) -> bool
     store, action = placing.store, placing.action
     own = "t.batch IN (SELECT id FROM batches WHERE file = ?) AND +t.aside IS NULL"
     has_files = any(setup.outputs for _, setup in action.variants)
-    if action.source in NO_FILES or not (action.names or has_files):
+    if not is_a_file(action.source) or not (action.names or has_files):
         return False
     groups = {needs.group for needs, _ in action.variants}
     named = store.rows_among(

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tuiplan.model.campaign import NO_FILES, Aside, real_directory
+from tuiplan.model.campaign import Aside, is_a_file, real_directory
 from tuiplan.model.making import Maker, Stored
 from tuiplan.model.task import Needs, Setup, Task, TaskState
 from tuiplan.store import parents
@@ -37,7 +37,7 @@ class Versions:
         }
         self._own_groups = {group for group, key in self._groups.items() if key in own}
         self._whole_file = whole_file
-        self._file = None if addressed.action.source in NO_FILES else addressed.file
+        self._file = addressed.file if is_a_file(addressed.action.source) else None
         self._origin_of = cache(self._origin)
         self._loaded: dict[int, Stored] = {}
 

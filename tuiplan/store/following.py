@@ -61,6 +61,15 @@ def latest_named(
     return {name: (task, TaskState(state)) for name, task, state in rows}
 
 
+def unfinished_in(store: Store, campaign: str, groups: Sequence[str]) -> list[int]:
+    query = """
+        SELECT id FROM tasks
+        WHERE state IN ('pending', 'queued', 'running')
+          AND grp IN (SELECT id FROM groups WHERE campaign = ? AND name IN ({}))
+    """
+    return [task for (task,) in store.rows_among(query, groups, campaigns.find(store, campaign))]
+
+
 def files_of_calls(store: Store) -> set[str]:
     """Those that unfinished tasks will read."""
     query = """

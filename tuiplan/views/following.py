@@ -43,12 +43,17 @@ class Following(Look):
         found = self.status(which=Selection(campaigns=[self._campaign], may_be_new=True))
         return (found.waiting_because or "", not self.is_braked()) if found.paused else None
 
+    def has_jobs_out(self) -> bool:
+        return any(job.managed for job in jobs.watched(self._store))
+
     def is_settled(self) -> bool:
         """Whether the jobs are on record as ended, or have other work to go on with."""
         counts = tasks.counts(self._store)
         has_more = any(counts[state] for state in UNFINISHED)
-        is_out = not has_more and any(job.managed for job in jobs.watched(self._store))
-        return not is_out and not notices.any_awaited(self._store)
+        return (has_more or not self.has_jobs_out()) and not notices.any_awaited(self._store)
+
+    def unfinished_in(self, groups: Sequence[str]) -> list[int]:
+        return following.unfinished_in(self._store, self._campaign, groups)
 
     def last_words(self, task: int, size: int = 2000) -> str:
         """The end of what its last attempt wrote to standard error."""
