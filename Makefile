@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo test lowest newest lint bench race netfs
+.PHONY: run demo docs test lowest newest lint bench race netfs
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -26,6 +26,9 @@ lowest:
 newest:
 	[ -d .venv-newest/python ] || micromamba create -qy -p $(abspath .venv-newest/python) -c conda-forge python
 	$(MAKE) test VENV=.venv-newest/env PYTHON=.venv-newest/python/bin/python
+
+docs: $(VENV)/.dev
+	$(BIN)/python scripts/reference.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ ALL = (
     "busy_queue",
     "pools",
     "accounting",
+    "results",
     "runner",
     "calls",
     "scale",

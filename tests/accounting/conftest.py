@@ -1,9 +1,11 @@
+import contextlib
 import json
 import time
 
 import pytest
 from click.testing import CliRunner
 
+from tests.accounting.study import Study
 from tuiplan.cli.main import main
 
 RATES = "hs06_per_core = 10\nwatts_per_core = 100\nwatts_per_gpu = 500\n"
@@ -33,8 +35,11 @@ class Desk:
         path.write_text(text)
         return self.tuiplan("import", path, *flags).stderr
 
+    def json(self, command, *words):
+        return json.loads(self.tuiplan(command, "--json", *words).stdout)
+
     def report(self, *flags):
-        return json.loads(self.tuiplan("report", "--json", *flags).stdout)
+        return self.json("report", *flags)
 
     def total(self, measure="core_hours"):
         return self.report()["total"][measure]
@@ -58,3 +63,14 @@ def desk(tmp_path, zone):
     made = Desk(tmp_path)
     made.init()
     return made
+
+
+@pytest.fixture
+def studies():
+    with contextlib.ExitStack() as held:
+        yield lambda **settings: Study(held, **settings)
+
+
+@pytest.fixture
+def study(studies):
+    return studies(top="[cost]\nper_core_hour = 0.5\ncurrency = 'EUR'")

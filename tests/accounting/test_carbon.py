@@ -100,19 +100,16 @@ def service():
         "source = 'electricitymaps'\nregion = 'DE'\nkey_file = 'key'",
     ],
 )
-def test_a_service_is_asked_within_its_range_limits_and_then_cached(user, service, source):
-    user.write("key", "s3cret\n")
-    user.init(MACHINE + service.setting + source)
-    then = int(time.time()) - 40 * 86400
-    user.tuiplan("import", "-", stdin=f"JobID|Start|Elapsed|NCPUS\n1|{then}|01:00:00|5\n")
-    assert user.json("report")["total"]["co2_g"] == pytest.approx(400)
+def test_a_service_is_asked_within_its_range_limits_and_then_cached(desk, service, source):
+    (desk.directory / "key").write_text("s3cret\n")
+    desk.init(f"{service.setting}{source}\nwatts_per_gb = 0")
+    desk.record(job_at(time.time() - 40 * DAY))
+    assert desk.total("co2_g") == pytest.approx(400)
     asked = len(service.asked)
-    assert user.json("report")["notes"] == [
-        "The machine has no queue (none), so jobs there are counted as on its usual nodes."
-    ]
+    assert not gaps(desk.report())
     assert len(service.asked) == asked < 10
     assert {key for _, key in service.asked} == {"s3cret" if "key" in source else None}
-    assert "s3cret" not in user.tuiplan("export").stdout
+    assert "s3cret" not in desk.tuiplan("export").stdout
 
 
 def test_an_outage_delays_no_submission(user, service):

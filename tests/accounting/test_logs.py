@@ -132,6 +132,7 @@ def test_saved_output_of_a_real_qacct_counts_a_parallel_job_once():
     [
         ("02:45", "02:15", "", 2, "00:45", ""),
         ("02:15", "02:45", "", 2, "00:15", "may have run an hour longer"),
+        ("01:30", "02:30", "02:00:00", 8, "23:30", ""),
         ("02:15", "02:45", "01:30:00", 6, "00:15", ""),
         ("02:30", "04:00", "01:30:00", 6, "01:30", ""),
         ("05:00", "04:00", "", None, "04:00", "end is before its start"),
@@ -233,18 +234,6 @@ def test_a_number_that_cannot_be_read_is_named_with_its_line(desk, cells, column
 def test_saved_sacct_output_with_whatever_columns_suffice(text, zone):
     (job,) = parse_history(text.lstrip("\ufeff").replace("\r", ""), "f").jobs
     assert (job.scheduler_id, job.started, job.ended, job.cores) == ("7", 1773482400, 1773568800, 2)
-
-
-def test_a_job_across_the_end_of_summer_time_keeps_its_elapsed_time(user):
-    user.tuiplan(
-        "import",
-        "-",
-        stdin=(
-            "JobID|Start|End|Elapsed|NCPUS\n1|2023-10-29T01:30:00|2023-10-29T02:30:00|02:00:00|1\n"
-        ),
-        env={"TZ": "Europe/Berlin"},
-    )
-    assert user.json("report")["total"]["core_hours"] == 2
 
 
 @pytest.mark.parametrize(

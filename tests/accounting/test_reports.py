@@ -18,15 +18,14 @@ SACCT = """JobID|JobName|Partition|State|Start|End|AllocTRES|TotalCPU
 
 
 @pytest.fixture
-def imported(user):
-    user.environment["TZ"] = "UTC"
-    user.init(MACHINE + "intensity = 100")
-    user.tuiplan("import", user.write("past.txt", SACCT))
-    return user
+def imported(desk):
+    desk.init("intensity = 100\nwatts_per_gb = 0")
+    desk.record(SACCT)
+    return desk
 
 
 def test_totals_count_each_run_once_and_list_what_is_unknown(imported):
-    assert imported.json("import", "past.txt") == {
+    assert imported.json("import", imported.directory / "past.txt") == {
         "jobs": 0,
         "tasks": 0,
         "known": 4,
@@ -63,15 +62,14 @@ def test_csv_is_safe_in_a_spreadsheet(imported):
 
 def test_figures_follow_better_data(imported):
     assert imported.json("report", "--region", "fr")["total"]["co2_g"] == pytest.approx(4 * 51.28)
-    imported.write(
-        "grid.csv",
+    (imported.directory / "grid.csv").write_text(
         "timestamp,region,gco2_per_kwh\n2026-03-01T00:00Z,A,100\n2026-03-02T00:00Z,A,300\n",
     )
-    imported.init(MACHINE + "file = 'grid.csv'")
+    imported.init("file = 'grid.csv'\nwatts_per_gb = 0")
     assert imported.json("status")["co2_g"] == pytest.approx(1.8 * 100 + 2.2 * 300)
-    imported.init("scheduler = 'local'")
+    imported.init("")
     assert "regions differ tenfold" in imported.tuiplan("report").stdout
-    imported.init(MACHINE + "region = 'XX'")
+    imported.init("region = 'XX'")
     assert imported.json("report")["total"]["co2_g"] is None
 
 

@@ -25,6 +25,7 @@ class Finished(NamedTuple):
     peak_mem: np.ndarray
     asked_seconds: np.ndarray
     asked_mem: np.ndarray
+    booked_mem: np.ndarray  # where none was asked for, its cores' share of a node
     ranks: np.ndarray
     threads: np.ndarray  # for each rank
 
@@ -49,11 +50,14 @@ def advise(tasks: Finished, outgrown: float = 0) -> Advice:
 
 def _memory(tasks: Finished, outgrown: float) -> int | None:
     peaks, asked = tasks.peak_mem, tasks.asked_mem
-    if np.isnan(peaks + asked).all():
+    if np.isnan(peaks).all():
         return None
     enough = round_size(max(LEAST_MEMORY, MEMORY_ROOM * max(np.nanmax(peaks), outgrown)))
-    if (peaks > asked).any() or outgrown >= np.nanmax(asked):
+    held = np.where(np.isnan(asked), tasks.booked_mem, asked)
+    if (peaks > held).any() or outgrown >= np.fmax.reduce(held):
         return enough
+    if np.isnan(asked).all():
+        return None
     # A task that was not measured, or was killed, may need all that it asked for.
     is_sure = not outgrown and not (np.isnan(peaks) & ~np.isnan(asked)).any()
     return enough if is_sure and enough <= WORTH_LOWERING * np.nanmean(asked) else None

@@ -96,8 +96,20 @@ _OUT = click.Path(dir_okay=False, path_type=Path)
     "--checkpoint", type=DURATION, help="Keep a failed job's work at this interval; 0 keeps all."
 )
 @click.option("--fault-aware", is_flag=True, help="Place jobs away from predicted failures.")
-@click.option("--sensitivity", type=_CHANCE, default=0.7, show_default=True)
-@click.option("--specificity", type=_CHANCE, default=0.9, show_default=True)
+@click.option(
+    "--sensitivity",
+    type=_CHANCE,
+    default=0.7,
+    show_default=True,
+    help="The chance that a failure is predicted.",
+)
+@click.option(
+    "--specificity",
+    type=_CHANCE,
+    default=0.9,
+    show_default=True,
+    help="The chance that a sound node is taken for sound.",
+)
 @click.option("--seed", type=int, default=0, help="Fixes everything random.")
 @click.option("--schedule", type=_OUT, help="Write the schedule as CSV.")
 @click.option("--log", type=_OUT, help="Write the schedule as a PBS-style log.")

@@ -182,7 +182,7 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     "objective": values.one_of(*get_args(Objective)),
 }
 
-_ALIASES: dict[str, tuple[str, Callable[[Any], Any] | None]] = {
+ALIASES: dict[str, tuple[str, Callable[[Any], Any] | None]] = {
     "cpu_processes": ("ranks", None),
     "cores": ("ranks", None),
     "cpu_threads": ("threads", None),
@@ -228,7 +228,7 @@ _REFUSED = {
     "startup_timeout": "a start-up timeout is not supported: use timeout",
 }
 
-KNOWN = {*FIELDS, *_ALIASES, *_ALWAYS_SO, *_REFUSED}
+KNOWN = {*FIELDS, *ALIASES, *_ALWAYS_SO, *_REFUSED}
 
 
 def is_empty(value: object) -> bool:
@@ -269,5 +269,5 @@ def _field(name: str, value: object) -> tuple[str, Any] | None:
             allowed = " or ".join(_ALWAYS_SO[name][:3])
             raise InputError(f"{values.shown(value)} is not supported, only {allowed}")
         return None
-    own, convert = _ALIASES.get(name, (name, None))
+    own, convert = ALIASES.get(name, (name, None))
     return own, (convert or FIELDS[own])(value)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import Needs, TaskStatus
+from tuiplan.model.task import SLICES, Needs, TaskStatus
 from tuiplan.planning.routing import memory_need
 from tuiplan.store import adding, selecting, tasks
 from tuiplan.store.database import Store
@@ -19,7 +19,7 @@ _AT_ONCE = 20_000
 _WITH_ITS_RUN = f"""
     tasks t LEFT JOIN attempts a ON a.task = t.id AND (
         a.id = {selecting.LAST_ATTEMPT}
-        OR (a.outcome IN ('sliced', 'unsaved') AND a.number > t.floor)
+        OR (a.outcome IN {SLICES} AND a.number > t.floor)
     )
 """
 _USED = """

@@ -99,7 +99,7 @@ def of_the_prices(pieces: Sequence[Held], book: Ledger, machine: Machine) -> Ite
     if machine.cost == Prices():
         return
     lacking = np.isnan(book.measures["cost"]) & ~np.isnan(book.measures["core_hours"])
-    if queues := sorted({pieces[at].queue or "(none)" for at in np.flatnonzero(lacking)}):
+    if queues := sorted({pieces[at].queue or "(none)" for at in np.flatnonzero(lacking).tolist()}):
         yield f"The cost leaves out the queues with no price: {', '.join(queues[:_NAMED])}."
     with_gpus = {piece.queue for piece in pieces if piece.gpus}
     if machine.cost.per_gpu_hour is None and any(

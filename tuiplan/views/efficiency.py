@@ -131,11 +131,12 @@ def _first_option(needs: Needs, machine: Machine) -> Option | None:
         return None
 
 
-def _asked(needs: Needs, option: Option | None) -> tuple[int | None, int, int]:
-    """Memory, ranks and threads."""
+def _asked(needs: Needs, option: Option | None) -> tuple[int | None, int | None, int, int]:
+    """Memory as asked for and as booked, ranks and threads."""
+    memory = results.asked_memory(needs)
     if option:
-        return results.asked_memory(needs), option.booking.ranks, option.booking.threads
-    return results.asked_memory(needs), needs.ranks or 1, needs.threads or 1
+        return memory, option.booking.mem or None, option.booking.ranks, option.booking.threads
+    return memory, None, needs.ranks or 1, needs.threads or 1
 
 
 def _advised(needs: Needs, advice: Advice) -> Needs:
@@ -255,9 +256,13 @@ def reasons(use: GroupUse) -> list[str]:
     """Sentences on what the advice rests on, and on what no request can mend."""
     tasks, advice, lines = use.tasks, use.advice, []
     peak, busy = _highest(tasks.peak_mem), use.busy_cores
-    if advice.mem:
-        asked = span(tasks.asked_mem, format_size)
+    if advice.mem and (asked := span(tasks.asked_mem, format_size)):
         lines.append(f"Tasks asked for {asked} of memory, and used at most {format_size(peak)}.")
+    elif advice.mem:
+        lines.append(
+            f"Tasks named no memory, so they were booked {span(tasks.booked_mem, format_size)}, "
+            f"their cores' share of a node. They used up to {format_size(peak)}."
+        )
     if use.group.outgrown:
         outgrown = format_size(use.group.outgrown)
         lines.append(f"A task that is not done ran out of memory at {outgrown}, and may need more.")

@@ -148,7 +148,9 @@ class SimRunner:
         entry, self.journal.now = running.start.entry, now
         del self.running[entry["task"]]
         if (busy := running.doing.busy_cores) is not None:
-            facts = {**facts, "cpu": busy * (now - running.began), "rss": running.doing.peak_mem}
+            facts["cpu"] = busy * (now - running.began)
+        if (peak := running.doing.peak_mem) is not None:
+            facts["rss"] = peak
         self._dispatcher.release(running.start, facts["outcome"], now - running.began)
         self._dispatcher.conclude(
             {"e": "end", "task": entry["task"], "attempt": entry["attempt"], **facts}

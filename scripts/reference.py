@@ -1,0 +1,253 @@
+"""Write docs/reference from the code: `make docs`."""
+
+import inspect
+import json
+import re
+import subprocess
+import sys
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum
+from pathlib import Path
+
+import click
+
+from tuiplan import api
+from tuiplan.accounting.intensity import YEARLY
+from tuiplan.cli import daemon, main
+from tuiplan.inputs import fields
+from tuiplan.inputs.machine import shipped_machines
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "docs/reference"
+_NOTICE = "<!-- `make docs` writes this page from the code. Do not edit it. -->"
+_EVERYWHERE = "--home"
+# By the name of the function that reads a field.
+_KINDS = {
+    "text": "text",
+    "word": "a name",
+    "_queue": "a name",
+    "_tag": "a name",
+    "_lines": "a line of bash, or a list of them",
+    "_names": "names",
+    "words": "words",
+    "paths": "paths",
+    "_directives": "options of the scheduler",
+    "_staging": "staging directives",
+    "environment": "variables",
+    "_metadata": "any JSON",
+    "size": "a size",
+    "duration": "a duration",
+    "_timeout": "a duration with its unit",
+    "_signal": "a signal",
+    "truth": "true or false",
+    "number": "a number",
+    "whole": "a whole number",
+    "one_of": "a choice",
+}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines
+    )
+
+
+def _prose(text: str) -> str:
+    """Help text as Markdown, with its options as code and nothing else taken for markup."""
+    parts = re.split(r"(`[^`]*`)", " ".join(text.split()))
+    for at in range(0, len(parts), 2):
+        plain = re.sub(r"([<*])", r"\\\1", parts[at])
+        parts[at] = re.sub(r"(?<![\w-])(--[a-z][a-z-]*|\$[A-Z_]+)", r"`\1`", plain)
+    return "".join(parts)
+
+
+def every_command() -> Iterator[click.Context]:
+    for name, program in (("tuiplan", main.main), ("tuiplan-daemon", daemon.main)):
+        yield (top := click.Context(program, info_name=name))
+        for word in program.list_commands(top):
+            command = program.get_command(top, word)
+            yield click.Context(command, top, word, **command.context_settings)
+
+
+def _name(context: click.Context) -> str:
+    return " ".join(each.info_name for each in (context.parent, context) if each)
+
+
+def options(context: click.Context) -> Iterator[tuple[str, str]]:
+    for option in context.command.params:
+        if isinstance(option, click.Option) and (record := option.get_help_record(context)):
+            yield f"`{record[0]}`", _prose(re.sub(r" *\[[^]]*x[<>]=[^]]*\]$", "", record[1]))
+
+
+def _command(context: click.Context) -> Iterator[str]:
+    command = context.command
+    name = _name(context)
+    yield f"## {name}"
+    yield f"    {' '.join([name, *command.collect_usage_pieces(context)])}"
+    for paragraph in f"{inspect.cleandoc(command.help)}\n\n{command.epilog or ''}".split("\n\n"):
+        if not paragraph.startswith("\b"):
+            yield _prose(paragraph)
+            continue
+        title, _, body = paragraph.removeprefix("\b\n").partition("\n")
+        if title.startswith("Example"):
+            yield f"```sh\n{textwrap.dedent(body)}\n```"
+        else:
+            yield f"```\n{title}\n{body}\n```"
+    if rows := [row for row in options(context) if not row[0].startswith(f"`{_EVERYWHERE} ")]:
+        yield _table(("Option", "Meaning"), rows)
+
+
+def commands() -> Iterator[str]:
+    contexts = list(every_command())
+    yield "# Commands"
+    yield (
+        "Every command exits with 0 for success, 1 if the work failed or is blocked, and 2 for bad "
+        "input. With `--json` it prints [one JSON document](json.md). Every command also takes "
+        "`--help` and this option:"
+    )
+    rows = [row for row in options(contexts[0]) if row[0].startswith(f"`{_EVERYWHERE} ")]
+    yield _table(("Option", "Meaning"), rows)
+    summaries = {_name(each): _prose(each.command.get_short_help_str(200)) for each in contexts}
+    yield _table(
+        ("Command", "Does"),
+        ((f"[`{name}`](#{name.replace(' ', '-')})", does) for name, does in summaries.items()),
+    )
+    for context in contexts:
+        yield from _command(context)
+
+
+def task_fields() -> Iterator[str]:
+    others = defaultdict(list)
+    for alias, (name, _) in fields.ALIASES.items():
+        others[name].append(f"`{alias}`")
+    yield "# Task fields"
+    yield (
+        "These are all the fields that a task may have. [Tasks](../tasks.md) says what each means. "
+        "A duration is like `90s`, `1h30m` or `2-00:00:00`, and a size is like `500M` or `4G`."
+    )
+    yield _table(
+        ("Field", "Takes", "Also spelt"),
+        (
+            (f"`{name}`", _KINDS[convert.__qualname__.partition(".")[0]], ", ".join(others[name]))
+            for name, convert in sorted(fields.FIELDS.items())
+        ),
+    )
+
+
+def machine_file() -> Iterator[str]:
+    yield "# The machine file"
+    yield (
+        "This is every setting, as [`machines/template.toml`](../../machines/template.toml) has "
+        "it. `tuiplan init --machine NAME` also takes these files, which come with tuiplan: "
+        f"{', '.join(f'`{name}`' for name in sorted(shipped_machines()))}."
+    )
+    yield f"```toml\n{(ROOT / 'machines/template.toml').read_text()}```"
+
+
+def regions() -> Iterator[str]:
+    yield "# Regions"
+    yield (
+        "`report --region` and `region` under `[carbon]` take these codes, which are those of "
+        "ISO 3166. Each figure is a yearly average in grams of CO2 for a kWh. They are from the "
+        "Green Algorithms calculator's data v3.0 (CC BY 4.0), and nearly all are of 2019 or 2020. "
+        "Any other zone of a country, such as `US-CAL-CISO`, gets the country's figure."
+    )
+    countries = defaultdict(list)
+    for code, grams in YEARLY.items():
+        if "-" in code:
+            countries[code.partition("-")[0]].append(f"`{code}` {grams:g}")
+    yield _table(
+        ("Region", "g/kWh", "Its states or provinces"),
+        (
+            (f"`{code}`", f"{grams:g}", ", ".join(countries[code]))
+            for code, grams in YEARLY.items()
+            if "-" not in code
+        ),
+    )
+
+
+def _call(name: str, function: Callable[..., object]) -> str:
+    """Without annotations, whose spelling differs between releases of Python."""
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
+    return f"`{name}{inspect.Signature(parameters)}`"
+
+
+def _own_doc(thing: object) -> str:
+    text = (vars(thing).get("__doc__") if inspect.isclass(thing) else thing.__doc__) or ""
+    first = inspect.cleandoc(text).split("\n\n")
+    return " ".join(_prose(part) for part in first if not part.startswith((" ", ">>>")))
+
+
+def python() -> Iterator[str]:
+    yield "# Python"
+    yield "These are the names in `tuiplan.api`. [Python](../python.md) shows them at work."
+    for name in sorted(api.__all__, key=str.lower):
+        thing = getattr(api, name)
+        yield f"## {name}"
+        if inspect.isfunction(thing):
+            yield from (_call(name, thing), _own_doc(thing))
+        elif issubclass(thing, Enum):
+            yield f"One of {', '.join(f'`{each.value}`' for each in thing)}."
+        elif issubclass(thing, Exception):
+            yield f"A kind of `{thing.__base__.__name__}`. {_own_doc(thing)}".strip()
+        elif names := getattr(thing, "__struct_fields__", None) or getattr(thing, "_fields", ()):
+            yield f"Its fields are {', '.join(f'`{each}`' for each in names)}."
+        else:
+            yield from (_call(name, thing.__init__), _own_doc(thing), _own_doc(thing.__init__))
+            methods = {
+                each: member
+                for each, member in vars(thing).items()
+                if inspect.isfunction(member) and not each.startswith("_")
+            }
+            rows = ((_call(each, member), _own_doc(member)) for each, member in methods.items())
+            yield _table(("Method", "Does"), rows)
+
+
+def json_keys() -> Iterator[str]:
+    """From really running each command, which takes some seconds."""
+    surface = [sys.executable, "-P", ROOT / "tests/promises/surface.py"]
+    printed = json.loads(subprocess.run(surface, stdout=subprocess.PIPE, check=True).stdout)
+    paths = defaultdict(set)
+    for line, found in printed["json"].items():
+        paths[" ".join(line.split()[:2])].update(found)
+    del paths["tuiplan export"]  # its format is internal
+    yield "# JSON"
+    yield (
+        "These are the keys that each command prints with `--json`, and `[]` marks a list. Times "
+        "are ISO 8601 in UTC, memory is in MB, and what is unknown is `null`. Later releases may "
+        "add keys, but keep these."
+    )
+    for command, found in sorted(paths.items()):
+        within = defaultdict(list)
+        for path in sorted(found):
+            parent, _, key = path.rpartition(".")
+            within[parent].append(f"`{key}`")
+        yield f"## {command}"
+        rows = ((f"`{at}`" if at else "The top", ", ".join(keys)) for at, keys in within.items())
+        yield _table(("In", "Keys"), rows)
+
+
+QUICK_PAGES = {
+    "commands.md": commands,
+    "fields.md": task_fields,
+    "machine-file.md": machine_file,
+    "python.md": python,
+    "regions.md": regions,
+}
+
+
+def text_of(page: Callable[[], Iterable[str]]) -> str:
+    return "\n\n".join(filter(None, [_NOTICE, *page()])) + "\n"
+
+
+if __name__ == "__main__":
+    REFERENCE.mkdir(exist_ok=True)
+    for file, page in (QUICK_PAGES | {"json.md": json_keys}).items():
+        (REFERENCE / file).write_text(text_of(page))

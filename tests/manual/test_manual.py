@@ -1,0 +1,77 @@
+"""The manual stays true: its tutorial runs, its links work, and its reference is current."""
+
+import re
+import runpy
+
+import pytest
+
+from tests.manual import tutorial
+from tests.support import ROOT
+
+DOCS = ROOT / "docs"
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))}
+WRITTEN = {path: text for path, text in PAGES.items() if path.parent.name != "reference"}
+STALE = "Run `make docs`."
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(ROOT / "scripts/reference.py"))
+
+
+def prose(text):
+    return re.sub(r"^```.*?^```", "", text, flags=re.MULTILINE | re.DOTALL)
+
+
+def links(text):
+    return re.findall(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]+))?\)", prose(text))
+
+
+def anchors(text):
+    titles = re.findall(r"^#+ (.*)", prose(text), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_the_tutorial_runs_as_it_is_written(user):
+    tutorial.follow(user)
+
+
+def test_the_index_leads_to_every_page():
+    listed = {(DOCS / file).resolve() for file, _ in links(PAGES[DOCS / "README.md"])}
+    assert not {page.resolve() for page in PAGES if page.name != "README.md"} - listed
+
+
+def test_the_commands_in_the_manual_have_the_options_that_it_gives_them(reference):
+    options = {
+        context.command_path: {name for each in context.command.params for name in each.opts}
+        for context in reference["every_command"]()
+    }
+    unknown = []
+    for page, text in PAGES.items():
+        for command, rest in re.findall(
+            r"(?m)(?:^|[`$] ?)(tuiplan(?:-daemon)? [a-z]+)([^`|#\n]*)", text
+        ):
+            own = re.sub(r"'[^']*'|\"[^\"]*\"", "", rest).partition(" -- ")[0].partition("&&")[0]
+            if command in options and command not in ("tuiplan sbatch", "tuiplan parallel"):
+                named = set(re.findall(r" (--[a-z-]+)", own)) - {"--help"}
+                unknown += [f"{page.name}: {command} {name}" for name in named - options[command]]
+    assert not unknown
+
+
+def test_the_reference_has_every_command_with_an_example_and_every_option(reference):
+    """Not letter for letter, as releases of click spell options' values differently."""
+    sections = re.split(r"^## (.*)\n", PAGES[DOCS / "reference/commands.md"], flags=re.MULTILINE)
+    listed = dict(zip(sections[1::2], sections[2::2], strict=True))
+    contexts = {each.command_path: each for each in reference["every_command"]()}
+    assert listed.keys() == contexts.keys(), STALE
+    for name, context in contexts.items():
+        assert "```sh" in listed[name], f"{name} has no example"
+        for spelt, meaning in reference["options"](context):
+            assert meaning, f"{name} {spelt} has no help"
+            assert "--home" in spelt or meaning.replace("|", r"\|") in listed[name], STALE
+
+
+def test_the_other_pages_of_the_reference_are_current(reference):
+    for file, page in reference["QUICK_PAGES"].items():
+        if file != "commands.md":
+            assert PAGES[DOCS / "reference" / file] == reference["text_of"](page), STALE
