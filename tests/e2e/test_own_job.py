@@ -104,6 +104,7 @@ def test_the_probe_differs_from_qsub_only_as_the_manual_says(site):
     }
     qsub = f"qsub -N probe -S /bin/bash -o /dev/null {options[site.scheduler]} ../job.sh"
     user.sh("bash", "-c", f"{SHELL}; {qsub}")
+    until(lambda: not user.sh("qstat").stdout)
     assert (
         differences(user, {"sge": "Grid Engine", "pbs": "PBS"}[site.scheduler], "own", "task-1")
         == {}

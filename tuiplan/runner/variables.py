@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.resources.gpus import Masks, visible_gpus
@@ -16,6 +17,7 @@ from tuiplan.runner.environment import (
 )
 from tuiplan.runner.scratch import Scratch
 
+_KEPT = 16  # environments, for tasks that follow others of their size
 _NO_WALL = 365 * 86400  # what Slurm too gives a job with no limit
 # Open MPI would bind every task's ranks to the same first cores.
 _UNBOUND = {
@@ -27,6 +29,12 @@ _BEYOND_SLOTS = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+
+
+class _Size(NamedTuple):
+    places: tuple[Place, ...]
+    threads: int
+    is_mpi: bool
 
 
 class Variables:
@@ -47,6 +55,7 @@ class Variables:
         self.devices = visible_gpus(of_the_job, header["shape"]["gpus"])
         self.masks = Masks(of_the_job)
         self._bases: dict[str, dict[str, str]] = {}
+        self._sized: dict[tuple[str, str, _Size, int], dict[str, str]] = {}
         self._steps: str | None = None  # the directory of our `srun`
 
     def _base(self, name: str, origin: Origin) -> dict[str, str]:
@@ -62,28 +71,16 @@ class Variables:
         self, entry: Entry, origin: Origin, places: Sequence[Place], time_left: float
     ) -> dict[str, str]:
         booking, setup = entry.get("booking", {}), entry.get("setup", {})
-        threads = booking.get("threads", 1)
-        own = sizes.OwnJob(
-            # Calls that agree in their variables share an interpreter.
-            name=entry.get("campaign" if "calls" in setup else "name", entry["group"]),
-            directory=origin["cwd"],
-            submit_host=origin.get("host"),
-            threads=threads,
-            hosts=[self._hosts[at.node] for at in places],
-            demands=[at.demand for at in places],
-            gpus=[self.devices[gpu] for gpu in places[0].gpus],
-            deadline=self._end_of_job(time_left),
-        )
-        base = self._base(entry["origin"], origin)
-        cores = threads * (1 if booking.get("mpi") else places[0].demand.ranks)
+        # Calls that agree in their variables share an interpreter.
+        name = entry.get("campaign" if "calls" in setup else "name", entry["group"])
+        size = _Size(tuple(places), booking.get("threads", 1), bool(booking.get("mpi")))
+        key = entry["origin"], name, size, self._end_of_job(time_left)
+        if key not in self._sized:
+            if len(self._sized) >= _KEPT:
+                self._sized.clear()
+            self._sized[key] = self._for_its_size(self._base(key[0], origin), origin, *key[1:])
         timeout = setup["timeout"] - entry.get("spent", 0) if "timeout" in setup else _NO_WALL
-        environment = {
-            **(_BEYOND_SLOTS if threads > 1 and not booking.get("mpi") else {}),
-            **base,
-            **sizes.of_own_job(self._reader, own, self._job["job"], self._scratch.keep),
-            **dict.fromkeys(THREAD_VARIABLES, str(threads)),
-            **dict.fromkeys(CORE_VARIABLES, str(cores)),
-            **self.masks.showing(own.gpus),
+        environment = self._sized[key] | {
             "TUIPLAN_TASK_ID": str(entry["task"]),
             "TUIPLAN_TASK_NAME": entry.get("name", ""),
             "TUIPLAN_TASK_GROUP": entry["group"],
@@ -91,14 +88,39 @@ class Variables:
             "TUIPLAN_ATTEMPT": str(entry["attempt"]),
             "TUIPLAN_JOB": self._header["name"],
             "TUIPLAN_RANKS": str(booking.get("ranks", 1)),
-            "TUIPLAN_THREADS": str(threads),
+            "TUIPLAN_THREADS": str(size.threads),
             "TUIPLAN_GPUS": f"{booking.get('gpus', 0):g}",
             "TUIPLAN_MEM": str(booking.get("mem", "")),
             "TUIPLAN_DEADLINE": str(int(time.time() + min(time_left, timeout, _NO_WALL))),
         }
         if "checkpoint" in entry:
             environment["TUIPLAN_SLICE"] = str(entry.get("slices", 0) + 1)
-        return environment | setup.get("environment", {})
+        environment.update(setup.get("environment", ()))
+        return environment
+
+    def _for_its_size(
+        self, base: dict[str, str], origin: Origin, name: str, size: _Size, deadline: int
+    ) -> dict[str, str]:
+        places, threads, is_mpi = size
+        own = sizes.OwnJob(
+            name=name,
+            directory=origin["cwd"],
+            submit_host=origin.get("host"),
+            threads=threads,
+            hosts=[self._hosts[at.node] for at in places],
+            demands=[at.demand for at in places],
+            gpus=[self.devices[gpu] for gpu in places[0].gpus],
+            deadline=deadline,
+        )
+        cores = threads * (1 if is_mpi else places[0].demand.ranks)
+        return {
+            **(_BEYOND_SLOTS if threads > 1 and not is_mpi else {}),
+            **base,
+            **sizes.of_own_job(self._reader, own, self._job["job"], self._scratch.keep),
+            **dict.fromkeys(THREAD_VARIABLES, str(threads)),
+            **dict.fromkeys(CORE_VARIABLES, str(cores)),
+            **self.masks.showing(own.gpus),
+        }
 
     def _end_of_job(self, time_left: float) -> int:
         """To the minute, so that it is the same for one call as for the next."""

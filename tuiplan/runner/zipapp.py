@@ -2,9 +2,11 @@
 
 import hashlib
 import io
+import marshal
 import os
 import zipfile
 from importlib import resources
+from importlib.util import MAGIC_NUMBER, source_hash
 
 from tuiplan.protocol import files, jobdir
 
@@ -17,12 +19,20 @@ def install(directory: str) -> str:
         for file in resources.files(f"tuiplan.{package}").iterdir():
             if file.name.endswith(".py"):
                 sources[f"tuiplan/{package}/{file.name}"] = file.read_bytes()
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name in sorted(sources):
-            archive.writestr(zipfile.ZipInfo(name), sources[name])
-    digest = hashlib.sha256(content.getvalue()).hexdigest()[:12]
+    digest = hashlib.sha256(MAGIC_NUMBER + repr(sorted(sources.items())).encode()).hexdigest()[:12]
     path = os.path.join(directory, f"runner-{jobdir.VERSION}-{digest}.pyz")
     if not os.path.exists(path):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, source in sorted(sources.items()):
+                archive.writestr(zipfile.ZipInfo(name), source)
+                archive.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(path, name, source))
         files.create(path, [content.getvalue()])
     return path
+
+
+def _compiled(path: str, name: str, source: bytes) -> bytes:
+    """It spares each runner the compiler's time and memory. Another Python takes the source."""
+    code = compile(source, os.path.join(path, name), "exec", dont_inherit=True)
+    unchecked = (1).to_bytes(4, "little")  # PEP 552
+    return MAGIC_NUMBER + unchecked + source_hash(source) + marshal.dumps(code)
