@@ -71,6 +71,29 @@ def test_a_job_meets_the_floor_of_the_queue_behind_a_routing_queue(lab, qmgr):
     assert (job["queue"], job["Resource_List"]["ncpus"]) == ("wide", 3)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    ["resources_max.walltime=00:20:00", "max_queued_res.ncpus=[u:PBS_GENERIC=2]"],
+    ids=["time", "queued cores"],
+)
+def test_a_limit_that_is_lowered_after_init_is_read_again(lab, qmgr, setting):
+    add_queue(qmgr, "changing")
+    lab.init('default_queue = "changing"')
+    qmgr(f"set queue changing {setting}")
+    lab.user.write("tasks.sh", marking(40))
+    lab.user.tuiplan("run", "tasks.sh", "--time", "8m", timeout=120)
+    assert each_ran_once(lab.user, 40)
+    assert "guess" not in lab.user.tuiplan("queues", "--json").stdout
+
+
+def test_a_job_that_vanishes_behind_a_routing_queue_has_its_limits_read_again(lab, qmgr):
+    add_queue(qmgr, "wide")
+    add_queue(qmgr, "entry", "queue_type=route", "route_destinations=wide")
+    lab.init('default_queue = "entry"')
+    qmgr("set queue wide resources_min.ncpus=3")
+    lab.user.tuiplan("run", "--time", "1s", "--", "true", timeout=120)
+
+
 def test_a_task_over_a_limit_is_blocked_with_its_name(lab, qmgr):
     set_on(qmgr, "queue workq", "resources_max.mem=2gb")
     lab.init()

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.schedulers.sites import SGE, directives, limits_of, planned, under
+from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs
 from tuiplan.schedulers.sge import limits
 from tuiplan.schedulers.sge.listings import settings
@@ -84,3 +85,10 @@ def test_of_the_users_memory_and_ours_the_more_is_asked_for(own, asked):
 def test_a_wish_lasts_to_the_end_of_its_line():
     lines = resources("directives = ['-soft -l ssd -l fast', '-l big']")
     assert lines == ["-l big", "-l h_rt=00:10:00", "-soft -l ssd", "-soft -l fast"]
+
+
+def test_a_machine_file_can_give_the_sites_own_name_for_a_resource():
+    lines = resources("[requests]\nmemory_per_job = 'ram'", memory=900, gpus=1)
+    assert lines == ["-l ram=900M", "-l gpu=1", "-l h_rt=00:10:00"]
+    with pytest.raises(InputError, match=r"line 3.*not the name of a resource"):
+        machine("[requests]\nmemory_per_job = 'ram=1 -q other'")

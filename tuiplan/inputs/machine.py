@@ -60,6 +60,12 @@ def _launcher(value: object) -> str:
     return launcher
 
 
+def _resource_name(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z][\w.-]*", name := values.word(value), re.ASCII):
+        raise InputError(f"{values.shown(value)} is not the name of a resource, such as h_vmem")
+    return name
+
+
 def _table(converters: _Converters) -> Callable[[Any], dict[str, Any]]:
     def convert(table: object) -> dict[str, Any]:
         if not isinstance(table, dict):
@@ -188,6 +194,8 @@ _COST = _table(
         "queues": _named(lambda table: Price(**_table(_PRICE)(table))),
     }
 )
+_BOOKED = ("memory_per_slot", "memory_per_job", "gpus_per_slot", "gpus_per_job")
+_REQUESTS = _table(dict.fromkeys((*_BOOKED, "gpu_model", "exclusive"), _resource_name))
 _MACHINE = _table(
     {
         **_USER,
@@ -201,6 +209,7 @@ _MACHINE = _table(
         "budget": values.number(),
         "prologue": values.many(values.text),
         "launcher": _launcher,
+        "requests": _REQUESTS,
         "pin": values.truth,
         "propagate": values.many(values.one_of(*inherited.LIMITS)),
         "max_output": lambda value: max(1, values.size(value)),

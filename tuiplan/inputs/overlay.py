@@ -45,6 +45,7 @@ class MachineFile:
         settings["planning"] = Planning(**settings.get("planning", {}))
         settings["carbon"] = Carbon(**settings.get("carbon", {}))
         settings["notify"] = Notify(**settings.get("notify", {}))
+        settings["requests"] = detected.requests | settings.get("requests", {})
         machine = _laid_over(detected, settings)
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
         own_site = not machine.traits.has_site
