@@ -16,9 +16,7 @@ _NO_CERTAIN_CAUSE = (None, "max_time", "min_time")  # a site's filter says these
 def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -> None:
     """For a job that no wait would help. It asks the scheduler, so hold no transaction."""
     store, machine = context.store, context.machine_as_of(context.now)
-    if _is_outdated(context, job, machine):
-        submission.ask_for_plan(store)
-        context.event(f"Queue {job.queue} has changed since job {job.id} was planned", "warning")
+    if replan_if_outdated(context, job, machine):
         return
     learnt = _guesses(context, machine)
     guess = refusals.guess(job, machine, limit, learnt, context.now)
@@ -36,6 +34,13 @@ def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -
         settings.LEARNT_LIMITS.write(store, others)  # those guesses did not help
         reason = f"queue {job.queue} refused a job: {reason}.{advice} Then `tuiplan resume`"
         submission.pause(store, context.now, reason)
+
+
+def replan_if_outdated(context: Context, job: Job, machine: Machine) -> bool:
+    if is_outdated := _is_outdated(context, job, machine):
+        submission.ask_for_plan(context.store)
+        context.event(f"Queue {job.queue} has changed since job {job.id} was planned", "warning")
+    return is_outdated
 
 
 def _is_outdated(context: Context, job: Job, machine: Machine) -> bool:

@@ -5,6 +5,7 @@ import statistics
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.brake import note_fruitless, pause_for_dead_job
+from tuiplan.daemon.steps.learn import replan_if_outdated
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.home import claims, journals
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
@@ -59,6 +60,12 @@ def _give_up(context: Context, job: Job) -> None:
     ran = job.state in (JobState.FAILED, JobState.COMPLETED, JobState.TIMEOUT)
     if (ran and not job.node_failed) or (said and job.state not in ENDED):
         pause_for_dead_job(context, job, reason)
+    elif job.shape and job.shape.via and job.state not in ENDED:
+        # A routing queue accepts a job that no destination takes, and then drops it unrecorded.
+        if not replan_if_outdated(context, job, context.machine_as_of(context.now)):
+            note_fruitless(
+                context, job, f"{reason}; perhaps no queue behind {job.shape.via} took it"
+            )
     else:
         note_fruitless(context, job, reason)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tuiplan.daemon import manifests
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.learn import learn_or_pause, learn_submit_limit
+from tuiplan.daemon.steps.learn import learn_or_pause, learn_submit_limit, replan_if_outdated
 from tuiplan.daemon.steps.poll import poll_unless_fresh
 from tuiplan.daemon.steps.withdraw import take_claim, withdraw
 from tuiplan.model.job import Job, JobCause, JobState, Phase
@@ -218,6 +218,8 @@ def _note_rejected(context: Context, planned: Job, job: Job, reply: Rejected) ->
         learn_or_pause(context, job, reply.limit, reply.reason)
     elif reply.limit == "submit_limit":
         learn_submit_limit(context, job)
+    elif reply.limit:  # waiting would not help a job that passes the limit by itself
+        replan_if_outdated(context, job, context.machine_as_of(context.now))
 
 
 def _back_off(context: Context, reason: str) -> None:

@@ -92,6 +92,7 @@ def test_a_job_that_vanishes_behind_a_routing_queue_has_its_limits_read_again(la
     lab.init('default_queue = "entry"')
     qmgr("set queue wide resources_min.ncpus=3")
     lab.user.tuiplan("run", "--time", "1s", "--", "true", timeout=120)
+    assert lab.user.our_jobs()[-1]["cores"] == 3
 
 
 def test_a_task_over_a_limit_is_blocked_with_its_name(lab, qmgr):

@@ -67,7 +67,7 @@ def test_plans_keep_to_ceilings_and_to_floors_behind_a_routing_queue():
 @pytest.mark.parametrize(
     ("case", "retry", "limit"),
     [
-        ("max_queued_res", True, None),
+        ("max_queued_res", True, "size"),
         ("resources_max.mem", False, "size"),
         ("hook", False, None),
         ("hook-like-a-limit", False, None),

@@ -20,7 +20,7 @@ _ID = re.compile(r"^(\d+(?:\[\d*\])?(?:\.[\w.@-]+)?)[ \t\r]*$", re.MULTILINE)
 _HOST = re.compile(r"(?:^|\+)([^/+]+)/")
 _ACCOUNT = "an account is needed: set `account` in the machine file, or give --account"
 _REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
-    (r"would exceed.*limit on resource", "your waiting jobs hold all that they may", True, None),
+    (r"would exceed.*limit on resource", "your waiting jobs hold all that they may", True, "size"),
     (r"would exceed|Maximum number of jobs", "you are at the submit limit", True, "submit_limit"),
     (r"cannot connect to server|Connection refused", "the server is not answering", True, None),
     (r"Queue is not enabled", "the queue is closed", True, None),
