@@ -66,6 +66,6 @@ def main() -> None:
         ):
             used = measure(TUIPLAN, *words, *at_home)
             name = " ".join(word for word in words if word is not page)
-            detail = f"{used.cpu:.1f} s, {used.memory:.0f} MB"
+            detail = f"{used.cpu:.1f} s"
             report(f"{name}, over a plain `tasks`", used.cpu / listing, at_most=3, detail=detail)
         report("the page, kB", page.stat().st_size / 1000, at_most=2000)

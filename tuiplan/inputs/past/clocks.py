@@ -1,11 +1,13 @@
 """Local times that name no zone. When the clocks go back, an hour of them has two meanings."""
 
+import time
 from collections.abc import Iterable, MutableMapping, Sequence
 from itertools import product
 
 from tuiplan.inputs.dates import moment_reader
 from tuiplan.inputs.past.remarks import Remarks
 
+_BEFORE_A_CHANGE = 7200  # seconds in which a time may have a second meaning
 _NO_TIME = ("", "unknown", "none", "n/a", "0", "-/-")
 
 
@@ -41,4 +43,8 @@ class Clocks:
     def _meanings(self, cell: str) -> list[float]:
         if cell.lower() in _NO_TIME:
             return []
-        return sorted({read(cell) for read in self._readers})
+        earlier, later = self._readers
+        at = earlier(cell)
+        if time.localtime(at).tm_gmtoff == time.localtime(at + _BEFORE_A_CHANGE).tm_gmtoff:
+            return [at]
+        return sorted({at, later(cell)})

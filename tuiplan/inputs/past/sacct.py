@@ -150,6 +150,9 @@ def _mark_resizing(rows: Sequence[Row]) -> None:
 
 def _reports(run: Sequence[Mapping[str, str]]) -> list[JobReport]:
     """One, unless the job changed size in another way than by giving equal nodes back."""
+    whole = slurm_jobs.run_report(run)
+    if len(run) == 1:
+        return [_with_elapsed(whole, run[0])]
     parts = [slurm_jobs.job_report(row) for row in run]
     only_shrank = all(
         one.nodes
@@ -158,9 +161,6 @@ def _reports(run: Sequence[Mapping[str, str]]) -> list[JobReport]:
         and (one.cores or 0) * other.nodes == (other.cores or 0) * one.nodes
         for one, other in pairwise(parts)
     )
-    whole = slurm_jobs.run_report(run)
-    if len(run) == 1:
-        return [_with_elapsed(whole, run[0])]
     # In a job that changed size, releases differ on where a row's Start and Elapsed begin.
     if only_shrank and whole.started and whole.ended:
         return [whole]
