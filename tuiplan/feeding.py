@@ -80,6 +80,7 @@ class Feeder(Generic[_O]):
         self._abort: BaseException | None = None
         self._said: str | None = None
         self.broken: BaseException | None = None
+        self.last_failure: str | None = None  # it may be why submission pauses
 
     # The hooks.
 
@@ -327,6 +328,8 @@ class Feeder(Generic[_O]):
         if is_wished:
             self._say(f"waiting, as {reason}")
             return
+        if self.last_failure:
+            reason += f". The last failure: {self.last_failure}"
         for task in sorted(waiting):
             order = self._out.pop(task)
             self.withdraw(order)

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import os
 import re
 import signal
@@ -49,6 +50,37 @@ def test_closures_and_their_classes_go_out_and_come_back_as_themselves(pool):
     assert scaled.result() == Point(6)
     assert type(refused.exception()) is Refusal
     assert f'File "{__file__}"' in "".join(traceback.format_exception(refused.exception()))
+
+
+def test_a_functions_caches_go_with_it(pool):
+    @functools.lru_cache(maxsize=99)
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    class Model:
+        @functools.cached_property
+        def size(self):
+            return fibonacci(90), fibonacci.cache_info().maxsize
+
+    assert pool.submit(getattr, Model(), "size").result() == Model().size
+
+
+def test_a_call_may_have_more_arrays_than_a_process_has_descriptors(pool):
+    def opened(arrays):
+        return len(os.listdir("/proc/self/fd")), [int(each[0]) for each in arrays]  # noqa: PTH208
+
+    descriptors, firsts = pool.submit(opened, [np.full(1 << 13, n) for n in range(300)]).result()
+    assert firsts == list(range(300))
+    assert descriptors < 150
+
+
+def test_a_call_that_closes_its_output_leaves_the_next_its_own(pool):
+    def last_words():
+        print("bye")
+        sys.stdout.close()
+        return sys.argv
+
+    assert [each.result() for each in [pool.submit(last_words) for _ in range(3)]] == [sys.argv] * 3
 
 
 def test_calls_share_interpreters_and_files_and_show_under_their_own_names(pool, shared_home):
@@ -141,6 +173,19 @@ def test_a_tasks_fields_hold_for_every_call(local):
     assert retried.result() == ["2", "a", "b"]
     assert large.result() == bytes(3 << 20)  # which is no output, and so is not cut
     assert not list(local.home.glob("calls/*.calls"))
+
+
+def test_each_executor_keeps_to_its_own_max_workers(local, gate):
+    (local.home / "machine.toml").write_text('scheduler = "local"\nnode.cores = 4')
+    with Executor(1) as first, Executor(1) as second:
+        try:
+            held, behind = first.submit(functions.held, gate), first.submit(time.time)
+            until(held.running)
+            assert second.submit(abs, -1).result(60) == 1
+        finally:
+            opened = time.time()
+            gate.touch()
+    assert behind.result() > opened
 
 
 def test_a_call_past_its_timeout_fails_with_that_reason(local, gate):

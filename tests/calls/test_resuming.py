@@ -1,12 +1,15 @@
 """A script with a named campaign, which is run again."""
 
+import importlib.util
 import os
+import py_compile
 import signal
 import sys
 import types
 
 import pytest
 
+from tests.calls import functions
 from tests.support import until
 from tuiplan.api import Campaign, Executor
 from tuiplan.calls.fingerprints import fingerprint
@@ -87,6 +90,31 @@ def test_a_warm_interpreter_does_not_keep_an_edited_module(local, monkeypatch):
             assert pool.submit(lambda: __import__("helper").VERSION).result() == version
 
 
+def test_an_edit_that_pythons_bytecode_cache_misses_is_seen(local, monkeypatch):
+    monkeypatch.syspath_prepend(local.directory)
+    helper = local.write("helper.py", "VERSION = 1")
+    before = helper.stat()
+    py_compile.compile(helper, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    os.utime(importlib.util.cache_from_source(helper), ns=(before.st_mtime_ns,) * 2)
+    os.utime(local.write("helper.py", "VERSION = 2"), ns=(before.st_mtime_ns,) * 2)
+    with Executor() as pool:
+        assert pool.submit(lambda: __import__("helper").VERSION).result() == 2
+
+
+def test_unfinished_calls_of_an_edited_function_are_named(local, gate, caplog):
+    with (
+        Executor(campaign="fits", group="fit") as old,
+        Executor(campaign="fits", group="fit") as new,
+    ):
+        try:
+            held = old.submit(functions.held, gate)
+            until(held.running)
+            new.submit(abs, 1).result()
+        finally:
+            gate.touch()
+    assert f"`tuiplan cancel {held.id} --home {local.home}`" in caplog.text
+
+
 def test_the_tasks_of_a_killed_run_without_a_campaign_are_cancelled(local):
     campaign, home = Campaign(), Home(local.home)
     ids = campaign.add(["touch orphan", "touch adopted"])
@@ -113,6 +141,7 @@ class Model(typing.Generic[T]):
     def cost(self): return self.size + 4
     @property
     def area(self): return 5
+@functools.cache
 def helper(n): return 6 if n in {"x", "y"} else helper("x")
 def make(offset):
     def fit(n, rate=7, *, depth=8): return Model().cost() * SCALE + helper(n) + offset + Kind.A

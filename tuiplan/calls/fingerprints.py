@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any, TypeVar
 
-import cloudpickle
+from tuiplan.calls.pickling import Pickler
 
 _OF_CODE = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars"),
@@ -20,7 +20,7 @@ _OF_CODE = (
 _INCIDENTAL = ("__firstlineno__", "__slotnames__", "_abc_impl", "_cloudpickle_submodules")
 
 
-class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
+class _Fingerprinter(Pickler):
     """A persistent id is pickled in place of its object, so here it is a description."""
 
     def __init__(self, file: object, known: Mapping[int, bytes]) -> None:

@@ -151,6 +151,7 @@ class Calls(Feeder[Call]):
                     "calls": {call.name: call.packed for call in part},
                     "initargs": self._packed_initargs,
                     "path": self.search_path,
+                    "argv": sys.argv,
                     "is_kept": self.is_kept,
                 }
                 setup = replace(self._like.setup, calls=pack.index(index))
@@ -252,7 +253,10 @@ class Calls(Feeder[Call]):
     def _resolve(self, look: Following, call: Call, news: News, answer: Answer | None) -> None:
         where = f"{call.shown}, task {news.task}" + (f" on {news.host}," if news.host else ",")
         if answer is None:
-            call.set_exception(CallError(f"{where} {self._fate(look, news)}"))
+            fate = f"{where} {self._fate(look, news)}"
+            if news.state is TaskState.FAILED:
+                self.last_failure = fate
+            call.set_exception(CallError(fate))
         elif not answer.has_returned:
             call.set_exception(answer.error(self._classes, where.removesuffix(",")))
         else:

@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
-
+from tuiplan.calls.pickling import Pickler
 from tuiplan.calls.worker import LENGTH_SIZE, Pieces, Span, Stored
 from tuiplan.protocol import files
 
@@ -49,7 +48,7 @@ class Classes:
         return self._names[kind]
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     def __init__(self) -> None:
         self.pieces = Pieces()
         self.buffers = buffers = list[memoryview]()

@@ -36,8 +36,12 @@ Stored = tuple[tuple[Span | bytes, ...], tuple[Span, ...], bool]
 _REQUEST_DESCRIPTOR = 8
 _HANDED_ON = "TUIPLAN_CALL_IN_HAND"
 _FUNCTIONS_KEPT = 16
+_MOST_MAPPED = 100  # arrays at a time, as each holds a descriptor
+_SAME_MOMENT = 2  # seconds
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+_mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def is_installed(path: str) -> bool:
@@ -71,12 +75,12 @@ class _Sources:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if spec.has_location and spec.origin:
                     self._note(os.path.abspath(getattr(spec.loader, "archive", spec.origin)))
+                    _drop_doubtful_bytecode(spec.origin, spec.cached)
                 return spec
         return None
 
     def _note(self, path: str) -> None:
-        is_standard = path.startswith(_STANDARD_LIBRARY) and not is_installed(path)
-        if not is_standard and path not in self._stamps:
+        if (_is_own(path) or is_installed(path)) and path not in self._stamps:
             self._stamps[path], self._digest = stamp_of(path), None
 
     def any_edited(self) -> bool:
@@ -96,6 +100,18 @@ class _Sources:
                 os.replace(file.name, path)
             self._digest = digest
         return self._digest
+
+
+def _drop_doubtful_bytecode(source: str, cached: str | None) -> None:
+    """Python misses an edit that keeps a file's size, within the second of the one before it."""
+    if cached and cached != source and _is_own(source):
+        with contextlib.suppress(OSError):
+            if abs(os.stat(cached).st_mtime - os.stat(source).st_mtime) < _SAME_MOMENT:
+                os.unlink(cached)
+
+
+def _is_own(path: str) -> bool:
+    return not (path.startswith(_STANDARD_LIBRARY) or is_installed(path))
 
 
 class Pieces(list[Any]):
@@ -121,14 +137,18 @@ class _Calls:
         self._file.seek(span[0])
         return self._file.read(span[1])
 
+    def _buffer(self, span: Span) -> mmap.mmap | bytearray:
+        if len(_mapped) >= _MOST_MAPPED:
+            return bytearray(self._read(span))
+        found = mmap.mmap(self._file.fileno(), span[1], offset=span[0], access=mmap.ACCESS_COPY)
+        _mapped.add(found)
+        return found
+
     def load(self, stored: Stored, classes: "weakref.WeakKeyDictionary[type, str]") -> Any:
         """Arrays are mapped, so that a node holds them once. A call's changes stay its own."""
         pieces, spans, has_classes = stored
         data = b"".join(each if isinstance(each, bytes) else self._read(each) for each in pieces)
-        buffers = [
-            mmap.mmap(self._file.fileno(), size, offset=offset, access=mmap.ACCESS_COPY)
-            for offset, size in spans
-        ]
+        buffers = [self._buffer(span) for span in spans]
         parts: dict[int, Any] = {}
 
         def part(_: object, named: tuple[int, Stored]) -> Any:
@@ -152,7 +172,7 @@ class _Worker:
         self._sources = _Sources()
         sys.meta_path.insert(0, self._sources)
         self._calls: _Calls | None = None
-        self._functions: dict[tuple[str, Stored], Callable[..., Any]] = {}
+        self._functions: dict[Stored, Callable[..., Any]] = {}
         self._classes: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
         self._initialised: dict[str, Any] | None = None  # the globals that the initializer left
         self._of_the_call: dict[str, str] = {}
@@ -170,6 +190,7 @@ class _Worker:
         os.set_inheritable(answer, False)
         os.set_inheritable(status, False)
         self._set_variables(request["environment"])
+        _reopen_closed_streams()
         _forget_peak_memory()
         pid = os.getpid()
         pieces, reason = self._answer(request["environment"]["TUIPLAN_TASK_NAME"])
@@ -201,10 +222,15 @@ class _Worker:
         self._libc.fflush(None)
 
     def _turn_to(self, request: dict[str, Any], pipes: list[int]) -> None:
-        """Open the call's index. Later calls get a fresh interpreter if a module was edited."""
+        """Open the call's index.
+
+        It gets a fresh interpreter if a module was edited, or if its file of calls is another: the
+        last one may have been deleted under the arrays that are mapped from it.
+        """
         if self._calls and self._calls.place == request["calls"]:
             return
-        if self._sources.any_edited():
+        is_moved = self._calls and self._calls.path != request["calls"].rpartition(":")[0]
+        if is_moved or self._sources.any_edited():
             for descriptor in (_REQUEST_DESCRIPTOR, *pipes):
                 os.set_inheritable(descriptor, True)
             handed_on = {_HANDED_ON: json.dumps([request, pipes])}
@@ -215,6 +241,7 @@ class _Worker:
             self._calls = _Calls(request["calls"])
         except FileNotFoundError:
             sys.exit("The call's arguments are no longer kept. Submit it again from Python")
+        sys.argv[:] = self._calls.index["argv"]
         path = self._calls.index["path"]
         sys.path[:] = path + [each for each in self._own_path if each not in path]
 
@@ -248,9 +275,8 @@ class _Worker:
     def _function(self, stored: Stored) -> Callable[..., Any]:
         """A plain function keeps its globals from call to call, as it would in a module."""
         assert self._calls
-        key = self._calls.path, stored
-        if key in self._functions:
-            return self._functions[key]
+        if stored in self._functions:
+            return self._functions[stored]
         function, initializer = self._load(stored)
         if initializer:
             if self._initialised is None:
@@ -261,7 +287,7 @@ class _Worker:
         if isinstance(function, types.FunctionType) and not function.__closure__:
             if len(self._functions) >= _FUNCTIONS_KEPT:
                 del self._functions[next(iter(self._functions))]
-            self._functions[key] = function
+            self._functions[stored] = function
         return function
 
     def _pickled(self, value: object) -> list[Any]:
@@ -294,6 +320,12 @@ class _Worker:
 
 def _globals_of(function: Any) -> dict[str, Any]:
     return getattr(getattr(function, "func", function), "__globals__", {})
+
+
+def _reopen_closed_streams() -> None:
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(getattr(sys, name), "closed", False):
+            setattr(sys, name, open(descriptor, "w", buffering=1, closefd=False))  # noqa: SIM115
 
 
 def _forget_peak_memory() -> None:

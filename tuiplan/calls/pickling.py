@@ -1,0 +1,30 @@
+"""cloudpickle, and the decorators of functools that it leaves out."""
+
+import functools
+from typing import Any
+
+import cloudpickle
+
+_CACHED = type(functools.cache(abs))
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What it writes needs nothing of tuiplan's to be read."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is _CACHED and _is_of_the_script(value):
+            return _Call(functools.lru_cache, **value.cache_parameters()), (value.__wrapped__,)
+        if type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        return super().reducer_override(value)
+
+
+def _is_of_the_script(function: Any) -> bool:
+    return function.__module__ == "__main__" or "<locals>" in function.__qualname__
+
+
+class _Call(functools.partial[Any]):
+    """It is unpickled as what it returns."""
+
+    def __reduce__(self) -> Any:
+        return functools.partial(self.func, **self.keywords), ()
