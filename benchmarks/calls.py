@@ -3,30 +3,35 @@
 import importlib.util
 import sys
 import tempfile
+from collections.abc import Iterable
+from operator import truediv
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 from benchmarks.harness import TUIPLAN, measure, report
 
 CALLS = 10_000
-# Each script writes the seconds from its first call to its last result. Parsl's workers are
-# running by then, and ours are not.
+ROUNDS = 5
+# Each script makes one call, so that its workers are up, and then times the rest.
 _TIMED = f"""
+    submit(0).result()
     began = time.perf_counter()
-    futures = [{{submit}} for n in range({CALLS})]
+    futures = [submit(n) for n in range({CALLS})]
     assert [future.result() for future in futures] == list(range(1, {CALLS} + 1))
     open("seconds", "w").write(str(time.perf_counter() - began))
 """
-_FUNCTION = "import time\ndef successor(n):\n    return n + 1\n"
+_FUNCTION = "import functools, time\ndef successor(n):\n    return n + 1\n"
 OURS = f"""{_FUNCTION}
 from tuiplan.api import Executor
-with Executor(home="home") as pool:{_TIMED.format(submit="pool.submit(successor, n)")}
+with Executor(home="home") as pool:
+    submit = functools.partial(pool.submit, successor){_TIMED}
 """
 PARSL = f"""{_FUNCTION}
 import parsl
 executor = parsl.HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=2)
 with parsl.load(parsl.Config(executors=[executor], initialize_logging=False)):
-    app = parsl.python_app(successor)
-    app(0).result(){_TIMED.format(submit="app(n)")}
+    submit = parsl.python_app(successor){_TIMED}
 """
 LARGE = """
 from tuiplan.api import Executor
@@ -63,29 +68,49 @@ def _directory(scratch: str) -> Path:
     return directory
 
 
-def _rate(script: str, directory: Path, *wrapper: str) -> float:
+class _Run(NamedTuple):
+    rate: float
+    seconds: float  # of the whole script
+
+
+def _run(script: str, directory: Path, *wrapper: str) -> _Run:
     path = f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin:/bin"
     (directory / "script.py").write_text(script)
     environment = {"HOME": str(directory), "PATH": path}
-    measure(*wrapper, sys.executable, "script.py", cwd=directory, env=environment)
-    return CALLS / float((directory / "seconds").read_text())
+    usage = measure(*wrapper, sys.executable, "script.py", cwd=directory, env=environment)
+    return _Run(CALLS / float((directory / "seconds").read_text()), usage.wall)
+
+
+def _listed(figures: Iterable[float]) -> str:
+    return ", ".join(f"{each:.0f}" for each in figures)
+
+
+def _race(scratch: str) -> None:
+    """They take turns, and each ratio is the median of those of the pairs."""
+    ours, theirs, files = [], [], []
+    for _ in range(ROUNDS):
+        ours.append(_run(OURS, directory := _directory(scratch)))
+        files.append(sum(path.is_file() for path in (directory / "home").rglob("*")))
+        if importlib.util.find_spec("parsl"):
+            theirs.append(_run(PARSL, _directory(scratch), *_ISOLATED))
+    rates, seconds = zip(*ours, strict=True)
+    report("calls a second", median(rates), detail=_listed(rates))
+    report(f"files in the home after {CALLS:,} calls", max(files), at_most=199)
+    if not theirs:
+        print("skipped Parsl, which is not installed")
+        return
+    its_rates, its_seconds = zip(*theirs, strict=True)
+    ratio = median(map(truediv, rates, its_rates))
+    report("rate over Parsl's", ratio, at_least=2, detail=f"{_listed(its_rates)} a second")
+    detail = f"{_listed(its_seconds)} s against {_listed(seconds)}"
+    report(
+        "the same, for the whole script", median(map(truediv, its_seconds, seconds)), detail=detail
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        ours, theirs, files = [], [], []
-        for _ in range(3):
-            ours.append(_rate(OURS, directory := _directory(scratch)))
-            files.append(sum(path.is_file() for path in (directory / "home").rglob("*")))
-            if importlib.util.find_spec("parsl"):
-                theirs.append(_rate(PARSL, _directory(scratch), *_ISOLATED))
-        report("calls a second", max(ours), detail=", ".join(f"{each:.0f}" for each in ours))
-        report(f"files in the home after {CALLS:,} calls", max(files), at_most=199)
-        if theirs:
-            detail = ", ".join(f"{each:.0f}" for each in theirs) + " a second"
-            report("rate over Parsl's", max(ours) / max(theirs), at_least=2, detail=detail)
-        else:
-            print("skipped Parsl, which is not installed")
+        _race(scratch)
         large = measure(sys.executable, "-c", LARGE, cwd=_directory(scratch))
         report("seconds for a result of 500 MB", large.wall, detail=f"{large.memory:.0f} MB here")
         shared = measure(sys.executable, "-c", SHARED, cwd=(directory := _directory(scratch)))

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import functools
+import linecache
 import os
 import re
 import signal
@@ -50,6 +51,13 @@ def test_closures_and_their_classes_go_out_and_come_back_as_themselves(pool):
     assert scaled.result() == Point(6)
     assert type(refused.exception()) is Refusal
     assert f'File "{__file__}"' in "".join(traceback.format_exception(refused.exception()))
+
+
+def test_a_traceback_has_the_lines_of_a_notebooks_cell(pool, monkeypatch):
+    source, cell = "def fit():\n    return 1 / 0\n", {"__name__": "__main__"}
+    monkeypatch.setitem(linecache.cache, "<cell>", (0, None, source.splitlines(True), "<cell>"))
+    exec(compile(source, "<cell>", "exec"), cell)
+    assert "in fit\n    return 1 / 0\n" in str(pool.submit(cell["fit"]).exception().__cause__)
 
 
 def test_a_functions_caches_go_with_it(pool):

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import linecache
 import os
 import pickle
+import re
 import stat
 import zlib
 from pathlib import Path
@@ -53,8 +55,18 @@ class Answer:
         with contextlib.suppress(Exception):
             if isinstance(copy := unpickled(pickled, classes), BaseException):
                 error = copy
-        error.__cause__ = RemoteTraceback(f'{where}\n"""\n{text}"""')
+        error.__cause__ = RemoteTraceback(f'{where}\n"""\n{_with_sources(text)}"""')
         return error
+
+
+def _with_sources(traceback: str) -> str:
+    """A node cannot read a notebook's cells, so it leaves their lines out."""
+
+    def completed(frame: re.Match[str]) -> str:
+        line = linecache.getline(frame[1], int(frame[2])).strip()
+        return f"{frame[0]}    {line}\n" if line else frame[0]
+
+    return re.sub(r'(?m)^  File "(.+)", line (\d+), in .*\n(?!    )', completed, traceback)
 
 
 class Answers(contextlib.ExitStack):
