@@ -175,3 +175,10 @@ def test_an_escape_code_in_a_name_never_reaches_the_terminal(study):
         printed = study.tuiplan(*words, "--csv").stdout
         assert "]0;b" in printed
         assert not set(printed) & set("\x1b\x07\x9b")
+
+
+def test_advice_as_csv_has_its_header_even_with_no_rows(study):
+    empty = study.tuiplan("report", "--efficiency", "--csv").stdout
+    study.add(1, "use 60")
+    study.finish()
+    assert study.tuiplan("report", "--efficiency", "--csv").stdout.startswith(empty)

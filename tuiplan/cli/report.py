@@ -134,7 +134,7 @@ def report(
     if as_json:
         print_json(vars(made) | {"intensity": intensity.source, "currency": currency})
     elif as_csv:
-        columns = list(made.rows[0]) if made.rows else [by, "jobs", *FIGURES]
+        columns = list(made.rows[0]) if made.rows else _columns_of_none(by, efficiency)
         columns.sort(key=_LATER_COLUMNS.__contains__)
         print_csv(columns, (map(row.get, columns) for row in made.rows))
     elif not made.rows:
@@ -144,6 +144,14 @@ def report(
     else:
         _show(made, currency)
         _show_basis(made, intensity.source)
+
+
+def _columns_of_none(by: str, with_advice: bool) -> list[str]:
+    if not with_advice:
+        return [by, "jobs", *FIGURES]
+    from tuiplan.views.efficiency import COLUMNS
+
+    return [by, "campaign", "jobs", *FIGURES, *COLUMNS]
 
 
 def _end_of(text: str, now: float) -> float:
