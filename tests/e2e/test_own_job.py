@@ -100,7 +100,7 @@ def test_the_probe_differs_from_qsub_only_as_the_manual_says(site):
     user.write("job.sh", f"#!/bin/bash\ncd {user.directory}/at\n{PROBE.format('own')}\n")
     options = {
         "sge": "-V -pe smp 2 -cwd",
-        "pbs": "-v $(compgen -e | paste -sd,) -l select=1:ncpus=2:mem=300mb -e /dev/null",
+        "pbs": "-v $(compgen -e | paste -sd,) -l select=1:ncpus=2:mem=300mb -R oe",
     }
     qsub = f"qsub -N probe -S /bin/bash -o /dev/null {options[site.scheduler]} ../job.sh"
     user.sh("bash", "-c", f"{SHELL}; {qsub}")

@@ -85,7 +85,10 @@ def _open(path: str, attempt: int, resumed: bool) -> str:
         return f"{make} && : >>{file}"
     if attempt == 1:
         return f"{make} && : >{file}"
-    aside = f"[[ ! -f {file} || -L {file} || ! -s {file} ]] || mv -- {file} {file}.~{attempt - 1}~"
+    unused = f"_n={attempt - 1}; while [[ -e {file}.~$_n~ ]]; do _n=$((_n + 1)); done"
+    aside = (
+        f"[[ ! -f {file} || -L {file} || ! -s {file} ]] || {{ {unused}; mv -- {file}{{,.~$_n~}}; }}"
+    )
     return f"{make} && {{ {aside}; }} && : >>{file}"
 
 
