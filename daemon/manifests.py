@@ -89,6 +89,7 @@ def header_of(
         "stay": job.attached,
         "pin": _pin(shape.queue, machine),
         "propagate": _propagated(machine),
+        "binds_steps": machine.binds_steps,
     }
     traits = machine.traits
     if traits.has_site and not (job.attached or traits.virtual_clock):

@@ -144,6 +144,7 @@ def test_the_steps_of_a_task_keep_within_its_booking(user):
     user.tuiplan("run", "tasks.jsonl", "--time", "30s", "--timeout", "2m", status=1)
     said = [user.tuiplan("logs", task).stdout.strip() for task in range(1, 8)]
     assert said == ["1", "4", "in turn", "", "2", "3", "2"]
+    assert not user.tuiplan("logs", 1, "--stderr").stdout
     assert "the task has 2 on 1" in user.tuiplan("logs", 4, "--stderr").stdout
 
 
@@ -182,3 +183,11 @@ def test_a_function_of_the_users_shell_works_in_the_prologue_in_steps_and_in_tas
     user.write("tasks.jsonl", "\n".join(map(json.dumps, tasks)))
     user.tuiplan("run", "tasks.jsonl")
     assert [user.tuiplan("logs", task).stdout for task in (1, 2)] == ["abc\n", "a\n"]
+
+
+@on_slurm
+def test_run_here_finds_gpus_that_only_rocr_names(user):
+    user.write("gpu.sh", "printenv ROCR_VISIBLE_DEVICES")
+    line = "ROCR_VISIBLE_DEVICES=3,4 tuiplan run --here --gpus 1 gpu.sh"
+    user.sh("sbatch", "--wait", "-c2", "--wrap", line)
+    assert user.tuiplan("logs", 1).stdout == "3\n"

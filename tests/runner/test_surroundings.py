@@ -23,10 +23,13 @@ def said(run, count):
 
 def test_a_task_has_the_umask_limits_and_paths_of_the_shell_that_added_it(tmp_path):
     user = User(tmp_path, {**os.environ, "HOME": str(tmp_path), "PLACE": "a b"})
-    task = {"command": "umask; ulimit -Ss", "stdout": "~/$PLACE/${TUIPLAN_TASK_ID}.\\$x"}
+    task = {
+        "command": "umask; ulimit -Ss; sleep 60 & :",
+        "stdout": "~/$PLACE/${TUIPLAN_TASK_ID}.\\$x",
+    }
     user.write("task.jsonl", json.dumps(task))
     user.sh("bash", "-c", "umask 027; ulimit -Ss 4096; tuiplan add task.jsonl")
-    user.tuiplan("wait", env={"PLACE": "other"})
+    assert "1 done, but it left" in user.tuiplan("wait", env={"PLACE": "other"}).stderr
     assert user.lines("a b/1.$x") == ["0027", "4096"]
     assert (tmp_path / "a b/1.$x").stat().st_mode & 0o777 == 0o640
 

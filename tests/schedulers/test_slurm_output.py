@@ -15,6 +15,7 @@ from tuiplan.schedulers.commands import Reply
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Unknown
 from tuiplan.schedulers.slurm import jobs, reasons
 from tuiplan.schedulers.slurm.backend import Slurm
+from tuiplan.schedulers.slurm.steps import propagated
 
 CAPTURES = ROOT / "tests/captures/slurm-22.05"
 
@@ -281,3 +282,18 @@ def test_a_job_that_gave_a_node_back_is_one_run_of_its_first_size():
     assert job.cores == 24
     assert job.given_back == 1
     assert job.given_back_at - job.started == 3
+
+
+@pytest.mark.parametrize(
+    ("only", "but", "stack", "memlock"),
+    [
+        ("ALL", "(null)", True, True),
+        ("NONE", "(null)", False, False),
+        ("STACK,CORE", "(null)", True, False),
+        ("(null)", "MEMLOCK", True, False),
+        ("(null)", "NONE", True, True),
+    ],
+)
+def test_a_task_has_only_the_ulimits_that_the_site_passes_on(only, but, stack, memlock):
+    found = propagated({"PropagateResourceLimits": only, "PropagateResourceLimitsExcept": but})
+    assert ("stack" in found, "memlock" in found) == (stack, memlock)

@@ -142,7 +142,7 @@ def follow(
     client, deadline = Client(home), time.monotonic() + timeout
     with client.look() as look:
         news = _News(look, which, bool(inside))
-    runner_gone, caught = None, list[int]()
+    runner_gone, caught, began = None, list[int](), time.time()
     if client.has_been_used():
         with (
             _stopping_between_ticks() as caught,
@@ -164,7 +164,7 @@ def follow(
                     or (inside[1].poll() is not None and time.monotonic()),
                 ):
                     break
-    if not _conclude(home, as_json, which, remedy, inside=bool(inside)):
+    if not _conclude(home, as_json, which, remedy, began, inside=bool(inside)):
         sys.exit(128 + caught[0] if caught else 1)
 
 
@@ -185,8 +185,6 @@ def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> It
     for cause, said in causes:
         example = f"task {cause.example}" + f": {said}" * bool(said)
         yield f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})"
-    for cause in look.remarks(which, 3):
-        yield f"  {cause.tasks:,} done, but {cause.reason} (task {cause.example})"
     if replaced:
         ids = " ".join(map(str, replaced)) if len(replaced) <= 10 else "ID..."
         yield (
@@ -204,12 +202,16 @@ def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> It
 
 
 def _conclude(
-    home: Home, as_json: bool, which: Selection, remedy: str | None, *, inside: bool
+    home: Home, as_json: bool, which: Selection, remedy: str | None, began: float, *, inside: bool
 ) -> bool:
     """Tells whether all are done."""
     with Client(home).look() as look:
         now = look.status(which=which)
-        advice = list(_advice(look, now, which, remedy))
+        advice = [
+            f"  {cause.tasks:,} done, but {cause.reason} (task {cause.example})"
+            for cause in look.remarks(which, began, 3)
+        ]
+        advice += _advice(look, now, which, remedy)
         if as_json:
             print_json(full_document(look, now, which))
     total = sum(now.tasks.values())

@@ -165,6 +165,7 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     launcher: str | None = None
     pin: bool | None = None  # each task to its own cores; None: where the job's cores are its own
     propagate: tuple[str, ...] | None = None  # the `ulimit`s of `add` that a task gets, if known
+    binds_steps: bool = True  # otherwise srun complains when it is told how to
     poll: float = 60
     grace: float = 120
     max_output: int = 1024  # MB kept of one attempt's output

@@ -67,7 +67,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     out_of_launches: str = ""  # what its launcher says once a job may start no more steps
     # Runs until the scheduler gives notice of preemption, where only a job's steps are told.
     notice_step: tuple[str, ...] = ()
-    propagates_limits: bool = False  # a job has the `ulimit`s of the shell that submitted it
+    propagates_limits: bool = False  # on every site, a job has the `ulimit`s of its submitter
     ask_end: tuple[str, ...] = ()  # prints when the job {id} must end, in seconds since 1970
 
 

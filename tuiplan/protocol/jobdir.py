@@ -72,6 +72,7 @@ class Header(TypedDict):
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape
     pin: NotRequired[bool | None]  # None: where the job's cores are surely its own
     propagate: NotRequired[list[str]]  # the limits of its origin that a task gets
+    binds_steps: NotRequired[bool]
     submitted_with: NotRequired[dict[str, str]]  # what differs in the job is the site's doing
 
 

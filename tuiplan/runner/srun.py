@@ -48,6 +48,7 @@ class Booking(TypedDict):
     cpus: list[int]  # if it is pinned, the same number for each of its cores
     is_held: bool  # its cores are a runner's, so that Slurm cannot give a step its own
     books_memory: bool
+    binds: bool  # Slurm can bind a step to cores
     lock: str  # a file with one byte for each core, which the task's steps take turns at
 
 
@@ -225,6 +226,7 @@ def main(own_directory: str, words: list[str]) -> NoReturn:
         os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
         os.environ.pop("SLURM_OVERLAP", None)
         ours, replaced = _placing(given, booking, lock)
+        ours = [word for word in ours if booking["binds"] or not word.startswith("--cpu-bind")]
         if booking["is_held"] and "multi-prog" not in given:  # Slurm would show all of the job's
             replaced |= set(filter(_OF_GPUS.fullmatch, given))
             program = ["env", *_own_gpus(), "SLURM_OVERLAP=1", *program]

@@ -72,7 +72,7 @@ class Variables:
     ) -> dict[str, str]:
         booking, setup = entry.get("booking", {}), entry.get("setup", {})
         # Calls that agree in their variables share an interpreter.
-        name = entry.get("campaign" if "calls" in setup else "name", entry["group"])
+        name = (entry.get("campaign") if "calls" in setup else entry.get("name")) or entry["group"]
         size = _Size(tuple(places), booking.get("threads", 1), bool(booking.get("mpi")))
         key = entry["origin"], name, size, self._end_of_job(time_left)
         if key not in self._sized:
@@ -143,6 +143,7 @@ class Variables:
             "cpus": cpus,
             "is_held": not shape["launched"],
             "books_memory": bool(shape["memory"]),
+            "binds": self._header.get("binds_steps", True),
             "lock": lock,
         }
         return {

@@ -170,15 +170,16 @@ def causes(store: Store, limit: int = 20, which: Selection | None = None) -> lis
     return [Cause(*row) for row in rows]
 
 
-def remarks(store: Store, which: Selection, limit: int) -> list[Cause]:
+def remarks(store: Store, which: Selection, since: float, limit: int) -> list[Cause]:
     """What runners have said of tasks that are done, the commonest first."""
     condition, values = selecting.condition(store, which)
     query = f"""
         SELECT state, reason, count(*), min(id) FROM tasks t
-        WHERE reason IS NOT NULL AND +state = 'done' AND +cause = 'succeeded' AND {condition}
+        WHERE reason IS NOT NULL AND +state = 'done' AND {condition}
+          AND EXISTS (SELECT 1 FROM attempts WHERE task = t.id AND ended >= ?)
         GROUP BY 2 ORDER BY 3 DESC LIMIT ?
     """
-    return store.made(Cause, query, *values, limit)
+    return store.made(Cause, query, *values, since, limit)
 
 
 def replaced_failures(store: Store, which: Selection) -> list[int]:

@@ -119,8 +119,8 @@ class Look:
     def causes(self, limit: int, which: Selection | None = None) -> list[tuple[Cause, str]]:
         return explained_causes(self.home, self._store, limit, which)
 
-    def remarks(self, which: Selection, limit: int) -> list[Cause]:
-        return tasks.remarks(self._store, which, limit)
+    def remarks(self, which: Selection, since: float, limit: int) -> list[Cause]:
+        return tasks.remarks(self._store, which, since, limit)
 
     def replaced_failures(self, which: Selection) -> list[int]:
         return tasks.replaced_failures(self._store, which)

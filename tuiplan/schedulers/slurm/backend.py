@@ -17,7 +17,7 @@ from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_name
 from tuiplan.schedulers.protocol import Allotment, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
-from tuiplan.schedulers.slurm import jobs, reasons, resubmit
+from tuiplan.schedulers.slurm import jobs, reasons, resubmit, steps
 from tuiplan.schedulers.slurm.allotments import allotments_in
 from tuiplan.schedulers.slurm.detection import read_site
 from tuiplan.schedulers.slurm.options import options_for
@@ -37,7 +37,11 @@ class Slurm(Scheduler):
 
     def detect(self) -> Machine:
         site = read_site(self._on(self._machine.cluster))
-        machine = machine_of(site, self._machine)
+        machine = replace(
+            machine_of(site, self._machine),
+            propagate=steps.propagated(site.config),
+            binds_steps=steps.are_bound(site.config),
+        )
         if site.config.get("MpiDefault", "none") in ("none", "(null)"):
             plugins = ask("srun", "--mpi=list")
             if "pmix" in (plugins.out + plugins.err).split():

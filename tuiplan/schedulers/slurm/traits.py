@@ -43,7 +43,6 @@ SLURM = Traits(
         *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),
         *("--mem=0", "--mpi=none", "--cpu-bind=none", "--job-name=notice", "sleep", "1000d"),
     ),
-    propagates_limits=True,
     out_of_launches="Step limit reached for this job",
     # Backfill launches a job with its --time-min and only then lengthens it, so
     # SLURM_JOB_END_TIME may give the minimum.
