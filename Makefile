@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo docs test lowest newest lint bench race netfs
+.PHONY: run demo docs test lowest newest lint bench race netfs sites
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -43,6 +43,10 @@ bench: $(VENV)/.dev
 netfs: $(VENV)/.dev
 	$(BIN)/python -m compileall -q tuiplan daemon
 	$(BIN)/python -m tests.faults.netfs $(KINDS)
+
+# Needs root, and a Slurm lab in TUIPLAN_SLURM_LAB.
+sites: $(VENV)/.dev
+	$(BIN)/python -m tests.sites.random_sites $(or $(SEEDS),0 30)
 
 # Needs root, for the Slurm lab and its network namespace.
 race: $(VENV)/.race

@@ -17,6 +17,7 @@ from tuiplan.planning.fitting import is_longest, node_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header
 from tuiplan.rules import naming, timing
+from tuiplan.rules.asking import queue_of
 from tuiplan.runner import inherited, zipapp
 from tuiplan.schedulers import commands
 
@@ -78,6 +79,8 @@ def header_of(
         "shares": job.shares,
         "launcher": machine.launcher,
         "mpi": machine.mpi,
+        "gpu_type": shape.gpu_model if len(node.gpu_types) > 1 else None,
+        "gpus_unasked": queue_of(shape, machine).gpu_request == "none",
         "max_output": machine.max_output,
         "memory_limit": node.memory if machine.traits.starts_at_once else shape.memory,
         "sandboxes": str(home.sandboxes),

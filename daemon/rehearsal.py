@@ -35,6 +35,9 @@ class Mend(NamedTuple):
     def keys(self) -> list[str]:
         return list(self.settings)
 
+    def joined(self, other: "Mend") -> "Mend":
+        return Mend(self.queue, self.settings | other.settings)
+
     def advice(self, home: Home) -> str:
         name = self.queue if re.fullmatch(r"[\w-]+", self.queue, re.ASCII) else f'"{self.queue}"'
         lines = [f"`{key} = {json.dumps(value)}`" for key, value in self.settings.items()]
@@ -49,6 +52,10 @@ class _Trial(NamedTuple):
     shape: Shape
     machine: Machine
 
+    @property
+    def latest(self) -> tuple[str, object]:
+        return [*self.settings.items()][-1]
+
     def with_setting(self, key: str, value: object, **of_shape: object) -> "_Trial":
         """A limit shows in the job's shape, and any other setting in its queue."""
         queue = self.machine.queues[self.shape.queue]
@@ -61,6 +68,7 @@ class Rehearsal:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._asked = 0
+        self._helped: dict[str, object] = {}  # with other jobs
 
     def answer(self, shape: Shape, machine: Machine) -> Submission:
         self._asked += 1
@@ -82,15 +90,20 @@ class Rehearsal:
         if not isinstance(refusal, Rejected) or refusal.retry:
             return None
         found = self._search(_Trial({}, shape, machine), refusal)
-        return Mend(shape.queue, found.settings) if found else None
+        if found is None:
+            return None
+        self._helped |= found.settings
+        return Mend(shape.queue, found.settings)
 
     def _search(self, base: _Trial, refusal: Rejected) -> _Trial | None:
         """A site may have several rules. A change that meets one brings another complaint."""
-        others = []
-        # The complaint's own remedy is likeliest.
-        for trial in sorted(
-            _changes(base), key=lambda it: [*it.settings][-1] not in refusal.reason
-        ):
+
+        def unlikelihood(trial: _Trial) -> tuple[bool, bool]:
+            key, value = trial.latest
+            return self._helped.get(key) != value, key not in refusal.reason
+
+        others: list[tuple[_Trial, Rejected]] = []
+        for trial in sorted(_changes(base), key=unlikelihood):
             if self._asked >= _MOST_ASKED:
                 return None
             reply = self.answer(trial.shape, trial.machine)
@@ -99,10 +112,11 @@ class Rehearsal:
             if not isinstance(reply, Rejected) or reply.retry:
                 return None
             if _gist(reply) != _gist(refusal) and len(trial.settings) < _MOST_CHANGES:
-                others.append((trial, reply))
-                if [*trial.settings][-1] not in reply.reason:
-                    break
-        return next(filter(None, (self._search(*each) for each in reversed(others))), None)
+                if trial.latest[0] in reply.reason:  # it is blamed in its turn
+                    others.append((trial, reply))
+                elif found := self._search(trial, reply):
+                    return found
+        return next(filter(None, (self._search(*each) for each in others)), None)
 
 
 def _gist(refusal: Rejected) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines
 from tuiplan.daemon.finding import Finding
-from tuiplan.daemon.rehearsal import Rehearsal
+from tuiplan.daemon.rehearsal import Mend, Rehearsal
 from tuiplan.home import access
 from tuiplan.home.paths import Home
 from tuiplan.inputs import shell_settings
@@ -189,21 +189,25 @@ def _in_words(shape: Shape) -> str:
 
 def _rehearsed(home: Home, machine: Machine, shapes: list[Shape]) -> Iterator[Finding]:
     rehearsal, accepted = Rehearsal(home), 0
-    said: set[str] = set()
+    found: dict[str, Finding] = {}  # by the refusal, or by the queue that a setting would mend
+    mends: dict[str, Mend] = {}
     for shape in shapes:
         reply = rehearsal.answer(shape, machine)
         accepted += isinstance(reply, Accepted)
-        if not isinstance(reply, Rejected) or reply.reason in said:
+        if not isinstance(reply, Rejected) or reply.reason in found:
             continue
-        said.add(reply.reason)
-        found = f"{_in_words(shape)} would be refused: {reply.reason}"
+        text = f"{_in_words(shape)} would be refused: {reply.reason}"
         if reply.retry:
-            yield Finding("jobs", "warning", found, "That may pass, and tuiplan would try again")
+            remedy = "That may pass, and tuiplan would try again"
+            found[reply.reason] = Finding("jobs", "warning", text, remedy)
         elif mend := rehearsal.mend(shape, machine):
-            yield Finding("jobs", "problem", found, mend.advice(home))
+            mend = mends[shape.queue] = mends.get(shape.queue, mend).joined(mend)
+            first = found.get(shape.queue, Finding("jobs", "problem", text))
+            found[shape.queue] = first._replace(remedy=mend.advice(home))
         else:
             remedy = f"See the site's manual, and `directives` in {_place(home, 'directives')}"
-            yield Finding("jobs", "problem", found, remedy)
-    if accepted and not said:
-        found = f"the scheduler would take {plural(accepted, 'kind')} of job that we would submit"
-        yield Finding("jobs", "ok", found)
+            found[reply.reason] = Finding("jobs", "problem", text, remedy)
+    yield from found.values()
+    if accepted and not found:
+        text = f"the scheduler would take {plural(accepted, 'kind')} of job that we would submit"
+        yield Finding("jobs", "ok", text)

@@ -11,6 +11,7 @@ import platformdirs
 
 from tuiplan.daemon.service.control import command_line
 from tuiplan.home.paths import Home, replace_file
+from tuiplan.inputs.intensity_services import KEY_VARIABLE
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.traits import DECLARED, traits_of
 
@@ -24,6 +25,24 @@ def _carried() -> dict[str, str]:
     of_sites = filter(None, (traits_of(name).site_variables for name in DECLARED))
     wanted = re.compile("|".join(["PATH", "LD_LIBRARY_PATH", "LANG", *of_sites]))
     return {name: value for name, value in sorted(os.environ.items()) if wanted.fullmatch(name)}
+
+
+def _secrets() -> dict[str, str]:
+    """What reaches the carbon service. A proxy's address may hold a password."""
+    wanted = re.compile(rf"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|{KEY_VARIABLE}")
+    return {name: value for name, value in sorted(os.environ.items()) if wanted.fullmatch(name)}
+
+
+def _secrets_path(home: Home) -> Path:
+    return home.path / "service.env"
+
+
+def write_secrets(home: Home) -> None:
+    """For the unit, which others may be able to read. The home is private."""
+    home.create()
+    escaped = {name: re.sub(r'(["\\$`])', r"\\\1", value) for name, value in _secrets().items()}
+    lines = "".join(f'{name}="{value}"\n' for name, value in escaped.items())
+    replace_file(_secrets_path(home), os.fsencode(lines))
 
 
 def unit_path(home: Home) -> Path:
@@ -43,6 +62,7 @@ def unit(home: Home) -> str:
         "# The unit's file is seen from every login node that shares this home directory.\n"
         f"ConditionHost={os.uname().nodename}\n\n"
         f"[Service]\nExecStart={command}\n{environment}"
+        f"EnvironmentFile=-{str(_secrets_path(home)).replace('%', '%%')}\n"
         "Restart=on-failure\nRestartSec=60\n"
         "# Local jobs outlive the daemon.\nKillMode=process\n\n"
         "[Install]\nWantedBy=default.target\n"
@@ -51,7 +71,8 @@ def unit(home: Home) -> str:
 
 def write_tick_script(home: Home) -> None:
     home.create()
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in _carried().items())
+    variables = _carried() | _secrets()
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     replace_file(
         home.path / "tick.sh",
         os.fsencode(f"{exports}exec {shlex.join(command_line(home, 'tick'))}\n"),

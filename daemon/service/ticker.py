@@ -223,7 +223,7 @@ class Ticker:
             self._read_at = last.at if last and usable else 0
             if usable or not ask:
                 self._use(machines.known(self.home, self._file), now)
-        elif self._machine and self._machine.traits.has_site:
+        elif self._machine and not self._machine.traits.starts_at_once:
             self._follow_detection(now)
         if ask and self._file is not None and not 0 < self._detect_at - now <= _DETECT:
             self._detect(now)

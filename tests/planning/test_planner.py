@@ -211,7 +211,7 @@ def test_work_too_long_for_one_job_is_split_at_the_wall():
             {},
             "expected to take 40m after a start-up of 2m, and jobs may last 30m",
         ),
-        ([5], {"max_nodes": 1}, {"ranks": 64}, "needs 2 nodes, and the limit in queue debug is 1"),
+        ([5], {"max_nodes": 1}, {"ranks": 64}, "needs 2 nodes, and your `max_nodes` is 1"),
         ([5], None, {"mem": 200 * GB}, "needs 200G of memory, and a node has 125G"),
         ([5], None, {"gpus": 1}, "needs a GPU"),
         ([5], None, {"threads": 65}, "cores, and a node has 64"),

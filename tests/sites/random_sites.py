@@ -72,13 +72,13 @@ _PLACES = {
 class Kind(NamedTuple):
     count: int
     fields: dict
-    by_hand: tuple  # the smallest jobs that would hold one such task
+    by_hand: tuple  # the smallest jobs for one such task. With --mem, 22.05 misses MaxMemPerCPU
 
 
 CAMPAIGN = {
     "serial": Kind(12, {"time": "20s"}, ("-c1 --mem=100M -t1",)),
-    "large": Kind(3, {"time": "20s", "threads": 4, "mem": "6G"}, ("-c4 --mem=6G -t1",)),
-    "long": Kind(1, {"time": "20m", "mem": "1G"}, ("-c1 --mem=1G -t21",)),
+    "large": Kind(3, {"time": "20s", "threads": 4, "mem": "6G"}, ("-c4 --mem-per-cpu=1536M -t1",)),
+    "long": Kind(1, {"time": "20m", "mem": "1G"}, ("-c1 --mem-per-cpu=1G -t21",)),
     "gpu": Kind(2, {"time": "20s", "gpus": 1}, ("-c1 --mem=100M --gres=gpu:1 -t1",)),
     "mpi": Kind(
         1,
@@ -129,6 +129,9 @@ def starts_by_hand(user, options):
 
 def check(stage, settings):
     """Returns the kinds of task that were blocked, each with its reason."""
+    if "GrpTRESRunMins" in settings.get("partition_qos", ""):
+        # Slurm's priority/basic never gives such minutes back when a job ends.
+        stage.configure({"slurm.conf": lambda conf: f"{conf}PriorityType=priority/multifactor\n"})
     user = stage.open(**settings)
     records = [
         {"command": f"echo {name}{n} >> ran-${{SLURM_PROCID:-0}}", "group": name, **kind.fields}

@@ -202,6 +202,7 @@ def install(
         say(f"Removed {path}. Stop it with `systemctl --user disable --now {path.name}`.")
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
+        installing.write_secrets(home)
         replace_file(path, os.fsencode(installing.unit(home)))
         say(
             f"Wrote {path}. To start it:\n\n  systemctl --user daemon-reload\n"

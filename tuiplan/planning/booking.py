@@ -9,7 +9,7 @@ from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.limits import Limits, Size, on_nodes
+from tuiplan.planning.limits import Limits, Size, on_nodes, usable_count
 from tuiplan.planning.routing import memory_need
 from tuiplan.rules.limits import Holding, amount
 
@@ -105,7 +105,9 @@ def book(
         raise Unfit(f"{each} {lack} in queue {queue.name}{count}")
     ppn = min(ranks, needs.ranks_per_node or most)
     nodes = math.ceil(ranks / ppn)
-    if not needs.ranks_per_node and (gpus or _is_over(limits, nodes * ppn, cpus, mem / ranks)):
+    full = on_nodes(queue, node, Size(ppn * cpus, mem * ppn / ranks, 0), nodes)
+    is_tight = limits.how_many(full) < 1 or any(limit.timed for limit in limits.each)
+    if not needs.ranks_per_node and (gpus or is_tight):
         ppn = math.ceil(ranks / nodes)  # a job asks for the same on each of its nodes
     booking = Booking(
         ranks=ranks,
@@ -119,10 +121,6 @@ def book(
         mpi=needs.mpi,
     )
     return booking, capacity_for(booking, queue, node, limits, cores)
-
-
-def _is_over(limits: Limits, ranks: int, cpus: int, mem: float) -> bool:
-    return ranks * cpus > limits.cores or ranks * mem > _job_memory(limits)
 
 
 def _ratio(have: float, want: float) -> float:
@@ -170,7 +168,7 @@ def least_held(booking: Booking, queue: Queue, node: Node, limits: Limits) -> Ho
     return on_nodes(queue, node, size, nodes)
 
 
-def _check(held: Holding, queue: Queue, limits: Limits) -> None:
+def _check(held: Holding, queue: Queue, node: Node, limits: Limits) -> None:
     """Raises Unfit if even the smallest and shortest job would break a limit."""
     for limit in limits.named.values():
         is_unbooked = limit.resource == MEMORY and not held[MEMORY]
@@ -185,10 +183,20 @@ def _check(held: Holding, queue: Queue, limits: Limits) -> None:
                 f"{'takes' if limit.floor else 'allows'} {limit}"
             )
     if held[NODES] > limits.nodes:
-        raise Unfit(
-            f"a job for it needs {plural(held[NODES], 'node')}, and the limit in "
-            f"queue {queue.name} is {limits.nodes:,.0f}"
-        )
+        causes = [
+            str(limit)
+            for limit in limits.named.values()
+            if (
+                limit.scope is Scope.JOB and limit.resource != TIME
+                if limit.floor
+                else limit.scope is Scope.NODE
+            )
+        ]
+        because = f", with {' and '.join(causes)}" if causes else ""
+        most = f"queue {queue.name} has {limits.nodes:,.0f} that would do"
+        if limits.nodes < usable_count(queue, node):
+            most = f"your `max_nodes` is {limits.nodes:,.0f}"
+        raise Unfit(f"a job for it needs {plural(held[NODES], 'node')}{because}, and {most}")
     if limits.time < max(60, limits.min_time):
         raise Unfit(
             f"jobs in queue {queue.name} must ask for at least "
@@ -201,7 +209,7 @@ def capacity_for(
 ) -> Capacity:
     """`cores` are those of a node that are to be used. Raises Unfit."""
     nodes, least = _smallest(booking, node, limits)
-    _check(on_nodes(queue, node, least, nodes), queue, limits)
+    _check(on_nodes(queue, node, least, nodes), queue, node, limits)
     if not booking.gpus and least.gpus > node.gpus:
         raise Unfit(f"a directive asks for GPUs, and these nodes of queue {queue.name} lack them")
     if booking.mem and least.mem > (memory := node_memory(limits, node)):

@@ -25,12 +25,12 @@ def _queues_longest(shape: Shape, machine: Machine) -> float:
     return time if math.isinf(time) else time // 60 * 60
 
 
-def longest_allowed(shape: Shape, machine: Machine) -> float:
-    """For a job of this size."""
+def longest_allowed(shape: Shape, machine: Machine, part: float = 1) -> float:
+    """For a job of this size, which may take that `part` of minutes that jobs share."""
     queue = queue_of(shape, machine)
     held = holding_of(shape, queue, queue.nodes[shape.kind] if queue.nodes else machine.node)
     by_minutes = [
-        math.floor(limit.value / each + 1e-9) * 60
+        math.floor(limit.value * (part if limit.is_shared else 1) / each + 1e-9) * 60
         for limit in applying(machine, queue)
         if limit.timed and limit.value < math.inf and (each := amount(limit, held, 60))
     ]

@@ -13,7 +13,7 @@ from tuiplan.model.task import Needs
 from tuiplan.model.text import suggestion
 from tuiplan.planning import routing
 from tuiplan.planning.booking import Capacity, Unfit, book, capacity_for, least_held
-from tuiplan.planning.limits import Limits, startup
+from tuiplan.planning.limits import Limits, startup, usable_count
 from tuiplan.rules.asking import gpu_models, narrowed, with_gpu_model
 from tuiplan.rules.limits import amount
 
@@ -91,7 +91,7 @@ def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
     for queue in queues_for(needs, machine):
         fitting, unfit = [], [_why_no_nodes(queue, needs, machine)]
         # The best equipped comes last, and so gives the reason.
-        kinds = sorted(enumerate(queue.nodes), key=lambda kind: _equipment(kind[1], needs))
+        kinds = sorted(enumerate(queue.nodes), key=lambda kind: _equipment(kind[1], queue, needs))
         for kind, node in (each for each in kinds if each[1].count != 0):
             try:
                 fitting.append(_option(needs, machine, queue, kind, node, least_mem))
@@ -123,9 +123,10 @@ def _why_no_nodes(queue: Queue, needs: Needs, machine: Machine) -> str:
     )
 
 
-def _equipment(node: Node, needs: Needs) -> tuple[bool, int, int, int]:
+def _equipment(node: Node, queue: Queue, needs: Needs) -> tuple[float, ...]:
     is_meant = (needs.gpu_model or "").casefold() in map(str.casefold, gpu_models(node))
-    return is_meant, node.gpus if needs.gpus else 0, node.memory or 0, node.cores
+    gpus = node.gpus if needs.gpus else 0
+    return is_meant, gpus, node.memory or 0, node.cores, usable_count(queue, node)
 
 
 def _option(

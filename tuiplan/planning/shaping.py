@@ -46,6 +46,8 @@ def with_time_to_spare(
         applying(machine, queue_of(job.shape, machine))
     ):  # a guess might be refused
         return job
+    # Under a limit on running minutes, it would keep other jobs waiting, or wait for them.
+    most = min(most, longest_allowed(job.shape, machine, 1 / _MOST_PARTS))
     ample = max(_AMPLE * job.shape.walltime, _AMPLE_AT_LEAST)
     return _with_walltime(job, min(math.inf if outlasted else ample, UNKNOWN_WALL, most), machine)
 

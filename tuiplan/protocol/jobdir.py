@@ -67,6 +67,8 @@ class Header(TypedDict):
     linger: float  # seconds that an idle runner waits for work that is about to come
     fuse: bool  # a runner on which everything fails gives up, as another node may do better
     stay: bool  # with nothing to start, wait until told to leave
+    gpu_type: NotRequired[str | None]  # for steps to name, where a node has others beside it
+    gpus_unasked: NotRequired[bool]  # the job has GPUs that it did not ask the scheduler for
     remote: NotRequired[bool]  # it is started from a host outside the job, as under salloc
     names_gpus: NotRequired[bool]  # the runners' step must ask for them, or get a task's part
     share_cores: NotRequired[list[int]]  # where nodes differ from the shape

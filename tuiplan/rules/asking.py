@@ -69,7 +69,8 @@ def _shut_out(machine: Machine, queue: Queue) -> str | None:
     if account not in queue.access:
         mine = ", ".join(queue.access)
         if account not in machine.accounts:
-            return f"{account} is not one of your accounts ({', '.join(machine.accounts)})"
+            mine = ", ".join(machine.accounts)
+            return f"{account} is not one of your accounts: give --account with one of {mine}"
         remedy = f": give --account, or set `account` in the machine file, to one of {mine}"
         return f"it does not admit the account {account}" + (
             remedy if mine else ", or any other of yours"

@@ -1,6 +1,7 @@
 """The command that starts a task's ranks on the nodes that it was booked."""
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 from tuiplan.protocol.jobdir import Header
 from tuiplan.resources.gpus import Masks
 from tuiplan.runner.choose import Place
+from tuiplan.runner.spread import typed_gpus
 
 PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
 
@@ -17,6 +19,11 @@ _RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_
 
 def uses_srun(header: Header) -> bool:
     return header["traits"]["has_srun"] and not header["launcher"]
+
+
+def steps_get_gpus(header: Header) -> bool:
+    """A site that forbids asking for GPUs may not have told Slurm of them at all."""
+    return not header.get("gpus_unasked") or "SLURM_JOB_GPUS" in os.environ
 
 
 def default_variables(header: Header) -> dict[str, str]:
@@ -45,7 +52,9 @@ def launch_line(
     """A bash line. `devices` names a node's GPUs."""
     srun = uses_srun(header)
     if places[0].gpus:
-        giving = _give_gpus(places, None if srun else devices, masks or Masks(()))
+        giving = _give_gpus(
+            places, None if srun and steps_get_gpus(header) else devices, masks or Masks(())
+        )
         program = ["bash", "-c", giving, "rank", *program]
     if srun and booking.get("mpi"):
         launcher = _srun(header, booking, places, hosts, hostfile)
@@ -81,6 +90,7 @@ def _srun(
 ) -> str:
     # A step takes all of the job's memory and GPUs unless it is told its part.
     first = places[0].demand
+    gpus = math.ceil(first.gpus) if steps_get_gpus(header) else 0
     words = [
         *("env", "-u", "SLURM_NTASKS_PER_NODE", "-u", "SLURM_MEM_PER_NODE"),
         *([f"SLURM_HOSTFILE={hostfile}"] if len(places) > 1 else []),
@@ -90,7 +100,7 @@ def _srun(
         "--export=ALL,SLURM_OVERLAP=1",  # or an srun that a rank calls would wait for ever
         f"--ntasks={sum(place.demand.ranks for place in places)}",
         f"--cpus-per-task={first.cores // first.ranks}",
-        f"--gres=gpu:{math.ceil(first.gpus)}" if first.gpus else "--gres=none",
+        f"--gres=gpu:{typed_gpus(header, gpus)}" if gpus else "--gres=none",
     ]
     if header["shape"]["memory"]:
         words.append(f"--mem-per-cpu={max(1, first.mem // first.cores)}M")

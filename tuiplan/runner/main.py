@@ -52,7 +52,8 @@ def _run_job(directory: str, header: Header) -> None:
     job = environment.of_this_job(before, header.get("submitted_with"))
     walltime = granted_walltime(header, claim["at"])
     deadline = claim["at"] + usable_time(walltime) if walltime else None
-    if header["shape"]["launched"] or (header["shares"] == 1 and not header.get("remote")):
+    needs_step = header["shares"] > 1 or header.get("remote") or header.get("gpu_type")
+    if header["shape"]["launched"] or not needs_step:
         _run(directory, header, 0, job, deadline)
         return
     os.environ[environment.EXPORTED] = "1"

@@ -9,13 +9,19 @@ from tuiplan.protocol.jobdir import Header
 from tuiplan.resources.allocation import file_lines, job_hosts
 
 
+def typed_gpus(header: Header, count: int) -> str:
+    """A job that has a node to itself gets its GPUs of every type, and only a step can choose."""
+    return f"{model}:{count}" if (model := header.get("gpu_type")) else str(count)
+
+
 def spread_commands(header: Header, runner: list[str]) -> list[list[str]]:
     """`runner` takes the number of its share as a last argument, unless a variable tells it."""
     traits, shares = header["traits"], header["shares"]
     if traits["start_all"]:
         words = [*traits["start_all"], *(traits["start_beside"] if header["stay"] else ())]
-        if header.get("names_gpus"):
-            words += [word.format(gpus=header["shape"]["gpus"]) for word in traits["start_gpus"]]
+        if header.get("names_gpus") or header.get("gpu_type"):
+            gpus = typed_gpus(header, header["shape"]["gpus"])
+            words += [word.format(gpus=gpus) for word in traits["start_gpus"]]
         return [[*(word.format(shares=shares) for word in words), *runner]]
     hosts = list(job_hosts(traits["host_reader"], os.environ))
     lines = [words[0] for words in file_lines(os.environ, traits["node_file_variable"] or "")]

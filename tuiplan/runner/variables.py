@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.resources.gpus import Masks, visible_gpus
-from tuiplan.runner import sizes, srun
+from tuiplan.runner import launcher, sizes, srun
 from tuiplan.runner.choose import Place
 from tuiplan.runner.environment import (
     CORE_VARIABLES,
@@ -132,12 +132,12 @@ class Variables:
         """What keeps a task's own `srun`, and so its `mpirun`, within its booking."""
         if self._steps is None:
             self._steps = os.path.dirname(self._scratch.write("srun", srun.stand_in(), 0o700))
-        shape = self._header["shape"]
+        shape, has_gpus = self._header["shape"], launcher.steps_get_gpus(self._header)
         booking: srun.Booking = {
             "job": self._job["job"].get("SLURM_JOB_ID", ""),
             "all": self._job["job"].get("SLURM_JOB_NODELIST", ""),
             "nodes": [
-                (self._hosts[at.node], at.demand.cores, len(at.gpus), at.demand.mem)
+                (self._hosts[at.node], at.demand.cores, len(at.gpus) * has_gpus, at.demand.mem)
                 for at in places
             ],
             "cpus": cpus,

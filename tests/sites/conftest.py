@@ -1,0 +1,9 @@
+import pytest
+
+from tests.sites.staging import Stage
+
+
+@pytest.fixture
+def stage(slurm_lab, labuser):
+    with Stage(slurm_lab, labuser) as staged:
+        yield staged
