@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from snakemake_executor_plugin_tuiplan.resources import fields_of
 from tuiplan.client import Client
-from tuiplan.feeding import Feeder, Order
+from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.home.paths import Home, default_home
 from tuiplan.inputs.records import TaskMaker
 from tuiplan.model.campaign import Controls

@@ -21,6 +21,7 @@ from tests.support import until
 from tuiplan.api import CallError, Campaign, Executor, InputError
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
+from tuiplan.views.following import Following
 
 pytestmark = pytest.mark.xdist_group("executor")
 
@@ -233,6 +234,34 @@ def test_another_python_on_the_nodes_is_named_with_the_remedy(local):
         futures[0].result()
     with pytest.raises(CallError, match=r"/no/python\. The nodes must see .*`python=`"):
         futures[1].result()
+
+
+def test_calls_that_a_pause_fails_name_its_cause_and_the_next_run_lifts_it(local):
+    with Executor(1, max_failures=1) as pool:
+        _, second = pool.submit(os._exit, 7), pool.submit(abs, 1)
+    with pytest.raises(CallError, match=r"was not run, as .* paused.* The last failure: exit\(7\)"):
+        second.result()
+    with Executor() as pool:
+        assert pool.submit(abs, -1).result() == 1
+
+
+def test_a_call_that_fits_no_node_fails_with_that_reason(local):
+    with Executor(threads=3) as pool, pytest.raises(CallError, match=r"cannot run: .*3 cores"):
+        pool.submit(abs, 1).result()
+
+
+def test_a_passing_fault_of_the_home_fails_no_call(local, monkeypatch, caplog):
+    faults, news = [OSError("stale file handle")], Following.news
+
+    def flaky(*arguments):
+        if faults:
+            raise faults.pop()
+        return news(*arguments)
+
+    monkeypatch.setattr(Following, "news", flaky)
+    with Executor() as pool:
+        assert pool.submit(abs, -1).result() == 1
+    assert "stale file handle. Trying again" in caplog.text
 
 
 def test_ctrl_c_stops_the_calls_that_run(local, gate):

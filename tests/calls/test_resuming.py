@@ -1,5 +1,6 @@
 """A script with a named campaign, which is run again."""
 
+import contextlib
 import importlib.util
 import os
 import py_compile
@@ -115,16 +116,19 @@ def test_unfinished_calls_of_an_edited_function_are_named(local, gate, caplog):
     assert f"`tuiplan cancel {held.id} --home {local.home}`" in caplog.text
 
 
-def test_the_tasks_of_a_killed_run_without_a_campaign_are_cancelled(local):
+def test_the_tasks_of_a_killed_run_without_a_campaign_are_gone_before_new_ones_start(local):
     campaign, home = Campaign(), Home(local.home)
-    ids = campaign.add(["touch orphan", "touch adopted"])
+    slow_to_end = "trap 'sleep 1; touch ended; exit' TERM; touch begun; sleep 600 & wait"
+    ids = campaign.add([slow_to_end, "true"])
     dead, alive = (leases.Lease(home, local.directory.name) for _ in range(2))
     dead.cover(ids[:1])
     alive.cover(ids[1:])
+    alive.expect_no_more()
     dead._file.close()  # as the end of its process does
+    with contextlib.closing(Client(home).drive()) as looks:
+        next(_ for _ in looks if campaign.counts()["done"] and (local.directory / "begun").exists())
     with Executor() as pool:
-        pool.submit(abs, 1).result()
-    campaign.wait()
+        assert pool.submit(os.path.exists, "ended").result()
     alive.close()
     assert [task.state for task in campaign.tasks()] == ["cancelled", "done", "done"]
 

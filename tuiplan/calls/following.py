@@ -19,7 +19,7 @@ from tuiplan.calls.answers import Answer, Answers, CallError
 from tuiplan.calls.packing import Classes, Pack
 from tuiplan.calls.worker import Stored
 from tuiplan.client import Client
-from tuiplan.feeding import Feeder, Order
+from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.model.campaign import Controls
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState

@@ -1,19 +1,19 @@
 """Adding tasks as a program thinks of them, and telling it how each one ends.
 
 A thread adds them in batches, ticks unless a daemon does, and ends when it has nothing to follow.
-The Executor and the Snakemake plug-in are both built on it.
 """
 
 import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from tuiplan.client import Client
+from tuiplan.feeding import leftovers
 from tuiplan.home import leases
 from tuiplan.model.actions import Add, in_columns
 from tuiplan.model.campaign import Controls
@@ -27,7 +27,6 @@ _QUIET, _LONGEST_BURST = 0.03, 2.0  # a batch goes when no more has come for the
 _GAP_WITH_BACKLOG, _GAP = 2.0, 0.2
 _QUICK = 0.05
 _SETTLING = 15  # for the scheduler's last word on the jobs
-_CATCHING_UP = 90
 _STAYING = 600  # with no orders, for jobs that may get more
 _LOOKING_SHARE = 0.25  # of the time, at most
 
@@ -160,7 +159,7 @@ class Feeder(Generic[_O]):
                     contextlib.closing(self.client.driver()) as driver,
                     contextlib.closing(leases.Lease(self.client.home, self.campaign)) as lease,
                 ):
-                    self._feed(lambda submit: driver.step(submit=submit), lease)
+                    self._feed(driver.step, lease)
                 self.on_rest()
             except BaseException as error:
                 self.broken = error
@@ -170,9 +169,14 @@ class Feeder(Generic[_O]):
                     self._thread = self._abort = None
                     return
 
-    def _feed(self, step: Callable[[bool], None], lease: leases.Lease) -> None:
+    def _feed(self, step: Callable[..., None], lease: leases.Lease) -> None:
+        def tick(submit: bool = False) -> None:
+            with self._patiently():
+                step(submit=submit)
+
         if not self._has_begun:
-            self._begin(step)
+            leftovers.clear(self.client, self.campaign, tick, self._note)
+            self._has_begun = True
         seen, idle_since = None, None
         while True:
             self._heed_the_main_thread()
@@ -184,54 +188,35 @@ class Feeder(Generic[_O]):
             if self._is_closing and not self._new and lease.expect_no_more():
                 idle_since = None
             lease.renew()
-            self._cancel()
-            self._patiently(lambda: step(self.has_orders))
+            with self._patiently():
+                self._cancel()
+            tick(self.has_orders)
             began = time.monotonic()
-            with self.client.following(self.campaign) as look:
+            with self._patiently(), self.client.following(self.campaign) as look:
                 if look.version != seen:
                     seen = look.version if self._follow(look) else None
-                is_idle = not (self.has_orders or self._to_cancel)
-                idle_since = (idle_since or began) if is_idle else None
-                if idle_since and self._may_rest(look, began - idle_since):
+                if not (self.has_orders or self._to_cancel) and self._is_needless(look):
                     return
             now = time.monotonic()
+            idle_since = None if self.has_orders else idle_since or now
+            if now - (idle_since or now) > (_SETTLING if self._is_closing else _STAYING):
+                return
             # Quick after a batch and at the end, where somebody is waiting.
-            is_ending = is_idle and self._is_closing
+            is_ending = idle_since and self._is_closing
             pause = _QUICK if is_ending else min(1, _QUICK + (now - self._stirred) / 30)
             self._sleep(max(pause, min(5, (now - began) / _LOOKING_SHARE)))
 
-    def _may_rest(self, look: Following, idle: float) -> bool:
-        """Until then its lease keeps the jobs for the next orders."""
-        if (
-            self._is_closing
-        ):  # the jobs may be staying for another program, which then sees them end
-            return look.is_settled() or idle > _SETTLING or bool(leases.expecting(look.home))
-        return idle > _STAYING or (not look.has_jobs_out() and look.is_settled())
+    def _is_needless(self, look: Following) -> bool:
+        """With no orders, it stays to keep the jobs for the next ones, or to see them end."""
+        if not self._is_closing:
+            return look.is_settled() and not look.has_jobs_out()
+        return look.is_settled() or bool(leases.expecting(look.home))  # they stay for another
 
-    def _begin(self, step: Callable[[bool], None]) -> None:
-        """Catch up with what earlier programs have left, before anything of theirs is submitted."""
-        deadline = time.monotonic() + _CATCHING_UP
-        while self.client.has_been_used() and time.monotonic() < deadline:
-            self._patiently(lambda: step(False))
-            with self.client.following(self.campaign) as look:
-                is_behind, is_braked = look.is_behind(), look.is_braked()
-            if is_braked:  # running the program again is trying again
-                self.client.resume([self.campaign])
-            if not is_behind:
-                break
-            time.sleep(_GAP)
-        for orphans in leases.abandoned(self.client.home, self.campaign):
-            with self.client.look() as look:
-                left = [each.id for each in look.tasks_among(orphans) if each.state in _CANCELLABLE]
-            if left:
-                self.client.cancel(Selection(tasks=left))
-                self._note(f"cancelled {len(left):,} tasks of an earlier run that was killed")
-        self._has_begun = True
-
-    def _patiently(self, step: Callable[[], None]) -> None:
+    @contextlib.contextmanager
+    def _patiently(self) -> Iterator[None]:
         """A full disk or a busy database may pass, and the jobs go on meanwhile."""
         try:
-            step()
+            yield
         except InputError:
             raise
         except (TuiplanError, OSError) as error:
@@ -294,12 +279,12 @@ class Feeder(Generic[_O]):
         self._added = self._stirred = time.monotonic()
 
     def _cancel(self) -> None:
-        with self._changed:
-            tasks, self._to_cancel = self._to_cancel, []
-        if tasks:
-            self.client.cancel(Selection(tasks=tasks))
+        if tasks := self._to_cancel.copy():
             for task in tasks:
                 self._out.pop(task, None)
+            self.client.cancel(Selection(tasks=tasks))
+            with self._changed:
+                del self._to_cancel[: len(tasks)]
 
     def _follow(self, look: Following) -> bool:
         """False if the same news must be looked at again."""
@@ -342,6 +327,3 @@ class Feeder(Generic[_O]):
         orders, self._out = [*self._take_new(), *self._out.values()], {}
         for order in orders:
             self.on_error(order, error)
-
-
-_CANCELLABLE = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING, TaskState.BLOCKED)

@@ -1,0 +1,1 @@
+"""Adding tasks bit by bit and following them, for the Executor and the Snakemake plug-in."""
