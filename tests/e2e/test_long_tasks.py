@@ -66,14 +66,30 @@ def test_a_task_saves_in_the_grace_time_of_a_preemption(user, shape):
         "PartitionName=low Nodes=n1 MaxTime=10 GraceTime=30 PriorityTier=1\n"
         "PartitionName=high Nodes=n1 MaxTime=10 PriorityTier=2\n"
     )
-    task = {"command": "python3 worker.py 500 4", "checkpoint": "20s", "queue": "low", **shape}
+    task = {
+        "command": "python3 worker.py 500 $((2 + 3 * SLURM_PROCID)) && true",
+        "checkpoint": "20s",
+        "queue": "low",
+        **shape,
+    }
     with configured(user, preemption):
         Site(user, "slurm").init()
         user.tuiplan("add", user.write("task.jsonl", json.dumps(task)), "--time", "5m")
         user.daemon("start")
-        until(lambda: "1" in user.tuiplan("logs", 1).stdout)
+        until(lambda: "2" in user.tuiplan("logs", 1).stdout)
         user.sh("sbatch", "-p", "high", "--exclusive", "-o", "/dev/null", "--wrap", "touch enough")
         user.tuiplan("wait")
     (task,) = user.json("tasks")
     assert task["attempts"] == 2
-    assert user.lines("state0")[0].startswith("0 1")
+    for rank in range(shape.get("ranks", 1)):
+        assert user.lines(f"state{rank}")[0].startswith("0 1")
+
+
+@pytest.mark.every_slurm
+def test_ranks_are_warned_and_not_killed_at_their_jobs_end(user):
+    Site(user, "slurm").init('[node]\nstartup = "2s"\n[planning]\nmax_time = "1m"')
+    command = "python3 worker.py 500 $((2 + 3 * SLURM_PROCID)) && true"
+    task = {"command": command, "checkpoint": "40s", "ranks": 2, "max_slices": 1}
+    user.tuiplan("run", user.write("task.jsonl", json.dumps(task)), status=1)
+    assert "not finished in 1 slice" in user.json("tasks")[0]["reason"]
+    assert [user.lines(f"state{rank}")[0][:3] for rank in (0, 1)] == ["0 1"] * 2

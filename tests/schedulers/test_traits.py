@@ -23,11 +23,18 @@ from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import find_scheduler
 
 BACKENDS = re.compile(r"tuiplan/schedulers/(\w+/|local\.py)")
-MAY_NAME_A_SCHEDULER = {"tuiplan/model/traits.py", "tuiplan/resources/allocation.py"}
+MAY_NAME_A_SCHEDULER = {
+    "tuiplan/model/traits.py",
+    "tuiplan/resources/allocation.py",
+    "tuiplan/runner/sizes.py",
+}
 MAY_NAME_ITS_VARIABLES = {
     "tuiplan/resources/allocation.py",
     "tuiplan/runner/environment.py",
-    "tuiplan/runner/launcher.py",  # how srun is spoken to, for a backend that has it
+    "tuiplan/resources/gpus.py",
+    "tuiplan/runner/sizes.py",
+    # How srun is spoken to, for a backend that has it.
+    *(f"tuiplan/runner/{name}.py" for name in ("launcher", "srun", "steps")),
     "tuiplan/schedulers/commands.py",  # settings that would change what a query prints
 }
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tuiplan.model.task import SLICES, TaskCause
+from tuiplan.model.text import plural
 
 MAX_SETBACKS = 20  # beyond what preemption and failing nodes explain
 MAX_UNSAVED = 3  # slices in a row; one may be a slow disk's fault
@@ -51,6 +52,8 @@ def _after_a_slice(end: Ended) -> Verdict:
         reason = f"{end.reason}, in {MAX_UNSAVED} slices in a row"
         return Verdict(TaskCause.NEVER_SAVES, reason, 0)
     if len(end.slices) >= end.max_slices:
-        reason = f"it has not finished in {len(end.slices)} slices, which is its max_slices"
+        reason = (
+            f"it has not finished in {plural(len(end.slices), 'slice')}, which is its max_slices"
+        )
         return Verdict(TaskCause.OUT_OF_SLICES, reason, 0)
     return Verdict(TaskCause.SLICED, f"slice {len(end.slices)} has ended: {end.reason}", 0)

@@ -114,9 +114,8 @@ class Attempt:
 
     def _ask_to_stop(self, number: int) -> None:
         needs_time = self._kill_after or "checkpoint" in self.start.entry
-        job_id = os.environ.get("SLURM_JOB_ID")
-        if job_id and needs_time and number not in steps.PASSED_ON and self.has_steps:
-            steps.signal_gently(self.pid, number, job_id)
+        if needs_time and self.has_steps and steps.would_kill(number):
+            steps.signal_gently(self.pid, number)
         else:
             self.signal(number)
 

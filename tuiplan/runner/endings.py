@@ -38,8 +38,9 @@ class Endings:
             return math.inf
         return max(self._held[0][0], self.continued_at + _HOLD_AFTER_CONTINUE)
 
-    def hold(self, end: Record, exited: float) -> None:
-        due = exited + (_HOLD_IF_SIGNALLED if end["exit_code"] in _BY_SIGNAL else _HOLD)
+    def hold(self, end: Record, exited: float, *, may_have_saved: bool = False) -> None:
+        is_suspect = may_have_saved or end["exit_code"] in _BY_SIGNAL
+        due = exited + (_HOLD_IF_SIGNALLED if is_suspect else _HOLD)
         heapq.heappush(self._held, (due, end["task"], end))
 
     def judged(self, now: float) -> Iterator[Record]:

@@ -289,7 +289,7 @@ class Runner:
         sign = None if attempt.returned and end["outcome"] == "failed" else end["outcome"]
         self._dispatcher.release(attempt.start, sign, max(0, exited - attempt.began))
         if end["outcome"] in ("done", "failed"):
-            self._endings.hold(end, exited)
+            self._endings.hold(end, exited, may_have_saved="checkpoint" in attempt.start.entry)
         else:
             self._dispatcher.conclude(end)
 

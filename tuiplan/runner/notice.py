@@ -23,11 +23,8 @@ class Notice:
         if not self._command:
             return
         command, self._command = self._command, None
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith("SLURM_MEM_")
-        }
         with contextlib.suppress(OSError):  # the task is still warned before its job's time is up
-            self._pid = spawn_from_path(environment, command, {1: 0, 2: 0})
+            self._pid = spawn_from_path(dict(os.environ), command, {1: 0, 2: 0})
 
     def has_come(self, pid: int, status: int) -> bool:
         """For a child that has ended."""

@@ -189,7 +189,12 @@ class Starter:
             return None
         if _LAUNCHES.search(entry["command"]):
             return None
-        line = activation.define_functions([entry["command"]]) + _line(entry)
+        program = setup.get("argv")
+        if not program or "checkpoint" in entry:
+            line = activation.define_functions([entry["command"]])
+            line += slices.around_a_rank(entry) if "checkpoint" in entry else ""
+            line += shlex.join(program) if program else _line(entry)
+            program = ["bash", "-c", "--", line]
         return launcher.launch_line(
             self._header,
             booking,
@@ -197,7 +202,7 @@ class Starter:
             self._hosts,
             self._variables.devices,
             hostfile,
-            setup.get("argv") or ["bash", "-c", "--", line],
+            program,
             self._variables.masks,
         )
 

@@ -14,13 +14,13 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple, NoReturn, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, NoReturn, NotRequired, TypedDict
 
 from tuiplan.resources.gpus import GPU_VARIABLES
 from tuiplan.resources.hostlist import expand_hosts
 
-BOOKING = "TUIPLAN_TASK_BOOKING"
+_BOOKING = "TUIPLAN_TASK_BOOKING"
 
 _SHORT = {
     **{"n": "ntasks", "c": "cpus-per-task", "N": "nodes", "w": "nodelist", "x": "exclude"},
@@ -42,8 +42,8 @@ _OF_GPUS = re.compile(r"gres(-flags)?|gpus(-per-\w+)?|gpu-bind|(cpus|mem|ntasks)
 
 
 class Booking(TypedDict):
-    job: str
-    all: str  # the job's nodes, as Slurm lists them
+    job: NotRequired[str]
+    all: NotRequired[str]  # the job's nodes, as Slurm lists them
     nodes: list[tuple[str, int, int, int]]  # a host, and the task's cores, GPUs and MB there
     cpus: list[int]  # if it is pinned, the same number for each of its cores
     is_held: bool  # its cores are a runner's, so that Slurm cannot give a step its own
@@ -52,8 +52,16 @@ class Booking(TypedDict):
     lock: str  # a file with one byte for each core, which the task's steps take turns at
 
 
-def spell(booking: Booking) -> str:
-    return json.dumps(booking, separators=(",", ":"))
+def variables(
+    booking: Booking, directory: str, of_task: Mapping[str, str], of_job: Mapping[str, str]
+) -> dict[str, str]:
+    """What makes a task find the stand-in, which is in `directory`."""
+    job = {"job": of_job.get("SLURM_JOB_ID", ""), "all": of_job.get("SLURM_JOB_NODELIST", "")}
+    return {
+        "PATH": f"{directory}:{of_task.get('PATH', os.defpath)}",
+        _BOOKING: json.dumps({**booking, **job}, separators=(",", ":")),
+        "SLURM_OVERLAP": "1",  # so that an srun which is called by its path does not hang
+    }
 
 
 def stand_in() -> str:
@@ -221,8 +229,8 @@ def main(own_directory: str, words: list[str]) -> NoReturn:
     os.environ["PATH"] = ":".join(path)
     options, program = split(words)
     given = {option.name: option.value for option in options}
-    if program and BOOKING in os.environ:
-        booking: Booking = json.loads(os.environ.pop(BOOKING))
+    if program and _BOOKING in os.environ:
+        booking: Booking = json.loads(os.environ.pop(_BOOKING))
         os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
         os.environ.pop("SLURM_OVERLAP", None)
         ours, replaced = _placing(given, booking, lock)

@@ -7,18 +7,22 @@ import signal
 
 from tuiplan.runner import groups
 
-PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGKILL)  # by srun, to its ranks
+_PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGKILL)  # by srun, to its ranks
 _PATIENCE = 20
 
 
-def signal_gently(group: int, number: int, job_id: str) -> None:
+def would_kill(number: int) -> bool:
+    return "SLURM_JOB_ID" in os.environ and number not in _PASSED_ON
+
+
+def signal_gently(group: int, number: int) -> None:
     """In a process of its own, as Slurm may be slow to answer."""
     if os.fork():
         return
     try:
         signal.set_wakeup_fd(-1)
         os.closerange(3, 1 << 16)
-        _signal(group, number, job_id)
+        _signal(group, number, os.environ["SLURM_JOB_ID"])
     except BaseException:
         groups.send(group, number)
     finally:

@@ -134,8 +134,6 @@ class Variables:
             self._steps = os.path.dirname(self._scratch.write("srun", srun.stand_in(), 0o700))
         shape, has_gpus = self._header["shape"], launcher.steps_get_gpus(self._header)
         booking: srun.Booking = {
-            "job": self._job["job"].get("SLURM_JOB_ID", ""),
-            "all": self._job["job"].get("SLURM_JOB_NODELIST", ""),
             "nodes": [
                 (self._hosts[at.node], at.demand.cores, len(at.gpus) * has_gpus, at.demand.mem)
                 for at in places
@@ -146,8 +144,4 @@ class Variables:
             "binds": self._header.get("binds_steps", True),
             "lock": lock,
         }
-        return {
-            "PATH": f"{self._steps}:{environment.get('PATH', os.defpath)}",
-            srun.BOOKING: srun.spell(booking),
-            "SLURM_OVERLAP": "1",  # so that an srun which is called by its path does not hang
-        }
+        return srun.variables(booking, self._steps, environment, self._job["job"])

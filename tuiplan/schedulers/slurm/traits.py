@@ -40,6 +40,7 @@ SLURM = Traits(
     signals_runners=True,  # and srun, if told to stop, would kill its step at once
     has_srun=True,
     notice_step=(
+        *("env", *(f"--unset=SLURM_MEM_PER_{each}" for each in ("NODE", "CPU", "GPU"))),
         *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),
         *("--mem=0", "--mpi=none", "--cpu-bind=none", "--job-name=notice", "sleep", "1000d"),
     ),
