@@ -121,6 +121,9 @@ TARGETS = {
         [
             capture("slurm-22.05/sacct-states.out"),
             capture("openpbs-23.06.06/accounting.log", 12_000)[-3000:],
+            capture("slurm-22.05/sacct-resized.out"),
+            capture("sge-8.1.9/qacct-h_rt.txt"),
+            capture("sge-8.1.9/accounting"),
         ],
     ),
     "pbs jobs": (

@@ -122,6 +122,15 @@ def test_a_queue_of_whole_nodes_charges_them_though_pbs_logs_what_was_asked(
     assert desk.total() == core_hours
 
 
+def test_a_real_accounting_file_of_grid_engine():
+    jobs = parse_history((CAPTURES / "sge-8.1.9/accounting").read_text(), "f").jobs
+    assert {job.scheduler_id: (job.cores, job.memory, job.ended - job.started) for job in jobs} == {
+        "1": (3, 3072, 6),
+        "2.1": (1, None, 3),
+        "2.2": (1, None, 3),
+    }
+
+
 def test_saved_output_of_a_real_qacct_counts_a_parallel_job_once():
     text = (CAPTURES / "sge-8.1.9/qacct-parallel.txt").read_text()
     assert [(job.scheduler_id, job.cores) for job in parse_history(text, "f").jobs] == [("11", 2)]

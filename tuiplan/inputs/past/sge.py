@@ -20,8 +20,6 @@ _PLACES = {
 }
 _FIELDS = 45
 _TIMES = ("qsub_time", "start_time", "end_time")
-# Where the site's own names are not known.
-_USUAL_REQUESTS = {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}
 
 
 def jobs(
@@ -38,7 +36,7 @@ def jobs(
             raise InputError(f"{place}, {job}: {error}") from error
         of_users[record.get("owner", "")].append(record)
     for user, records in of_users.items():
-        for report in accounting.runs(records, requests or _USUAL_REQUESTS):
+        for report in accounting.runs(records, requests):
             yield user, report
 
 

@@ -12,6 +12,8 @@ from tuiplan.schedulers.sge.listings import megabytes
 
 # The shepherd left no exit status, or the node's daemon no longer knows of the job.
 _NODE_FAILED = ("19", "21", "22")
+# For a site whose own names for these are not known.
+_USUAL_REQUESTS = {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}
 
 
 def parse_qacct(text: str, requests: Mapping[str, str] | None = None) -> list[JobReport]:
@@ -48,7 +50,7 @@ def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
     status = quantities.count("".join(job.get("exit_status", "").split()[:1]))
     state = {"37": JobState.TIMEOUT, "100": JobState.CANCELLED}.get(failed, JobState.FAILED)
     task, slots = job.get("taskid", "undefined"), quantities.count(job.get("slots"))
-    memory, gpus = _booked(job.get("category", ""), slots or 1, requests)
+    memory, gpus = _booked(job.get("category", ""), slots or 1, requests or _USUAL_REQUESTS)
     return JobReport(
         scheduler_id=job["jobnumber"] + ("" if task == "undefined" else f".{task}"),
         name=job.get("jobname", ""),
