@@ -142,6 +142,13 @@ def test_prices_by_queue_and_what_has_none(desk):
     assert "queues with no price: other" in said
 
 
+def test_a_plan_and_the_status_give_the_price(study):
+    study.add(4, "use 1800", time="30m")
+    assert f"{study.json('plan')['cost']:.2f} EUR" in study.tuiplan("plan").stdout
+    study.finish()
+    assert f"{study.json('report')['total']['cost']:.2f} EUR" in study.tuiplan("status").stdout
+
+
 def test_results_as_csv_have_a_column_for_each_parameter(study, tmp_path):
     table = tmp_path / "runs.csv"
     table.write_text('sample,state,shift\nleft lobe,on,-3\n"=1+1",off,0.5\n')

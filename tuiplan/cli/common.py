@@ -18,7 +18,7 @@ import click
 from tuiplan.home.paths import Home, default_home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable, spreadsheet_cell
-from tuiplan.model.units import parse_duration, parse_size
+from tuiplan.model.units import format_money, parse_duration, parse_size
 
 
 class Group(click.Group):
@@ -120,6 +120,11 @@ def say_wrapped(text: str, indent: str = "") -> None:
     width = min(100, shutil.get_terminal_size().columns)
     lines = textwrap.wrap(printable(text), max(20, width - len(indent)), break_on_hyphens=False)
     say("\n".join(indent + line for line in lines))
+
+
+def price_first(amount: float | None, currency: str | None) -> str:
+    """To begin a list of costs with, where the machine file has prices."""
+    return f"{format_money(amount, currency)}, " if amount else ""
 
 
 def warn(text: str) -> None:

@@ -8,7 +8,15 @@ from typing import Any
 
 import click
 
-from tuiplan.cli.common import DURATION, home_option, json_option, print_json, print_table, say
+from tuiplan.cli.common import (
+    DURATION,
+    home_option,
+    json_option,
+    price_first,
+    print_json,
+    print_table,
+    say,
+)
 from tuiplan.cli.reading import TakesCommand, gives_tasks, task_options, tasks_from
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
@@ -98,7 +106,8 @@ def plan(
         _show(made, machine, lanes)
         if made.jobs:
             say(
-                f"Predicted: {format_scaled(cost['hs06_seconds'])} HS06-seconds, "
+                f"Predicted: {price_first(cost['cost'], machine.cost.currency)}"
+                f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
                 f"{format_number(cost['kwh'])} kWh, "
                 f"{format_grams(cost['co2_g'])} CO2 ({intensity})."
             )

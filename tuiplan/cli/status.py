@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from tuiplan.cli.common import home_option, json_option, print_json, print_table, say, warn
+from tuiplan.cli.common import (
+    home_option,
+    json_option,
+    price_first,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
 from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
@@ -63,7 +71,8 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
     say(f"Tasks    {tally(now.tasks)}")
     say(f"Jobs     {tally(now.jobs)}")
     say(
-        f"Cost     {format_number(cost['core_hours'])} core-hours, "
+        f"Cost     {price_first(cost['cost'], look.machine.cost.currency)}"
+        f"{format_number(cost['core_hours'])} core-hours, "
         f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
         f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
     )
