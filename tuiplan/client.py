@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from tuiplan.actions.upkeep import Pruned
     from tuiplan.daemon.doctor import Finding
     from tuiplan.daemon.service.driving import Driver
+    from tuiplan.inputs.batch.site import Site
     from tuiplan.inputs.tasks import TaskReader
     from tuiplan.views.preview import Preview
 
@@ -183,6 +184,21 @@ class Client:
 
     # Adding tasks.
 
+    def site(self, *, keeps: bool, again: bool = False, machine_file: Path | None = None) -> "Site":
+        """For reading batch scripts. Unless it `keeps` copies of them, the home stays as it is."""
+        from tuiplan.home.scripts import Shelf
+        from tuiplan.inputs.batch.site import Site
+
+        def machine() -> Machine:
+            if machine_file:
+                return machines.elsewhere(machine_file, self.home)
+            try:
+                return machines.load(self.home, save=keeps)
+            except SchedulerError:
+                return self.machine()
+
+        return Site(Shelf(self.home, keeps=keeps, again=again), machine)
+
     def reading(
         self,
         read: "TaskReader",
@@ -196,8 +212,10 @@ class Client:
         from tuiplan.actions import making
 
         kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
-        tasks, source = read(kernels, now)
+        tasks, source, *own = read(kernels, now)
         tasks = machines.under_shell(self.home, tasks)
+        if own and controls.max_running is None:
+            controls = replace(controls, max_running=own[0].max_running)
         given = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
         with self._read() as store:
             return given._replace(action=making.with_controls(store, given.action, controls))

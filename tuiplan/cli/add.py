@@ -66,7 +66,7 @@ def warn_if_undriven(client: Client) -> None:
 
 def _adding(client: Client, options: Mapping[str, Any], *, again: bool, here: bool = False) -> Add:
     return client.adding(
-        partial(tasks_from, options),
+        partial(tasks_from, options, site=client.site(keeps=True, again=again)),
         queues="unchecked" if here else "asked",
         again=again,
         campaign=options["campaign"],
@@ -84,7 +84,7 @@ def _bar(total: int) -> Iterator[Progress | None]:
         yield bar.update
 
 
-def _add(client: Client, action: Add) -> Result:
+def add_with_progress(client: Client, action: Add) -> Result:
     with stopped_as_by_ctrl_c(), _bar(len(action.commands)) as progress:
         return client.add(action, progress)
 
@@ -128,7 +128,7 @@ def add(home: Home, as_json: bool, again: bool, **options: Any) -> None:
     """
     client = Client(home, note)
     action = _adding(client, options, again=again)
-    result = _add(client, action)
+    result = add_with_progress(client, action)
     if as_json:
         print_json(
             {
@@ -169,7 +169,7 @@ def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> N
     named = action.campaign if options["campaign"] and action.commands else None
     selection = Selection(campaigns=[named], may_be_new=True) if named else Selection()
     if not here:
-        _tell(action, _add(client, action), err=True)
+        _tell(action, add_with_progress(client, action), err=True)
         del action
         follow(home, as_json, selection)
         return

@@ -1,12 +1,15 @@
 """`tuiplan logs`."""
 
-import codecs
+import contextlib
+import json
 import sys
 import time
-from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import click
 
+from tuiplan.cli import streams
 from tuiplan.cli.common import home_option, warn
 from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
@@ -17,20 +20,20 @@ from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
 from tuiplan.views.job_files import output_of_job
 from tuiplan.views.look import Look
-from tuiplan.views.output import Output
+from tuiplan.views.output import Output, file_of_script, runs_a_script
+
+_AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 
 
-def _writer() -> Callable[[bytes], object]:
-    """Byte for byte to a pipe. To a terminal, with its control sequences spelt out."""
-    if not sys.stdout.isatty():
-        return sys.stdout.buffer.write
-    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    return lambda data: sys.stdout.write(
-        "\n".join(
-            "\t".join(map(printable, line.split("\t")))
-            for line in decode(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        )
-    )
+class _Printing(NamedTuple):
+    client: Client
+    shared: Look | None
+    write: streams.Write
+    errors: bool
+    follow: bool
+
+    def look(self) -> AbstractContextManager[Look]:
+        return contextlib.nullcontext(self.shared) if self.shared else self.client.look()
 
 
 @click.command()
@@ -41,6 +44,7 @@ def _writer() -> Callable[[bytes], object]:
     "--attempt", "number", type=click.IntRange(1), help="An earlier attempt, counted from 1."
 )
 @click.option("--job", metavar="ID", help="A job's own log, by its id in `tuiplan jobs`.")
+@click.option("--tag", is_flag=True, help="Begin each line with its task's name, values or id.")
 @home_option
 def logs(
     home: Home,
@@ -49,15 +53,17 @@ def logs(
     follow: bool,
     number: int | None,
     job: str | None,
+    tag: bool,
 ) -> None:
     """Print the output of a task's last attempt. TASK is its id or its name.
 
-    A selection of several prints each under a heading. A name that several campaigns have means
-    the one of this directory.
+    A selection of several is printed in the order of its ids, with headings on standard error,
+    so that it can be piped. A name that several campaigns have means the one of this directory.
 
     \b
-    Example:
+    Examples:
       tuiplan logs 17 --stderr
+      tuiplan logs --group fits --state done --tag | sort -k2 -g
     """
     client = Client(home)
     if job:
@@ -67,12 +73,30 @@ def logs(
         return
     with client.look() as look:
         found = _chosen(look, selection)
-    if len(found) > 1 and (follow or number):
-        raise InputError(f"--follow and --attempt need one task, such as {found[0].id}")
-    for task in found:
-        if len(found) > 1:
-            warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
-        _print(client, task.id, errors, follow, number)
+    if len(found) > 1 and number:
+        raise InputError(f"--attempt needs one task, such as {found[0].id}")
+    is_piped_by_hand = sys.stderr.isatty() and not sys.stdout.isatty()
+    has_headings = len(found) > 1 and not tag and not is_piped_by_hand
+    for start in range(0, len(found), _AT_ONE_LOOK):
+        with client.look() as look:
+            for task in found[start : start + _AT_ONE_LOOK]:
+                if has_headings:
+                    warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
+                write = streams.Tagging(
+                    streams.writer(sys.stdout), _tag(look, task) if tag else None
+                )
+                _print(
+                    _Printing(client, None if follow else look, write, errors, follow),
+                    task.id,
+                    number,
+                )
+                if tag and write.is_in_a_line:
+                    write(b"\n")
+
+
+def _tag(look: Look, task: TaskStatus) -> str:
+    parameters = None if task.name else look.as_given(task.id).parameters
+    return printable(task.name or " ".join(json.loads(parameters or "{}").values()) or str(task.id))
 
 
 def _chosen(look: Look, selection: Selection) -> list[TaskStatus]:
@@ -92,30 +116,29 @@ def _chosen(look: Look, selection: Selection) -> list[TaskStatus]:
     return found
 
 
-def _print(client: Client, task_id: int, errors: bool, follow: bool, number: int | None) -> None:
+def _print(how: _Printing, task_id: int, number: int | None) -> None:
     """With no `number`, the last attempt and the slices that it goes on from."""
     if number:
-        _print_attempt(client, task_id, errors, follow, number)
+        _print_attempt(how, task_id, number)
         return
-    with client.look() as look:
-        attempts = look.attempts(task_id)
+    with how.look() as look:
+        (task,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
     number = max(1, len(attempts))
-    while number > 1 and attempts[number - 2].outcome in SLICES:
+    has_one_file = runs_a_script(how.client.home, task)
+    while number > 1 and attempts[number - 2].outcome in SLICES and not has_one_file:
         number -= 1
-    while _print_attempt(client, task_id, errors, follow, number, asked=False) in SLICES:
-        if not follow and number >= len(attempts):
+    while _print_attempt(how, task_id, number, asked=False) in SLICES:
+        if not how.follow and number >= len(attempts):
             return
         number += 1
 
 
-def _print_attempt(
-    client: Client, task_id: int, errors: bool, follow: bool, number: int, *, asked: bool = True
-) -> str | None:
+def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = True) -> str | None:
     """Returns its outcome."""
-    write, written = _writer(), 0
+    (client, _, write, errors, follow), written = how, 0
     output: Output | None = None
     while True:
-        with client.look() as look:
+        with how.look() as look:
             (now,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
             if asked and number > len(attempts) and not follow:
                 raise InputError(f"task {task_id} has had {len(attempts)} attempts")
@@ -126,7 +149,8 @@ def _print_attempt(
             is_last = asked or number == max(1, len(attempts))
             if over and is_last and not (output and output.size):
                 _explain_silence(look, now, attempt, errors)
-        for block in output.blocks(written) if output else ():
+        shown = output and (file_of_script(client.home, now, output) or output)
+        for block in shown.blocks(written) if shown else ():
             write(block)
             written += len(block)
         sys.stdout.flush()
@@ -138,7 +162,7 @@ def _print_attempt(
 
 
 def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
-    write, written = _writer(), 0
+    write, written = streams.writer(sys.stdout), 0
     while True:
         with client.look() as look:
             job = look.find_job(word)

@@ -13,6 +13,8 @@ _MODULES = {
     "add": "add",
     "run": "add",
     "make": "make",
+    "sbatch": "sbatch",
+    "parallel": "parallel",
     "wait": "wait",
     "plan": "plan",
     "status": "status",

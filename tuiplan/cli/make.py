@@ -59,7 +59,7 @@ def make(
     client = Client(home, note)
     with _not_collecting():
         given = client.reading(
-            partial(tasks_from, options),
+            partial(tasks_from, options, site=client.site(keeps=not dry_run)),
             again=again,
             campaign=options["campaign"],
             controls=controls_from(options),

@@ -83,9 +83,11 @@ def plan(
         if options[name] is not None
     }
     caps |= PLANNING({} if margin is None else {"margin": margin})
-    machine, made, cost, intensity, known = Client(home).plan(
-        partial(tasks_from, options) if gives_tasks(options) else None,
-        find_machine_file(machine_name) if machine_name else None,
+    client, machine_file = Client(home), find_machine_file(machine_name) if machine_name else None
+    site = client.site(keeps=False, machine_file=machine_file)
+    machine, made, cost, intensity, known = client.plan(
+        partial(tasks_from, options, site=site) if gives_tasks(options) else None,
+        machine_file,
         caps,
         options["campaign"],
     )

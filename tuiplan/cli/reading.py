@@ -2,18 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 
+from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.tasks import FORMATS, Reading, make_tasks, read_tasks, sweep_tasks
+from tuiplan.inputs.tasks import FORMATS, Read, Reading, make_tasks, read_file, sweep_tasks
 from tuiplan.inputs.text import place_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Objective
-from tuiplan.model.task import Task
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -52,13 +52,18 @@ class TakesCommand(click.Command):
         return rest
 
 
+def field_options(names: Container[str]) -> list[Callable[[Any], Any]]:
+    return [
+        click.option(f"--{name.replace('_', '-')}", metavar=shown, help=text)
+        for name, (shown, text) in _DEFAULTS.items()
+        if name in names
+    ]
+
+
 def task_options(command: _Function) -> _Function:
     options = [
         click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path)),
-        *(
-            click.option(f"--{name.replace('_', '-')}", metavar=shown, help=text)
-            for name, (shown, text) in _DEFAULTS.items()
-        ),
+        *field_options(_DEFAULTS),
         click.option(
             "--objective",
             type=click.Choice(get_args(Objective), case_sensitive=False),
@@ -93,7 +98,7 @@ def task_options(command: _Function) -> _Function:
             "--format",
             "kind",
             type=click.Choice(FORMATS),
-            help="FILE's format. Default: by its name.",
+            help="FILE's format. Default: by its name, or a script if it has batch directives.",
         ),
     ]
     for option in reversed(options):
@@ -113,8 +118,11 @@ def gives_tasks(options: Mapping[str, Any]) -> bool:
 
 
 def tasks_from(
-    options: Mapping[str, Any], kernels: Mapping[str, Mapping[str, object]], now: float
-) -> tuple[list[Task], str]:
+    options: Mapping[str, Any],
+    kernels: Mapping[str, Mapping[str, object]],
+    now: float,
+    site: Site | None = None,
+) -> Read:
     """The tasks, and where they came from."""
     file, words, template = options["file"], options["words"], options["template"]
     each = pairs_of("--each", options["each"])
@@ -125,7 +133,7 @@ def tasks_from(
             parse_fields({name: value} if "{" not in value or not (template or each) else {})
         except InputError as error:
             raise InputError(f"--{error}" if name in _DEFAULTS else f"--set: {error}") from error
-    reading = Reading(defaults, kernels, now)
+    reading = Reading(defaults, kernels, now, site)
     if words and (template or (file and not each)):
         raise InputError("give a FILE, a --template or `-- COMMAND`, but only one")
     # One word is a line for bash. Several are a program and its arguments, as the shell split them.
@@ -144,7 +152,8 @@ def tasks_from(
         ), "the command line"
     if file is None:
         raise InputError("give a FILE of tasks, `-` for standard input, or `-- COMMAND`")
-    return read_tasks(file, reading, options["kind"]), place_of(file)
+    tasks, controls = read_file(file, reading, options["kind"])
+    return tasks, place_of(file), controls
 
 
 def _joined(words: list[str]) -> str:

@@ -48,6 +48,8 @@ class Feeder(Generic[_O]):
     Unless the tasks are `lasting`, the next feeder of the campaign cancels those of one that died.
     """
 
+    outlasts_brakes = False  # it goes on even if nearly all of its tasks fail
+
     def __init__(
         self,
         client: Client,
@@ -305,7 +307,9 @@ class Feeder(Generic[_O]):
         ended = [each for _, each in news if each.task not in running]
         with self._changed:  # or a later plan might run one that nobody waits for
             self._to_cancel += [each.task for each in ended if each.state is TaskState.BLOCKED]
-        if self._out and (pause := look.pause()):
+        if self._out and self.outlasts_brakes and look.is_braked():
+            self.client.resume([self.campaign])
+        elif self._out and (pause := look.pause()):
             self._heed(*pause, self._out.keys() - {each.task for each in found})
         return not any(each.task in self._out for each in ended)
 

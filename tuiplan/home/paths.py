@@ -127,6 +127,10 @@ class Home:
     def leases(self) -> Path:
         return self.path / "leases"
 
+    @property
+    def scripts(self) -> Path:
+        return self.path / "scripts"
+
     def job(self, name: str) -> Path:
         return self.jobs / name
 

@@ -11,18 +11,22 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.inputs import disbatch, lines, values
+from tuiplan.inputs.batch import scripts
+from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.fields import KNOWN, MAX_NESTING
 from tuiplan.inputs.records import TaskMaker
 from tuiplan.inputs.tables import read_table, semicolon_number
 from tuiplan.inputs.templates import instances
 from tuiplan.inputs.text import place_of, read_text
+from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS, Task, spell_parameters
 
-FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv")
+FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv", "script")
 
-# Given the machine's kernels and the time, it returns tasks and where they came from.
-TaskReader = Callable[[Mapping[str, Mapping[str, object]], float], tuple[list[Task], str]]
+# Tasks, where they came from, and perhaps the controls that their file asks for.
+Read = tuple[list[Task], str] | tuple[list[Task], str, Controls]
+TaskReader = Callable[[Mapping[str, Mapping[str, object]], float], Read]  # of kernels and the time
 
 _Records = Iterable[tuple[int | str, Any]]  # a line's number, or another way to name the place
 _QUANTITIES = re.compile(r"time.*|green|gpu.*|mem.*|lfs.*")
@@ -36,6 +40,7 @@ class Reading:
     defaults: Mapping[str, object] = field(default_factory=dict)
     kernels: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     now: float = 0
+    site: Site | None = None  # for batch scripts
 
 
 def group_of(path: Path | None) -> str:
@@ -48,9 +53,24 @@ def group_of(path: Path | None) -> str:
     )
 
 
-def read_tasks(path: Path, reading: Reading, kind: str | None = None) -> list[Task]:
+def read_file(path: Path, reading: Reading, kind: str | None = None) -> tuple[list[Task], Controls]:
     text, place = read_text(path), place_of(path)
-    insisted, kind = kind is not None, kind or _format_of(path, text)
+    found = kind or _format_of(path, text)
+    if found != "script":
+        return _tasks_in(text, path, reading, found, insisted=kind is not None), Controls()
+    if not reading.site:
+        raise InputError(f"{place} is a batch script: add it with `tuiplan sbatch`")
+    script = scripts.Script(text, place, "sbatch" if str(path) == "-" else path.name)
+    added = scripts.tasks_of(script, reading.site, reading.defaults, reading.now, is_new=False)
+    return added.tasks, Controls(max_running=added.throttle)
+
+
+def read_tasks(path: Path, reading: Reading, kind: str | None = None) -> list[Task]:
+    return read_file(path, reading, kind)[0]
+
+
+def _tasks_in(text: str, path: Path, reading: Reading, kind: str, *, insisted: bool) -> list[Task]:
+    place = place_of(path)
     defaults = {"group": group_of(path), **reading.defaults}
     records: _Records
     if kind == "lines":
@@ -139,7 +159,7 @@ def _format_of(path: Path, text: str) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
     if suffix in ("yaml", "yml"):
         raise InputError(f"{path}: YAML is not supported. Use TOML, JSON, CSV or shell lines")
-    if suffix in FORMATS and suffix not in ("json", "jsonl"):
+    if suffix in ("lines", "toml", "csv", "tsv"):
         return suffix
     start = text[:100_000].lstrip()
     if re.match(r'\[\s*[{\]]|\{\s*"tasks"|\{\s*\n\s*"|\[\n', start) or (
@@ -148,6 +168,8 @@ def _format_of(path: Path, text: str) -> str:
         return "json"
     if suffix in ("json", "jsonl", "ndjson") or re.match(r'\{\s*"[^"\n]*"\s*:', start):
         return "jsonl"
+    if scripts.dialects_in(text):
+        return "script"
     return "csv" if re.match(r"(?i)(name|command)[,;\t]\w+([,;\t]\w+)*\n", start) else "lines"
 
 
@@ -155,8 +177,6 @@ def _shell_lines(text: str, place: str, maker: TaskMaker, *, insisted: bool) -> 
     like = maker.make({"command": "true"})
     if disbatch.has_directives(text):
         return disbatch.tasks_of(text, place, like)
-    if not insisted and (found := re.search(r"^[ \t]*#(SBATCH|PBS|\$)[ \t]+-", text, re.MULTILINE)):
-        raise InputError(f"{place} is a batch script, with #{found[1]} directives")
     commands = lines.commands_of(text, place, insisted=insisted)
     return [Task(command, like.name, like.time, like.needs, like.setup) for command in commands]
 

@@ -45,6 +45,8 @@ def _meant_by(store: Store, word: str, highest: int) -> Sequence[int]:
     name = word.encode(errors="replace").decode()
     if named := store.column(listed + "name = ?", name):
         return named
+    if span and (elements := store.column(listed + "name GLOB ?", f"{word}_[0-9]*")):
+        return elements  # of an array that `tuiplan sbatch` gave this id
     if span:
         known = f"ids go from 1 to {highest}" if highest else "none was added"
         raise InputError(f"there is no task {word}: {known}")

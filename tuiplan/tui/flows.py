@@ -10,12 +10,11 @@ from rich.text import Text
 from tuiplan.client import Client
 from tuiplan.inputs import values
 from tuiplan.inputs.fields import environment, parse_fields
-from tuiplan.inputs.tasks import Reading, read_tasks
+from tuiplan.inputs.tasks import Read, Reading, read_file
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
-from tuiplan.model.task import Task
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
 from tuiplan.tui import marks, ordinary
@@ -195,8 +194,10 @@ async def add(app: "Dashboard") -> None:
         if (name := typed.pop("file", "-")) == "-":
             raise InputError("give the path of a task file")
 
-        def read(kernels: Mapping[str, Mapping[str, object]], now: float) -> tuple[list[Task], str]:
-            return read_tasks(Path(name).expanduser(), Reading(typed, kernels, now)), name
+        def read(kernels: Mapping[str, Mapping[str, object]], now: float) -> Read:
+            reading = Reading(typed, kernels, now, client.site(keeps=True))
+            tasks, controls = read_file(Path(name).expanduser(), reading)
+            return tasks, name, controls
 
         client = app.source.client
         with warnings.catch_warnings(record=True) as notes:

@@ -6,8 +6,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from tuiplan.home.paths import Home
+from tuiplan.model.scripts import STARTS_A_SCRIPT, WRITTEN_TO
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import Attempt
+from tuiplan.model.task import Attempt, TaskStatus
 from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
@@ -80,6 +81,23 @@ def whole_file(path: str) -> Output:
     output = Output(path)
     output.extend([(0, os.stat(path).st_size)])  # noqa: PTH116
     return output
+
+
+def runs_a_script(home: Home, task: TaskStatus) -> bool:
+    return f"/{home.scripts.name}/" in task.command and bool(
+        STARTS_A_SCRIPT.fullmatch(task.command)
+    )
+
+
+def file_of_script(home: Home, task: TaskStatus, logged: Output) -> Output | None:
+    """A batch script writes to files of its own, which the first line in the log names."""
+    if not runs_a_script(home, task):
+        return None
+    _, mark, path = logged.read(0, 5000).partition(b"\n")[0].partition(WRITTEN_TO.encode())
+    try:
+        return whole_file(os.fsdecode(path)) if mark else None
+    except OSError:
+        return None
 
 
 def explained_causes(

@@ -50,7 +50,7 @@ def preview(
     machine = replace(machine, planning=replace(machine.planning, **planning))
     known = 0
     if read:
-        given, source = read(machine.kernels, now)
+        given, source, *_ = read(machine.kernels, now)
         given = given if machine_file else machines.under_shell(home, given)
         tasks = _checked(work_of(given), machine)
         if not machine_file and selecting.highest_id(store):

@@ -1,0 +1,99 @@
+"""`tuiplan parallel`."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from tuiplan.cli import streams
+from tuiplan.cli.borrowed import Borrowing
+from tuiplan.cli.common import home_option, note, stopped_as_by_ctrl_c
+from tuiplan.cli.reading import field_options, pairs_of
+from tuiplan.client import Client
+from tuiplan.home.paths import Home
+from tuiplan.inputs import getopt
+from tuiplan.inputs.parallel.commands import commands_of
+from tuiplan.inputs.parallel.options import GRAMMAR, Options
+from tuiplan.inputs.records import TaskMaker
+from tuiplan.model.errors import InputError
+
+_FIELDS = ("time", "ranks", "threads", "gpus", "mem", "queue", "account")
+
+
+class _LikeParallel(Borrowing):
+    grammar = GRAMMAR
+    usage = "COMMAND [::: VALUE... | :::: FILE...]..."
+
+
+def _with_fields(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(field_options(_FIELDS)):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def _job_log(name: str | None, header: str) -> Iterator[TextIO | None]:
+    if name is None:
+        yield None
+        return
+    path = Path("/dev/stdout" if name == "-" else name.removeprefix("+")).expanduser()
+    try:
+        log = path.open("a" if name.startswith(("+", "-")) else "w", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"--joblog: cannot write {path}: {error.strerror}") from error
+    with log:
+        if not (log.seekable() and log.tell()):
+            print(end=header, file=log, flush=True)
+        yield log
+
+
+@click.command(cls=_LikeParallel)
+@_with_fields
+@click.option("--campaign", metavar="NAME", help="The piece of work that they belong to.")
+@click.option("--set", "others", metavar="FIELD=VALUE", multiple=True, help="Any other field.")
+@home_option
+def parallel(
+    home: Home,
+    campaign: str | None,
+    others: tuple[str, ...],
+    found: list[getopt.Found],
+    words: list[str],
+    **flags: str | None,
+) -> None:
+    """Run a line of GNU parallel in batch jobs, and print each command's output whole.
+
+    \b
+    It takes :::, :::+, ::::, ::::+ and standard input; {}, {.}, {/}, {//}, {/.},
+    {#}, {1} and {name}; and these options. Any other is refused.
+      -k, --tag, --tagstring, -j, --halt, --retries, --timeout, --joblog,
+      --dry-run, --colsep, --header :, --link, -a, -0, -r, -q, -I
+
+    The exit status is the number of commands that failed, at most 101. Ctrl-C cancels the rest.
+
+    \b
+    Examples:
+      tuiplan parallel gzip ::: *.fastq
+      tuiplan parallel -k --tag --time 5m fit --seed {1} {2} ::: 1 2 3 ::: a.dat b.dat
+    """
+    options = Options(found)
+    program = re.match(r"[\w./-]*", words[0] if words else "")
+    group = "-".join(filter(None, ("parallel", program and Path(program[0]).name[:100])))
+    fields = {"group": group, **options.fields, **flags, **pairs_of("--set", others)}
+    client = Client(home, note)
+    like = TaskMaker(fields, {}, client.now()).make({"command": "true"})
+    commands = commands_of(words, options)
+    if "dry-run" in options.given:
+        write = streams.writer(sys.stdout)
+        for command in commands:
+            streams.Tagging(write, command.tag)(f"{command.text}\n".encode())
+        return
+    from tuiplan.cli.parallel_run import LOG_HEADER, Run
+
+    with _job_log(options.given.get("joblog"), LOG_HEADER) as log, stopped_as_by_ctrl_c():
+        run = Run(client, commands, like, options, campaign, log) if commands else None
+        status = run.see_through() if run else 0
+    sys.exit(status)

@@ -1,0 +1,210 @@
+"""Seeing the commands of `tuiplan parallel` through: their output, their log and a halt."""
+
+import os
+import re
+import sys
+import time
+from collections import deque
+from typing import NamedTuple, TextIO
+
+from msgspec.structs import replace
+
+from tuiplan.cli import streams
+from tuiplan.cli.common import note, warn
+from tuiplan.client import Client
+from tuiplan.feeding import Feeder, Order
+from tuiplan.inputs.parallel.commands import Command
+from tuiplan.inputs.parallel.options import Options, usual_status
+from tuiplan.model.campaign import Controls
+from tuiplan.model.errors import TuiplanError
+from tuiplan.model.task import Attempt, Task, TaskState
+from tuiplan.model.text import plural
+from tuiplan.views.following import Following, News
+from tuiplan.views.output import Output
+
+LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
+_SHOWS_WITHIN = 120  # seconds, in which a node's log reaches this host
+
+
+class _Ending(NamedTuple):
+    attempt: Attempt | None = None
+    outputs: tuple[Output, ...] = ()
+
+
+class _Job(Order):
+    def __init__(self, command: Command) -> None:
+        self.command = command
+        self.ending: _Ending | None = None
+        self.seen_ended: float | None = None
+
+
+class Run(Feeder[_Job]):
+    def __init__(
+        self,
+        client: Client,
+        commands: list[Command],
+        like: Task,
+        options: Options,
+        campaign: str | None,
+        log: TextIO | None,
+    ) -> None:
+        # A source of its own gives each run a limit of its own.
+        source = f"parallel (process {os.getpid()})"
+        controls = Controls(max_running=options.jobs or 0)
+        super().__init__(
+            client, like, source, campaign=campaign, controls=controls, lasting=False, note=note
+        )
+        # Where no allocation is burnt, any number may fail, as under GNU parallel.
+        self.outlasts_brakes = options.never_halts or not client.machine().traits.has_site
+        self._like, self._options, self._log = like, options, log
+        self._jobs = [_Job(each) for each in commands]
+        self._unplaced, self._unprinted = deque(self._jobs), deque(self._jobs)
+        self._failed = self._counted = 0
+        self._halted_with: int | None = None
+        self._errors: list[BaseException] = []
+
+    def see_through(self) -> int:
+        """Returns the exit status."""
+        options = self._options
+        # After a halt nothing more may start, so each is added only when its turn has come.
+        self._place_more(options.jobs if options.halt and options.jobs else len(self._jobs))
+        try:
+            self.join()
+        except KeyboardInterrupt:
+            self._unplaced.clear()
+            self.abort(TuiplanError("it was interrupted"))
+            self.close()
+            self.join()
+            raise
+        if isinstance(error := next(iter(self._errors), None), BrokenPipeError):
+            raise error
+        if self._halted_with is not None:
+            return self._halted_with
+        if error:
+            unfinished = len(self._errors) + len(self._unplaced)
+            warn(f"Error: {plural(unfinished, 'command')} did not finish: {error}")
+            return usual_status(self._failed + unfinished)
+        return usual_status(self._failed)
+
+    def _place_more(self, count: int) -> None:
+        if more := [self._unplaced.popleft() for _ in range(min(count, len(self._unplaced)))]:
+            self.place(more)
+        if not self._unplaced:
+            self.close()
+
+    def tasks_for(self, orders: list[_Job]) -> list[tuple[_Job, Task]]:
+        return [(job, self._task_of(job.command)) for job in orders]
+
+    def _task_of(self, command: Command) -> Task:
+        text = command.text if command.text.strip() else ":"
+        return replace(self._like, command=text, parameters=command.parameters)
+
+    def on_news(self, look: Following, news: list[tuple[_Job, News]]) -> list[int]:
+        ended = [
+            (job, each, ending)
+            for job, each in news
+            if each.state is not TaskState.RUNNING and (ending := _ending_of(look, job, each.task))
+        ]
+        ended.sort(key=lambda found: found[2].attempt.ended or 0 if found[2].attempt else 0)
+        try:
+            for job, each, ending in ended:
+                if not job.is_withdrawn:
+                    self._finish(job, each, ending)
+        except OSError as error:  # nobody reads the output any more
+            self._unplaced.clear()
+            self._errors.insert(0, error)
+            self.abort(error)
+        return [each.task for _, each, _ in ended]
+
+    def on_error(self, order: _Job, error: BaseException) -> None:
+        self._errors.append(error)
+        order.ending = _Ending()
+
+    def on_rest(self) -> None:
+        if not any(isinstance(error, OSError) for error in self._errors[:1]):
+            self._print_in_turn()
+
+    def _finish(self, job: _Job, news: News, ending: _Ending) -> None:
+        job.ending, succeeded = ending, news.state is TaskState.DONE
+        if "keep-order" in self._options.given:
+            self._print_in_turn()
+        else:
+            _print(job)
+        status, signal = _exit_of(news, ending.attempt)
+        if not succeeded and (signal or status < 0 or not news.exit_code):
+            warn(f"Task {news.task} is {news.state}: {news.reason}: {job.command.text}")
+        if self._log:
+            self._log.write(_log_line(job.command, ending, status, signal))
+            self._log.flush()
+        self._failed += not succeeded
+        halt = self._options.halt
+        self._counted += bool(halt and halt.counts(succeeded))
+        if halt and self._halted_with is None and halt.is_reached(self._counted, len(self._jobs)):
+            last = 0 if succeeded else 128 + signal if signal else status % 256 or 1
+            self._halted_with = halt.status(last, self._failed, len(self._jobs))
+            warn(f"Halting after task {news.task}: {job.command.text}")
+            self._stop(even_running=halt.at_once)
+        self._place_more(1)
+
+    def _stop(self, *, even_running: bool) -> None:
+        self._unplaced.clear()
+        for job in self._jobs:
+            may_run = job.has_started or (self._options.jobs and job.id)
+            if not job.ending and (even_running or not may_run):
+                self.withdraw(job)
+                job.ending = _Ending()
+
+    def _print_in_turn(self) -> None:
+        while "keep-order" in self._options.given and self._unprinted and self._unprinted[0].ending:
+            _print(self._unprinted.popleft())
+
+
+def _ending_of(look: Following, job: _Job, task: int) -> _Ending | None:
+    """None while its output has yet to reach this host."""
+    if not (attempts := look.attempts(task)):
+        return _Ending()
+    outputs = tuple(look.output(attempts[-1], stderr=errors) for errors in (False, True))
+    try:
+        if all(each.read(each.size - 1, 1) for each in outputs if each.size):
+            return _Ending(attempts[-1], outputs)
+    except FileNotFoundError:
+        pass
+    job.seen_ended = job.seen_ended or time.monotonic()
+    if time.monotonic() - job.seen_ended < _SHOWS_WITHIN:
+        return None
+    warn(f"The output of task {task} cannot be read: see `tuiplan logs {task}`")
+    return _Ending(attempts[-1])
+
+
+def _print(job: _Job) -> None:
+    outputs = job.ending.outputs if job.ending else ()
+    for output, stream in zip(outputs, (sys.stdout, sys.stderr), strict=False):
+        write = streams.Tagging(streams.writer(stream), job.command.tag)
+        for block in output.blocks():
+            write(block)
+        stream.flush()
+
+
+def _exit_of(news: News, attempt: Attempt | None) -> tuple[int, int]:
+    """Its exit value and signal, as a job log has them: -1 for one that was stopped."""
+    if not attempt or attempt.outcome not in ("done", "failed"):
+        return -1, 15 * bool(attempt)
+    if killed := re.match(r"killed by signal (\d+)", attempt.reason or ""):
+        return 0, int(killed[1])
+    return news.exit_code or int(news.state is not TaskState.DONE), 0
+
+
+def _log_line(command: Command, ending: _Ending, status: int, signal: int) -> str:
+    attempt = ending.attempt
+    began, took = (attempt.started, (attempt.ended or 0) - attempt.started) if attempt else (0, 0)
+    cells = (
+        *(
+            command.number,
+            (attempt and attempt.host) or ":",
+            f"{began:.3f}",
+            f"{max(0, took):10.3f}",
+        ),
+        *(0, ending.outputs[0].size if ending.outputs else 0, status, signal),
+        command.text.replace("\n", "\0"),  # so that each has one line
+    )
+    return "\t".join(map(str, cells)) + "\n"

@@ -1,0 +1,1 @@
+"""Batch scripts for sbatch and qsub, read as tasks."""

@@ -1,0 +1,164 @@
+"""What a script's options ask for, as the fields of a task."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from tuiplan.inputs import values
+from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, Options
+from tuiplan.model.directives import Gres
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import ANY_PARTITION, Machine
+from tuiplan.model.task import Needs
+
+_COUNT = values.whole(1, 10_000_000)
+# Scripts often ask for the queue's whole limit. With that as its estimate, no task could follow
+# another in a job, however soon they end.
+_ROOM_TO_FOLLOW = 0.9
+_SCHEDULERS = {"slurm": "Slurm", "pbs": "PBS", "sge": "Grid Engine"}
+
+
+def fields_of(options: Options, dialect: str, machine: Machine) -> dict[str, Any]:
+    ranks, nodes, per_node = _layout(options)
+    gpus, model = _gpus(options, ranks, nodes or 1)
+    threads = options.read("cpus-per-task", _COUNT)
+    if not threads and (each := options.read("cpus-per-gpu", _COUNT)):
+        threads = math.ceil(each * max(1, gpus) / ranks)
+    if least := options.read("mincpus", _COUNT):
+        threads = max(threads or 1, math.ceil(least / (per_node or ranks)))
+    limit = options.read("time", _limit)
+    return {
+        **{"ranks": ranks, "ranks_per_node": per_node, "threads": threads, "mpi": False},
+        **{"gpus": gpus, "gpu_model": model, **_memory(options, nodes or 1, gpus)},
+        **dict.fromkeys(("time", "timeout"), limit and f"{limit:.0f}s"),
+        "lfs": (options.read("tmp", values.size) or 0) * (nodes or 1),
+        "restartable": "no-requeue" not in options,
+        "queue": _queue(options, machine),
+        "account": options.text("account"),
+        "directives": list(_directives(options, dialect, machine)),
+    }
+
+
+def _limit(text: str) -> float | None:
+    """Slurm counts it in whole minutes."""
+    if text.lower() in ("unlimited", "infinite", "-1"):
+        return None
+    seconds = values.duration(text)
+    return (seconds if text.endswith("s") else math.ceil(seconds / 60) * 60) or None
+
+
+def _layout(options: Options) -> tuple[int, int | None, int | None]:
+    """The ranks; and the nodes, and ranks on each, if those are laid down."""
+    nodes = options.read("nodes", lambda text: _COUNT(text.partition("-")[0]))
+    ranks, per_node = options.read("ntasks", _COUNT), options.read("ntasks-per-node", _COUNT)
+    ranks = ranks or (nodes or 1) * (per_node or 1)
+    if nodes and per_node and ranks > nodes * per_node:
+        raise options["ntasks"].error(f"{ranks} is more than {nodes} x {per_node} for each node")
+    if nodes and "-" not in options.text("nodes"):
+        per_node = math.ceil(ranks / nodes)
+    if not per_node or ranks == 1:
+        return ranks, None, None
+    return ranks, math.ceil(ranks / per_node), min(per_node, ranks)
+
+
+def _gres(options: Options) -> list[Gres]:
+    text = options.text("gres", "none")
+    return [] if text.lower() == "none" else [Gres.of(each) for each in text.split(",")]
+
+
+def _gpus(options: Options, ranks: int, nodes: int) -> tuple[int, str | None]:
+    for name, times in (("gpus", 1), ("gpus-per-task", ranks), ("gpus-per-node", nodes)):
+        if name in options:
+            count = options.read(name, lambda text: values.whole()(text.rpartition(":")[2]))
+            return (count or 0) * times, options.text(name).rpartition(":")[0] or None
+    found = [each for each in _gres(options) if each.name == "gpu"]
+    if len(found) > 1:
+        raise options["gres"].refusal("a task has one kind of GPU")
+    return (values.whole()(found[0].amount) * nodes, found[0].model) if found else (0, None)
+
+
+def _memory(options: Options, nodes: int, gpus: int) -> dict[str, int | None]:
+    each_gpu = options.read("mem-per-gpu", values.size) or 0
+    return {
+        "mem": (options.read("mem", values.size) or 0) * nodes or each_gpu * gpus or None,
+        "mem_per_core": options.read("mem-per-cpu", values.size),
+    }
+
+
+def _queue(options: Options, machine: Machine) -> str | None:
+    """Of several partitions, any would do. At some sites, it is the QOS that names a queue."""
+    named, qos = (
+        [each for each in options.text("partition").split(",") if each],
+        options.text("qos"),
+    )
+    fitting = [
+        queue
+        for name in named or [ANY_PARTITION]
+        for queue in machine.queues.values()
+        if name in (queue.name, queue.partition) and (named or queue.qos == qos)
+    ]
+    fitting.sort(key=lambda queue: (bool(queue.closed), bool(qos) and queue.qos != qos))
+    if named and not fitting and machine.queues:
+        error = values.unknown("queue", named[0], machine.queues)
+        raise options["partition"].refusal(str(error).rstrip("?"))
+    return fitting[0].name if fitting else next(iter(named), None)
+
+
+def _directives(options: Options, dialect: str, machine: Machine) -> Iterator[str]:
+    """Those that the job must carry. What nothing can honour is refused here."""
+    here = machine.traits.host_reader
+    for name, option in options.items():
+        kind, value = name.partition(" ")[0], option.value
+        if name in REFUSED or kind == "refused":
+            raise option.refusal(REFUSED.get(name, "a task has nothing like it"))
+        if name == "gres":
+            value = ",".join(str(each) for each in _gres(options) if each.name != "gpu")
+        is_off = name == "mail-type" and value.upper() == "NONE"
+        is_off |= name == "mail-user" and options.text("mail-type", "NONE").upper() == "NONE"
+        is_for_job = name in OF_THE_JOB or kind == "native" or (name == "gres" and value)
+        if name == "exclusive" and value:
+            is_for_job = True
+        if not is_for_job or is_off:
+            continue
+        if option.native and here == dialect:
+            yield option.native
+        elif here == "slurm" and kind != "native":
+            yield f"--{name}={_word(value)}" if value else f"--{name}"
+        else:
+            wanted = _SCHEDULERS[dialect if option.native else "slurm"]
+            raise option.refusal(
+                f"it is for {wanted}, and the scheduler here is {machine.scheduler}"
+            )
+
+
+def _word(value: str) -> str:
+    return value if re.fullmatch(r"[^\s'\"\\#]+", value) else shlex.quote(value)
+
+
+def takes_whole_nodes(options: Options) -> bool:
+    return options.text("exclusive", "no") == "" or options.read("mem", values.size) == 0
+
+
+def fitted(
+    needs: Needs, time: float | None, machine: Machine, *, whole_nodes: bool
+) -> tuple[int | None, float | None]:
+    """Its threads and estimate. A script may ask for all of a node, or of the longest job."""
+    from tuiplan.planning.booking import Unfit
+    from tuiplan.planning.options import options
+
+    try:
+        found = options(needs, machine)
+    except Unfit as error:
+        if whole_nodes:
+            raise InputError(f"it asks for whole nodes, but {error}") from error
+        return needs.threads, time  # it will be blocked, with that reason
+    threads = needs.threads
+    if whole_nodes:
+        first = found[0]
+        threads = max(threads or 1, first.capacity.cores // (first.booking.ppn or needs.ranks))
+    longest = max(found, key=lambda each: each.usable / each.node.time_factor)
+    if time and time <= longest.limits.time:
+        time = min(time, _ROOM_TO_FOLLOW * longest.usable / longest.node.time_factor)
+    return threads, time

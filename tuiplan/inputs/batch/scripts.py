@@ -1,0 +1,177 @@
+"""A batch script as tasks: one for each element of its array, which runs a copy of all of it."""
+
+import hashlib
+import math
+import os
+import re
+import shlex
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tuiplan.inputs import paths, values
+from tuiplan.inputs.batch import arrays, dependencies, qsub, resources, starter
+from tuiplan.inputs.batch.options import Option, Options, of_directive, of_environment
+from tuiplan.inputs.batch.site import Site
+from tuiplan.inputs.batch.variables import Job
+from tuiplan.inputs.records import TaskMaker
+from tuiplan.model.errors import InputError
+from tuiplan.model.scripts import Submission
+from tuiplan.model.task import Task
+
+MAX_BYTES = 16 << 20
+_PREFIXES = {"slurm": "#SBATCH", "pbs": "#PBS", "sge": "#$"}
+
+
+class Script(NamedTuple):
+    text: str
+    place: str
+    name: str  # of its job, unless an option gives another
+    arguments: Sequence[str] = ()
+    given: Sequence[Option] = ()  # on the command line
+    ignored: Sequence[str] = ()
+
+
+class Added(NamedTuple):
+    tasks: list[Task]
+    id: int
+    throttle: int | None
+    options: Options
+
+
+def dialects_in(text: str) -> list[str]:
+    """Whose directives it has, wherever they stand."""
+    return [
+        dialect
+        for dialect, prefix in _PREFIXES.items()
+        if prefix in text
+        and re.search(rf"^[ \t]*{re.escape(prefix)}[ \t]*--?[A-Za-z]", text, re.MULTILINE)
+    ]
+
+
+def _directives(script: Script, dialect: str) -> list[tuple[str, str]]:
+    """With their places. All but Grid Engine stop reading at the first command."""
+    prefix, found, is_over, lost = _PREFIXES[dialect], [], False, None
+    for number, line in enumerate(script.text.split("\n"), 1):
+        bare = line.lstrip()
+        is_over |= dialect != "sge" and bool(bare) and not bare.startswith("#")
+        if not re.match(rf"{re.escape(prefix)}(\s*-|\s+(het|pack)job)", bare):
+            continue
+        if is_over or (dialect == "slurm" and line != bare):
+            lost = lost or number
+        else:
+            found.append((bare.removeprefix(prefix), f"{script.place}, line {number}"))
+    if lost:
+        warnings.warn(
+            f"{script.place}, line {lost}: this {prefix} is indented or follows a command, so it "
+            "is only a comment, as it is for the scheduler",
+            stacklevel=2,
+        )
+    return found
+
+
+def _options(script: Script) -> tuple[str, Options]:
+    """The command line wins over the variables, and those over the script."""
+    dialects = dialects_in(script.text)
+    outer = [*of_environment(os.environ), *script.given]
+    if any(option.name == "ignore-pbs" for option in outer) and "pbs" in dialects:
+        dialects.remove("pbs")
+    dialect = next(iter(dialects), "slurm")
+    if len(dialects) > 1:
+        note = (
+            f"only its {_PREFIXES[dialect]} lines count, and not its {_PREFIXES[dialects[1]]} lines"
+        )
+        warnings.warn(f"{script.place}: {note}", stacklevel=2)
+    lines = _directives(script, dialect)
+    if dialect == "slurm":
+        own = [option for line, place in lines for option in of_directive(line, place)]
+    else:
+        own = list(qsub.Translator(dialect, lines, script.text, script.name).options(script.place))
+    return dialect, Options.of([*own, *outer], script.ignored)
+
+
+def _interpreter(script: Script, dialect: str, options: Options) -> list[str]:
+    """It is started by name, as the home's file system may not let a copy be executed."""
+    first = script.text.partition("\n")[0]
+    named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
+    shell = [options.text("shell")] if "shell" in options else []
+    return (shell or named if dialect == "sge" else named or shell) or ["bash"]
+
+
+def _alike(
+    options: Options, dialect: str, site: Site, flags: Mapping[str, object], now: float
+) -> tuple[Task, bool]:
+    """What all its tasks share; and whether the scheduler here is the script's own."""
+    machine = site.machine()
+    if "queue" in flags:
+        options.pop("partition", None)
+    fields = resources.fields_of(options, dialect, machine)
+    if "chdir" in options:
+        fields["cwd"] = paths.literal(options.text("chdir"))
+    like = TaskMaker(fields, {}, now).make({**flags, "command": "true"})
+    whole_nodes = resources.takes_whole_nodes(options)
+    if whole_nodes or like.time:
+        threads, time = resources.fitted(like.needs, like.time, machine, whole_nodes=whole_nodes)
+        like = replace(like, time=time, needs=replace(like.needs, threads=threads))
+    for field, name in (("threads", "cpus-per-task"), ("ranks", "ntasks")):
+        if field in flags:  # so that the script is told of it
+            options[name] = Option(name, str(getattr(like.needs, field)), field, "")
+    if any(re.match("--mail-type|-m ", each) for each in like.needs.directives):
+        warnings.warn("mail comes for each job of tuiplan's, and not for each task", stacklevel=2)
+    return like, machine.traits.host_reader == dialect
+
+
+def tasks_of(
+    script: Script, site: Site, flags: Mapping[str, object], now: float, *, is_new: bool
+) -> Added:
+    """`flags` are fields that win over the script's. Unless it `is_new`, it may keep an old id."""
+    if not script.text.strip() or len(script.text) > MAX_BYTES:
+        raise InputError(f"{script.place} is empty, or larger than the limit of 16 MB for a script")
+    if "name" in flags:
+        raise InputError("a batch script's tasks are named after their job: use --job-name")
+    dialect, options = _options(script)
+    digest = repr((script.text, Path.cwd(), sorted(each[:2] for each in options.values())))
+    array = options.read("array", arrays.parse)
+    throttle = options.read("throttle", values.whole()) or (array.throttle if array else None)
+    awaited = options.read("dependency", lambda text: dependencies.parse(text, site.shelf))
+    like, is_native = _alike(options, dialect, site, flags, now)
+    name = options.text("job-name", script.name)
+    submission = Submission(
+        ids=1 + len(array.indices if array else ()),
+        name=re.sub(r"[^\w.+-]+", "_", name.encode(errors="replace").decode())[:200],
+        array=options.text("array") or None,
+        group=like.needs.group if "group" in flags else None,
+    )
+    known_as = None if is_new else hashlib.sha256(digest.encode()).hexdigest()
+    number = site.shelf.claim(submission, known_as)
+    nodes = math.ceil(like.needs.ranks / (like.needs.ranks_per_node or like.needs.ranks or 1))
+    job = Job(number, name, str(Path.cwd()), array, options, is_native, nodes or 1)
+    copy = site.shelf.keep(number, "script", script.text)
+    program = [*_interpreter(script, dialect, options), str(copy), *script.arguments]
+    text = starter.text_of(dialect, job, script.text, program, launches=like.needs.ranks != 1)
+    start = f"bash {shlex.quote(str(site.shelf.keep(number, 'sh', text)))}"
+    like = replace(like, needs=replace(like.needs, group=submission.group_at(number)))
+    return Added(_elements(like, start, job, awaited), number, throttle, options)
+
+
+def _elements(like: Task, start: str, job: Job, awaited: dependencies.Awaited | None) -> list[Task]:
+    awaited = awaited or dependencies.Awaited()
+    after = (*like.needs.after, *awaited.after)
+    needs = replace(like.needs, after=after, after_any=(*like.needs.after_any, *awaited.after_any))
+    if not job.array:
+        needs = replace(needs, after=after + awaited.corresponding(None))
+        return [Task(f"{start} {job.id}", str(job.id), like.time, needs, like.setup)]
+    return [
+        Task(
+            f"{start} {own_id} {index}",
+            f"{job.id}_{index}",
+            like.time,
+            replace(needs, after=after + awaited.corresponding(index)) if awaited.arrays else needs,
+            like.setup,
+            parameters=f'{{"index":"{index}"}}',
+        )
+        for own_id, index in enumerate(job.array.indices, job.id + 1)
+    ]

@@ -1,0 +1,19 @@
+"""What reading a batch script needs of a home."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tuiplan.model.machine import Machine
+from tuiplan.model.scripts import Submission
+
+
+class Shelf(Protocol):
+    def holding(self, wanted: int) -> tuple[int, Submission] | None: ...
+    def claim(self, submission: Submission, digest: str | None) -> int: ...
+    def keep(self, number: int, kind: str, text: str) -> Path: ...
+
+
+class Site(NamedTuple):
+    shelf: Shelf
+    machine: Callable[[], Machine]  # it may ask the scheduler

@@ -1,0 +1,143 @@
+"""The variables by which each scheduler tells a script of itself. The values are words of bash.
+
+On its own scheduler, a runner has set those that give the task's size already.
+"""
+
+import os
+import re
+import shlex
+import socket
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tuiplan.inputs import values
+from tuiplan.inputs.batch.arrays import Array
+from tuiplan.inputs.batch.options import Options
+from tuiplan.model.errors import InputError
+from tuiplan.runner.environment import differs_in_a_job
+from tuiplan.schedulers import qsub
+
+OWN_ID, INDEX = '"$tuiplan_id"', '"$tuiplan_index"'
+_CORES = "$((TUIPLAN_RANKS * TUIPLAN_THREADS))"
+_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "PWD", "SHLVL", "_")
+
+Variables = dict[str, object]  # None unsets one
+
+
+class Job(NamedTuple):
+    """The job that the script takes itself to be in."""
+
+    id: int
+    name: str
+    directory: str  # that it was submitted from
+    array: Array | None
+    options: Options
+    is_native: bool  # the real job is of the script's own scheduler
+    nodes: int
+
+
+def _slurm(job: Job) -> Variables:
+    options = job.options
+    # With the real id, scripts that share a job would share their /scratch/$SLURM_JOB_ID.
+    found: Variables = {
+        "TUIPLAN_JOB_SLURM_ID": '"${SLURM_JOB_ID-}"',
+        "SLURM_JOB_ID": OWN_ID,
+        "SLURM_JOBID": OWN_ID if job.is_native else None,  # Open MPI takes it for a sign of Slurm
+        "SLURM_JOB_NAME": shlex.quote(job.name),
+        "SLURM_SUBMIT_DIR": shlex.quote(job.directory),
+        "SLURM_SUBMIT_HOST": shlex.quote(socket.gethostname()),
+        "SLURM_CPUS_PER_TASK": options.read("cpus-per-task", values.whole()),
+        "SLURM_NTASKS_PER_NODE": options.read("ntasks-per-node", values.whole()),
+        "SLURM_MEM_PER_NODE": options.read("mem", values.size) or None,
+        "SLURM_MEM_PER_CPU": options.read("mem-per-cpu", values.size),
+    }
+    is_counted = job.nodes > 1 or options.keys() & {"ntasks", "ntasks-per-node"}
+    found |= dict.fromkeys(
+        ("SLURM_NTASKS", "SLURM_NPROCS"), "$TUIPLAN_RANKS" if is_counted else None
+    )
+    if not job.is_native:
+        found["SLURM_CPUS_ON_NODE"] = f"$(({_CORES} / {job.nodes}))"
+        found |= dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), job.nodes)
+    if job.array:
+        indices = job.array.indices
+        own = {"ID": INDEX, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
+        found |= {f"SLURM_ARRAY_TASK_{name}": value for name, value in own.items()}
+        found |= {"SLURM_ARRAY_JOB_ID": job.id, "SLURM_ARRAY_TASK_STEP": job.array.step}
+    return found
+
+
+def _pbs(job: Job) -> Variables:
+    found: Variables = {
+        "PBS_JOBID": f"{job.id}[{INDEX}].tuiplan" if job.array else f"{job.id}.tuiplan",
+        "PBS_JOBNAME": shlex.quote(job.name),
+        "PBS_O_WORKDIR": shlex.quote(job.directory),
+        "PBS_O_HOME": '"$HOME"',
+        "PBS_NP": _CORES,
+        "PBS_NUM_NODES": job.nodes,
+        **dict.fromkeys(("NCPUS", "PBS_NUM_PPN"), f"$(({_CORES} / {job.nodes}))"),
+    }
+    if job.array:
+        found |= {"PBS_ARRAY_INDEX": INDEX, "PBS_ARRAYID": INDEX}
+        found["PBS_ARRAY_ID"] = f"'{job.id}[].tuiplan'"
+    if "omp-threads" in job.options:
+        found["OMP_NUM_THREADS"] = job.options.text("omp-threads")
+    return found
+
+
+def _grid_engine(job: Job) -> Variables:
+    array = job.array
+    own = (INDEX, array.indices[0], array.indices[-1], array.step) if array else ("undefined",) * 4
+    return {
+        "JOB_ID": job.id,
+        "JOB_NAME": shlex.quote(job.name),
+        "SGE_O_WORKDIR": shlex.quote(job.directory),
+        "NSLOTS": _CORES,
+        "NHOSTS": f"${{NHOSTS:-{job.nodes}}}",
+        **dict(
+            zip((f"SGE_TASK_{n}" for n in ("ID", "FIRST", "LAST", "STEPSIZE")), own, strict=True)
+        ),
+    }
+
+
+def of_job(dialect: str, job: Job, *, launches: bool) -> Variables:
+    """A script that `launches` ranks keeps qsub's real id, by which mpiexec finds the job."""
+    found = {"slurm": _slurm, "pbs": _pbs, "sge": _grid_engine}[dialect](job)
+    if launches and job.is_native:
+        found.pop("PBS_JOBID", None)
+        found.pop("JOB_ID", None)
+    return found
+
+
+class Export(NamedTuple):
+    everything: bool
+    from_login: bool
+    named: dict[str, str]
+
+    @classmethod
+    def of(cls, text: str) -> "Export":
+        items = qsub.settings_in([text])
+        is_bare = {name: f"{name}=" not in text for name in items}
+        modes = {name.upper() for name in items if is_bare[name]} & {"ALL", "NONE", "NIL"}
+        named = {}
+        for name, value in items.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise InputError(f"{values.shown(name)} is not the name of a variable")
+            if not is_bare[name]:
+                named[name] = re.sub(r"""^(["'])(.*)\1$""", r"\2", value)
+            elif name in os.environ:
+                named[name] = os.environ[name]
+        return cls("ALL" in modes, not modes & {"ALL", "NIL"}, named)
+
+    def dropped(self) -> Iterator[tuple[str, bool]]:
+        """Of the shell that adds it, each with whether it is a function."""
+        for name in () if self.everything else os.environ:
+            if function := re.fullmatch(r"BASH_FUNC_(.+)(%%|\(\))", name):
+                yield function[1], True
+            elif name.isidentifier() and name not in _OF_A_LOGIN and not _is_the_jobs(name):
+                yield name, False
+
+
+def _is_the_jobs(name: str) -> bool:
+    return (
+        name.startswith(("TUIPLAN_", "SLURM_")) or "NUM_THREADS" in name or differs_in_a_job(name)
+    )

@@ -1,0 +1,20 @@
+"""A batch script that was added."""
+
+import re
+
+import msgspec
+
+STARTS_A_SCRIPT = re.compile(r"bash .*/\d+\.sh'?( \d+){1,2}")  # the command of one of its tasks
+WRITTEN_TO = " is written to "  # in the first line of each of such a task's logs
+
+
+class Submission(msgspec.Struct, frozen=True):
+    """It has its own id, and each element of an array has one of those after it."""
+
+    ids: int
+    name: str = ""
+    array: str | None = None
+    group: str | None = None  # if it is not the usual one
+
+    def group_at(self, number: int) -> str:
+        return self.group or f"{self.name}-{number}"
