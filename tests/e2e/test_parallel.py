@@ -80,6 +80,12 @@ def test_a_line_gives_the_same_output_and_exit_status(user, line):
     beside(user, line)
 
 
+def test_a_sweeps_output_can_be_piped_in_order_or_tagged(user):
+    user.tuiplan("run", "--each", "n=2,1", "--template", "sleep 0.{n}; printf 'a\\nb{n}'")
+    assert user.tuiplan("logs", "--state", "done").stdout == "a\nb2a\nb1"
+    assert user.tuiplan("logs", "1-2", "--tag", "-f").stdout == "2\ta\n2\tb2\n1\ta\n1\tb1\n"
+
+
 @on("slurm")
 def test_a_line_gives_the_same_on_a_cluster(site):
     site.init()

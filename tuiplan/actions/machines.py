@@ -20,6 +20,7 @@ from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.model.scripts import STARTS_A_SCRIPT
 from tuiplan.model.task import Task
 from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER, traits_of
 from tuiplan.protocol.files import exists
@@ -152,6 +153,8 @@ def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machin
 def under_shell(home: Home, tasks: list[Task]) -> list[Task]:
     """With what this shell's variables say to sbatch. It warns of those that are not obeyed."""
     if not shell_settings.is_any_set(os.environ):
+        return tasks
+    if tasks and STARTS_A_SCRIPT.fullmatch(tasks[0].command):  # its reader has obeyed them all
         return tasks
     file, last = machine_file(home), last_detected(home)
     name = file.scheduler or (last.machine.scheduler if last else find_scheduler())

@@ -124,7 +124,7 @@ def _print(how: _Printing, task_id: int, number: int | None) -> None:
     with how.look() as look:
         (task,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
     number = max(1, len(attempts))
-    has_one_file = runs_a_script(how.client.home, task)
+    has_one_file = runs_a_script(task)
     while number > 1 and attempts[number - 2].outcome in SLICES and not has_one_file:
         number -= 1
     while _print_attempt(how, task_id, number, asked=False) in SLICES:
@@ -149,7 +149,7 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
             is_last = asked or number == max(1, len(attempts))
             if over and is_last and not (output and output.size):
                 _explain_silence(look, now, attempt, errors)
-        shown = output and (file_of_script(client.home, now, output) or output)
+        shown = output and (file_of_script(now, output) or output)
         for block in shown.blocks(written) if shown else ():
             write(block)
             written += len(block)

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-STARTS_A_SCRIPT = re.compile(r"bash .*/\d+\.sh'?( \d+){1,2}")  # the command of one of its tasks
+STARTS_A_SCRIPT = re.compile(r"bash .*/scripts/\d{9,}\.sh'?( \d+){1,2}")  # a task's command
 WRITTEN_TO = " is written to "  # in the first line of each of such a task's logs
 
 

@@ -83,15 +83,13 @@ def whole_file(path: str) -> Output:
     return output
 
 
-def runs_a_script(home: Home, task: TaskStatus) -> bool:
-    return f"/{home.scripts.name}/" in task.command and bool(
-        STARTS_A_SCRIPT.fullmatch(task.command)
-    )
+def runs_a_script(task: TaskStatus) -> bool:
+    return bool(STARTS_A_SCRIPT.fullmatch(task.command))
 
 
-def file_of_script(home: Home, task: TaskStatus, logged: Output) -> Output | None:
+def file_of_script(task: TaskStatus, logged: Output) -> Output | None:
     """A batch script writes to files of its own, which the first line in the log names."""
-    if not runs_a_script(home, task):
+    if not runs_a_script(task):
         return None
     _, mark, path = logged.read(0, 5000).partition(b"\n")[0].partition(WRITTEN_TO.encode())
     try:

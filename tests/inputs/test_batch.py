@@ -1,0 +1,225 @@
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tuiplan.cli.main import main
+from tuiplan.home.paths import Home
+from tuiplan.home.scripts import Shelf
+from tuiplan.inputs import getopt
+from tuiplan.inputs.batch import options, scripts
+from tuiplan.inputs.batch.site import Site
+from tuiplan.model.errors import InputError
+from tuiplan.model.machine import Machine, Node, Queue
+
+NODES = (Node(cores=8, memory=16384, gpus=2, count=4),)
+QUEUES = {name: Queue(name=name, nodes=NODES, max_time=3600) for name in ("short", "long")}
+
+
+@pytest.fixture
+def add(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def adder(text, *words, scheduler="slurm", ignored=(), **flags):
+        machine = Machine(name="m", scheduler=scheduler, queues=QUEUES, use_queues=("short",))
+        given = options.placed(getopt.scan(words, options.GRAMMAR)[0], "the command line")
+        script = scripts.Script(text + "\n", "j.sh", "j.sh", (), given, ignored)
+        site = Site(Shelf(Home(tmp_path / "home"), keeps=True), lambda: machine)
+        return scripts.tasks_of(script, site, flags, 0, is_new=True)
+
+    return adder
+
+
+def start(task, **variables):
+    """As a runner would."""
+    sizes = {
+        "TUIPLAN_RANKS": str(task.needs.ranks),
+        "TUIPLAN_THREADS": str(task.needs.threads or 1),
+    }
+    environment = {**os.environ, "TUIPLAN_ATTEMPT": "1", **sizes, **variables}
+    return subprocess.run(
+        task.command, shell=True, cwd=task.setup.cwd, env=environment, capture_output=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("#SBATCH -c4 --mem 2G", {"threads": 4, "mem": 2048, "ranks": 1}),
+        ("#SBATCH -N2 -n6 --mem=1G", {"ranks": 6, "ranks_per_node": 3, "mem": 2048, "mpi": False}),
+        ("#SBATCH --nodes=2", {"ranks": 2, "ranks_per_node": 1}),
+        ("#SBATCH --mem=1G\n#SBATCH --mem-per-c=100", {"mem": None, "mem_per_core": 100}),
+        ("#SBATCH --gres=gpu:a100:2,ssd:1", {"gpu_model": "a100", "directives": ("--gres=ssd:1",)}),
+        ("#SBATCH -n2 --gpus-per-task=1 --mem-per-gpu=1G", {"gpus": 2, "mem": 2048}),
+        ("#SBATCH --exclusive", {"threads": 8}),
+        ("#SBATCH -N1 -n2 --mem=0", {"threads": 4, "mem": None}),
+        ("#SBATCH -p nosuch,long -A bio", {"queue": "long", "account": "bio"}),
+        (
+            "#SBATCH -C 'a|b' --comment=\"it is\" # -q no",
+            {"directives": ("--constraint=a|b", "--comment='it is'")},
+        ),
+        ("#SBATCH --mail-user=a@b --mail-type=NONE", {"directives": ()}),
+        ("#PBS -l nodes=1:ppn=4,mem=2gb -q long", {"threads": 4, "mem": 2048, "queue": "long"}),
+        ("#PBS -l nodes=2:ppn=4\nmpirun a", {"ranks": 8, "ranks_per_node": 4}),
+        ("#PBS -l select=2:ncpus=4:mpiprocs=2:ngpus=1", {"ranks": 4, "threads": 2, "gpus": 2}),
+        ("#PBS -l select=16:ncpus=1:mem=1gb", {"ranks_per_node": None, "mem_per_core": 1024}),
+        ("#$ -pe smp 4 -l h_vmem=2G", {"threads": 4, "mem_per_core": 2048}),
+        ("#$ -pe mpi 16", {"ranks": 16}),
+    ],
+)
+def test_directives_become_what_the_task_needs(add, lines, expected):
+    (task,) = add(lines).tasks
+    assert {name: getattr(task.needs, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "seconds"),
+    [
+        ("#SBATCH -t 5", 300),
+        ("#SBATCH -t 0:05", 60),
+        ("#PBS -l walltime=90", 90),
+        ("#SBATCH -t0", None),
+    ],
+)
+def test_a_time_limit_is_both_estimate_and_timeout(add, line, seconds):
+    (task,) = add(line).tasks
+    assert (task.time, task.setup.timeout) == (seconds, seconds)
+
+
+def test_a_script_may_ask_for_the_queues_whole_limit(add):
+    (task,) = add("#SBATCH --time=1:00:00").tasks
+    assert task.setup.timeout == 3600
+    assert 2700 < task.time < 3240
+
+
+def test_the_command_line_wins_over_variables_and_those_over_the_script(add, monkeypatch):
+    monkeypatch.setenv("SBATCH_ACCOUNT", "variable")
+    monkeypatch.setenv("SBATCH_MEM_PER_NODE", "2G")
+    script = "#SBATCH -A script --mem-per-cpu=1 -c 2"
+    needs = add(script, "--acc=line").tasks[0].needs
+    assert (needs.account, needs.mem, needs.mem_per_core, needs.threads) == ("line", 2048, None, 2)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("#SBATCH --begin=now+1hour", "line 2: --begin cannot be honoured"),
+        ("#SBATCH -w n1", "line 2: -w cannot be honoured"),
+        ("#SBATCH --arry=1-4", "line 2: --arry is not an option .* did you mean '--array'"),
+        ("#SBATCH --me=1", "line 2: --me could be any of"),
+        ("#SBATCH --array=4-1", "line 2: --array: '4-1' is not an index or a rising range"),
+        ("#SBATCH --array=0-999999999", "more than the limit of 5,000,000"),
+        ("#SBATCH --array=1-$N", "is not an index"),
+        ("#SBATCH --time = 5", "line 2: '5' is neither"),
+        ("#SBATCH -J 'a", "line 2: No closing quotation"),
+        ("#SBATCH -c", "line 2: -c needs a value"),
+        ("#SBATCH -p lnog", "line 2: -p cannot be honoured: .* did you mean 'long'"),
+        ("#SBATCH -n1\n#SBATCH hetjob", "line 3: hetjob cannot be honoured"),
+        ("#SBATCH -d afternotok:1", "'afternotok' cannot be honoured"),
+        ("#SBATCH -d afterok:4242", "'4242' is not an id that `tuiplan sbatch` has given"),
+        ("#SBATCH --export=A-B", "'A-B' is not the name of a variable"),
+        ("#PBS -l place=scatter", "line 2: -l place cannot be honoured: it is for PBS"),
+        ("#PBS -l select=1:ncpus=2:arch=x", "line 2: -l select: arch cannot be honoured"),
+        ("#PBS -I", "line 2: -I cannot be honoured"),
+        ("#$ -l h_rt=soon", "line 2: -l h_rt: 'soon' is not a time"),
+        ("#$ -notify", "line 2: -notify cannot be honoured"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name_and_line(add, lines, message):
+    with pytest.raises(InputError, match=message):
+        add(f"#!/bin/sh\n{lines}")
+
+
+def test_an_option_for_the_job_needs_its_own_scheduler_or_to_be_left_out(add):
+    assert add("#PBS -l place=free", scheduler="pbs").tasks[0].needs.directives == (
+        "-l place=free",
+    )
+    with pytest.raises(InputError, match=r"--qos cannot be honoured.*--ignore=qos"):
+        add("#SBATCH --qos=high", scheduler="pbs")
+    assert add("#SBATCH --qos=high", scheduler="pbs", ignored=["qos"]).tasks
+    with pytest.warns(UserWarning, match="mail comes for each job"):
+        (task,) = add("#PBS -m ae -M a@b").tasks
+    assert task.needs.directives == ("--mail-type=FAIL,END", "--mail-user=a@b")
+
+
+def test_a_directive_that_the_scheduler_would_pass_over_is_warned_of(add):
+    with pytest.warns(UserWarning, match="line 3: this #SBATCH"):
+        assert len(add("#SBATCH -a 1-2\ntrue\n#SBATCH -a 1-9").tasks) == 2
+
+
+def test_dependencies_are_between_submissions_or_their_elements(add):
+    first = add("#SBATCH -J a -a 1-2")
+    other = add("true")
+    wanted = f"aftercorr:{first.id},afterany:{other.id}:{first.id}_2,afterok:{first.id + 1}"
+    tasks = add("#SBATCH -a 2-3", "-d", wanted).tasks
+    assert [task.needs.after for task in tasks] == [
+        (f"{first.id}_1", f"{first.id}_2"),
+        (f"{first.id}_1", f"a-{first.id}"),
+    ]
+    assert tasks[0].needs.after_any == (other.tasks[0].needs.group, f"{first.id}_2")
+    (task,) = add(f"#PBS -W depend=afterokarray:{first.id}[].server").tasks
+    assert task.needs.after == (f"a-{first.id}",)
+
+
+@pytest.mark.parametrize(
+    ("lines", "file", "said"),
+    [
+        ("#PBS -N n -t 3%2 -o out -v A=1,B='x y'\necho $PBS_ARRAYID $B $PWD", "out-3", "3 x y ~"),
+        ("#PBS -J 3-4 -e e.^array_index^ -j eo\necho $PBS_ARRAY_INDEX", "e.3", "3"),
+        ("#$ -cwd -t 3 -o $JOB_NAME.$TASK_ID\necho $SGE_TASK_ID", "j.sh.3", "3"),
+        ("#!/bin/false\n#$ -S /bin/sh -wd . -o o\necho $SGE_TASK_ID", "o", "undefined"),
+        ("#SBATCH -J '$(touch x) %a' -a 7 -o new/%x.%2a\necho hi", "new/$(touch x) %a.07", "hi"),
+    ],
+)
+def test_each_scheduler_has_its_own_variables_and_files(add, lines, file, said):
+    assert start(add(lines, scheduler="local").tasks[0]).returncode == 0
+    assert Path(file).read_text() == said.replace("~", str(Path.home())) + "\n"
+
+
+def test_a_later_attempt_keeps_the_output_and_a_failure_shows_its_last_words(add):
+    (task,) = add("#SBATCH -o out\necho $TUIPLAN_ATTEMPT; exit 3").tasks
+    Path("out").write_text("old\n")
+    start(task)
+    done = start(task, TUIPLAN_ATTEMPT="2")
+    assert Path("out").read_text() == "1\n2\n"
+    assert (done.returncode, done.stderr.endswith(b"1\n2\n")) == (3, True)
+
+
+def tuiplan(*words, status=0, **more):
+    result = CliRunner().invoke(main, list(map(str, words)), **more)
+    assert result.exit_code == status, result.output
+    return result.stdout
+
+
+SCRIPT = "#!/bin/bash\n#SBATCH --array=1-4%3\ncd scratch\nrm -f *.txt\necho $SLURM_ARRAY_TASK_ID"
+
+
+def test_run_takes_a_script_as_the_array_that_it_is_however_it_was_saved(user, monkeypatch):
+    monkeypatch.chdir(user.directory)
+    monkeypatch.setenv("TUIPLAN_HOME", str(user.home))
+    Path("scratch").mkdir()
+    kept, gone = user.write("a.txt", ""), user.write("scratch/a.txt", "")
+    user.write("job.sbatch", "\ufeff" + SCRIPT.replace("\n", "\r\n"))
+    assert json.loads(tuiplan("plan", "job.sbatch", "--json"))["jobs"]
+    assert not user.home.exists()
+    user.tuiplan("run", "job.sbatch")
+    assert (kept.exists(), gone.exists()) == (True, False)
+    user.write("job.sbatch", SCRIPT)
+    assert json.loads(tuiplan("add", "job.sbatch", "--json"))["known"] == 4
+    (number,) = {re.findall(r"\d+", path.name)[0] for path in Path().glob("slurm-*")}
+    assert tuiplan("logs", number) == "1\n2\n3\n4\n"
+    assert tuiplan("logs", "--tag", f"{number}_2", 3) == f"{number}_2\t2\n{number}_3\t3\n"
+    assert json.loads(tuiplan("add", "job.sbatch", "--json", "--again"))["added"] == 4
+
+
+def test_sbatch_prints_an_id_that_selects_its_tasks():
+    number = re.fullmatch(r"Submitted batch job (\d+)\n", tuiplan("sbatch", input=SCRIPT))[1]
+    other = tuiplan("sbatch", "--parsable", f"-dafterok:{number}", "--wrap", "true").strip()
+    assert len(json.loads(tuiplan("tasks", "--json", number))) == 4
+    assert [task["id"] for task in json.loads(tuiplan("tasks", "--json", other))] == [5]
+    tuiplan("sbatch", "--hold", "--wrap", "true", status=2)
+    assert len(json.loads(tuiplan("tasks", "--json"))) == 5
