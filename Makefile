@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo docs test lowest newest lint bench race netfs sites
+.PHONY: run demo docs test lowest newest lint bench race netfs sites parallel templates
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -38,6 +38,13 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Needs GNU parallel.
+parallel: $(VENV)/.dev
+	TUIPLAN_ALL_LINES=1 $(BIN)/pytest -n 2 -m 'not lab' tests/e2e/test_parallel.py
+
+templates: $(VENV)/.dev
+	TUIPLAN_TEMPLATES=2000 $(BIN)/pytest tests/inputs/test_templates.py
 
 # Needs root, for the labs.
 netfs: $(VENV)/.dev

@@ -16,8 +16,12 @@ from tests.simulation.test_policies import SWF
 from tests.support import ROOT
 from tuiplan.actions.machines import undetected
 from tuiplan.home import journals
+from tuiplan.home.paths import Home
+from tuiplan.home.scripts import Shelf
 from tuiplan.inputs import dates, history, intensity_file, traces
 from tuiplan.inputs import tasks as task_files
+from tuiplan.inputs.batch import scripts
+from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model import units
 from tuiplan.model.errors import TuiplanError
@@ -66,6 +70,12 @@ def from_file(name, read):
         return read(path)
 
     return parse
+
+
+def batch_script(text):
+    machine = Machine(name="m", scheduler="slurm")
+    site = Site(Shelf(Home(Path("nowhere")), keeps=False), lambda: machine)
+    scripts.tasks_of(scripts.Script(text, "f", "f"), site, {}, 0, is_new=True)
 
 
 def task_file(name):
@@ -174,6 +184,22 @@ TARGETS = {
         ['[defaults]\ntime="1m"\n[[task]]\ncommand="a"\nmetadata={a=1979-05-27}\ntimeout="5s"\n'],
     ),
     "lines": (task_file("t.sh"), ["a \\\n b\n# c\ncd x\n"]),
+    "disBatch": (
+        task_file("t.sh"),
+        ["#DISBATCH PREFIX a \n#DISBATCH REPEAT 2 start 1 step 2 b\n#DISBATCH BARRIER CHECK\nc"],
+    ),
+    "templates": (
+        lambda text: task_files.sweep_tasks(text, None, {"v": ["7"]}, task_files.Reading()),
+        ["a {v.stem} \"$(b '{v:03d}')\" # c\ncat <<E\n{v}\nE"],
+    ),
+    "batch scripts": (
+        batch_script,
+        [
+            "#!/bin/sh\n#SBATCH -a 1-5:2%2 -t 1:00 -N1 -n2 --gres=gpu:a:1 -o %3a --export=A=b\na",
+            "#PBS -J 1-3 -l select=2:ncpus=4:mpiprocs=2:mem=1gb,walltime=1:00 -o a -v A=b -j oe",
+            "#$ -t 1-3 -tc 2 -pe smp 2 -l h_rt=60,h_vmem=1G -cwd -j y -m ae",
+        ],
+    ),
     "machine files": (
         lambda text: undetected(parse_machine_file(text, "f")),
         [

@@ -100,7 +100,7 @@ def test_the_command_line_wins_over_variables_and_those_over_the_script(add, mon
     monkeypatch.setenv("SBATCH_ACCOUNT", "variable")
     monkeypatch.setenv("SBATCH_MEM_PER_NODE", "2G")
     script = "#SBATCH -A script --mem-per-cpu=1 -c 2"
-    needs = add(script, "--acc=line").tasks[0].needs
+    needs = add(script, "--acco=line").tasks[0].needs
     assert (needs.account, needs.mem, needs.mem_per_core, needs.threads) == ("line", 2048, None, 2)
 
 

@@ -109,12 +109,11 @@ def among(store: Store, ids: Sequence[int]) -> list[TaskStatus]:
 
 
 def as_given(store: Store, task: int) -> Task:
-    command, name, time, needs, setup = store.rows(
-        "SELECT command, name, time, needs, setup FROM tasks WHERE id = ?", task
+    command, name, time, needs, setup, parameters = store.rows(
+        "SELECT command, name, time, needs, setup, parameters FROM tasks WHERE id = ?", task
     )[0]
-    return Task(
-        command, name, time, adding.stored_needs(store, needs), adding.stored_setup(store, setup)
-    )
+    stored = adding.stored_needs(store, needs), adding.stored_setup(store, setup)
+    return Task(command, name, time, *stored, parameters=parameters)
 
 
 _ATTEMPT = f"SELECT {', '.join(Attempt.__struct_fields__)} FROM attempts"
