@@ -3,7 +3,7 @@
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.rehearsal import Rehearsal
 from tuiplan.daemon.steps.withdraw import withdraw
-from tuiplan.model.job import Job, JobCause
+from tuiplan.model.job import Job, JobCause, Phase
 from tuiplan.model.machine import Machine
 from tuiplan.model.notes import LearntLimit
 from tuiplan.rules import admission, refusals, timing
@@ -63,15 +63,32 @@ def learn_submit_limit(context: Context, job: Job) -> None:
         note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
 
 
-def withdraw_if_over_limit(context: Context, job: Job, live: list[Job]) -> None:
-    """For a job that waits for a limit on running jobs, which it may pass all by itself."""
-    assert job.shape
-    machine = context.machine
-    if not admission.why_not_started(job, live, machine, context.now):
-        machine = context.machine_as_of(max(job.submitted or 0, context.now - timing.LIMITS_STALE))
-    if _is_outdated(context, job, machine) and (cause := refusals.rules_out(job.shape, machine)):
-        withdraw(context, job, JobCause.STUCK, f"it can never start, as {cause}")
-        submission.ask_for_plan(context.store)
+def look_into_waits(context: Context, names: set[str]) -> None:
+    """Of the jobs with these names, which the scheduler holds for a limit on running jobs."""
+    store, crowded_out = context.store, []
+    live = [job for job in jobs.watched(store) if job.live] if names else []
+    for job in live:
+        if job.name not in names or job.phase is not Phase.WAITING or not job.shape:
+            continue
+        machine = context.machine
+        is_explained = admission.why_not_started(job, live, machine, context.now)
+        if not is_explained:
+            moment = max(job.submitted or 0, context.now - timing.LIMITS_STALE)
+            machine = context.machine_as_of(moment)
+        if _is_outdated(context, job, machine) and (
+            cause := refusals.rules_out(job.shape, machine)
+        ):
+            with context.apart(job):
+                withdraw(context, job, JobCause.STUCK, f"it can never start, as {cause}")
+                submission.ask_for_plan(store)
+        elif (
+            not is_explained and context.since(job.submitted) > timing.CROWDED_POLLS * machine.poll
+        ):
+            crowded_out.append(job.id)
+    if tuple(crowded_out) != settings.CROWDED_OUT.read(store):
+        with store.transaction():
+            settings.CROWDED_OUT.write(store, tuple(crowded_out))
+            submission.ask_for_plan(store)
 
 
 def _guesses(context: Context, machine: Machine) -> list[LearntLimit]:

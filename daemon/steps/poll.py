@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.learn import learn_or_pause, withdraw_if_over_limit
+from tuiplan.daemon.steps.learn import learn_or_pause, look_into_waits
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase
@@ -58,16 +58,8 @@ def poll(context: Context) -> bool:
     answered = Polls(at=now, ok=now, recent=(*timing.recent_polls(last, now), now))
     settings.POLLS.write(store, answered, notable=bool(last.failures))
     _get_last_records(context)
-    _look_into_waits(context, {each.name for each in reports if each.limit and not each.stuck})
+    look_into_waits(context, {each.name for each in reports if each.limit and not each.stuck})
     return True
-
-
-def _look_into_waits(context: Context, names: set[str]) -> None:
-    live = [job for job in jobs.watched(context.store) if job.live] if names else []
-    for job in live:
-        if job.name in names and job.phase is Phase.WAITING:
-            with context.apart(job):
-                withdraw_if_over_limit(context, job, live)
 
 
 def _take_report(context: Context, report: JobReport, job: Job | None) -> int:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.labs.sites import SLURM
+from tests.labs.sites import SLURM, Site
 from tests.sites import random_sites
 from tests.support import ROOT, until, until_exists
 
@@ -165,10 +165,24 @@ def test_a_site_with_ways_of_its_own_works_once_doctors_lines_are_in_the_file(st
     assert len(stage.refusals) == 1
 
 
-def test_where_slurm_hides_its_nodes_and_gpus_the_machine_file_describes_them(stage):
-    stage.configure({"slurm.conf": lambda conf: conf + "PrivateData=nodes,users,usage,accounts\n"})
-    user = stage.open(partition="Nodes=n[1-3]")
+def test_where_slurm_hides_its_nodes_gpus_and_limits_the_work_is_still_done(stage):
+    stage.configure({"slurm.conf": lambda conf: f"{conf}PrivateData=nodes\n"})
+    user = stage.open(partition="Nodes=n[1-3]", parent="GrpTRES=cpu=4")
+    Site(user, "slurm").wrap("sacctmgr", "echo 'not for users' >&2; exit 1")
     assert "under [node]" in user.tuiplan("run", "--", "true", status=1).stderr
     user.init(QUICK + 'gpu_request = "none"\n[node]\ncores = 8\nmemory = "16G"\ngpus = 2')
-    user.tuiplan("run", "--ranks", 2, "--gpus", 2, "--", "echo $SLURM_PROCID $CUDA_VISIBLE_DEVICES")
+    gpus = {
+        "ranks": 2,
+        "gpus": 2,
+        "threads": 1,
+        "command": "echo $SLURM_PROCID $CUDA_VISIBLE_DEVICES",
+    }
+    add(
+        user,
+        gpus,
+        *[{"command": f"true {n}", "time": "10m", "objective": "time"} for n in range(7)],
+    )
+    user.tuiplan("wait")
     assert sorted(user.tuiplan("logs", 2).stdout.splitlines()) == ["0 0", "1 1"]
+    assert max(job["cores"] for job in user.our_jobs()) > 4
+    assert "guess" not in str(user.json("queues"))

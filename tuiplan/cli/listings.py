@@ -226,9 +226,11 @@ def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
             f"  {use.queue.name}: "
             + "; ".join(
                 [*parts, *([f"closed: {use.queue.closed}"] if use.queue.closed else [])]
-                or ["nothing limits it"]
+                or ["no limit on those"]
             )
         )
+        for limit in use.others:
+            say(f"    also {limit}")
 
 
 def _queue_row(use: QueueUse) -> list[object]:

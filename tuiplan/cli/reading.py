@@ -26,6 +26,7 @@ _DEFAULTS = {
     "ranks": ("N", "MPI ranks. 0: as many as fill the nodes that its memory needs."),
     "threads": ("N", "Threads for each rank."),
     "gpus": ("N", "GPUs for a task. A fraction shares one."),
+    "gpu_model": ("NAME", "The type of GPU, as the scheduler names it."),
     "mem": ("SIZE", "Memory for a task: 500M, 4G."),
     "queue": ("NAME", "The queue to use."),
     "account": ("NAME", "The account to charge."),

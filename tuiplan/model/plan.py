@@ -54,6 +54,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     waits: Sequence[Wait] = ()
     idle_nodes: Mapping[str, int] = {}  # by queue, where known
     spent_node_hours: float = 0
+    crowded_out: Sequence[int] = ()  # our jobs that wait for a limit which the user's do not fill
 
 
 class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -121,6 +121,14 @@ class Ladder:
         ]
         return self._jobs([Rung(nodes, each) for each in lengths], None)
 
+    def narrower(self, waiting: Sequence[Job]) -> list[PlannedJob]:
+        """A job of half the width of the narrowest that waits, if there can be one."""
+        shapes = [job.shape for job in waiting if job.shape]
+        least = min(shapes, key=lambda shape: shape.nodes * shape.cores)
+        nodes = least.nodes // 2 or least.cores / self.pool.capacity.cores / 2
+        (job,) = self._jobs([Rung(nodes, min(least.walltime, self._lengths(nodes)[0]))], None)
+        return [job] if job.shape.nodes * job.shape.cores < least.nodes * least.cores else []
+
     def _jobs(self, rungs: list[Rung], min_walltime: float | None) -> list[PlannedJob]:
         return [
             self._job(rung, self._items[at % len(self._items) :: len(rungs)], min_walltime)

@@ -62,6 +62,8 @@ class Provision:
         for pool in (pool for pool in demand.pools if len(pool.ready)):
             loads = self._loads_of(pool)
             waiting = [each.job for each in loads if not each.job.claimed]
+            if loads and all(each.job.id in self._situation.crowded_out for each in loads):
+                jobs += self._narrower(pool, waiting)
             may_climb = self._may_climb(pool)
             unknown = demand.tasks.expected.unknown[pool.ready].any()
             if may_climb and not unknown and self._is_busy(pool, waiting):
@@ -109,6 +111,16 @@ class Provision:
         wanted = min(ladder.nodes_wanted, ladder.pool.nodes_at_once)
         # On a machine that others use, some idle nodes are being kept for them.
         return bool(outlook.congestion) and outlook.idle < 2 * wanted
+
+    def _narrower(self, pool: Wanted, waiting: Sequence[Job]) -> list[PlannedJob]:
+        """Colleagues may hold most of a limit for days, or it may be one that cannot be read."""
+        demand = self._demand
+        choices = np.unique(demand.choice_of[pool.ready])
+        is_packed = not any(demand.bookings[it].mpi or demand.spans[it] > 1 for it in choices)
+        if not is_packed or any(demand.tags[it] for it in choices):
+            return []
+        found = Ladder(demand, pool, pool.ready, self._machine).narrower(waiting)
+        return [job for job in found if not broken_by(job.shape, self._machine)]
 
     def _gap_fillers(self, pool: Wanted, waiting: Sequence[Job]) -> list[PlannedJob]:
         demand, situation = self._demand, self._situation

@@ -18,6 +18,7 @@ RECORD_PATIENCE = 600  # for accounting to hear of a job's end
 CANCEL_AGAIN = 30
 IDLE_NODES_LAST = 300
 LIMITS_STALE = 1800  # while a job waits for a limit that they do not explain
+CROWDED_POLLS = 5  # for which such a job waits before a narrower one is tried beside it
 HAND_BACK_TAKES = 4  # from asking a runner for tasks until they are on offer again
 GAP_FILLERS = (960, 240, 60)  # walltimes of the jobs that try a gap while times are unknown
 

@@ -64,6 +64,7 @@ CLOCK = Setting[float | None]("clock", float, None, notable=False)  # a simulate
 MACHINE = Setting[MachineKeys | None]("machine", MachineKeys, None)
 OBJECTIVE = Setting[Objective | None]("objective", Objective, None)  # chosen on the dashboard
 LEARNT_LIMITS = Setting[tuple[LearntLimit, ...]]("learnt_limits", tuple[LearntLimit, ...], ())
+CROWDED_OUT = Setting[tuple[int, ...]]("crowded_out", tuple[int, ...], ())  # jobs
 STARTUPS = Setting[dict[str, float]]("startups", dict[str, float], {})  # seconds, by queue
 IDLE_NODES = Setting[IdleNodes]("idle_nodes", IdleNodes, IdleNodes(), notable=False)
 BANNED_HOSTS = Setting[dict[str, float]]("bad_hosts", dict[str, float], {})  # since when

@@ -252,4 +252,5 @@ def situation(store: Store, tasks: Work, now: float) -> Situation:
         waits=jobs.waits(store, now),
         idle_nodes=idle.queues if idle.at and now - idle.at < _IDLE_NODES_LAST else {},
         spent_node_hours=jobs.spent_node_hours(store)[0],
+        crowded_out=settings.CROWDED_OUT.read(store),
     )

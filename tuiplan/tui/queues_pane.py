@@ -125,4 +125,9 @@ class QueuesPane(Pane):
                         marks.plain(use.sources.get(name, "it could not be read"), "dim"),
                     )
                 )
+        lines += [
+            Text.assemble(f"{'also':<14}", marks.plain(str(each)))
+            for each in use.others
+            if each.name not in use.limits
+        ]
         self.query_one(Static).update(Text("\n").join(lines))

@@ -29,6 +29,7 @@ _COUNTED = (
 )
 
 LIMITS = USUAL
+_IN_THE_TABLE = ("max_nodes", "max_time", "submit_limit", "run_limit")
 
 
 class QueueUse(NamedTuple):
@@ -41,7 +42,7 @@ class QueueUse(NamedTuple):
     waits: list[float]  # the latest, in seconds
     in_use: bool
     binding: Binding = Binding("")
-    others: tuple[Limit, ...] = ()  # in force beside `limits`, such as those on memory
+    others: tuple[Limit, ...] = ()  # all that are set, but on nodes, time and jobs
 
     @property
     def usual_wait(self) -> float | None:
@@ -88,7 +89,8 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
                 others=tuple(
                     each
                     for each in found.values()
-                    if each.name not in LIMITS and each.value != (0 if each.floor else UNLIMITED)
+                    if each.name not in _IN_THE_TABLE
+                    and each.value != (0 if each.floor else UNLIMITED)
                 ),
             )
         )
@@ -126,7 +128,7 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
         "running": use.running,
         "sources": {key(name): source for name, source in use.sources.items()},
         **binding_document(use.binding),
-        "other_limits": {each.name: each.value for each in use.others},
+        "other_limits": {each.name: each.value for each in use.others if each.name not in LIMITS},
         "in_use": use.in_use,
         "closed": queue.closed,
         "exclusive": queue.exclusive,

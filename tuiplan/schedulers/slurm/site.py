@@ -98,8 +98,9 @@ def _queue(site: Site, way: _Way, sharers: dict[str, list[str]]) -> Queue:
         or partition.get("Exclusive") == "NODE"
         or site.config.get("SelectType") == "select/linear"
     )
-    if hint.memory_request == "none":  # a job then gets the default, and no more
-        found += limits.memory_setting(site, partition, "Def")
+    if hint.memory_request == "none":  # a job then gets just the default
+        for default in limits.memory_setting(site, partition, "Def"):
+            found += [default, replace(default, floor=True)]
     access = {
         account: tuple(name for name in names if _admits(partition, "Qos", {name}))
         for account, names in granted.items()

@@ -11,7 +11,9 @@ from tuiplan.model.plan import Work
 from tuiplan.model.task import Task
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
+from tuiplan.planning.limits import Limits
 from tuiplan.planning.planner import plan
+from tuiplan.rules.asking import narrowed
 from tuiplan.rules.limits import in_force
 from tuiplan.views.why.answer import Fix
 
@@ -49,18 +51,24 @@ def _smaller(task: Task, machine: Machine) -> Iterator[tuple[Fix, Task]]:
     needs = task.needs
     names = [needs.queue] if needs.queue else machine.use_queues
     queues = [machine.queues[name] for name in names if name in machine.queues]
-    if not (nodes := [node for queue in queues for node in queue.nodes]):
+    if not any(queue.nodes for queue in queues):
         return
-    memory = max(node.memory or 0 for node in nodes) // 1024 * 1024
+    allowed = [(Limits.of(machine, narrowed(machine, q), it), it) for q in queues for it in q.nodes]
+
+    def on_one_node(resource: str) -> float:
+        names = (f"max_{resource}", f"max_{resource}_per_node", f"user_{resource}")
+        return max(ceiling(getattr(node, resource), each.most(*names)) for each, node in allowed)
+
+    memory = on_one_node("memory")
     found = [in_force(machine, queue).get("max_time") for queue in queues]
     longest = max(
         ceiling(each.value if each else None, machine.planning.max_time) for each in found
     )
     most = {
         "time": _whole(_PART_OF_A_JOB * longest) if longest < math.inf else math.inf,
-        "mem": memory or math.inf,
-        "threads": max(node.cores for node in nodes),
-        "gpus": max(node.gpus for node in nodes),
+        "mem": memory // 1024 * 1024 if 1024 <= memory < math.inf else memory,
+        "threads": on_one_node("cores"),
+        "gpus": on_one_node("gpus"),
     }
     asked = {"time": task.time, "mem": needs.mem, "threads": needs.threads, "gpus": needs.gpus}
     over = {name: most[name] for name, value in asked.items() if value and value > most[name]}
