@@ -20,7 +20,7 @@ from typing import NamedTuple, NoReturn, NotRequired, TypedDict
 from tuiplan.resources.gpus import GPU_VARIABLES
 from tuiplan.resources.hostlist import expand_hosts
 
-_BOOKING = "TUIPLAN_TASK_BOOKING"
+BOOKING = "TUIPLAN_TASK_BOOKING"
 
 _SHORT = {
     **{"n": "ntasks", "c": "cpus-per-task", "N": "nodes", "w": "nodelist", "x": "exclude"},
@@ -59,7 +59,7 @@ def variables(
     job = {"job": of_job.get("SLURM_JOB_ID", ""), "all": of_job.get("SLURM_JOB_NODELIST", "")}
     return {
         "PATH": f"{directory}:{of_task.get('PATH', os.defpath)}",
-        _BOOKING: json.dumps({**booking, **job}, separators=(",", ":")),
+        BOOKING: json.dumps({**booking, **job}, separators=(",", ":")),
         "SLURM_OVERLAP": "1",  # so that an srun which is called by its path does not hang
     }
 
@@ -229,8 +229,8 @@ def main(own_directory: str, words: list[str]) -> NoReturn:
     os.environ["PATH"] = ":".join(path)
     options, program = split(words)
     given = {option.name: option.value for option in options}
-    if program and _BOOKING in os.environ:
-        booking: Booking = json.loads(os.environ.pop(_BOOKING))
+    if program and BOOKING in os.environ:
+        booking: Booking = json.loads(os.environ.pop(BOOKING))
         os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
         os.environ.pop("SLURM_OVERLAP", None)
         ours, replaced = _placing(given, booking, lock)
