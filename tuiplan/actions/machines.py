@@ -152,7 +152,8 @@ def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machin
 
 def under_shell(home: Home, tasks: list[Task]) -> list[Task]:
     """With what this shell's variables say to sbatch. It warns of those that are not obeyed."""
-    if not shell_settings.is_any_set(os.environ):
+    is_script = tasks and str(home.scripts) in tasks[0].command  # whose reader has obeyed them all
+    if is_script or not shell_settings.is_any_set(os.environ):
         return tasks
     if tasks and STARTS_A_SCRIPT.fullmatch(tasks[0].command):  # its reader has obeyed them all
         return tasks
