@@ -325,7 +325,7 @@ def test_a_drop_that_is_read_late_spares_the_attempt_that_another_runner_has_beg
     site.tick(times=3)
     task = site.task(1)
     (job,) = ran(site)
-    ((node, *_),) = [row for row in tasks.timeline(site.store, job.id) if row[2] == task.id]
+    (node,) = [each.node for each in tasks.attempts(site.store, task.id) if each.job == job.id]
     drop = msgspec.convert({"e": "drop", "t": START, "task": 1, "attempt": 1}, attempts.Line)
     with site.store.transaction():
         attempts.take_in(site.store, job, (node + 1) % job.shares, [drop])

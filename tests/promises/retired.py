@@ -6,6 +6,10 @@ in `tuiplan/moved.py` instead, and nothing of a module that the manual documents
 """
 
 RETIRED: dict[str, list[str]] = {
+    "A timeline is read in parts, with each attempt's cores, by store.timelines": [
+        "tuiplan.store.tasks.core_seconds",
+        "tuiplan.store.tasks.timeline",
+    ],
     "A line in doubt is shown to be confirmed, so it is data and no longer an error": [
         "tuiplan.schedulers.slurm.resubmit.Unrecoverable",
         "tuiplan.schedulers.slurm.resubmit.command_line",

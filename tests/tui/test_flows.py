@@ -104,7 +104,7 @@ async def test_a_task_gets_a_new_command_and_any_field_and_another_is_forgotten(
 async def test_a_campaign_is_shown_paused_and_filtered_by(site):
     site.add(3, campaign="other")
     async with opened(site) as pilot:
-        await shows(pilot, "other/default")
+        await shows(pilot, "other ")
         for deed in (["j", "enter"], ["enter"]):
             await press(pilot, "C")
             await shows(pilot, "Campaigns")

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from tuiplan.cli.common import (
     home_option,
@@ -22,6 +23,7 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
+from tuiplan.views.finish.answer import Finish, finish_document
 from tuiplan.views.look import Look
 from tuiplan.views.status import Status, status_document
 
@@ -38,6 +40,18 @@ def _totals(look: Look, which: Selection | None) -> dict[str, float | None]:
         return dict.fromkeys(MEASURES)
 
 
+def _finish(look: Look, which: Selection) -> Finish | None:
+    """Only whole groups have one."""
+    if replace(which, campaigns=(), groups=(), may_be_new=False):
+        return None
+    return look.forecast().finish(
+        lambda group: (
+            group.campaign in (which.campaigns or [group.campaign])
+            and group.name in (which.groups or [group.name])
+        )
+    )
+
+
 def full_document(look: Look, now: Status, which: Selection | None = None) -> dict[str, Any]:
     return status_document(now) | _totals(look, which) | {"home": str(look.home.path)}
 
@@ -47,7 +61,7 @@ def full_document(look: Look, now: Status, which: Selection | None = None) -> di
 @home_option
 @json_option
 def show_status(home: Home, as_json: bool, selection: Selection) -> None:
-    """Show how far the work is, what it has cost, and why nothing is submitted if so.
+    """Show how far the work is, when it will end, what it has cost, and what holds it up.
 
     \b
     Example:
@@ -55,8 +69,9 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
     """
     with Client(home).look() as look:
         now = look.status(which=selection)
+        finish = _finish(look, selection) if now.unfinished else None
         if as_json:
-            print_json(full_document(look, now, selection))
+            print_json(full_document(look, now, selection) | {"finish": finish_document(finish)})
             return
         cost, groups = _totals(look, selection), look.counts_by_group(_GROUPS_SHOWN, selection)
         named = selection.campaigns
@@ -76,6 +91,8 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
         f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
         f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
     )
+    if finish:
+        say(f"Finish   {finish.in_words(now.now)}")
     if now.trouble:
         say(f"Trouble  {now.trouble}")
     if now.waiting_because not in (None, now.trouble):

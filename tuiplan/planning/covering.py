@@ -12,6 +12,7 @@ from tuiplan.model.task import URGENT
 from tuiplan.planning.demand import Demand, Wanted
 from tuiplan.planning.fitting import time_left
 from tuiplan.planning.limits import BALANCED_ALLOWANCE
+from tuiplan.planning.options import Option
 from tuiplan.runner.choose import usable_time
 
 _NOT_WORTH_A_JOB = 0.15  # of a pool's work, if the jobs that are out have the time for it
@@ -19,9 +20,13 @@ _NOT_WORTH_A_JOB = 0.15  # of a pool's work, if the jobs that are out have the t
 
 def patience(pool: Wanted) -> float:
     """How long a task may wait for a busy worker, before a new job would serve it better."""
-    if pool.objective == "cost":
+    return patience_with(pool.option, pool.objective)
+
+
+def patience_with(option: Option, objective: str) -> float:
+    if objective == "cost":
         return math.inf
-    return pool.option.startup / (BALANCED_ALLOWANCE - 1 if pool.objective == "balanced" else 1)
+    return option.startup / (BALANCED_ALLOWANCE - 1 if objective == "balanced" else 1)
 
 
 class Cover:

@@ -82,6 +82,23 @@ def tasks(store: Store, keys: Sequence[Key], condition: str = "1") -> dict[Key, 
     return {key: found[key] for key in keys if key in found}
 
 
+def kinds(store: Store, keys: Sequence[Key]) -> dict[Key, list[tuple[int, int | None]]]:
+    """The group and the needs of each key's unfinished tasks. A whole group has no needs."""
+    names, unfinished = (
+        list({name for name, _ in keys}),
+        "+t.state IN ('pending', 'queued', 'running')",
+    )
+    pair = "t.grp || ' ' || t.needs"
+    of_tasks = _of_tasks(store, pair, unfinished, names) + _of_outputs(
+        store, pair, unfinished, names
+    )
+    groups = "SELECT name, campaign, id FROM groups WHERE name IN ({})"
+    return _keyed(
+        [(name, scope, tuple(map(int, both.split()))) for name, scope, both in of_tasks]
+        + [(name, scope, (group, None)) for name, scope, group in store.rows_among(groups, names)]
+    )
+
+
 def scopes(store: Store, names: Sequence[str]) -> set[Key]:
     """Where each of these names is in use."""
     groups = store.rows_among("SELECT name, campaign, 1 FROM groups WHERE name IN ({})", names)

@@ -20,7 +20,7 @@ _STATUS = (
 )
 _STATES = {str(state): state for state in TaskState}
 # A group as it is shown: with its campaign, where the home has several.
-_GROUP = """(
+GROUP_LABEL = """(
     SELECT CASE WHEN (SELECT count(*) FROM campaigns) > 1 THEN name || '/' ELSE '' END
     FROM campaigns WHERE id = g.campaign
 ) || g.name"""
@@ -70,7 +70,7 @@ def counts_by_group(
     for name, state, count in store.rows(
         f"""
         WITH c AS (SELECT * FROM {counted} WHERE n)
-        SELECT {_GROUP}, c.state, c.n FROM c JOIN groups g ON g.id = c.grp
+        SELECT {GROUP_LABEL}, c.state, c.n FROM c JOIN groups g ON g.id = c.grp
         WHERE g.id IN (SELECT DISTINCT grp FROM c ORDER BY 1 DESC LIMIT ?) ORDER BY g.campaign, g.id
         """,
         *values,
@@ -125,21 +125,6 @@ def attempts(store: Store, task: int) -> list[Attempt]:
     ]
 
 
-def timeline(
-    store: Store, job: int
-) -> list[tuple[int, int, int, float, float | None, str | None, str | None]]:
-    """Each attempt of a job: node, worker, task, start, end, outcome and host."""
-    return store.rows(
-        "SELECT node, worker, task, started, ended, outcome, host FROM attempts WHERE job = ?", job
-    )
-
-
-def core_seconds(store: Store, job: int, now: float) -> float:
-    """That a job's attempts have held so far."""
-    query = "SELECT total(cores * max(0, coalesce(ended, ?) - started)) FROM attempts WHERE job = ?"
-    return store.value(query, now, job)
-
-
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
     """Where an attempt's output lies in its node's log."""
     return store.rows(
@@ -191,7 +176,7 @@ def replaced_failures(store: Store, which: Selection) -> list[int]:
 def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
     """Tasks that each group finishes in a second, judged by the latest attempts."""
     rows = store.rows(
-        f"SELECT {_GROUP}, sum(a.outcome IS 'done'), min(a.started) "
+        f"SELECT {GROUP_LABEL}, sum(a.outcome IS 'done'), min(a.started) "
         "FROM (SELECT grp, outcome, started "
         "FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
         depth,

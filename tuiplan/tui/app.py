@@ -159,7 +159,7 @@ class Dashboard(App[None]):
         version = look.version
         now = look.status(self._jobs[1] if version == self._jobs[0] else None)
         self._jobs = (version, now.jobs)
-        clock = now.now // _CLOCK_STEP if now.jobs["running"] else None
+        clock = now.now // _CLOCK_STEP if now.jobs["running"] + now.jobs["pending"] else None
         machine = look.machine
         name = (
             machine.name + f" ({machine.scheduler})" * (machine.name != machine.scheduler)

@@ -1,5 +1,6 @@
 """Text for the screen. Users' text goes through `plain`, and never through the markup parser."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from rich.text import Text
@@ -45,9 +46,17 @@ def state(name: str, label: str | None = None) -> Text:
     return Text(f"{sign} {label or name}", colour)
 
 
-def tally(counts: Mapping[str, int]) -> Text:
-    parts = [state(name, f"{count:,} {name}") for name, count in counts.items() if count]
-    return Text("  ").join(parts) if parts else Text("none", "dim")
+def tally(counts: Mapping[str, int], width: float = math.inf, indent: int = 0) -> Text:
+    """It goes on in a new line, with that indent, rather than pass the width."""
+    text, column = Text(), indent
+    for name, count in ((name, count) for name, count in counts.items() if count):
+        part = state(name, f"{count:,} {name}")
+        gap = "  " * bool(text)
+        if text and column + len(gap) + len(part) > width:
+            gap, column = "\n" + " " * indent, -1
+        text.append(gap).append_text(part)
+        column += len(gap) + len(part)
+    return text or Text("none", "dim")
 
 
 def cause(found: Cause, said: str) -> Text:

@@ -2,16 +2,13 @@
 
 from typing import ClassVar, NamedTuple
 
-from rich.table import Table as Grid
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Static
 
-from tuiplan.model.task import UNFINISHED
 from tuiplan.model.units import (
-    format_duration,
     format_grams,
     format_number,
     format_scaled,
@@ -20,38 +17,20 @@ from tuiplan.model.units import (
 from tuiplan.tui import marks
 from tuiplan.tui.jobs_pane import JobsPane
 from tuiplan.tui.pane import Pane
+from tuiplan.tui.progress import Progress
 from tuiplan.views.look import Event, Look
 
-_GROUPS_SHOWN = 100
-
-FIRST_STEPS = Text.from_markup(
-    "[b]There are no tasks yet.[/b] Write your commands in a file, one to a line. Then:\n"
-    "\n  [b reverse] a [/]  add the file; or in a shell, [b]tuiplan run tasks.sh[/b]\n"
-    "  [b reverse] d [/]  start the daemon: it submits the work, and finds your existing jobs\n"
-    "  [b reverse] ? [/]  see all keys\n"
-    "\nTo watch it all on a simulated cluster first, quit and run [b]tuiplan demo[/b]."
-)
+_SHORT = 26  # lines, below which the events give way to the progress
 
 
-class _Progress(NamedTuple):
-    groups: dict[str, dict[str, int]]
-    total: dict[str, int]
-    rates: dict[str, float]
+class _Now(NamedTuple):
+    tasks: dict[str, int]
     jobs: dict[str, int]
     events: list[Event]
-    now: float
 
 
-def _read(look: Look) -> _Progress:
-    total = look.counts()
-    return _Progress(
-        groups=look.counts_by_group(_GROUPS_SHOWN),
-        total=total,
-        rates=look.rates() if total["running"] + total["queued"] else {},
-        jobs=look.job_counts(),
-        events=look.events(60),
-        now=look.now,
-    )
+def _read(look: Look) -> _Now:
+    return _Now(look.counts(), look.job_counts(), look.events(60))
 
 
 class Overview(Pane):
@@ -69,7 +48,7 @@ class Overview(Pane):
             yield _Cost()
         with VerticalScroll(id="groups", classes="box") as box:
             box.border_title = "Progress"
-            yield Static(id="progress")
+            yield Progress()
         yield _Trouble()
         with Vertical(id="out", classes="box") as box:
             box.border_title = "Jobs"
@@ -79,17 +58,15 @@ class Overview(Pane):
             yield Static(id="events")
 
     async def load(self) -> None:
+        self.set_class(self.size.height < _SHORT, "short")
         now = await self.read(_read)
         counts = Text("\n", no_wrap=True, overflow="ellipsis").join(
-            Text.assemble((f"{name:<7}", "bold"), marks.tally(own))
-            for name, own in (("Tasks", now.total), ("Jobs", now.jobs))
+            Text.assemble((f"{name:<7}", "bold"), marks.tally(own, self.size.width - 4, indent=7))
+            for name, own in (("Tasks", now.tasks), ("Jobs", now.jobs))
         )
         self.query_one("#counts", Static).update(counts)
-        self.query_one("#progress", Static).update(
-            self._progress(now) if now.groups else FIRST_STEPS
-        )
         self.query_one("#out").display = self.size.height >= 32 and bool(
-            now.groups or sum(now.jobs.values())
+            sum(now.tasks.values()) + sum(now.jobs.values())
         )
         lines = [
             Text.assemble(
@@ -104,62 +81,6 @@ class Overview(Pane):
         self.query_one("#events", Static).update(
             Text("\n").join(lines) if lines else Text("Nothing has happened yet.", "dim")
         )
-
-    def _progress(self, now: _Progress) -> Grid:
-        rows = [
-            _Row.of(
-                name, counts, now.rates.get(name) if counts["running"] + counts["queued"] else 0
-            )
-            for name, counts in now.groups.items()
-        ]
-        if len(rows) > 1:
-            whole = _Row.of("all", now.total, sum(row.rate for row in rows))
-            rows.insert(0, whole._replace(seconds=max(row.seconds for row in [whole, *rows])))
-        names = min(28, max(len(row.name) for row in rows))
-        figures = 2 * len(f"{sum(now.total.values()):,}") + 1
-        width = max(8, self.size.width - names - figures - 38)
-        grid = Grid.grid(padding=(0, 1))
-        for at, room in enumerate((names, width, figures, 8, 20)):
-            grid.add_column(justify="right" if at in (2, 3) else "left", no_wrap=True, width=room)
-        for name, counts, rate, seconds in rows:
-            grid.add_row(
-                marks.plain(name, "bold" if counts is now.total else ""),
-                marks.progress(counts, width),
-                Text(f"{counts['done']:,}/{sum(counts.values()):,}"),
-                Text(f"{format_scaled(rate * 3600)}/h" if rate else "", "dim"),
-                _outlook(counts, seconds, now.now),
-            )
-        return grid
-
-
-class _Row(NamedTuple):
-    name: str
-    counts: dict[str, int]
-    rate: float  # tasks a second
-    seconds: float  # until it ends; 0 if that is not known
-
-    @classmethod
-    def of(cls, name: str, counts: dict[str, int], rate: float | None) -> "_Row":
-        left = sum(counts[state] for state in UNFINISHED)
-        return cls(name, counts, rate or 0, min(left / rate, 1e9) if rate else 0)
-
-
-def _outlook(counts: dict[str, int], seconds: float, now: float) -> Text:
-    if seconds:
-        when = local_time(now + seconds)
-        rounded = max(1, round(seconds)) if seconds < 60 else seconds // 60 * 60
-        return Text(
-            f"ends {when[11:] if seconds < 72_000 else when[5:10]}, in {format_duration(rounded)}"
-        )
-    if any(counts[state] for state in UNFINISHED):
-        return Text(
-            "running" if counts["running"] else "in the queue" if counts["queued"] else "waiting",
-            "dim",
-        )
-    trouble = next((state for state in ("failed", "blocked", "cancelled") if counts[state]), None)
-    return (
-        marks.state(trouble, f"{counts[trouble]:,} {trouble}") if trouble else marks.state("done")
-    )
 
 
 class _Cost(Pane):

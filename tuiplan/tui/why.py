@@ -31,7 +31,7 @@ _LONGEST_COMMAND = 200
 
 def _findings(look: Look, selection: Selection) -> list[Finding]:
     if len(selection.tasks) == 1:
-        task = selection.tasks[0]
+        task = int(selection.tasks[0])
         return [Finding(f"Task {task}", 1, look.why_task(task))]
     if jobs := look.jobs_among([int(job) for job in selection.jobs]):
         job = next((each for each in jobs if each.state is not JobState.COMPLETED), jobs[0])
@@ -134,6 +134,6 @@ async def _carry_out(app: "Dashboard", deed: Deed) -> None:
     else:
         filled = {}
         if "command" in deed.fields and len(selection.tasks) == 1:
-            given = await app.source.read(lambda look: look.as_given(selection.tasks[0]))
+            given = await app.source.read(lambda look: look.as_given(int(selection.tasks[0])))
             filled["command"] = given.command
         await flows.ask_for_changes(app, selection, filled)

@@ -24,7 +24,9 @@ class Binding(NamedTuple):
     @property
     def name(self) -> str | None:
         """As a machine file spells it."""
-        return self.limit and ("standby" if self.limit.setting == "standby" else self.limit.name)
+        if not self.limit:
+            return None
+        return "standby" if self.limit.setting == "standby" else self.limit.name
 
 
 def in_words(full: Full) -> str:

@@ -27,6 +27,7 @@ from tuiplan.views.status import Status, status
 
 if TYPE_CHECKING:
     from tuiplan.views.accounts import Accounts
+    from tuiplan.views.finish.forecast import Forecast
     from tuiplan.views.why.answer import Answer, Finding, Scene
     from tuiplan.views.workers import Workers
 
@@ -71,6 +72,12 @@ class Look:
         self, job_counts: dict[str, int] | None = None, which: Selection | None = None
     ) -> Status:
         return status(self.home, self._store, job_counts, which)
+
+    def forecast(self) -> "Forecast":
+        from tuiplan.views.finish.forecast import Forecast
+
+        machine = machines.adjusted(self.machine, self._store, self.now)
+        return Forecast(self._store, machine, self.status())
 
     def campaigns(self) -> list[CampaignStatus]:
         """But for those whose tasks are all forgotten."""

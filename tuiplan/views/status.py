@@ -39,6 +39,11 @@ class Status(NamedTuple):
         return bool(self.heartbeat and self.heartbeat.running)
 
     @property
+    def ticked_lately(self) -> bool:
+        """As it does where cron drives the work."""
+        return bool(self.heartbeat and self.now - self.heartbeat.at < _CRON_INTERVAL)
+
+    @property
     def daemon_runs(self) -> bool:
         return bool(self.heartbeat and self.heartbeat.running and self.heartbeat.kind == "daemon")
 

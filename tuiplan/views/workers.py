@@ -2,40 +2,111 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tuiplan.model.job import Job
 from tuiplan.rules import balance
-from tuiplan.store import jobs, tasks
+from tuiplan.store import jobs, timelines
 from tuiplan.store.database import Store
 
-_BINS = 240
+PLANNED, RUNNING = "planned", "running"  # as outcomes
+FAILURES = ("failed", "timeout", "memory")
+
+# In an array, since a job may run a million tasks. Times are seconds into the job.
+_SPAN = np.dtype(
+    [
+        *((name, "i4") for name in ("node", "worker", "task", "number", "group")),
+        *((name, "f8") for name in ("start", "end")),
+        ("cores", "f4"),
+        ("outcome", "u1"),
+    ]
+)
 
 
 class Span(NamedTuple):
+    """One attempt."""
+
     start: float  # seconds into the job
     end: float
     task: int
-    outcome: str | None  # "planned", a journal's, or None while it runs
+    outcome: str | None  # a journal's, or one of the two above
+    number: int = 1
+    group: int = 0
 
 
 @dataclass(frozen=True)
 class Workers:
     job: Job
     predicted: bool
-    names: list[str]
-    spans: list[list[Span]]
+    began: float
     seconds: float  # the length of the time axis
-    loads: np.ndarray
-    busy: np.ndarray  # for each worker, the part of each slice of time that it works
-    core_seconds: float = 0
+    spans: np.ndarray  # by node, then worker, then start
+    outcomes: list[str]  # by a span's number for it
+    hosts: dict[int, str]  # by node
+    groups: dict[int, str]  # by id; the one with the most core time first
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """Where each worker's spans begin, and where the last one's end."""
+        is_new = (np.diff(self.spans["node"]) != 0) | (np.diff(self.spans["worker"]) != 0)
+        inner = np.flatnonzero(is_new) + 1
+        return np.array([0, *inner, len(self.spans)] if len(self.spans) else [0])
+
+    @cached_property
+    def node_of(self) -> np.ndarray:
+        """For each worker."""
+        return self.spans["node"][self.firsts[:-1]]
+
+    @cached_property
+    def names(self) -> list[str]:
+        firsts = self.spans[self.firsts[:-1]]
+        return [
+            f"{self.host(node)}/{worker}" for node, worker in firsts[["node", "worker"]].tolist()
+        ]
+
+    @cached_property
+    def loads(self) -> np.ndarray:
+        lengths = self.spans["end"] - self.spans["start"]
+        return np.add.reduceat(lengths, self.firsts[:-1]) if len(lengths) else lengths
+
+    @cached_property
+    def nodes(self) -> list[int]:
+        return np.unique(self.node_of).tolist()
+
+    def host(self, node: int) -> str:
+        return self.hosts.get(node, f"node {node + 1}").split(".")[0]
+
+    def of_workers(self, first: int, last: int) -> np.ndarray:
+        return self.spans[self.firsts[first] : self.firsts[last + 1]]
+
+    def workers_on(self, nodes: list[int]) -> tuple[int, int]:
+        """The first and the last."""
+        first, after = np.searchsorted(self.node_of, [nodes[0], nodes[-1] + 1]).tolist()
+        return first, after - 1
+
+    def span(self, row: np.void) -> Span:
+        start, end, task, number, group = row[["start", "end", "task", "number", "group"]].item()
+        return Span(start, end, task, self.outcomes[row["outcome"]], number, group)
+
+    def have_failed(self, spans: np.ndarray) -> np.ndarray:
+        return np.isin(
+            spans["outcome"], [at for at, name in enumerate(self.outcomes) if name in FAILURES]
+        )
+
+    @property
+    def cores_of_a_node(self) -> float:
+        """Of a launched job's one runner, all of them."""
+        parts = (self.job.nodes or 1) if self.predicted else self.job.shares
+        return (self.job.cores or 1) / parts
 
     @property
     def _mean(self) -> float:
-        busy = float(self.loads.sum())
-        return balance.mean_load(busy, self.core_seconds, len(self.loads), self.job.cores)
+        spans = self.spans
+        held = 0 if self.predicted else float(spans["cores"] @ (spans["end"] - spans["start"]))
+        return balance.mean_load(float(self.loads.sum()), held, len(self.loads), self.job.cores)
 
     @property
     def imbalance(self) -> float | None:
@@ -46,36 +117,52 @@ class Workers:
         return max(0.0, 1 - self._mean / self.seconds) if len(self.loads) else 0
 
 
+def busy_cores(spans: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """On average, between each two edges."""
+    worked = np.zeros(len(edges))
+    for name, sign in (("start", 1), ("end", -1)):
+        after = np.searchsorted(edges, spans[name])  # the first edge at which it counts
+        cores, moments = (
+            np.cumsum(np.bincount(after, weights, len(edges) + 1))[:-1]
+            for weights in (spans["cores"], spans["cores"] * spans[name])
+        )
+        worked += sign * (cores * edges - moments)
+    return np.diff(worked) / np.diff(edges)
+
+
+def _planned(store: Store, job: Job) -> np.ndarray:
+    layout, ends, rows = jobs.layout(store, job.id), defaultdict[int, float](float), []
+    for task, worker, length, booked in zip(
+        layout.tasks, layout.workers, layout.seconds, layout.booked, strict=True
+    ):
+        start, cores = ends[worker], layout.bookings[booked].cores
+        ends[worker] += length
+        rows.append(
+            (layout.worker_nodes[worker], worker, task, 1, 0, start, ends[worker], cores, 0)
+        )
+    return np.array(rows, _SPAN)
+
+
 def workers_of(store: Store, job: Job, now: float) -> Workers:
-    rows = tasks.timeline(store, job.id)
-    lanes: dict[tuple[int, int], list[Span]] = defaultdict(list)
-    hosts: dict[tuple[int, int], str | None] = {}
-    if rows:
-        began = min(job.started or now, min(row[3] for row in rows))
-        for node, worker, task, start, end, outcome, host in rows:
-            lanes[node, worker].append(
-                Span(start - began, max(start, end or now) - began, task, outcome)
-            )
-            hosts[node, worker] = host
-        seconds = (now if job.open else job.ended or began) - began
-    else:
-        layout, seconds = jobs.layout(store, job.id), 0.0
-        for task, worker, length in zip(layout.tasks, layout.workers, layout.seconds, strict=True):
-            own = lanes[layout.worker_nodes[worker], worker]
-            start = own[-1].end if own else 0
-            own.append(Span(start, start + length, task, "planned"))
-    keys = sorted(lanes)
-    spans = [sorted(lanes[key]) for key in keys]
-    seconds = max(seconds, 1e-3, *(own[-1].end for own in spans))
-    edges = np.linspace(0, seconds, _BINS + 1)
-    loads, busy = np.zeros(len(keys)), np.zeros((len(keys), _BINS), dtype=np.float32)
-    for index, own in enumerate(spans):
-        times = np.array([span[:2] for span in own])
-        worked = np.cumsum(np.diff(times, axis=1, prepend=times[:, :1]))
-        loads[index] = worked[-1]
-        busy[index] = np.diff(np.interp(edges, times.ravel(), worked)) / (seconds / _BINS)
-    names = [
-        f"{(hosts.get(key) or f'node {key[0] + 1}').split('.')[0][-10:]}/{key[1]}" for key in keys
+    outcomes = {PLANNED: 0}
+    parts = [
+        np.array(
+            [(*row[:-1], outcomes.setdefault(row[-1] or RUNNING, len(outcomes))) for row in rows],
+            _SPAN,
+        )
+        for rows in timelines.attempts_of(store, job.id, now)
     ]
-    held = tasks.core_seconds(store, job.id, now)
-    return Workers(job, not rows, names, spans, seconds, loads, busy, held)
+    spans, began, seconds = np.concatenate(parts or [_planned(store, job)]), 0.0, 0.0
+    groups = {}
+    if parts:
+        began = min(job.started or now, float(spans["start"].min()))
+        spans["start"] -= began
+        spans["end"] -= began
+        seconds = (now if job.open else job.ended or began) - began
+        held = np.bincount(spans["group"], spans["cores"] * (spans["end"] - spans["start"]))
+        names = timelines.group_names(store, np.unique(spans["group"]).tolist())
+        groups = {group: names[group] for group in sorted(names, key=lambda group: -held[group])}
+    spans = spans[np.lexsort((spans["start"], spans["worker"], spans["node"]))]
+    seconds = max(seconds, 1e-3, float(spans["end"].max(initial=0)))
+    hosts = timelines.hosts_of(store, job.id)
+    return Workers(job, not parts, began, seconds, spans, list(outcomes), hosts, groups)

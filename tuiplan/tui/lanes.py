@@ -1,0 +1,102 @@
+"""One line of a timeline: a worker's attempts, or how busy some nodes are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from tuiplan.model.task import SLICES
+from tuiplan.views.workers import FAILURES, PLANNED, RUNNING, Span, Workers, busy_cores
+
+_GROUP_COLOURS = ("green", "blue", "magenta", "bright_green", "bright_blue")
+_LOOKS = {
+    PLANNED: ("━", "magenta"),
+    RUNNING: ("▸", "cyan"),
+    "interrupted": ("↻", "yellow"),
+    "unsaved": ("↻", "yellow"),
+    "cancelled": ("–", "yellow"),
+    **dict.fromkeys(FAILURES, ("✗", "red")),
+}
+
+
+class Window(NamedTuple):
+    """The stretch of time that is shown, in so many cells."""
+
+    start: float
+    seconds: float
+    cells: int
+
+    @property
+    def step(self) -> float:
+        return self.seconds / self.cells
+
+    @property
+    def edges(self) -> np.ndarray:
+        return np.linspace(self.start, self.start + self.seconds, self.cells + 1)
+
+    def cell(self, moment: float) -> int:
+        return max(0, min(self.cells - 1, int((moment - self.start) / self.step)))
+
+
+def colours(workers: Workers) -> dict[int, str]:
+    """Of the groups that have one to themselves. The others are not coloured."""
+    return dict(zip(workers.groups, _GROUP_COLOURS, strict=False))
+
+
+def _look(workers: Workers, span: Span) -> tuple[str, str]:
+    sign = "»" if span.outcome == SLICES[0] else "━"
+    return _LOOKS.get(span.outcome or "") or (sign, colours(workers).get(span.group, ""))
+
+
+def _with_failures(workers: Workers, spans: np.ndarray, window: Window) -> dict[int, int]:
+    """A cell -> a span that failed in it. However short it was, it must be seen."""
+    ends = spans["end"]
+    is_shown = (ends >= window.start) & (ends <= window.start + window.seconds)
+    failed = np.flatnonzero(workers.have_failed(spans) & is_shown)
+    cells = np.minimum(window.cells - 1, (ends[failed] - window.start) // window.step).astype(int)
+    return dict(zip(cells.tolist(), failed.tolist(), strict=True))
+
+
+def attempts(workers: Workers, worker: int, window: Window, chosen: int | None) -> Text:
+    """Each as a stretch, with its task's id where there is room. `chosen` is one of them."""
+    spans, edges = workers.of_workers(worker, worker), window.edges
+    shown = np.searchsorted(spans["start"], (edges[:-1] + edges[1:]) / 2, "right") - 1
+    shown[(shown < 0) | (spans["end"][shown] < edges[:-1] + window.step / 4)] = -1
+    for cell, index in _with_failures(workers, spans, window).items():
+        shown[cell] = index
+    if chosen is not None and chosen not in shown:
+        shown[window.cell(float(spans["start"][chosen]))] = chosen
+    line = Text()
+    for run in np.split(shown, np.flatnonzero(np.diff(shown)) + 1):
+        if run[0] < 0:
+            line.append("·" * len(run), "dim")
+            continue
+        span = workers.span(spans[run[0]])
+        sign, colour = _look(workers, span)
+        label = f"┣{span.task}" if len(run) > len(str(span.task)) + 1 else "┣" * (len(run) > 1)
+        line.append(label.ljust(len(run), sign), colour + " reverse" * int(run[0] == chosen))
+    return line
+
+
+def load(workers: Workers, nodes: list[int], window: Window, height: int) -> list[Text]:
+    """The part of their cores that is busy, in columns so high, coloured by the main group."""
+    spans, edges = workers.of_workers(*workers.workers_on(nodes)), window.edges
+    busy = busy_cores(spans, edges)
+    eighths = np.minimum(1, busy / (workers.cores_of_a_node * len(nodes))) * 8 * height
+    eighths = np.maximum(eighths.round(), busy > 1e-6).astype(int)
+    palette = colours(workers)
+    parts = [busy_cores(spans[spans["group"] == group], edges) for group in palette]
+    rest = "magenta" if workers.predicted else ""
+    styles = np.array([*palette.values(), rest])[np.argmax([*parts, busy - sum(parts)], axis=0)]
+    failed, lines = _with_failures(workers, spans, window), []
+    for row in reversed(range(height)):
+        line = Text()
+        for cell, (level, style) in enumerate(zip(eighths - 8 * row, styles.tolist(), strict=True)):
+            if cell in failed and not row:
+                line.append("✗", "bold red")
+            elif level > 0:
+                line.append("▁▂▃▄▅▆▇█"[min(8, level) - 1], style)
+            else:
+                line.append(" " if row else "·", "dim")
+        lines.append(line)
+    return lines

@@ -1,0 +1,1 @@
+"""When the unfinished tasks will end, as a range, or why that cannot be known."""

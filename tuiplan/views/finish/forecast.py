@@ -1,0 +1,169 @@
+"""The home's unfinished work, read into stages and played through."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from graphlib import CycleError
+from typing import NamedTuple
+
+import msgspec
+
+from tuiplan.model.machine import Machine
+from tuiplan.model.task import Needs
+from tuiplan.planning import forecast
+from tuiplan.planning.booking import Unfit
+from tuiplan.planning.estimates import learn
+from tuiplan.planning.forecast import Stage, Supply
+from tuiplan.planning.options import Option, options
+from tuiplan.planning.supply import supply_of
+from tuiplan.store import jobs, remaining, settings, submission, work
+from tuiplan.store.database import Store
+from tuiplan.store.remaining import Group, Sample
+from tuiplan.views.finish.answer import Finish
+from tuiplan.views.finish.order import Order, Place
+from tuiplan.views.finish.stages import Member, is_measured, stage_of
+from tuiplan.views.status import Status
+
+MOST_GROUPS = 100
+MOST_WAITS = 10_000
+_JOBS_RECALLED = 100
+_JOBS_PLANNED = 300
+_LEFT_OUT = 3  # trials at each end of the range: a twentieth
+
+_Where = tuple[tuple[str, int], ...]  # queues, each with a kind of node
+
+
+class _Doubt(NamedTuple):
+    reason: str
+    has_a_bound: bool = True  # the work takes at least as long as the part that is known
+
+
+def _standstill(store: Store, machine: Machine, status: Status) -> str | None:
+    """Why no job would be submitted."""
+    if submission.paused(store):
+        return "submission is paused"
+    if status.trouble:
+        return "the daemon is in trouble"
+    if not (status.driven or status.ticked_lately or status.simulated):
+        return "no daemon runs"
+    if settings.POLLS.read(store).failures:
+        return "the scheduler does not answer"
+    return None if machine.queues else "the queues are not known yet"
+
+
+class Forecast:
+    def __init__(self, store: Store, machine: Machine, status: Status) -> None:
+        self._store, self._machine, self._now = store, machine, status.now
+        self._groups = remaining.groups(store, MOST_GROUPS + 1)
+        self._doubts: dict[int, _Doubt] = {}  # by group
+        self._ends: dict[int, list[float]] = {}
+        self._kinds: dict[str, tuple[Needs, list[Option]]] = {}  # by their stored text
+        self._stopped = _standstill(store, machine, status)
+        if len(self._groups) > MOST_GROUPS:
+            self._stopped = self._stopped or f"more than {MOST_GROUPS} groups are unfinished"
+        if self._groups and not self._stopped:
+            try:
+                self._play()
+            except CycleError:
+                self._stopped = "some tasks wait for one another"
+
+    def finish(self, of: Callable[[Group], bool] = lambda _: True) -> Finish | None:
+        """Of these groups together. None if they have no unfinished task."""
+        if not (groups := [group.id for group in self._groups if of(group)]):
+            return None
+        if self._stopped:
+            return Finish(unknown=self._stopped)
+        doubts = [self._doubts[each] for each in groups if each in self._doubts]
+        if hopeless := next((each for each in doubts if not each.has_a_bound), None):
+            return Finish(unknown=hopeless.reason)
+        trials = [self._ends.get(each, [0.0] * forecast.TRIALS) for each in groups]
+        ends = sorted(map(max, zip(*trials, strict=True)))
+        earliest, latest = self._now + ends[_LEFT_OUT], self._now + ends[-1 - _LEFT_OUT]
+        return Finish(earliest, None, doubts[0].reason) if doubts else Finish(earliest, latest)
+
+    def _doubt(self, group: int, doubt: _Doubt | None) -> None:
+        if doubt and (group not in self._doubts or not doubt.has_a_bound):
+            self._doubts[group] = doubt
+
+    def _play(self) -> None:
+        links = remaining.links(self._store, MOST_WAITS)
+        for group in self._groups:
+            if group.paused:
+                self._doubt(group.id, _Doubt(f"campaign {group.campaign} is paused", False))
+            elif links is None:
+                self._doubt(
+                    group.id, _Doubt(f"over {MOST_WAITS:,} dependencies are still to be met")
+                )
+        order, stages = Order(links or []), list[Stage]()
+        numbers, supplies = defaultdict[Place, list[int]](list), dict[_Where, list[Option]]()
+        for place, where, stage in sorted(self._stages(order), key=lambda each: each[:2]):
+            whole, some = (
+                [number for parent in sorted(waits[place]) for number in numbers[parent]]
+                for waits in (order.after_all, order.after_some)
+            )
+            for _, parent in sorted(order.after_all[place] | order.after_some[place]):
+                self._doubt(stage.group, self._doubts.get(parent))
+            supplies.setdefault(where, self._options_in(where))
+            numbers[place].append(len(stages))
+            stages.append(
+                stage._replace(supply=[*supplies].index(where), after_all=whole, after_some=some)
+            )
+        self._ends = forecast.play(stages, self._supplies(supplies, stages))
+
+    def _options_in(self, where: _Where) -> list[Option]:
+        return next(found for _, found in self._kinds.values() if _where(found) == where)
+
+    def _kind(self, sample: Sample) -> tuple[Needs, list[Option]]:
+        if sample.spec not in self._kinds:
+            needs = msgspec.json.decode(sample.spec, type=Needs)
+            try:
+                self._kinds[sample.spec] = needs, options(needs, self._machine)
+            except Unfit:  # the next plan blocks it
+                self._kinds[sample.spec] = needs, []
+        return self._kinds[sample.spec]
+
+    def _stages(self, order: Order) -> Iterator[tuple[Place, _Where, Stage]]:
+        going = [group for group in self._groups if not group.paused]
+        samples, objective = remaining.samples(self._store, going), self._machine.planning.objective
+        for group in going:
+            key = f"{group.campaign_id}/{group.name}"
+            learnt = learn(work.history(self._store, [key], self._now).get(key, ()))
+            own = samples[group.id]
+            running = sum(bool(each.started) for each in own)
+            alike = defaultdict[tuple[Place, _Where], list[Member]](list)
+            for each in own:
+                needs, found = self._kind(each)
+                if not found:
+                    self._doubt(group.id, _Doubt(f"no queue can run some tasks of {group.name}"))
+                    continue
+                count = (
+                    group.running / running
+                    if each.started
+                    else group.waiting / (len(own) - running)
+                )
+                member = Member(each, count, needs, found[0])
+                alike[order.place(each.needs, group.id), _where(found)].append(member)
+            if all(each.estimate is None for each in own) and not is_measured(learnt):
+                reason = f"{group.name} has no estimate, and too few of its tasks have ended"
+                self._doubt(group.id, _Doubt(reason))
+            for (place, where), members in alike.items():
+                steps = max(order.steps(each.sample.needs) for each in members)
+                stage = stage_of(members, learnt, objective, self._now)
+                yield place, where, stage._replace(steps=steps)
+
+    def _supplies(self, wanted: dict[_Where, list[Option]], stages: list[Stage]) -> list[Supply]:
+        store, found = self._store, []
+        ours = remaining.latest_jobs(store, _JOBS_RECALLED) + jobs.planned(store, _JOBS_PLANNED)
+        others = [job for job in jobs.watched(store) if job.live and not job.managed]
+        idle = work.idle_nodes(store, self._now)
+        for number, (where, its_options) in enumerate(wanted.items()):
+            own = [job for job in ours if job.shape and (job.shape.queue, job.shape.kind) in where]
+            found.append(supply_of(its_options, own, others, idle, self._now))
+            if not any(job.claimed for job in own) and not self._machine.traits.starts_at_once:
+                doubt = _Doubt(f"no job of ours has started in queue {where[0][0]} yet")
+                for stage in stages:
+                    self._doubt(stage.group, doubt if stage.supply == number else None)
+        return found
+
+
+def _where(found: list[Option]) -> _Where:
+    return tuple((each.queue.name, each.kind) for each in found)

@@ -1,0 +1,81 @@
+"""Some of a group's unfinished tasks, and what its attempts have taught, as one stage."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tuiplan.model.machine import Objective
+from tuiplan.model.task import Needs
+from tuiplan.planning.covering import patience_with
+from tuiplan.planning.estimates import Learnt
+from tuiplan.planning.forecast import Stage
+from tuiplan.planning.limits import UNKNOWN_WALL
+from tuiplan.planning.options import Option
+from tuiplan.store.remaining import Sample
+
+_BEGUN_SAMPLED = 24
+_UNTRIED_DOUBT = 0.45  # of a group's estimates, until some of its tasks have ended
+_LEAST_DOUBT = 0.04
+_INSTANT = 0.01
+
+
+class Member(NamedTuple):
+    sample: Sample
+    tasks: float  # that it stands for
+    needs: Needs
+    option: Option
+
+
+def is_measured(learnt: Learnt) -> bool:
+    """Whether the group's attempts say how long a task with no estimate takes."""
+    return learnt.seconds is not None and learnt.unseen <= 0.5
+
+
+def _expected(member: Member, learnt: Learnt) -> tuple[float, float]:
+    """A task's seconds in all, and those of them that its slices have had."""
+    sample = member.sample
+    if sample.estimate is not None:
+        seconds = sample.estimate * learnt.factor
+    else:
+        seconds = max(learnt.seconds or 0, learnt.mean_so_far)
+    seconds = max(_INSTANT, seconds * member.option.node.time_factor)
+    if member.needs.checkpoint:
+        return seconds, sample.outlasted
+    return max(seconds, sample.outlasted), 0
+
+
+def _share(option: Option) -> float:
+    """What is too little for one more task goes with those that fit."""
+    return option.share if option.share > 1 else 1 / math.floor(1 / option.share + 1e-9)
+
+
+def stage_of(members: Sequence[Member], learnt: Learnt, objective: Objective, now: float) -> Stage:
+    """Its supply and its parents are left for the caller."""
+    lengths, begun = [], []
+    for member in members:
+        seconds, spent = _expected(member, learnt)
+        if started := member.sample.started:
+            begun.append((seconds, spent + max(0, now - started)))
+        else:
+            lengths.append(max(seconds - spent, spent / 4))
+    has_estimates = 2 * sum(each.sample.estimate is not None for each in members) >= len(members)
+    spread = learnt.estimate_spread if has_estimates else learnt.spread
+    noise = max(_LEAST_DOUBT, spread / math.sqrt(max(1, learnt.complete)))
+    first = members[0]
+    patience = patience_with(first.option, first.needs.objective or objective)
+    return Stage(
+        group=first.sample.group,
+        share=statistics.fmean(_share(each.option) for each in members),
+        waiting=sum(each.tasks for each in members if not each.sample.started),
+        seconds=statistics.fmean(lengths or [seconds for seconds, _ in begun]),
+        longest=max(lengths, default=0),
+        running=sum(each.tasks for each in members if each.sample.started),
+        begun=sorted(begun)[:: -math.ceil(len(begun) / _BEGUN_SAMPLED) or 1],
+        spread=math.sqrt(math.log1p(spread**2)),
+        doubt=min(_UNTRIED_DOUBT, noise + _UNTRIED_DOUBT * learnt.unseen),
+        patience=min(patience, first.option.usable, UNKNOWN_WALL),
+        priority=max(each.needs.priority for each in members),
+        at_once=max(each.sample.max_running or math.inf for each in members),
+        not_before=0 if begun else min((each.sample.held_until or now) - now for each in members),
+    )
