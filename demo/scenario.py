@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Self
 
-from tuiplan.actions import machines
+from tuiplan.actions import machines, requests, selecting
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, throw_away_home
 from tuiplan.inputs.tasks import Reading, make_tasks
@@ -19,6 +19,8 @@ from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.background import other_users
+from tuiplan.store import tasks
+from tuiplan.views.look import Look
 
 DEFAULT_SPEED = 120
 START = 1_772_438_400.0  # a Monday at 08:00 UTC
@@ -31,6 +33,7 @@ _TASKS: list[dict[str, object]] = [
         "name": "flat-{night}",
         "command": "calibrate --night {night}",
         "time": "4m",
+        "mem": "4G",
         "priority": 10,
         "each": {"night": "001..120"},
     },
@@ -72,6 +75,15 @@ _TASKS: list[dict[str, object]] = [
         "each": {"night": "001..120"},
     },
 ]
+# A night with more frames than the others, on which the pipeline stops until it has more memory.
+_HUNGRY_TASK, _HUNGRY_MB = 17, 6200
+_NO_MEMORY = (
+    'Traceback (most recent call last):\n  File "calibrate.py", line 88, in stack_flats\n'
+    "MemoryError: Unable to allocate 5.7 GiB for an array with shape (46, 4096, 4096)\n"
+)
+# The cores that a task keeps busy, and the MB that it uses.
+_USES = {"mocks": (3.4, 9000), "catalogue": (11, 30_000), "archive": (0.4, 150)}
+_USUAL_USE = (0.95, 1400)
 _FAULTS = (
     (
         1,
@@ -133,12 +145,18 @@ class Demo:
             for step in range(1, 9)
         ]
         head = f"(simulated) {entry['command']} on {host}\n"
+        cores, memory = _USES.get(entry["group"], _USUAL_USE)
+        if entry["task"] == _HUNGRY_TASK:
+            if entry["booking"]["mem"] < _HUNGRY_MB:
+                return Doing(seconds / 3, 1, head, _NO_MEMORY)
+            memory = _HUNGRY_MB
         if entry["attempt"] == 1 and rng.random() < {"extract": 0.015, "mocks": 0.04}.get(
             entry["group"], 0
         ):
             code, complaint = rng.choice(_FAULTS)
             return Doing(seconds / 3, code, head + "".join(steps[:2]), complaint)
-        return Doing(seconds, 0, head + "".join(steps))
+        used = rng.uniform(0.85, 1)
+        return Doing(seconds, 0, head + "".join(steps), "", cores * used, memory * used)
 
     def advance(self, seconds: float) -> None:
         end = self.cluster.now + seconds
@@ -154,7 +172,17 @@ class Demo:
                     self._node_has_failed = True
         self._ticker.tick(self.cluster.now)
 
+    def run_until_mended(self) -> None:
+        """Without a screen: go on until the pipeline is blocked, and do as `why` says."""
+        store = self._ticker.store
+        while not tasks.counts(store)["blocked"]:
+            self.advance(_LONGEST_STEP)
+        deed = Look(self.home, store).why_task(_HUNGRY_TASK).remedy.deed
+        assert deed
+        requests.perform(self.home, selecting.resubmitting(store, deed.selection, deed.changes))
+
     def run_to_the_end(self) -> None:
+        self.run_until_mended()
         self.advance(_NODE_FAILS_AFTER + 3600)
         for _ in self._ticker.run_ahead():
             pass

@@ -12,7 +12,8 @@ from tuiplan.tui.pane import Pane
 
 async def picture() -> str:
     with Demo(seed=1) as demo:
-        demo.advance(5400)
+        demo.run_until_mended()
+        demo.advance(4800)
         app = Dashboard(demo.home, demo)
         async with app.run_test(size=(132, 40)) as pilot:
             while not (app.status and all(pane.settled for pane in app.query(Pane))):

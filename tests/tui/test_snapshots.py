@@ -16,7 +16,14 @@ from tuiplan.tui.app import Dashboard
 pytestmark = pytest.mark.xdist_group("snapshots")
 
 VIEWS = {"overview": "1", "queues": "2", "jobs": "3", "plan": "4", "tasks": "5", "accounting": "6"}
-DETAILS = {"job": "3 j enter", "task": "escape 5 f enter enter", "help": "escape question_mark"}
+DETAILS = {
+    "job": "3 j enter",
+    "workers": "z right",
+    "task": "escape 5 f enter enter",
+    "why": "w",
+    "help": "escape escape question_mark",
+}
+AWAITED = {"job": "Imbalance", "why": "tuiplan resubmit"}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +34,8 @@ def demo():
         patch.setattr(manifests, "new_name", lambda job: f"tp{job}-{next(names):06x}")
         time.tzset()
         with Demo(seed=1) as world:
-            world.advance(5400)
+            world.run_until_mended()
+            world.advance(4800)
             yield world
     time.tzset()
 
@@ -48,9 +56,9 @@ async def test_each_view(demo, tmp_path, size, full):
         for name, keys in (VIEWS | DETAILS if full else VIEWS).items():
             for key in keys.split():
                 await press(pilot, key)
-                if key == "f":
+                if key == "f" and name == "task":
                     await until(pilot, lambda: len(app.screen_stack) > 1)
-            if name == "job":
-                await shows(pilot, "Imbalance")
+            if name in AWAITED:
+                await shows(pilot, AWAITED[name])
                 await press(pilot)
             check(f"{name}-{'full' if full else 'empty'}-{size[0]}x{size[1]}", screen_text(app))

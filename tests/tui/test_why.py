@@ -7,8 +7,11 @@ import pytest
 from tests.daemon.simulated import Cluster
 from tests.tui.homes import press, screen_text, shows, until
 from tests.views.test_why import add, behaviour, task
+from tuiplan.client import Client
+from tuiplan.demo.scenario import Demo
 from tuiplan.model.actions import Pause
 from tuiplan.store import submission, tasks
+from tuiplan.tui import tour
 from tuiplan.tui.app import Dashboard
 
 
@@ -69,3 +72,21 @@ async def test_a_planned_job_says_that_submission_is_paused_and_enter_resumes(si
         await shows(pilot, "is planned for about 3 tasks")
         await press(pilot, "enter")
         await until(pilot, lambda: not submission.paused(site.store))
+
+
+async def test_the_demo_shows_a_failure_why_and_its_repair_within_a_minute(monkeypatch):
+    """The test moves the cluster's clock, by as much as the captions would have let it run."""
+    reading = tour.READING
+    monkeypatch.setattr(tour, "READING", 0.5)
+    with Demo() as demo:
+        app = Dashboard(demo.home, demo, guided=True)
+        async with app.run_test(size=(80, 24)) as pilot:
+            await shows(pilot, "A pipeline")
+            demo.advance(reading * demo.speed)
+            await until(pilot, lambda: app.status and app.status.tasks["blocked"] == 901)
+            await shows(pilot, "It runs again")
+        with Client(demo.home).look() as look:
+            assert look.as_given(17).needs.mem == 8192
+        demo.advance((60 - 3.5 * reading) * demo.speed)
+        with Client(demo.home).look() as look:
+            assert look.tasks_among([17])[0].state == "done"

@@ -13,10 +13,11 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 TRIALS = 61
-_WAIT_SPREAD = 1.0  # of the logarithm, as are the next two
+_WAIT_SPREAD = 1.0  # of the logarithm, as are the next three
 _SHARE_SPREAD = 0.6  # of the part of the machine that we get, where others contend for all of it
+_ROUGHNESS = 0.3  # of this whole model, there
 _LEAST_SPREAD = 0.05
-_PACKING = (0.85, 1.0)  # of the nodes that are held, the part that tasks fill
+_MOST_WASTED = 0.15  # of the nodes that are held, as tasks do not fill them
 _NOTHING = 1e-9
 
 
@@ -28,7 +29,7 @@ class Supply(NamedTuple):
     most: float  # that the limits allow at once
     usual: float  # that they allow with jobs of the size that are asked for
     got: float  # on average lately, had we always wanted more
-    contention: float  # from 0 to 1: how far waits have kept that below what there was
+    contention: float  # from 0 to 1: how far other users have kept it down, or may
     wait: float  # of a job, on average
     promised: float  # the scheduler's expected start, if no job runs
     startup: float
@@ -109,17 +110,20 @@ class _Nodes:
     """What one supply gives over time."""
 
     def __init__(self, supply: Supply, seconds: float, luck: _Luck) -> None:
-        """`seconds` is the length of a task. A job stands idle for half of that at its end."""
+        """`seconds` is the length of a task. A job may stand idle for that long at its end."""
         self._supply, self._luck = supply, luck
-        self._packing = luck.uniform(*_PACKING)
-        self._used = max(0.5, 1 - (supply.startup + seconds / 2) / supply.walltime)
-        self._held = [(left - seconds / 2, nodes) for left, nodes in supply.held]
-        self._most = min(
-            luck.uniform(supply.usual, supply.most),
-            supply.got * luck.factor(_LEAST_SPREAD + _SHARE_SPREAD * supply.contention),
-        )
-        first = max(self.wait(), supply.promised * luck.uniform(0.3, 1))
+        self._packing = 1 - _MOST_WASTED * luck.random() ** 3
+        drain = seconds * luck.uniform(-0.2, 0.8)
+        self._used = max(0.5, 1 - max(0, supply.startup + drain) / supply.walltime)
+        self._held = [(left - max(0, drain), nodes) for left, nodes in supply.held]
         holds = sum(nodes for _, nodes in supply.held)
+        # The future may be like the average so far, or like the present.
+        got = supply.got * max(1, holds / supply.got) ** luck.random()
+        got *= luck.factor(_SHARE_SPREAD * math.sqrt(supply.contention))
+        # At a limit, the next job may begin to wait only when one has ended.
+        duty = 1 / (1 + luck.random() * (self.wait() - supply.startup) / supply.walltime)
+        self._most = min(duty * luck.uniform(supply.usual, supply.most), got)
+        first = max(self.wait(), supply.promised * luck.uniform(0.3, 1))
         # From when on, how many nodes new jobs bring. Those that are held are replaced in time.
         self._levels = [(0, min(holds, self._most)), (first, min(supply.asked, self._most))]
         self._is_planned = supply.asked > 0
@@ -200,7 +204,7 @@ class _Trial:
         if not stage.waiting:
             return done.floor
         slots = max(1, min(stage.waiting, done.rate / stage.share))
-        tail = done.seconds * luck.uniform(0.5, 1) * (luck.largest(stage.spread, slots) - 1)
+        tail = done.seconds * luck.uniform(0.2, 1) * (luck.largest(stage.spread, slots) - 1)
         if done.rate < done.width:  # the last round is not full
             tail += done.seconds * luck.uniform(0, 0.5)
         longest = stage.longest * done.seconds / stage.seconds * luck.largest(stage.spread, 1)
@@ -246,10 +250,11 @@ class _Trial:
 def play(stages: Sequence[Stage], supplies: Sequence[Supply]) -> dict[int, list[float]]:
     """For each group, its end in each trial. The luck is the same each time, so none flickers."""
     ends = {stage.group: [0.0] * TRIALS for stage in stages}
-    for number in range(TRIALS):
-        trial = _Trial(stages, supplies, _Luck(number))
+    for number in range(TRIALS * bool(stages)):
+        trial = _Trial(stages, supplies, luck := _Luck(number))
         trial.play()
+        error = luck.factor(_ROUGHNESS * max(each.contention for each in supplies))
         for each in trial.all:
             own = ends[each.stage.group]
-            own[number] = max(own[number], each.end or 0)
+            own[number] = max(own[number], error * (each.end or 0))
     return ends

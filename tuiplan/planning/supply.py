@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from tuiplan.model.job import Job, JobState, Phase
 from tuiplan.planning.forecast import Supply
-from tuiplan.planning.limits import UNKNOWN_WALL, Size, on_nodes
+from tuiplan.planning.limits import UNKNOWN_WALL, Size, on_nodes, usable_count
 from tuiplan.planning.options import Option
 
 _PLENTY = 100_000  # nodes, where nothing limits them
+_UNSEEN_WAIT = 4 * 3600  # on a machine that others fill. It counts as one job beside those seen
 
 
 class Record(NamedTuple):
@@ -79,6 +80,10 @@ def supply_of(
     spare = sum(idle.get(each.queue.name, math.inf) for each in options)
     free = min(most, max(record.peak, holds + spare, options[0].share))
     got = max(record.starved * record.held + (1 - record.starved) * free, free / 20)
+    count = sum(usable_count(each.queue, each.node) for each in options)
+    taken = (
+        max(0, 1 - (spare + record.peak) / count) if spare + count < math.inf else 0
+    )  # by others
     waits = [
         (job.started or job.claimed or _left(job, now) or job.submitted) - job.submitted
         for job in ours
@@ -96,8 +101,8 @@ def supply_of(
         most=most,
         usual=usual,
         got=got,
-        contention=max(0, 1 - got / free),
-        wait=max(0, sum(waits)) / max(1, starts),
+        contention=max(0, 1 - got / free, taken / 2),
+        wait=(max(0, sum(waits)) + taken * _UNSEEN_WAIT) / (starts + 1),
         promised=min(promises, default=0),
         startup=options[0].startup,
         walltime=max((job.walltime or math.inf for job in running + coming), default=limit),

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen, Screen
@@ -36,6 +37,7 @@ from tuiplan.views.status import Status
 
 if TYPE_CHECKING:
     from tuiplan.demo.scenario import Demo
+    from tuiplan.tui.tour import Tour
 
 _CLOCK_STEP = 15  # seconds between redraws for time alone, while something runs
 _TIDY_EVERY = 30  # seconds. Python itself leaves old drawings until they are tens of MB
@@ -96,8 +98,10 @@ class Dashboard(App[None]):
         Binding("q", "quit", "Quit"),
     ]
 
-    def __init__(self, home: Home, demo: "Demo | None" = None) -> None:
+    def __init__(self, home: Home, demo: "Demo | None" = None, *, guided: bool = False) -> None:
         super().__init__()
+        self._guided = guided
+        self._tour: Tour | None = None
         self.source = Source(home)
         self.demo = demo
         self.status: Status | None = None
@@ -120,6 +124,7 @@ class Dashboard(App[None]):
 
     def compose(self) -> ComposeResult:
         yield self._top
+        yield Static(id="caption")
         yield self._banner
         yield self._tabs
         yield Footer()
@@ -132,6 +137,16 @@ class Dashboard(App[None]):
         self.look_again()
         self.set_interval(0.5 if self.demo else 1, self.look_again)
         self.set_interval(_TIDY_EVERY, self._tidy)
+        if self._guided:
+            from tuiplan.tui.tour import Tour
+
+            self._tour = Tour(self, self.query_one("#caption", Static))
+            self.run_worker(self._tour.run())
+
+    async def on_event(self, event: events.Event) -> None:
+        if self._tour and isinstance(event, events.Key | events.MouseDown):
+            self._tour.is_led = False
+        await super().on_event(event)
 
     def _tidy(self) -> None:
         gc.collect()  # Textual's timers cannot call a builtin directly
@@ -175,7 +190,7 @@ class Dashboard(App[None]):
 
     async def _look(self) -> None:
         try:
-            now, stamp, events, machine = await self.source.read(self._read)
+            now, stamp, news, machine = await self.source.read(self._read)
         except (TuiplanError, OSError) as error:
             self._show_lines(Text(" tuiplan", "bold"), str(error))
             return
@@ -185,10 +200,10 @@ class Dashboard(App[None]):
         if not before or (before.paused, before.driven) != (now.paused, now.driven):
             self.refresh_bindings()
         if self._last_event is not None:
-            for event in events:
+            for event in news:
                 if " submitted again" in event.text:
                     self.tell(event.text)
-        self._last_event = events[0].id if events else self._last_event or 0
+        self._last_event = news[0].id if news else self._last_event or 0
         self._show_lines(self._top_line(now, machine), self._trouble(now))
         for pane in (pane for screen in self.screen_stack for pane in screen.query(Pane)):
             if stamp != self._stamp or isinstance(pane, LogPane):
@@ -351,6 +366,6 @@ def open_dashboard(home: Home, demo: "Demo | None" = None) -> None:
     sys.setswitchinterval(0.0005)  # a key must not wait long for a thread that reads
     if demo:
         demo.start()
-    app = Dashboard(home, demo)
+    app = Dashboard(home, demo, guided=bool(demo))
     app.run()
     sys.exit(app.return_code)

@@ -92,7 +92,7 @@ class WorkersPane(Pane):
             line = Text("Tab or a click gives it a cursor, which says what ran where.", "dim")
         elif workers and (span := timeline.span):
             line = _of_attempt(workers, span, "")
-            self.dashboard.attempt(self._add_name(workers, span))
+            self.run_worker(self._add_name(workers, span), exit_on_error=False)
         elif workers:
             line = _of_nodes(workers, timeline.nodes_at_cursor, timeline.moment)
         self.query_one(".cursor", Static).update(line, layout=False)

@@ -27,7 +27,7 @@ MOST_GROUPS = 100
 MOST_WAITS = 10_000
 _JOBS_RECALLED = 100
 _JOBS_PLANNED = 300
-_LEFT_OUT = 3  # trials at each end of the range: a twentieth
+_LEFT_OUT = 2  # trials at each end, so that one more would end beyond it one time in twenty
 
 _Where = tuple[tuple[str, int], ...]  # queues, each with a kind of node
 

@@ -1,0 +1,78 @@
+"""The timeline of a job with thousands of attempts, from a simulated cluster."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from tests.daemon.simulated import Cluster
+from tests.tui.homes import press, screen_text, shows
+from tuiplan.model.task import Setup
+from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.store import tasks
+from tuiplan.tui import lanes
+from tuiplan.tui.app import Dashboard
+from tuiplan.views.workers import busy_cores, workers_of
+
+FAILS = 1234  # at its first attempt
+
+
+def behaviour(entry, _):
+    is_failing = (entry["task"], entry["attempt"]) == (FAILS, 1)
+    return Doing(0.01 if is_failing else entry["time"], int(is_failing))
+
+
+@pytest.fixture(scope="module")
+def site():
+    with contextlib.ExitStack() as held:
+        site = Cluster(held, "planning.objective = 'time'", "submit_limit = 1", behaviour)
+        site.add(3000, 5, Setup(retries=1))
+        site.add(4, 100, threads=4, group="wide")
+        assert site.finish() == {"done": 3004}
+        yield site
+
+
+@pytest.fixture(scope="module")
+def workers(site):
+    (job,) = [job for job in site.jobs() if job.started]
+    return workers_of(site.store, job, site.backend.now)
+
+
+def test_every_attempt_is_there_and_the_busy_cores_add_up_to_their_time(workers):
+    edges = np.linspace(0, workers.seconds, 50)
+    assert len(workers.spans) == 3005
+    assert busy_cores(workers.spans, edges) @ np.diff(edges) == pytest.approx(
+        3000 * 5 + 4 * 4 * 100 + 0.01
+    )
+
+
+def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
+    wide = workers.spans[workers.spans["cores"] == 4][0]
+    window = lanes.Window(wide["start"] + 1, 98, 10)
+    assert [line.plain for line in lanes.load(workers, [wide["node"]], window, 2)] == ["█" * 10] * 2
+
+
+async def test_the_cursor_finds_the_one_failure_and_says_where_each_attempt_ran(site):
+    failed, retried = tasks.attempts(site.store, FAILS)
+    async with Dashboard(site.home).run_test(size=(80, 24)) as pilot:
+        await press(pilot, "4", "tab")
+        await shows(pilot, "4 tasks: ")
+        (row,) = [line for line in screen_text(pilot.app).split("\n") if "█✗█" in line]
+        assert failed.host in row
+        await press(pilot, "f")
+        await shows(pilot, f"Task {FAILS} ✗ failed")
+        await shows(pilot, f"work {FAILS - 1}")
+        assert f"›{failed.host}/{failed.worker} " in screen_text(pilot.app)
+        assert screen_text(pilot.app).count("┣") > 20
+        await press(pilot, "enter")
+        await shows(pilot, f"job {retried.job} on {retried.host}")
+
+
+def test_each_slice_of_a_task_is_drawn_in_its_job():
+    with contextlib.ExitStack() as held:
+        site = Cluster(held)
+        site.add(1, 9000, checkpoint=60)
+        assert site.finish() == {"done": 1}
+        ran = [workers_of(site.store, job, site.backend.now) for job in site.jobs() if job.started]
+    lines = [lanes.attempts(each, 0, lanes.Window(0, each.seconds, 20), None) for each in ran]
+    assert [line.plain[10] for line in lines] == ["»", "»", "━"]
