@@ -270,7 +270,7 @@ async def test_thousands_of_workers_fit_and_can_be_zoomed_into():
         async with opened(site, (80, 24)) as pilot:
             await press(pilot, "4")
             await shows(pilot, "4,096 workers, as planned")
-            await shows(pilot, "node 31+1")
+            await shows(pilot, "node 29 +3")
             await press(pilot, "z")
             await shows(pilot, "node 1/0")
             await press(pilot, "enter")

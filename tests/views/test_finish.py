@@ -45,7 +45,7 @@ def test_a_chain_takes_as_long_as_its_tasks_together_however_many_cores_are_free
     site = cluster()
     links = [task("sleep 100", f"s{n}", 100, after=(f"s{n - 1}",)) for n in range(1, length)]
     add(site, task("sleep 100", "s0", 100), *links)
-    site.tick(60, times=2)
+    site.tick(50, times=length // 2 + 1)
     assert_comes_true(site, widest=4)
 
 

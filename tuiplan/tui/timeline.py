@@ -260,7 +260,7 @@ class Timeline(ScrollView, can_focus=True):
         if line < height - 1:
             return self._labelled("", picture, None, is_here=False)
         first, last = workers.workers_on(nodes)
-        name = workers.host(nodes[0]) + f"+{len(nodes) - 1}" * (len(nodes) > 1)
+        name = workers.host(nodes[0]) + f" +{len(nodes) - 1}" * (len(nodes) > 1)
         busiest = float(workers.loads[first : last + 1].max())
         return self._labelled(name, picture, busiest, first <= self.worker <= last)
 
