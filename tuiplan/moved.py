@@ -25,6 +25,7 @@ class Moved:
 # A module that is still there, and has only lost some of its names, is listed in the same way.
 MOVED = {
     "actions.machines": Moved("rules.refusals", hosts_to_avoid="store.hosts.to_avoid"),
+    "tui.overview": Moved("tui.progress"),
     "daemon.driving": Moved("daemon.service.driving"),
     "daemon.installing": Moved("daemon.service.installing"),
     "daemon.ticker": Moved("daemon.service.ticker"),
