@@ -1,4 +1,4 @@
-"""The Executor and the joblib backend on Slurm."""
+"""The Executor and the joblib backend on real schedulers."""
 
 import signal
 import sys
@@ -6,15 +6,25 @@ import sys
 import pytest
 
 from tests.calls.manual import examples
+from tests.labs.sites import on
 from tests.support import until
-
-pytestmark = [pytest.mark.lab, pytest.mark.slurm]
 
 SAME_SCORES = """
 import numpy
 local = GridSearchCV(SVC(), search.param_grid, cv=3).fit(*load_iris(return_X_y=True))
 for key in (key for key in local.cv_results_ if key.endswith("_test_score")):
     numpy.testing.assert_array_equal(search.cv_results_[key], local.cv_results_[key])
+"""
+# The second round reads files that both sides have opened before, and that have grown since.
+TWICE = """
+import os
+from tuiplan.api import Executor
+
+with Executor(campaign="twice", time="1s") as pool:
+    for shared in (b"a" * 300_000, b"b" * 300_000):
+        for echo, drawn in pool.map(lambda data: (data, os.urandom(4)), [shared] * 3):
+            assert echo == shared
+            print(drawn.hex())
 """
 KILLED = """
 import os, time
@@ -34,6 +44,15 @@ print(len({job for _, job, _ in results}), len({pid for _, _, pid in results}))
 """
 
 
+@on("sge", "openpbs")
+def test_the_manuals_first_example_runs_on_other_schedulers(site):
+    code, output = examples("python.md")[0]
+    assert site.user.sh(sys.executable, site.user.write("pi.py", code)).stdout == output
+    assert "local" not in {job["queue"] for job in site.user.our_jobs()}
+
+
+@pytest.mark.lab
+@pytest.mark.slurm
 def test_a_grid_search_gives_the_scores_of_a_local_run(labuser):
     code, output = examples("joblib.md")[0]
     script = labuser.write("search.py", code + SAME_SCORES)
@@ -45,6 +64,8 @@ def test_a_grid_search_gives_the_scores_of_a_local_run(labuser):
     ]
 
 
+@pytest.mark.lab
+@pytest.mark.slurm
 def test_after_a_kill_no_call_runs_twice_and_interpreters_are_shared(labuser):
     command = sys.executable, labuser.write("notes.py", KILLED)
     with labuser.spawn(*command) as first:
@@ -56,3 +77,15 @@ def test_after_a_kill_no_call_runs_twice_and_interpreters_are_shared(labuser):
     jobs, interpreters = map(int, labuser.sh(*command).stdout.split())
     assert sorted(map(int, labuser.lines("ran"))) == list(range(60))
     assert interpreters <= 6 * jobs < 60
+
+
+@pytest.mark.lab
+@pytest.mark.xdist_group("netfs")
+def test_calls_cross_nfs_from_a_login_node_that_is_not_the_daemons(clients):
+    first, second = clients["login1"], clients["login2"]
+    first.init('poll = "2s"')
+    first.write("twice.py", TWICE)
+    first.daemon("start")
+    drawn = second.sh("python", "twice.py").stdout
+    assert first.sh("python", "twice.py").stdout == drawn
+    assert first.counts() == {"done": 6}
