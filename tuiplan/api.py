@@ -142,6 +142,7 @@ class Campaign:
             return look.counts(self._own())
 
     def tasks(self, *, state: str | None = None, group: str | None = None) -> list[TaskStatus]:
+        """Its tasks, or those in one state or group."""
         states, groups = [TaskState(state)] if state else [], [group] if group else []
         with self._client.look() as look:
             return list(look.tasks(self._own(Selection(states=states, groups=groups))))
@@ -152,6 +153,7 @@ class Campaign:
             return look.attempts(self._latest(look, task))
 
     def metadata(self, task: int | str) -> Any:
+        """The field of that name, as the task was given it."""
         with self._client.look() as look:
             return look.as_given(self._latest(look, task)).setup.metadata
 

@@ -60,7 +60,7 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         try:
             # joblib takes many items before it hands one over, so none may change meanwhile.
             series = self._series.setdefault(name, Series(_runner(), name, is_fixed=True))
-            future = self.executor.submit_in(series, (arguments, {}), shown)
+            future = self.executor._submit_in(series, (arguments, {}), shown)
             self._unfinished.add(future)
             future.add_done_callback(self._unfinished.discard)
         except Exception as error:  # joblib submits from callbacks too, and would wait for ever

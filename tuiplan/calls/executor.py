@@ -134,9 +134,9 @@ class Executor(concurrent.futures.Executor):
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
         """The call is pickled before this returns. One that cannot be raises `InputError`."""
         series = Series(fn)
-        return self.submit_in(series, (args, kwargs), naming.spelt(series.name, args, kwargs))
+        return self._submit_in(series, (args, kwargs), naming.spelt(series.name, args, kwargs))
 
-    def submit_in(self, series: Series, arguments: object, shown: str) -> Call:
+    def _submit_in(self, series: Series, arguments: object, shown: str) -> Call:
         """For `map` and the joblib backend. `shown` stands for the task's command."""
         calls = self._calls
         with calls.lock:
@@ -216,9 +216,10 @@ class Executor(concurrent.futures.Executor):
             shown = naming.spelt(series.name, chunk[0], {})
             if len(chunk) > 1:
                 shown += f" and {len(chunk) - 1:,} more"
-            yield self.submit_in(series, chunk if series.in_chunks else (chunk[0], {}), shown)
+            yield self._submit_in(series, chunk if series.in_chunks else (chunk[0], {}), shown)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Take no more calls. Ctrl-C during the wait stops those that are unfinished."""
         with self._calls.lock:
             self._is_shut_down = True
         if cancel_futures:
