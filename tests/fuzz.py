@@ -109,6 +109,16 @@ def slurm_machine(text):
     )
 
 
+def slurm_accounting(text):
+    fields = ("name", "account", "parentname", "qos", "usagefactor", "limitfactor", "maxwall")
+    rows = slurm_listings.manager_rows(text, (*fields, "maxtres", "grptres", "grptresmins"))
+    rows = [row for row in rows if "account" in row]
+    config, partition = {"AccountingStorageEnforce": "all"}, {"PartitionName": "p", "QoS": "a"}
+    site = slurm_listings.Site(config, [partition], [], qos=rows, associations=rows)
+    site.accounts = {row["account"]: row for row in rows}
+    return slurm_site.machine_of(site, Machine(name="", scheduler="slurm"))
+
+
 TARGETS = {
     "durations": (units.parse_duration, ["1h30m", "2-00:00:00", "12.25s", "1e3"]),
     "sizes": (units.parse_size, ["4GiB", "1.5 t"]),
@@ -119,6 +129,10 @@ TARGETS = {
     "host lists": (refusing(hostlist.expand_hosts), ["r[1-2]n[08-09,3]-ib,x"]),
     "counts": (refusing(hostlist.expand_counts), ["2(x3),1"]),
     "squeue": (slurm_jobs.parse_squeue, [record() + record("9_[2-9:2%2]", "PENDING", "Priority")]),
+    "sacctmgr": (
+        slurm_accounting,
+        ["a|x|y|a,b|2.0|1.5|1-00:00:00|cpu=4,mem=8G|gres/gpu:a100=2|cpu=1.5K\nb|y|x|||||||\n"],
+    ),
     "scontrol": (
         slurm_machine,
         [

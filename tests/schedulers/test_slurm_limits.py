@@ -2,11 +2,16 @@
 
 import math
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from tests.schedulers.slurm_sites import PLAIN, machine, planned, row, site
+from tuiplan.actions import machines
+from tuiplan.home.paths import Home
+from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.job import Job, JobState
+from tuiplan.model.limits import NAMED
 from tuiplan.rules import admission
 from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.slurm import listings
@@ -78,6 +83,12 @@ def test_what_can_never_run_is_blocked_with_the_cause(limits, cause):
     assert re.search(cause, made.blocked[1])
 
 
+@pytest.mark.parametrize("name", [name for name, it in NAMED.items() if not it.floor])
+def test_a_ceiling_of_zero_blocks_a_task_that_needs_some(name):
+    on = machine(site(nodes=[f"{PLAIN} Gres=gpu:2"]), f"queues.regular.{name} = 0")
+    assert planned(on, 1, gpus=1).blocked
+
+
 def test_a_later_slurm_admits_the_accounts_below_one_that_is_allowed():
     found = site(partition={"AllowAccounts": "Science"}, config={"SLURM_VERSION": "24.11.5"})
     assert not planned(machine(found)).blocked
@@ -140,6 +151,17 @@ def test_with_accounting_down_its_limits_are_unknown():
     found.qos, found.associations = None, []
     assert values(machine(found), "debug") == {"max_time": 1800, "max_nodes": 2}
     assert machine(found).unread
+
+
+def test_limits_that_were_read_outlast_an_outage_of_accounting(tmp_path):
+    found, home = site(science={"grptres": "cpu=4"}), Home(tmp_path / "home")
+    backend = SimpleNamespace(detect=lambda: machine(found))
+    file = parse_machine_file("scheduler = 'slurm'", "")
+    before = values(machines.detect(home, file, backend))
+    found.qos, found.associations = None, []
+    for _ in range(2):
+        assert values(machines.detect(home, file, backend)) == before
+    assert before["user_cores"] == 4
 
 
 def test_limits_that_are_not_enforced_limit_nothing():

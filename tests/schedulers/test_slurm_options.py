@@ -1,10 +1,12 @@
 """Asking Slurm in the site's way, and beside the user's own directives."""
 
+import re
+
 import pytest
 
 from tests.schedulers.slurm_sites import PLAIN, THREADED, machine, options, planned, site
 from tuiplan.inputs import shell_settings
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine import parse_machine_file, shipped_machines
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.model.traits import traits_of
@@ -76,6 +78,10 @@ def test_constraints_and_excluded_hosts_add_up_and_other_directives_stay():
     assert starting("--job-name", found) == ["--job-name=j"]
 
 
+def test_a_task_whose_directive_cannot_be_kept_is_blocked():
+    assert "--cpus-per-task" in planned(machine(site()), directives=("-c4",)).blocked[1]
+
+
 def test_a_directive_chooses_the_partition():
     assert "--partition=debug" in options(machine(site(), "directives = ['-p debug']"))
 
@@ -109,6 +115,20 @@ def test_a_node_of_128_cores_runs_128_tasks_however_they_are_counted(file, cpus,
     assert f"--cpus-per-task={cpus}" in options(on, 512)
     assert starting("--threads", options(on, 512)) == threads
     assert "--ntasks-per-node=128" in options(on, ranks=128, mpi=True)
+
+
+@pytest.mark.parametrize("name", ["lumi-c", "eiger"])
+def test_the_public_files_fill_a_node_that_has_threads(name):
+    found = site(nodes=[THREADED])
+    text = shipped_machines()[name].read_text()
+    found.partitions[1]["PartitionName"] = queue = re.search(r'default_queue = "(.*)"', text)[1]
+    found.nodes[0]["Partitions"] = queue
+    on = machine(found, text)
+    assert planned(on, 512).jobs[0].procs_per_node == 128
+    asked = set(options(on, 512))
+    assert (
+        "--cpus-per-task=256" in asked or {"--cpus-per-task=128", "--threads-per-core=1"} <= asked
+    )
 
 
 def under(environment, file="", **needs):

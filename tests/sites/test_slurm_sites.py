@@ -38,18 +38,14 @@ def test_limits_that_are_lowered_later_are_read_again_and_none_is_guessed(stage)
         stage.manage(f"modify {limit}")
         if "Grp" in limit:  # so that the job is held, where the first was refused
             stage.manage(f"modify qos {stage.job_qos} set Flags-=DenyOnLimit")
-        user.tuiplan(
-            "run",
-            "--again",
-            "--each",
-            "n=1..8",
-            "--time",
-            "5m",
-            "--objective",
-            "time",
-            "--",
-            "true {n}",
+        add(
+            user,
+            *[
+                {"command": f"true {n} {limit}", "time": "5m", "objective": "time"}
+                for n in range(8)
+            ],
         )
+        user.tuiplan("wait")
     assert len(stage.refusals) == 1
     assert any("GrpTRES of account" in (job["reason"] or "") for job in user.our_jobs())
     assert "guess" not in str(user.json("queues"))

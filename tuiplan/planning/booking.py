@@ -70,6 +70,9 @@ def book(
     needs: Needs, machine: Machine, queue: Queue, node: Node, limits: Limits, least_mem: int = 0
 ) -> tuple[Booking, Capacity]:
     """`least_mem` is what the task is known to use, whatever it asked for."""
+    for limit in limits.named.values():
+        if limit.resource == MEMORY and not (limit.value or limit.floor):
+            raise Unfit(f"it needs memory, and queue {queue.name} allows {limit}")
     memory = node_memory(limits, node)
     if needs.gpus and not node.gpus:
         raise Unfit(f"it needs a GPU, and these nodes of queue {queue.name} have none")

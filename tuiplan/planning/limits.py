@@ -81,6 +81,8 @@ class Limits:
         time = time if math.isinf(time) else time // 60 * 60
         user_nodes = min(most("user_nodes", "queued_nodes"), usable_count(queue, node))
         user_cores = most("user_cores", "queued_cores") / cpus
+        node_cores = max(1, min(node.cores * cpus, most("max_cores_per_node")))
+        node_memory = max(1, ceiling(node.memory, most("max_memory_per_node")))
         gpus = (GPUS, f"{GPUS}:{queue.gpu_model}")
         return cls(
             time=min(time, wall),
@@ -92,8 +94,8 @@ class Limits:
             min_nodes=max(
                 1,
                 int(least("min_nodes")),
-                math.ceil(least("min_cores") / min(node.cores * cpus, most("max_cores_per_node"))),
-                math.ceil(least("min_memory") / ceiling(node.memory, most("max_memory_per_node"))),
+                math.ceil(least("min_cores") / node_cores),
+                math.ceil(least("min_memory") / node_memory),
                 math.ceil(least("min_gpus") / (node.gpus or math.inf)),
             ),
             min_time=least("min_time"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import all_of, value_of, wishes_of
+from tuiplan.model.directives import OURS, all_of, parse, value_of, wishes_of
 from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Booking
@@ -87,6 +87,12 @@ def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
 
 def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
     """For each queue, its most frugal kind of node. Raises Unfit if there is none."""
+    for flag, _ in parse(needs.directives) if machine.traits.has_srun else ():
+        if flag in OURS:
+            raise Unfit(
+                f"its directive {flag} cannot apply to a job that holds many tasks: take it out, "
+                "and give the task `ranks` or `threads` if it needs them"
+            )
     found, reasons = [], []
     for queue in queues_for(needs, machine):
         fitting, unfit = [], [_why_no_nodes(queue, needs, machine)]

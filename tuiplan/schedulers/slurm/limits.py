@@ -152,7 +152,8 @@ def _scaled(limit: Limit, job_qos: Row, partition_qos: Row | None) -> Limit:
         if usage is None:
             return limit
         return replace(limit, value=limit.value / usage if usage else UNLIMITED)
-    if limit.rank == _OF_ASSOCIATION and limit.setting in ("GrpTRES", "MaxTRES"):
+    is_widened = limit.rank == _OF_ASSOCIATION and limit.setting in ("GrpTRES", "MaxTRES")
+    if is_widened and limit.value < UNLIMITED:
         order = [partition_qos, job_qos][:: -1 if _is_over_partition(job_qos) else 1]
         factors = filter(None, (_factor(row, "limitfactor") for row in order))
         return replace(limit, value=math.floor(limit.value * next(factors, 1)))
