@@ -14,6 +14,7 @@ ALL = (
     "runner",
     "calls",
     "scale",
+    "inputs",
     "making",
     "dashboard",
     "nfs",

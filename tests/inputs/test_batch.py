@@ -51,6 +51,7 @@ def start(task, **variables):
     [
         ("#SBATCH -c4 --mem 2G", {"threads": 4, "mem": 2048, "ranks": 1}),
         ("#SBATCH -N2 -n6 --mem=1G", {"ranks": 6, "ranks_per_node": 3, "mem": 2048, "mpi": False}),
+        ("#SBATCH -n16 --mem=1G --ntasks-per-core=1", {"mem": 2048, "ranks_per_node": None}),
         ("#SBATCH --nodes=2", {"ranks": 2, "ranks_per_node": 1}),
         ("#SBATCH --mem=1G\n#SBATCH --mem-per-c=100", {"mem": None, "mem_per_core": 100}),
         ("#SBATCH --gres=gpu:a100:2,ssd:1", {"gpu_model": "a100", "directives": ("--gres=ssd:1",)}),

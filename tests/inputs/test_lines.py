@@ -1,3 +1,4 @@
+import random
 import re
 import subprocess
 import warnings
@@ -5,6 +6,7 @@ import warnings
 import pytest
 
 from tuiplan.api import task
+from tuiplan.inputs import bash, pieces
 from tuiplan.inputs.tasks import Reading, read_tasks
 from tuiplan.model.errors import InputError
 
@@ -49,6 +51,37 @@ def read(tmp_path, monkeypatch):
 def test_a_line_that_is_not_a_whole_command_is_refused_with_its_number(read, text, line, kind):
     with pytest.raises(InputError, match=rf"t\.sh, line {line}: .* is not a whole command"):
         read(text, kind)
+
+
+PIECES = [
+    *(
+        "a",
+        "a b",
+        "x=1",
+        "if",
+        "done",
+        "time",
+        "'",
+        '"',
+        "'q'",
+        "$",
+        "$v",
+        "2",
+        ">",
+        "2>&1",
+        "<",
+        "<<",
+    ),
+    *(" ", " ", " ", ";", "; ", " && ", " | ", "(", "`", "\\"),
+]
+
+
+def test_a_line_that_is_too_plain_to_ask_bash_about_is_whole_for_bash():
+    rng = random.Random(1)
+    lines = {"".join(rng.choices(PIECES, k=rng.randint(1, 7))) for _ in range(20_000)}
+    plain = [line for line in lines if pieces._PLAIN.fullmatch(line)]
+    assert len(plain) > 300
+    assert bash.first_broken(plain) is None
 
 
 def test_judging_a_line_never_runs_it(read, tmp_path):
@@ -96,6 +129,7 @@ cat <<< "a" && [[ a =~ ^(a|b)$ ]]
 case a in a) : ;; esac
 ls !(a) {1..3} $((1 << 2))
 time run; exit 3
+export HOME=/x; run
 source one.sh
 echo $HOME $TUIPLAN_TASK_ID
 cd last"""

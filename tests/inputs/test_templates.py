@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -25,6 +26,7 @@ ALWAYS = [
     ("printf '<%s>' {v}>&1 {a,{v}.}", "<@><a><@.>"),
     ("case {v} in *) printf '<%s>' {v};; esac", "<@>"),
     ('for x in {v}; do [ {v} = "$x" ] && printf y; done', "y"),
+    ("printf '<%s>' eval ssh {v}", "<eval><ssh><@>"),
     ("cat <<< {v}", "@\n"),
     ("cat <(printf %s {v})", "@"),
     ("bash -c 'printf %s \"$1\"' _ {v}", "@"),
@@ -47,6 +49,8 @@ SOMETIMES = [
     ("printf %s \\{v}", "@"),
     ("eval printf %s {v}", "@"),
     ("env bash -ec 'printf %s {v}'", "@"),
+    ("bash -o pipefail -c 'printf %s {v}'", "@"),
+    ("perl -e 'print q({v})'", "@"),
     ("(trap 'printf %s {v}' EXIT)", "@"),
     ("[[ {v} -gt 0 ]]; (( {v} )); a[{v}]=1; let x={v}", ""),
     ("declare -i n={v}; b=([{v}]=1)", ""),
@@ -94,6 +98,13 @@ def test_a_cell_arrives_whole_and_inert_or_is_refused(before, middle, after, cel
 @pytest.mark.parametrize(("template", "said"), SOMETIMES)
 def test_a_plain_cell_is_taken_anywhere(template, said):
     assert printed(*commands(template, "7")) == said.replace("@", "7")
+
+
+@pytest.mark.parametrize("template", [template for template, _ in SOMETIMES])
+def test_code_in_a_cell_is_never_run(template):
+    for cell in ("a[$(touch x)]", ");system('touch x');(", "\nE\ntouch x\n"):
+        with contextlib.suppress(InputError):
+            assert cell in printed(*commands(template, cell))
 
 
 def test_a_here_document_takes_any_cell_of_one_line():

@@ -24,11 +24,14 @@ from tuiplan.schedulers.choose import find_scheduler
 
 BACKENDS = re.compile(r"tuiplan/schedulers/(\w+/|local\.py)")
 MAY_NAME_A_SCHEDULER = {
+    "tuiplan/inputs/batch/dialects.py",  # that a user's script was written for
     "tuiplan/model/traits.py",
     "tuiplan/resources/allocation.py",
     "tuiplan/runner/sizes.py",
 }
 MAY_NAME_ITS_VARIABLES = {
+    # A batch script gets its own scheduler's, on any backend.
+    *(f"tuiplan/inputs/batch/{name}.py" for name in ("qsub", "starter", "variables")),
     "tuiplan/resources/allocation.py",
     "tuiplan/runner/environment.py",
     "tuiplan/resources/gpus.py",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tuiplan.cli import streams
 from tuiplan.cli.common import note, warn
 from tuiplan.client import Client
-from tuiplan.feeding import Feeder, Order
+from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.inputs.parallel.commands import Command
 from tuiplan.inputs.parallel.options import Options, usual_status
 from tuiplan.model.campaign import Controls
@@ -23,6 +23,7 @@ from tuiplan.views.following import Following, News
 from tuiplan.views.output import Output
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
+_EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest
 _SHOWS_WITHIN = 120  # seconds, in which a node's log reaches this host
 
 
@@ -49,7 +50,7 @@ class Run(Feeder[_Job]):
         log: TextIO | None,
     ) -> None:
         # A source of its own gives each run a limit of its own.
-        source = f"parallel (process {os.getpid()})"
+        source = f"a parallel line of process {os.getpid()}"
         controls = Controls(max_running=options.jobs or 0)
         super().__init__(
             client, like, source, campaign=campaign, controls=controls, lasting=False, note=note
@@ -59,13 +60,16 @@ class Run(Feeder[_Job]):
         self._like, self._options, self._log = like, options, log
         self._jobs = [_Job(each) for each in commands]
         self._unplaced, self._unprinted = deque(self._jobs), deque(self._jobs)
-        self._failed = self._counted = 0
+        self._failed = self._counted = self._explained = 0
         self._halted_with: int | None = None
         self._errors: list[BaseException] = []
 
     def see_through(self) -> int:
         """Returns the exit status."""
         options = self._options
+        if sys.stderr.isatty() and self.client.machine().traits.has_site:
+            count = plural(len(self._jobs), "command")
+            note(f"running {count} in batch jobs. `tuiplan status` says what they wait for")
         # After a halt nothing more may start, so each is added only when its turn has come.
         self._place_more(options.jobs if options.halt and options.jobs else len(self._jobs))
         try:
@@ -132,7 +136,9 @@ class Run(Feeder[_Job]):
             _print(job)
         status, signal = _exit_of(news, ending.attempt)
         if not succeeded and (signal or status < 0 or not news.exit_code):
-            warn(f"Task {news.task} is {news.state}: {news.reason}: {job.command.text}")
+            self._explained += 1
+            if self._explained <= _EXPLAINED:
+                warn(f"Task {news.task} ({job.command.text[:200]}): {news.state}, {news.reason}")
         if self._log:
             self._log.write(_log_line(job.command, ending, status, signal))
             self._log.flush()

@@ -19,12 +19,11 @@ Placer = Callable[[int], str]  # a command's position -> its file and line
 
 _AS_A_SCRIPT = "`tuiplan sbatch FILE` runs the whole file as one task"
 _ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
-_PLAIN_WORD = r"[\w./:,@%+=*?~-]++"
-# Words and at most a redirection, which leave nothing open.
-_PLAIN = re.compile(
-    rf"(?!(?:{'|'.join(bash.KEYWORDS)})\b){_PLAIN_WORD}(?: (?:2?>>? ?|< ?)?{_PLAIN_WORD})*+"
-    r"(?: 2>&1)?"
-)
+# Simple commands of simple words leave nothing open, and bash would take a minute over a million.
+# No group is possessive, as Python before 3.11.5 matches those wrongly.
+_WORD = r"""(?:[\w./:,@%+=*?~-]++|'[^']*+'|"[^"\\$`]*+"|\$\w)+"""
+_SIMPLE = rf"(?!(?:{'|'.join(bash.KEYWORDS)})\b){_WORD}(?: 2>&1(?= |;|$)| (?:2?>>? ?|< ?)?{_WORD})*"
+_PLAIN = re.compile(rf"{_SIMPLE}(?:(?: ?;| &&| \|\|?) {_SIMPLE})*")
 _CORES_FIRST = re.compile(r"\d+,")
 _MAY_END_IN_CD = re.compile(r"\b(?:cd|pushd)\b[^;&|]*+(?:\|\|.*|[^;&|]*;\s*(?:#.*)?)?$")
 _USE = re.compile(r"\$\{?([A-Za-z_]\w*+)(?!:?[-=+])")
@@ -146,11 +145,16 @@ def _variables(lines: dict[int, str]) -> Iterator[tuple[int, str]]:
         named = re.findall(r"(\w+)\+?=", line) if "=" in line else ()
         if any(last_use.get(name, -1) > at for name in named):
             for name in _assigned(line):
-                if last_use.get(name, -1) > at:
+                if last_use.get(name, -1) > at and not (name in os.environ and _works(line)):
                     yield at, f"sets ${name}, which a later line uses"
         if unknown and _SOURCES.match(line):
             for name in (name for name, used in unknown.items() if used > at):
                 yield at, f"may set ${name}, which a later line uses"
+
+
+def _works(line: str) -> bool:
+    """Whether it starts a program, for which its settings may be meant."""
+    return any(node.type == "command" for node in _in_own_shell(bash.tree(line)))
 
 
 def _is_read(name: str, line: str) -> bool:

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 from typing import TYPE_CHECKING
 
 from tuiplan.inputs import bash, values
@@ -21,6 +21,7 @@ Quoter = Callable[[str], str]
 
 _GAP = ".tuiplangap"  # the dot ends the name of a variable before it
 _PLAIN = re.compile(r"[\w@%+=:,./-]+")
+_SPACED = re.compile(r"[\w@%+=:,./ -]*")
 _NUMBER = re.compile(r"[+-]?\d[\w.]*")
 _MARKS = {"raw_string": "'", "string": '"', "ansi_c_string": "$'"}
 # Inside these, quotes mean what they do in a simple command.
@@ -34,11 +35,11 @@ _ORDINARY = frozenset(
     c_style_for_statement""".split()  # noqa: SIM905
 )
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v")
-_READS_AGAIN = ("eval", "trap", "alias", "ssh", "rsh", "watch", "parallel")
-_TAKES_NAMES = ("unset", "read", "mapfile", "readarray")
-_INTERPRETER = re.compile(
-    r"(?:ba|da|z|k|t?c|fi|s)?sh|su|eval|source|sbatch|qsub|python[\d.]*|perl|ruby|Rscript|R|julia|node"
-)
+_BUILT_IN_READERS = ("eval", "trap", "alias", "unset", "read", "mapfile", "readarray")
+_READERS = ("ssh", "rsh", "watch", "parallel")
+_WRAPPERS = ("env", "exec", "nice", "nohup", "srun", "sudo", "timeout", "tuiplan", "xargs")
+_LANGUAGES = r"python[\d.]*|perl|ruby|Rscript|R|julia|node"
+_INTERPRETER = re.compile(rf"(?:ba|da|z|k|t?c|fi|s)?sh|su|eval|source|sbatch|qsub|{_LANGUAGES}")
 _OPENS = re.compile(r"`|\$[({\[]")
 _TRIALS = ("'", '"', "\n)\n", "`", "$(", "\\")
 
@@ -47,12 +48,18 @@ def _only(pattern: re.Pattern[str], where: str) -> Quoter:
     def checked(value: str) -> str:
         if not pattern.fullmatch(value):
             raise InputError(
-                f"{values.shown(value)} cannot be kept as one inert word {where}. Put it in a "
-                'variable first, as in `v={name}; ... "$v"`, or pass it as an argument'
+                f"{values.shown(value)} cannot be kept as one inert word {where}. Give it as an "
+                """argument of its own, as in `bash -c 'fit "$1"' _ {name}`"""
             )
         return value
 
     return checked
+
+
+def _for_reader(program: str) -> Quoter:
+    """Only a shell would split a value at its spaces."""
+    pattern = _SPACED if re.fullmatch(_LANGUAGES, program) else _PLAIN
+    return _only(pattern, f"in text that {program} reads as code")
 
 
 def _in_quotes(mark: str) -> Quoter:
@@ -126,7 +133,7 @@ def _judged(node: "Node | None", start: int, root: "Node") -> tuple[Quoter, str 
         return _in_a_document(chain[kinds.index("heredoc_body")], start), None
     for each in chain:
         if reader := _second_reader(each, start):
-            return _only(_PLAIN, f"in text that {reader} reads as code"), None
+            return _for_reader(reader), None
         if each.type not in _ORDINARY | _MARKS.keys() or bash.text_of(each).startswith("`"):
             return _IN_DOUBT, None
     inner = chain[1] if kinds[0] == "string_content" else chain[0]
@@ -191,15 +198,17 @@ def _second_reader(node: "Node", start: int) -> str | None:
 
 def _reader_among(before: list[str]) -> str | None:
     """`before` are the words of a command that come before the one in question."""
-    if before and (before[0] in _TAKES_NAMES or before == ["printf", "-v"]):
-        return "bash"
-    if reader := next((word for word in before if word in _READS_AGAIN), None):
+    before = list(dropwhile(("builtin", "command", "time").__contains__, before))
+    if before and (before[0] in _BUILT_IN_READERS or before == ["printf", "-v"]):
+        return before[0]
+    programs = before if before and before[0] in _WRAPPERS else before[:1]
+    if reader := next((word for word in programs if word in _READERS), None):
         return reader
     if before and re.fullmatch(r"-[a-z]*c|-e|--wrap", before[-1]):
         # It must be the interpreter's own option, and not one of the script that it runs.
-        program = next((word for word in reversed(before) if not word.startswith("-")), "")
-        is_shell = program.endswith("sh") or before[-1] == "-c"
-        if _INTERPRETER.fullmatch(program) and (is_shell or before[-1] in ("-e", "--wrap")):
+        pairs = zip(reversed(before), reversed(["", *before[:-1]]), strict=True)
+        program = next((word for word, flag in pairs if word[:1] != "-" and flag != "-o"), "")
+        if _INTERPRETER.fullmatch(program) and not (program.endswith("sh") and before[-1] == "-e"):
             return program
     return None
 
@@ -228,7 +237,7 @@ def _in_a_document(body: "Node", start: int) -> Quoter:
     is_nested = any(each.type.endswith("_substitution") for each in _above(body))
     is_joined = not is_literal and (_OPENS.search(head) or re.search(r"\\\n|[\\$]$", head))
     if reader := _interpreter_in(redirect.parent or redirect):
-        check = _only(_PLAIN, f"in a here-document that {reader} reads as code")
+        check = _for_reader(reader)
     elif is_nested or is_joined:
         check = _only(_PLAIN, "in that here-document")
     else:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.inputs import disbatch, lines, values
-from tuiplan.inputs.batch import scripts
+from tuiplan.inputs.batch.dialects import dialects_in
 from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.fields import KNOWN, MAX_NESTING
 from tuiplan.inputs.records import TaskMaker
@@ -60,6 +60,8 @@ def read_file(path: Path, reading: Reading, kind: str | None = None) -> tuple[li
         return _tasks_in(text, path, reading, found, insisted=kind is not None), Controls()
     if not reading.site:
         raise InputError(f"{place} is a batch script: add it with `tuiplan sbatch`")
+    from tuiplan.inputs.batch import scripts
+
     script = scripts.Script(text, place, "sbatch" if str(path) == "-" else path.name)
     added = scripts.tasks_of(script, reading.site, reading.defaults, reading.now, is_new=False)
     return added.tasks, Controls(max_running=added.throttle)
@@ -168,7 +170,7 @@ def _format_of(path: Path, text: str) -> str:
         return "json"
     if suffix in ("json", "jsonl", "ndjson") or re.match(r'\{\s*"[^"\n]*"\s*:', start):
         return "jsonl"
-    if scripts.dialects_in(text):
+    if dialects_in(text):
         return "script"
     return "csv" if re.match(r"(?i)(name|command)[,;\t]\w+([,;\t]\w+)*\n", start) else "lines"
 

@@ -34,7 +34,7 @@ REFUSED = {
     **dict.fromkeys(("uid", "gid"), "tasks run as the user who adds them"),
     **dict.fromkeys(("export-file", "get-user-env"), "use --export"),
     **dict.fromkeys(("time-min", "signal"), "`--set checkpoint=2m` warns a task, and continues it"),
-    "ntasks-per-core": "--hint=nomultithread does that",
+    "ntasks-per-core": "each rank takes whole cores",
     "propagate": "the site's own setting applies",
     "kill-on-invalid-dep": "a task whose parent has failed is blocked",
     "wait-all-nodes": "a task starts when its own nodes are ready",

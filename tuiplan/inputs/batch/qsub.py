@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tuiplan.inputs import values
+from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import Option
 from tuiplan.model.errors import InputError
 from tuiplan.schedulers import qsub
@@ -19,7 +20,7 @@ _LAUNCHES = re.compile(r"^[^#\n]*\b(?:mpirun|mpiexec|srun|aprun)\b", re.MULTILIN
 _MAIL = {"a": "FAIL", "b": "BEGIN", "e": "END", "n": "NONE", "s": "REQUEUE"}
 _ALIKE = {"-N": "job-name", "-q": "partition", "-A": "account", "-S": "shell", "-M": "mail-user"}
 # Flags that only their own scheduler can honour, by giving them to the job.
-_NATIVE = {"pbs": ("-P", "-p"), "sge": ("-P", "-p", "-R", "-js", "-w", "-ar")}
+_NATIVE = {Dialect.PBS: ("-P", "-p"), Dialect.SGE: ("-P", "-p", "-R", "-js", "-w", "-ar")}
 _NATIVE_SETTINGS = ("group_list",)
 
 
@@ -47,15 +48,17 @@ def _unquoted(text: str) -> str:
 
 
 class Translator:
-    """Of one script. `dialect` is pbs or sge, and `lines` are its directives with their places."""
+    """Of one script. `lines` are its directives with their places."""
 
-    def __init__(self, dialect: str, lines: list[tuple[str, str]], text: str, name: str) -> None:
+    def __init__(
+        self, dialect: Dialect, lines: list[tuple[str, str]], text: str, name: str
+    ) -> None:
         self._dialect = dialect
         self._launches = bool(_LAUNCHES.search(text))
         self._given = [
             (option, place)
             for line, place in lines
-            for option in qsub.options_in([line], "", one_letter=dialect == "pbs")
+            for option in qsub.options_in([line], "", one_letter=dialect == Dialect.PBS)
         ]
         self._name = self._last("-N") or name
         self._resources = qsub.settings_in(
@@ -92,7 +95,7 @@ class Translator:
         yield "chdir", Path.home()
         yield "output", self._file("o", None)
         yield "error", self._file("e", None)
-        if self._dialect == "sge":
+        if self._dialect == Dialect.SGE:
             yield "open-mode", "append"
 
     def _meaning(self, flag: str, typed: str) -> _Meaning:
@@ -105,7 +108,7 @@ class Translator:
             return [("output" if flag == "-o" else "error", self._file(flag[1], value))]
         if flag == "-l":
             name, _, amount = value.partition("=")
-            return (self._of_pbs if self._dialect == "pbs" else self._of_sge)(name, amount)
+            return (self._of_pbs if self._dialect == Dialect.PBS else self._of_sge)(name, amount)
         if flag == "-m":
             return [("mail-type", ",".join(_MAIL[letter] for letter in value if letter in _MAIL))]
         if flag == "-r":
@@ -113,7 +116,7 @@ class Translator:
         if flag in ("-v", "-V"):
             lists = [option.value for option, _ in self._given if option.flag == "-v"]
             return [("export", ",".join(["ALL", *qsub.spelt(qsub.settings_in(lists))]))]
-        return (self._pbs_flag if self._dialect == "pbs" else self._sge_flag)(flag, value)
+        return (self._pbs_flag if self._dialect == Dialect.PBS else self._sge_flag)(flag, value)
 
     def _pbs_flag(self, flag: str, value: str) -> _Meaning:
         name, _, setting = value.partition("=")
@@ -214,12 +217,12 @@ class Translator:
 
     def _file(self, stream: str, given: str | None) -> str:
         """As a pattern of sbatch's."""
-        is_torques = self._dialect == "pbs" and self._last("-t") is not None
+        is_torques = self._dialect == Dialect.PBS and self._last("-t") is not None
         is_array = (self._last("-t") or self._last("-J")) is not None
         index = ("-%a" if is_torques else ".%a") * is_array
         usual = f"{self._name.replace('%', '%%')}.{stream}%A{index}"
         path = re.sub(r"^[\w.-]*:", "", given or "")  # a host may come first
-        if self._dialect == "pbs":
+        if self._dialect == Dialect.PBS:
             base, words = Path.cwd(), {"^array_index^": "%a", "$PBS_JOBID": "%j"}
             words |= {"$PBS_JOBNAME": "%x", "$PBS_ARRAYID": "%a", "$PBS_O_WORKDIR": str(base)}
         else:
@@ -229,6 +232,6 @@ class Translator:
         path = re.sub(r"\$\{(\w+)\}", r"$\1", path).replace("$HOME", str(Path.home()))
         path = os.path.join(base.absolute(), os.path.expanduser(path))  # noqa: PTH111, PTH118
         pattern = re.sub("|".join(map(re.escape, words)), lambda found: words[found[0]], path)
-        if path.endswith("/") or Path(path).is_dir():
+        if path.endswith("/") or os.path.isdir(path):  # noqa: PTH112
             return f"{pattern.rstrip('/')}/{usual}"
         return pattern + index if is_torques and path != os.devnull else pattern

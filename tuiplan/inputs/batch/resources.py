@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuiplan.inputs import values
+from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, Options
 from tuiplan.model.directives import Gres
 from tuiplan.model.errors import InputError
@@ -17,13 +18,14 @@ _COUNT = values.whole(1, 10_000_000)
 # Scripts often ask for the queue's whole limit. With that as its estimate, no task could follow
 # another in a job, however soon they end.
 _ROOM_TO_FOLLOW = 0.9
-_SCHEDULERS = {"slurm": "Slurm", "pbs": "PBS", "sge": "Grid Engine"}
+_SCHEDULERS = {Dialect.SLURM: "Slurm", Dialect.PBS: "PBS", Dialect.SGE: "Grid Engine"}
 
 
-def fields_of(options: Options, dialect: str, machine: Machine) -> dict[str, Any]:
+def fields_of(options: Options, dialect: Dialect, machine: Machine) -> dict[str, Any]:
     ranks, nodes, per_node = _layout(options)
-    gpus, model = _gpus(options, ranks, nodes or 1)
-    threads = options.read("cpus-per-task", _COUNT)
+    threads, queue = options.read("cpus-per-task", _COUNT), _queue(options, machine)
+    nodes = nodes or _fewest_nodes(ranks, threads or 1, queue, machine)
+    gpus, model = _gpus(options, ranks, nodes)
     if not threads and (each := options.read("cpus-per-gpu", _COUNT)):
         threads = math.ceil(each * max(1, gpus) / ranks)
     if least := options.read("mincpus", _COUNT):
@@ -31,11 +33,11 @@ def fields_of(options: Options, dialect: str, machine: Machine) -> dict[str, Any
     limit = options.read("time", _limit)
     return {
         **{"ranks": ranks, "ranks_per_node": per_node, "threads": threads, "mpi": False},
-        **{"gpus": gpus, "gpu_model": model, **_memory(options, nodes or 1, gpus)},
+        **{"gpus": gpus, "gpu_model": model, **_memory(options, nodes, gpus)},
         **dict.fromkeys(("time", "timeout"), limit and f"{limit:.0f}s"),
-        "lfs": (options.read("tmp", values.size) or 0) * (nodes or 1),
+        "lfs": (options.read("tmp", values.size) or 0) * nodes,
         "restartable": "no-requeue" not in options,
-        "queue": _queue(options, machine),
+        "queue": queue,
         "account": options.text("account"),
         "directives": list(_directives(options, dialect, machine)),
     }
@@ -61,6 +63,25 @@ def _layout(options: Options) -> tuple[int, int | None, int | None]:
     if not per_node or ranks == 1:
         return ranks, None, None
     return ranks, math.ceil(ranks / per_node), min(per_node, ranks)
+
+
+def _fewest_nodes(ranks: int, threads: int, queue: str | None, machine: Machine) -> int:
+    """Memory and GPUs are asked for each node, however many the ranks turn out to need."""
+    queues = [machine.queues.get(name) for name in ([queue] if queue else machine.use_queues)]
+    cores = max((node.cores for each in queues if each for node in each.nodes), default=0)
+    return math.ceil(ranks / max(1, cores // threads)) if cores else 1
+
+
+def _is_so_anyway(name: str, options: Options, machine: Machine) -> bool:
+    value = options.text(name)
+    return {
+        "ntasks-per-core": value == "1",
+        "oversubscribe": True,  # it only allows sharing
+        "kill-on-invalid-dep": value == "yes",
+        "wait-all-nodes": value == "1",
+        "clusters": value in (machine.cluster, machine.name),
+        "get-user-env": options.text("export").upper() == "NONE",
+    }.get(name, False)
 
 
 def _gres(options: Options) -> list[Gres]:
@@ -106,12 +127,12 @@ def _queue(options: Options, machine: Machine) -> str | None:
     return fitting[0].name if fitting else next(iter(named), None)
 
 
-def _directives(options: Options, dialect: str, machine: Machine) -> Iterator[str]:
+def _directives(options: Options, dialect: Dialect, machine: Machine) -> Iterator[str]:
     """Those that the job must carry. What nothing can honour is refused here."""
     here = machine.traits.host_reader
     for name, option in options.items():
         kind, value = name.partition(" ")[0], option.value
-        if name in REFUSED or kind == "refused":
+        if kind == "refused" or (name in REFUSED and not _is_so_anyway(name, options, machine)):
             raise option.refusal(REFUSED.get(name, "a task has nothing like it"))
         if name == "gres":
             value = ",".join(str(each) for each in _gres(options) if each.name != "gpu")
@@ -124,10 +145,10 @@ def _directives(options: Options, dialect: str, machine: Machine) -> Iterator[st
             continue
         if option.native and here == dialect:
             yield option.native
-        elif here == "slurm" and kind != "native":
+        elif here == Dialect.SLURM and kind != "native":
             yield f"--{name}={_word(value)}" if value else f"--{name}"
         else:
-            wanted = _SCHEDULERS[dialect if option.native else "slurm"]
+            wanted = _SCHEDULERS[dialect if option.native else Dialect.SLURM]
             raise option.refusal(
                 f"it is for {wanted}, and the scheduler here is {machine.scheduler}"
             )

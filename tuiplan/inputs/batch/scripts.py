@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from tuiplan.inputs import paths, values
 from tuiplan.inputs.batch import arrays, dependencies, qsub, resources, starter
+from tuiplan.inputs.batch.dialects import PREFIXES, Dialect, dialects_in
 from tuiplan.inputs.batch.options import Option, Options, of_directive, of_environment
 from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.batch.variables import Job
@@ -23,7 +24,6 @@ from tuiplan.model.scripts import Submission
 from tuiplan.model.task import Task
 
 MAX_BYTES = 16 << 20
-_PREFIXES = {"slurm": "#SBATCH", "pbs": "#PBS", "sge": "#$"}
 
 
 class Script(NamedTuple):
@@ -42,25 +42,15 @@ class Added(NamedTuple):
     options: Options
 
 
-def dialects_in(text: str) -> list[str]:
-    """Whose directives it has, wherever they stand."""
-    return [
-        dialect
-        for dialect, prefix in _PREFIXES.items()
-        if prefix in text
-        and re.search(rf"^[ \t]*{re.escape(prefix)}[ \t]*--?[A-Za-z]", text, re.MULTILINE)
-    ]
-
-
-def _directives(script: Script, dialect: str) -> list[tuple[str, str]]:
+def _directives(script: Script, dialect: Dialect) -> list[tuple[str, str]]:
     """With their places. All but Grid Engine stop reading at the first command."""
-    prefix, found, is_over, lost = _PREFIXES[dialect], [], False, None
+    prefix, found, is_over, lost = PREFIXES[dialect], [], False, None
     for number, line in enumerate(script.text.split("\n"), 1):
         bare = line.lstrip()
-        is_over |= dialect != "sge" and bool(bare) and not bare.startswith("#")
+        is_over |= dialect != Dialect.SGE and bool(bare) and not bare.startswith("#")
         if not re.match(rf"{re.escape(prefix)}(\s*-|\s+(het|pack)job)", bare):
             continue
-        if is_over or (dialect == "slurm" and line != bare):
+        if is_over or (dialect == Dialect.SLURM and line != bare):
             lost = lost or number
         else:
             found.append((bare.removeprefix(prefix), f"{script.place}, line {number}"))
@@ -73,36 +63,36 @@ def _directives(script: Script, dialect: str) -> list[tuple[str, str]]:
     return found
 
 
-def _options(script: Script) -> tuple[str, Options]:
+def _options(script: Script) -> tuple[Dialect, Options]:
     """The command line wins over the variables, and those over the script."""
     dialects = dialects_in(script.text)
     outer = [*of_environment(os.environ), *script.given]
-    if any(option.name == "ignore-pbs" for option in outer) and "pbs" in dialects:
-        dialects.remove("pbs")
-    dialect = next(iter(dialects), "slurm")
+    if any(option.name == "ignore-pbs" for option in outer) and Dialect.PBS in dialects:
+        dialects.remove(Dialect.PBS)
+    dialect = next(iter(dialects), Dialect.SLURM)
     if len(dialects) > 1:
         note = (
-            f"only its {_PREFIXES[dialect]} lines count, and not its {_PREFIXES[dialects[1]]} lines"
+            f"only its {PREFIXES[dialect]} lines count, and not its {PREFIXES[dialects[1]]} lines"
         )
         warnings.warn(f"{script.place}: {note}", stacklevel=2)
     lines = _directives(script, dialect)
-    if dialect == "slurm":
+    if dialect == Dialect.SLURM:
         own = [option for line, place in lines for option in of_directive(line, place)]
     else:
         own = list(qsub.Translator(dialect, lines, script.text, script.name).options(script.place))
     return dialect, Options.of([*own, *outer], script.ignored)
 
 
-def _interpreter(script: Script, dialect: str, options: Options) -> list[str]:
+def _interpreter(script: Script, dialect: Dialect, options: Options) -> list[str]:
     """It is started by name, as the home's file system may not let a copy be executed."""
     first = script.text.partition("\n")[0]
     named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
     shell = [options.text("shell")] if "shell" in options else []
-    return (shell or named if dialect == "sge" else named or shell) or ["bash"]
+    return (shell or named if dialect == Dialect.SGE else named or shell) or ["bash"]
 
 
 def _alike(
-    options: Options, dialect: str, site: Site, flags: Mapping[str, object], now: float
+    options: Options, dialect: Dialect, site: Site, flags: Mapping[str, object], now: float
 ) -> tuple[Task, bool]:
     """What all its tasks share; and whether the scheduler here is the script's own."""
     machine = site.machine()

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from tuiplan.inputs import values
 from tuiplan.inputs.batch import variables
+from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, Job
 from tuiplan.model.scripts import WRITTEN_TO
 from tuiplan.runner.srun import BOOKING
@@ -65,7 +66,7 @@ exit $tuiplan_status
 """
 
 
-def text_of(dialect: str, job: Job, script: str, program: list[str], *, launches: bool) -> str:
+def text_of(dialect: Dialect, job: Job, script: str, program: list[str], *, launches: bool) -> str:
     """It is given the element's id and index. `program` starts the copy of the `script`."""
     export = job.options.read("export", Export.of) or Export.of("ALL")
     mode = job.options.read("open-mode", values.one_of("append", "truncate"))
@@ -76,7 +77,7 @@ def text_of(dialect: str, job: Job, script: str, program: list[str], *, launches
         _KEEP_SRUN,
         *_environment(export),
         *_settings(variables.of_job(dialect, job, launches=launches)),
-        *[_NODE_FILE] * (dialect == "pbs" and not job.is_native and "PBS_NODEFILE" in script),
+        *[_NODE_FILE] * (dialect == Dialect.PBS and not job.is_native and "PBS_NODEFILE" in script),
         _SLURMS_PROGRAMS,
         f"tuiplan_out={output} tuiplan_err={error}",
         _RUN.format(

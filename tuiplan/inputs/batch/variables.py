@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tuiplan.inputs import values
 from tuiplan.inputs.batch.arrays import Array
+from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import Options
 from tuiplan.model.errors import InputError
 from tuiplan.runner.environment import differs_in_a_job
@@ -99,9 +100,9 @@ def _grid_engine(job: Job) -> Variables:
     }
 
 
-def of_job(dialect: str, job: Job, *, launches: bool) -> Variables:
+def of_job(dialect: Dialect, job: Job, *, launches: bool) -> Variables:
     """A script that `launches` ranks keeps qsub's real id, by which mpiexec finds the job."""
-    found = {"slurm": _slurm, "pbs": _pbs, "sge": _grid_engine}[dialect](job)
+    found = {Dialect.SLURM: _slurm, Dialect.PBS: _pbs, Dialect.SGE: _grid_engine}[dialect](job)
     if launches and job.is_native:
         found.pop("PBS_JOBID", None)
         found.pop("JOB_ID", None)
