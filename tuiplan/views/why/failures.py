@@ -1,5 +1,6 @@
 """Why a task has failed, or is blocked or cancelled, by no other task's fault."""
 
+import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -80,6 +81,10 @@ def _out_of_retries(case: Case) -> Diagnosis:
         )
     else:
         fix = symptoms.fix_for(found, case.scene.machine)
+        if task.file and fix.changes == Changes():
+            make = shlex.join(["tuiplan", "make", task.file])
+            edited = f"If you correct its file, use `{make}`. To run it as it was added:"
+            fix = Fix(f"{fix.advice.removesuffix(symptoms.THEN)} {edited}")
     if reason.startswith("exit code") and (meant := symptoms.meaning(task.exit_code)):
         reason += f" ({meant})"
     return Diagnosis(f"failed: {reason}", case.last_run, fix, said)

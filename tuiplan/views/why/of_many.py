@@ -1,6 +1,7 @@
 """Why many tasks have failed, are blocked or wait, grouped by root cause."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ def _finding(scene: Scene, cause: _Cause) -> Finding:
         remedy = fix._replace(advice=fix.advice + caveat).applied(Selection(tasks=cause.ids), words)
         if fix.needs_editing and "command" in fix.fields:  # each has a command of its own
             advice = "Correct the commands in their file, or the PATH that they were added with."
-            remedy = Remedy(f"{advice} Then:", "tuiplan make FILE")
+            remedy = Remedy(f"{advice} Then:", shlex.join(["tuiplan", "make", task.file or "FILE"]))
         first = f"For example, {answer.chain[0][0].lower()}{answer.chain[0][1:]}"
         answer = answer._replace(chain=[first, *answer.chain[1:]], remedy=remedy)
     return Finding(heading, count + cause.blocks, answer)

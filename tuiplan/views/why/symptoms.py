@@ -37,7 +37,7 @@ _BY_SIGNAL = {
     signal.SIGXFSZ: "It wrote a larger file than `ulimit -f` allows.",
 }
 _MEND_IT = "Mend what made it fail."
-_THEN = " Then run it again."
+THEN = " Then run it again."
 
 
 class Symptoms(NamedTuple):
@@ -67,7 +67,7 @@ def more_memory(machine: Machine, had: float | None, advice: str) -> Fix:
     nodes = [node for queue in machine.queues.values() for node in queue.nodes]
     most = max((node.memory or 0 for node in nodes), default=0) // 1024 * 1024 or math.inf
     if had and had >= most:
-        return Fix(f"{advice} No node here has more, so make it need less.{_THEN}")
+        return Fix(f"{advice} No node here has more, so make it need less.{THEN}")
     wanted = min(most, math.ceil(2 * (had or 2048) / 1024) * 1024)
     return Fix(f"{advice} Run it again with more.", Changes(mem=int(wanted)))
 
@@ -75,16 +75,16 @@ def more_memory(machine: Machine, had: float | None, advice: str) -> Fix:
 def fix_for(found: Symptoms, machine: Machine) -> Fix:
     said, killer = "\n".join(found.lines), (found.exit_code or 0) - 128
     if _NO_GPU_MEMORY.search(said):
-        return Fix(f"Make it need less of the GPU's memory, or ask for a larger GPU.{_THEN}")
+        return Fix(f"Make it need less of the GPU's memory, or ask for a larger GPU.{THEN}")
     if _NO_MEMORY.search(said):
         return more_memory(machine, found.memory, "It ran out of memory.")
     if killer == signal.SIGKILL:
         return more_memory(machine, found.memory, "The usual cause is a lack of memory.")
     if found.exit_code == 126:
-        return Fix(f"Make the program executable with chmod +x.{_THEN}")
+        return Fix(f"Make the program executable with chmod +x.{THEN}")
     advice = next((text for words, text in _IN_ITS_WORDS.items() if re.search(words, said)), None)
     by_signal = next((text for number, text in _BY_SIGNAL.items() if number == killer), None)
-    return Fix((advice or by_signal or _MEND_IT) + _THEN)
+    return Fix((advice or by_signal or _MEND_IT) + THEN)
 
 
 def is_not_found(found: Symptoms) -> bool:

@@ -1,5 +1,7 @@
 """Why a task whose parents are done has not started."""
 
+import shlex
+
 from tuiplan.model.job import Job, Phase
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
@@ -36,7 +38,8 @@ def obstacle(scene: Scene, task: Standing) -> Answer:
     if task.state == "pending" and task.max_running and tracing.is_throttled(scene.store, task.id):
         text = f"--max-running lets only {task.max_running:,} of its file's tasks run at once."
         advice = "It starts as others end. To lift the limit, add its file again with:"
-        return Answer(task.state, [text], Remedy(advice, "tuiplan add FILE --max-running 0"))
+        again = shlex.join(["tuiplan", "add", task.file or "FILE", "--max-running", "0"])
+        return Answer(task.state, [text], Remedy(advice, again))
     return _for_a_job(scene, task)
 
 
