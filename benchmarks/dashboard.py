@@ -17,7 +17,8 @@ from pathlib import Path
 
 from benchmarks.accounting import sacct_lines
 from benchmarks.harness import TUIPLAN, measure, report
-from tuiplan.home import access
+from tuiplan.client import Client
+from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
 
 UPDATES = int(os.environ.get("TUIPLAN_BENCH_UPDATES", 120))  # one a second; 3600 is the full hour
@@ -93,8 +94,14 @@ def _home(scratch: str, tasks: int, jobs: int) -> Path:
         "".join(f"analyse {number}.\n" for number in range(1, tasks + 1))
     )
     Path(scratch, "sacct.txt").write_text(sacct_lines(jobs))
-    for step in (["init", "--machine", "laptop"], ["add", "tasks.sh"], ["import", "sacct.txt"]):
+    for step in (
+        ["init", "--machine", "laptop"],
+        ["add", "tasks.sh", "--time", "1m"],
+        ["import", "sacct.txt"],
+    ):
         measure(TUIPLAN, *step, "--home", home, cwd=scratch)
+    # As after a tick from cron. With nothing to drive the work, no finish would be forecast.
+    ownership.release(Home(home), ownership.current_claim(Home(home)), "command")
     return home
 
 
@@ -168,6 +175,10 @@ def main() -> None:
             detail=f"{many:.2f} s, {empty:.2f} s",
         )
         report("first screen over that with 100 tasks", many / few, at_most=1.5)
+        with Client(Home(large)).look() as look:
+            began = time.process_time()
+            assert look.forecast().finish().earliest
+            report("forecast of the finish, CPU seconds", time.process_time() - began)
         with terminal(TUIPLAN, "--home", large) as shown:
             shown.rest(4)
             _keys(shown)

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from tuiplan.home.paths import Home
-from tuiplan.model.job import Changes, Job, JobState
-from tuiplan.schedulers.slurm import files, resubmit
+from tuiplan.model.job import Changes, Job, JobReport, JobState
+from tuiplan.schedulers.slurm import files, jobs, resubmit
 from tuiplan.views.job_files import files_of
 
 ELEMENT = {"jobid": "2_1", "jobidraw": "9", "user": "ann", "jobname": "a.sh", "workdir": "/w"}
@@ -92,3 +92,9 @@ def test_changes_win_over_the_options_and_leave_the_scripts_arguments_alone():
     given = shlex.split("-t 5 --mem-per-cpu=1G a.sh --mem-per-thing 'x y'")
     changed = resubmit.with_changes(given, Changes(time=600, mem=100))
     assert shlex.join(changed) == "-t 5 --time=10 --mem=100M a.sh --mem-per-thing 'x y'"
+
+
+def test_a_record_that_accounting_has_not_named_yet_is_left_for_the_next_poll():
+    early = JobReport(scheduler_id="37", name="allocation", state=JobState.FAILED)
+    assert jobs.whole_records([early], {"mine"}) == []
+    assert jobs.whole_records([early], {"allocation"}) == [early]

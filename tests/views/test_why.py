@@ -17,7 +17,7 @@ from tuiplan.model.job import JobCause, JobReport, JobState, Phase
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
 from tuiplan.rules import lifecycles
 from tuiplan.schedulers.simulated.runners import Doing, as_estimated
-from tuiplan.store import states
+from tuiplan.store import holds, states, tracing
 
 
 def behaviour(entry, host):
@@ -278,3 +278,35 @@ def test_what_a_task_wrote_cannot_steer_the_terminal(cluster):
 @pytest.mark.parametrize("words", [["9"], ["--job", "9"], ["1", "--job", "1"], ["--group", "no"]])
 def test_a_question_about_nothing_is_refused(ran, words):
     assert "Error" in tuiplan(ran, "why", *words, status=2)
+
+
+def test_an_array_is_explained_by_a_failed_element_and_mended_as_a_whole(cluster):
+    site = cluster()
+    states = [JobState.COMPLETED, JobState.TIMEOUT, JobState.TIMEOUT]
+    elements = [
+        JobReport(scheduler_id=f"70_{n}", array="70", name="a", state=state, walltime=600)
+        for n, state in enumerate(states)
+    ]
+    site.act(Record, jobs=elements)
+    answer = why(site, "--job", "70_*")
+    assert answer["chain"][0] == "Array 70 has 1 completed, 2 timeout."
+    assert answer["command"] == "tuiplan resubmit --job '70_*' --time 20m"
+
+
+def test_a_wait_for_cleaner_electricity_is_ended_by_the_remedy(cluster):
+    site = cluster()
+    site.tick()
+    add(site, task("sleep 5", start_by=site.backend.now + 7200))
+    holds.hold(site.store, [tracing.standing(site.store, 1).needs], site.backend.now + 3600, 0.2)
+    answer, asked = why(site, 1), site.backend.now
+    assert "cleaner electricity" in answer["because"]
+    assert mend(site, answer) == {"done": 1}
+    assert site.task(1).ended < asked + 600
+
+
+def test_a_failed_task_from_a_file_is_also_offered_make(cluster, tmp_path):
+    site = cluster()
+    (tmp_path / "my tasks.sh").write_text("fail 1 oh\n")
+    tuiplan(site, "add", tmp_path / "my tasks.sh")
+    site.finish()
+    assert f"tuiplan make '{tmp_path}/my tasks.sh'" in why(site, 1)["remedy"]

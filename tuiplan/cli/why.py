@@ -50,7 +50,7 @@ def _print(answer: Answer, indent: str = "") -> None:
 @click.command()
 @selection_options
 @click.option(
-    "--job", metavar="ID", help="A job, by its id in `tuiplan jobs`, or by the scheduler's."
+    "--job", metavar="ID", help="A job or an array, by its id in `tuiplan jobs` or the scheduler's."
 )
 @home_option
 @json_option

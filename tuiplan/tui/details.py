@@ -109,7 +109,9 @@ class _Script(Pane):
             return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id, job.name))
         path = job and files_of(look.home, job).script
         if not path:
-            return Text("The scheduler names no script for it, as after sbatch --wrap.", "dim")
+            return Text(
+                "It has no script file, as after sbatch --wrap. R shows its command.", "dim"
+            )
         if not path.is_file():
             return marks.plain(f"Its script was {path}, which is not there.", "dim")
         return marks.paragraph(whole_file(str(path)).read(0, 100_000).decode(errors="replace"))

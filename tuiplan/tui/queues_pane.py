@@ -8,7 +8,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from tuiplan.model.text import bars
-from tuiplan.model.units import format_duration, format_limit
+from tuiplan.model.units import format_duration, format_limit, local_time
 from tuiplan.tui import marks
 from tuiplan.tui.pane import Pane
 from tuiplan.tui.table import Column, Rows, Table
@@ -116,6 +116,9 @@ class QueuesPane(Pane):
             Text.assemble(f"{'nodes':<14}", marks.plain(describe_node(node)))
             for node in queue.nodes
         ]
+        if use.idle_nodes is not None:
+            counted = f"when last counted, at {local_time(use.idle_at)[5:]}"
+            lines.append(Text.assemble(f"{'idle':<14}{use.idle_nodes:<11}", (counted, "dim")))
         for name, limit in use.limits.items():
             if name in use.sources or not name.startswith(("user", "max_cores", "max_gpus")):
                 value = format_duration(limit) if name == "max_time" else format_limit(limit)

@@ -34,6 +34,8 @@ def _findings(look: Look, selection: Selection) -> list[Finding]:
         task = int(selection.tasks[0])
         return [Finding(f"Task {task}", 1, look.why_task(task))]
     if jobs := look.jobs_among([int(job) for job in selection.jobs]):
+        if len(jobs) > 1 and (array := jobs[0].array) and all(job.array == array for job in jobs):
+            return [Finding(f"Array {array}", 0, look.why_job(f"{array}_*"))]
         job = next((each for each in jobs if each.state is not JobState.COMPLETED), jobs[0])
         among = f", one of {plural(len(jobs), 'job')}" if len(jobs) > 1 else ""
         return [Finding(f"Job {job.id}{among}", 0, look.why_job(job.id))]

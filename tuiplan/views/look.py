@@ -182,10 +182,11 @@ class Look:
         return why_tasks(self._scene, which)
 
     def why_job(self, job: int | str) -> "Answer":
-        """By our id, the scheduler's, or its name."""
-        from tuiplan.views.why.of_job import why_job
+        """By our id, the scheduler's, or its name. An array is asked about as a whole."""
+        from tuiplan.views.why.of_job import why_array, why_job
 
-        return why_job(self._scene, jobs.resolve(self._store, str(job)))
+        found = jobs.among(self._store, selecting.resolve_jobs(self._store, [str(job)]))
+        return why_job(self._scene, *found) if len(found) == 1 else why_array(self._scene, found)
 
     # Jobs.
 

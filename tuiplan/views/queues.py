@@ -42,6 +42,7 @@ class QueueUse(NamedTuple):
     waits: list[float]  # the latest, in seconds
     in_use: bool
     binding: Binding = Binding("")
+    idle_at: float | None = None  # when the idle nodes were counted
     others: tuple[Limit, ...] = ()  # all that are set, but on nodes, time and jobs
 
     @property
@@ -67,7 +68,7 @@ def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
 
 
 def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
-    idle = settings.IDLE_NODES.read(store).queues
+    idle = settings.IDLE_NODES.read(store)
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
     uses, planned = [], jobs.planned_first(store, 1)
     for name, queue in machine.queues.items():
@@ -82,9 +83,10 @@ def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[Queu
                 sources,
                 sum(job.elements for job in counted),
                 sum(job.state is JobState.RUNNING for job in counted),
-                idle.get(name),
+                idle.queues.get(name),
                 [wait.seconds for wait in waits if wait.queue == name][:20],
                 name in machine.use_queues,
+                idle_at=idle.at,
                 binding=binding_of(queue, machine, live, planned, store.now()),
                 others=tuple(
                     each

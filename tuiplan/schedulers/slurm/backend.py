@@ -125,7 +125,7 @@ class Slurm(Scheduler):
             since = min(job.submitted or time.time() for job in nameless) - 3600
             names = ",".join(job.name for job in nameless)
             found += self._reports(None, f"--name={names}", "--starttime", _stamp(since))
-        return found
+        return jobs.whole_records(found, {job.name for job in refs})
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         for job in refs:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -226,3 +226,8 @@ def _requested(memory: str | None, cores: int | None, nodes: int | None) -> int 
 def _gpus(tres: Mapping[str, str]) -> int | None:
     typed = [quantities.count(n) or 0 for name, n in tres.items() if name.startswith("gres/gpu:")]
     return quantities.count(tres.get("gres/gpu")) or sum(typed) or (0 if "cpu" in tres else None)
+
+
+def whole_records(records: Iterable[JobReport], names: Collection[str]) -> list[JobReport]:
+    """A short job's end may reach accounting first, which then calls it `allocation` for a time."""
+    return [each for each in records if each.name != "allocation" or each.name in names]

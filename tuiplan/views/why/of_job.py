@@ -1,5 +1,8 @@
 """Why a job waits, or ended as it did."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from tuiplan.model.job import Changes, Job, JobCause, JobState, Phase
 from tuiplan.model.limits import UNLIMITED, Scope
 from tuiplan.model.selection import Selection
@@ -69,6 +72,20 @@ def why_job(scene: Scene, job: Job) -> Answer:
     found = explained(scene, job)
     found = holdups.with_staleness(scene, found) if job.live or job.open else found
     return found._replace(state=job.state, job=found.job or job.id)
+
+
+def why_array(scene: Scene, elements: Sequence[Job]) -> Answer:
+    """An element that did not succeed stands for it, and the remedy is for all of those."""
+    counts = Counter[str]()
+    for job in elements:
+        counts[job.state] += job.elements
+    first = min(elements, key=lambda job: (job.state is JobState.COMPLETED, job.live))
+    found = why_job(scene, first).after(f"Array {first.array} has {tally(counts)}.")
+    if not (deed := found.remedy.deed) or deed.verb != "resubmit":
+        return found
+    fix = Fix(f"{found.remedy.advice} This takes every element that did not succeed:", deed.changes)
+    everyone = Selection(jobs=[job.id for job in elements])
+    return found._replace(remedy=fix.applied(everyone, ["--job", f"{first.array}_*"]))
 
 
 def explained(scene: Scene, job: Job) -> Answer:
