@@ -1,10 +1,12 @@
 """What the tests call. A ProcessPoolExecutor can call only what a module has."""
 
+import itertools
 import os
 import time
 from pathlib import Path
 
 LOADED = None
+COUNTER = itertools.count(1)
 
 
 class Refusal(Exception):
@@ -46,3 +48,7 @@ def load(value):
 
 def loaded():
     return LOADED
+
+
+def count():
+    return next(COUNTER)

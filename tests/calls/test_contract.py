@@ -142,6 +142,13 @@ def test_leaving_the_block_waits_for_calls_which_see_what_the_initializer_did(ma
         pool.submit(abs, 1)
 
 
+def test_a_process_makes_no_more_calls_than_it_may(make):
+    with make(2, max_tasks_per_child=2) as pool:
+        futures = [pool.submit(functions.count) for _ in range(4)]
+        assert {future.result() for future in futures} <= {1, 2}
+        assert pool.submit(functions.count).result() <= 2
+
+
 def test_shutdown_can_cancel_what_waits_and_return_at_once(make, gate):
     pool = make(2)
     first = pool.submit(functions.held, gate)

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import itertools
 import logging
+import operator
 import os
 import pickle
 import sys
@@ -82,25 +83,32 @@ class Executor(concurrent.futures.Executor):
 
     `fields` are a task's, such as `time="5m"` and `mem="4G"`, and hold for every call. With a
     `campaign`, a call that an earlier run of the script has made is not made again. `python` is
-    the interpreter on the nodes, if that is not this one.
+    the interpreter on the nodes, if that is not this one. The other arguments are those of a
+    `ProcessPoolExecutor`, of which `mp_context` has no effect.
     """
 
     def __init__(
         self,
         max_workers: int | None = None,
+        mp_context: object = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
         *,
+        max_tasks_per_child: int | None = None,
         home: str | os.PathLike[str] | None = None,
         campaign: str | None = None,
         python: str | os.PathLike[str] | None = None,
-        initializer: Callable[..., object] | None = None,
-        initargs: Iterable[Any] = (),
         **fields: Any,
     ) -> None:
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         client = Client(Home(Path(home or default_home()).expanduser().absolute()), _log.warning)
-        if max_workers is not None and max_workers <= 0:
-            raise ValueError("max_workers must be greater than 0")
+        for name, size in (
+            ("max_workers", max_workers),
+            ("max_tasks_per_child", max_tasks_per_child),
+        ):
+            if size is not None and operator.index(size) <= 0:
+                raise ValueError(f"{name} must be greater than 0")
         controls = take_controls(fields, max_running=max_workers)
         fields = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in fields.items()}
         parsed = _checked(fields)
@@ -109,7 +117,7 @@ class Executor(concurrent.futures.Executor):
         refuse_unless_private(client.home.path, client.home.path.stat())
         client.home.calls.mkdir(mode=0o700, exist_ok=True)
         controls = _without_idle_limit(client, controls, like.needs.threads or 1)
-        argv = starting.command(os.fspath(python or sys.executable), client.home.calls)
+        argv = starting.command(os.path.expanduser(python or sys.executable), client.home.calls)  # noqa: PTH111
         self._initializer, initargs = initializer, tuple(initargs)
         self._calls = Calls(
             client,
@@ -119,6 +127,7 @@ class Executor(concurrent.futures.Executor):
             campaign=parse_fields({"campaign": campaign}).get("campaign"),
             controls=controls,
             initargs=initargs,
+            most_calls=max_tasks_per_child,
             note=lambda text: _log.warning("tuiplan: %s", text),
         )
         self._is_shut_down = False

@@ -93,6 +93,7 @@ class Calls(Feeder[Call]):
         campaign: str | None,
         controls: Controls,
         initargs: tuple[Any, ...],
+        most_calls: int | None,
         note: Callable[[str], None],
     ) -> None:
         self.is_kept = campaign is not None
@@ -106,6 +107,7 @@ class Calls(Feeder[Call]):
             note=note,
         )
         self._like, self._group, self._initargs = like, group, initargs
+        self._most_calls = most_calls  # of one interpreter
         self._directory = client.home.calls
         self.lock = threading.RLock()
         self.unfinished: set[Call] = set()
@@ -152,6 +154,7 @@ class Calls(Feeder[Call]):
                     "initargs": self._packed_initargs,
                     "path": self.search_path,
                     "argv": sys.argv,
+                    "most_calls": self._most_calls,
                     "is_kept": self.is_kept,
                 }
                 setup = replace(self._like.setup, calls=pack.index(index))

@@ -172,6 +172,7 @@ class _Worker:
         self._sources = _Sources()
         sys.meta_path.insert(0, self._sources)
         self._calls: _Calls | None = None
+        self._made = 0
         self._functions: dict[Stored, Callable[..., Any]] = {}
         self._classes: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
         self._initialised: dict[str, Any] | None = None  # the globals that the initializer left
@@ -221,20 +222,27 @@ class _Worker:
                 stream.flush()
         self._libc.fflush(None)
 
-    def _turn_to(self, request: dict[str, Any], pipes: list[int]) -> None:
-        """Open the call's index.
+    def _is_spent(self, place: str) -> bool:
+        """Whether a call of that index needs a fresh interpreter."""
+        if not self._calls:
+            return False
+        if self._made == self._calls.index["most_calls"]:
+            return True
+        if self._calls.place == place:
+            return False
+        # An earlier file of calls may have been deleted, under the arrays that are mapped from it.
+        return self._calls.path != place.rpartition(":")[0] or self._sources.any_edited()
 
-        It gets a fresh interpreter if a module was edited, or if its file of calls is another: the
-        last one may have been deleted under the arrays that are mapped from it.
-        """
-        if self._calls and self._calls.place == request["calls"]:
-            return
-        is_moved = self._calls and self._calls.path != request["calls"].rpartition(":")[0]
-        if is_moved or self._sources.any_edited():
+    def _turn_to(self, request: dict[str, Any], pipes: list[int]) -> None:
+        """Open the call's index."""
+        if self._is_spent(request["calls"]):
             for descriptor in (_REQUEST_DESCRIPTOR, *pipes):
                 os.set_inheritable(descriptor, True)
             handed_on = {_HANDED_ON: json.dumps([request, pipes])}
             os.execve(sys.executable, sys.orig_argv, self._environment | handed_on)
+        self._made += 1
+        if self._calls and self._calls.place == request["calls"]:
+            return
         if self._calls:
             self._calls.close()
         try:
