@@ -44,7 +44,11 @@ def _finish(look: Look, which: Selection) -> Finish | None:
     """Only whole groups have one."""
     if replace(which, campaigns=(), groups=(), may_be_new=False):
         return None
-    return look.forecast().finish(
+    try:
+        forecast = look.forecast()
+    except InputError:
+        return Finish(unknown="the machine file cannot be read")
+    return forecast.finish(
         lambda group: (
             group.campaign in (which.campaigns or [group.campaign])
             and group.name in (which.groups or [group.name])

@@ -69,7 +69,7 @@ def _sampling(started: str, source: str, condition: str) -> str:
 
 
 def samples(store: Store, of: list[Group]) -> dict[int, list[Sample]]:
-    """By group. Each has some of its tasks that wait, if it has any."""
+    """By group. However small a group is, some of its tasks are there."""
     waits, tasks = "t.state IN ('pending', 'queued')", "tasks t INDEXED BY tasks_state"
     attempts = "attempts a INDEXED BY attempts_running CROSS JOIN tasks t ON t.id = a.task"
     runs = "a.outcome IS NULL AND +t.state = 'running'"
@@ -82,9 +82,15 @@ def samples(store: Store, of: list[Group]) -> dict[int, list[Sample]]:
             found[each.group].append(each)
     span = "(SELECT first FROM groups WHERE id = ?1) AND (SELECT last FROM groups WHERE id = ?1)"
     first = _sampling("NULL", tasks, f"{waits} AND t.id BETWEEN {span} AND t.grp = ?1 LIMIT ?2")
+    alone = _sampling("a.started", attempts, f"{runs} AND a.grp = ?1 LIMIT ?2")
     for group in of:
-        if group.waiting and all(each.started for each in found[group.id]):
-            found[group.id] += store.made(Sample, first, group.id, _OF_A_RARE_GROUP)
+        seen = {bool(each.started) for each in found[group.id]}
+        for query, count, is_running in (
+            (first, group.waiting, False),
+            (alone, group.running, True),
+        ):
+            if count and is_running not in seen:
+                found[group.id] += store.made(Sample, query, group.id, _OF_A_RARE_GROUP)
     return found
 
 

@@ -25,6 +25,7 @@ from tuiplan.views.status import Status
 
 MOST_GROUPS = 100
 MOST_WAITS = 10_000
+_LONGEST = 10 * 365 * 86400
 _JOBS_RECALLED = 100
 _JOBS_PLANNED = 300
 _LEFT_OUT = 2  # trials at each end, so that one more would end beyond it one time in twenty
@@ -77,6 +78,8 @@ class Forecast:
             return Finish(unknown=hopeless.reason)
         trials = [self._ends.get(each, [0.0] * forecast.TRIALS) for each in groups]
         ends = sorted(map(max, zip(*trials, strict=True)))
+        if ends[-1] > _LONGEST:
+            return Finish(unknown="it would take years")
         earliest, latest = self._now + ends[_LEFT_OUT], self._now + ends[-1 - _LEFT_OUT]
         return Finish(earliest, None, doubts[0].reason) if doubts else Finish(earliest, latest)
 
