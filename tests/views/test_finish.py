@@ -105,7 +105,7 @@ def test_a_group_with_no_estimate_leaves_unknown_only_what_comes_after_it(cluste
     site.add(1, 60, group="last", after=("vague",))
     site.tick(200, times=2)
     assert finish_of(site, "first").latest
-    assert "vague has no estimate" in finish_of(site, "last").unknown
+    assert "too few tasks of vague" in finish_of(site, "last").unknown
 
 
 @pytest.mark.parametrize("paused", [[], ["demo"]])

@@ -146,7 +146,7 @@ class Forecast:
                 member = Member(each, count, needs, found[0])
                 alike[order.place(each.needs, group.id), _where(found)].append(member)
             if all(each.estimate is None for each in own) and not is_measured(learnt):
-                reason = f"{group.name} has no estimate, and too few of its tasks have ended"
+                reason = f"too few tasks of {group.name} have ended"
                 self._doubt(group.id, _Doubt(reason))
             for (place, where), members in alike.items():
                 steps = max(order.steps(each.sample.needs) for each in members)
