@@ -141,14 +141,11 @@ class _Nodes:
         return min((at for at, _ in (*self._held, *self._levels) if at > now), default=math.inf)
 
     def ask(self, now: float, nodes: float, *, anew: bool) -> None:
-        """`anew`, the jobs have run dry, and at most one of their nodes has lingered."""
+        """`anew`, the jobs have run dry. All their nodes may have lingered, or one, or none."""
         if self._is_planned and now == 0:
             return
-        if anew:
-            self._held = []
-            self._levels = [(now, min(1, self._most, nodes))] * (
-                now > 0 and self._luck.random() < 0.5
-            )
+        if anew and (lingered := self._luck.choice((math.inf, 1, 0))) < math.inf:
+            self._held, self._levels = [], [(now, min(lingered, nodes, self.at(now)))]
         wanted = min(nodes * self._luck.uniform(0.5, 1) / self._used, self._most)
         self._levels.append((now + self.wait(), wanted))
 
