@@ -19,21 +19,22 @@ class Stage(ExitStack):
     def __init__(self, lab, user):
         super().__init__()
         self.lab, self.user = lab, user
+        self._environment = dict(user.environment)  # before a test wraps any command
         self.tag = os.urandom(3).hex()
         self.account, self.parent = f"a{self.tag}", f"p{self.tag}"
         self.job_qos, self.partition_qos = f"j{self.tag}", f"q{self.tag}"
 
-    def as_root(self, *argv, check=True):
+    def as_root(self, *argv):
         done = subprocess.run(
-            argv, env=self.user.environment, capture_output=True, text=True, check=False
+            argv, env=self._environment, capture_output=True, text=True, check=False
         )
-        assert not (check and done.returncode), (argv, done.stdout, done.stderr)
+        assert done.returncode == 0, (argv, done.stdout, done.stderr)
         return done.stdout
 
     def manage(self, line, undo=None):
         self.as_root("sacctmgr", "-i", *line.split())
         if undo:
-            self.callback(self.as_root, "sacctmgr", "-i", *undo.split(), check=False)
+            self.callback(self.as_root, "sacctmgr", "-i", *undo.split())
 
     def open(self, **settings):
         """Each of `job_qos`, `partition_qos`, `user`, `account`, `parent`, `partition` has some."""

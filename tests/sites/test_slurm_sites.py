@@ -31,21 +31,17 @@ def test_a_campaign_ends_or_is_blocked_with_the_true_cause_at_a_random_site(stag
 def test_limits_that_are_lowered_later_are_read_again_and_none_is_guessed(stage):
     user = stage.open(job_qos="Flags=DenyOnLimit")
     user.init(QUICK)
-    for limit in (
-        f"qos {stage.job_qos} set MaxTRESPerNode=cpu=3",
-        f"account {stage.parent} set GrpTRES=cpu=2",
-    ):
-        stage.manage(f"modify {limit}")
-        if "Grp" in limit:  # so that the job is held, where the first was refused
-            stage.manage(f"modify qos {stage.job_qos} set Flags-=DenyOnLimit")
-        add(
-            user,
-            *[
-                {"command": f"true {n} {limit}", "time": "5m", "objective": "time"}
-                for n in range(8)
-            ],
-        )
+
+    def run(group):
+        task = {"group": group, "time": "1h", "objective": "time"}
+        add(user, *[task | {"command": f"true {n}"} for n in range(8)])
         user.tuiplan("wait")
+
+    stage.manage(f"modify qos {stage.job_qos} set MaxTRESPerNode=cpu=3")
+    run("refused")
+    stage.manage(f"modify qos {stage.job_qos} set Flags-=DenyOnLimit")
+    stage.manage(f"modify account {stage.parent} set GrpTRES=cpu=2")
+    run("held")
     assert len(stage.refusals) == 1
     assert any("GrpTRES of account" in (job["reason"] or "") for job in user.our_jobs())
     assert "guess" not in str(user.json("queues"))
