@@ -1,6 +1,7 @@
 """The timeline of a job with thousands of attempts, from a simulated cluster."""
 
 import contextlib
+import re
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def test_every_attempt_is_there_and_the_busy_cores_add_up_to_their_time(workers)
 def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
     wide = workers.spans[workers.spans["cores"] == 4][0]
     window = lanes.Window(wide["start"] + 1, 98, 10)
-    assert [line.plain for line in lanes.load(workers, [wide["node"]], window, 2)] == ["█" * 10] * 2
+    top, bottom = lanes.load(workers, [wide["node"]], window, 2)
+    assert (top.plain, bottom.plain) == ("▆" * 10, "█" * 10)
 
 
 async def test_the_cursor_finds_the_one_failure_and_says_where_each_attempt_ran(site):
@@ -57,7 +59,9 @@ async def test_the_cursor_finds_the_one_failure_and_says_where_each_attempt_ran(
     async with Dashboard(site.home).run_test(size=(80, 24)) as pilot:
         await press(pilot, "4", "tab")
         await shows(pilot, "4 tasks: ")
-        (row,) = [line for line in screen_text(pilot.app).split("\n") if "█✗█" in line]
+        (row,) = [
+            line for line in screen_text(pilot.app).split("\n") if re.search("[▆█]✗[▆█]", line)
+        ]
         assert failed.host in row
         await press(pilot, "f")
         await shows(pilot, f"Task {FAILS} ✗ failed")

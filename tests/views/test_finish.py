@@ -26,7 +26,7 @@ def finish_of(site, group=None):
         return look.forecast().finish(lambda each: group in (None, each.name))
 
 
-def assert_comes_true(site, widest):
+def assert_comes_true(site, widest=math.inf):
     now, finish = site.backend.now, finish_of(site)
     site.finish()
     assert finish.earliest <= tasks.last_end(site.store) <= finish.latest
@@ -46,7 +46,8 @@ def test_a_chain_takes_as_long_as_its_tasks_together_however_many_cores_are_free
     links = [task("sleep 100", f"s{n}", 100, after=(f"s{n - 1}",)) for n in range(1, length)]
     add(site, task("sleep 100", "s0", 100), *links)
     site.tick(50, times=length // 2 + 1)
-    assert_comes_true(site, widest=4)
+    assert finish_of(site).earliest - site.backend.now > 100 * length / 3
+    assert_comes_true(site)
 
 
 def test_a_group_ends_after_the_group_that_it_waits_for(cluster):
@@ -74,7 +75,7 @@ def test_a_task_that_runs_in_slices_has_only_the_rest_to_do(cluster):
     site.add(1, 14_000, checkpoint=60)
     site.tick(300, times=20)
     assert finish_of(site).earliest < site.backend.now + 14_000 - 6000
-    assert_comes_true(site, widest=math.inf)
+    assert_comes_true(site)
 
 
 def test_a_sample_of_the_tasks_gives_the_range_that_all_of_them_do(cluster, monkeypatch):

@@ -9,6 +9,7 @@ from tuiplan.model.task import SLICES
 from tuiplan.views.workers import FAILURES, PLANNED, RUNNING, Span, Workers, busy_cores
 
 _GROUP_COLOURS = ("green", "blue", "magenta", "bright_green", "bright_blue")
+_GAP = 2  # eighths of a line above a full chart, which part it from the next
 _LOOKS = {
     PLANNED: ("━", "magenta"),
     RUNNING: ("▸", "cyan"),
@@ -82,7 +83,7 @@ def load(workers: Workers, nodes: list[int], window: Window, height: int) -> lis
     """The part of their cores that is busy, in columns so high, coloured by the main group."""
     spans, edges = workers.of_workers(*workers.workers_on(nodes)), window.edges
     busy = busy_cores(spans, edges)
-    eighths = np.minimum(1, busy / (workers.cores_of_a_node * len(nodes))) * 8 * height
+    eighths = np.minimum(1, busy / (workers.cores_of_a_node * len(nodes))) * (8 * height - _GAP)
     eighths = np.maximum(eighths.round(), busy > 1e-6).astype(int)
     palette = colours(workers)
     parts = [busy_cores(spans[spans["group"] == group], edges) for group in palette]

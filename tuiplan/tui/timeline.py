@@ -225,8 +225,10 @@ class Timeline(ScrollView, can_focus=True):
         first, middle, last = (
             format_duration(window.start + window.seconds * part) for part in (0, 0.5, 1)
         )
+        has_mark = self.has_focus and not self.by_worker
+        middle = "" if has_mark else middle  # the line below gives the mark's time
         axis = Text(first.ljust(8) + middle.center(window.cells - 16) + last.rjust(8), "dim")
-        if self.has_focus and not self.by_worker:
+        if has_mark:
             at = window.cell(self.moment)
             axis = Text.assemble(axis[:at], ("▼", "bold"), axis[at + 1 :])
         title = "worker" if self.by_worker else "node"
