@@ -26,12 +26,15 @@ def steps_get_gpus(header: Header) -> bool:
     return not header.get("gpus_unasked") or "SLURM_JOB_GPUS" in os.environ
 
 
+def starts_daemons(header: Header) -> bool:
+    """Whether the launcher is an mpiexec, which calls srun itself."""
+    return header["traits"]["has_srun"] and not re.search(r"\bsrun\b", header["launcher"] or "srun")
+
+
 def default_variables(header: Header) -> dict[str, str]:
     """For a task that has a launch line. The user's own win over them."""
-    if not header["traits"]["has_srun"] or re.search(r"\bsrun\b", header["launcher"] or "srun"):
-        return {}
-    # mpiexec starts its daemons in a step that takes whole nodes, and the next task's would wait.
-    return {"SLURM_OVERLAP": "1"}
+    # The daemons' step takes whole nodes, and the next task's would wait.
+    return {"SLURM_OVERLAP": "1"} if starts_daemons(header) else {}
 
 
 def host_lines(places: tuple[Place, ...], hosts: list[str]) -> str:

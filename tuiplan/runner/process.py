@@ -112,7 +112,9 @@ class Starter:
             main = self._launch_line(entry, choice, hostfile)
         if main:
             environment = launcher.default_variables(self._header) | environment
-        elif self._header["traits"]["has_srun"]:
+        if launcher.starts_daemons(self._header) or (
+            self._header["traits"]["has_srun"] and not main
+        ):
             lock = self._scratch.path(f"steps-{entry['task']}-{entry['attempt']}")
             environment |= self._variables.for_own_steps(environment, choice.places, cpus, lock)
         pid, readers, interpreter = self._spawn(entry, environment, places, main)

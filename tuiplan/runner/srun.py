@@ -21,6 +21,7 @@ from tuiplan.resources.gpus import GPU_VARIABLES
 from tuiplan.resources.hostlist import expand_hosts
 
 BOOKING = "TUIPLAN_TASK_BOOKING"
+_CPUS_OF_A_RANK = ("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
 
 _SHORT = {
     **{"n": "ntasks", "c": "cpus-per-task", "N": "nodes", "w": "nodelist", "x": "exclude"},
@@ -37,6 +38,8 @@ _FLAGS = frozenset(
     version whole x11""".split()  # noqa: SIM905
 )
 _LAYS_OUT = {"nodelist", "nodefile", "relative", "exclude"}
+# Each starts all of a node's ranks. Open MPI names no nodes when it wants all of the task's.
+_MPI_DAEMONS = {"orted", "prted"}
 _OF_SHARING = {"exact", "exclusive", "overlap", "whole"}
 _OF_GPUS = re.compile(r"gres(-flags)?|gpus(-per-\w+)?|gpu-bind|(cpus|mem|ntasks)-per-gpu")
 
@@ -174,12 +177,14 @@ def _masks(booking: Booking, cores: Iterable[int], ranks: int) -> str:
     return "mask_cpu:" + ",".join(map(hex, masks))
 
 
-def _placing(given: dict[str, str], booking: Booking, lock: int) -> tuple[list[str], set[str]]:
+def _placing(
+    given: dict[str, str], program: str, booking: Booking, lock: int
+) -> tuple[list[str], set[str]]:
     """Options that keep a step on the task's nodes and cores, and the user's that they replace."""
     own = [host for host, _, _, _ in booking["nodes"]]
     if "nodelist" in given and not set(expand_hosts(given["nodelist"])) <= set(own):
         _fail(f"this step asks for {given['nodelist']}, and the task has {','.join(own)}")
-    if given.keys() & {*_LAYS_OUT, "overlap", "overcommit"}:  # as mpirun does, for its daemons
+    if given.keys() & {*_LAYS_OUT, "overlap", "overcommit"} or program in _MPI_DAEMONS:
         others = [host for host in expand_hosts(booking["all"]) if host not in own]
         others += expand_hosts(given.get("exclude", ""))
         binding = _masks(booking, range(booking["nodes"][0][1]), 1) if booking["cpus"] else "none"
@@ -233,8 +238,12 @@ def main(own_directory: str, words: list[str]) -> NoReturn:
         booking: Booking = json.loads(os.environ.pop(BOOKING))
         os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
         os.environ.pop("SLURM_OVERLAP", None)
-        ours, replaced = _placing(given, booking, lock)
+        ours, replaced = _placing(given, os.path.basename(program[0]), booking, lock)
         ours = [word for word in ours if booking["binds"] or not word.startswith("--cpu-bind")]
+        if "--whole" in ours:
+            replaced |= {"cpus-per-task"}
+            ours, again = _without_cpus(ours, given)
+            program = program if "multi-prog" in given else ["env", again, *program]
         if booking["is_held"] and "multi-prog" not in given:  # Slurm would show all of the job's
             replaced |= set(filter(_OF_GPUS.fullmatch, given))
             program = ["env", *_own_gpus(), "SLURM_OVERLAP=1", *program]
@@ -246,6 +255,19 @@ def main(own_directory: str, words: list[str]) -> NoReturn:
         os.execvp("srun", ["srun", *words])
     except OSError as error:
         _fail(f"Slurm's srun cannot be started: {error.strerror}")
+
+
+def _without_cpus(ours: list[str], given: dict[str, str]) -> tuple[list[str], str]:
+    """Slurm 24.11 ignores --whole, and says so, wherever it finds a number of CPUs for a rank.
+
+    Returns the other options, and the variable by which the ranks still learn that number.
+    """
+    named = dict(word.partition("=")[::2] for word in ours).get("--cpus-per-task")
+    cpus = named or given.get("cpus-per-task") or os.environ.get("SLURM_CPUS_PER_TASK", "1")
+    for name in _CPUS_OF_A_RANK:
+        os.environ.pop(name, None)
+    others = [word for word in ours if not word.startswith("--cpus-per-task")]
+    return others, f"SLURM_CPUS_PER_TASK={cpus}"
 
 
 def _own_gpus() -> list[str]:
