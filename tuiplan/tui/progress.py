@@ -143,7 +143,7 @@ class Progress(Pane):
         names = min(24, max(len(row.name) for row in rows))
         figures = 2 * len(f"{sum(rows[0].counts.values()):,}") + 1
         width = max(6, self.size.width - names - figures - 33)
-        grid = Grid.grid(padding=(0, 1))
+        grid = Grid.grid(padding=(0, 1, 0, 0))  # before 14.3, rich counts a left edge too
         for at, room in enumerate((names, width, figures, 7, 21)):
             grid.add_column(justify="right" if at in (2, 3) else "left", no_wrap=True, width=room)
         for row in rows:
