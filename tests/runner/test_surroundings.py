@@ -49,6 +49,8 @@ def test_what_no_program_could_be_given_is_refused_and_a_long_command_runs(tmp_p
     task = {"command": "echo " + "''" * 45_000 + "whole", "setup": {"pre_exec": ["true"]}}
     assert said(Run(tmp_path, [task], job_environment={"TMPDIR": str(tmp_path)}), 1) == ["whole"]
     assert not list(tmp_path.glob(".tuiplan-*"))
+    (other := tmp_path / "other").mkdir()
+    assert said(Run(other, [task], job_environment={"TMPDIR": "/nowhere"}), 1) == ["whole"]
 
 
 def test_what_a_task_leaves_running_is_named(tmp_path):

@@ -43,7 +43,7 @@ class Runner:
     ) -> None:
         shape = header["shape"]
         workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
-        self._scratch = Scratch()
+        self._scratch = Scratch(directory)
         self._guard = Guard(workers, self._scratch.remove)
         self._header = header
         self._hosts = hosts

@@ -52,7 +52,7 @@ class Starter:
         self._directory = directory
         self._header = header
         self._hosts = hosts
-        self._scratch = scratch or Scratch()
+        self._scratch = scratch or Scratch(directory)
         self._variables = Variables(header, job, hosts, self._scratch)
         self._bash = shell.find_program("bash", os.environ) or "/bin/bash"
         self._interpreters = Interpreters()

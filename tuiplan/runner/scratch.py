@@ -4,13 +4,19 @@ import contextlib
 import os
 
 
+def _can_hold_programs(directory: str) -> bool:
+    no_programs = getattr(os, "ST_NOEXEC", 0)
+    return os.access(directory, os.W_OK) and not os.statvfs(directory).f_flag & no_programs
+
+
 class Scratch:
     """The directory is made when it is first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, last_resort: str = ".") -> None:
+        places = (os.environ.get("TMPDIR", ""), "/tmp", "/dev/shm")
+        parent = next(filter(_can_hold_programs, places), last_resort)
         # Hidden, as a task may clear `$TMPDIR/*` in the belief that it is its own.
-        name = f".tuiplan-{os.urandom(6).hex()}"
-        self._directory = os.path.abspath(os.path.join(os.environ.get("TMPDIR") or "/tmp", name))
+        self._directory = os.path.abspath(os.path.join(parent, f".tuiplan-{os.urandom(6).hex()}"))
         self._is_made = False
         self._kept: dict[str, str] = {}
 
