@@ -150,6 +150,7 @@ def test_status_gives_the_range_of_a_campaign_until_it_has_ended(cluster):
         (Finish(2150, 4210), "35m to 1h11m"),
         (Finish(0.2, 20.5), "under 21s"),
         (Finish(7900, 90_000), "2h10m to 1d1h"),
+        (Finish(1e6, 2e6), "11d to 24d"),
         (Finish(7900, None, "why"), "over 2h10m"),
         (Finish(unknown="why"), "unknown"),
     ],

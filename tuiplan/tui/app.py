@@ -183,7 +183,7 @@ class Dashboard(App[None]):
         )
         return (
             now,
-            (version, clock, self.source.machine_stamp()),
+            (version, clock, now.driven, now.trouble, self.source.machine_stamp()),
             look.events(5, self._last_event or 0),
             name,
         )

@@ -41,7 +41,8 @@ class Status(NamedTuple):
     @property
     def ticked_lately(self) -> bool:
         """As it does where cron drives the work."""
-        return bool(self.heartbeat and self.now - self.heartbeat.at < _CRON_INTERVAL)
+        beat = self.heartbeat
+        return bool(beat and beat.kind == "command" and self.now - beat.at < _CRON_INTERVAL)
 
     @property
     def daemon_runs(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tuiplan.model.units import format_duration, iso_time, local_time
 
-_STEPS = ((120, 1), (7200, 60), (86400, 600), (math.inf, 3600))  # up to, and by
+_STEPS = ((120, 1), (7200, 60), (86400, 600), (864_000, 3600), (math.inf, 86400))  # up to, and by
 
 
 class Finish(NamedTuple):
