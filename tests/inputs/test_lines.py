@@ -139,6 +139,7 @@ cd last"""
 def test_lines_that_stand_by_themselves_are_taken_as_they_are(read):
     assert [each.command for each in read(LINES)] == LINES.splitlines()
     assert len(read('N=1 run a\necho "$N"')) == 2
+    assert len(read("#!/usr/bin/parallel --shebang\ntrue")) == 1
     assert read("") == []
 
 

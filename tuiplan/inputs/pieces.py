@@ -61,7 +61,7 @@ def check(commands: list[str], place_of: Placer, *, insisted: bool) -> None:
 
 
 def check_interpreter(first_line: str, place: str) -> None:
-    if first_line.startswith("#!") and re.match(r"#!\s*/(?!.*\b(?:ba|da|z|k)?sh\b)", first_line):
+    if re.match(r"#!\s*/(?!.*\b(?:(?:ba|da|z|k|t?c)?sh|parallel)\b)", first_line):
         raise InputError(
             f"{place}, line 1: {values.shown(first_line)} begins a script for another program, "
             f"whose lines are not commands of bash. {_AS_A_SCRIPT}"
