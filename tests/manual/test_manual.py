@@ -7,6 +7,7 @@ import pytest
 
 from tests.manual import tutorial
 from tests.support import ROOT
+from tuiplan.inputs.fields import FIELDS
 
 DOCS = ROOT / "docs"
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))}
@@ -34,6 +35,21 @@ def anchors(text):
 
 def test_the_tutorial_runs_as_it_is_written(user):
     tutorial.follow(user)
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page, text in PAGES.items():
+        for file, anchor in links(text):
+            target = (page.parent / file).resolve() if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert not broken, "\n".join(broken)
+
+
+def test_every_field_is_explained():
+    text = "".join(WRITTEN.values())
+    assert not [name for name in FIELDS if f"`{name}`" not in text]
 
 
 def test_the_index_leads_to_every_page():
