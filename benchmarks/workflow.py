@@ -16,14 +16,14 @@ _STAGE = """
 rule {name}:
     input: {before}
     output: "{name}/{{sample}}"
-    resources: runtime=1, mem_mb=500, slurm_partition="regular", slurm_account="physics"
+    resources: runtime=5, mem_mb=500, slurm_partition="regular", slurm_account="physics"
     shell: "sleep 2; cat {{input}} > {{output}}"
 """
 SNAKEFILE = f"""
 rule merge:
     input: expand("call/{{sample}}", sample=range(20))
     output: "merged"
-    resources: runtime=1, mem_mb=500, slurm_partition="regular", slurm_account="physics"
+    resources: runtime=5, mem_mb=500, slurm_partition="regular", slurm_account="physics"
     shell: "cat {{input}} > {{output}}"
 {_STAGE.format(name="trim", before='"reads"')}
 {_STAGE.format(name="align", before='"trim/{sample}"')}
@@ -37,9 +37,14 @@ def _run(lab: Lab, executor: str, *options: str) -> tuple[float, int, int]:
         lab.write("Snakefile", SNAKEFILE)
         lab.write("reads", "ACGT\n")
         # Snakemake does not see the plug-in of an editable install.
-        (lab.work / "plug-ins").mkdir()
-        (lab.work / "plug-ins" / _PLUG_IN.name).symlink_to(_PLUG_IN)
-        environment = ("env", "USER=labuser", f"PYTHONPATH={lab.work / 'plug-ins'}")
+        (found_in := lab.work / "plug-ins").mkdir()
+        (found_in / _PLUG_IN.name).symlink_to(_PLUG_IN)
+        # The Slurm plug-in hides SLURM_CONF from its srun, which then cannot find the lab.
+        conf = lab.directory / "lab/etc/slurm.conf"
+        srun = f'#!/bin/sh\nSLURM_CONF={conf} exec /usr/bin/srun "$@"\n'
+        lab.write("plug-ins/srun", srun).chmod(0o755)
+        path = f"PATH={found_in}:/usr/bin:/bin"
+        environment = ("env", "USER=labuser", f"PYTHONPATH={found_in}", path)
         snakemake = (sys.executable, "-m", "snakemake", "--jobs", "40", "--executor", executor)
         began = time.perf_counter()
         lab.run(*environment, *snakemake, *options)
