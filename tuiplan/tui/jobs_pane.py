@@ -23,11 +23,11 @@ from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (
     Column("job", 5, right=True),
-    Column("scheduler", 10, needs=130),
+    Column("scheduler", 10, needs=120),
     Column("name", 0),
-    Column("queue", 9, needs=110),
+    Column("queue", 9, needs=100),
     Column("state", 11),
-    Column("nodes", 5, right=True, needs=120),
+    Column("nodes", 5, right=True, needs=110),
     Column("cores", 5, right=True),
     Column("tasks", 6, right=True, needs=90),
     Column("time/limit", 12, right=True),
