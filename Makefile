@@ -14,7 +14,9 @@ run: $(VENV)/.installed
 demo: $(VENV)/.installed
 	$(BIN)/tuiplan demo
 
+# The tests start many processes, which would each compile the source where it may not be cached.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q tuiplan daemon demo
 	$(BIN)/pytest -n 3 --dist loadgroup $(PYTEST_FLAGS)
 
 # The tests without labs, on the oldest releases that pyproject.toml allows.

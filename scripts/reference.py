@@ -66,7 +66,7 @@ def _prose(text: str) -> str:
 
 def every_command() -> Iterator[click.Context]:
     for name, program in (("tuiplan", main.main), ("tuiplan-daemon", daemon.main)):
-        yield (top := click.Context(program, info_name=name))
+        yield (top := click.Context(program, info_name=name, **program.context_settings))
         for word in program.list_commands(top):
             command = program.get_command(top, word)
             yield click.Context(command, top, word, **command.context_settings)

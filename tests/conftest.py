@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [f"tests.labs.{name}" for name in ("slurm", "sge", "pbs", "netfs", "sites")]
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its threads spin in each process that imports numpy
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -19,15 +19,20 @@ def test_no_invariant_breaks_under_faults(first):
     assert len(faults) >= 14, "some kinds of fault never happened"
 
 
+def often(monkeypatch, *faults):
+    """Those that a safeguard is for, so that a few seeds are enough."""
+    happens = world.World.happens
+    monkeypatch.setattr(
+        world.World,
+        "happens",
+        lambda self, fault, chance: happens(self, fault, 0.6 if fault in faults else chance),
+    )
+
+
 def without_claims(monkeypatch):
     monkeypatch.setattr(withdraw, "take_claim", lambda *_: True)
     monkeypatch.setattr(submit, "take_claim", lambda *_: True)
-    happens = world.World.happens
-    monkeypatch.setattr(  # the fault that claims are for, so that a few seeds are enough
-        world.World,
-        "happens",
-        lambda self, fault, chance: happens(self, fault, 0.5 if "delayed" in fault else chance),
-    )
+    often(monkeypatch, "submission delayed")
 
 
 def without_the_claim_on_a_bundle(monkeypatch):
@@ -50,6 +55,7 @@ def without_listing_before_a_read(monkeypatch):
 
 def without_grace(monkeypatch):
     monkeypatch.setattr(world, "MACHINE", world.MACHINE.replace("{grace}", "0"))
+    often(monkeypatch, "file shown late")
 
 
 def without_replay(monkeypatch):
