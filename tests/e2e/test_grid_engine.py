@@ -31,8 +31,8 @@ def offer(qconf, name, kind, consumable, amount):
 
 
 def asked_for(user):
-    """What accounting has of each of our jobs: its slots, and the options that it ran with."""
-    ids = [job["scheduler_id"] for job in user.our_jobs()]
+    """The slots and options of our jobs. Accounting has none of a job withdrawn as it waited."""
+    ids = [job["scheduler_id"] for job in user.our_jobs() if job["state"] == "completed"]
     said = [until(lambda id=id: user.sh("qacct", "-j", id, status=None).stdout) for id in ids]
     return [dict(re.findall(r"(?m)^(slots|category) +(.*?) *$", each)) for each in said]
 
