@@ -1,6 +1,7 @@
 """Keeps every test away from the user's files, and from schedulers that it did not ask for."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [f"tests.labs.{name}" for name in ("slurm", "sge", "pbs", "netfs", "sites")]
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its threads spin in each process that imports numpy
+
+# A script's background processes ignore Ctrl-C, and a test that sends it would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",
