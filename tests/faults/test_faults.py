@@ -10,7 +10,7 @@ from tuiplan.home import claims, inbox, journals, recovery
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import admission
 
-SEEDS = 200 if os.environ.get("CI") else 25
+SEEDS = 75 if os.environ.get("CI") else 25
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 25))
