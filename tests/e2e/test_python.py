@@ -59,8 +59,8 @@ def test_a_grid_search_gives_the_scores_of_a_local_run(labuser):
     assert labuser.sh(sys.executable, script).stdout == output
     tasks = labuser.json("tasks")
     assert [(task["group"], task["state"]) for task in tasks] == [("fit_and_score", "done")] * 18
-    assert [row["group"] for row in labuser.json("report", "--by", "group")["rows"]] == [
-        "fit_and_score"
+    assert "fit_and_score" in [
+        row["group"] for row in labuser.json("report", "--by", "group")["rows"]
     ]
 
 

@@ -40,10 +40,10 @@ def test_limits_that_are_lowered_later_are_read_again_and_none_is_guessed(stage)
     stage.manage(f"modify qos {stage.job_qos} set MaxTRESPerNode=cpu=3")
     run("refused")
     stage.manage(f"modify qos {stage.job_qos} set Flags-=DenyOnLimit")
-    stage.manage(f"modify account {stage.parent} set GrpTRES=cpu=2")
+    stage.manage(f"modify account {stage.parent} set GrpTRES=cpu=1")
     run("held")
     assert len(stage.refusals) == 1
-    assert any("GrpTRES of account" in (job["reason"] or "") for job in user.our_jobs())
+    assert "GrpTRES of account" in str([(job["cores"], job["reason"]) for job in user.our_jobs()])
     assert "guess" not in str(user.json("queues"))
 
 

@@ -23,7 +23,7 @@ from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (
     Column("job", 5, right=True),
-    Column("scheduler", 10, needs=120),
+    Column("scheduler", 10, needs=116),
     Column("name", 0),
     Column("queue", 9, needs=100),
     Column("state", 11),
