@@ -130,6 +130,7 @@ def test_tasks_that_call_srun_run_side_by_side_each_on_its_own_node(user, nodes)
 
 @on_slurm
 def test_the_steps_of_a_task_keep_within_its_booking(user):
+    rank = "sh -c 'sleep 1; hostname'"  # Open MPI 5 can miss the end of one that exits at once
     alone = "srun -n1 -c2 sh -c 'mkdir busy && sleep 1 && rmdir busy'"
     tasks = [
         {"command": "srun hostname | wc -l", "threads": 4},
@@ -137,8 +138,8 @@ def test_the_steps_of_a_task_keep_within_its_booking(user):
         {"command": f"{alone} & {alone} && wait $! && echo in turn", "threads": 2},
         {"command": "srun -n3 hostname", "threads": 2},
         {"command": "srun printenv SLURMD_NODENAME | sort -u | wc -l", "ranks": 12},
-        {"command": "mpirun hostname | wc -l", "ranks": 3},
-        {"command": "mpirun -n 2 hostname | wc -l", "threads": 2},
+        {"command": f"mpirun {rank} | wc -l", "ranks": 3},
+        {"command": f"mpirun -n 2 {rank} | wc -l", "threads": 2},
     ]
     user.write("tasks.jsonl", "\n".join(map(json.dumps, tasks)))
     user.tuiplan("run", "tasks.jsonl", "--time", "30s", "--timeout", "2m", status=1)

@@ -1,6 +1,7 @@
 """An upgrade in mid-campaign: jobs that a release left out finish, and are recorded."""
 
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,9 @@ def test_jobs_that_a_release_left_out_finish_with_each_task_once(unpack, owner):
         "plain",
         "retried",
     ]
+    # An old runner gives no sign of having read its control file, which it does once a second.
+    told = max(path.stat().st_mtime for path in user.home.glob("jobs/*/control.jsonl"))
+    until(lambda: time.time() - told > 1.2)
     user.write("upgraded", "")
     user.sh("qrun", WAITING)
     user.tuiplan("wait", status=1, timeout=90)
