@@ -1,5 +1,6 @@
 """Every view, as text. `TUIPLAN_UPDATE_SNAPSHOTS=1` writes them anew: then look at them."""
 
+import contextlib
 import itertools
 import os
 import time
@@ -40,12 +41,16 @@ def demo():
     time.tzset()
 
 
-def check(name, text):
+async def check(name, pilot):
+    def shown():
+        return "".join(line.rstrip() + "\n" for line in screen_text(pilot.app).split("\n"))
+
     path = Path(__file__).parent / "snapshots" / f"{name}.txt"
-    text = "".join(line.rstrip() + "\n" for line in text.split("\n"))
     if os.environ.get("TUIPLAN_UPDATE_SNAPSHOTS"):
-        path.write_text(text)
-    assert text == path.read_text()
+        path.write_text(shown())
+    with contextlib.suppress(AssertionError):  # the footer follows the focus a little later
+        await until(pilot, lambda: shown() == path.read_text())
+    assert shown() == path.read_text()
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)], ids=["80x24", "160x50"])
@@ -61,4 +66,4 @@ async def test_each_view(demo, tmp_path, size, full):
             if name in AWAITED:
                 await shows(pilot, AWAITED[name])
                 await press(pilot)
-            check(f"{name}-{'full' if full else 'empty'}-{size[0]}x{size[1]}", screen_text(app))
+            await check(f"{name}-{'full' if full else 'empty'}-{size[0]}x{size[1]}", pilot)
