@@ -108,6 +108,8 @@ class Timeline(ScrollView, can_focus=True):
     def show(self, workers: Workers | None) -> None:
         workers = workers if workers and workers.names else None
         before, self.shown = self.shown, workers
+        if (before is None) != (workers is None):
+            self.refresh_bindings()
         if not (workers and before) or workers.job.id != before.job.id:
             self.worker, self._stretch = 0, None
             self.moment = workers.seconds / 2 if workers else 0
