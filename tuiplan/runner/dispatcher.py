@@ -14,9 +14,9 @@ from typing import NamedTuple
 from tuiplan.protocol.jobdir import Control, Entry, Header, Record
 from tuiplan.protocol.shelves import Summary
 from tuiplan.runner.choose import Choice, Chooser, Demand, demands, place, rooms_of
+from tuiplan.runner.endings import KILLED
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
-_KILLED = 137
 _NEARLY_ALL = 0.9  # of its time; with less left, a new job would give a task more
 _FAILURES_TO_BLOW = 32  # in a row, or four for each core
 
@@ -209,7 +209,7 @@ class Dispatcher:
         task = end["task"]
         held = self._held[task]
         self.records.append(end)
-        was_cut_gently = end["outcome"] == "interrupted" and end.get("exit_code") != _KILLED
+        was_cut_gently = end["outcome"] == "interrupted" and end.get("exit_code") != KILLED
         if was_cut_gently and "checkpoint" in json.loads(held.line):
             end.update({"outcome": "sliced", "wall": False})  # the scheduler has warned it for us
         if end["outcome"] in ("failed", "timeout"):

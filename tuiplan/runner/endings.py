@@ -18,6 +18,7 @@ _BY_SIGNAL = {128 + number for number in (*STOP_SIGNALS, signal.SIGKILL)}
 _HOLD, _HOLD_IF_SIGNALLED = 0.2, 2.0  # seconds
 _HOLD_AFTER_CONTINUE = 3.0  # Slurm sends CONT to every process before it sends TERM to any
 
+KILLED = 128 + signal.SIGKILL  # as an exit code
 JOB_WAS_ENDED = "the job was ended"
 
 

@@ -14,7 +14,7 @@ from tuiplan.protocol.jobdir import Header, Record
 from tuiplan.runner import groups, memory, slices
 from tuiplan.runner.attempt import Attempt
 from tuiplan.runner.dispatcher import Start
-from tuiplan.runner.endings import JOB_WAS_ENDED, STOP_SIGNALS, Endings
+from tuiplan.runner.endings import JOB_WAS_ENDED, KILLED, STOP_SIGNALS, Endings
 from tuiplan.runner.environment import JobEnvironment
 from tuiplan.runner.guard import Guard
 from tuiplan.runner.journal import Journal
@@ -282,7 +282,7 @@ class Runner:
             self._ending = self._ending or "the job may launch no more tasks"
             self._give_up(attempt.start)
             return
-        if end["outcome"] == "failed" and end["exit_code"] == 137 and self._killed_for_memory():
+        if end["outcome"] == "failed" and end["exit_code"] == KILLED and self._killed_for_memory():
             reason = "killed by the kernel for lack of memory"
             end.update({"outcome": "memory", "reason": reason, "mem": attempt.booked_mb})
         # An exception is a call's answer, and no sign of a bad node.

@@ -79,7 +79,7 @@ class Entries:
         if retries:
             entry["retries"] = retries
         if "checkpoint" in needs:
-            entry |= self._sliced(task, floor, needs["checkpoint"])  # type: ignore[typeddict-item]
+            self._note_slices(entry, floor, needs["checkpoint"])
         if piece.gate:
             entry["gate"] = piece.gate
         if piece.feeds:
@@ -88,7 +88,8 @@ class Entries:
             entry["marks"] = list(piece.marks)
         return entry
 
-    def _sliced(self, task: int, floor: int, checkpoint: float) -> dict[str, float]:
-        so_far, spent = outcomes.slices(self._store, task, floor)
-        earlier = {"slices": len(so_far), "spent": round(spent, 3)} if so_far else {}
-        return {"checkpoint": checkpoint, **earlier}
+    def _note_slices(self, entry: Entry, floor: int, checkpoint: float) -> None:
+        entry["checkpoint"] = checkpoint
+        so_far, spent = outcomes.slices(self._store, entry["task"], floor)
+        if so_far:
+            entry["slices"], entry["spent"] = len(so_far), round(spent, 3)

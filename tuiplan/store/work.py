@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Job
 from tuiplan.model.plan import Backlog, Load, Observation, Running, Situation, Work
-from tuiplan.model.task import Needs
+from tuiplan.model.task import SLICES, Needs
 from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
@@ -203,13 +203,13 @@ def loads(store: Store, out: Sequence[Job], now: float) -> list[Load]:
 
 def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[Observation]]:
     """A failure says nothing of how long a task takes. A running attempt is a lower bound."""
-    query = """
+    query = f"""
         SELECT t.time,
                (max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
                    + CASE WHEN a.number = 1 THEN 0 ELSE (
                        SELECT total(ended - started) FROM attempts
                        WHERE task = a.task AND number > t.floor AND number < a.number
-                         AND outcome IN ('sliced', 'unsaved')
+                         AND outcome IN {SLICES}
                    ) END
                ) / j.time_factor,
                a.outcome IS 'done', a.peak_memory, CASE WHEN t.floor THEN 0 ELSE t.batch END
