@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = [f"tests.labs.{name}" for name in ("slurm", "sge", "pbs", "netfs", "sites")]
+pytest_plugins = [
+    f"tests.labs.{name}" for name in ("slurm", "strict", "sge", "pbs", "netfs", "sites")
+]
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its threads spin in each process that imports numpy
 

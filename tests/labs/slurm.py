@@ -22,9 +22,9 @@ def slurm_environment(slurm_lab):
     return environment_of("slurm-lab", slurm_lab)
 
 
-def lab_user(environment, name):
+def lab_user(environment, name, prefix=()):
     directory = own_directory(environment["SLURM_LAB_WORK"], name)
-    user = User(directory, {**environment, "HOME": str(directory)}, name)
+    user = User(directory, {**environment, "HOME": str(directory)}, name, prefix)
     yield user
     user.daemon("stop", status=None)
     user.sh("scancel", "--user", name or "root")
@@ -50,7 +50,7 @@ def configured(user, lines):
 
     def write(text):
         path.write_text(text)
-        subprocess.run(["scontrol", "reconfigure"], env=user.environment, check=True)
+        subprocess.run([*user.prefix, "scontrol", "reconfigure"], env=user.environment, check=True)
 
     write(before + lines)
     try:
