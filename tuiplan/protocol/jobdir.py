@@ -14,7 +14,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from tuiplan.protocol import files
 
-VERSION = 2
+VERSION = 3
 
 MANIFEST = "manifest.jsonl"
 CLAIM = "claim"
@@ -58,7 +58,7 @@ class Header(TypedDict):
     shares: int  # one for each node, or one in all for a launched job
     launcher: str | None
     mpi: str | None  # srun's --mpi
-    max_output: int  # MB
+    max_output: int | None  # MB of each attempt's output that are kept; None keeps all
     memory_limit: int | None  # MB that a node's tasks may really use
     sandboxes: str  # the directory under which tasks get theirs
     shelves: str  # the pools' directory
@@ -102,6 +102,7 @@ class Entry(TypedDict):
     checkpoint: NotRequired[float]  # the seconds that it takes to save
     slices: NotRequired[int]  # how many it goes on from
     spent: NotRequired[float]  # their seconds, which count towards its timeout
+    alone: NotRequired[bool]  # it is its job's only task, and has the job's own id and scratch
 
 
 class Claim(TypedDict):
@@ -129,8 +130,10 @@ class Record(TypedDict, total=False):
     output  task, attempt, stream (1, 2 or ANSWER), offset, size: a stretch of the node's log
     end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
             wall, if the job's time limit cut it off; retries, that a failed task has left;
-            again, if this runner keeps it for the next of those
-    drop    task, attempt, bundle: this runner has not started it, and never will
+            again, if this runner keeps it for the next of those; cut, if output past max_output
+            was dropped; unwritten, only in a reserve, if its output had not reached the disk
+    drop    task, attempt, bundle: this runner has not started it, and never will; alone, the
+            reason why it needs a job of its own
     alive   nothing: written each minute, to bound the attempts of a runner that dies
     bye     reason, fuse                  the last line: nothing runs, and all else is handed back
     """
@@ -156,7 +159,10 @@ class Record(TypedDict, total=False):
     wall: bool
     retries: int
     again: bool
+    cut: bool
+    unwritten: bool
     bundle: str
+    alone: str
     fuse: bool
 
 

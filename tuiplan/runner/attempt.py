@@ -25,7 +25,12 @@ _OUT_OF_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d
 
 class Attempt:
     def __init__(
-        self, start: Start, started: Started, journal: Journal, max_output: int, refusal: bytes
+        self,
+        start: Start,
+        started: Started,
+        journal: Journal,
+        max_output: int | None,
+        refusal: bytes,
     ) -> None:
         """`refusal` is what the launcher says when the job may launch no more."""
         entry, choice = start
@@ -45,7 +50,7 @@ class Attempt:
         self._kill_after = entry.get("setup", {}).get("kill_after")
         self._journal = journal
         self._max_output = max_output
-        self._room = max_output << 20
+        self._room = (1 << 62) if max_output is None else max_output << 20
         self._waiting = {1: bytearray(), 2: bytearray(), REASON_DESCRIPTOR: bytearray()}
         if self._interpreter:
             self._waiting[ANSWER] = bytearray()
@@ -189,6 +194,7 @@ class Attempt:
             if self._interpreter:
                 self._interpreter.dismiss()
         for stream, tail in self._tails.items():
+            self.end["cut"] = True
             note = (
                 f"\n[tuiplan: output cut at max_output, {self._max_output} MB; its end follows]\n"
             )
