@@ -160,7 +160,7 @@ FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("queue", "account", "gpu_model"), _queue),
     **dict.fromkeys(("pre_launch", "pre_exec", "post_exec", "post_launch"), _lines),
     **dict.fromkeys(("mem", "mem_per_rank", "mem_per_core", "lfs", "lfs_per_rank"), values.size),
-    **dict.fromkeys(("mpi", "restartable", "cleanup", "stage_on_error"), values.truth),
+    **dict.fromkeys(("mpi", "restartable", "cleanup", "stage_on_error", "alone"), values.truth),
     **dict.fromkeys(("input_staging", "output_staging"), _staging),
     **dict.fromkeys(("gpus", "gpus_per_rank"), values.number(0, 1_000_000)),
     **dict.fromkeys(("threads", "ranks_per_node"), values.whole(1, 1_000_000)),

@@ -127,6 +127,9 @@ class TaskMaker:
         for name in ("checkpoint_signal", "max_slices"):
             if name in fields and not needs.checkpoint:
                 raise InputError(f"{name} needs checkpoint, the time that the task takes to save")
+        for name in ("tag", "pilot"):
+            if name in fields and needs.alone:
+                raise InputError(f"alone gives it a job of its own, and {name} makes it share one")
         needs = self._needs.setdefault(needs, needs)
         return Task(
             command,

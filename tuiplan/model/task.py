@@ -90,6 +90,7 @@ class Needs(
     gpu_model: str | None = None  # as the scheduler names it
     directives: tuple[str, ...] = ()  # options that its job must carry, such as `--qos=high`
     checkpoint: float | None = None  # it is warned so long before its job's end, and goes on later
+    alone: bool = False  # it is the only task of its job
 
     @property
     def awaited(self) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ _FIRST = {
 ADDED: dict[int, dict[str, dict[str, object]]] = {
     2: {"jobs": {"given_back": 0, "given_back_at": None}},
     3: {"tasks": {"parameters": None}},
+    4: {"tasks": {"alone": None}, "attempts": {"output_cut": 0}},
 }
 
 # These fields are ISO 8601 in an export, and Unix time in the store.

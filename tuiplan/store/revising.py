@@ -70,8 +70,10 @@ def _rewrite(placing: Placing, action: Revise, old: Sequence[int]) -> list[tuple
     placing.store.change_each(
         f"""
         UPDATE tasks
-        SET command = ?, name = ?, time = ?, grp = ?, needs = ?, setup = ?, pilot = ?, gated = ?,
-            batch = {batch}, aside = NULL, outgrew = NULL
+        SET command = ?1, name = ?, time = ?, grp = ?, needs = ?, setup = ?, pilot = ?, gated = ?,
+            batch = {batch}, aside = NULL, outgrew = NULL,
+            alone = CASE WHEN command = ?1 THEN alone END,
+            cohort = CASE WHEN command = ?1 THEN cohort END
         WHERE id = ?
         """,
         (

@@ -1,0 +1,10 @@
+-- Why a task must be the only one in its job, where that was found out and not asked for.
+ALTER TABLE tasks ADD COLUMN alone TEXT;
+-- Tasks whose jobs keep dying are split into cohorts, and share jobs only within their own.
+ALTER TABLE tasks ADD COLUMN cohort INTEGER;
+
+ALTER TABLE attempts ADD COLUMN output_cut INTEGER NOT NULL DEFAULT 0;  -- at max_output
+ALTER TABLE attempts ADD COLUMN job_died INTEGER NOT NULL DEFAULT 0;  -- its job ended early under it
+
+-- Pools have new names, which earlier runners do not draw from, so the next tick plans anew.
+DELETE FROM settings WHERE key = 'planned_with';
