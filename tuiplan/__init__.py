@@ -1,5 +1,1 @@
 """Pack many tasks into few batch jobs, and see them through."""
-
-from tuiplan import moved
-
-moved.install()

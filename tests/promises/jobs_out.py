@@ -4,25 +4,18 @@ As root, under a host name that gives nothing away, and with the release's own c
 
     unshare --uts sh -c 'hostname login1 &&
         python -m tests.promises.jobs_out RELEASE/.venv/bin tests/promises/homes/FORMAT.tar.gz'
-
-The archive has marks in place of paths, and each database as SQL so that they can be put back.
 """
 
-import contextlib
-import io
 import json
 import os
 import signal
-import sqlite3
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.labs.sites import stand_in
+from tests.promises import archives
 from tests.support import until, until_exists
 
-HOST = "login1"
 KILLED, RUNNING, WAITING = "1001", "1002", "1003"  # the stand-in's ids
 
 MACHINE = """
@@ -90,54 +83,22 @@ def _leave_jobs_out(user, programs):
     (state / "busy").unlink()
 
 
-def _is_database(path):
-    return path.suffix in (".sqlite", ".published")
-
-
 def make(programs, archive):
-    with tempfile.TemporaryDirectory() as directory, tarfile.open(archive, "w:gz") as out:
-        user = stand_in(Path(directory), "pbs")
-        state = f"{directory}/stand-in"
-        user.environment = {"PATH": f"{state}:/usr/bin:/bin", "STAND_IN": state, "HOME": directory}
-        _leave_jobs_out(user, programs)
-        for path in sorted(user.directory.rglob("*")):
-            if path.parent.name == "stand-in" and not path.name[0].isdigit():
-                continue  # the stand-in's commands are made anew
-            entry = out.gettarinfo(path, str(path.relative_to(directory)))
-            content = path.read_bytes() if entry.isfile() else b""
-            if _is_database(path):
-                with contextlib.closing(sqlite3.connect(path)) as database:
-                    content = "\n".join(database.iterdump()).encode()
-            content = content.replace(directory.encode(), b"@DIRECTORY@")
-            content = content.replace(bytes((programs / "python").resolve()), b"@PYTHON@")
-            entry.size, entry.uname, entry.gname = len(content), "", ""
-            out.addfile(entry, io.BytesIO(content))
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        _leave_jobs_out(archives.user_of_a_release(directory), programs)
+        archives.pack(directory, archive, _paths(directory, (programs / "python").resolve()))
 
 
 def unpack(archive, directory, owner):
-    """Returns its user. `owner` is the host that the release last ran on."""
-    user = stand_in(directory, "pbs")
-    with tarfile.open(archive) as source:
-        for entry in source:
-            path = directory / entry.name
-            if entry.isdir():
-                path.mkdir(mode=entry.mode, exist_ok=True)
-                continue
-            content = source.extractfile(entry).read()
-            content = content.replace(b"@DIRECTORY@", bytes(directory))
-            content = content.replace(b"@PYTHON@", os.fsencode(sys.executable))
-            if path.parent.name == "owners":
-                content = content.replace(HOST.encode(), owner.encode())
-            if _is_database(path):
-                with contextlib.closing(sqlite3.connect(path)) as database:
-                    database.executescript(content.decode())
-            else:
-                path.write_bytes(content)
-            os.utime(path, (entry.mtime, entry.mtime))
-    return user
+    return archives.unpack(archive, directory, _paths(directory, sys.executable), owner)
+
+
+def _paths(directory, python):
+    return {"@DIRECTORY@": directory, "@PYTHON@": python}
 
 
 if __name__ == "__main__":
-    if os.uname().nodename != HOST:
+    if os.uname().nodename != archives.HOST:
         sys.exit(__doc__)
     make(Path(sys.argv[1]).absolute(), Path(sys.argv[2]))

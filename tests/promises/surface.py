@@ -1,4 +1,4 @@
-"""All that a program can depend on in the installed tuiplan: commands, flags, JSON keys and names.
+"""What the manual of the installed tuiplan promises: commands, flags, JSON keys and Python names.
 
 Run by a release's own Python, this prints the record that later versions are held to:
 
@@ -21,9 +21,7 @@ from pathlib import Path
 import click
 from click.testing import CliRunner
 
-import tuiplan
-
-PUBLIC_MODULES = ("tuiplan.api", "tuiplan.resources.cores")
+PUBLIC_MODULES = ("tuiplan.api", "tuiplan.joblib", "tuiplan.resources.cores")
 PROGRAMS = {"tuiplan": "tuiplan.cli.main", "tuiplan-daemon": "tuiplan.cli.daemon"}
 
 FILES = {
@@ -158,17 +156,10 @@ def _paths(document, prefix):
             yield from _paths(value, path)
 
 
-def modules():
-    """The names without an underscore that each module defines, as against imports."""
-    root, found = Path(tuiplan.__file__).parent, {}
-    for directory, _, files in os.walk(root, followlinks=True):
-        for path in (Path(directory, name) for name in files if name.endswith(".py")):
-            parts = path.relative_to(root.parent).with_suffix("").parts
-            names = _defined(ast.parse(path.read_text()))
-            found[".".join(parts).removesuffix(".__init__")] = sorted(
-                name for name in names if not name.startswith("_")
-            )
-    return found
+def _exported(module):
+    """Its `__all__`, or else the names without an underscore that it defines itself."""
+    defined = _defined(ast.parse(inspect.getsource(module)))
+    return getattr(module, "__all__", [name for name in defined if not name.startswith("_")])
 
 
 def _defined(tree):
@@ -182,10 +173,10 @@ def _defined(tree):
 
 def public():
     """The documented modules in full: each name, method, field, base and parameter."""
-    defined, found = modules(), {}
+    found = {}
     for name in PUBLIC_MODULES:
         module = import_module(name)
-        for member in {*defined[name], *getattr(module, "__all__", ())}:
+        for member in _exported(module):
             found |= _described(f"{name}.{member}", getattr(module, member))
     return found
 
@@ -222,7 +213,7 @@ def _parameters(function):
 
 
 if __name__ == "__main__":
-    parts = {"commands": commands(), "json": json_keys(), "public": public(), "modules": modules()}
+    parts = {"commands": commands(), "json": json_keys(), "public": public()}
     sections = [
         f'"{part}": {{\n'
         + ",\n".join(f"  {json.dumps(key)}: {json.dumps(held[key])}" for key in sorted(held))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.promises import jobs_out
+from tests.promises import archives, jobs_out
 from tests.promises.jobs_out import GROUPS, KILLED, RUNNING, WAITING
 from tests.support import until
 
@@ -22,8 +22,7 @@ def unpack(request, tmp_path):
         return users[0]
 
     yield unpacked
-    for job in tmp_path.glob("stand-in/*.job"):  # what a failed test has left running
-        users[0].sh("qdel", f"{job.stem}.head", status=None)
+    archives.end_jobs(users[0])
 
 
 @pytest.mark.parametrize(
