@@ -10,6 +10,7 @@ from tuiplan.daemon.steps.provision import provision, take_back_if_paused
 from tuiplan.daemon.steps.read import read_journals
 from tuiplan.daemon.steps.rebalance import rebalance
 from tuiplan.daemon.steps.recall import recall
+from tuiplan.daemon.steps.reclaim import reclaim_outdated
 from tuiplan.daemon.steps.send import send
 from tuiplan.daemon.steps.settle import settle
 from tuiplan.daemon.steps.shrink import shrink
@@ -31,6 +32,7 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
     brake(context)
     rebalance(context)
     recall(context)
+    reclaim_outdated(context)
     throttle(context)
     provision(context, submit=submit, ask=ask)
     tend_pools(context)

@@ -25,6 +25,9 @@ def _has_had_all(context: Context, job: Job) -> bool:
         return not custody.holds_live_tasks(store, job.id)
     if not job.fed:
         return context.since(job.claimed) > timing.OVERDUE
+    if not jobs.takes_new_bundles(store, job.id):
+        has_more = job.pool in bundles.outdated_pools(store)
+        return not has_more and not custody.holds_live_tasks(store, job.id)
     if pilots.has_work_in_hand(store, job.pool):
         return False
     space = Space.of(job, context.machine, context.now)

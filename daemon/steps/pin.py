@@ -10,7 +10,7 @@ from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.planning.cutting import Cutter
 from tuiplan.planning.demand import Demand
 from tuiplan.planning.fitting import Space, time_left
-from tuiplan.store import pilots, plans, work
+from tuiplan.store import jobs, pilots, plans, work
 
 
 def publish_pinned(context: Context, asked: int) -> bool:
@@ -18,7 +18,8 @@ def publish_pinned(context: Context, asked: int) -> bool:
     for pool in pilots.with_pending_tasks(context.store):
         if not (drawing := pilots.drawing_from(context.store, pool)):
             pilots.unpin(context.store, pool)
-        elif all(job.pool for job in drawing) and not _publish(context, pool, drawing, asked):
+        current = [job for job in drawing if jobs.takes_new_bundles(context.store, job.id)]
+        if current and not _publish(context, pool, current, asked):
             return False
     return True
 
@@ -41,6 +42,14 @@ def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> boo
     is_mpi &= job.shares > 1
     why = f"job {job.id} packs tasks into nodes, and cannot launch MPI ranks"
     reasons |= dict.fromkeys(demand.ids[is_mpi & (demand.families.gate_of == 0)].tolist(), why)
+    is_refused = is_mpi.copy()
+    if demand.is_alone.any() and not (job.attached and pilots.count(store, pool) == 1):
+        is_refused |= demand.is_alone
+        for at in np.flatnonzero(demand.is_alone & (demand.families.gate_of == 0)):
+            why = demand.tasks.choices[demand.choice_of[at]][1].apart.alone
+            reasons[int(demand.ids[at])] = (
+                f"it needs a job of its own, as {why}, and job {job.id} runs other tasks too"
+            )
     if reasons:
         with store.transaction():
             plans.block(store, reasons)
@@ -51,7 +60,7 @@ def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> boo
     spaces = [Space.of(each, context.machine, now) for each in drawing]
     runners = sum(each.shares for each in drawing)
     for wanted in demand.pools:
-        roots = wanted.ready[(demand.bundles[wanted.ready] == 0) & ~is_mpi[wanted.ready]]
+        roots = wanted.ready[(demand.bundles[wanted.ready] == 0) & ~is_refused[wanted.ready]]
         cutter = Cutter(demand, wanted, spaces, runners, job.shape)
         if len(roots) and not all(publish(context, each, asked) for each in cutter.shelves(roots)):
             return False

@@ -8,7 +8,6 @@ from tuiplan.daemon.context import Context
 from tuiplan.home import leases
 from tuiplan.model.plan import Cut, ShelfPlan
 from tuiplan.protocol import files, shelves
-from tuiplan.protocol.jobdir import Entry
 from tuiplan.protocol.shelves import Label, Summary
 from tuiplan.store import bundles, custody, settings
 from tuiplan.store.bundles import ShelfState
@@ -29,8 +28,6 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
         shelf = bundles.add_shelf(store, name, label, context.now, ShelfState.UNWRITTEN)
         entries = Entries(store)
         contents = [entries.of(cut.pieces) for cut in plan.cuts]
-        if any(_is_beyond_plain(entry) for own in contents for entry in own):
-            label["version"] = shelves.VERSION
         for number, (summary, own) in enumerate(zip(label["bundles"], contents, strict=True)):
             custody.publish(store, bundles.add(store, shelf, number, summary, own), own)
         _note_users(store, plan.pool, {entry["campaign"] for own in contents for entry in own})
@@ -45,10 +42,6 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
     return True
 
 
-def _is_beyond_plain(entry: Entry) -> bool:
-    return "checkpoint" in entry or "calls" in entry.get("setup", ())
-
-
 def _note_users(store: Store, pool: str, campaigns: set[str]) -> None:
     users = settings.POOL_USERS.read(store)
     latest = dict.fromkeys([*map(leases.key_of, sorted(campaigns)), *users.get(pool, ())])
@@ -61,7 +54,7 @@ def _label(plan: ShelfPlan) -> Label:
         for gate in {gate for piece in cut.pieces for gate in piece.marks}:
             feeders.setdefault(str(gate), []).append(number)
     return {
-        "version": shelves.PLAIN_VERSION,
+        "version": shelves.VERSION,
         "pool": plan.pool,
         "queue": plan.queue,
         "runners": plan.runners,

@@ -9,7 +9,7 @@ from tuiplan.store import bundles, hands, jobs, recalls, settings, submission, t
 
 def rebalance(context: Context) -> None:
     store = context.store
-    out = [job for job in jobs.out(store) if job.pool]
+    out = [job for job in jobs.out(store) if job.pool and not (job.shape and job.shape.alone)]
     if context.machine.traits.starts_at_once or not any(job.claimed for job in out):
         return
     stock = bundles.stock(store)

@@ -16,6 +16,7 @@ from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
 from tuiplan.planning.fitting import Space, node_of
+from tuiplan.protocol import jobdir
 from tuiplan.rules import admission, timing
 from tuiplan.rules.admission import most_it_costs
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission
@@ -143,6 +144,7 @@ def _submit(context: Context, planned: Job) -> bool:
         planned,
         JobCause.SUBMITTING,
         name=manifests.name_for(planned),
+        version=jobdir.VERSION,
         state=JobState.UNKNOWN,
         live=True,
         submitted=context.now,

@@ -25,9 +25,15 @@ def tend_pools(context: Context) -> None:
         files.stir(offers)  # such runners would wait for ever for an offer that a cache hides
 
 
+def _shared_pools(context: Context) -> set[str]:
+    """Return the pools whose runners could use more. One that has had its only task must leave."""
+    out = jobs.out(context.store)
+    return {job.pool for job in out if job.pool and not (job.shape and job.shape.alone)}
+
+
 def _pools_with_more(context: Context) -> set[str]:
     store = context.store
-    drawn_from = {job.pool for job in jobs.out(store) if job.pool}
+    drawn_from = _shared_pools(context)
     if not drawn_from or submission.paused(store):
         return set()
     is_rebalancing = context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
@@ -43,7 +49,7 @@ def _pools_with_more(context: Context) -> set[str]:
 
 def announce_more(context: Context) -> None:
     """Before bundles are taken back, so that no runner leaves until their tasks are back."""
-    _show_more(context, {job.pool for job in jobs.out(context.store) if job.pool})
+    _show_more(context, _shared_pools(context))
 
 
 def _show_more(context: Context, pools: set[str]) -> None:

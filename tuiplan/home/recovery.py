@@ -68,6 +68,7 @@ def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
         id=header["job"] if free else None,
         **jobs.shape_fields(msgspec.convert(fields, Shape)),
         name=header["name"],
+        version=header["version"],
         state=JobState.UNKNOWN,
         live=not header["stay"],
         pool=header.get("pools", [None])[-1],

@@ -71,6 +71,12 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     min_walltime: float | None = None  # it accepts as little as this, to start in a gap
     gpu_model: str | None = None  # that it asks for by name
     directives: tuple[str, ...] = ()  # its tasks' own
+    alone: bool = False  # it runs one task, and no other before or after
+
+    @property
+    def shares(self) -> int:
+        """How many runners such a job has."""
+        return 1 if self.launched or self.alone else self.nodes
 
 
 class JobRef(Struct, frozen=True):
@@ -191,7 +197,7 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def shares(self) -> int:
         """How many runners it has."""
-        return 1 if not self.shape or self.shape.launched else self.shape.nodes
+        return self.shape.shares if self.shape else 1
 
     @property
     def ref(self) -> JobRef:

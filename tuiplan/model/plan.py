@@ -1,12 +1,19 @@
 """What the planner is told, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.task import Needs
+
+
+class Apart(NamedTuple):
+    """What keeps a task from sharing jobs with all others."""
+
+    alone: str | None = None  # why it must be the only task of its job
+    cohort: int | None = None  # it shares jobs only with the tasks of this one
 
 
 class Work(Struct, frozen=True):
@@ -21,6 +28,7 @@ class Work(Struct, frozen=True):
     outgrew: Mapping[int, int] = {}  # task -> the most MB that it had when killed for memory
     adders: Sequence[int] = ()  # the process that added each; default: 0 for all
     fragile: frozenset[int] = frozenset()  # those that are not restartable
+    apart: Mapping[int, Apart] = {}  # for the tasks of which that was found out
 
 
 class Observation(Struct, frozen=True, gc=False):

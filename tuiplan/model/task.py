@@ -52,6 +52,7 @@ class TaskCause(StrEnum):
 
 MAX_TASKS = 5_000_000  # in one `add`
 SLICES = ("sliced", "unsaved")  # the outcomes of attempts that the next one goes on from
+ASKED_TO_BE_ALONE = "its field `alone` is true"
 URGENT = 1500  # a task of this priority or more goes ahead of all our other work
 
 UNFINISHED = (TaskState.PENDING, TaskState.QUEUED, TaskState.RUNNING)

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
 
 from tuiplan.model.machine import Machine, Objective
-from tuiplan.model.plan import Situation, Work
+from tuiplan.model.plan import Apart, Situation, Work
 from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning.booking import Unfit, node_memory
@@ -33,6 +33,31 @@ def _distinct(kinds: list[Needs]) -> tuple[list[Needs], np.ndarray]:
     numbers: dict[Needs, int] = {}
     same = [numbers.setdefault(replace(needs, after=()), len(numbers)) for needs in kinds]
     return list(numbers), np.array(same)
+
+
+def _by_apartness(
+    items: np.ndarray, ids: np.ndarray, apart: Mapping[int, Apart]
+) -> Iterator[tuple[Apart | None, np.ndarray]]:
+    """Split positions by what keeps their tasks from others, if anything does."""
+    if not apart:
+        yield None, items
+        return
+    parts = defaultdict(list)
+    for item, task in zip(items.tolist(), ids[items].tolist(), strict=True):
+        parts[apart.get(task)].append(item)
+    yield from ((key, np.array(part)) for key, part in parts.items())
+
+
+def _kept_apart(needs: Needs, found: list[Option], apart: Apart | None, items: np.ndarray) -> _Part:
+    """Add what was found out about some tasks to what they asked for."""
+    if apart:
+        found = [
+            option._replace(apart=Apart(apart.alone or option.apart.alone, apart.cohort))
+            for option in found
+        ]
+    if any(option.apart.alone for option in found):
+        needs = replace(needs, tag=None)
+    return needs, found, items
 
 
 class Assignment:
@@ -70,7 +95,10 @@ class Assignment:
                 else:
                     places = tuple((option.queue.name, option.kind) for option in found)
                     objective = needs.objective or machine.planning.objective
-                    alike[objective, places].append((needs, found, items[at]))
+                    alike[objective, places] += [
+                        _kept_apart(needs, found, *part)
+                        for part in _by_apartness(items[at], self.ids, work.apart)
+                    ]
         for (objective, _), parts in alike.items():
             order = self._by_fit(parts, objective)
             for needs, found, items in parts:

@@ -67,6 +67,8 @@ class Cover:
         assert shape
         shares = _shares(demand, shape)[demand.choice_of[items]]
         fits = np.isfinite(shares) & (demand.promised[items] <= self._left(load))
+        if shape.alone:
+            return fits & (np.cumsum(fits) <= (0 if load.running or load.held else 1))
         nodes = shape.nodes if shape.launched else load.runners
         span = self._span(load, horizon)
         busy = sum(each.cores for each in load.running) / shape.cores

@@ -82,6 +82,9 @@ class Cutter:
         self, rows: list[tuple[int, int, float, int, Unit]], beside: float, share: float
     ) -> Iterator[list[Unit]]:
         """`beside` is the work that is on offer already, and `share` a runner's part of it all."""
+        if self._pool.is_alone:
+            yield from ([row[-1]] for row in rows)
+            return
         left = beside - sum(row[2] for row in rows)
         part: list[Unit] = []
         made, room, tasks, last_kind = 0, 0.0, 0, -1

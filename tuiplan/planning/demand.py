@@ -1,6 +1,7 @@
 """The backlog, sorted into pools, with what provisioning and cutting need to know of each task."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,17 +15,29 @@ from tuiplan.planning.families import Families
 from tuiplan.planning.limits import UNKNOWN_WALL
 from tuiplan.planning.options import Option
 from tuiplan.planning.pool import Pool, sort_into_widths, vectors
+from tuiplan.protocol import shelves
 
 _EAGERNESS: tuple[Objective, ...] = ("cost", "balanced", "time")
 
 
 def pool_name(needs: Needs, option: Option) -> str:
-    """Tasks may share a job if they agree in all of this."""
+    """Name the pool of the tasks that the same jobs may take.
+
+    The name holds the shelves' version, so that no job of an earlier release counts as theirs.
+    """
     booking, queue = option.booking, option.queue
     launched = booking.mpi or booking.nodes > 1
     key = (queue.name, queue.via, option.kind, queue.account, launched, option.resource_class)
     asked = (*needs.directives, *filter(None, [option.gpu_model]))
-    return hashlib.sha256(repr((*key, booking.gpus > 0, *asked)).encode()).hexdigest()[:10]
+    company = _size_asked(needs) if option.apart.alone else option.apart.cohort
+    text = repr((shelves.VERSION, *key, booking.gpus > 0, company, *asked))
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def _size_asked(needs: Needs) -> tuple[float | None, ...]:
+    """Unlike a booking, this stays the same as more is learnt, and so waiting jobs stay useful."""
+    memory = needs.mem, needs.mem_per_rank, needs.mem_per_core
+    return needs.ranks, needs.ranks_per_node, needs.threads, needs.gpus, needs.lfs, *memory
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,11 @@ class Wanted:
     items: np.ndarray
     ready: np.ndarray  # those of them that wait for no other task
     is_uniform: bool  # the limits give all its tasks jobs of the same sizes
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether each of its jobs takes only one task."""
+        return self.option.apart.alone is not None
 
 
 class Demand:
@@ -55,7 +73,10 @@ class Demand:
         numbers = {name: at for at, name in enumerate(dict.fromkeys(names))}
         self.pool_of = self._by_choice([numbers[name] for name in names], -1)
         self.priorities = self._by_choice([needs.priority for needs, _ in tasks.choices], 0)
-        self.families = Families(backlog, self.pool_of)
+        is_alone = [option.apart.alone is not None for _, option in tasks.choices]
+        self.is_alone = self._by_choice(is_alone, False)
+        # No task follows another into a job that is for one.
+        self.families = Families(backlog, np.where(self.is_alone, -1, self.pool_of))
         self.own_seconds = tasks.seconds.copy()
         usable = self._by_choice([option.usable for _, option in tasks.choices], 0.0)
         part, self.paths = self.families.tails(self.own_seconds)
@@ -63,7 +84,7 @@ class Demand:
         self.seconds = np.minimum(self.own_seconds + part, usable)
         if backlog.waves:  # their jobs are asked for long enough to run those too
             waves = np.array([backlog.waves.get(task, 0) for task in backlog.work.ids])
-            self.paths = self.paths + waves * self.own_seconds
+            self.paths = self.paths + np.where(self.is_alone, 0, waves) * self.own_seconds
         self.promised = self._promised(usable)
         self.pools = [
             self._wanted(list(numbers)[pool], items, machine)
@@ -71,7 +92,7 @@ class Demand:
             if pool >= 0
         ]
 
-    def _by_choice(self, values: list[int] | list[float], otherwise: float) -> np.ndarray:
+    def _by_choice(self, values: Sequence[float], otherwise: float) -> np.ndarray:
         return np.array([*values, otherwise])[self.choice_of]
 
     def _promised(self, usable: np.ndarray) -> np.ndarray:

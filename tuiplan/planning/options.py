@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from tuiplan.model.directives import OURS, all_of, parse, value_of, wishes_of
 from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
-from tuiplan.model.plan import Booking
-from tuiplan.model.task import Needs
+from tuiplan.model.plan import Apart, Booking
+from tuiplan.model.task import ASKED_TO_BE_ALONE, Needs
 from tuiplan.model.text import suggestion
 from tuiplan.planning import routing
 from tuiplan.planning.booking import Capacity, Unfit, book, capacity_for, least_held
@@ -25,6 +25,7 @@ class Option(NamedTuple):
     capacity: Capacity
     limits: Limits
     resource_class: str | None
+    apart: Apart = Apart()
 
     @property
     def node(self) -> Node:
@@ -149,7 +150,9 @@ def _option(
     task_class = routing.resource_class(machine.classes, cores, asked)
     if reason := routing.refusal(machine, queue, needs, task_class):
         raise Unfit(reason)
-    option = Option(queue, kind, booking, capacity, limits, task_class if machine.classes else None)
+    own_class = task_class if machine.classes else None
+    apart = Apart(ASKED_TO_BE_ALONE if needs.alone else None)
+    option = Option(queue, kind, booking, capacity, limits, own_class, apart)
     held = least_held(booking, queue, node, limits)
     minutes = [
         limit.value / each

@@ -14,7 +14,7 @@ from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Booking, Plan, PlannedJob, Situation, Work
 from tuiplan.model.task import URGENT, Needs
 from tuiplan.model.text import plural
-from tuiplan.planning import scouting
+from tuiplan.planning import own_jobs, scouting
 from tuiplan.planning.assignment import Assignment, positions_by
 from tuiplan.planning.booking import Capacity
 from tuiplan.planning.drafts import Draft
@@ -28,6 +28,7 @@ from tuiplan.planning.pool import Pool, sort_into_widths
 from tuiplan.planning.search import best_jobs
 
 _PRIORITY_TIERS = 4
+_NOTES_OF_A_KIND = 10
 
 
 class _PoolKey(NamedTuple):
@@ -46,6 +47,8 @@ class _PoolKey(NamedTuple):
     directives: tuple[str, ...]
     gpu_model: str | None
     limits: Limits
+    cohort: int | None
+    alone: Booking | None  # for tasks that each have a job of this size
     tag: str | None = None  # one that fills a node for more than a whole job
     scout: bool = False  # their times are unknown
 
@@ -133,6 +136,8 @@ class _Planner:
                 needs.directives,
                 option.gpu_model,
                 option.limits,
+                option.apart.cohort,
+                option.booking if option.apart.alone else None,
             )
             unknown = tasks.expected.unknown[items] & (not self._is_endless(option))
             scouts = items[unknown]
@@ -208,6 +213,8 @@ class _Planner:
     def _drafts(
         self, key: _PoolKey, pool: Pool, outlook: Outlook, budget: float, spare: float
     ) -> list[Draft]:
+        if key.alone:
+            return own_jobs.one_for_each(pool)
         if self._machine.traits.starts_at_once:
             return best_jobs(pool, "time", Outlook.empty(pool), spare)
         if key.tag:
@@ -263,6 +270,7 @@ class _Planner:
             launched=key.launched,
             directives=key.directives,
             gpu_model=key.gpu_model,
+            alone=key.alone is not None,
             nodes=0,
             cores=0,
             walltime=0,
@@ -296,14 +304,25 @@ class _Planner:
             )
         elif expected.unknown.any():
             yield "Tasks with no time estimate are counted as one minute each."
-        for group, learnt in list(expected.learnt.items())[:10]:
+        for group, learnt in list(expected.learnt.items())[:_NOTES_OF_A_KIND]:
             if learnt.factor != 1:
                 yield f"Tasks of {group} have taken {learnt.factor:.2g} times their estimates."
+        yield from self._notes_on_alone()
         if node_hours > (left := self._budget_left()):
             yield (
                 f"The budget has {left:,.4g} node-hours left, and this plan needs "
                 f"{node_hours:,.4g}: submission will pause before it is spent."
             )
+
+    def _notes_on_alone(self) -> Iterator[str]:
+        tasks, by_reason = self._tasks, defaultdict[str, list[int]](list)
+        for choice, items in positions_by(tasks.choice_of):
+            if choice >= 0 and (reason := tasks.choices[choice][1].apart.alone):
+                by_reason[reason] += tasks.ids[items].tolist()
+        for reason, ids in list(by_reason.items())[:_NOTES_OF_A_KIND]:
+            others = f", as do {len(ids) - 1:,} more" if len(ids) > 2 else ""
+            others = f", as does task {max(ids)}" if len(ids) == 2 else others
+            yield f"Task {min(ids)} runs alone in a job of its own{others}: {reason}."
 
 
 def _finish(jobs: list[PlannedJob], outlooks: dict[str, Outlook]) -> float:

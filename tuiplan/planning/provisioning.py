@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, ceiling
 from tuiplan.model.plan import Backlog, Load, PlannedJob, ShelfPlan, Situation
-from tuiplan.planning import shaping
+from tuiplan.planning import own_jobs, shaping
 from tuiplan.planning.covering import Cover, patience
 from tuiplan.planning.cutting import Cutter
 from tuiplan.planning.demand import Demand, Wanted
@@ -61,6 +61,9 @@ class Provision:
         planned = np.zeros(len(demand.ids), dtype=bool)
         for pool in (pool for pool in demand.pools if len(pool.ready)):
             loads = self._loads_of(pool)
+            if pool.is_alone:
+                planned[self._without_own_job(pool)[: own_jobs.MOST_PLANNED]] = True
+                continue
             waiting = [each.job for each in loads if not each.job.claimed]
             if loads and all(each.job.id in self._situation.crowded_out for each in loads):
                 jobs += self._narrower(pool, waiting)
@@ -79,6 +82,11 @@ class Provision:
         if planned.any():
             jobs = self._from_planner(planned) + jobs
         return sorted(jobs, key=lambda job: -job.priority)
+
+    def _without_own_job(self, pool: Wanted) -> np.ndarray:
+        """Return the ready tasks that no job which is out will take. They are to run alone."""
+        cover = self._covers[pool.name]
+        return cover.without(cover.items, self._loads_of(pool), math.inf)
 
     def _share_held(self, pool: Wanted, loads: Sequence[Load]) -> float:
         """Of the nodes that the user may have at once."""
@@ -229,7 +237,7 @@ class Provision:
 
     def _runners_wanted(self, pool: Wanted) -> int:
         shapes = [job.shape for job in self.jobs if job.pool == pool.name]
-        planned = sum(1 if shape.launched else shape.nodes for shape in shapes)
+        planned = sum(shape.shares for shape in shapes)
         total = planned + sum(each.runners for each in self._loads_of(pool))
         return int(min(total, math.ceil(ceiling(pool.option.limits.nodes_at_once, total))))
 
@@ -265,6 +273,9 @@ class Provision:
         unpublished = cover.items[demand.bundles[cover.items] == 0]
         if not loads or not len(unpublished):
             return unpublished[:0]
+        if pool.is_alone:  # every job that is out or planned must find its task
+            unplanned = self._without_own_job(pool)[own_jobs.MOST_PLANNED :]
+            return unpublished[~np.isin(unpublished, unplanned)]
         if admitted == sum(job.pool == pool.name for job in self.jobs):
             return unpublished
         offered = cover.items[demand.bundles[cover.items] > 0]

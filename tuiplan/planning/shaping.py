@@ -96,7 +96,7 @@ def split(jobs: list[PlannedJob], slots: float, min_nodes: int) -> list[PlannedJ
 
 
 def _parts(job: PlannedJob, count: int) -> Iterator[PlannedJob]:
-    if count == 1 or job.shape.launched:
+    if count == 1 or job.shape.shares == 1:
         yield job
         return
     layout = job.layout

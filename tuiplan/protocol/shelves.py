@@ -21,8 +21,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from tuiplan.protocol import files
 from tuiplan.protocol.jobdir import Entry, Origin
 
-VERSION = 2
-PLAIN_VERSION = 1  # of a shelf with no calls and no checkpoints, which older runners may take
+VERSION = 3  # a runner leaves alone the shelves of a later one
 
 BUNDLES = "bundles.jsonl"
 OPEN = "open"

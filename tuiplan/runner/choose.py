@@ -38,10 +38,28 @@ def demands(booking: Mapping[str, Any]) -> tuple[Demand, ...]:
     )
 
 
+class Sharing(NamedTuple):
+    """How far tasks may share a runner, whatever is free on its nodes."""
+
+    alone: bool = False  # it takes one task, and never another
+    slots: float = math.inf  # tasks at once, for which its job holds licences and the like
+
+
+_FREELY = Sharing()
+
+
 class Room:
     """What is free on one node."""
 
-    def __init__(self, cores: int, mem: int | None = None, gpus: int = 0, lfs: int = 0) -> None:
+    def __init__(
+        self,
+        cores: int,
+        mem: int | None = None,
+        gpus: int = 0,
+        lfs: int = 0,
+        sharing: Sharing = _FREELY,
+    ) -> None:
+        self.sharing = sharing
         self.cores = cores
         self.mem = mem or math.inf
         self.lfs = lfs or math.inf
@@ -81,8 +99,9 @@ class Choice(NamedTuple):
 
 def rooms_of(shape: Mapping[str, Any], cores: int | None = None) -> list[Room]:
     """The nodes that one runner of a job of this shape fills."""
+    sharing = Sharing(shape.get("alone", False), shape.get("slots") or math.inf)
     return [
-        Room(cores or shape["cores"], shape["memory"], shape["gpus"], shape["lfs"])
+        Room(cores or shape["cores"], shape["memory"], shape["gpus"], shape["lfs"], sharing)
         for _ in range(shape["nodes"] if shape["launched"] else 1)
     ]
 
@@ -125,6 +144,8 @@ class Chooser:
 
     def __init__(self, rooms: list[Room]) -> None:
         self._rooms = rooms
+        self._is_for_one, self._free_slots = rooms[0].sharing
+        self._is_spoken_for = False
         self.free_cores = sum(room.cores for room in rooms)
         self._priorities: list[int] = []  # rising, like each queue
         self._queues: dict[int, dict[tuple[object, ...], list[_Waiting]]] = {}
@@ -144,6 +165,7 @@ class Chooser:
         tail: float = 0,
     ) -> None:
         """`seconds` is 0 where nothing is known. Tasks of `tail` seconds can only follow it."""
+        self._is_spoken_for = self._is_for_one
         if priority not in self._queues:
             insort(self._priorities, priority)
         waiting = _Waiting(seconds, -key, needs, tail)
@@ -180,11 +202,13 @@ class Chooser:
         return seconds * self._pace() if seconds else self._longest_unknown
 
     def fits(self, needs: tuple[Demand, ...]) -> bool:
-        return bool(place(self._rooms, needs))
+        """Whether one more task, with these needs, could be taken on and started now."""
+        is_open = self._free_slots > 0 and not self._is_spoken_for
+        return is_open and bool(place(self._rooms, needs))
 
     def take(self, time_left: float) -> Choice | None:
         """Book the next task."""
-        if not self.free_cores:
+        if not self.free_cores or not self._free_slots:
             return None
         for priority in reversed(self._priorities):
             queues = self._queues[priority].values()
@@ -232,6 +256,7 @@ class Chooser:
         return self._workers - 1
 
     def _change(self, places: tuple[Place, ...], sign: int) -> None:
+        self._free_slots += sign
         for node, demand, gpus in places:
             self._rooms[node].change(demand, gpus, sign)
             self.free_cores += sign * demand.cores

@@ -41,6 +41,7 @@ class Line(msgspec.Struct, gc=False):
     again: bool = False
     bundle: str | None = None
     fuse: bool = False
+    alone: str | None = None
 
 
 class Runner(NamedTuple):
@@ -224,8 +225,13 @@ def _drop(store: Store, job: Job, node: int, drops: list[Line]) -> None:
     for drop in drops:
         if store.change(undo, drop.task, drop.attempt, job.id, node):
             store.change("UPDATE tasks SET attempts = attempts - 1 WHERE id = ?", drop.task)
+    is_held = custody.held_by(job.id, node)
+    store.change_each(
+        f"UPDATE tasks SET alone = ? WHERE id = ? AND floor < ? AND {is_held}",
+        ((drop.alone, drop.task, drop.attempt) for drop in drops if drop.alone),
+    )
     held = store.rows_among(
-        f"SELECT id FROM tasks WHERE id IN ({{}}) AND {custody.held_by(job.id, node)}",
+        f"SELECT id FROM tasks WHERE id IN ({{}}) AND {is_held}",
         [drop.task for drop in drops],
     )
     custody.let_go(store, [task for (task,) in held])

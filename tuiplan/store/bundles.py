@@ -10,7 +10,7 @@ import msgspec
 
 from tuiplan.model.plan import Offered, Stock
 from tuiplan.protocol.jobdir import Entry
-from tuiplan.protocol.shelves import Label, Offer, Summary
+from tuiplan.protocol.shelves import VERSION, Label, Offer, Summary
 from tuiplan.store import custody
 from tuiplan.store.database import Store
 
@@ -50,6 +50,7 @@ def add_shelf(store: Store, name: str, label: Label, at: float, state: ShelfStat
     return store.insert(
         "shelves",
         name=name,
+        version=label["version"],
         pool=label["pool"],
         queue=label["queue"],
         runners=label["runners"],
@@ -87,6 +88,12 @@ def shelves_in_use(store: Store) -> list[Shelf]:
         """
     )
     return [Shelf(row[0], ShelfState(row[1]), row[2], Offer(*row[3:])) for row in rows]
+
+
+def outdated_pools(store: Store) -> list[str]:
+    """Return the pools in which only shelves of an earlier release are open."""
+    query = "SELECT pool FROM shelves WHERE state = 'open' GROUP BY pool HAVING max(version) < ?"
+    return store.column(query, VERSION)
 
 
 def known_shelves(store: Store) -> set[str]:

@@ -11,6 +11,7 @@ import msgspec
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase, Shape
 from tuiplan.model.plan import Layout, Wait
+from tuiplan.protocol import jobdir
 from tuiplan.rules.lifecycles import next_phase
 from tuiplan.store import settings
 from tuiplan.store.database import Store
@@ -24,7 +25,7 @@ _REPORTED = [
 ]
 _ONLY_OURS = {
     *_FIELDS[_FIELDS.index("phase") :],
-    *("cause", "kind", "time_factor", "pruned"),
+    *("cause", "kind", "time_factor", "pruned", "version"),
 }
 # After a job has given nodes back, a report that does not say so tells only of the rest.
 _OF_THE_WHOLE_RUN = (
@@ -377,6 +378,11 @@ def planned_first(store: Store, each: int) -> list[Job]:
 
 def planned_pools(store: Store) -> set[str]:
     return set(store.column("SELECT DISTINCT pool FROM own_jobs WHERE phase = 'planned'"))
+
+
+def takes_new_bundles(store: Store, job: int) -> bool:
+    """Whether a job that is out has this release's runner."""
+    return store.value("SELECT version FROM own_jobs WHERE id = ?", job) == jobdir.VERSION
 
 
 def is_pruned(store: Store, job: int) -> bool:

@@ -20,6 +20,11 @@ def with_pending_tasks(store: Store) -> list[str]:
     return store.column(query)
 
 
+def count(store: Store, pool: str) -> int:
+    """Count the tasks that are tied to a pool, in any state."""
+    return store.value("SELECT count(*) FROM tasks WHERE pilot = ?", pool)
+
+
 def note_added(store: Store, pool: str) -> None:
     if not (drawing := drawing_from(store, pool)):  # it has ended since it was named
         unpin(store, pool)

@@ -8,8 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.model.job import Job
-from tuiplan.model.plan import Backlog, Load, Observation, Running, Situation, Work
+from tuiplan.model.plan import Apart, Backlog, Load, Observation, Running, Situation, Work
 from tuiplan.model.task import SLICES, Needs
+from tuiplan.protocol import shelves
 from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
@@ -25,7 +26,13 @@ _GREEN = "start_by IS NOT NULL AND coalesce(held_until, start_by) > ?"
 # Tasks that no runner holds.
 _PENDING = "state = 'pending' AND bundle IS NULL"
 _UNFIT = "state = 'blocked' AND blocked_by = 'plan' AND bundle IS NULL"
-_ON_OFFER = "state = 'queued' AND +job IS NULL"
+# What an earlier release has put on offer is left to its own jobs.
+_ON_OFFER = f"""
+    state = 'queued' AND +job IS NULL AND +bundle NOT IN (
+        SELECT b.id FROM shelves s CROSS JOIN bundles b ON b.shelf = s.id
+        WHERE s.state = 'open' AND s.version < {shelves.VERSION}
+    )
+"""
 
 
 def in_campaign(needs: Needs, campaign: int | None) -> Needs:
@@ -42,6 +49,7 @@ class _Columns:
         self.batches: list[int] = []  # 0 for a task that has been resubmitted
         self.outlasted: dict[int, float] = {}
         self.outgrew: dict[int, int] = {}
+        self.apart: dict[int, Apart] = {}
         self.fragile: set[int] = set()
         self.held_back: set[int] = set()
 
@@ -51,7 +59,7 @@ class _Columns:
         )
         query = f"""
             SELECT id, time, needs, coalesce(bundle, 0), outlasted, outgrew, setup,
-                   CASE WHEN floor THEN 0 ELSE batch END
+                   CASE WHEN floor THEN 0 ELSE batch END, alone, cohort
             FROM tasks
             WHERE {condition} AND pilot IS ? AND id > ? ORDER BY id LIMIT ?
         """
@@ -68,6 +76,7 @@ class _Columns:
             self.batches += [row[7] for row in rows]
             self.outlasted |= {row[0]: row[4] for row in rows if row[4]}
             self.outgrew |= {row[0]: row[5] for row in rows if row[5]}
+            self.apart |= {row[0]: Apart(*row[8:]) for row in rows if row[8] or row[9]}
             if once:
                 self.fragile |= {row[0] for row in rows if row[6] in once}
 
@@ -91,6 +100,7 @@ class _Columns:
             self.outgrew,
             [adder_of.get(batch, _NOBODY) for batch in self.batches],
             frozenset(self.fragile),
+            self.apart,
         )
 
 

@@ -6,5 +6,9 @@ ALTER TABLE tasks ADD COLUMN cohort INTEGER;
 ALTER TABLE attempts ADD COLUMN output_cut INTEGER NOT NULL DEFAULT 0;  -- at max_output
 ALTER TABLE attempts ADD COLUMN job_died INTEGER NOT NULL DEFAULT 0;  -- its job ended early under it
 
+-- The versions of a shelf's label and of a job's manifest. 2 also stands for 1.
+ALTER TABLE shelves ADD COLUMN version INTEGER NOT NULL DEFAULT 2;
+ALTER TABLE own_jobs ADD COLUMN version INTEGER NOT NULL DEFAULT 2;
+
 -- Pools have new names, which earlier runners do not draw from, so the next tick plans anew.
 DELETE FROM settings WHERE key = 'planned_with';

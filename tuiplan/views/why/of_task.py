@@ -1,9 +1,9 @@
 """Why a task is in its state, followed through the tasks that it comes after."""
 
-from tuiplan.model.task import TaskCause, TaskState
+from tuiplan.model.task import ASKED_TO_BE_ALONE, TaskCause, TaskState
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import tasks, tracing
+from tuiplan.store import adding, tasks, tracing
 from tuiplan.store.tracing import Parent, Standing
 from tuiplan.views.why import failures, holdups, waiting
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
@@ -55,12 +55,21 @@ def why_task(scene: Scene, number: int) -> Answer:
         between = f"So it goes on, through {plural(len(links) - 2 * _LINKS_SHOWN, 'more task')}."
         links[_LINKS_SHOWN:-_LINKS_SHOWN] = [between]
     found = _own_answer(scene, task).after(*links)
+    if reason := _why_alone(scene, task):
+        found = found._replace(chain=[*found.chain, f"It has a job to itself, as {reason}."])
     if links and task.state in _HOPELESS:
         freed = f"{found.remedy.advice} What comes after it then runs too."
         found = found._replace(remedy=found.remedy._replace(advice=freed))
     elif task.state in _UNFINISHED:
         found = holdups.with_staleness(scene, found)
     return found._replace(state=asked.state, task=task.id)
+
+
+def _why_alone(scene: Scene, task: Standing) -> str | None:
+    if task.pilot:
+        return None
+    is_asked = adding.stored_needs(scene.store, task.needs).alone
+    return task.alone or (ASKED_TO_BE_ALONE if is_asked else None)
 
 
 def _link(child: Standing, parent: Parent, its: Standing) -> str:
