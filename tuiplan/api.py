@@ -36,6 +36,7 @@ from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.views.look import Look
+from tuiplan.views.output import last_run, what_is_missing
 
 __all__ = [
     "Attempt",
@@ -158,10 +159,15 @@ class Campaign:
             return look.as_given(self._latest(look, task)).setup.metadata
 
     def output(self, task: int | str, *, stderr: bool = False) -> bytes:
-        """Of its last attempt."""
+        """Of its last attempt and the slices before it. Raises TuiplanError if it is not whole."""
         with self._client.look() as look:
-            attempts = look.attempts(self._latest(look, task))
-            return b"".join(look.output(attempts[-1], stderr=stderr).blocks()) if attempts else b""
+            blocks: list[bytes] = []
+            for attempt in last_run(look.attempts(self._latest(look, task))):
+                output = look.output(attempt, stderr=stderr)
+                if attempt.outcome and (gap := what_is_missing(attempt, output)):
+                    raise TuiplanError(gap)
+                blocks += output.blocks()
+            return b"".join(blocks)
 
     def cancel(self, which: Iterable[int | str] | None = None) -> int:
         """These tasks, or all unfinished ones. Returns how many were cancelled."""

@@ -1,11 +1,13 @@
 """Settling our jobs that have ended, and taking back all that they held."""
 
 import json
+import re
 import statistics
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.brake import note_fruitless, pause_for_dead_job
 from tuiplan.daemon.steps.learn import replan_if_outdated
+from tuiplan.daemon.steps.separate import is_put_down_to_a_task, separate_suspects
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.home import claims, journals
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
@@ -17,6 +19,7 @@ from tuiplan.runner.endings import JOB_WAS_ENDED
 from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
 
 _STARTUPS_KEPT = 9
+_OUTPUT_SEARCHED = 1 << 16  # bytes
 _WHY_CUT_OFF = {
     JobState.TIMEOUT: "the job's time was up",
     JobState.CANCELLED: "the job was cancelled",
@@ -70,14 +73,24 @@ def _give_up(context: Context, job: Job) -> None:
         note_fruitless(context, job, reason)
 
 
-def _last_words(context: Context, job: Job) -> str | None:
+def _end_of_output(context: Context, job: Job, size: int) -> str:
     path = context.home.job(job.name) / jobdir.OUTPUT
     if not files.exists(path):
-        return None
+        return ""
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, 2) - 400))
-        said = " ".join(file.read().decode(errors="replace").split())
+        file.seek(max(0, file.seek(0, 2) - size))
+        return " ".join(file.read().decode(errors="replace").split())
+
+
+def _last_words(context: Context, job: Job) -> str | None:
+    said = _end_of_output(context, job, 400)
     return f"it said: {said}" if said else None
+
+
+def _says_out_of_memory(context: Context, job: Job) -> bool:
+    """Some kills for memory show only in the job's output, and not in its state."""
+    words = context.machine.traits.killed_for_memory
+    return bool(words and re.search(words, _end_of_output(context, job, _OUTPUT_SEARCHED)))
 
 
 def _how_it_ended(context: Context, job: Job) -> JobCause | None:
@@ -95,16 +108,20 @@ def _settle_started(context: Context, job: Job) -> None:
     store = context.store
     if (cause := _how_it_ended(context, job)) is None:
         return
-    reason = job.reason or _WHY_CUT_OFF.get(job.state, "its runner was lost")
     with store.transaction():
         journals.read(store, context.home, job, last=True)
         runners = attempts.runners(store, job)
         lost = [runner.node for runner in runners if runner.left_at is None]
+        usual = "its runner was lost" if lost else JOB_WAS_ENDED
+        reason = job.reason or _WHY_CUT_OFF.get(job.state, usual)
         # A runner may have died between a claim and its record.
         claims.reconcile(store, bundles.unclaimed(store, [job.name, job.pool or ""]))
         for node in lost:
             journals.read_reserve(store, context.home, job, node)
-        booked = _bookings(context, job) if job.out_of_memory else None  # any may be to blame
+        booked = None
+        if job.out_of_memory or (lost and _says_out_of_memory(context, job)):
+            jobs.update(store, job.id, out_of_memory=True)
+            reason, booked = "its job ran out of memory", _bookings(context, job)  # any may be why
         for node in lost:
             attempts.interrupt(store, job, node, reason, booked)
         custody.let_go_of_job(store, job.id)
@@ -119,15 +136,19 @@ def _settle_started(context: Context, job: Job) -> None:
         if attempts.was_fruitful(store, job.id):
             settings.FRUITLESS.clear(store)
         elif lost or tasks or _passed_work_by(context, job):
-            note_fruitless(
-                context, job, "; ".join(filter(None, (reason, _last_words(context, job))))
-            )
+            _note_fruitless(context, job, reason)
+        separate_suspects(context, job, reason)
         if lost:
             context.event(
                 f"Job {job.id} ended with {plural(job.shares, 'runner')} not all heard from: "
                 f"{reason}",
                 "warning",
             )
+
+
+def _note_fruitless(context: Context, job: Job, reason: str) -> None:
+    if not is_put_down_to_a_task(context, job):
+        note_fruitless(context, job, "; ".join(filter(None, (reason, _last_words(context, job)))))
 
 
 def _end_by_journals(context: Context, job: Job, runners: list[attempts.Runner]) -> JobState:

@@ -24,7 +24,7 @@ def test_run_here_takes_one_such_task_and_leaves_it_out_beside_others(site):
     user.sh(*run, "--set", "alone=true", "--group", "one", "--", "true")
     user.write("t.jsonl", '{"command": "true", "alone": true}\n{"command": ":"}\n')
     said = user.sh(*run, "t.jsonl", status=1)
-    assert "it needs a job of its own" in said.stdout + said.stderr
+    assert "1 task cannot share a job" in said.stderr
     user.tuiplan("wait")
     assert len({task["job"] for task in user.json("tasks")}) == 3
 

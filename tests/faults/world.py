@@ -26,6 +26,7 @@ from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.actions import Cancel, Resubmit, Resume, Revise
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState
+from tuiplan.model.selection import Selection
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
@@ -316,7 +317,7 @@ class World:
 
     def change_a_task(self):
         with contextlib.closing(access.read(self.home)) as store:
-            found = list(tasks.listed(store, tasks.Filter()))
+            found = list(tasks.listed(store, Selection()))
         if not found or any(self.home.inbox.glob("*.json")):
             return
         task = self.rng.choice(found)
@@ -328,7 +329,7 @@ class World:
     def revise(self):
         """As `make` does: a task is replaced, and another is new but need not run."""
         with contextlib.closing(access.read(self.home)) as store:
-            found = [each for each in tasks.listed(store, tasks.Filter()) if each.group != "made"]
+            found = [each for each in tasks.listed(store, Selection()) if each.group != "made"]
             if not found or any(self.home.inbox.glob("*.json")):
                 return
             old = self.rng.choice(found)
@@ -430,7 +431,7 @@ class World:
         raise Violation(f"the work does not end: {counts}, {submission.waiting_because(store)}")
 
     def check(self, store):
-        found = list(tasks.listed(store, tasks.Filter()))
+        found = list(tasks.listed(store, Selection()))
         commands = collections.Counter(task.command for task in found)
         require(self.acknowledged <= commands.keys(), "an acknowledged task is lost")
         require(max(commands.values(), default=1) == 1, "a task was added twice")

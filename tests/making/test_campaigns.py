@@ -7,6 +7,7 @@ import pytest
 
 from tests.making.project import step
 from tuiplan.api import Campaign, task
+from tuiplan.model.selection import Selection
 from tuiplan.store import campaigns, database, exports, tasks, work
 
 
@@ -154,7 +155,7 @@ def test_an_export_keeps_campaigns_and_can_be_of_one(project):
         assert json.loads(text)["version"] == 2
         store = database.Store(None)
         exports.restore(store, text.encode(), "{}", 1)
-        return [(each.id, each.campaign) for each in tasks.listed(store, tasks.Filter())]
+        return [(each.id, each.campaign) for each in tasks.listed(store, Selection())]
 
     assert restored() == [(1, "A"), (3, "B"), (4, "B"), (5, "B")]
     assert restored("--campaign", "B") == [(3, "B"), (4, "B"), (5, "B")]

@@ -1,5 +1,7 @@
 """The recorded output of the three programs named qstat."""
 
+import re
+
 import pytest
 
 from tests.schedulers.sites import PBS, SGE, replies
@@ -203,6 +205,28 @@ def test_a_grid_engine_listing():
 )
 def test_grid_engine_outcomes(name, states):
     assert [job.state for job in parse_qacct((SGE / f"qacct-{name}.txt").read_text())] == states
+
+
+@pytest.mark.parametrize(
+    ("name", "failed", "out_of_memory"),
+    [
+        ("h_vmem", None, True),
+        ("h_rt", None, False),
+        ("h_rt", "52  : cgroups enforced memory limit", True),
+    ],
+)
+def test_grid_engines_kills_for_memory_are_told_from_those_for_time(name, failed, out_of_memory):
+    text = (SGE / f"qacct-{name}.txt").read_text()
+    (job,) = parse_qacct(re.sub(r"37  : .*", failed, text) if failed else text)
+    assert job.out_of_memory is out_of_memory
+    assert job.state == ("failed" if out_of_memory else "timeout")
+
+
+@pytest.mark.parametrize(("status", "torque"), [("-26", False), ("-27", False), ("-10", True)])
+def test_a_kill_of_pbs_for_memory_is_called_that(status, torque):
+    job = jobs.job_report("1.server", {"job_state": "F", "Exit_status": status}, torque)
+    assert job.out_of_memory
+    assert job.reason == "it ran out of memory"
 
 
 def conditions(job):

@@ -1,6 +1,7 @@
 """Asking Slurm in the site's way, and beside the user's own directives."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from tuiplan.inputs.machine import parse_machine_file, shipped_machines
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.model.traits import traits_of
+from tuiplan.schedulers.slurm import backend
 
 TYPED = site(nodes=[f"{PLAIN} Gres=gpu:a100:2,gpu:a100_1g.5gb:2 AvailableFeatures=ib,new"] * 2)
 
@@ -30,6 +32,24 @@ def starting(prefix, found):
 )
 def test_memory_is_asked_for_once_and_in_the_way_that_is_set(file, asked):
     assert starting("--mem", options(machine(site(), file), threads=2, mem=3000)) == asked
+
+
+@pytest.mark.parametrize(
+    ("config", "usage", "asked"),
+    [
+        ({"SLURM_VERSION": "24.05.1"}, "", []),
+        ({"SLURM_VERSION": "24.11.0"}, "--oom-kill-step[=0|1]", ["--oom-kill-step=0"]),
+        ({"SLURM_VERSION": "24.11.0"}, "of older commands", []),
+        ({"SLURM_VERSION": "25.05.0", "TaskPluginParam": "OOMKillStep"}, "", ["--oom-kill-step=0"]),
+    ],
+)
+def test_a_kill_for_memory_is_kept_from_the_whole_step_where_slurm_knows_how(
+    monkeypatch, config, usage, asked
+):
+    monkeypatch.setattr(backend, "read_site", lambda _: site(config=config))
+    monkeypatch.setattr(backend, "ask", lambda *_: SimpleNamespace(out=usage, err=""))
+    detected = backend.Slurm(machine(site())).detect()
+    assert starting("--oom", options(detected, queue="regular")) == asked
 
 
 def test_where_memory_is_not_asked_for_a_task_takes_cores_for_it():

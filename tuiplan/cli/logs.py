@@ -20,7 +20,7 @@ from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
 from tuiplan.views.job_files import output_of_job
 from tuiplan.views.look import Look
-from tuiplan.views.output import Output, file_of_script, runs_a_script
+from tuiplan.views.output import Output, file_of_script, last_run, runs_a_script, what_is_missing
 
 _AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 
@@ -31,6 +31,7 @@ class _Printing(NamedTuple):
     write: streams.Write
     errors: bool
     follow: bool
+    gaps: list[str]  # it adds a sentence for each output that is not whole
 
     def look(self) -> AbstractContextManager[Look]:
         return contextlib.nullcontext(self.shared) if self.shared else self.client.look()
@@ -59,6 +60,7 @@ def logs(
 
     A selection of several is printed in the order of its ids, with headings on standard error,
     so that it can be piped. A name that several campaigns have means the one of this directory.
+    It exits with 1 if what it prints is not all that a task wrote.
 
     \b
     Examples:
@@ -77,6 +79,7 @@ def logs(
         raise InputError(f"--attempt needs one task, such as {found[0].id}")
     is_piped_by_hand = sys.stderr.isatty() and not sys.stdout.isatty()
     has_headings = len(found) > 1 and not tag and not is_piped_by_hand
+    gaps: list[str] = []
     for start in range(0, len(found), _AT_ONE_LOOK):
         with client.look() as look:
             for task in found[start : start + _AT_ONE_LOOK]:
@@ -86,12 +89,16 @@ def logs(
                     streams.writer(sys.stdout), _tag(look, task) if tag else None
                 )
                 _print(
-                    _Printing(client, None if follow else look, write, errors, follow),
+                    _Printing(client, None if follow else look, write, errors, follow, gaps),
                     task.id,
                     number,
                 )
                 if tag and write.is_in_a_line:
                     write(b"\n")
+    for gap in gaps:
+        warn(gap)
+    if gaps:
+        sys.exit(1)
 
 
 def _tag(look: Look, task: TaskStatus) -> str:
@@ -123,10 +130,9 @@ def _print(how: _Printing, task_id: int, number: int | None) -> None:
         return
     with how.look() as look:
         (task,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
-    number = max(1, len(attempts))
     has_one_file = runs_a_script(task)
-    while number > 1 and attempts[number - 2].outcome in SLICES and not has_one_file:
-        number -= 1
+    earlier_slices = [] if has_one_file else last_run(attempts)[:-1]
+    number = max(1, len(attempts) - len(earlier_slices))
     while _print_attempt(how, task_id, number, asked=False) in SLICES:
         if not how.follow and number >= len(attempts):
             return
@@ -135,7 +141,7 @@ def _print(how: _Printing, task_id: int, number: int | None) -> None:
 
 def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = True) -> str | None:
     """Returns its outcome."""
-    (client, _, write, errors, follow), written = how, 0
+    (client, _, write, errors, follow, gaps), written = how, 0
     output: Output | None = None
     while True:
         with how.look() as look:
@@ -155,6 +161,8 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
             written += len(block)
         sys.stdout.flush()
         if over:
+            if attempt and attempt.outcome and shown and (gap := what_is_missing(attempt, shown)):
+                gaps.append(gap)
             return attempt.outcome if attempt else None
         if not client.is_driven() and client.is_owned_here():
             client.deliver()  # nothing else would read the journals

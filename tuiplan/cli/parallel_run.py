@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.model.task import Attempt, Task, TaskState
 from tuiplan.model.text import plural
 from tuiplan.views.following import Following, News
-from tuiplan.views.output import Output
+from tuiplan.views.output import Output, last_run, what_is_missing
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
 _EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest
@@ -29,7 +30,9 @@ _SHOWS_WITHIN = 120  # seconds, in which a node's log reaches this host
 
 class _Ending(NamedTuple):
     attempt: Attempt | None = None
-    outputs: tuple[Output, ...] = ()
+    outputs: Sequence[Output] = ()  # of each of its slices
+    errors: Sequence[Output] = ()
+    gap: str | None = None  # why those are not all that it wrote
 
 
 class _Job(Order):
@@ -139,6 +142,9 @@ class Run(Feeder[_Job]):
             self._explained += 1
             if self._explained <= _EXPLAINED:
                 warn(f"Task {news.task} ({job.command.text[:200]}): {news.state}, {news.reason}")
+        if ending.gap:
+            warn(ending.gap)
+            succeeded = False
         if self._log:
             self._log.write(_log_line(job.command, ending, status, signal))
             self._log.flush()
@@ -169,25 +175,26 @@ def _ending_of(look: Following, job: _Job, task: int) -> _Ending | None:
     """None while its output has yet to reach this host."""
     if not (attempts := look.attempts(task)):
         return _Ending()
-    outputs = tuple(look.output(attempts[-1], stderr=errors) for errors in (False, True))
-    try:
-        if all(each.read(each.size - 1, 1) for each in outputs if each.size):
-            return _Ending(attempts[-1], outputs)
-    except FileNotFoundError:
-        pass
+    run = last_run(attempts)
+    outputs = [look.output(attempt, stderr=False) for attempt in run]
+    errors = [look.output(attempt, stderr=True) for attempt in run]
+    if all(output.is_whole for output in outputs + errors):
+        gap = next(filter(None, map(what_is_missing, run, outputs)), None)
+        return _Ending(attempts[-1], outputs, errors, gap)
     job.seen_ended = job.seen_ended or time.monotonic()
     if time.monotonic() - job.seen_ended < _SHOWS_WITHIN:
         return None
-    warn(f"The output of task {task} cannot be read: see `tuiplan logs {task}`")
-    return _Ending(attempts[-1])
+    gap = f"The output of task {task} cannot be read: see `tuiplan logs {task}`"
+    return _Ending(attempts[-1], gap=gap)
 
 
 def _print(job: _Job) -> None:
-    outputs = job.ending.outputs if job.ending else ()
-    for output, stream in zip(outputs, (sys.stdout, sys.stderr), strict=False):
+    ending = job.ending or _Ending()
+    for outputs, stream in ((ending.outputs, sys.stdout), (ending.errors, sys.stderr)):
         write = streams.Tagging(streams.writer(stream), job.command.tag)
-        for block in output.blocks():
-            write(block)
+        for output in outputs:
+            for block in output.blocks():
+                write(block)
         stream.flush()
 
 
@@ -210,7 +217,7 @@ def _log_line(command: Command, ending: _Ending, status: int, signal: int) -> st
             f"{began:.3f}",
             f"{max(0, took):10.3f}",
         ),
-        *(0, ending.outputs[0].size if ending.outputs else 0, status, signal),
+        *(0, sum(output.size for output in ending.outputs), status, signal),
         command.text.replace("\n", "\0"),  # so that each has one line
     )
     return "\t".join(map(str, cells)) + "\n"

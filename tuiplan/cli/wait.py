@@ -212,6 +212,7 @@ def _conclude(
             for cause in look.remarks(which, began, 3)
         ]
         advice += _advice(look, now, which, remedy)
+        alone = look.count_alone(which) if inside else 0
         if as_json:
             print_json(full_document(look, now, which))
     total = sum(now.tasks.values())
@@ -223,6 +224,8 @@ def _conclude(
         warn(line)
     if now.paused and now.unfinished and not inside:
         warn(f"Stopped, as {now.waiting_because}")
+    elif alone:
+        warn(f"{plural(alone, 'task')} cannot share a job. `tuiplan wait` submits one for each.")
     elif now.unfinished and inside:
         warn("The same command carries on with the rest, in this job or in another.")
     elif now.unfinished:

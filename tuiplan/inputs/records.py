@@ -124,9 +124,8 @@ class TaskMaker:
             raise InputError("cleanup deletes a sandbox, and this task has no staging or sandbox")
         if fields.get("stage_on_error") and "output_staging" not in fields:
             raise InputError("stage_on_error needs output_staging")
-        for name in ("checkpoint_signal", "max_slices"):
-            if name in fields and not needs.checkpoint:
-                raise InputError(f"{name} needs checkpoint, the time that the task takes to save")
+        if "checkpoint_signal" in fields and not needs.checkpoint:
+            raise InputError("checkpoint_signal needs checkpoint, the time that it takes to save")
         for name in ("tag", "pilot"):
             if name in fields and needs.alone:
                 raise InputError(f"alone gives it a job of its own, and {name} makes it share one")

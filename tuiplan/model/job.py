@@ -19,6 +19,7 @@ class JobState(StrEnum):
 
 ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELLED, JobState.LOST)
 
+PREEMPTED = "it was preempted"  # as the reason of a job
 ANY_HOST = "%N"  # in the path of a log: the name of the host that runs the job's script
 
 

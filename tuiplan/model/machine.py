@@ -166,9 +166,10 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     pin: bool | None = None  # each task to its own cores; None: where the job's cores are its own
     propagate: tuple[str, ...] | None = None  # the `ulimit`s of `add` that a task gets, if known
     binds_steps: bool = True  # otherwise srun complains when it is told how to
+    takes_oom_kill_step: bool = False  # Slurm: sbatch has that option
     poll: float = 60
     grace: float = 120
-    max_output: int = 1024  # MB kept of one attempt's output
+    max_output: int | None = None  # MB kept of one attempt's output; None keeps all
     kernels: dict[str, dict[str, object]] = {}  # name -> task fields
     classes: tuple[ResourceClass, ...] = ()
     labels: dict[str, Literal["analysis", "production"]] = {}  # beside the default mapping

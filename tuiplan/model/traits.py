@@ -65,6 +65,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     signals_runners: bool = False  # at a job's end it signals the runners on all nodes itself
     has_srun: bool = False  # MPI tasks are steps of srun, and not left to mpiexec
     out_of_launches: str = ""  # what its launcher says once a job may start no more steps
+    killed_for_memory: str = ""  # a pattern for what it writes to the output of such a job
     # Runs until the scheduler gives notice of preemption, where only a job's steps are told.
     notice_step: tuple[str, ...] = ()
     propagates_limits: bool = False  # on every site, a job has the `ulimit`s of its submitter

@@ -19,6 +19,8 @@ class Ended(NamedTuple):
     setbacks: int  # earlier attempts that ended for no fault of its own
     slices: tuple[str, ...] = ()  # the outcomes of all that it has had, this one too
     max_slices: int = 0
+    saves: bool = True  # it has `checkpoint`; otherwise a slice ends as it asks to be requeued
+    blame: str | None = None  # what shows that it is the cause of its jobs' deaths
 
 
 class Verdict(NamedTuple):
@@ -35,16 +37,28 @@ def judge(end: Ended) -> Verdict:
             return Verdict(TaskCause.RETRIED_IN_JOB, end.reason, end.setbacks)
         cause = TaskCause.RETRIED_LATER if end.retries else TaskCause.OUT_OF_RETRIES
         return Verdict(cause, end.reason, end.setbacks)
+    if end.outcome == "sliced" and not end.saves:
+        return _after_a_requeue(end)
     if end.outcome == "sliced" or (end.outcome in SLICES and end.restartable):
         return _after_a_slice(end)
     if not end.restartable:
         reason = f"{end.reason}, and it is not restartable"
         return Verdict(TaskCause.NOT_RESTARTABLE, reason, end.setbacks)
     setbacks = end.setbacks + 1
+    if end.blame:
+        return Verdict(TaskCause.CUT_OFF_TOO_OFTEN, f"{end.blame} ({end.reason})", setbacks)
     if setbacks >= MAX_SETBACKS:
         reason = f"it was cut off {setbacks} times, the last because {end.reason}"
         return Verdict(TaskCause.CUT_OFF_TOO_OFTEN, reason, setbacks)
     return Verdict(TaskCause.CUT_OFF, end.reason, setbacks)
+
+
+def _after_a_requeue(end: Ended) -> Verdict:
+    if len(end.slices) >= end.max_slices:
+        times = plural(len(end.slices), "time")
+        reason = f"it has asked to be requeued {times}, which is its max_slices"
+        return Verdict(TaskCause.OUT_OF_SLICES, reason, 0)
+    return Verdict(TaskCause.SLICED, end.reason, 0)
 
 
 def _after_a_slice(end: Ended) -> Verdict:

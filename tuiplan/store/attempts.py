@@ -10,6 +10,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.task import TaskCause
 from tuiplan.protocol import jobdir
 from tuiplan.rules import balance
+from tuiplan.runner.endings import JOB_WAS_ENDED
 from tuiplan.store import bundles, custody, gates, outcomes, settings, states
 from tuiplan.store.database import Store
 
@@ -42,6 +43,9 @@ class Line(msgspec.Struct, gc=False):
     bundle: str | None = None
     fuse: bool = False
     alone: str | None = None
+    cut: bool = False
+    unwritten: bool = False
+    lost: bool = False  # not from a journal: the end of an attempt whose runner has died
 
 
 class Runner(NamedTuple):
@@ -163,6 +167,17 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
         """,
         ((e.t, e.outcome, e.exit_code, e.reason, e.cpu, e.rss, e.task, e.attempt) for e in ends),
     )
+    store.change_each(
+        f"""
+        UPDATE attempts SET output_cut = ?, job_died = ?
+        WHERE task = ? AND number = ? AND +job = {job.id}
+        """,
+        [
+            (end.cut, _died_with(job, end), end.task, end.attempt)
+            for end in ends
+            if end.cut or end.outcome != "done"
+        ],
+    )
     ids = [end.task for end in ends]
     rows = store.rows_among(
         f"""
@@ -195,6 +210,12 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
     gates.after_changes(store, ids)
 
 
+def _died_with(job: Job, end: Line) -> bool:
+    """Whether the attempt was cut off because its job ended before its time."""
+    was_ended = end.outcome == "interrupted" and end.reason == JOB_WAS_ENDED
+    return (end.lost or was_ended) and not end.wall and not job.attached
+
+
 def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> outcomes.Failure:
     outlasted = None
     if end.wall:
@@ -212,7 +233,8 @@ def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> ou
         retries=end.retries,
         again=end.again,
         outlasted=outlasted,
-        outgrew=max(end.mem or 0, 1) if end.outcome == "memory" else None,
+        booked=max(end.mem or 0, 1),
+        job_died=_died_with(job, end),
     )
 
 
@@ -246,12 +268,20 @@ def take_in_unseen(store: Store, job: Job, node: int, lines: list[Line]) -> None
     )
     known = {(task, number): outcome for task, number, outcome in rows}
     unseen = [
-        line
+        _without_false_success(line)
         for line in lines
         if (line.task, line.attempt) not in known
         or (line.e != "start" and known[line.task, line.attempt] is None)
     ]
     take_in(store, job, node, unseen)
+
+
+def _without_false_success(line: Line) -> Line:
+    """An attempt whose output was lost with its runner is not done, whatever its exit status."""
+    if line.unwritten and line.outcome == "done":
+        reason = "its output could not be written to the disk"
+        return msgspec.structs.replace(line, outcome="interrupted", exit_code=None, reason=reason)
+    return line
 
 
 def interrupt(
@@ -282,6 +312,7 @@ def interrupt(
             reason=reason,
             mem=booked.get(task) if booked else None,
             wall=wall,
+            lost=True,
         )
         for task, number, heard in rows
     ]

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from tuiplan.model.task import SLICES, TaskCause
 from tuiplan.rules import attempts
-from tuiplan.store import adding, custody, gates, recalls, settings, states
+from tuiplan.rules.deaths import blame
+from tuiplan.store import adding, custody, deaths, gates, recalls, settings, states
 from tuiplan.store.database import Store
 
 
@@ -19,7 +20,8 @@ class Failure(NamedTuple):
     retries: int | None  # that its runner says are left
     again: bool
     outlasted: float | None
-    outgrew: int | None
+    booked: int  # MB
+    job_died: bool
 
 
 def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> None:
@@ -56,7 +58,7 @@ def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> 
 def fail(store: Store, job: int, node: int, end: Failure) -> None:
     rows = store.rows(
         f"""
-        SELECT setup, floor, setbacks,
+        SELECT needs, setup, floor, setbacks,
                serial <= ?2 AND floor < ?2 AND state IN ('queued', 'running')
         FROM tasks WHERE id = ?1 AND {custody.held_by(job, node)}
         """,
@@ -65,7 +67,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
     )
     if not rows:
         return
-    setup_id, floor, setbacks, counts = rows[0]
+    needs_id, setup_id, floor, setbacks, counts = rows[0]
     if counts:
         setup = adding.stored_setup(store, setup_id)
         retries = end.retries
@@ -75,8 +77,16 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         ended = attempts.Ended(end.outcome, reason, retries, end.again, setup.restartable, setbacks)
         outlasted = end.outlasted or 0
         if end.outcome in SLICES:
-            so_far, outlasted = slices(store, end.task, floor)
-            ended = ended._replace(slices=so_far, max_slices=setup.max_slices)
+            so_far, spent = slices(store, end.task, floor)
+            saves = bool(adding.stored_needs(store, needs_id).checkpoint)
+            outlasted = spent if saves else 0
+            ended = ended._replace(slices=so_far, max_slices=setup.max_slices, saves=saves)
+        lacked_memory = end.outcome == "memory"
+        if end.job_died:
+            past = deaths.under(store, end.task)
+            # The scheduler says why it ended a job only later, so the last one's cause stands in.
+            lacked_memory |= end.booked > 1 and any(each.out_of_memory for each in past[-2:-1])
+            ended = ended._replace(blame=None if lacked_memory else blame(past))
         verdict = attempts.judge(ended)
         exit_code = None if end.outcome in ("interrupted", *SLICES) else end.exit_code
         facts = (verdict.reason, exit_code, verdict.setbacks, end.number, outlasted)
@@ -84,7 +94,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
             store,
             verdict.cause,
             "id = ?7",
-            [(*facts, end.outgrew, end.task)],
+            [(*facts, end.booked if lacked_memory else None, end.task)],
             also="""
                 reason = ?1, exit_code = ?2, setbacks = ?3, serial = ?4,
                 outlasted = nullif(max(coalesce(outlasted, 0), ?5), 0),

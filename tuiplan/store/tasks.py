@@ -120,9 +120,9 @@ _ATTEMPT = f"SELECT {', '.join(Attempt.__struct_fields__)} FROM attempts"
 
 
 def attempts(store: Store, task: int) -> list[Attempt]:
-    return [
-        Attempt(*row) for row in store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)
-    ]
+    rows = store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)
+    found = (Attempt(*row) for row in rows)
+    return [replace(attempt, output_cut=bool(attempt.output_cut)) for attempt in found]
 
 
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:

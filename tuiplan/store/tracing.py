@@ -151,6 +151,17 @@ def pool_of(store: Store, task: int) -> str | None:
     return next((job.pool for job in planned if task in jobs.layout(store, job.id).tasks), None)
 
 
+def count_alone(store: Store, which: Selection) -> int:
+    """Count the pending tasks that need a job of their own."""
+    condition, values = selecting.condition(store, which)
+    query = f"""
+        SELECT count(*) FROM tasks t CROSS JOIN needs n ON n.id = t.needs
+        WHERE t.state = 'pending' AND (t.alone IS NOT NULL OR n.spec LIKE '%"alone":true%')
+          AND {condition}
+    """
+    return store.value(query, *values)
+
+
 def holdings(store: Store, job: int) -> dict[str, int]:
     """How many of a job's tasks are in each state."""
     return dict(store.rows("SELECT state, count(*) FROM tasks WHERE job = ? GROUP BY 1", job))

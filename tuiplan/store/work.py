@@ -216,7 +216,7 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     query = f"""
         SELECT t.time,
                (max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
-                   + CASE WHEN a.number = 1 THEN 0 ELSE (
+                   + CASE WHEN a.number = 1 OR n.spec NOT LIKE '%"checkpoint":%' THEN 0 ELSE (
                        SELECT total(ended - started) FROM attempts
                        WHERE task = a.task AND number > t.floor AND number < a.number
                          AND outcome IN {SLICES}
@@ -229,6 +229,7 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
             ORDER BY id DESC LIMIT ?
         ) a
         JOIN tasks t ON t.id = a.task JOIN own_jobs j ON j.id = a.job
+        JOIN needs n ON n.id = t.needs
         LEFT JOIN journals r ON r.job = a.job AND r.node = a.node
         WHERE a.outcome IS NULL OR a.outcome IN ('done', 'interrupted', 'timeout')
     """

@@ -16,7 +16,7 @@ from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
-from tuiplan.store import browsing, campaigns, jobs, ordinary, results, selecting, tasks
+from tuiplan.store import browsing, campaigns, jobs, ordinary, results, selecting, tasks, tracing
 from tuiplan.store.database import Store
 from tuiplan.store.ordinary import Repeat
 from tuiplan.store.results import Result
@@ -159,6 +159,9 @@ class Look:
     def output(self, attempt: Attempt, *, stderr: bool, known: Output | None = None) -> Output:
         """`known` is brought up to date, if given."""
         return output_of(self.home, self._store, attempt, 2 if stderr else 1, known)
+
+    def count_alone(self, which: Selection) -> int:
+        return tracing.count_alone(self._store, which)
 
     def output_is_kept(self, attempt: Attempt) -> bool:
         return not jobs.is_pruned(self._store, attempt.job)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tuiplan.home.paths import Home
 from tuiplan.model.scripts import STARTS_A_SCRIPT, WRITTEN_TO
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import Attempt, TaskStatus
+from tuiplan.model.task import SLICES, Attempt, TaskStatus
 from tuiplan.protocol import jobdir
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
@@ -60,6 +60,14 @@ class Output:
                 position, index = position + wanted, index + 1
         return b"".join(parts)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the log holds all of it, as far as this host sees."""
+        try:
+            return not self.size or bool(self.read(self.size - 1, 1))
+        except FileNotFoundError:
+            return False
+
     def blocks(self, position: int = 0) -> Iterator[bytes]:
         while block := self.read(position, _BLOCK):
             position += len(block)
@@ -75,6 +83,22 @@ def output_of(
         known = Output(jobdir.log_path(str(home.job(job.name if job else "")), attempt.node))
     known.extend(tasks.chunks(store, attempt, stream, known.last_start))
     return known
+
+
+def last_run(attempts: list[Attempt]) -> list[Attempt]:
+    """Return a task's last attempt, after the slices that it goes on from."""
+    first = len(attempts) - 1
+    while first > 0 and attempts[first - 1].outcome in SLICES:
+        first -= 1
+    return attempts[first:]
+
+
+def what_is_missing(attempt: Attempt, output: Output) -> str | None:
+    """Say why an ended attempt's output is not all that it wrote, if it is not."""
+    whose = f"The output of task {attempt.task} is not whole"
+    if attempt.output_cut:
+        return f"{whose}: it was cut at `max_output`, which the machine file sets."
+    return None if output.is_whole else f"{whose}: {output.path} lacks its end."
 
 
 def whole_file(path: str) -> Output:

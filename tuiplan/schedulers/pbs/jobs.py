@@ -75,6 +75,9 @@ def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
     if letter in ("F", "C", "X"):
         state, reason = _outcome(status, torque)
     comment = job.get("comment", "")
+    out_of_memory = state in ENDED and status in ((-10,) if torque else (-26, -27))
+    if out_of_memory:
+        reason = "it ran out of memory"
     if state is JobState.PENDING:
         reason, started = _HELD.get(letter) or comment.removeprefix("Not Running: ") or None, None
     end = job.get("obittime") or job.get("comp_time") or job.get("end")
@@ -93,7 +96,7 @@ def job_report(job_id: str, job: Mapping[str, str], torque: bool) -> JobReport:
         own_wait=state is JobState.PENDING and (letter in _HELD or "limit" in comment.lower()),
         suspended=letter in ("S", "U"),
         node_failed=state in ENDED and not torque and status in _NODE_FAILED,
-        out_of_memory=state in ENDED and status in ((-10,) if torque else (-26, -27)),
+        out_of_memory=out_of_memory,
         array=re.sub(r"\[\d*\]", "[]", job_id) if "[" in job_id else None,
         nodes=len(hosts) or nodes,
         cores=cores,

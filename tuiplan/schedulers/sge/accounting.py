@@ -51,6 +51,9 @@ def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
     state = {"37": JobState.TIMEOUT, "100": JobState.CANCELLED}.get(failed, JobState.FAILED)
     task, slots = job.get("taskid", "undefined"), quantities.count(job.get("slots"))
     memory, gpus = _booked(job.get("category", ""), slots or 1, requests or _USUAL_REQUESTS)
+    out_of_memory = _was_killed_for_memory(job)
+    if out_of_memory:
+        state, why = JobState.FAILED, "it ran out of memory"
     return JobReport(
         scheduler_id=job["jobnumber"] + ("" if task == "undefined" else f".{task}"),
         name=job.get("jobname", ""),
@@ -59,6 +62,7 @@ def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
         account=None if job.get("project", "NONE") == "NONE" else job["project"],
         reason=why.strip(" :") or None if state is JobState.FAILED else None,
         node_failed=failed in _NODE_FAILED,
+        out_of_memory=out_of_memory,
         array=None if task == "undefined" else job["jobnumber"],
         cores=slots,
         memory=memory,
@@ -72,12 +76,28 @@ def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
     )
 
 
+def _hard_requests(category: str) -> dict[str, str]:
+    hard = ",".join(re.findall(r"(?:^| )-l (\S+)", category.partition("-soft")[0]))
+    return dict(pair.partition("=")[::2] for pair in hard.split(",") if pair)
+
+
+def _was_killed_for_memory(job: Mapping[str, str]) -> bool:
+    """Univa's says so. The others name all limits at once, or none, so the peak must tell."""
+    failed = job.get("failed", "0")
+    if "memory limit" in failed:
+        return True
+    limit = megabytes(_hard_requests(job.get("category", "")).get("h_vmem"))
+    if not limit or failed.partition(" ")[0] not in ("37", "100"):
+        return False
+    peak = megabytes(job.get("maxvmem", "").removesuffix("B")) or 0
+    return peak >= limit * (quantities.count(job.get("slots")) or 1)
+
+
 def _booked(
     category: str, slots: int, requests: Mapping[str, str]
 ) -> tuple[int | None, int | None]:
     """The memory and GPUs among a job's hard requests, in all."""
-    hard = ",".join(re.findall(r"(?:^| )-l (\S+)", category.partition("-soft")[0]))
-    asked = dict(pair.partition("=")[::2] for pair in hard.split(",") if pair)
+    asked = _hard_requests(category)
     memory = gpus = 0.0
     for per, times in (("slot", slots), ("job", 1)):
         memory += times * (megabytes(asked.get(requests.get(f"memory_per_{per}", ""))) or 0)

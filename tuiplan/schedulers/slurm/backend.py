@@ -20,12 +20,20 @@ from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.slurm import jobs, reasons, resubmit, steps
 from tuiplan.schedulers.slurm.allotments import allotments_in
 from tuiplan.schedulers.slurm.detection import read_site
+from tuiplan.schedulers.slurm.listings import Site
 from tuiplan.schedulers.slurm.options import options_for
 from tuiplan.schedulers.slurm.site import machine_of
 
 _HISTORY_WINDOW = 30 * 86400
 _IDS_AT_ONCE = 500
 _RECORD_DELAYS = (0, 2, 3, 5)
+
+
+def _takes_oom_kill_step(site: Site) -> bool:
+    """The option came with 24.11, and the commands here may be older than the controller."""
+    if "oomkillstep" in site.config.get("TaskPluginParam", "").lower():
+        return True  # older commands could not read such a slurm.conf
+    return site.version >= (24, 11) and "--oom-kill-step" in ask("srun", "--help").out
 
 
 class Slurm(Scheduler):
@@ -41,6 +49,7 @@ class Slurm(Scheduler):
             machine_of(site, self._machine),
             propagate=steps.propagated(site.config),
             binds_steps=steps.are_bound(site.config),
+            takes_oom_kill_step=_takes_oom_kill_step(site),
         )
         if site.config.get("MpiDefault", "none") in ("none", "(null)"):
             plugins = ask("srun", "--mpi=list")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.job import ENDED, JobReport, JobState
+from tuiplan.model.job import ENDED, PREEMPTED, JobReport, JobState
 from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.slurm import files
@@ -64,7 +64,7 @@ _WHY_IT_ENDED = {
     "NODE_FAIL": "a node failed",
     "BOOT_FAIL": "a node failed to start",
     "OUT_OF_MEMORY": "it ran out of memory",
-    "PREEMPTED": "it was preempted",
+    "PREEMPTED": PREEMPTED,
     "REQUEUED": "it was requeued",
 }
 _AS_AT_FIRST = ("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts")

@@ -42,6 +42,8 @@ def options_for(request: JobRequest, machine: Machine) -> list[str]:
         "--time": quantities.clock(shape.walltime),
         "--time-min": shape.min_walltime and quantities.clock(shape.min_walltime),
         "--exclude": ",".join([*directives.values_of(lines, "--exclude"), *request.avoid]),
+        # Or one task that runs out of memory would end all the others, and the runner.
+        "--oom-kill-step": machine.takes_oom_kill_step and "0",
         "--output": _file_pattern(request.directory / jobdir.OUTPUT),
     }
     flags = {"--exclusive": shape.exclusive, "--no-requeue": True, "--no-kill": not shape.launched}

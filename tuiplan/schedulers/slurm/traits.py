@@ -30,6 +30,7 @@ SLURM = Traits(
     # A failed node must not take the others with it, and tasks are not the ranks of a step.
     start_all=(
         *("env", *(f"--unset={name}" for name in _OF_ONE_TASK)),
+        "SLURM_OOM_KILL_STEP=0",  # older releases refuse the option, and ignore its variable
         *("srun", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none", "--cpu-bind=none"),
         *("--nodes={shares}", "--ntasks={shares}", "--ntasks-per-node=1"),
         *("--whole", "--export=ALL"),
@@ -39,6 +40,7 @@ SLURM = Traits(
     share_variable="SLURM_NODEID",
     signals_runners=True,  # and srun, if told to stop, would kill its step at once
     has_srun=True,
+    killed_for_memory=r"(?i)exceeded (job |virtual )?memory limit|oom.kill event",
     notice_step=(
         *("env", *(f"--unset=SLURM_MEM_PER_{each}" for each in ("NODE", "CPU", "GPU"))),
         *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),

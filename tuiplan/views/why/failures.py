@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tuiplan.model.job import Changes
-from tuiplan.model.task import Attempt, Task, TaskCause
+from tuiplan.model.task import CANCELLED_BY_YOU, Attempt, Task, TaskCause
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import jobs, tasks
+from tuiplan.rules.deaths import blame
+from tuiplan.store import deaths, jobs, tasks
 from tuiplan.store.tracing import Standing
 from tuiplan.views.why import last_words, symptoms
 from tuiplan.views.why.answer import Fix, Said, Scene
@@ -112,13 +113,19 @@ def _not_restartable(case: Case) -> Diagnosis:
 
 def _cut_off_too_often(case: Case) -> Diagnosis:
     advice = "If jobs are preempted in its queue, choose another with --queue."
-    what = f"is blocked: {case.task.reason}"
-    return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.said)
+    what, fix = f"is blocked: {case.task.reason}", _after_a_cut(case, advice)
+    if blame(past := deaths.under(case.scene.store, case.task.id)):
+        fix = Fix(
+            "See whether it cancels its job, kills other processes or passes a site's limit. "
+            f"`tuiplan logs --job {past[-1].job}` shows what its last job said."
+        )
+    return Diagnosis(what, case.last_run, fix, case.said)
 
 
 def _out_of_slices(case: Case) -> Diagnosis:
+    each = "slice" if case.given.needs.checkpoint else "attempt"
     fix = Fix(
-        f"See in `tuiplan logs {case.task.id}` whether each slice gets further than the last. If "
+        f"See in `tuiplan logs {case.task.id}` whether each {each} gets further than the last. If "
         "not, it does not save or does not read what it has saved. If so, let it go on.",
         fields={"max_slices": str(2 * case.given.setup.max_slices)},
     )
@@ -161,6 +168,9 @@ def _cancelled(case: Case) -> Diagnosis:
     if case.task.aside:
         fix = Fix("Put it back in its file and use `tuiplan make`, or run it as it was.")
         return Diagnosis("was retired, as its file no longer has it", "", fix)
+    if case.task.reason not in (CANCELLED_BY_YOU, "cancelled") and case.attempts:
+        fix = Fix("Its script cancels its own job. Correct what leads to that, and run it again.")
+        return Diagnosis(f"was cancelled: {case.task.reason}", case.last_run, fix, case.said)
     tried = f"it had had {plural(len(case.attempts), 'attempt')}" if case.attempts else ""
     return Diagnosis("was cancelled by you", tried and sentence(tried), Fix("Run it again."))
 

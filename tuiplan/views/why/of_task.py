@@ -21,7 +21,7 @@ WAITING: dict[TaskCause, str] = {
     TaskCause.RETRIED_IN_JOB: "Its last attempt failed ({reason}), and its job will try again.",
     TaskCause.RETRIED_LATER: "Its last attempt failed ({reason}), and it has a retry left.",
     TaskCause.CUT_OFF: "Its last attempt was cut off ({reason}), which costs it no retry.",
-    TaskCause.SLICED: "It has a checkpoint, and goes on in another job ({reason}).",
+    TaskCause.SLICED: "It goes on in another attempt, which costs it no retry ({reason}).",
     TaskCause.HOST_DOUBTED: "It failed on a host that may be at fault, and is to run elsewhere.",
     TaskCause.FITS_AGAIN: "It was blocked, until a queue could run it.",
     TaskCause.PARENT_FREED: "It was blocked, until a task that it comes after was resubmitted.",

@@ -1,0 +1,42 @@
+"""No output is dropped unless the user set a limit, and a reader says so if any was."""
+
+import json
+
+import pytest
+
+from tuiplan.api import Campaign, TuiplanError
+
+LOUD = "seq 900000"
+
+
+@pytest.fixture
+def limited(user):
+    user.init('scheduler = "local"\nmax_output = "1M"')
+    return user
+
+
+def test_a_job_is_given_no_limit_by_default(user):
+    user.tuiplan("run", "--", "true")
+    (manifest,) = user.home.glob("jobs/*/manifest.jsonl")
+    assert json.loads(manifest.read_text())["max_output"] is None
+
+
+def test_parallel_counts_a_command_whose_output_was_cut_as_failed(limited):
+    said = limited.tuiplan("parallel", ":::", LOUD, "echo short", status=1)
+    assert "The output of task 1 is not whole: it was cut at `max_output`" in said.stderr
+
+
+def test_logs_prints_what_was_kept_and_fails(limited):
+    limited.tuiplan("run", "--", LOUD)
+    said = limited.tuiplan("logs", 1, status=1)
+    assert said.stdout.startswith("1\n2\n")
+    assert "it was cut at `max_output`" in said.stderr
+    with pytest.raises(TuiplanError, match="max_output"):
+        Campaign(limited.home).output(1)
+
+
+def test_logs_fails_if_the_log_has_lost_its_end(user):
+    user.tuiplan("run", "--", "seq 1000")
+    (log,) = user.home.glob("jobs/*/log-0")
+    log.write_bytes(log.read_bytes()[:100])
+    assert "lacks its end" in user.tuiplan("logs", 1, status=1).stderr

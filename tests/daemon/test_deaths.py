@@ -1,0 +1,81 @@
+"""Tasks whose jobs keep dying run apart, until the one that is the cause stands alone."""
+
+import pytest
+
+from tests.daemon.simulated import START
+from tuiplan.model.job import PREEMPTED, JobState
+from tuiplan.runner.endings import JOB_WAS_ENDED
+from tuiplan.store import submission
+
+WHOLE_NODES = "exclusive = true"
+
+
+def kill(site, job):
+    site.backend.end(job, JobState.FAILED)
+
+
+def cancel(site, job, reason=None):
+    for runner in job.runners:
+        runner.leave(site.backend.now, JOB_WAS_ENDED)
+    site.backend.end(job, JobState.CANCELLED, reason)
+
+
+def run(site, is_fatal, end=kill, most=1000):
+    """Tick to a standstill, ending so `most` of the jobs in which a fatal task runs."""
+    ended = []
+    while site.counts().keys() & {"pending", "queued", "running"}:
+        if submission.paused(site.store):
+            break
+        assert site.backend.now < START + 86400
+        site.tick(20)
+        for job in list(site.backend.live.values()):
+            running = {task for runner in job.runners for task in runner.running}
+            if any(map(is_fatal, running)) and len(ended) < most:
+                ended.append(running)
+                end(site, job)
+    site.tick(200, times=2)
+    return ended
+
+
+@pytest.fixture
+def site(cluster):
+    return cluster("planning.objective = 'time'", WHOLE_NODES)
+
+
+@pytest.mark.parametrize("end", [kill, cancel])
+def test_the_cause_is_named_after_two_deaths_in_company_and_the_others_finish(site, end):
+    site.add(4, 3000)
+    ended = run(site, lambda task: task == 3, end)
+    assert ended == [{1, 2, 3, 4}, {1, 2, 3, 4}, {3}, {3}]
+    assert site.counts() == {"done": 3, "blocked": 1}
+    assert site.task(3).reason.startswith("it takes its jobs down: jobs ")
+    assert submission.paused(site.store) is None
+
+
+def test_many_suspects_are_split_into_cohorts_and_not_into_a_job_each(cluster):
+    site = cluster("planning.objective = 'time'", f"{WHOLE_NODES}\nnode.cores = 64")
+    site.add(64, 3000)
+    ended = run(site, lambda task: task == 3)
+    assert list(map(len, ended)) == [64, 64, 8, 1, 1]
+    assert site.counts() == {"done": 63, "blocked": 1}
+    assert submission.paused(site.store) is None
+
+
+def test_a_task_that_is_its_homes_only_one_is_named_too(site):
+    site.add(1)
+    run(site, lambda _: True)
+    assert site.counts() == {"blocked": 1}
+    assert submission.paused(site.store) is None
+
+
+def test_preemption_parts_no_tasks(site):
+    site.add(4)
+    ended = run(site, lambda _: True, lambda *job: cancel(*job, PREEMPTED), most=3)
+    assert ended == 3 * [{1, 2, 3, 4}]
+    assert len({site.task(task).job for task in range(1, 5)}) == 1
+
+
+def test_a_site_on_which_every_job_dies_still_pauses(site):
+    site.add(200, 3000)
+    run(site, lambda _: True)
+    assert "no task finished" in submission.paused(site.store).reason
