@@ -31,6 +31,12 @@ class Directive(NamedTuple):
     flag: str  # with its dashes; the long one, where tuiplan knows it
     value: str | None = None
 
+    def __str__(self) -> str:
+        """As a line that `parse` reads."""
+        if self.value is None:
+            return self.flag
+        return self.flag + ("=" if self.flag.startswith("--") else "") + shlex.quote(self.value)
+
 
 def parse(lines: Iterable[str]) -> list[Directive]:
     """A line may hold several options, and start with #SBATCH."""
@@ -69,6 +75,7 @@ def value_of(lines: Iterable[str], flag: str) -> str | None:
 
 MEMORY_FLAGS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 GPU_FLAGS = ("--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
+GPU_PARTS = ("shard", "mps")  # generic resources
 THREAD_FLAGS = ("--hint", "--threads-per-core")
 # No job of ours could work with the user's value for these, so they are left out of its script.
 OURS = (
@@ -87,8 +94,23 @@ class Gres(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Gres":
         name, *rest = text.removeprefix("gres:").removeprefix("gres/").split(":")
-        amount = rest.pop() if rest and re.fullmatch(r"\d+[kmgtpKMGTP]?", rest[-1]) else "1"
+        amount = rest.pop() if rest and re.fullmatch(r"[0-9]{1,18}[kmgtpKMGTP]?", rest[-1]) else "1"
         return cls(name, ":".join(rest) or None, amount)
+
+    @property
+    def number(self) -> int:
+        """Its amount, with the unit multiplied out."""
+        digits, unit = self._parts
+        return digits * 1024 ** (" kmgtp".index(unit.lower() or " "))
+
+    @property
+    def _parts(self) -> tuple[int, str]:
+        digits = self.amount.rstrip("kmgtpKMGTP")
+        return int(digits), self.amount[len(digits) :]
+
+    def times(self, factor: int) -> "Gres":
+        digits, unit = self._parts
+        return self._replace(amount=f"{digits * factor}{unit}")
 
     def __str__(self) -> str:
         return ":".join(filter(None, self))
@@ -103,6 +125,11 @@ class Wishes(NamedTuple):
     constraints: tuple[str, ...] = ()  # all must be met
     exclusive: bool = False
     one_thread: bool = False  # of each core
+
+    @property
+    def shares_a_gpu(self) -> bool:
+        """Whether the job gets a part of a GPU, and no whole one."""
+        return not self.gpus and any(gres.name in GPU_PARTS for gres in self.others)
 
 
 @lru_cache(maxsize=1024)
@@ -129,6 +156,22 @@ def wishes_of(lines: tuple[str, ...]) -> Wishes:
                 else:
                     others[gres.name] = gres
     return found._replace(others=tuple(others.values()))
+
+
+def licences_of(lines: Iterable[str]) -> list[Gres]:
+    text = value_of(lines, "--licenses") or ""
+    return [Gres.of(each.replace("*", ":")) for each in text.split(",") if each]
+
+
+def for_several(lines: tuple[str, ...], on_a_node: int, in_all: int) -> tuple[str, ...]:
+    """Turn one task's directives into those of a job that runs so many such tasks at once."""
+    more = []
+    if on_a_node > 1 and (generic := wishes_of(lines).others):
+        more.append(Directive("--gres", ",".join(str(each.times(on_a_node)) for each in generic)))
+    if in_all > 1 and (licences := licences_of(lines)):
+        more.append(Directive("--licenses", ",".join(str(each.times(in_all)) for each in licences)))
+        lines = tuple(str(each) for each in parse(lines) if each.flag != "--licenses")
+    return (*lines, *map(str, more))
 
 
 def meets(constraint: str, features: Collection[str]) -> bool:

@@ -4,6 +4,8 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
+from tuiplan.model.directives import for_several
+
 
 class JobState(StrEnum):
     PLANNED = "planned"
@@ -73,6 +75,14 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gpu_model: str | None = None  # that it asks for by name
     directives: tuple[str, ...] = ()  # its tasks' own
     alone: bool = False  # it runs one task, and no other before or after
+    slots: int | None = None  # the most tasks that a runner runs at once, if they count licences
+
+    @property
+    def job_directives(self) -> tuple[str, ...]:
+        """Its tasks' directives, with counted resources for as many as may run at once."""
+        if not self.slots or self.slots * self.shares == 1:
+            return self.directives
+        return for_several(self.directives, self.slots, self.slots * self.shares)
 
     @property
     def shares(self) -> int:

@@ -7,6 +7,7 @@ be read is left out. `rules/limits.py` says which of them apply to a job.
 
 import math
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -36,6 +37,14 @@ class Scope(StrEnum):
     USER = auto()  # the user's jobs together
     ACCOUNT = auto()  # all jobs of an account, a project or a group, and of those below it
     QUEUE = auto()  # everybody's jobs
+
+
+class Counted(NamedTuple):
+    """So much of a resource that the scheduler counts, which each task needs while it runs."""
+
+    resource: str
+    amount: float
+    per_node: bool = False  # each node has a stock of its own; otherwise the site has one
 
 
 class Limit(Struct, frozen=True, omit_defaults=True):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tuiplan.model.limits import FROM_FILE as FROM_FILE
-from tuiplan.model.limits import UNLIMITED, Limit
+from tuiplan.model.limits import UNLIMITED, Counted, Limit
 from tuiplan.model.traits import DECLARED, Traits, traits_of
 
 Figure = float | None
@@ -37,6 +37,7 @@ class Node(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The scheduler's names for its GPUs, with their counts. `gpus` counts only the first.
     gpu_types: tuple[tuple[str, int], ...] = ()
     lfs: int | None = None
+    consumables: tuple[tuple[str, int], ...] = ()  # its stock of each, such as `gres/lscratch`
     constraint: str | None = None  # what asks the scheduler for this kind
     # Each list of features, joined by commas, with how many nodes have it. Empty if unknown.
     features: tuple[tuple[str, int], ...] = ()
@@ -85,6 +86,7 @@ class Queue(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     qos: str | None = None
     access: dict[str, tuple[str, ...]] | None = None  # the user's accounts here -> their QOSs
     wished: tuple[Limit, ...] = ()  # set in planning: what directives ask for
+    counted: tuple[Counted, ...] = ()  # likewise: what each of the tasks needs of its own
     usual_qos: dict[str, str] = {}  # an account, or "" -> the QOS of its jobs that name none
     billing: dict[str, float] = {}  # a resource -> its weight in `billing`; default: the cores
     bills_largest: bool = False  # the largest of those terms counts, rather than their sum
@@ -179,6 +181,8 @@ class Machine(UserLimits, frozen=True, omit_defaults=True, kw_only=True):
     notify: Notify = Notify()
     mpi: str | None = None  # Slurm: srun's --mpi
     fills_gaps: bool = False  # a job with a `min_walltime` is granted all of the gap it starts in
+    # The site's stock of licences and the like, such as `license/solver`; 0 where it is unknown.
+    consumables: dict[str, int] = {}
     requests: dict[str, str] = {}  # Grid Engine: the site's names for memory, GPUs and so on
 
     def __post_init__(self) -> None:

@@ -82,6 +82,11 @@ class Booking(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def cores(self) -> int:
         return self.ranks * (self.cpus or self.threads)
 
+    @property
+    def is_launched(self) -> bool:
+        """Whether it needs a job whose one runner has all the nodes."""
+        return self.mpi or self.nodes > 1
+
 
 class Layout(Struct, frozen=True):
     """A job's tasks. The first four columns have an entry for each task."""

@@ -12,6 +12,7 @@ from tuiplan.model.plan import Apart, Situation, Work
 from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning.booking import Unfit, node_memory
+from tuiplan.planning.directed_gpus import with_directed_gpus
 from tuiplan.planning.expectations import expect
 from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL, check_caps
 from tuiplan.planning.minutes import time_limit_of, within_minutes
@@ -85,10 +86,10 @@ class Assignment:
         alike: dict[tuple[Objective, _Places], list[_Part]] = defaultdict(list)
         distinct, same = _distinct([work.needs[key] for key in keys])
         for kind, items in positions_by(same[kinds]):
-            needs = distinct[kind]
-            self.tag_sizes[needs.tag] += len(items)
+            self.tag_sizes[distinct[kind].tag] += len(items)
             for had, at in positions_by(outgrew[items]):
                 try:
+                    needs = with_directed_gpus(distinct[kind], machine)
                     found = self._options(needs, had)
                 except Unfit as error:
                     self.blocked |= dict.fromkeys(self.ids[items[at]].tolist(), str(error))

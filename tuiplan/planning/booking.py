@@ -231,6 +231,11 @@ def capacity_for(
         mem if math.isinf(mem) else max(least.mem, math.floor(mem)),
         int(gpus) if booking.gpus else least.gpus,
     )
+    if (slots := limits.slots.on_a_node) < math.inf:
+        most = most._replace(
+            cores=int(min(most.cores, slots * least.cores)),
+            gpus=int(min(most.gpus, slots * least.gpus)),
+        )
     # Billing weighs them all together, so what it allows is a number of tasks like this one.
     billing = limits.most(f"max_{BILLING}", f"user_{BILLING}")
     if on_nodes(queue, node, most, nodes)[BILLING] > billing:

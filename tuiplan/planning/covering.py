@@ -104,4 +104,5 @@ def _shares(demand: Demand, shape: Shape) -> np.ndarray:
     room = np.array([shape.cores, shape.memory or np.inf, shape.gpus or 1e-9, shape.lfs or np.inf])
     part = (demand.vectors / room).max(axis=1)
     fits = (part <= 1 + 1e-9) & (demand.spans <= (shape.nodes if shape.launched else 1))
-    return np.where(fits, part * demand.spans, np.inf)
+    of_a_slot = shape.nodes / shape.shares / (shape.slots or math.inf)
+    return np.where(fits, np.maximum(part * demand.spans, of_a_slot), np.inf)

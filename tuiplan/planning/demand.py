@@ -26,7 +26,7 @@ def pool_name(needs: Needs, option: Option) -> str:
     The name holds the shelves' version, so that no job of an earlier release counts as theirs.
     """
     booking, queue = option.booking, option.queue
-    launched = booking.mpi or booking.nodes > 1
+    launched = booking.is_launched
     key = (queue.name, queue.via, option.kind, queue.account, launched, option.resource_class)
     asked = (*needs.directives, *filter(None, [option.gpu_model]))
     company = _size_asked(needs) if option.apart.alone else option.apart.cohort
@@ -127,7 +127,8 @@ class Demand:
         widths = sort_into_widths(
             items, self.seconds[items], booked, self.bookings, option.capacity
         )
-        return Pool(option.queue, option.node, option.limits, option.capacity, widths, 0, 0, False)
+        where = option.queue, option.node, option.limits, option.capacity
+        return Pool(*where, widths, 0, 0, False, option.booking.is_launched)
 
     @cached_property
     def vectors(self) -> np.ndarray:

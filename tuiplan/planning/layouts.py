@@ -110,4 +110,5 @@ def sized(shape: Shape, pool: Pool, used: np.ndarray) -> Shape:
         memory=math.ceil(size.mem) if pool.capacity.mem < math.inf else None,
         gpus=size.gpus,
         lfs=math.ceil(used[LFS]),
+        slots=None if shape.alone else pool.slots(size, shape.nodes),
     )

@@ -11,6 +11,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.limits import GPUS, JOBS, TIME, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
+from tuiplan.planning.slots import Slots, slots_for
 from tuiplan.rules.limits import Holding, applying, holding, in_force, tightest
 from tuiplan.runner.choose import usable_time
 
@@ -58,6 +59,7 @@ class Limits:
     min_time: float
     memory_per_core: float
     reserve: float  # of `time`, on which no task may count
+    slots: Slots
     each: tuple[Limit, ...] = field(compare=False)  # those that are not infinite
     named: Mapping[str, Limit] = field(compare=False)  # the tightest of them
 
@@ -83,13 +85,14 @@ class Limits:
         user_cores = most("user_cores", "queued_cores") / cpus
         node_cores = max(1, min(node.cores * cpus, most("max_cores_per_node")))
         node_memory = max(1, ceiling(node.memory, most("max_memory_per_node")))
+        slots = slots_for(machine, queue, node, each)
         gpus = (GPUS, f"{GPUS}:{queue.gpu_model}")
         return cls(
             time=min(time, wall),
             nodes=ceiling(most("max_nodes"), caps.max_nodes, user_nodes),
             cores=min(most("max_cores") / cpus, user_cores),
             gpus=most(*(f"{scope}_{it}" for scope in ("max", "user", "queued") for it in gpus)),
-            jobs_at_once=most("run_limit", "submit_limit"),
+            jobs_at_once=min(most("run_limit", "submit_limit"), slots.in_all),
             nodes_at_once=min(user_nodes, user_cores / node.cores),
             min_nodes=max(
                 1,
@@ -102,6 +105,7 @@ class Limits:
             memory_per_core=most("max_memory_per_core"),
             # Only a job of the queue's own longest kind starts a task that may not fit its time.
             reserve=wall - usable_time(wall) if wall < time else 0,
+            slots=slots,
             each=tuple(each),
             named=named,
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tuiplan.model.asks import asks_of
 from tuiplan.model.directives import OURS, all_of, parse, value_of, wishes_of
 from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
@@ -75,7 +76,11 @@ def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
             hint = suggestion(name, machine.queues) or f": there are {', '.join(machine.queues)}"
             raise Unfit(f"there is no queue {name}{hint}")
     ends = [end for name in names for end in _destinations(machine.queues[name], machine)]
-    return [narrowed(machine, end, needs.account, needs.directives) for end in ends]
+    counted = asks_of(needs.directives, machine).counted
+    return [
+        narrowed(machine, replace(end, counted=counted), needs.account, needs.directives)
+        for end in ends
+    ]
 
 
 def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
@@ -151,7 +156,7 @@ def _option(
     if reason := routing.refusal(machine, queue, needs, task_class):
         raise Unfit(reason)
     own_class = task_class if machine.classes else None
-    apart = Apart(ASKED_TO_BE_ALONE if needs.alone else None)
+    apart = Apart(_why_alone(needs, booking, queue, limits))
     option = Option(queue, kind, booking, capacity, limits, own_class, apart)
     held = least_held(booking, queue, node, limits)
     minutes = [
@@ -163,6 +168,18 @@ def _option(
         wall = min(limits.time, math.floor(min(minutes) + 1e-9) * 60)
         return option._replace(limits=Limits.of(machine, queue, node, wall))
     return option
+
+
+def _why_alone(needs: Needs, booking: Booking, queue: Queue, limits: Limits) -> str | None:
+    if needs.alone:
+        return ASKED_TO_BE_ALONE
+    if not booking.is_launched and limits.min_nodes > limits.slots.in_a_job:
+        counted = " and ".join(each.resource for each in queue.counted)
+        return (
+            f"jobs in queue {queue.name} have at least {limits.min_nodes} nodes, "
+            f"and cannot hold {counted} for a task on each"
+        )
+    return None
 
 
 def lasting(option: Option, machine: Machine, wall: float) -> Option:

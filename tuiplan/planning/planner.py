@@ -126,7 +126,7 @@ class _Planner:
                 option.queue.name,
                 option.kind,
                 option.queue.account,
-                option.booking.mpi or option.booking.nodes > 1,
+                option.booking.is_launched,
                 tiers[needs.priority],
                 option.resource_class,
                 option.capacity,
@@ -208,6 +208,7 @@ class _Planner:
             spread=float(np.average(tasks.expected.spread[items], weights=times + 1e-9)),
             fixed_margin=0 if key.scout else self._machine.planning.margin,
             endless=self._is_endless(option),
+            launched=key.launched,
         )
 
     def _drafts(
@@ -308,6 +309,7 @@ class _Planner:
             if learnt.factor != 1:
                 yield f"Tasks of {group} have taken {learnt.factor:.2g} times their estimates."
         yield from self._notes_on_alone()
+        yield from self._notes_on_slots()
         if node_hours > (left := self._budget_left()):
             yield (
                 f"The budget has {left:,.4g} node-hours left, and this plan needs "
@@ -323,6 +325,18 @@ class _Planner:
             others = f", as do {len(ids) - 1:,} more" if len(ids) > 2 else ""
             others = f", as does task {max(ids)}" if len(ids) == 2 else others
             yield f"Task {min(ids)} runs alone in a job of its own{others}: {reason}."
+
+    def _notes_on_slots(self) -> Iterator[str]:
+        counted = {
+            " and ".join(each.resource for each in option.queue.counted)
+            for _, option in self._tasks.choices
+            if option.limits.slots.on_a_node == 1 and not option.apart.alone
+        }
+        for names in sorted(counted)[:_NOTES_OF_A_KIND]:
+            yield (
+                f"Tasks that ask for {names} run one at a time on a job's node, as each needs its "
+                "own. What they may share belongs in `directives` in the machine file."
+            )
 
 
 def _finish(jobs: list[PlannedJob], outlooks: dict[str, Outlook]) -> float:

@@ -55,6 +55,7 @@ class Pool:
     spread: float
     fixed_margin: float | None
     endless: bool  # its jobs have no walltime
+    launched: bool  # each of its jobs has one runner
 
     def only(self, width: Width) -> "Pool":
         return replace(self, widths=[width])
@@ -78,7 +79,30 @@ class Pool:
     @cached_property
     def most_nodes(self) -> float:
         fit = self.limits.how_many(on_nodes(self.queue, self.node, Size(*self.capacity[:3])))
+        fit = min(fit, self._slots_in_a_job / max(map(self.workers_on_node, self.widths)))
         return max(self.fewest_nodes, min(self.limits.nodes, fit + 1e-9, 1e9) // 1)
+
+    @property
+    def _workers_in_a_job(self) -> float:
+        return self.most_nodes * max(map(self.workers_on_node, self.widths))
+
+    @property
+    def _slots_in_a_job(self) -> float:
+        """A runner that has several nodes may put all its tasks on one."""
+        slots = self.limits.slots
+        return slots.on_a_node if self.launched else slots.in_a_job
+
+    def slots(self, size: Size, nodes: int) -> int | None:
+        """Return the most tasks that a runner of such a job may run at once, if they count any."""
+        if not self.limits.slots.are_limited:
+            return None
+        room = np.array([*size, math.inf])
+        on_a_node = max(int(how_many_fit(room, width.first)) / width.span for width in self.widths)
+        if self.launched:
+            return int(max(1, min(on_a_node * nodes, self._slots_in_a_job)))
+        return int(
+            max(1, min(on_a_node, self.limits.slots.on_a_node, self._slots_in_a_job / nodes))
+        )
 
     @cached_property
     def nodes_at_once(self) -> float:
@@ -91,6 +115,9 @@ class Pool:
             held = on_nodes(self.queue, self.node, Size(int(first[CORES]), first[MEM], first[GPUS]))
             tasks = limits.how_many({it: held[it] for it in (MEMORY, BILLING)}, at_once=True)
             at_once = min(at_once, tasks * float(self.share(first)))
+        if limits.slots.are_limited:
+            workers = min(limits.slots.in_all, limits.jobs_at_once * self._workers_in_a_job)
+            at_once = min(at_once, workers * max(map(self.worker_share, self.widths)))
         return max(at_once, self.fewest_nodes * self.capacity.cores / self.node.cores)
 
     @cached_property

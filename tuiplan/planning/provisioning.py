@@ -103,7 +103,7 @@ class Provision:
             pool.objective != "cost"
             and machine.budget is None
             and not machine.traits.starts_at_once
-            and not (booking.mpi or booking.nodes > 1)
+            and not booking.is_launched
             and pool.option.limits.jobs_at_once >= FEWEST_SLOTS
             and not any(demand.tags[each] for each in np.unique(demand.choice_of[pool.ready]))
             and self._share_held(pool, running) < _FULL

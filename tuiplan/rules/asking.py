@@ -49,7 +49,7 @@ def narrowed(
 
 def queue_of(shape: Shape, machine: Machine) -> Queue:
     queue = machine.queues.get(shape.queue) or Queue(name=shape.queue)
-    queue = narrowed(machine, replace(queue, via=shape.via), shape.account, shape.directives)
+    queue = narrowed(machine, replace(queue, via=shape.via), shape.account, shape.job_directives)
     return with_gpu_model(queue, shape.gpu_model)
 
 
@@ -90,6 +90,7 @@ def _obeying(queue: Queue, lines: tuple[str, ...]) -> Queue:
         nodes=tuple(_node_for(node, wishes) for node in queue.nodes),
         exclusive=queue.exclusive or wishes.exclusive,
         gpu_model=(wishes.gpus and wishes.gpus[1].model) or queue.gpu_model,
+        gpu_request="none" if wishes.shares_a_gpu else queue.gpu_request,
         wished=tuple(_as_limits(lines, wishes)),
     )
 
@@ -130,11 +131,10 @@ def _as_limits(lines: tuple[str, ...], wishes: Wishes) -> Iterator[Limit]:
             yield Limit(GPUS, Scope.JOB, int(gres.amount), f"the directive {text}")
     for gres in wishes.others:
         if gres.amount.isdecimal():
-            yield from exactly(f"gres/{gres.name}", Scope.NODE, int(gres.amount), f"--gres={gres}")
-    for text in filter(None, (value_of(lines, "--licenses") or "").split(",")):
-        if (licence := directives.Gres.of(text)).amount.isdecimal():
-            resource, count = f"license/{licence.name}", int(licence.amount)
-            yield from exactly(resource, Scope.JOB, count, f"--licenses={text}")
+            yield from exactly(f"gres/{gres.name}", Scope.NODE, gres.number, f"--gres={gres}")
+    for licence in directives.licences_of(lines):
+        resource = f"license/{licence.name}"
+        yield from exactly(resource, Scope.JOB, licence.number, f"--licenses={licence}")
 
 
 def _on_time_and_nodes(lines: tuple[str, ...]) -> Iterator[Limit]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from tuiplan.model.directives import GPU_PARTS
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.limits import (
     BILLING,
@@ -40,7 +41,16 @@ def applying(machine: Machine, queue: Queue) -> list[Limit]:
             for limit in own_limits(each, account, qos)
         ]
     overall = own_limits(machine, account, qos)
-    return found + [replace(limit, queues=(EVERY_QUEUE,)) for limit in overall]
+    found += [replace(limit, queues=(EVERY_QUEUE,)) for limit in overall]
+    if _shares_a_gpu(queue):
+        return [limit for limit in found if limit.resource.partition(":")[0] != GPUS]
+    return found
+
+
+def _shares_a_gpu(queue: Queue) -> bool:
+    """Whether its jobs ask for a part of a GPU, which Slurm does not count as a GPU."""
+    parts = [wish for wish in queue.wished if wish.resource.removeprefix("gres/") in GPU_PARTS]
+    return bool(parts) and queue.gpu_request == "none"
 
 
 def own_limits(holder: Machine | Queue, account: str | None, qos: str | None) -> list[Limit]:
@@ -121,6 +131,7 @@ def counts_in(limit: Limit, job: Job, account: str | None) -> bool:
 
 def holding(queue: Queue, nodes: float, cpus: float, memory: float, gpus: float) -> Holding:
     """Of a job with these totals, in a queue that has been `narrowed`."""
+    gpus = 0 if _shares_a_gpu(queue) else gpus
     held = {JOBS: 1, NODES: nodes, CORES: cpus, MEMORY: memory, GPUS: gpus}
     if queue.gpu_model:
         held[f"{GPUS}:{queue.gpu_model}"] = gpus

@@ -25,6 +25,7 @@ def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
                     kind,
                     count=(kind.count or 0) + 1,
                     lfs=min(kind.lfs or 0, node.lfs or 0) or None,
+                    consumables=_of_both(kind, node),
                     cpu_model=kind.cpu_model or node.cpu_model,
                     features=tuple(
                         (Counter(dict(kind.features)) + Counter(dict(node.features))).items()
@@ -34,6 +35,12 @@ def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
         else:
             kinds.append(replace(node, count=1))
     return tuple(sorted(kinds, key=lambda kind: (-(kind.count or 0), kind.gpus, kind.cores)))
+
+
+def _of_both(one: Node, other: Node) -> tuple[tuple[str, int], ...]:
+    """Take the smaller stock. A job that asks for a resource goes to no node that lacks it."""
+    largest_first = sorted((*one.consumables, *other.consumables), reverse=True)
+    return tuple(sorted(dict(largest_first).items()))
 
 
 def own_cpu_model(host: str | None = None) -> str | None:

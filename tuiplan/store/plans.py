@@ -73,6 +73,7 @@ def _name(store: Store, samples: Mapping[int, Sequence[int]]) -> None:
         (
             (naming.planned_name(job, *statistics.mode(groups[task] for task in own)), job)
             for job, own in samples.items()
+            if own  # a short job for a gap may have none in view
         ),
     )
 

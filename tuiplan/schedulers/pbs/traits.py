@@ -6,6 +6,7 @@ from tuiplan.model.traits import Traits
 
 PBS = Traits(
     backend="tuiplan.schedulers.pbs.backend:Pbs",
+    reads_directives="tuiplan.schedulers.pbs.asks:read",
     suspension_stops_clock=True,
     reports_asked_size=True,
     programs=("qstat",),

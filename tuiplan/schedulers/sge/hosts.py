@@ -48,6 +48,18 @@ def requests_of(complexes: str, known: Mapping[str, str] | None = None) -> dict[
     return found | gpu_model_among(rows) | dict(known)
 
 
+def counted_in(complexes: str, requests: Mapping[str, str]) -> Iterator[str]:
+    """Name the consumables that tasks may not share, but for those that jobs book themselves.
+
+    A size for each slot is left out, since a job gets it once for each of its tasks' cores.
+    """
+    for row in complexes_in(complexes).values():
+        is_a_size_per_slot = (row.type, row.consumable) == ("MEMORY", "YES")
+        is_booked = row.name in ("slots", *requests.values())
+        if row.consumable in ("YES", "JOB", "HOST") and not (is_a_size_per_slot or is_booked):
+            yield from (row.name, row.shortcut)
+
+
 def name_of(what: str, requests: Mapping[str, str]) -> str:
     """For `memory` or `gpus`. It is empty where the site has none."""
     return requests.get(f"{what}_per_slot") or requests.get(f"{what}_per_job") or ""

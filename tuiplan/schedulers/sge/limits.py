@@ -57,6 +57,7 @@ def machine_of(site: Site, name: str, known: Machine | None = None) -> Machine:
         queues={each: _queue(site, each, found, rules, known) for each in site.queues},
         limits=tuple(_on_jobs(site)),
         default_account=site.default_project,
+        consumables=dict.fromkeys(hosts.counted_in(site.complexes, requests), 0),
         requests=requests,
     )
 

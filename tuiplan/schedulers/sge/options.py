@@ -19,7 +19,7 @@ PREFIX = "#$"
 
 def options_of(request: JobRequest, machine: Machine) -> list[str]:
     shape, asked = request.shape, qsub.asking(request.shape, machine)
-    own, wishes = _hard_and_soft(own_directives(request, machine))
+    own, wishes = hard_and_soft(own_directives(request, machine))
     several = shape.nodes > 1
     each = asked.node.cores if several else shape.cores
     slots = each * shape.nodes
@@ -57,7 +57,7 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
     ]
 
 
-def _hard_and_soft(directives: list[str]) -> tuple[list[Option], list[Option]]:
+def hard_and_soft(directives: list[str]) -> tuple[list[Option], list[Option]]:
     """From `-soft` to the end of its line, resources and queues are only wishes."""
     hard: list[Option] = []
     wishes: list[Option] = []
@@ -79,12 +79,12 @@ def _booked(
         memory, gpus = math.ceil((asked.memory or 0) / among), asked.gpus / among
         if (name := names.get(f"memory_per_{per}")) and memory > (megabytes(given.get(name)) or 0):
             yield name, f"{memory}M"
-        if (name := names.get(f"gpus_per_{per}")) and gpus > (_number(given.get(name)) or 0):
+        if (name := names.get(f"gpus_per_{per}")) and gpus > (number(given.get(name)) or 0):
             # Rounded down, as the slots' parts must not add up to more than a host has.
             yield name, f"{math.floor(gpus * 1e6) / 1e6:.10g}"
     if asked.gpu_model and "gpu_model" in names:
         yield names["gpu_model"], asked.gpu_model
 
 
-def _number(text: str | None) -> float | None:
+def number(text: str | None) -> float | None:
     return float(text) if text and text.replace(".", "", 1).isdecimal() else None

@@ -4,6 +4,7 @@ from tuiplan.model.traits import Traits
 
 GRID_ENGINE = Traits(
     backend="tuiplan.schedulers.sge.backend:GridEngine",
+    reads_directives="tuiplan.schedulers.sge.asks:read",
     has_default_queue=False,
     avoids_hosts=True,
     reports_asked_size=True,

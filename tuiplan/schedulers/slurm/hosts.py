@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tuiplan.accounting.hardware import find_cpu, find_gpu
-from tuiplan.model.directives import meets
+from tuiplan.model.directives import GPU_PARTS, Gres, meets
 from tuiplan.model.machine import Node, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
@@ -40,6 +40,7 @@ def nodes_of(site: Site, partition: Row, constraint: str | None) -> Iterator[Nod
             gpu_types=types,
             gpu_model=types[0][0] if types else gpu if gpus else None,
             features=((listed, 1),),
+            consumables=_consumables(row.get("Gres", "")),
             lfs=_number(row, "TmpDisk") or None,
             cpu_model=cpu or own_cpu_model(row.get("NodeHostName", "?")),
         )
@@ -47,6 +48,17 @@ def nodes_of(site: Site, partition: Row, constraint: str | None) -> Iterator[Nod
 
 def _number(row: Row, key: str) -> int:
     return quantities.count(row.get(key)) or 0
+
+
+def _consumables(text: str) -> tuple[tuple[str, int], ...]:
+    """Parts of GPUs are left out: several tasks' parts could lie on several, or be refused."""
+    stock: Counter[str] = Counter()
+    for gres in map(Gres.of, re.sub(r"\(.*?\)", "", text).split(",")):
+        if gres.name not in ("", "gpu", *GPU_PARTS):
+            stock[f"gres/{gres.name}"] += gres.number
+            if gres.model:
+                stock[f"gres/{gres.name}:{gres.model}"] += gres.number
+    return tuple(sorted(stock.items()))
 
 
 def _gpu_types(gres: str) -> list[tuple[str, int]]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tuiplan.model import directives
 from tuiplan.model.directives import GPU_FLAGS, MEMORY_FLAGS, OURS, Directive, Gres, Wishes
 from tuiplan.model.job import Shape
@@ -21,7 +23,9 @@ _MERGED = {
 
 
 def options_for(request: JobRequest, machine: Machine) -> list[str]:
-    shape, lines = request.shape, tuple(own_directives(request, machine))
+    shape = request.shape
+    for_all_tasks = replace(request, shape=replace(shape, directives=shape.job_directives))
+    lines = tuple(own_directives(for_all_tasks, machine))
     queue, wishes = queue_of(shape, machine), directives.wishes_of(lines)
     node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
     theirs = [each for each in directives.parse(lines) if each.flag not in {*_MERGED, *OURS}]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import value_of
+from tuiplan.model.directives import licences_of, value_of
 from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
 from tuiplan.schedulers.nodes import kinds_of
 from tuiplan.schedulers.slurm import limits
@@ -58,11 +58,18 @@ def machine_of(site: Site, hints: Machine) -> Machine:
         default_queue=default,
         accounts=tuple(accounts),
         default_account=accounts[0] if len(accounts) == 1 else site.default_account,
+        consumables=_licences(site),
         unread=unread if site.enforces else None,
         # Before 25.05.3, backfill grants a job its --time-min and no more.
         fills_gaps=site.version >= (25, 5, 3)
         and site.config.get("SchedulerType") == "sched/backfill",
     )
+
+
+def _licences(site: Site) -> dict[str, int]:
+    listed = site.config.get("Licenses", "").replace("(null)", "")
+    found = licences_of([f"--licenses={listed}"])
+    return {f"license/{licence.name}": licence.number for licence in found}
 
 
 def _associations(site: Site, partition: Row) -> dict[str, Row]:

@@ -10,6 +10,7 @@ _OF_ONE_TASK = (
 
 SLURM = Traits(
     backend="tuiplan.schedulers.slurm.backend:Slurm",
+    reads_directives="tuiplan.schedulers.slurm.asks:read",
     avoids_hosts=True,
     gives_nodes_back=True,
     suspension_stops_clock=True,

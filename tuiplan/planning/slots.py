@@ -1,0 +1,43 @@
+"""How many tasks may run at once in a job that must hold licences, or the like, for each."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tuiplan.model.limits import Limit, Scope
+from tuiplan.model.machine import Machine, Node, Queue
+
+# A job starts only when all its licences are free at once, and holds them until its end.
+_PART_OF_THE_LICENCES = 1 / 8
+
+
+class Slots(NamedTuple):
+    """Tasks at once. Each is infinite where they count nothing."""
+
+    on_a_node: float = math.inf
+    in_a_job: float = math.inf
+    in_all: float = math.inf  # on the whole site
+
+    @property
+    def are_limited(self) -> bool:
+        return self != Slots()
+
+
+def slots_for(machine: Machine, queue: Queue, node: Node, limits: Iterable[Limit]) -> Slots:
+    """Where the site's stock is not known, a job asks for just what one task did, and runs one."""
+    on_a_node = in_a_job = in_all = math.inf
+    of_the_site = [limit for limit in limits if limit not in queue.wished]
+    for resource, amount, per_node in queue.counted:
+        if per_node:
+            on_a_node = min(on_a_node, dict(node.consumables).get(resource, 0) // amount)
+        else:
+            stock = machine.consumables.get(resource, 0) // amount
+            in_a_job = min(in_a_job, stock * _PART_OF_THE_LICENCES // 1)
+            in_all = min(in_all, stock or math.inf)
+        for limit in of_the_site:
+            if limit.resource == resource and not (limit.floor or limit.timed):
+                if limit.scope is Scope.NODE:
+                    on_a_node = min(on_a_node, limit.value // amount)
+                else:
+                    in_a_job = min(in_a_job, limit.value // amount)
+    return Slots(max(1, min(on_a_node, in_a_job)), max(1, in_a_job), in_all)
