@@ -1,6 +1,7 @@
 """Tasks whose jobs keep dying run apart, until the one that is the cause stands alone."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.daemon.simulated import START
 from tuiplan.model.job import PREEMPTED, JobState
@@ -66,6 +67,21 @@ def test_a_task_that_is_its_homes_only_one_is_named_too(site):
     run(site, lambda _: True)
     assert site.counts() == {"blocked": 1}
     assert submission.paused(site.store) is None
+
+
+def test_a_job_that_is_later_said_to_have_lacked_memory_gets_its_task_more(site):
+    def cancel_for_memory(site, job):
+        for runner in job.runners:
+            for running in list(runner.running.values()):
+                facts = {"outcome": "interrupted", "reason": JOB_WAS_ENDED, "mem": 100}
+                runner._end(running, site.backend.now, facts)
+        cancel(site, job)
+        job.report = replace(job.report, out_of_memory=True)
+
+    site.add(1, mem=100)
+    run(site, lambda _: True, cancel_for_memory, most=2)
+    assert site.store.value("SELECT outgrew FROM tasks") == 100
+    assert site.counts() == {"done": 1}
 
 
 def test_preemption_parts_no_tasks(site):

@@ -178,3 +178,23 @@ def test_where_slurm_hides_its_nodes_gpus_and_limits_the_work_is_still_done(stag
     assert sorted(user.tuiplan("logs", 2).stdout.splitlines()) == ["0 0", "1 1"]
     assert max(job["cores"] for job in user.our_jobs()) > 4
     assert "guess" not in str(user.json("queues"))
+
+
+def test_a_job_holds_a_generic_resource_for_each_task_that_runs_in_it(stage):
+    def with_scratch(conf):
+        conf = conf.replace("GresTypes=gpu", "GresTypes=gpu,lscratch")
+        return conf.replace("NodeName=n1 ", "NodeName=n1 Gres=lscratch:700 ")
+
+    count_only = "NodeName=n1 Name=lscratch Count=700 Flags=CountOnly\n"
+    stage.configure({"slurm.conf": with_scratch, "gres.conf": lambda gres: gres + count_only})
+    user = stage.user
+    user.init(QUICK + "planning.max_nodes = 1")
+    task = {
+        "command": "touch up.$$; sleep 3; ls up.* | wc -l >> seen; sleep 1; rm up.$$",
+        "directives": "--gres=lscratch:200",
+        "time": "1m",
+    }
+    add(user, *(task | {"name": f"t{number}"} for number in range(6)))
+    user.tuiplan("wait")
+    assert max(map(int, user.lines("seen"))) == 3
+    assert "--gres=lscratch:600" in user.sh("sh", "-c", "cat home/jobs/*/job.sh").stdout

@@ -163,14 +163,15 @@ class JobScreen(Screen[None]):
         return own if own.chosen else Target(Selection(jobs=[self._job]), chosen=True)
 
 
-def _attempt_line(attempt: Attempt, at: int, shown: bool) -> Text:
+def _attempt_line(attempt: Attempt, at: int, shown: bool, given: Task) -> Text:
+    is_requeued = attempt.outcome == "sliced" and not given.needs.checkpoint
     took = format_duration(attempt.ended - attempt.started) if attempt.ended else "since"
     facts = [f"{took} {local_time(attempt.started)[5:]}", f"job {attempt.job} on {attempt.host}"]
     facts += [format_size(attempt.peak_memory)] if attempt.peak_memory else []
     ending = attempt.reason or (f"exit code {attempt.exit_code}" if attempt.exit_code else "")
     return Text.assemble(
         f"{'›' if shown else ' '} attempt {at + 1} ",
-        marks.state(attempt.outcome or "running"),
+        marks.state("requeued" if is_requeued else attempt.outcome or "running"),
         marks.plain(f"  {', '.join(facts)}  ", "dim"),
         marks.plain(ending),
     )
@@ -211,7 +212,7 @@ class _TaskHeading(_Heading):
         shown = len(self.attempts) - 1 - self.back
         first = max(0, min(shown, len(self.attempts) - _ATTEMPTS_SHOWN))
         lines += [
-            _attempt_line(each, at, at == shown)
+            _attempt_line(each, at, at == shown, given)
             for at, each in enumerate(self.attempts[first : first + _ATTEMPTS_SHOWN], first)
         ]
         self.query_one(Static).update(Text("\n").join(lines))

@@ -19,7 +19,7 @@ _LOOKS = {
     "blocked": ("■", "red"),
     "cancelled": ("–", "dim"),
     **dict.fromkeys(("interrupted", "unsaved"), ("↻", "yellow")),
-    "sliced": ("»", "green"),
+    **dict.fromkeys(("sliced", "requeued"), ("»", "green")),
     "unknown": ("?", "yellow"),
 }
 _BAR = (

@@ -60,7 +60,8 @@ def _for_a_job(scene: Scene, task: Standing) -> Answer:
     out = [
         job for job in jobs.out(store) if pool in (job.pool, job.name) or not (pool or job.attached)
     ]
-    running = [job for job in out if job.phase is Phase.STARTED]
+    started = [job for job in out if job.phase is Phase.STARTED]
+    running = [job for job in started if not (job.shape and job.shape.alone)]
     waiting = [job for job in out if job.phase is not Phase.STARTED]
     planned = [job for job in jobs.planned_first(store, 1) if pool in (None, job.pool)]
     turn = ""
