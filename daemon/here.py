@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines, requests
 from tuiplan.daemon import manifests
-from tuiplan.home import ownership
+from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Add, Attach
 from tuiplan.model.campaign import real_directory
@@ -27,7 +27,7 @@ from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Allotment
-from tuiplan.store import jobs, pilots
+from tuiplan.store import jobs, pilots, task_ids
 
 _T = TypeVar("_T")
 
@@ -116,7 +116,11 @@ def attached(
     )
     home.create()
     claim = ownership.current_claim(home)
-    header = manifests.header_of(job, home, machine, claim.number if claim else 1)
+    if not claim:  # the home gets its database, and with that the seed of its job ids
+        access.own(home).close()
+    with contextlib.closing(access.read(home)) as store:
+        seed = task_ids.seed(store)
+    header = manifests.header_of(job, home, machine, claim.number if claim else 1, id_seed=seed)
     header["share_cores"] = cores
     header["names_gpus"] = bool(shape.gpus) and any(host.gpus for host in held)
     header["remote"] = enclosing.is_remote(machine.traits)

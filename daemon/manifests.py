@@ -18,7 +18,8 @@ from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header
 from tuiplan.rules import naming, timing
 from tuiplan.rules.asking import queue_of
-from tuiplan.runner import inherited, zipapp
+from tuiplan.runner import zipapp
+from tuiplan.runner.env import inherited
 from tuiplan.schedulers import commands
 
 _PREDICTED = (
@@ -58,7 +59,12 @@ def _installed(home: Home) -> str:
 
 
 def header_of(
-    job: Job, home: Home, machine: Machine, owner: int, waits: Sequence[float] = ()
+    job: Job,
+    home: Home,
+    machine: Machine,
+    owner: int,
+    waits: Sequence[float] = (),
+    id_seed: int = 0,
 ) -> Header:
     """`waits` are those of the latest jobs in its queue."""
     assert job.shape and job.submitted is not None
@@ -89,6 +95,9 @@ def header_of(
         "longest": job.attached or is_longest(shape, machine),
         "linger": timing.linger(node.startup, statistics.median(waits or [0])),
         "fuse": not job.attached and not machine.traits.starts_at_once,
+        "id_seed": id_seed,
+        "home": str(home.path),
+        "tuiplan": [sys.executable, "-P", "-m", "tuiplan"],
         "stay": job.attached,
         "pin": _pin(shape.queue, machine),
         "propagate": _propagated(machine),

@@ -14,7 +14,7 @@ from tuiplan.home import ownership
 from tuiplan.home.ownership import Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.runner.environment import outside_any_job
+from tuiplan.runner.env.environment import outside_any_job
 
 _STOP_WITHIN = 150  # a tick may be waiting for the scheduler
 

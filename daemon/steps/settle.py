@@ -15,7 +15,7 @@ from tuiplan.model.text import plural
 from tuiplan.planning.fitting import Space, time_for_tasks
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.rules import timing
-from tuiplan.runner.endings import JOB_WAS_ENDED
+from tuiplan.runner.task.endings import JOB_WAS_ENDED
 from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
 
 _STARTUPS_KEPT = 9

@@ -20,7 +20,7 @@ from tuiplan.protocol import jobdir
 from tuiplan.rules import admission, timing
 from tuiplan.rules.admission import most_it_costs
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission
-from tuiplan.store import bundles, hosts, jobs, settings, submission
+from tuiplan.store import bundles, hosts, jobs, settings, submission, task_ids
 
 _JOBS_IN_A_TICK = 25  # of each pool
 _JOBS_LOOKED_AT = 100
@@ -154,7 +154,9 @@ def _submit(context: Context, planned: Job) -> bool:
     waits = [each.seconds for each in jobs.waits(store, context.now, 20) if each.queue == job.queue]
     reply: Submission
     try:
-        header = manifests.header_of(job, context.home, machine, store.claim.number, waits)
+        header = manifests.header_of(
+            job, context.home, machine, store.claim.number, waits, task_ids.seed(store)
+        )
         request = JobRequest(
             name=job.name,
             shape=planned.shape,

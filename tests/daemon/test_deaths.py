@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.daemon.simulated import START
 from tuiplan.model.job import PREEMPTED, JobState
-from tuiplan.runner.endings import JOB_WAS_ENDED
+from tuiplan.runner.task.endings import JOB_WAS_ENDED
 from tuiplan.store import submission
 
 WHOLE_NODES = "exclusive = true"

@@ -225,7 +225,8 @@ def test_a_job_on_two_nodes_has_a_runner_on_each(site):
     site.user.write(
         "tasks.sh",
         marking(
-            8, '[ "$FROM_PROLOGUE $OMP_NUM_THREADS ${{PBS_JOBID%%.*}}" = "yes 1 1001" ] || exit 1'
+            8,
+            '[[ "$FROM_PROLOGUE $OMP_NUM_THREADS $TUIPLAN_JOB_PBS_ID" = "yes 1 1001".* ]] || exit',
         ),
     )
     site.user.tuiplan("run", "tasks.sh", "--time", "5m")

@@ -187,7 +187,8 @@ def test_a_later_attempt_keeps_the_output_and_a_failure_shows_its_last_words(add
     start(task)
     done = start(task, TUIPLAN_ATTEMPT="2")
     assert Path("out").read_text() == "1\n2\n"
-    assert (done.returncode, done.stderr.endswith(b"1\n2\n")) == (3, True)
+    assert done.returncode == 3
+    assert done.stderr.endswith(b"out\n2\n")
 
 
 def tuiplan(*words, status=0, **more):

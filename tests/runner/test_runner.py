@@ -16,7 +16,7 @@ from tests.support import until, until_exists
 from tuiplan.model.traits import traits_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.runner.choose import Chooser, Room, demands
-from tuiplan.runner.environment import base_environment, outside_any_job
+from tuiplan.runner.env.environment import base_environment, outside_any_job
 
 
 def with_setup(command, **setup):

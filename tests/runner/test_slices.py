@@ -35,7 +35,7 @@ def test_a_slice_ends_as_the_task_answers_its_warning(tmp_path):
     assert run.output(6) == b"3\n"
 
     (later := tmp_path / "later").mkdir()
-    resumed = {"command": "cat input", "checkpoint": 5, "slices": 1, "attempt": 2}
+    resumed = {"command": "cat input", "checkpoint": 5, "slices": 1, "restarts": 1, "attempt": 2}
     setup = {**staged, "sandbox": "box", "cwd": str(tmp_path)}
     assert Run(later, ["true"] * 7 + [{**resumed, "setup": setup}]).output(8) == b"given\nsaved\n"
 
@@ -51,3 +51,23 @@ def test_a_job_that_is_ended_leaves_tasks_the_time_that_they_asked_for(tmp_path)
     run.process.send_signal(signal.SIGTERM)
     assert [end["outcome"] for end in run.ends()] == ["sliced", "interrupted", "interrupted"]
     assert [(tmp_path / name).read_text() for name in "abc"] == ["saved\n", "saved\n", ""]
+
+
+def staged_in(directory, name, command, **entry):
+    """Run one attempt of a task that counts in its staged input, and return what it prints."""
+    (directory / name).mkdir()
+    staging = [{"source": "count", "target": "count", "action": "copy"}]
+    setup = {"input_staging": staging, "sandbox": "box", "cwd": str(directory)}
+    task = {"command": f"cat count; {command}", "checkpoint": 5, "setup": setup, **entry}
+    return Run(directory / name, [task]).output(1)
+
+
+def test_inputs_are_never_staged_over_the_state_that_a_task_goes_on_from(tmp_path):
+    (tmp_path / "count").write_text("0")
+    assert staged_in(tmp_path, "lost", "printf 1 > count; kill -9 $$") == b"0"
+    after_a_loss = {"attempt": 2, "restarts": 1, "first": 1, "unclean": True}
+    assert staged_in(tmp_path, "failed", "printf 2 > count; false", **after_a_loss) == b"1"
+    assert staged_in(tmp_path, "retry", "false", attempt=3, unclean=True) == b"2"
+    (tmp_path / "count").write_text("10")
+    assert staged_in(tmp_path, "mended", "printf 11 > count", attempt=4) == b"10"
+    assert staged_in(tmp_path, "anew", "true", attempt=5) == b"10"

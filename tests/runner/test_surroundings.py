@@ -14,7 +14,7 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.paths import literal
 from tuiplan.model.errors import InputError
 from tuiplan.resources import gpus
-from tuiplan.runner import pinning, srun
+from tuiplan.runner.node import pinning
 
 
 def said(run, count):
@@ -158,16 +158,3 @@ def test_a_task_keeps_to_one_numa_node_where_it_fits_and_has_whole_cores(tmp_pat
     assert [core.numa for core in pins.take(3)] == [1, 1, 0]
     assert pins.take(1) == []
     assert pinning.cpus_of(pinning.Pins(pinning.cores_for(16, threads)).take(2)) == [0, 8]
-
-
-@pytest.mark.parametrize(
-    ("line", "given"),
-    [
-        ("-n4 -c 2", {"ntasks": "4", "cpus-per-task": "2"}),
-        ("-lN2 --exclusive --mpi pmix", {"l": "", "nodes": "2", "exclusive": "", "mpi": "pmix"}),
-        ("-K --ntasks=1 --", {"K": "", "ntasks": "1"}),
-    ],
-)
-def test_the_options_of_srun_end_where_its_program_begins(line, given):
-    options, program = srun.split([*line.split(), "solver", "-n", "9"])
-    assert ({each.name: each.value for each in options}, program) == (given, ["solver", "-n", "9"])

@@ -17,27 +17,30 @@ from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
 from tuiplan.model.traits import DECLARED, Traits, traits_of
 from tuiplan.planning.planner import plan
-from tuiplan.runner.grant import granted_walltime
-from tuiplan.runner.spread import spread_commands
+from tuiplan.runner.cluster.grant import granted_walltime
+from tuiplan.runner.cluster.spread import spread_commands
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import find_scheduler
 
-BACKENDS = re.compile(r"tuiplan/schedulers/(\w+/|local\.py)")
+# The stand-ins for Slurm's commands belong with them.
+BACKENDS = re.compile(r"tuiplan/(schedulers/(\w+/|local\.py)|runner/commands/)")
 MAY_NAME_A_SCHEDULER = {
     "tuiplan/inputs/batch/dialects.py",  # that a user's script was written for
     "tuiplan/model/traits.py",
     "tuiplan/resources/allocation.py",
-    "tuiplan/runner/sizes.py",
+    "tuiplan/runner/env/identity.py",
+    "tuiplan/runner/env/scheduler_variables.py",
 }
 MAY_NAME_ITS_VARIABLES = {
     # A batch script gets its own scheduler's, on any backend.
     *(f"tuiplan/inputs/batch/{name}.py" for name in ("qsub", "starter", "variables")),
     "tuiplan/resources/allocation.py",
-    "tuiplan/runner/environment.py",
+    "tuiplan/runner/env/environment.py",
     "tuiplan/resources/gpus.py",
-    "tuiplan/runner/sizes.py",
+    "tuiplan/runner/env/scheduler_variables.py",
+    "tuiplan/runner/env/identity.py",
     # How srun is spoken to, for a backend that has it.
-    *(f"tuiplan/runner/{name}.py" for name in ("launcher", "srun", "steps")),
+    *(f"tuiplan/runner/cluster/{name}.py" for name in ("launcher", "ranks", "steps")),
     "tuiplan/schedulers/commands.py",  # settings that would change what a query prints
 }
 

@@ -20,10 +20,10 @@ from tuiplan.inputs.overlay import MachineFile
 from tuiplan.inputs.text import read_text
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine, SchedulerName
-from tuiplan.model.scripts import STARTS_A_SCRIPT
 from tuiplan.model.task import Task
 from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER, traits_of
 from tuiplan.protocol.files import exists
+from tuiplan.protocol.scripts import STARTS_A_SCRIPT
 from tuiplan.rules import refusals
 from tuiplan.rules.limits import own_limits
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler

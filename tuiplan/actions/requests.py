@@ -25,8 +25,8 @@ from tuiplan.model.task import Needs, Task
 from tuiplan.planning.booking import Unfit
 from tuiplan.planning.options import queues_for
 from tuiplan.protocol import files
-from tuiplan.runner import inherited
-from tuiplan.runner.environment import as_added
+from tuiplan.runner.env import inherited
+from tuiplan.runner.env.environment import as_added
 from tuiplan.store import adding, dependencies, settings
 from tuiplan.store.database import Store, StoreError
 

@@ -13,7 +13,7 @@ from tuiplan.model.actions import Cancel, Forget, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import UNSUCCESSFUL, Selection
-from tuiplan.runner.environment import outside_any_job
+from tuiplan.runner.env.environment import outside_any_job
 from tuiplan.store import changes as stored_changes
 from tuiplan.store import ordinary, selecting, tasks
 from tuiplan.store.database import Store

@@ -1,7 +1,7 @@
 """The interpreter that makes calls on a node, one after another.
 
 It runs from a copy in the home, so an upgrade cannot touch it, and it imports nothing of tuiplan's.
-`runner/interpreters.py` is the other end of its socket, and `packing.py` writes what it reads.
+`runner/task/interpreters.py` is the other end of its socket, and `packing.py` writes what it reads.
 """
 
 import contextlib
@@ -17,12 +17,14 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 import traceback
 import types
 import weakref
 import zlib
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from typing import Any
 
 RETURNED, RAISED = b"R", b"E"  # an answer is one of these, a digest of sources, a pickle and a CRC
@@ -177,6 +179,7 @@ class _Worker:
         self._classes: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
         self._initialised: dict[str, Any] | None = None  # the globals that the initializer left
         self._of_the_call: dict[str, str] = {}
+        self._lasting_children = _children()  # of pre_exec, imports and the initializer
         self._libc = ctypes.CDLL(None)
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
 
@@ -206,7 +209,9 @@ class _Worker:
             file.write(crc.to_bytes(4))
         os.dup2(self._nowhere, 1)
         os.dup2(self._nowhere, 2)
-        os.write(status, json.dumps([int(bool(reason)), *_usage(), reason]).encode())
+        has_left_processes = bool(_children() - self._lasting_children)
+        told = [int(bool(reason)), *_usage(), reason, has_left_processes]
+        os.write(status, json.dumps(told).encode())
         os.close(status)
 
     def _set_variables(self, new: dict[str, str]) -> None:
@@ -214,6 +219,8 @@ class _Worker:
         for name in self._of_the_call.keys() - new.keys():
             os.environ.pop(name, None)
         os.environ.update(new.items() - self._of_the_call.items())
+        if new.get("TMPDIR") != self._of_the_call.get("TMPDIR"):
+            tempfile.tempdir = None  # or it would keep to the last call's
         self._of_the_call = new
 
     def _flush(self) -> None:
@@ -285,6 +292,7 @@ class _Worker:
         assert self._calls
         if stored in self._functions:
             return self._functions[stored]
+        before = _children()
         function, initializer = self._load(stored)
         if initializer:
             if self._initialised is None:
@@ -292,6 +300,7 @@ class _Worker:
                 self._initialised = _globals_of(initializer)
             # Pickled together, the two share their globals if they came from one script.
             _globals_of(initializer).update(self._initialised)
+        self._lasting_children |= _children() - before
         if isinstance(function, types.FunctionType) and not function.__closure__:
             if len(self._functions) >= _FUNCTIONS_KEPT:
                 del self._functions[next(iter(self._functions))]
@@ -328,6 +337,15 @@ class _Worker:
 
 def _globals_of(function: Any) -> dict[str, Any]:
     return getattr(getattr(function, "func", function), "__globals__", {})
+
+
+def _children() -> set[str]:
+    """Return the pids of this process's children. It is quick where there are none."""
+    with contextlib.suppress(OSError, AttributeError):  # none, or a system that cannot tell
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        listings = Path("/proc/self/task").glob("*/children")
+        return {pid for listing in listings for pid in listing.read_text().split()}
+    return set()
 
 
 def _reopen_closed_streams() -> None:

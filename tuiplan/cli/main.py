@@ -40,6 +40,7 @@ _MODULES = {
     "prune": "upkeep",
     "recover": "upkeep",
 }
+_HIDDEN = {"job-ids": "job_ids"}
 
 
 class _LazyGroup(Group):
@@ -47,9 +48,9 @@ class _LazyGroup(Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if not (name := (_MODULES | _HIDDEN).get(cmd_name)):
             return None
-        module = import_module(f"tuiplan.cli.{_MODULES[cmd_name]}")
+        module = import_module(f"tuiplan.cli.{name}")
         return next(
             command
             for command in vars(module).values()

@@ -7,11 +7,10 @@ import msgspec
 
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.scripts import Submission
-from tuiplan.protocol import files
+from tuiplan.protocol import files, job_ids
 
-# Slurm's own ids end at 67,108,863, so that `scancel` of one of ours can harm no job. They start
-# anywhere in this range, or a second home would write over the first one's slurm-ID.out.
-_MILLIONS = range(100, 1000)
+# A home's ids start anywhere, or a second home would write over the first one's slurm-ID.out.
+_FIRST_IDS = job_ids.OF_SCRIPTS[:: 10**6]
 
 
 class Shelf:
@@ -43,10 +42,10 @@ class Shelf:
             last = max(self._numbers(), default=None)
             number = 0 if last is None else last + self._read(last).ids
             if not self._keeps:
-                return number or _MILLIONS[0] * 10**6
+                return number or _FIRST_IDS[0]
             self._home.create()
             self._directory.mkdir(mode=0o700, exist_ok=True)
-            claimed = submission if number else Submission(random.choice(_MILLIONS) * 10**6)
+            claimed = submission if number else Submission(random.choice(_FIRST_IDS))
             if files.create(str(self.path(number, "json")), [msgspec.json.encode(claimed)]):
                 if number:
                     return number

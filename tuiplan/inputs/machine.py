@@ -17,8 +17,8 @@ from tuiplan.model.limits import MEMORY, NAMED, TIME, Limit
 from tuiplan.model.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass
 from tuiplan.model.traits import DECLARED
 from tuiplan.planning.routing import parse_standby
-from tuiplan.runner import inherited
-from tuiplan.runner.launcher import PLACEHOLDERS
+from tuiplan.runner.cluster.launcher import PLACEHOLDERS
+from tuiplan.runner.env import inherited
 
 _Converters = Mapping[str, Callable[[Any], Any]]
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.model.errors import InputError
-from tuiplan.runner.environment import differs_in_a_job
+from tuiplan.runner.env.environment import differs_in_a_job
 
 RUN_FIELDS = ("executable", "cwd", "stdout", "stderr", "sandbox")
 STAGING_FIELDS = ("input_staging", "output_staging")

@@ -1,11 +1,8 @@
 """A batch script that was added."""
 
-import re
-
 import msgspec
 
-STARTS_A_SCRIPT = re.compile(r"bash .*/scripts/\d{9,}\.sh'?( \d+){1,2}")  # a task's command
-WRITTEN_TO = " is written to "  # in the first line of each of such a task's logs
+WRITTEN_TO = " is written to "  # in the first line of each log of a task that runs a script
 
 
 class Submission(msgspec.Struct, frozen=True):

@@ -2,8 +2,8 @@
 
 The job's script runs `RUNNER job DIRECTORY`, where RUNNER is the home's zipapp under
 `python -I -S`. That takes the claim, or exits if it loses. For a packed job on several nodes it
-then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each. A task's own `srun` is
-`RUNNER srun DIRECTORY WORDS...`, where the directory is that of its stand-in.
+then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each. A task's own `srun`,
+or other command of Slurm's, is `RUNNER command PATH WORDS...`, with the path of its stand-in.
 """
 
 import contextlib
@@ -66,6 +66,9 @@ class Header(TypedDict):
     longest: bool  # no job could be longer, so its first tasks start whatever their estimates
     linger: float  # seconds that an idle runner waits for work that is about to come
     fuse: bool  # a runner on which everything fails gives up, as another node may do better
+    id_seed: int  # for `job_ids`
+    home: str
+    tuiplan: list[str]  # the command that runs all of tuiplan, for what a task asks about others
     stay: bool  # with nothing to start, wait until told to leave
     gpu_type: NotRequired[str | None]  # for steps to name, where a node has others beside it
     gpus_unasked: NotRequired[bool]  # the job has GPUs that it did not ask the scheduler for
@@ -102,6 +105,8 @@ class Entry(TypedDict):
     checkpoint: NotRequired[float]  # the seconds that it takes to save
     slices: NotRequired[int]  # how many it goes on from
     spent: NotRequired[float]  # their seconds, which count towards its timeout
+    restarts: NotRequired[int]  # attempts since it last began afresh, which it goes on from
+    first: NotRequired[int]  # with `restarts`: the number of the first of those
     alone: NotRequired[bool]  # it is its job's only task, and has the job's own id and scratch
 
 

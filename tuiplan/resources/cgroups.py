@@ -1,4 +1,4 @@
-"""The limits on CPUs that control groups put on this process."""
+"""The control groups that this process is in, and the limits that they put on its CPUs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ from tuiplan.resources.hostlist import ranges
 def cgroup_limits(proc: Path = Path("/proc/self")) -> dict[str, float]:
     """The tightest `cpuset` and `quota` anywhere from this process's group up to the root."""
     limits: dict[str, float] = {}
-    for directory in _groups(proc):
+    for directory in own_groups({"cpu", "cpuset"}, proc):
         for kind, cpus in _limits_in(directory):
             limits[kind] = min(cpus, limits.get(kind, cpus))
     return limits
@@ -22,13 +22,14 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _groups(proc: Path) -> Iterator[Path]:
+def own_groups(wanted: set[str], proc: Path = Path("/proc/self")) -> Iterator[Path]:
+    """Yield the directory of this process's group for these controllers, and then its parents."""
     mounts = [line.split() for line in _read(proc / "mounts").splitlines()]
     for line in _read(proc / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        wanted = set(controllers.split(",")) & {"cpu", "cpuset"}
+        of_this_line = wanted & set(controllers.split(","))
         for _, point, kind, options, *_ in mounts:
-            version_1 = kind == "cgroup" and wanted & set(options.split(","))
+            version_1 = kind == "cgroup" and of_this_line & set(options.split(","))
             if version_1 or (kind == "cgroup2" and not controllers):
                 # In a container the leaf may not exist, and its limits are at the mount's root.
                 leaf = Path(path.lstrip("/"))

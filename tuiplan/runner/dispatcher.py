@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tuiplan.protocol.jobdir import Control, Entry, Header, Record
 from tuiplan.protocol.shelves import Summary
 from tuiplan.runner.choose import Choice, Chooser, Demand, demands, place, rooms_of
-from tuiplan.runner.endings import KILLED
+from tuiplan.runner.task.endings import KILLED
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
 _NEARLY_ALL = 0.9  # of its time; with less left, a new job would give a task more
@@ -190,6 +190,8 @@ class Dispatcher:
         entry: Entry = json.loads(held.line)
         if held.attempt > entry["attempt"]:
             entry["unclean"] = True
+            entry.pop("restarts", None)  # a retry begins afresh
+            entry.pop("first", None)
         entry["attempt"] = held.attempt
         return Start(entry, choice)
 
@@ -263,9 +265,15 @@ class Dispatcher:
     def _children(self, held: _Held) -> list[int]:
         return [task for gate in held.feeds for task in self._take_waiting(held.bundle, gate)]
 
-    def hand_back(self, task: int) -> None:
-        """One that has not started, with all that would wait for it here."""
+    def hand_back(self, task: int, *, alone: str | None = None) -> None:
+        """Give up a task that has not started, with all that would wait for it here.
+
+        `alone` is the reason, if it needs a job of its own.
+        """
+        its_record = len(self.records)
         self._drop_all([task])
+        if alone:
+            self.records[its_record]["alone"] = alone
 
     def _drop_all(self, tasks: list[int]) -> None:
         while tasks:

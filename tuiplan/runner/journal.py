@@ -1,8 +1,10 @@
 """Writing a node's journal and log. On a full disk, records wait in memory and in the reserve."""
 
 import contextlib
+import json
 import os
 import time
+from collections.abc import Iterator
 from typing import Unpack
 
 from tuiplan.protocol import files, jobdir
@@ -10,7 +12,7 @@ from tuiplan.protocol.reserve import MOST_UNSYNCED, Reserve
 
 _SYNC_SECONDS = 2
 _MAX_WAITING_OUTPUT = 4 << 20
-_ESSENTIAL = (b'{"e":"start"', b'{"e":"end"', b'{"e":"drop"')
+_ESSENTIAL = ("start", "end", "drop")
 
 
 class _File:
@@ -48,28 +50,32 @@ class Journal:
         record.setdefault("t", round(time.time(), 3))
         self._records.unsynced += files.encode(record)
 
-    def output(self, task: int, attempt: int, stream: int, data: bytes | bytearray) -> bool:
-        """False if it had to be dropped."""
-        if len(self._log.unsynced) > _MAX_WAITING_OUTPUT and not self.flush(sync=True):
-            return False
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether so much output waits for the disk that tasks must wait with theirs."""
+        return len(self._log.unsynced) > _MAX_WAITING_OUTPUT
+
+    def output(self, task: int, attempt: int, stream: int, data: bytes | bytearray) -> None:
         offset = self._log.size
         self._log.unsynced += data
         self.record(
             e="output", task=task, attempt=attempt, stream=stream, offset=offset, size=len(data)
         )
-        return True
+        if self.is_backed_up and not self.error:
+            self.flush()
 
     def flush(self, sync: bool = False, *, within: float = _SYNC_SECONDS) -> bool:
         """Write what waits, and tell whether all of it went. It is synced `within` seconds."""
         now = time.monotonic()
-        if now - self._synced_at > within or len(self._records.unsynced) > MOST_UNSYNCED:
+        is_much = self.is_backed_up or len(self._records.unsynced) > MOST_UNSYNCED
+        if is_much or now - self._synced_at > within:
             sync, self._synced_at = True, now
         self.error = None
-        for file in (self._log, self._records):  # a record may point into the log
-            try:
-                file.flush(sync)
-            except OSError as error:
-                self.error = error
+        try:
+            self._log.flush(sync)
+            self._records.flush(sync)  # only then, as a record may point into the log
+        except OSError as error:
+            self.error = error
         try:
             self._reserve = self._reserve or Reserve(*self._place)
         except OSError as error:
@@ -80,10 +86,22 @@ class Journal:
 
     def _use_reserve(self) -> None:
         if self._reserve and self._kept != self._records.size:
-            lines = self._records.unsynced.splitlines(keepends=True)
             with contextlib.suppress(OSError):
-                self._reserve.keep(b"".join(each for each in lines if each.startswith(_ESSENTIAL)))
+                self._reserve.keep(b"".join(map(files.encode, self._essential_records())))
                 self._kept = self._records.size
+
+    def _essential_records(self) -> Iterator[jobdir.Record]:
+        """Yield those of the waiting records that say which tasks have run, and how they ended."""
+        with_waiting_output = set()
+        for line in self._records.unsynced.splitlines():
+            record: jobdir.Record = json.loads(line)
+            attempt = record.get("task"), record.get("attempt")
+            if record["e"] == "output":
+                with_waiting_output.add(attempt)
+            elif record["e"] == "end" and attempt in with_waiting_output:
+                record["unwritten"] = True
+            if record["e"] in _ESSENTIAL:
+                yield record
 
     def close(self) -> None:
         """Once everything is synced."""

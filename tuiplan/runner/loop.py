@@ -1,31 +1,30 @@
 """A runner: it starts the tasks that it claims, watches them, and leaves when none is left."""
 
-import contextlib
 import math
 import os
 import select
 import signal
 import sys
 import time
-from functools import partial
 
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.jobdir import Header, Record
-from tuiplan.runner import groups, memory, slices
-from tuiplan.runner.attempt import Attempt
+from tuiplan.runner.cluster.preemption import Notice
 from tuiplan.runner.dispatcher import Start
-from tuiplan.runner.endings import JOB_WAS_ENDED, KILLED, STOP_SIGNALS, Endings
-from tuiplan.runner.environment import JobEnvironment
-from tuiplan.runner.guard import Guard
+from tuiplan.runner.env.environment import JobEnvironment
+from tuiplan.runner.env.sharing import NeedsOwnJob
+from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
 from tuiplan.runner.journal import Journal
-from tuiplan.runner.notice import Notice
-from tuiplan.runner.process import Starter
-from tuiplan.runner.scratch import Scratch
+from tuiplan.runner.node.host import Host
 from tuiplan.runner.share import Share
+from tuiplan.runner.task import slices
+from tuiplan.runner.task.attempt import Attempt
+from tuiplan.runner.task.endings import JOB_WAS_ENDED, STOP_SIGNALS, Endings
+from tuiplan.runner.task.memory_watch import MemoryWatch
+from tuiplan.runner.task.starter import Starter
 
-_LINGER = 2.0  # for output from what a task left running
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
-_LONGEST_SLEEP = 0.25
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.02, 0.25
 _LAST_MOMENT = 1.5  # seconds past the deadline, which is at least 3 before the wall
 _ALL_ARE_SIGNALLED = 0.3  # seconds, from the first process of a job to the last
 _SYNC_WITH_ROOM = 0.3  # seconds; the daemon may have work that waits for what has just ended
@@ -43,8 +42,8 @@ class Runner:
     ) -> None:
         shape = header["shape"]
         workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
-        self._scratch = Scratch(directory)
-        self._guard = Guard(workers, self._scratch.remove)
+        self._host = Host(workers, last_resort=directory)
+        self._guard = self._host.guard
         self._header = header
         self._hosts = hosts
         self._journal = Journal(directory, node, workers)
@@ -52,19 +51,20 @@ class Runner:
         self._journal.flush(sync=True)
         self._share = Share(directory, header, node, self._journal)
         self._dispatcher = self._share.dispatcher
+        self._surroundings = Surroundings(directory, header, job, hosts, self._host)
         self._starter = Starter(
-            directory, header, job, hosts, self._share.origins, self._scratch, workers
+            directory, header, self._share.origins, self._host, self._surroundings, workers
         )
+        self._memory = MemoryWatch(header["memory_limit"])
         self._notice = Notice(header)
         # Kept on the monotonic clock, which no correction of the time of day moves.
         self._looked = time.monotonic()
         self._deadline = self._looked + (deadline - time.time() if deadline else math.inf)
-        self._attempts: dict[int, Attempt] = {}  # by pid
+        self._attempts: dict[int, Attempt] = {}  # by the pid of its first process
         self._pipes: dict[int, Attempt] = {}
         self._endings = Endings()
         self._poller = select.poll()
         self._due: dict[str, float] = {"alive": self._looked + 60}
-        self._kills = memory.kills_for_memory()
         self._ending: str | None = None  # why it starts no more tasks
         self._wound_up = False
 
@@ -80,16 +80,26 @@ class Runner:
             is_over = self._ending or (written and now >= self._share.leaves_at)
             if is_over and not (self._attempts or self._endings):
                 break
-            sleep = min(_LONGEST_SLEEP, max(0.02, self._endings.next_due - now))
-            for pipe, _ in self._poller.poll(1000 * sleep):
-                if pipe == woken:
-                    os.read(woken, 4096)
-                elif not self._pipes[pipe].read(pipe):
-                    self._close_pipe(pipe)
+            self._wait(woken, now)
             self._reap()
         self._notice.end()
-        self._scratch.remove()
+        self._starter.interpreters.make_room()
+        self._surroundings.scratch.remove()
+        self._host.remove_files()
         self._say_bye()
+
+    def _wait(self, woken: int, now: float) -> None:
+        """Sleep until there is something to do, and read the output that has come."""
+        due = min(self._endings.next_due, self._memory.next_look if self._attempts else math.inf)
+        sleep = min(_LONGEST_SLEEP, max(_SHORTEST_SLEEP, due - now))
+        if self._journal.is_backed_up:  # so tasks wait at their pipes, and nothing is dropped
+            time.sleep(sleep)
+            return
+        for pipe, _ in self._poller.poll(1000 * sleep):
+            if pipe == woken:
+                os.read(woken, 4096)
+            elif not self._pipes[pipe].read(pipe):
+                self._close_pipe(pipe)
 
     def _catch_signals(self) -> int:
         """Returns the pipe by which a signal wakes the loop."""
@@ -136,21 +146,28 @@ class Runner:
         for end in self._endings.judged(now):
             self._dispatcher.conclude(end)
         self._share.report()
+        if self._attempts:
+            self._memory.look_if_due(now)
         if not self._every(0.1, "watch", now):
             return
+        self._obey_requests()
         cancelled = []
         if self._dispatcher.holds_tasks and self._every(1, "control", now):
             cancelled = self._share.read_control()
         for attempt in self._attempts.values():
-            if attempt.task in cancelled:
+            if attempt.entry["task"] in cancelled:
                 attempt.stop("cancelled", "cancelled")
             if now >= attempt.warn_at:
                 self._warn(attempt, now)
             attempt.watch(now)
-        if self._every(2, "memory", now):
-            self._watch_memory()
         if self._every(60, "alive", now):
             self._journal.record(e="alive")
+
+    def _obey_requests(self) -> None:
+        for request in self._surroundings.stand_ins.take_requests():
+            for attempt in self._attempts.values():
+                if (attempt.entry["task"], attempt.entry["attempt"]) == request[:2]:
+                    attempt.obey(request)
 
     def _allow_for_suspension(self, now: float) -> None:
         looked, self._looked = self._looked, now
@@ -163,7 +180,7 @@ class Runner:
                     attempt.warn_at += now - looked
 
     def _warn(self, attempt: Attempt, now: float) -> None:
-        kill_at = min(self._deadline, now + attempt.start.entry["checkpoint"]) + _LAST_MOMENT
+        kill_at = min(self._deadline, now + attempt.entry["checkpoint"]) + _LAST_MOMENT
         reason = JOB_WAS_ENDED if self._signalled else "its job's time was nearly up"
         attempt.warn(reason, kill_at, self._guard.saw_term or self._notice.came_to(attempt))
 
@@ -175,32 +192,13 @@ class Runner:
             if attempt.warn_at < math.inf and not wall:
                 attempt.warn_at = min(attempt.warn_at, time.monotonic() + _ALL_ARE_SIGNALLED)
                 continue
-            if attempt.exited is None and "outcome" not in attempt.end:
-                attempt.end["wall"] = wall
+            if attempt.exited is None and not attempt.evidence.stopped:
+                attempt.met_the_wall = wall
             attempt.stop("interrupted", self._ending, kill_after=_LAST_MOMENT)
 
-    def _watch_memory(self) -> None:
-        """Stop the task that is furthest over its booking, before the scheduler kills them all."""
-        running = {pid: each for pid, each in self._attempts.items() if "outcome" not in each.end}
-        used = groups.members(running) if running else {}
-        for pid, processes in used.items():
-            running[pid].note_use(processes)
-        limit = 0.95 * (self._header["memory_limit"] or math.inf)
-        if sum(each.resident_mb for group in used.values() for each in group.values()) < limit:
-            return
-        own = {
-            group: sum(memory.own_share(pid, each.resident_mb) for pid, each in processes.items())
-            for group, processes in used.items()
-        }
-        worst = max(own, key=lambda pid: own[pid] - running[pid].booked_mb)
-        attempt = running[worst]
-        if sum(own.values()) >= limit and own[worst] > attempt.booked_mb:
-            attempt.end["mem"] = attempt.booked_mb
-            reason = f"used {own[worst]:.0f} MB of memory, and was booked {attempt.booked_mb} MB"
-            attempt.stop("memory", reason, kill_after=0)
-
     def _may_start(self) -> bool:
-        return not (self._ending or self._signalled or self._journal.error)
+        is_troubled = self._journal.error or self._memory.is_inquiring
+        return not (self._ending or self._signalled or is_troubled)
 
     def _start_tasks(self, now: float) -> None:
         if not self._may_start():
@@ -212,6 +210,13 @@ class Runner:
 
     def _start(self, start: Start) -> None:
         entry, choice = start
+        time_left = self._deadline - time.monotonic()
+        origin = self._share.origins[entry["origin"]]
+        try:
+            own = OwnSurroundings(self._surroundings, start, origin, time_left)
+        except NeedsOwnJob as reason:
+            self._give_up(start, alone=str(reason))
+            return
         record = start.record()
         if len(self._hosts) > 1:
             record["host"] = self._hosts[choice.places[0].node]
@@ -220,30 +225,27 @@ class Runner:
         if not self._journal.flush(sync=not entry.get("setup", {}).get("restartable", True)):
             self._give_up(start)
             return
-        time_left = self._deadline - time.monotonic()
         try:
-            started = self._starter.start(entry, choice, time_left)
+            started = self._starter.start(start, own)
         except (OSError, ValueError) as error:
             self._dispatcher.release(start, "failed")
             self._dispatcher.conclude(_could_not_start(start, error))
             return
-        refusal = self._header["traits"].get("out_of_launches", "") if started.is_launched else ""
-        attempt = Attempt(
-            start, started, self._journal, self._header["max_output"], refusal.encode()
-        )
+        attempt = Attempt(start, started, self._journal, self._header)
         if "checkpoint" in entry:
             attempt.warn_at = attempt.began + slices.until_warning(entry, min(time_left, 1e12))
             self._notice.listen()
-        self._attempts[attempt.pid] = attempt
-        self._guard.groups[choice.worker] = attempt.pid
+        self._attempts[attempt.tree.leader] = attempt
+        self._guard.groups[choice.worker] = attempt.tree.leader
+        self._memory.add(attempt)
         for pipe in attempt.pipes:
             self._pipes[pipe] = attempt
             self._poller.register(pipe, select.POLLIN)
 
-    def _give_up(self, start: Start) -> None:
-        """The task's own command has not run, so the attempt is undone."""
+    def _give_up(self, start: Start, *, alone: str | None = None) -> None:
+        """Undo an attempt whose own command has not run."""
         self._dispatcher.release(start)
-        self._dispatcher.hand_back(start.entry["task"])
+        self._dispatcher.hand_back(start.entry["task"], alone=alone)
         self._share.report()
 
     def _close_pipe(self, pipe: int) -> None:
@@ -252,51 +254,45 @@ class Runner:
         del self._pipes.pop(pipe).pipes[pipe]
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (waited := os.wait4(-1, os.WNOHANG))[0]:
-                pid, status, usage = waited
-                if attempt := self._attempts.get(pid):
-                    cpu = usage.ru_utime + usage.ru_stime
-                    attempt.note_exit(status, cpu, usage.ru_maxrss / _MAXRSS_PER_MB)
-                elif self._notice.has_come(pid, status):
-                    self._note_signal()
-        now, linger = time.monotonic(), 0.2 if self._wound_up else _LINGER
-        exited = {pid: each for pid, each in self._attempts.items() if each.exited is not None}
-        found: dict[int, groups.Members] = {}
-
-        def left_of(pid: int) -> groups.Members:
-            found.update(found or groups.members(exited))  # one look for all
-            return found[pid]
-
-        for pid, attempt in exited.items():
-            if attempt.is_over(now, linger, partial(left_of, pid)):
+        for pid, status, usage in self._host.descendants.reap():
+            if attempt := self._attempts.get(pid):
+                cpu, rss_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _MAXRSS_PER_MB
+                attempt.note_exit(os.waitstatus_to_exitcode(status), cpu, rss_mb)
+            elif self._notice.has_come(pid, status):
+                self._note_signal()
+        exited = [attempt for attempt in self._attempts.values() if attempt.exited is not None]
+        if not exited:
+            return
+        # Whatever an attempt has done or suffered is known before it is judged.
+        now = time.monotonic()
+        self._obey_requests()
+        self._memory.count_kills(now)
+        if self._memory.is_inquiring:
+            return
+        for attempt in exited:
+            if attempt.is_over(now, must_hurry=self._wound_up):
                 self._finish(attempt, attempt.exited or now)
 
     def _finish(self, attempt: Attempt, exited: float) -> None:
         for pipe in list(attempt.pipes):
+            attempt.drain(pipe)
             self._close_pipe(pipe)
         end = attempt.close()
-        del self._attempts[attempt.pid]
+        del self._attempts[attempt.tree.leader]
         self._guard.groups[attempt.start.choice.worker] = 0
-        if end["outcome"] == "failed" and attempt.refused:
+        self._memory.remove(attempt)
+        if attempt.evidence.step_was_refused:
             self._ending = self._ending or "the job may launch no more tasks"
+        if attempt.was_not_launched:
             self._give_up(attempt.start)
             return
-        if end["outcome"] == "failed" and end["exit_code"] == KILLED and self._killed_for_memory():
-            reason = "killed by the kernel for lack of memory"
-            end.update({"outcome": "memory", "reason": reason, "mem": attempt.booked_mb})
         # An exception is a call's answer, and no sign of a bad node.
         sign = None if attempt.returned and end["outcome"] == "failed" else end["outcome"]
         self._dispatcher.release(attempt.start, sign, max(0, exited - attempt.began))
         if end["outcome"] in ("done", "failed"):
-            self._endings.hold(end, exited, may_have_saved="checkpoint" in attempt.start.entry)
+            self._endings.hold(end, exited, may_have_saved="checkpoint" in attempt.entry)
         else:
             self._dispatcher.conclude(end)
-
-    def _killed_for_memory(self) -> bool:
-        killed = memory.kills_for_memory() > self._kills
-        self._kills += killed
-        return killed
 
 
 def _could_not_start(start: Start, error: Exception) -> Record:

@@ -1,4 +1,4 @@
-"""The runner's entry point. See `jobdir` for its two commands."""
+"""The runner's entry point. See `jobdir` for its commands."""
 
 import contextlib
 import json
@@ -8,17 +8,20 @@ import sys
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Claim, Header
 from tuiplan.resources.allocation import job_hosts
-from tuiplan.runner import environment, spread, srun
 from tuiplan.runner.choose import usable_time
-from tuiplan.runner.environment import JobEnvironment
-from tuiplan.runner.grant import granted_walltime
+from tuiplan.runner.cluster import spread
+from tuiplan.runner.cluster.grant import granted_walltime
+from tuiplan.runner.env import environment
+from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.loop import Runner
 
 
 def main() -> None:
     mode, directory, *share = sys.argv[1:]
-    if mode == "srun":
-        srun.main(directory, share)
+    if mode == "command":
+        from tuiplan.runner.commands import main as stand_in  # late, to spare each runner's memory
+
+        stand_in.main(directory, share)
     directory = os.path.abspath(directory)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for _ in range(10):  # keeps pipes off the descriptors that tasks get

@@ -5,8 +5,9 @@ import io
 import marshal
 import os
 import zipfile
-from importlib import resources
+from collections.abc import Iterator
 from importlib.util import MAGIC_NUMBER, source_hash
+from pathlib import Path
 
 from tuiplan.protocol import files, jobdir
 
@@ -16,9 +17,8 @@ def install(directory: str) -> str:
     sources = {"tuiplan/__init__.py": b""}
     sources["__main__.py"] = b"from tuiplan.runner.main import main\nmain()\n"
     for package in ("runner", "protocol", "resources"):
-        for file in resources.files(f"tuiplan.{package}").iterdir():
-            if file.name.endswith(".py"):
-                sources[f"tuiplan/{package}/{file.name}"] = file.read_bytes()
+        for path_in_zip, file in _modules(f"tuiplan/{package}"):
+            sources[path_in_zip] = file.read_bytes()
     digest = hashlib.sha256(MAGIC_NUMBER + repr(sorted(sources.items())).encode()).hexdigest()[:12]
     path = os.path.join(directory, f"runner-{jobdir.VERSION}-{digest}.pyz")
     if not os.path.exists(path):
@@ -29,6 +29,13 @@ def install(directory: str) -> str:
                 archive.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(path, name, source))
         files.create(path, [content.getvalue()])
     return path
+
+
+def _modules(package: str) -> Iterator[tuple[str, Path]]:
+    """Yield the source files of a package and its sub-packages, with their names in the zipapp."""
+    root = Path(__file__).parents[2]
+    for file in (root / package).rglob("*.py"):
+        yield file.relative_to(root).as_posix(), file
 
 
 def _compiled(path: str, name: str, source: bytes) -> bytes:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.model.errors import SchedulerError
-from tuiplan.runner.environment import for_a_new_job
+from tuiplan.runner.env.environment import for_a_new_job
 
 TIMEOUT = 60
 HISTORY_TIMEOUT = 600

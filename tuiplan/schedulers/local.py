@@ -18,7 +18,7 @@ from tuiplan.model.traits import Traits
 from tuiplan.protocol import jobdir
 from tuiplan.resources import gpus
 from tuiplan.resources.cores import inspect_cores
-from tuiplan.runner.environment import outside_any_job
+from tuiplan.runner.env.environment import outside_any_job
 from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler, Submission

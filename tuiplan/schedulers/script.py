@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tuiplan.model.machine import Machine
 from tuiplan.protocol import jobdir
-from tuiplan.runner.activation import ask_login_shell, define_functions
+from tuiplan.runner.task.activation import define_functions
+from tuiplan.runner.task.shell import checked
 from tuiplan.schedulers.protocol import JobRequest
 
 
@@ -40,8 +41,8 @@ def job_script(
         for line in machine.prologue:
             # Not the line's own status: Grid Engine gives 99 and 100 a meaning.
             complain = shlex.join(["echo", f"tuiplan: the prologue failed: {line}"])
-            step = f"eval {shlex.quote(line)} || {{ {complain} >&2; exit 1; }}"
-            lines.append(ask_login_shell(line) + step)
+            lines.append(checked(line, on_failure=f"{{ {complain} >&2; exit 1; }}").rstrip())
+        lines.append("set +eu")
         lines.append('for name in $(compgen -A function); do export -f "$name"; done')
     lines.append("exec " + shlex.join([*request.runner, "job", str(request.directory)]))
     return "\n".join(lines) + "\n"

@@ -10,7 +10,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.task import TaskCause
 from tuiplan.protocol import jobdir
 from tuiplan.rules import balance
-from tuiplan.runner.endings import JOB_WAS_ENDED
+from tuiplan.runner.task.endings import JOB_WAS_ENDED
 from tuiplan.store import bundles, custody, gates, outcomes, settings, states
 from tuiplan.store.database import Store
 

@@ -20,6 +20,18 @@ _LAST_FAILED = """
     SELECT outcome IS NULL OR outcome NOT IN ('done', 'sliced') FROM attempts
     WHERE task = ? ORDER BY number DESC LIMIT 1
 """
+# The attempts that a task goes on from, since it was last resubmitted. With a checkpoint (?3), they
+# are all after its last end of its own. Without, it goes on only where it asked to be requeued.
+_UNFINISHED_RUN = """
+    SELECT min(number), count(*) FROM attempts
+    WHERE task = ?1 AND number > (
+        SELECT max(?2, coalesce(max(number), 0)) FROM attempts
+        WHERE task = ?1 AND CASE
+            WHEN ?3 THEN outcome IN ('done', 'failed', 'timeout', 'cancelled')
+            ELSE outcome IS NOT 'sliced'
+        END
+    )
+"""
 
 
 class Entries:
@@ -39,7 +51,7 @@ class Entries:
     def of(self, pieces: Sequence[Piece]) -> list[Entry]:
         rows = self._store.rows_among(
             """
-            SELECT id, serial, floor, command, name, batch, needs, setup, time
+            SELECT id, serial, floor, command, name, batch, needs, setup, time, alone
             FROM tasks WHERE id IN ({})
             """,
             [piece.task for piece in pieces],
@@ -51,7 +63,7 @@ class Entries:
         return [self._entry(piece, by_task[piece.task]) for piece in pieces]
 
     def _entry(self, piece: Piece, row: Sequence[Any]) -> Entry:
-        task, serial, floor, command, name, batch, needs_id, setup_id, time = row
+        task, serial, floor, command, name, batch, needs_id, setup_id, time, alone = row
         needs, setup = self._needs(needs_id), self._setups(setup_id)
         entry: Entry = {
             "task": task,
@@ -68,6 +80,10 @@ class Entries:
             retries = max(0, retries - outcomes.failures(self._store, task, floor))
         if serial and "outputs" in setup and self._store.value(_LAST_FAILED, task):
             entry["unclean"] = True
+        if serial > floor:
+            self._note_restarts(entry, floor, "checkpoint" in needs)
+        if alone or needs.get("alone"):
+            entry["alone"] = True
         if name:
             entry["name"] = name
         if time is not None:
@@ -80,16 +96,25 @@ class Entries:
             entry["retries"] = retries
         if "checkpoint" in needs:
             self._note_slices(entry, floor, needs["checkpoint"])
-        if piece.gate:
-            entry["gate"] = piece.gate
-        if piece.feeds:
-            entry["feeds"], entry["tail"] = list(piece.feeds), piece.tail
-        if piece.marks:
-            entry["marks"] = list(piece.marks)
+        _note_gates(entry, piece)
         return entry
+
+    def _note_restarts(self, entry: Entry, floor: int, has_checkpoint: bool) -> None:
+        first, count = self._store.rows(_UNFINISHED_RUN, entry["task"], floor, has_checkpoint)[0]
+        if count:
+            entry["first"], entry["restarts"] = first, count
 
     def _note_slices(self, entry: Entry, floor: int, checkpoint: float) -> None:
         entry["checkpoint"] = checkpoint
         so_far, spent = outcomes.slices(self._store, entry["task"], floor)
         if so_far:
             entry["slices"], entry["spent"] = len(so_far), round(spent, 3)
+
+
+def _note_gates(entry: Entry, piece: Piece) -> None:
+    if piece.gate:
+        entry["gate"] = piece.gate
+    if piece.feeds:
+        entry["feeds"], entry["tail"] = list(piece.feeds), piece.tail
+    if piece.marks:
+        entry["marks"] = list(piece.marks)

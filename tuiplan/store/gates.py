@@ -6,7 +6,7 @@ Tasks that come after the same names share a gate, so a group costs what a task 
 from collections.abc import Collection, Sequence
 
 from tuiplan.model.task import UNFINISHED, TaskCause, TaskState
-from tuiplan.store import outputs, parents, recalls, settings, states
+from tuiplan.store import outputs, parents, recalls, settings, states, task_ids
 from tuiplan.store.database import Store
 
 _HOPELESS = {
@@ -21,7 +21,7 @@ def _any(store: Store, *conditions: str) -> bool:
 
 
 def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
-    """Their own, their groups' and their outputs'."""
+    """Return all names by which these are waited for: of tasks, groups, outputs and job ids."""
     rows = store.rows_among(
         """
         SELECT DISTINCT t.name, g.name
@@ -31,6 +31,7 @@ def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
     )
     if outputs.any_known(store):
         rows += store.rows_among("SELECT path FROM outputs WHERE task IN ({})", tasks)
+    rows.append(tuple(task_ids.awaited_names(store, tasks).values()))
     return {name for row in rows for name in row if name is not None}
 
 

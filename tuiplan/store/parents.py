@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from tuiplan.store import task_ids
 from tuiplan.store.database import Store
 
 IN_THE_HOME, AN_OUTPUT = 0, -1  # as a scope; any other is a campaign
@@ -32,7 +33,14 @@ def _of_tasks(store: Store, what: str, condition: str, names: Sequence[str]) -> 
         SELECT DISTINCT t.name, g.campaign, {what} FROM tasks t INDEXED BY tasks_name
         CROSS JOIN groups g ON g.id = t.grp WHERE t.name IN ({{}}) AND {condition}
     """
-    return store.rows_among(by_name, names)
+    by_id = f"""
+        SELECT ?, g.campaign, {what} FROM tasks t CROSS JOIN groups g ON g.id = t.grp
+        WHERE t.id = ? AND {condition}
+    """
+    rows = store.rows_among(by_name, names)
+    for task, name in task_ids.tasks_named(store, names).items():
+        rows += store.rows(by_id, name, task)
+    return rows
 
 
 def _of_groups(store: Store, what: str, condition: str, names: Sequence[str]) -> list[_Row]:
@@ -112,10 +120,11 @@ def keys_of(store: Store, tasks: Sequence[int]) -> list[tuple[int, Key]]:
         WHERE t.id IN ({}) AND +t.aside IS NULL
     """
     made = "SELECT task, path FROM outputs WHERE task IN ({}) AND claimed"
+    job_ids = task_ids.awaited_names(store, tasks)
     return [
         (task, (name, scope))
         for task, *names, campaign in store.rows_among(named, tasks)
-        for name in filter(None, names)
+        for name in filter(None, (*names, job_ids.get(task)))
         for scope in (campaign, IN_THE_HOME)
     ] + [(task, (path, AN_OUTPUT)) for task, path in store.rows_among(made, tasks)]
 

@@ -108,6 +108,13 @@ def among(store: Store, ids: Sequence[int]) -> list[TaskStatus]:
     return [found[task] for task in ids if task in found]
 
 
+def added(store: Store, task: int) -> tuple[float, str]:
+    """Return when a task was added, and its origin as JSON."""
+    query = "SELECT b.at, b.origin FROM tasks t JOIN batches b ON b.id = t.batch WHERE t.id = ?"
+    at, origin = store.rows(query, task)[0]
+    return at, origin
+
+
 def as_given(store: Store, task: int) -> Task:
     command, name, time, needs, setup, parameters = store.rows(
         "SELECT command, name, time, needs, setup, parameters FROM tasks WHERE id = ?", task

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tuiplan.model.job import JobCause
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskCause, TaskState
-from tuiplan.store import jobs, parents, placing, selecting
+from tuiplan.store import jobs, parents, placing, selecting, task_ids
 from tuiplan.store.database import Store
 
 _LAYOUTS_SEARCHED = 200
@@ -118,6 +118,8 @@ def _bearer(store: Store, name: str, scope: int, state: str) -> int | None:
     """Tasks that were set aside count only where no other has the name."""
     if scope == parents.AN_OUTPUT:
         return store.value("SELECT task FROM outputs WHERE path = ?", name)
+    if by_job_id := task_ids.tasks_named(store, [name]):
+        return next(iter(by_job_id))
     by_name = """
         SELECT t.id FROM tasks t INDEXED BY tasks_name CROSS JOIN groups g ON g.id = t.grp
         WHERE t.name = ?1 AND ?2 IN (0, g.campaign) AND +t.state = ?3 AND {} LIMIT 1

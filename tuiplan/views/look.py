@@ -26,6 +26,7 @@ from tuiplan.views.queues import QueueUse, queue_uses
 from tuiplan.views.status import Status, status
 
 if TYPE_CHECKING:
+    from tuiplan.runner.commands.job_facts import JobFacts
     from tuiplan.views.accounts import Accounts
     from tuiplan.views.finish.forecast import Forecast
     from tuiplan.views.why.answer import Answer, Finding, Scene
@@ -152,6 +153,12 @@ class Look:
 
     def as_given(self, task: int) -> Task:
         return tasks.as_given(self._store, task)
+
+    def job_facts(self, job_id: str) -> list["JobFacts"]:
+        """Return the tasks that one of tuiplan's job ids means, as Slurm would describe them."""
+        from tuiplan.views.job_facts import facts_of
+
+        return facts_of(self.home, self._store, job_id)
 
     def attempts(self, task: int) -> list[Attempt]:
         return tasks.attempts(self._store, task)

@@ -8,6 +8,7 @@ from tuiplan.inputs import values
 from tuiplan.inputs.batch import arrays
 from tuiplan.inputs.batch.site import Shelf
 from tuiplan.model.errors import InputError
+from tuiplan.protocol import job_ids
 
 _KINDS = ("afterok", "afterany", "aftercorr")
 
@@ -39,6 +40,10 @@ def parse(text: str, shelf: Shelf) -> Awaited:
 
 def _add(awaited: Awaited, kind: str, job: str, shelf: Shelf) -> None:
     match = re.fullmatch(r"([0-9]{1,15})(?:_(?:([0-9]{1,10})|\*))?", job)
+    names = awaited.after_any if kind == "afterany" else awaited.after
+    if match and int(match[1]) in job_ids.OF_TASKS and not match[2]:
+        names.append(job_ids.as_name(int(match[1])))
+        return
     if not match or not (found := shelf.holding(int(match[1]))):
         raise InputError(
             f"{values.shown(job)} is not an id that `tuiplan sbatch` has given in this home. "
@@ -54,4 +59,4 @@ def _add(awaited: Awaited, kind: str, job: str, shelf: Shelf) -> None:
     elif kind == "aftercorr":
         awaited.arrays.append((number, name, set(indices)))
         return
-    (awaited.after_any if kind == "afterany" else awaited.after).append(name)
+    names.append(name)

@@ -140,8 +140,11 @@ def tasks_of(
     nodes = math.ceil(like.needs.ranks / (like.needs.ranks_per_node or like.needs.ranks or 1))
     job = Job(number, name, str(Path.cwd()), array, options, is_native, nodes or 1)
     copy = site.shelf.keep(number, "script", script.text)
-    program = [*_interpreter(script, dialect, options), str(copy), *script.arguments]
-    text = starter.text_of(dialect, job, script.text, program, launches=like.needs.ranks != 1)
+    # Like Slurm, it knows no path for a script that was wrapped or piped.
+    original = str(Path(script.place).absolute()) if Path(script.place).is_file() else "(null)"
+    interpreter = _interpreter(script, dialect, options)
+    program = starter.Program(interpreter, str(copy), script.arguments, original)
+    text = starter.text_of(dialect, job, script.text, program)
     start = f"bash {shlex.quote(str(site.shelf.keep(number, 'sh', text)))}"
     like = replace(like, needs=replace(like.needs, group=submission.group_at(number)))
     return Added(_elements(like, start, job, awaited), number, throttle, options)

@@ -7,32 +7,23 @@ import getpass
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tuiplan.inputs import values
 from tuiplan.inputs.batch import variables
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, Job
 from tuiplan.model.scripts import WRITTEN_TO
-from tuiplan.runner.srun import BOOKING
+from tuiplan.protocol.scripts import OTHER_COPY
+from tuiplan.runner.env.environment import STAND_INS
 
 _NO_INDEX = 4294967294  # what Slurm puts for %a outside an array
 
-# A login shell or a module may put the real srun first in PATH, and that one knows only the job.
-_KEEP_SRUN = f"""\
-if [[ ${{{BOOKING}-}} ]]; then
-  export TUIPLAN_JOB_SRUN=$(type -P srun)
-fi"""
-_SLURMS_PROGRAMS = """\
-if [[ ${TUIPLAN_JOB_SRUN-} ]]; then
-  PATH=${TUIPLAN_JOB_SRUN%/*}:${PATH#"${TUIPLAN_JOB_SRUN%/*}:"}
-  srun() { "$TUIPLAN_JOB_SRUN" "$@"; }
-  scontrol() {
-    if [[ ${1-} == show ]]; then set -- "${@/$SLURM_JOB_ID/$TUIPLAN_JOB_SLURM_ID}"; fi
-    command scontrol "$@"
-  }
-  export -f srun scontrol
-fi"""
+# Its options or a login may have replaced the path.
+_FIND_STAND_INS = f'PATH=${{{STAND_INS}:+${STAND_INS}:}}${{PATH#"${{{STAND_INS}-}}:"}}'
+_COUNT_RESTARTS = """\
+if [[ ${TUIPLAN_TASK_RESTARTS-} ]]; then export SLURM_RESTART_COUNT=$TUIPLAN_TASK_RESTARTS; fi"""
 _LOG_IN = """\
 pushd . > /dev/null
 for tuiplan_file in /etc/profile ~/.bash_profile ~/.bash_login ~/.profile; do
@@ -56,38 +47,58 @@ for tuiplan_file in "$tuiplan_out" "$tuiplan_err"; do
 done
 printf 'Its output{written_to}%s\\n' "$tuiplan_out"
 printf 'Its standard error{written_to}%s\\n' "$tuiplan_err" >&2
+export TUIPLAN_TASK_STDOUT=$tuiplan_out TUIPLAN_TASK_STDERR=$tuiplan_err
+tuiplan_earlier=0
+if [[ -f $tuiplan_err && -s $tuiplan_err ]]; then tuiplan_earlier=$(wc -c < "$tuiplan_err"); fi
+tuiplan_errors() {{
+  [[ ! -f $tuiplan_err ]] || tail -c +$((tuiplan_earlier + 1)) -- "$tuiplan_err"
+}}
 trap : TERM INT HUP USR1 USR2  # they are for the script, which may need time to answer
 {program} < {input} >> "$tuiplan_out" 2>> "$tuiplan_err"
 tuiplan_status=$?
-if ((tuiplan_status)) && [[ -f $tuiplan_err && -s $tuiplan_err ]]; then
-  tail -c 2000 -- "$tuiplan_err" >&2  # for `tuiplan why`
+if ((tuiplan_status)); then
+  tuiplan_errors | tail -c 2000 >&2  # for `tuiplan why`
+elif {calls_srun}; then
+  tuiplan_errors | grep -a 'srun: error: ' | tail -n 20 >&2  # a step may have lacked memory
 fi
 exit $tuiplan_status
 """
 
 
-def text_of(dialect: Dialect, job: Job, script: str, program: list[str], *, launches: bool) -> str:
-    """It is given the element's id and index. `program` starts the copy of the `script`."""
+class Program(NamedTuple):
+    interpreter: list[str]
+    copy: str  # the path of the home's copy of the script
+    arguments: Sequence[str]
+    original: str  # the path of the script that was added, if it was a file
+
+
+def text_of(dialect: Dialect, job: Job, script: str, program: Program) -> str:
+    """Return the starter of a script with this text. It is given the element's id and index."""
     export = job.options.read("export", Export.of) or Export.of("ALL")
     mode = job.options.read("open-mode", values.one_of("append", "truncate"))
     output, error = _files(job)
+    about_the_script = {"TUIPLAN_TASK_COPY": program.copy, "TUIPLAN_TASK_COMMAND": program.original}
     lines = [
         f"# Starts job {job.id}. Written by tuiplan.",
         "tuiplan_id=$1 tuiplan_index=${2-}",
-        _KEEP_SRUN,
         *_environment(export),
-        *_settings(variables.of_job(dialect, job, launches=launches)),
-        *[_NODE_FILE] * (dialect == Dialect.PBS and not job.is_native and "PBS_NODEFILE" in script),
-        _SLURMS_PROGRAMS,
-        f"tuiplan_out={output} tuiplan_err={error}",
-        _RUN.format(
-            truncates="false" if mode == "append" else "((TUIPLAN_ATTEMPT <= 1))",
-            written_to=WRITTEN_TO,
-            program=shlex.join(program),
-            input=_word(job.options.text("input") or os.devnull, job),
-        ),
+        *_settings(variables.of_job(dialect, job)),
+        *_settings({name: shlex.quote(path) for name, path in about_the_script.items()}),
+        _FIND_STAND_INS,
     ]
-    return "\n".join(lines)
+    if dialect == Dialect.SLURM and not job.is_native:
+        lines.append(_COUNT_RESTARTS)
+    if dialect == Dialect.PBS and not job.is_native and "PBS_NODEFILE" in script:
+        lines.append(_NODE_FILE)
+    copy = f'"${{{OTHER_COPY}:-$TUIPLAN_TASK_COPY}}"'
+    run = _RUN.format(
+        truncates="false" if mode == "append" else "((TUIPLAN_ATTEMPT <= 1))",
+        written_to=WRITTEN_TO,
+        program=f"{shlex.join(program.interpreter)} {copy} {shlex.join(program.arguments)}",
+        input=_word(job.options.text("input") or os.devnull, job),
+        calls_srun="true" if "srun" in script else "false",
+    )
+    return "\n".join([*lines, f"tuiplan_out={output} tuiplan_err={error}", run])
 
 
 def _environment(export: Export) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The variables by which each scheduler tells a script of itself. The values are words of bash.
 
-On its own scheduler, a runner has set those that give the task's size already.
+On its own scheduler, a runner has already set those that give the task's id and size.
 """
 
 import os
@@ -15,7 +15,7 @@ from tuiplan.inputs.batch.arrays import Array
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import Options
 from tuiplan.model.errors import InputError
-from tuiplan.runner.environment import differs_in_a_job
+from tuiplan.runner.env.environment import differs_in_a_job
 from tuiplan.schedulers import qsub
 
 OWN_ID, INDEX = '"$tuiplan_id"', '"$tuiplan_index"'
@@ -39,11 +39,7 @@ class Job(NamedTuple):
 
 def _slurm(job: Job) -> Variables:
     options = job.options
-    # With the real id, scripts that share a job would share their /scratch/$SLURM_JOB_ID.
     found: Variables = {
-        "TUIPLAN_JOB_SLURM_ID": '"${SLURM_JOB_ID-}"',
-        "SLURM_JOB_ID": OWN_ID,
-        "SLURM_JOBID": OWN_ID if job.is_native else None,  # Open MPI takes it for a sign of Slurm
         "SLURM_JOB_NAME": shlex.quote(job.name),
         "SLURM_SUBMIT_DIR": shlex.quote(job.directory),
         "SLURM_SUBMIT_HOST": shlex.quote(socket.gethostname()),
@@ -57,6 +53,8 @@ def _slurm(job: Job) -> Variables:
         ("SLURM_NTASKS", "SLURM_NPROCS"), "$TUIPLAN_RANKS" if is_counted else None
     )
     if not job.is_native:
+        # Open MPI would take SLURM_JOBID for a sign of Slurm.
+        found |= {"SLURM_JOB_ID": OWN_ID, "SLURM_JOBID": None}
         found["SLURM_CPUS_ON_NODE"] = f"$(({_CORES} / {job.nodes}))"
         found |= dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), job.nodes)
     if job.array:
@@ -69,7 +67,6 @@ def _slurm(job: Job) -> Variables:
 
 def _pbs(job: Job) -> Variables:
     found: Variables = {
-        "PBS_JOBID": f"{job.id}[{INDEX}].tuiplan" if job.array else f"{job.id}.tuiplan",
         "PBS_JOBNAME": shlex.quote(job.name),
         "PBS_O_WORKDIR": shlex.quote(job.directory),
         "PBS_O_HOME": '"$HOME"',
@@ -77,6 +74,8 @@ def _pbs(job: Job) -> Variables:
         "PBS_NUM_NODES": job.nodes,
         **dict.fromkeys(("NCPUS", "PBS_NUM_PPN"), f"$(({_CORES} / {job.nodes}))"),
     }
+    if not job.is_native:
+        found["PBS_JOBID"] = f"{job.id}[{INDEX}].tuiplan" if job.array else f"{job.id}.tuiplan"
     if job.array:
         found |= {"PBS_ARRAY_INDEX": INDEX, "PBS_ARRAYID": INDEX}
         found["PBS_ARRAY_ID"] = f"'{job.id}[].tuiplan'"
@@ -89,7 +88,7 @@ def _grid_engine(job: Job) -> Variables:
     array = job.array
     own = (INDEX, array.indices[0], array.indices[-1], array.step) if array else ("undefined",) * 4
     return {
-        "JOB_ID": job.id,
+        **({} if job.is_native else {"JOB_ID": job.id}),
         "JOB_NAME": shlex.quote(job.name),
         "SGE_O_WORKDIR": shlex.quote(job.directory),
         "NSLOTS": _CORES,
@@ -100,13 +99,8 @@ def _grid_engine(job: Job) -> Variables:
     }
 
 
-def of_job(dialect: Dialect, job: Job, *, launches: bool) -> Variables:
-    """A script that `launches` ranks keeps qsub's real id, by which mpiexec finds the job."""
-    found = {Dialect.SLURM: _slurm, Dialect.PBS: _pbs, Dialect.SGE: _grid_engine}[dialect](job)
-    if launches and job.is_native:
-        found.pop("PBS_JOBID", None)
-        found.pop("JOB_ID", None)
-    return found
+def of_job(dialect: Dialect, job: Job) -> Variables:
+    return {Dialect.SLURM: _slurm, Dialect.PBS: _pbs, Dialect.SGE: _grid_engine}[dialect](job)
 
 
 class Export(NamedTuple):

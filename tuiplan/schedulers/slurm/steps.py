@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tuiplan.runner.inherited import LIMITS
+from tuiplan.runner.env.inherited import LIMITS
 
 
 def propagated(config: Mapping[str, str]) -> tuple[str, ...]:

@@ -1,0 +1,24 @@
+"""`tuiplan job-ids`, which the stand-ins for Slurm's commands call. It is not for users."""
+
+import click
+
+from tuiplan.cli.common import home_option, print_json
+from tuiplan.client import Client
+from tuiplan.home.paths import Home
+from tuiplan.model.selection import Selection
+
+
+@click.command("job-ids", hidden=True)
+@click.argument("what", type=click.Choice(["show", "cancel"]))
+@click.argument("words", nargs=-1)
+@home_option
+def job_ids(home: Home, what: str, words: tuple[str, ...]) -> None:
+    """Print the tasks that these job ids mean, by id, or cancel them."""
+    client = Client(home)
+    with client.look() as look:
+        known = {word: facts for word in words if (facts := look.job_facts(word))}
+    if what == "show":
+        print_json(known)
+    elif known:
+        client.cancel(Selection(tasks=[facts["task"] for each in known.values() for facts in each]))
+        client.deliver()

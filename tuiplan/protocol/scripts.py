@@ -1,0 +1,36 @@
+"""How a task that runs one element of a batch script is told from other tasks: by its command.
+
+The command is `bash HOME/scripts/N.sh ID [INDEX]`. That file is the *starter*, which sets the
+script's variables and opens its output. It then runs `N.script`, the home's copy of the script.
+"""
+
+import re
+import shlex
+from typing import NamedTuple
+
+STARTS_A_SCRIPT = re.compile(r"bash .*/scripts/\d{9,}\.sh'?( \d+){1,2}")
+OTHER_COPY = "TUIPLAN_TASK_SCRIPT"  # names a copy that the starter runs in place of the home's
+
+
+class Element(NamedTuple):
+    starter: str
+    job_id: int
+    array_index: int | None = None
+
+    @property
+    def script(self) -> str:
+        return self.starter.removesuffix(".sh") + ".script"
+
+    @property
+    def array_id(self) -> int:
+        return int(self.starter.rpartition("/")[2].removesuffix(".sh"))
+
+
+def element_of(command: str) -> Element | None:
+    if not STARTS_A_SCRIPT.fullmatch(command):
+        return None
+    try:
+        _, starter, *numbers = shlex.split(command)
+        return Element(starter, *map(int, numbers))
+    except (ValueError, TypeError):  # a user's own command that only looks like one
+        return None

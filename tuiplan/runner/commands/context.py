@@ -1,0 +1,112 @@
+"""What a stand-in knows of the task that has called it, and its ways to Slurm and to tuiplan."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from tuiplan.protocol import job_ids
+from tuiplan.runner.cluster import ranks
+from tuiplan.runner.commands import requests, stand_ins
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.env.environment import without_stand_ins
+from tuiplan.runner.node import runner_files
+from tuiplan.runner.task.shell import find_program
+
+_JOB_ID = re.compile(r"(\d+)(?:_(\d+))?(?:\.(\w+))?")  # with an index, and a step
+
+
+class Context:
+    def __init__(self, path: str) -> None:
+        """`path` is that of the stand-in."""
+        self._directory, self.name = os.path.split(path)
+        with open(os.path.join(self._directory, stand_ins.JOB_FILE), "rb") as file:
+            self.job: stand_ins.SharedJob = json.load(file)
+        self.own: JobFacts | None = json.loads(os.environ.get(stand_ins.FACTS, "null"))
+        if self.own:  # a batch script's starter knows these better
+            self.own["command"] = os.environ.get("TUIPLAN_TASK_COMMAND", self.own["command"])
+            self.own["stdout"] = os.environ.get("TUIPLAN_TASK_STDOUT", self.own.get("stdout", ""))
+            self.own["stderr"] = os.environ.get("TUIPLAN_TASK_STDERR", self.own.get("stderr", ""))
+        self.rank_setup: ranks.RankSetup | None = json.loads(os.environ.get(ranks.VARIABLE, "null"))
+
+    def fail(self, message: str) -> NoReturn:
+        sys.exit(f"{self.name}: error: {message}")
+
+    # Whose an id is.
+
+    def is_own(self, word: str) -> bool:
+        if not (self.own and (found := _JOB_ID.fullmatch(word))):
+            return False
+        if found[2]:
+            return [int(found[1]), int(found[2])] == list(self.own.get("array", ()))
+        return found[1] == self.own["id"]
+
+    def may_be_ours(self, word: str) -> bool:
+        number = re.match(r"\d+", word)
+        is_in_range = number and job_ids.OF_SCRIPTS.start <= int(number[0]) < job_ids.OF_TASKS.stop
+        return self.is_own(word) or bool(is_in_range)
+
+    def look_up(self, words: Sequence[str]) -> tuple[list[JobFacts], list[str]]:
+        """Return the tasks that these ids mean, and the ids that are not tuiplan's."""
+        asked = [word for word in words if self.may_be_ours(word) and not self.is_own(word)]
+        known: dict[str, list[JobFacts]] = json.loads(self.ask_tuiplan("show", asked) or "{}")
+        found: dict[int, JobFacts] = {}
+        for word in words:
+            found |= {facts["task"]: facts for facts in known.get(word, ())}
+            if self.own and (self.is_own(word) or self.own["task"] in found):
+                found[self.own["task"]] = self.own  # which is fresher than the database
+        others = [word for word in words if not (self.is_own(word) or word in known)]
+        return list(found.values()), others
+
+    # Doing.
+
+    def request(self, what: str, number: int = 0) -> None:
+        """Ask the runner to do something to the calling task."""
+        assert self.own
+        request = requests.Request(self.own["task"], self.own["attempt"], what, number)
+        requests.send(os.path.join(self._directory, stand_ins.REQUESTS), request)
+
+    def ask_tuiplan(self, what: str, words: Sequence[str]) -> str:
+        if not words:
+            return ""
+        argv = [*self.job["tuiplan"], "job-ids", "--home", self.job["home"], what, "--", *words]
+        done = subprocess.run(argv, env=self.outside(), stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(1)
+        return done.stdout
+
+    def outside(self) -> dict[str, str]:
+        """Return the variables for what outlives the task, and must not point into it."""
+        environment = dict(without_stand_ins(os.environ))
+        for name, (own, root, _) in self.rank_setup["scratch"].items() if self.rank_setup else ():
+            if environment.get(name) == own:
+                environment[name] = root
+        return environment
+
+    def real_program(self) -> str | None:
+        entries = os.environ.get("PATH", os.defpath).split(":")
+        others = [
+            each for each in entries if not os.path.basename(each).startswith(runner_files.PREFIX)
+        ]
+        return find_program(self.name, {"PATH": ":".join(others)})
+
+    def become(self, argv: list[str], environment: Mapping[str, str]) -> NoReturn:
+        sys.stdout.flush()
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            os.execve(argv[0], argv, environment)
+        except OSError as error:
+            self.fail(f"{argv[0]} cannot be started: {error.strerror}")
+
+    def become_real(
+        self, words: list[str], environment: Mapping[str, str] | None = None
+    ) -> NoReturn:
+        """Hand over to Slurm's own command."""
+        if not (program := self.real_program()):
+            self.fail(f"there is no Slurm here, and tuiplan cannot answer `{' '.join(words)}`")
+        self.become([program, *words], self.outside() if environment is None else environment)

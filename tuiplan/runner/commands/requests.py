@@ -1,0 +1,36 @@
+"""What a task asks of its runner through `scancel` and `scontrol`.
+
+A request is an empty file, whose name says it all. So it can be made on a full disk, and from
+another host, and it is there before the task that made it can exit.
+"""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+CANCEL, REQUEUE = "cancel", "requeue"
+# Whom a signal is for.
+SCRIPT, STEPS, ALL = "script", "steps", "all"
+
+
+class Request(NamedTuple):
+    task: int
+    attempt: int
+    what: str  # one of the five words above
+    signal: int = 0
+
+
+def send(directory: str, request: Request) -> None:
+    name = "-".join(map(str, (*request, os.urandom(4).hex())))
+    open(os.path.join(directory, name), "x").close()
+
+
+def receive(directory: str) -> list[Request]:
+    requests = []
+    with contextlib.suppress(OSError):  # the task has deleted the directory
+        for name in os.listdir(directory):
+            os.unlink(os.path.join(directory, name))
+            with contextlib.suppress(ValueError):  # or has written into it
+                task, attempt, what, number, _ = name.split("-")
+                requests.append(Request(int(task), int(attempt), what, int(number)))
+    return requests

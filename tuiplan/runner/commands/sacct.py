@@ -1,0 +1,57 @@
+"""`sacct --jobs` for tuiplan's ids."""
+
+import os
+from collections.abc import Iterator
+
+from tuiplan.runner.commands import fields, tables
+from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
+
+_GRAMMAR = Grammar(
+    valued=names(
+        "accounts clusters delimiter endtime fields format jobs name partition starttime state "
+        "uid units user"
+    ),
+    flags=names("allocations brief json long noheader noconvert parsable parsable2 yaml"),
+    short=tables.SHORT_OPTIONS
+    | letters(
+        "A=accounts b=brief E=endtime l=long M=clusters r=partition S=starttime s=state u=user "
+        "X=allocations"
+    ),
+)
+_USUAL, _BRIEF = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode", "JobID,State,ExitCode"
+_TITLES = """Account AllocCPUS AllocNodes AllocTRES Cluster CPUTime DerivedExitCode Elapsed
+ElapsedRaw End ExitCode JobID JobIDRaw JobName MaxRSS NCPUS NNodes NodeList NTasks Partition QOS
+Reason ReqCPUS ReqMem ReqNodes ReqTRES Restarts Start State Submit Timelimit UID User WorkDir"""
+
+
+def _rows(facts: JobFacts, *, with_steps: bool) -> Iterator[dict[str, str]]:
+    row = fields.of(facts, padded=True)
+    yield row
+    if with_steps and "started" in facts:
+        ids = {name: f"{row[name]}.batch" for name in ("jobid", "jobidraw")}
+        yield row | ids | {"jobname": "batch", "partition": "", "timelimit": "", "user": ""}
+
+
+def main(context: Context, words: list[str]) -> None:
+    options, _ = scan(words, _GRAMMAR)
+    given = {option.name: option.value for option in options}
+    ids = [word for option in options if option.name == "jobs" for word in option.value.split(",")]
+    tasks, others = context.look_up(ids)
+    if not tasks:
+        context.become_real(words)
+    if refused := given.keys() & {"json", "yaml"}:
+        context.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
+    if "state" in given:
+        states = set(given["state"].upper().split(","))
+        tasks = [
+            each for each in tasks if states & {each["state"], fields.SHORT_STATES[each["state"]]}
+        ]
+    rows = [row for facts in tasks for row in _rows(facts, with_steps="allocations" not in given)]
+    if all(word.endswith(".batch") for word in ids):
+        rows = [row for row in rows if row["jobid"].endswith(".batch")]
+    usual = _BRIEF if "brief" in given else os.environ.get("SACCT_FORMAT", _USUAL)
+    tables.print_table(given, usual, _TITLES.split(), rows)
+    if others:
+        context.become_real([*words_of(options, {"jobs"}), "-n", f"--jobs={','.join(others)}"])

@@ -1,0 +1,67 @@
+"""`scancel` for tuiplan's ids."""
+
+import os
+import signal
+from collections.abc import Mapping
+
+from tuiplan.runner.commands import fields, requests
+from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
+
+_GRAMMAR = Grammar(
+    valued=names(
+        "account clusters jobname name nodelist partition qos reservation signal state user wckey"
+    ),
+    flags=names("batch ctld full hurry interactive me quiet verbose"),
+    short=letters(
+        "A=account b=batch f=full H=hurry i=interactive M=clusters n=name p=partition q=qos "
+        "Q=quiet R=reservation s=signal t=state u=user v=verbose w=nodelist"
+    ),
+)
+
+
+def _signal(context: Context, text: str) -> int:
+    name = "SIG" + text.upper().removeprefix("SIG")
+    if not text.isdecimal() and name not in signal.Signals.__members__:
+        context.fail(f"Unknown job signal: {text}")
+    return int(text) if text.isdecimal() else signal.Signals[name]
+
+
+def _is_meant(facts: JobFacts, given: Mapping[str, str]) -> bool:
+    states = (facts["state"], fields.SHORT_STATES[facts["state"]])
+    name = given.get("name") or given.get("jobname") or facts["name"]
+    return given.get("state", states[0]).upper() in states and name == facts["name"]
+
+
+def _real_step(context: Context, word: str) -> str | None:
+    """Return Slurm's name for the step that the caller runs in, if that is what `word` names."""
+    step = word.partition(".")[2]
+    if not (context.may_be_ours(word) and step) or step == "batch":
+        return None
+    if not context.is_own(word) or step != os.environ.get("SLURM_STEP_ID"):
+        context.fail(f"{word}: a task's steps are numbered with those of others: signal its srun")
+    return f"{context.job['id']}.{step}"
+
+
+def main(context: Context, words: list[str]) -> None:
+    options, plain = scan(words, _GRAMMAR)
+    given = {option.name: option.value for option in options}
+    ids = [word for text in plain for word in text.split(",")]
+    steps = {word: step for word in ids if (step := _real_step(context, word))}
+    tasks, others = context.look_up([word for word in ids if word not in steps])
+    if not (tasks or steps):
+        context.become_real(words)
+    tasks = [facts for facts in tasks if _is_meant(facts, given)]
+    number = _signal(context, given.get("signal", "KILL"))
+    besides = [facts["id"] for facts in tasks if facts is not context.own]
+    if besides and number != signal.SIGKILL:
+        context.fail("a task of tuiplan's can be signalled only by itself")
+    context.ask_tuiplan("cancel", besides)
+    if context.own in tasks:
+        is_for_script = "batch" in given or any(word.endswith(".batch") for word in ids)
+        whom = requests.SCRIPT if is_for_script else requests.STEPS
+        whom = requests.ALL if "full" in given else whom
+        context.request(requests.CANCEL if number == signal.SIGKILL else whom, number)
+    if others or steps:
+        context.become_real([*words_of(options), *others, *steps.values()])

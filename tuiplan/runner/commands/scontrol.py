@@ -1,0 +1,83 @@
+"""`scontrol` for tuiplan's ids: showing a task, requeueing it, and writing out its script."""
+
+import os
+import re
+import shutil
+import sys
+
+from tuiplan.runner.commands import fields, requests
+from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.options import Grammar, letters, names, scan
+
+_GRAMMAR = Grammar(
+    valued=names("clusters uid"),
+    flags=names("all details json oneliner quiet verbose yaml"),
+    short=letters("a=all d=details M=clusters o=oneliner Q=quiet u=uid v=verbose"),
+)
+_JOB = """\
+JobId={jobidraw}{in_array} JobName={name}
+UserId={user}({uid}) Account={account} QOS={qos}
+JobState={state} Reason={reason}
+Requeue={requeue} Restarts={restarts} BatchFlag=1 ExitCode={exitcode}
+RunTime={elapsed} TimeLimit={timelimit}
+SubmitTime={submit}
+StartTime={start} EndTime={endtime}
+Partition={partition}
+NodeList={nodelist}
+BatchHost={batchhost}
+NumNodes={numnodes} NumCPUs={numcpus} NumTasks={numtasks} CPUs/Task={cpus-per-task}
+TRES={alloctres}
+MinCPUsNode={mincpus} MinMemoryNode={minmemory}
+Command={command}
+WorkDir={workdir}
+StdErr={stderr}
+StdOut={stdout}"""
+_LABELS = {"comment", "name", "jobname"}  # what an update may change with no effect on any result
+
+
+def _show(facts: JobFacts, *, on_one_line: bool) -> None:
+    row = fields.of(facts, padded=True)
+    array = facts.get("array")
+    row["in_array"] = f" ArrayJobId={array[0]} ArrayTaskId={array[1]}" if array else ""
+    lines = [line.format_map(row) for line in _JOB.split("\n")]
+    print(" ".join(lines) if on_one_line else "\n   ".join(lines) + "\n")
+
+
+def _requeue(context: Context, facts: JobFacts) -> None:
+    if not facts["may_requeue"]:
+        sys.exit(f"Requested operation is presently disabled for job {facts['id']}")
+    context.request(requests.REQUEUE)
+
+
+def _write_script(context: Context, facts: JobFacts, target: str) -> None:
+    if not (script := os.environ.get("TUIPLAN_TASK_COPY")):
+        context.fail("this task is a command, and has no batch script")
+    if target == "-":
+        with open(script, "rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+        return
+    shutil.copyfile(script, target := target or f"slurm-{facts['id']}.sh")
+    print(f"batch script for job {facts['id']} written to {target}")
+
+
+def main(context: Context, words: list[str]) -> None:
+    options, plain = scan(words, _GRAMMAR)
+    given = {option.name for option in options}
+    verb, *rest = [word.lower() for word in plain] or [""]
+    named = [re.sub(r"^job(id)?=", "", word) for word in rest]
+    tasks, others = context.look_up([word for text in named for word in text.split(",")])
+    if not tasks:
+        context.become_real(words)
+    is_own = tasks == [context.own]
+    if verb == "show" and rest[0].startswith("job") and not given & {"json", "yaml"}:
+        for facts in tasks:
+            _show(facts, on_one_line="oneliner" in given)
+    elif verb == "requeue" and is_own and not others:
+        _requeue(context, tasks[0])
+    elif verb == "write" and is_own and rest[0] == "batch_script":
+        _write_script(context, tasks[0], "".join(plain[3:4]))
+    elif not (
+        verb == "update" and {word.partition("=")[0] for word in others} <= {*_LABELS, "job"}
+    ):
+        context.fail(f"`{' '.join(plain)}` cannot be done for a task of tuiplan's")

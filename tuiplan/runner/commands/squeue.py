@@ -1,0 +1,124 @@
+"""`squeue --jobs` for tuiplan's ids."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tuiplan.runner.commands import fields
+from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
+
+_GRAMMAR = Grammar(
+    valued=names(
+        "account clusters format Format iterate licenses name nodelist partition qos reservation "
+        "sort states user"
+    ),
+    flags=names("all array help hide jobs json long me noheader noconvert start steps usage yaml"),
+    short=letters(
+        "A=account a=all h=noheader i=iterate j=jobs l=long L=licenses M=clusters n=name "
+        "o=format O=Format p=partition q=qos r=array R=reservation s=steps S=sort t=states "
+        "u=user w=nodelist"
+    ),
+    attached_only="js",
+)
+_USUAL = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
+_LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+# For each letter of --format: the field, and its title.
+_LETTERS = {
+    "a": ("account", "ACCOUNT"),
+    "A": ("jobidraw", "JOBID"),
+    "B": ("batchhost", "EXEC_HOST"),
+    "c": ("mincpus", "MIN_CPUS"),
+    "C": ("numcpus", "CPUS"),
+    "D": ("numnodes", "NODES"),
+    "e": ("endtime", "END_TIME"),
+    "F": ("arrayjobid", "ARRAY_JOB_ID"),
+    "i": ("jobid", "JOBID"),
+    "j": ("name", "NAME"),
+    "K": ("arraytaskid", "ARRAY_TASK_ID"),
+    "l": ("timelimit", "TIME_LIMIT"),
+    "L": ("timeleft", "TIME_LEFT"),
+    "m": ("minmemory", "MIN_MEMORY"),
+    "M": ("timeused", "TIME"),
+    "N": ("nodelist", "NODELIST"),
+    "o": ("command", "COMMAND"),
+    "P": ("partition", "PARTITION"),
+    "q": ("qos", "QOS"),
+    "r": ("reason", "REASON"),
+    "R": ("reasonlist", "NODELIST(REASON)"),
+    "S": ("starttime", "START_TIME"),
+    "t": ("statecompact", "ST"),
+    "T": ("state", "STATE"),
+    "u": ("username", "USER"),
+    "U": ("userid", "UID"),
+    "V": ("submittime", "SUBMIT_TIME"),
+    "Z": ("workdir", "WORK_DIR"),
+}
+_TITLES = dict(_LETTERS.values())
+
+
+class _Column(NamedTuple):
+    field: str
+    width: int = 0
+    is_right: bool = False
+    suffix: str = ""
+
+    def of(self, text: str) -> str:
+        if self.width:
+            text = text[: self.width]
+            text = text.rjust(self.width) if self.is_right else text.ljust(self.width)
+        return text + self.suffix
+
+
+def _columns(given: Mapping[str, str]) -> list[_Column]:
+    if "Format" in given:
+        specs = re.findall(r"([^:,]+)(?::(\.?)(\d*)([^,]*))?(?:,|$)", given["Format"])
+        with_colon = {name.partition(":")[0] for name in given["Format"].split(",") if ":" in name}
+        return [
+            _Column(
+                "jobidraw" if name.lower() == "jobid" else name.lower(),
+                int(width or 0) if name in with_colon else 20,
+                bool(dot),
+                suffix,
+            )
+            for name, dot, width, suffix in specs
+        ]
+    usual = _LONG if "long" in given else os.environ.get("SQUEUE_FORMAT", _USUAL)
+    prefix, *specs = given.get("format", usual).split("%")
+    columns = [_Column("", suffix=prefix)]
+    for spec in filter(None, specs):
+        dot, width, letter, suffix = re.findall(r"(\.?)(\d*)(.?)(.*)", spec, re.DOTALL)[0]
+        field = _LETTERS[letter][0] if letter in _LETTERS else f"%{letter}"
+        columns.append(_Column(field, int(width or 0), bool(dot), suffix))
+    return columns
+
+
+def _is_shown(facts: JobFacts, given: Mapping[str, str]) -> bool:
+    states = set(given.get("states", "PD,R").upper().split(","))
+    names = given.get("name", facts["name"]).split(",")
+    has_state = states & {"ALL", facts["state"], fields.SHORT_STATES[facts["state"]]}
+    return bool(has_state) and facts["name"] in names
+
+
+def main(context: Context, words: list[str]) -> None:
+    options, plain = scan(words, _GRAMMAR)
+    given = {option.name: option.value for option in options}
+    ids = (given.get("jobs") or "".join(plain[:1])).split(",") if "jobs" in given else []
+    tasks, others = context.look_up(ids)
+    if not tasks:
+        context.become_real(words)
+    if refused := given.keys() & {"json", "yaml", "steps", "iterate"}:
+        context.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
+    columns = _columns(given)
+    rows = [{"": "", **fields.of(facts, padded=False)} for facts in tasks]
+    if unknown := [column.field for column in columns if column.field not in rows[0]]:
+        context.fail(f"the field {unknown[0]} is not known of a task of tuiplan's")
+    if "noheader" not in given:
+        print("".join(each.of(_TITLES.get(each.field, each.field.upper())) for each in columns))
+    for facts, row in zip(tasks, rows, strict=True):
+        if _is_shown(facts, given):
+            print("".join(column.of(row[column.field]) for column in columns))
+    if others:
+        context.become_real([*words_of(options, {"jobs"}), "-h", f"--jobs={','.join(others)}"])

@@ -1,0 +1,205 @@
+"""The `srun` that a task finds first. It starts the real one within the task's booking.
+
+Slurm knows only the shared job. Left alone, a step would wait for CPUs that the runners' own step
+holds, or take those of every other task, and its ranks would have the shared job's id.
+"""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+
+from tuiplan.resources.gpus import GPU_VARIABLES, Masks, listed
+from tuiplan.resources.hostlist import expand_hosts
+from tuiplan.runner.cluster import ranks
+from tuiplan.runner.commands import srun_options, step_layout
+from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.options import Option, words_of
+from tuiplan.runner.commands.stand_ins import BOOKING, Booking, SharedJob
+from tuiplan.runner.commands.step_layout import DoesNotFit
+
+_CPUS_OF_A_RANK = ("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+_LAYS_OUT = {"nodelist", "nodefile", "relative", "exclude", "overlap", "overcommit"}
+# Each starts all of a node's ranks. Open MPI names no nodes when it wants all of the task's.
+_MPI_DAEMONS = {"orted", "prted"}
+_OF_SHARING = {"exact", "exclusive", "overlap", "whole"}
+_OF_GPUS = re.compile(r"gres(-flags)?|gpus(-per-\w+)?|gpu-bind|(cpus|mem|ntasks)-per-gpu")
+_NO_INDEX = 4294967294  # what Slurm puts for %a outside an array
+_NAMES_A_FILE = ("output", "error", "input")
+_TAKES_THE_PROGRAM_AS_A_FILE = {"multi-prog", "bcast"}  # so nothing may be put in front of it
+
+
+@dataclass
+class _Changes:
+    """What becomes of the user's command line."""
+
+    options: dict[str, str | None] = field(default_factory=dict)  # None is a flag
+    dropped: set[str] = field(default_factory=set)  # of the user's options, beside those
+    of_each_rank: str = ""  # bash
+
+    def words(self) -> list[str]:
+        pairs = self.options.items()
+        return [f"--{name}" if value is None else f"--{name}={value}" for name, value in pairs]
+
+
+def _left_to_the_user(given: dict[str, str], booking: Booking, job: SharedJob) -> _Changes:
+    """Keep a step that lays itself out on the task's nodes, with all of the task's cores."""
+    own = [host for host, _, _, _ in booking["nodes"]]
+    if "nodelist" in given and not set(expand_hosts(given["nodelist"])) <= set(own):
+        raise DoesNotFit(
+            f"this step asks for {given['nodelist']}, and the task has {','.join(own)}"
+        )
+    binding = step_layout.masks(booking, range(booking["nodes"][0][1]), 1)
+    changes = _Changes({"overlap": None, "whole": None, "cpu-bind": binding})
+    others = [host for host in expand_hosts(job["nodes"]) if host not in own]
+    if "relative" in given:  # it counts from the task's first node, and not from the job's
+        others += own[: int(given["relative"])]
+        changes.dropped.add("relative")
+    if others := others + list(expand_hosts(given.get("exclude", ""))):
+        changes.options["exclude"] = ",".join(others)
+    return changes
+
+
+def _laid_out(given: dict[str, str], booking: Booking, job: SharedJob, lock: int) -> _Changes:
+    """Give a step cores of the task's that none of its other steps has."""
+    step = step_layout.asked(given, booking)
+    hosts, cores = step_layout.take_turn(step, booking, lock)
+    changes = _Changes(
+        {"ntasks": str(step.ranks), "cpus-per-task": str(step.cpus)}, {"nodes", "ntasks-per-node"}
+    )
+    for name in ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"):
+        os.environ[name] = str(len(set(hosts)))
+    if len(set(hosts)) == 1:
+        changes.options |= {"nodes": "1", "nodelist": hosts[0]}
+    else:
+        os.environ["SLURM_HOSTFILE"] = path = f"{booking['lock']}-{cores[0]}"
+        with open(path, "w") as file:
+            file.writelines(f"{host}\n" for host in hosts)
+        changes.options["distribution"] = "arbitrary"
+    if job["is_held"]:
+        binding = step_layout.masks(booking, cores, step.ranks)
+        changes.options |= {"overlap": None, "whole": None, "cpu-bind": binding}
+        changes.of_each_rank = _gpus_of_each_rank(given, booking, cores, step.ranks)
+    else:
+        changes.options |= {"exact": None, **_parts(given, booking, job)}
+    return changes
+
+
+def _gpus_of_each_rank(
+    given: dict[str, str], booking: Booking, cores: list[int], count: int
+) -> str:
+    """Return bash that gives each rank the GPUs that go with its cores, if it asked for its own."""
+    asked = given.get("gpus-per-task") or os.environ.get("SLURM_GPUS_PER_TASK", "")
+    is_one_each = given.get("gpu-bind", "").startswith(("single", "per_task"))
+    wants_own = asked or is_one_each or "ntasks-per-gpu" in given
+    if not (wants_own and (devices := listed(os.environ))) or given.get("gpu-bind") == "none":
+        return ""
+    each = int(asked.rpartition(":")[2]) if asked else 1
+    if asked and each * count > len(devices):
+        raise DoesNotFit(
+            f"this step asks for {count} x {each} GPUs, and the task has {len(devices)}"
+        )
+    # Steps that run side by side have different cores, and so get different GPUs.
+    first = min(cores[0] * len(devices) // booking["nodes"][0][1], len(devices) - each * count)
+    if asked:
+        devices = devices[first : first + each * count]
+    shares = [share[:each] for share in ranks.share_out(devices, count)]
+    masks = Masks(os.environ)
+    return ranks.own_gpus(shares, masks.named, masks.counted)
+
+
+def _parts(given: dict[str, str], booking: Booking, job: SharedJob) -> dict[str, str]:
+    """A step takes all of the job's memory and GPUs unless it is told its part."""
+    _, cores, gpus, mem = booking["nodes"][0]
+    os.environ.pop("SLURM_MEM_PER_NODE", None)
+    options = {}
+    if not any(map(_OF_GPUS.fullmatch, given)):
+        options["gres"] = f"gpu:{gpus}" if gpus else "none"
+    if job["books_memory"] and not any(name.startswith("mem") for name in given):
+        options["mem-per-cpu"] = f"{max(1, mem // cores)}M"
+    return options
+
+
+def _within_the_booking(
+    given: dict[str, str], program: str, booking: Booking, job: SharedJob
+) -> tuple[_Changes, list[str]]:
+    """Return the changes, and the arguments of `env` that set each rank's variables right."""
+    os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
+    os.environ.pop("SLURM_OVERLAP", None)
+    if given.keys() & _LAYS_OUT or os.path.basename(program) in _MPI_DAEMONS:
+        changes = _left_to_the_user(given, booking, job)
+    else:
+        changes = _laid_out(given, booking, job, lock)
+    changes.dropped |= _OF_SHARING
+    if not job["binds"]:
+        changes.options.pop("cpu-bind", None)
+    settings = []
+    if job["is_held"] and not given.keys() & _TAKES_THE_PROGRAM_AS_A_FILE:
+        # Slurm would show the ranks all of the job's GPUs.
+        changes.dropped |= set(filter(_OF_GPUS.fullmatch, given))
+        os.environ.pop("SLURM_GPUS_PER_TASK", None)
+        settings += [f"--unset={name}" for name in GPU_VARIABLES if name not in os.environ]
+        settings += [f"{name}={os.environ[name]}" for name in GPU_VARIABLES if name in os.environ]
+        settings.append("SLURM_OVERLAP=1")
+    if "whole" in changes.options:
+        # Slurm 24.11 ignores --whole, and says so, wherever it finds a number of CPUs for a rank.
+        cpus = changes.options.pop("cpus-per-task", None) or given.get("cpus-per-task")
+        settings.append(f"SLURM_CPUS_PER_TASK={cpus or os.environ.get('SLURM_CPUS_PER_TASK', 1)}")
+        changes.dropped.add("cpus-per-task")
+        for name in _CPUS_OF_A_RANK:
+            os.environ.pop(name, None)
+    return changes, settings
+
+
+def _own_file_name(pattern: str, facts: JobFacts) -> str:
+    """Fill in the parts of a file's name that Slurm would take from the shared job."""
+    array_id, index = facts.get("array", (facts["id"], _NO_INDEX))
+    numbers = {"j": facts["id"], "J": facts["id"], "A": array_id, "a": index}
+
+    def filled(found: re.Match[str]) -> str:
+        width, letter = found[1], found[2]
+        if letter not in numbers:
+            return facts["name"].replace("%", "%%") if letter == "x" else found[0]
+        return str(numbers[letter]).zfill(min(10, int(width or 0))) + (
+            ".%s" if letter == "J" else ""
+        )
+
+    return pattern if "\\" in pattern else re.sub(r"%(\d*)(.)", filled, pattern)
+
+
+def _is_in_the_task(context: Context, options: list[Option]) -> bool:
+    """Whether the step is meant for the task's own job, and not for another that it names."""
+    named = [option.value for option in options if option.name == "jobid"]
+    job = named[-1] if named else os.environ.get("SLURM_JOB_ID", "")
+    return job in ("", context.job["id"]) or context.may_be_ours(job)
+
+
+def main(context: Context, words: list[str]) -> None:
+    options, program = srun_options.split(words, context.real_program() or "true")
+    setup = context.rank_setup
+    if not (program and context.own and setup and _is_in_the_task(context, options)):
+        context.become_real(words, os.environ)
+    given = {option.name: option.value for option in options}
+    changes, settings = _Changes(), list[str]()
+    if booking := os.environ.pop(BOOKING, None):
+        try:
+            changes, settings = _within_the_booking(
+                given, program[0], json.loads(booking), context.job
+            )
+        except DoesNotFit as error:
+            context.fail(str(error))
+    changes.options["jobid"] = context.job["id"]
+    for name in given.keys() & _NAMES_A_FILE:
+        changes.options[name] = _own_file_name(given[name], context.own)
+    # A directory that the task has chosen since it began stays its choice.
+    setup["scratch"] = {
+        name: places
+        for name, places in setup["scratch"].items()
+        if os.environ.get(name) == places[0]
+    }
+    if not given.keys() & _TAKES_THE_PROGRAM_AS_A_FILE:
+        program = ranks.wrapped(program, setup, changes.of_each_rank, settings)
+    kept = words_of(options, without=changes.dropped | changes.options.keys())
+    environment = os.environ | ranks.for_the_launcher(setup)
+    context.become_real([*changes.words(), *kept, *program], environment)

@@ -1,0 +1,133 @@
+"""The runner's side of the stand-ins: writing them, and telling them of each attempt."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TypedDict
+
+from tuiplan.protocol.jobdir import Entry, Header
+from tuiplan.runner.choose import Place
+from tuiplan.runner.cluster import launcher, ranks
+from tuiplan.runner.commands import requests
+from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.requests import Request
+from tuiplan.runner.env.environment import STAND_INS
+from tuiplan.runner.node.runner_files import RunnerFiles
+from tuiplan.runner.task.shell import find_bash
+
+NAMES = ("srun", "sbatch", "squeue", "scontrol", "scancel", "sacct", "sstat")
+
+# Beside the stand-ins.
+JOB_FILE, REQUESTS = "job.json", "requests"
+# Variables. The first two hold JSON.
+FACTS, BOOKING = "TUIPLAN_TASK_FACTS", "TUIPLAN_TASK_BOOKING"
+LIBRARIES = "TUIPLAN_TASK_LIBRARIES"  # `=` and the task's LD_LIBRARY_PATH; empty if it has none
+
+
+class SharedJob(TypedDict):
+    """The content of JOB_FILE."""
+
+    id: str  # Slurm's; empty on any other scheduler
+    nodes: str  # as Slurm lists them
+    home: str
+    tuiplan: list[str]
+    is_held: bool  # its cores are a runner's, so that Slurm cannot give a step its own
+    books_memory: bool
+    binds: bool  # Slurm can bind a step to cores
+
+
+class Booking(TypedDict):
+    nodes: list[tuple[str, int, int, int]]  # a host, and the task's cores, GPUs and MB there
+    cpus: list[int]  # if it is pinned, the same number for each of its cores
+    lock: str  # a file with one byte for each core, which the task's steps take turns at
+
+
+class StandIns:
+    """They are written to `files` when first needed. Locks go to `local_files`."""
+
+    def __init__(
+        self,
+        header: Header,
+        of_the_job: Mapping[str, str],
+        hosts: list[str],
+        files: RunnerFiles,
+        local_files: RunnerFiles,
+    ) -> None:
+        self._header, self._hosts = header, hosts
+        self._files, self._local_files = files, local_files
+        has_srun = header["traits"]["has_srun"]
+        self._names = [name for name in NAMES if has_srun or name != "srun"]
+        self._job: SharedJob = {
+            "id": of_the_job.get("SLURM_JOB_ID", "") if has_srun else "",
+            "nodes": of_the_job.get("SLURM_JOB_NODELIST", ""),
+            "home": header["home"],
+            "tuiplan": header["tuiplan"],
+            "is_held": not header["shape"]["launched"],
+            "books_memory": bool(header["shape"]["memory"]),
+            "binds": header.get("binds_steps", True),
+        }
+        # A login shell or a module may put Slurm's own commands first in the path again.
+        self._functions = {
+            f"BASH_FUNC_{name}%%": f'() {{ PATH=${{{STAND_INS}-}}:$PATH command {name} "$@"; }}'
+            for name in self._names
+        }
+        self._directory = ""
+
+    def _installed(self) -> str:
+        if not (self._directory and os.path.exists(os.path.join(self._directory, JOB_FILE))):
+            programs = dict.fromkeys(self._names, _stand_in())
+            self._directory = self._files.write(
+                {**programs, JOB_FILE: json.dumps(self._job)}, 0o700
+            )
+            os.makedirs(os.path.join(self._directory, REQUESTS), 0o700, exist_ok=True)
+        return self._directory
+
+    def variables(
+        self, environment: Mapping[str, str], facts: JobFacts, rank_setup: ranks.RankSetup
+    ) -> dict[str, str]:
+        """Return what makes an attempt find the stand-ins, and what they need to know of it."""
+        directory = self._installed()
+        return {
+            **{name: body for name, body in self._functions.items() if name not in environment},
+            "PATH": f"{directory}:{environment.get('PATH', os.defpath)}",
+            STAND_INS: directory,
+            FACTS: json.dumps(facts),
+            ranks.VARIABLE: json.dumps(rank_setup),
+        }
+
+    @cached_property
+    def _locks(self) -> str:
+        return self._local_files.write({})
+
+    def booking(
+        self, entry: Entry, places: Sequence[Place], cpus: list[int]
+    ) -> tuple[str, dict[str, str]]:
+        """Return a task's lock, and the variable that keeps its `srun` within its booking."""
+        has_gpus = launcher.steps_get_gpus(self._header)
+        booking: Booking = {
+            "nodes": [
+                (self._hosts[node], demand.cores, len(gpus) if has_gpus else 0, demand.mem)
+                for node, demand, gpus in places
+            ],
+            "cpus": cpus,
+            "lock": os.path.join(self._locks, f"steps-{entry['task']}-{entry['attempt']}"),
+        }
+        return booking["lock"], {BOOKING: json.dumps(booking)}
+
+    def take_requests(self) -> list[Request]:
+        return requests.receive(os.path.join(self._directory, REQUESTS)) if self._directory else []
+
+
+def _stand_in() -> str:
+    runner = shlex.join([sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "command"])
+    # Python may have a library path of its own, which the task's must not replace.
+    own = shlex.quote(os.environ.get("LD_LIBRARY_PATH", ""))
+    # It is bash, as dash would drop the functions that the task has exported.
+    return (
+        f"#!{find_bash()} -p\n"
+        f'export {LIBRARIES}="${{LD_LIBRARY_PATH+=$LD_LIBRARY_PATH}}"\n'
+        f'LD_LIBRARY_PATH={own} exec {runner} "$0" "$@"\n'
+    )

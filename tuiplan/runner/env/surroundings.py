@@ -1,0 +1,139 @@
+"""Putting together what an attempt finds around it: its variables, job id, scratch and commands."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+
+from tuiplan.protocol import scripts
+from tuiplan.protocol.jobdir import Header, Origin
+from tuiplan.runner.cluster import launcher
+from tuiplan.runner.cluster.ranks import RankSetup
+from tuiplan.runner.commands import job_facts
+from tuiplan.runner.commands.stand_ins import StandIns
+from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.env.environment import JobEnvironment
+from tuiplan.runner.env.identity import Identity
+from tuiplan.runner.env.job_places import JobPlaces
+from tuiplan.runner.env.scratch import Lease, Root, Scratch
+from tuiplan.runner.env.sharing import Sharing
+from tuiplan.runner.env.variables import Variables
+from tuiplan.runner.node.host import Host
+from tuiplan.runner.node.removal import remove_file
+
+
+class Surroundings:
+    """What all attempts of one runner draw on. `hosts` are its nodes, its own first."""
+
+    def __init__(
+        self, directory: str, header: Header, job: JobEnvironment, hosts: list[str], host: Host
+    ) -> None:
+        self.header, self.hosts, self.files = header, hosts, host.files
+        self.has_other_hosts = len(hosts) > 1 or bool(header.get("remote"))
+        self.variables = Variables(header, job, hosts, host.files)
+        self.identity = Identity(header, job["job"])
+        places = JobPlaces(self.identity.real_id, directory)
+        self.sharing = Sharing(
+            places, self.identity.id_variables, has_stand_ins=header["traits"]["has_srun"]
+        )
+        self.scratch = Scratch(
+            places, host.descendants, host.temporary_places, host.guard.remove_afterwards
+        )
+        # Ranks on other hosts can reach the stand-ins only on the shared file system.
+        files = host.files_in(directory) if self.has_other_hosts else host.files
+        self.stand_ins = StandIns(header, job["job"], hosts, files, host.files)
+        self._roots: dict[str, dict[str, Root]] = {}
+
+    def roots_of(self, name: str, origin: Origin) -> dict[str, Root]:
+        if name not in self._roots:
+            environment = self.variables.base(name, origin)
+            self._roots[name] = self.scratch.roots_named_in(environment, origin["environment"])
+        return self._roots[name]
+
+
+class OwnSurroundings:
+    """Those of one attempt. Making them has no effect yet, and raises `sharing.NeedsOwnJob`."""
+
+    def __init__(
+        self, shared: Surroundings, start: Start, origin: Origin, time_left: float
+    ) -> None:
+        entry, self._places = start.entry, start.choice.places
+        self._shared, self._origin = shared, origin
+        self.environment = shared.variables.of(entry, origin, self._places, time_left)
+        self._set_by_the_task: Mapping[str, str] = entry.get("setup", {}).get("environment", {})
+        self.environment.update(self._set_by_the_task)
+        directory = os.path.join(origin["cwd"], entry.get("setup", {}).get("cwd", ""))
+        self._fitted = shared.sharing.fit(
+            entry, self.environment, directory, spans_nodes=len(self._places) > 1
+        )
+        self.entry = self._fitted.entry
+        self._id = shared.identity.id_of(entry)
+        self.of_this_attempt: dict[str, str] = {}  # the variables in which it differs from its like
+        self._scratch: Lease | None = None
+
+    def lease_scratch(self) -> Lease:
+        shared, setup = self._shared, self.entry.get("setup", {})
+        roots = shared.roots_of(self.entry["origin"], self._origin)
+        if self._id == shared.identity.real_id:  # the job is its own, and so is the job's scratch
+            roots = {}
+        if setup:
+            chosen = self._set_by_the_task.keys() | _set_once_for_all_calls(setup)
+            roots = {name: root for name, root in roots.items() if name not in chosen}
+        if places := self._fitted.places:
+            roots = roots | {name: shared.scratch.root_at(path) for name, path in places.items()}
+        # What ranks leave on other hosts is not seen here, so no name is used twice.
+        return shared.scratch.lease(roots, self._id, is_reusable=not shared.has_other_hosts)
+
+    def move_in(self, scratch: Lease, owned: contextlib.ExitStack) -> None:
+        """Complete the environment. `owned` gets what must be undone at the attempt's end."""
+        shared, own, self._scratch = self._shared, self.of_this_attempt, scratch
+        own |= shared.identity.variables(
+            self.entry, self._id, keeps_real_id=self._fitted.keeps_real_id
+        )
+        own |= scratch.variables
+        if "TMPDIR" in scratch.variables:
+            own["TUIPLAN_JOB_TMPDIR"] = scratch.roots[own["TMPDIR"]].path
+        if self._fitted.script is not None:
+            own[scripts.OTHER_COPY] = shared.files.keep(self._fitted.script)
+        self.environment |= own
+        self.environment.update(self._set_by_the_task)
+        if shared.header["traits"]["has_srun"] or scripts.element_of(self.entry["command"]):
+            facts = job_facts.of_attempt(
+                self.entry, self._id, self.environment, self._places, shared.hosts, self._origin
+            )
+            self.environment |= shared.stand_ins.variables(self.environment, facts, self.rank_setup)
+
+    @property
+    def rank_setup(self) -> RankSetup:
+        assert self._scratch
+        identity, roots = self._shared.identity, self._scratch.roots
+        own_id = identity.spelt(self.entry, self._id)
+        return {
+            "real_ids": identity.real_variables,
+            "own_ids": dict.fromkeys(identity.real_variables, own_id),
+            "scratch": {
+                name: (directory, roots[directory].path, roots[directory].is_the_jobs_own)
+                for name, directory in self._scratch.variables.items()
+            },
+            "is_elsewhere": self._shared.has_other_hosts,
+        }
+
+    def allow_steps(
+        self, cpus: list[int], owned: contextlib.ExitStack, *, is_launched: bool
+    ) -> str | None:
+        """Let the task's own `srun` use its booking. Return the file that the first one makes."""
+        header = self._shared.header
+        if not header["traits"]["has_srun"] or (
+            is_launched and not launcher.starts_daemons(header)
+        ):
+            return None
+        lock, variables = self._shared.stand_ins.booking(self.entry, self._places, cpus)
+        owned.callback(remove_file, lock)
+        self.environment |= variables
+        return lock
+
+
+def _set_once_for_all_calls(setup: Mapping[str, list[str]]) -> set[str]:
+    """Return the variables that an interpreter's `pre_exec` sets, which no call may replace."""
+    lines = setup.get("pre_exec", ()) if "calls" in setup else ()
+    return {name for line in lines for name in re.findall(r"(\w+)=", line)}

@@ -1,0 +1,4 @@
+"""The host that a runner is on: its processes, memory, cores and local disk.
+
+What is read from /proc is seen on Linux alone. Elsewhere a task is its process group.
+"""

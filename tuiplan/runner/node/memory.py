@@ -1,0 +1,82 @@
+"""How much memory processes use, and how many of them the kernel has killed for lack of it."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+
+from tuiplan.resources.cgroups import own_groups
+from tuiplan.runner.node import processes
+from tuiplan.runner.node.processes import Members, Process
+
+MOST_EXPENDABLE = 1000  # as oom_score_adj: the kernel kills such a process before all others
+
+# The files of a cgroup, in versions 2 and 1.
+_COUNTERS = ("memory.events", "memory.oom_control")
+_LIMITS = ("memory.max", "memory.limit_in_bytes")
+_NO_LIMIT = 2**60
+
+
+def used_mb(members: Members) -> float:
+    """Return the memory that the kernel cannot drop, with each shared page counted once.
+
+    It is slow, as the kernel walks through every page.
+    """
+    shares = {pid: _share_mb(process) for pid, process in members.items()}
+    # One that has ended meanwhile has left its part of shared pages to those that were read later.
+    return sum(share for pid, share in shares.items() if _still_has_memory(pid))
+
+
+def _share_mb(process: Process) -> float:
+    text = processes.read(f"/proc/{process.pid}/smaps_rollup")
+    parts = re.findall(rb"^Pss_(?:Anon|Shmem): +(\d+)", text, re.M)
+    # Before Linux 5.3 the kinds of page are not told apart.
+    parts = parts or re.findall(rb"^Pss: +(\d+)", text, re.M)
+    return sum(map(int, parts)) / 1024 if parts else process.resident_mb
+
+
+def _still_has_memory(pid: int) -> bool:
+    process = processes.look_at(pid)
+    return bool(process and process.resident_mb)
+
+
+def own_expendability() -> int:
+    return int(processes.read("/proc/self/oom_score_adj") or 0)
+
+
+def set_expendability(pids: Iterable[int], value: int) -> None:
+    """Tell the kernel how readily to kill these, and the children that they start from now on."""
+    for pid in pids:
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as file:
+            file.write(str(value))
+
+
+class KillCounter:
+    """The kernel's count of kills for memory: in the runner's cgroup, or else on the whole host.
+
+    The count rises before the victim gets its signal. So once a process has been reaped, the
+    count already includes it.
+    """
+
+    def __init__(self) -> None:
+        groups = list(own_groups({"memory"}))
+        paths = [f"{group}/{name}" for group in groups for name in _COUNTERS]
+        counters = (path for path in [*paths, "/proc/vmstat"] if _count_in(processes.read(path)))
+        self._descriptor = os.open(next(counters, os.devnull), os.O_RDONLY)
+        limits = [processes.read(f"{group}/{name}").strip() for group in groups for name in _LIMITS]
+        # With no limit around the runner, the kills may as well be of other people's programs.
+        self.counts_only_ours = any(text.isdigit() and int(text) < _NO_LIMIT for text in limits)
+        self._seen = 0
+        self.new_kills()
+
+    def new_kills(self) -> int:
+        """Return how many there have been since the last call."""
+        before = self._seen
+        with contextlib.suppress(OSError):  # the scheduler is taking the cgroup down
+            if count := _count_in(os.pread(self._descriptor, 1 << 14, 0)):
+                self._seen = int(count)
+        return self._seen - before
+
+
+def _count_in(text: bytes) -> bytes:
+    return text.partition(b"\noom_kill ")[2].partition(b"\n")[0]

@@ -1,0 +1,79 @@
+"""What /proc says of one process. A process that has gone gives None or nothing, and no error."""
+
+import os
+import signal
+from typing import NamedTuple
+
+_PAGE_MB = os.sysconf("SC_PAGE_SIZE") / 2**20
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    group: int
+    resident_mb: float
+    cpu: float  # seconds, with those of the children that it has waited for
+    children_faults: int  # the page faults of those children, which rise whenever one has ended
+    ignored_signals: int  # these two are bit masks
+    handled_signals: int  # caught, or blocked for a thread that waits for them
+
+    def handles(self, number: int) -> bool:
+        return bool(self.handled_signals >> (number - 1) & 1)
+
+    @property
+    def is_in_background(self) -> bool:
+        """Whether a script started it with `&`, which makes it ignore Ctrl-C."""
+        return bool(self.ignored_signals >> (signal.SIGINT - 1) & 1)
+
+
+Members = dict[int, Process]  # by pid, with each parent before its children
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def look_at(pid: int) -> Process | None:
+    head, _, tail = read(f"/proc/{pid}/stat").rpartition(b")")
+    fields = dict(enumerate(tail.split(), 3))  # numbered as in `man 5 proc`
+    if not fields or (fields[3] == b"Z" and fields[20] == b"1"):  # no thread of it lives
+        return None
+    return Process(
+        pid=pid,
+        name=head.partition(b"(")[2].decode(errors="replace"),
+        parent=int(fields[4]),
+        group=int(fields[5]),
+        resident_mb=int(fields[24]) * _PAGE_MB,
+        cpu=sum(int(fields[at]) for at in range(14, 18)) / _TICKS_PER_SECOND,
+        children_faults=int(fields[11]),
+        ignored_signals=int(fields[33]),
+        handled_signals=int(fields[32]) | int(fields[34]),
+    )
+
+
+def children_of(pid: int) -> list[int]:
+    """Return the children of all threads of a process, those that wait to be reaped too."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    listed = b" ".join(read(f"/proc/{pid}/task/{thread}/children") for thread in threads)
+    return [int(child) for child in listed.split()]
+
+
+def program_of(pid: int) -> str:
+    """Return the name of the executable. For a script that is its interpreter's."""
+    try:
+        return os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+    except OSError:
+        return ""
+
+
+def command_line_of(pid: int) -> str:
+    return os.fsdecode(read(f"/proc/{pid}/cmdline")).rstrip("\0").replace("\0", " ")

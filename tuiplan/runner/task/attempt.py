@@ -1,0 +1,246 @@
+"""One run of a task. It owns all that a job would, and has not ended until all of that has gone."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import time
+
+from tuiplan.protocol.jobdir import Header, Outcome, Record
+from tuiplan.runner.cluster.launch_errors import LaunchErrors
+from tuiplan.runner.commands import requests
+from tuiplan.runner.commands.requests import Request
+from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.journal import Journal
+from tuiplan.runner.node.processes import Members
+from tuiplan.runner.task import shell, signals, slices
+from tuiplan.runner.task.capture import CHUNK, Capture
+from tuiplan.runner.task.interpreters import STATUS
+from tuiplan.runner.task.starter import Started
+from tuiplan.runner.task.verdict import Evidence, Verdict, judge
+
+# In seconds.
+_KILL_AFTER = 5.0
+_LINGER = 2.0  # for what a task has left running to pass its output on
+_SHORT_LINGER = 0.2  # where that has no output, or the job is ending
+_UNKILLABLE_AFTER = 60.0  # as for a process that waits for a lost file server
+
+_MOST_CHUNKS_IN_A_PIPE = 8
+
+
+class Attempt:
+    """Times are on the monotonic clock."""
+
+    def __init__(self, start: Start, started: Started, journal: Journal, header: Header) -> None:
+        self.start, self.entry = start, start.entry
+        self.tree, self.pipes = started.tree, started.pipes
+        self.booked_mb = sum(place.demand.mem for place in start.choice.places)
+        self.peak_mb = self.cpu_seconds = 0.0
+        self.began = time.monotonic()
+        self.exited: float | None = None  # when its first process did
+        self.warn_at = math.inf
+        self.returned = False  # it is a call that has ended, in an interpreter that goes on
+        self.met_the_wall: bool | None = None  # of one that the job's end has cut off
+        self.evidence = Evidence()
+        self.started = started
+        self._output = Capture(self.entry, journal, header["max_output"])
+        self._launch_errors = LaunchErrors(
+            header["traits"].get("out_of_launches", ""), started.errors
+        )
+        self._steps_told = bytearray()
+        self._ended_at = 0.0  # since 1970
+        self._awaited: set[int] | None = None  # those that are saving, if not all of them are
+        self._unattended_since: float | None = None  # only what it left behind has run since
+        self._kill_at = math.inf
+        self._killed_at: float | None = None
+
+    # What it says.
+
+    def read(self, pipe: int) -> bool:
+        """Take what a pipe holds, and return False at its end."""
+        data, stream = os.read(pipe, CHUNK), self.pipes[pipe]
+        if stream == STATUS:
+            self._note_return(data)
+            return False
+        if stream == shell.STEP_DESCRIPTOR:
+            self._steps_told += data
+        elif data:
+            self._output.add(stream, data)
+            if stream == 2 and (self.started.is_launched or self.started.steps_lock):
+                self._launch_errors.read(data)
+        return bool(data)
+
+    def _note_return(self, status: bytes) -> None:
+        """Take a call's status, which is short enough to come whole."""
+        if status and self.exited is None:
+            # A call that was added in format 2 keeps that format's worker, which says no more.
+            code, cpu, rss_mb, self.evidence.failure, *has_children = json.loads(status)
+            self.note_exit(code, cpu, rss_mb)
+            self.returned = True
+            if any(has_children) or self.evidence.stopped or self.tree.has_orphans():
+                self._retire_interpreter()
+
+    def _retire_interpreter(self) -> None:
+        """End the call's interpreter, which must outlive none of what the call has started."""
+        self._killed_at = time.monotonic()
+        self.tree.signal(signal.SIGKILL)
+
+    def note_exit(self, status: int, cpu: float, rss_mb: float) -> None:
+        """`status` is an exit code, or minus a signal."""
+        if self.exited is not None:  # the interpreter has died just after its call
+            self._killed_at = self._killed_at or time.monotonic()
+            return
+        self.exited, self._ended_at = time.monotonic(), time.time()
+        self.evidence.status = status
+        if interpreter := self.started.interpreter:
+            cpu, interpreter.cpu = max(0, cpu - interpreter.cpu), cpu
+        self.cpu_seconds = max(self.cpu_seconds, cpu)
+        self.peak_mb = max(self.peak_mb, rss_mb)
+
+    def note_cpu(self, members: Members) -> None:
+        if not self.started.interpreter:  # whose time is that of all its calls
+            self.cpu_seconds = max(self.cpu_seconds, sum(each.cpu for each in members.values()))
+
+    # Stopping it.
+
+    def watch(self, now: float) -> None:
+        if now >= self._kill_at:
+            self.evidence.was_killed |= self.is_saving and self._unattended_since is None
+            self._kill(now)
+        timeout = self.entry.get("setup", {}).get("timeout")
+        if timeout and now - self.began + self.entry.get("spent", 0) >= timeout:
+            self.stop("timeout", f"stopped at its timeout of {timeout:g}s")
+        self._output.flush_if_due(now)
+
+    def _kill(self, now: float) -> None:
+        self._killed_at = self._killed_at or now
+        self.tree.signal(signal.SIGKILL)
+
+    @property
+    def is_saving(self) -> bool:
+        return self._awaited is not None
+
+    def stop(self, outcome: Outcome, reason: str, kill_after: float = _KILL_AFTER) -> None:
+        """End it. It then counts as stopped even if it catches the signal and exits with 0.
+
+        The task's own `kill_after` wins over any but 0.
+        """
+        if self.is_saving:
+            if outcome != "cancelled":
+                return
+            self.evidence.stopped = Verdict(outcome, reason)
+        elif self.exited is not None:
+            return
+        elif not self.evidence.stopped:
+            self.evidence.stopped = Verdict(outcome, reason)
+            signals.terminate(self.entry, self.started)
+        patience = kill_after and self.entry.get("setup", {}).get("kill_after", kill_after)
+        self._kill_at = min(self._kill_at, time.monotonic() + patience)
+
+    def overrule(self, verdict: Verdict, *, at_once: bool = False) -> None:
+        """Stop it, and let this verdict stand even if it has already exited or is saving."""
+        if self.is_saving and (at_once or verdict.outcome == "cancelled"):
+            self.evidence.stopped = verdict
+        if at_once:
+            self._kill_at = -math.inf
+        self.stop(*verdict, kill_after=0 if at_once else _KILL_AFTER)
+        self.evidence.stopped = self.evidence.stopped or verdict
+
+    def warn(self, reason: str, kill_at: float, has_had_term: bool) -> None:
+        """End its slice."""
+        self.warn_at = math.inf
+        if self.exited is None and not self.evidence.stopped:
+            self.evidence.stopped, self._kill_at = Verdict("sliced", reason), kill_at
+            self._awaited = signals.warn(self.entry, self.started, has_had_term=has_had_term)
+
+    def obey(self, request: Request) -> None:
+        """Do what the task has asked of its own job, even if it has exited since."""
+        if request.what == requests.CANCEL:
+            self.overrule(Verdict("cancelled", "it cancelled itself with scancel"))
+        elif request.what == requests.REQUEUE:
+            self.overrule(Verdict("sliced", "it asked to be requeued"))
+        else:
+            signals.pass_on(request, self.entry, self.started)
+
+    # Its end.
+
+    def is_over(self, now: float, *, must_hurry: bool) -> bool:
+        """For one that has exited. It kills what that has left, and then clears its scratch."""
+        if self.returned and self._killed_at is None:
+            return True
+        if not self.tree.is_gone:
+            if self._killed_at is None:
+                self._end_the_rest(now, must_hurry)
+                return False
+            self._kill(now)
+            if now - self._killed_at < (_SHORT_LINGER if must_hurry else _UNKILLABLE_AFTER):
+                return False
+        return self.started.scratch.clear() or must_hurry
+
+    def _end_the_rest(self, now: float, must_hurry: bool) -> None:
+        # A shell dies of a signal at once, and the program that it started is the one that saves.
+        if self._kill_at < math.inf and self._unattended_since is None:
+            members = self.tree.members()
+            self.note_cpu(members)
+            self._ended_at = time.time()
+            if self._awaited is None or not self._awaited.isdisjoint(members):
+                return
+        self._unattended_since = self._unattended_since or now
+        if now - self._unattended_since < (
+            _LINGER if self.pipes and not must_hurry else _SHORT_LINGER
+        ):
+            return
+        left = sorted({process.name for process in self.tree.members().values()})
+        if left and not self.evidence.stopped and not self.started.interpreter:
+            names = ", ".join(left[:5])
+            note = f"it left {names} running, which was killed: end the command with `wait`"
+            self.evidence.left_running = note
+            self._output.remark(note)
+        self._kill(now)
+
+    def drain(self, pipe: int) -> None:
+        """Take what is still in a pipe. Something outside the task may hold it open."""
+        os.set_blocking(pipe, False)
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(_MOST_CHUNKS_IN_A_PIPE):
+                if not self.read(pipe):
+                    break
+
+    @property
+    def was_not_launched(self) -> bool:
+        """Whether its command has not run at all, as the job may start no more steps."""
+        return self.started.is_launched and self.evidence.step_was_refused
+
+    def close(self) -> Record:
+        """Write the last output, give back all that it has held, and return its end record."""
+        started, evidence = self.started, self.evidence
+        self._output.close()
+        if has_steps := started.has_steps:
+            self._launch_errors.read_file(was_appended_to=slices.is_resumed(self.entry))
+            evidence.rank_lacked_memory = self._launch_errors.rank_lacked_memory
+            evidence.step_was_refused = self._launch_errors.was_refused
+        evidence.failure = evidence.failure or shell.last_step(self._steps_told)
+        verdict = judge(self.entry, evidence, started.outputs)
+        if started.interpreter:
+            started.interpreter.end_call(may_go_on=self._killed_at is None and self.returned)
+        started.owned.close()
+        end: Record = {
+            "e": "end",
+            "task": self.entry["task"],
+            "attempt": self.entry["attempt"],
+            "t": round(self._ended_at, 3),
+            "outcome": verdict.outcome,
+            "exit_code": evidence.exit_code,
+        }
+        if verdict.reason:
+            end["reason"] = verdict.reason
+        if verdict.outcome == "memory":
+            end["mem"] = self.booked_mb
+        if self.met_the_wall is not None:
+            end["wall"] = self.met_the_wall
+        if self._output.was_cut:
+            end["cut"] = True
+        if not (has_steps or started.has_hostfile):  # else these are the launcher's own figures
+            end["cpu"], end["rss"] = round(self.cpu_seconds, 3), round(self.peak_mb, 1)
+        return end

@@ -1,0 +1,145 @@
+"""The bash that runs a task, and when it can be left out."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from tuiplan.runner.task import activation
+
+# Before each step, a task's script writes a line to this: what is to be said if it ends there.
+STEP_DESCRIPTOR = 9
+COMMAND_BEFORE_OTHER_STEPS = "command"  # the line for the task's command, unless that comes last
+_MOVED_DESCRIPTOR = 47  # where the script keeps it, as people use 9 for `flock`
+_MAY_END_ITS_SHELL = re.compile(r"\bexec\s+[^\s\d<>&{]|\bexit\b(?!\s+[1-9])")
+
+_PLAIN = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*(?: +[A-Za-z0-9_./:,@%+=-]+)*")
+_OF_BASH = frozenset(
+    """. alias bg bind break builtin caller case cd command compgen complete compopt continue coproc
+    declare dirs disown do done echo elif else enable esac eval exec exit export false fc fg fi for
+    function getopts hash help history if in jobs kill let local logout mapfile popd printf pushd
+    pwd read readarray readonly return select set shift shopt source suspend test then time times
+    trap true type typeset ulimit umask unalias unset until wait while""".split()  # noqa: SIM905
+)
+_CHANGES_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS")
+
+
+def plain_words(command: str, environment: Mapping[str, str]) -> list[str] | None:
+    """The words of a command, if bash would do no more than start the program that they name."""
+    if not _PLAIN.fullmatch(command) or any(name in environment for name in _CHANGES_BASH):
+        return None
+    words = command.split()
+    return None if words[0] in _OF_BASH or f"BASH_FUNC_{words[0]}%%" in environment else words
+
+
+def find_program(name: str, environment: Mapping[str, str]) -> str | None:
+    """Where the task's own PATH finds a program, seen from the current directory."""
+    if "/" in name:
+        return name
+    for directory in environment.get("PATH", os.defpath).split(":"):
+        path = os.path.join(directory or ".", name)
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            return path
+    return None
+
+
+def find_bash() -> str:
+    return find_program("bash", os.environ) or "/bin/bash"
+
+
+def may_be_function(command: str, environment: Mapping[str, str]) -> bool:
+    """Whether it starts with a word that neither bash nor the task's PATH knows."""
+    word = activation.first_word(command)
+    if not word or word in _OF_BASH or f"BASH_FUNC_{word}%%" in environment:
+        return False
+    return not find_program(word, environment)
+
+
+def whole_line(command: str) -> str:
+    """A line that ends in `&` is done when its program is, not when bash has started it."""
+    return f"{command}\nwait $!" if re.search(r"(?<![\\&<>|])&\s*$", command) else command
+
+
+def needs_script(setup: Mapping[str, Any]) -> bool:
+    steps = ("pre_launch", "pre_exec", "post_exec", "post_launch", "stdout", "stderr")
+    return any(step in setup for step in steps) or "checkpoint_signal" in setup
+
+
+def script(main: str, setup: Mapping[str, Any], attempt: int = 1, resumed: bool = False) -> str:
+    """Return a task's steps around `main`, as one script that ends at the first to fail.
+
+    They share one shell, so that `set -e` and traps act as in any script. No step stands to the
+    left of `||`, where bash would switch `set -e` off.
+    """
+    before = [(step, line) for step in ("pre_launch", "pre_exec") for line in setup.get(step, ())]
+    after = [(step, line) for step in ("post_exec", "post_launch") for line in setup.get(step, ())]
+    text = f"exec {_MOVED_DESCRIPTOR}>&{STEP_DESCRIPTOR} {STEP_DESCRIPTOR}>&-\n"
+    if setup.get("checkpoint_signal", "TERM") not in ("TERM", "KILL"):
+        text += "trap '' TERM\n"  # a scheduler's notice must not kill one that waits for another
+    text += _redirections(setup, attempt, resumed)
+    text += activation.define_functions([main, *(line for _, line in before + after)])
+    text += "".join(_tell(f"{step} failed: {line}") + checked(line) for step, line in before)
+    if not after:
+        closing = f"exec {_MOVED_DESCRIPTOR}>&-\n"
+        return text + _tell("") + closing + activation.ask_login_shell(main) + main
+    text += _tell(COMMAND_BEFORE_OTHER_STEPS) + "tuiplan_directory=$PWD\n"
+    text += checked(main, in_subshell=bool(_MAY_END_ITS_SHELL.search(main)))
+    text += '[[ $PWD == "$tuiplan_directory" ]] || cd -- "$tuiplan_directory" || exit\n'
+    text += "".join(_tell(f"{step} failed: {line}") + checked(line) for step, line in after)
+    return text + _tell("")
+
+
+def checked(line: str, *, in_subshell: bool = False, on_failure: str = "") -> str:
+    """Return bash that runs a line as a script would, and exits with its status if that is not 0.
+
+    The status is taken inside `eval`, so that a failure sets off an ERR trap only once.
+    """
+    closing = f"{_MOVED_DESCRIPTOR}>&-"
+    if in_subshell:
+        run = f"(eval {shlex.quote(line)}) {closing}"
+    else:
+        with_status = f"{line}\n\ntuiplan_status=$?"
+        run = f"eval {shlex.quote(with_status)} {closing}"
+    return (
+        f"{activation.ask_login_shell(line)}tuiplan_status=\n{run}\n"
+        "tuiplan_status=${tuiplan_status:-$?}\n"
+        f"[[ $tuiplan_status == 0 ]] || {on_failure or 'exit $tuiplan_status'}\n"
+    )
+
+
+def _tell(failure: str) -> str:
+    one_line = failure[:300].replace("\n", " ")
+    return f"printf '%s\\n' {shlex.quote(one_line)} >&{_MOVED_DESCRIPTOR}\n"
+
+
+def last_step(told: bytes | bytearray) -> str:
+    """Return the last line of what a script has written to STEP_DESCRIPTOR."""
+    return told[:-1].rpartition(b"\n")[2].decode(errors="replace")
+
+
+def _redirections(setup: Mapping[str, Any], attempt: int, resumed: bool) -> str:
+    text = ""
+    for stream, name in ((1, "stdout"), (2, "stderr")):
+        if stream == 2 and name in setup and setup[name] == setup.get("stdout"):
+            text += "exec 2>&1\n"
+        elif path := setup.get(name):
+            text += _tell(f"cannot write {name} to {path}")
+            text += f"{_open(path, attempt, resumed)} || exit\n"
+            text += f"exec {stream}>>{shlex.quote(path)}\n"
+    return text
+
+
+def _open(path: str, attempt: int, resumed: bool) -> str:
+    """A slice goes on in the file. Any other attempt moves what the last one wrote aside."""
+    file, parent = shlex.quote(path), shlex.quote(os.path.dirname(path) or ".")
+    make = f"{{ [ -d {parent} ] || mkdir -p -- {parent}; }}"
+    if resumed:
+        return f"{make} && : >>{file}"
+    if attempt == 1:
+        return f"{make} && : >{file}"
+    unused = f"_n={attempt - 1}; while [[ -e {file}.~$_n~ ]]; do _n=$((_n + 1)); done"
+    aside = (
+        f"[[ ! -f {file} || -L {file} || ! -s {file} ]] || {{ {unused}; mv -- {file}{{,.~$_n~}}; }}"
+    )
+    return f"{make} && {{ {aside}; }} && : >>{file}"

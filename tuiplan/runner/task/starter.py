@@ -1,0 +1,210 @@
+"""Setting up all that an attempt owns, and starting it there."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from tuiplan.protocol.jobdir import Entry, Header, Origin
+from tuiplan.runner.choose import Place
+from tuiplan.runner.cluster import launcher
+from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.env import inherited
+from tuiplan.runner.env.scratch import Lease
+from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
+from tuiplan.runner.node import pinning
+from tuiplan.runner.node.descendants import ProcessTree
+from tuiplan.runner.node.host import Host
+from tuiplan.runner.node.removal import remove_file
+from tuiplan.runner.task import interpreters, spawner
+from tuiplan.runner.task.interpreters import Interpreter, Interpreters
+from tuiplan.runner.task.outputs import Outputs
+from tuiplan.runner.task.paths import sandbox_places, with_variables
+from tuiplan.runner.task.spawner import Command, Spawner
+from tuiplan.runner.task.spawning import spawn_from_path
+
+
+@dataclass(slots=True)
+class Started:
+    tree: ProcessTree
+    pipes: dict[int, int]  # the end to read -> the task's descriptor
+    scratch: Lease
+    owned: contextlib.ExitStack  # gives back its cores and removes its small files
+    outputs: Outputs | None
+    interpreter: Interpreter | None  # that makes the call, if the task is one
+    has_supervisor: bool  # its first process is ours, and stages its files
+    has_hostfile: bool
+    is_launched: bool  # its ranks are children of a launcher's daemons, and not its own
+    steps_lock: str | None  # a file that is there once it has called srun
+    errors: str | None  # the file that its standard error was sent to
+
+    @property
+    def has_steps(self) -> bool:
+        return self.is_launched or bool(self.steps_lock and os.path.exists(self.steps_lock))
+
+
+class Starter:
+    """Starts the tasks of one runner, which may use `cores` on each of its hosts."""
+
+    def __init__(
+        self,
+        directory: str,
+        header: Header,
+        origins: Mapping[str, Origin],
+        host: Host,
+        surroundings: Surroundings,
+        cores: int,
+    ) -> None:
+        self._directory, self._header, self._origins = directory, header, origins
+        self._descendants = host.descendants
+        self._surroundings = surroundings
+        self._spawner = Spawner(host.files)
+        self.interpreters = Interpreters(host.descendants)
+        self._job_limits = inherited.own_limits()
+        self._least_files = 6 * cores + 64
+        inherited.allow_files(self._least_files)
+        self._inherited: dict[str, inherited.Inherited] = {}
+        self._pins = None
+        slurm_binds = header["shape"]["launched"] and header["traits"]["has_srun"]
+        if not (surroundings.has_other_hosts or slurm_binds):
+            self._pins = pinning.pins_for(cores, header.get("pin"), header["shape"]["exclusive"])
+
+    def start(self, start: Start, own: OwnSurroundings) -> Started:
+        """Raises OSError or ValueError if the task's directory or program cannot be used."""
+        with contextlib.ExitStack() as owned, contextlib.ExitStack() as for_a_moment:
+            for_a_moment.enter_context(self._inherited_from(start.entry["origin"]))
+            cpus: list[int] = []
+            if pins := self._pins:
+                cores = pins.take(start.choice.places[0].demand.cores)
+                owned.callback(pins.give_back, cores)
+                for_a_moment.enter_context(pins.running_on(cpus := pinning.cpus_of(cores)))
+            started = self._start(own, start.choice.places, cpus, owned)
+            if pins and started.interpreter:
+                started.interpreter.move_to(cpus or pins.all_cpus)
+            started.owned = owned.pop_all()
+        return started
+
+    def _inherited_from(self, origin: str) -> inherited.Inherited:
+        if origin not in self._inherited:
+            self._inherited[origin] = inherited.Inherited(
+                self._origins[origin],
+                self._header.get("propagate", ()),
+                self._job_limits,
+                self._least_files,
+            )
+        return self._inherited[origin]
+
+    def _start(
+        self,
+        own: OwnSurroundings,
+        places: tuple[Place, ...],
+        cpus: list[int],
+        owned: contextlib.ExitStack,
+    ) -> Started:
+        setup = own.entry.get("setup", {})
+        interpreter = None
+        if interpreters.is_call(setup):
+            interpreter = self.interpreters.take(setup, own.environment)
+            scratch = interpreter.scratch(own.lease_scratch)
+        else:
+            self.interpreters.make_room()
+            scratch = own.lease_scratch()
+        try:
+            own.move_in(scratch, owned)
+            command, outputs = self._command(own, places, owned)
+            steps_lock = own.allow_steps(cpus, owned, is_launched=bool(command.launch_line))
+            tree, pipes = self._spawn(command, interpreter, own.of_this_attempt, owned)
+        except BaseException:
+            if interpreter:
+                interpreter.dismiss()
+            scratch.clear()
+            raise
+        errors = command.entry.get("setup", {}).get("stderr")
+        return Started(
+            tree=tree,
+            pipes=pipes,
+            scratch=scratch,
+            owned=owned,
+            outputs=outputs,
+            interpreter=interpreter,
+            has_supervisor=bool(command.sandbox),
+            has_hostfile="TUIPLAN_HOSTFILE" in command.environment,
+            is_launched=bool(command.launch_line),
+            steps_lock=steps_lock,
+            errors=errors and os.path.join(command.environment["PWD"], errors),
+        )
+
+    def _command(
+        self, own: OwnSurroundings, places: tuple[Place, ...], owned: contextlib.ExitStack
+    ) -> tuple[Command, Outputs | None]:
+        """Work out what to run. The runner moves to the task's directory, which it inherits."""
+        entry, environment = own.entry, own.environment
+        if "setup" in entry:
+            entry = entry.copy()
+            entry["setup"] = with_variables(entry["setup"], environment)
+        setup = entry.get("setup", {})
+        cwd = os.path.join(self._origins[entry["origin"]]["cwd"], setup.get("cwd", ""))
+        os.chdir(cwd)  # posix_spawn cannot, and is much quicker than a fork
+        outputs = Outputs(entry, cwd) if "outputs" in setup else None
+        sandbox = sandbox_places(self._header, entry, cwd)
+        environment["PWD"] = os.path.normpath(sandbox["task"] if sandbox else cwd)
+        if sandbox:
+            environment["TUIPLAN_SANDBOX"] = sandbox["task"]
+        launch_line = None
+        if self._header["shape"]["launched"] or entry.get("booking", {}).get("mpi"):
+            hosts = self._surroundings.hosts
+            hostfile = os.path.join(self._directory, f"hosts-{entry['task']}")
+            with open(hostfile, "w") as file:
+                owned.callback(remove_file, hostfile)
+                file.write(launcher.host_lines(places, hosts))
+            environment["TUIPLAN_HOSTFILE"] = hostfile
+            environment["TUIPLAN_HOSTS"] = ",".join(hosts[place.node] for place in places)
+            launch_line = self._launch_line(entry, own, places)
+        return Command(entry, environment, sandbox, launch_line), outputs
+
+    def _launch_line(
+        self, entry: Entry, own: OwnSurroundings, places: tuple[Place, ...]
+    ) -> str | None:
+        """Return None where the command runs on this host, and starts any ranks itself."""
+        booking, surroundings = entry.get("booking", {}), self._surroundings
+        if not booking.get("mpi") and (len(places) > 1 or not surroundings.has_other_hosts):
+            return None
+        if launcher.starts_its_own_ranks(entry["command"]):
+            return None
+        for name, value in launcher.default_variables(self._header).items():
+            own.environment.setdefault(name, value)
+        return launcher.launch_line(
+            self._header,
+            booking,
+            places,
+            surroundings.hosts,
+            surroundings.variables.devices,
+            own.environment["TUIPLAN_HOSTFILE"],
+            spawner.program_of_a_rank(entry),
+            surroundings.variables.masks,
+            own.rank_setup,
+        )
+
+    def _spawn(
+        self,
+        command: Command,
+        interpreter: Interpreter | None,
+        of_this_attempt: Mapping[str, str],
+        owned: contextlib.ExitStack,
+    ) -> tuple[ProcessTree, dict[int, int]]:
+        if not interpreter:
+            with spawner.pipes_for(command.streams) as (readers, writers):
+                spawn = partial(self._spawner.spawn, command, writers)
+                tree = self._descendants.start(spawn)
+            owned.callback(self._descendants.close, tree)
+            return tree, readers
+        environment = command.environment
+        of_the_call = {
+            name: value
+            for name, value in environment.items()
+            if interpreters.is_of_one_call(name) or name in of_this_attempt
+        }
+        with spawner.pipes_for(interpreters.STREAMS) as (readers, writers):
+            start = partial(spawn_from_path, environment)
+            return interpreter.call(command.entry["setup"], of_the_call, writers, start), readers

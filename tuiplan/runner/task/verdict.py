@@ -1,0 +1,60 @@
+"""The one verdict on an attempt, from all that is known of it."""
+
+import signal
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tuiplan.protocol.jobdir import Entry, Outcome
+from tuiplan.runner.task import shell, slices
+from tuiplan.runner.task.outputs import Outputs
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Evidence:
+    status: int = 0  # the exit code of its first process, or minus the signal that killed that
+    stopped: Verdict | None = None  # why it was stopped, or is not to be believed
+    was_killed: bool = False  # it had not stopped in the time that it was given
+    failure: str = ""  # a call's exception, or what its shell had said of the part that it was in
+    rank_lacked_memory: bool = False
+    step_was_refused: bool = False  # as the shared job may start no more of them
+    left_running: str = ""  # a sentence, if it left processes that had to be killed
+
+    @property
+    def exit_code(self) -> int:
+        return self.status if self.status >= 0 else 128 - self.status
+
+
+def judge(entry: Entry, evidence: Evidence, outputs: Outputs | None) -> Verdict:
+    """The exit status counts last, and only where nothing speaks against it."""
+    if evidence.stopped:
+        if evidence.stopped.outcome == "sliced" and evidence.was_killed:
+            warning = slices.warning_of(entry).name.removeprefix("SIG")
+            late = f"it was killed, as it had not stopped {entry['checkpoint']:g}s after {warning}"
+            return Verdict("unsaved", late)
+        return evidence.stopped
+    if evidence.rank_lacked_memory:
+        return Verdict("memory", "a rank was killed by the kernel for lack of memory")
+    if evidence.step_was_refused:
+        return Verdict("interrupted", "its job could start no more steps")
+    if evidence.status:
+        return _of_a_failure(entry, evidence)
+    if evidence.failure == shell.COMMAND_BEFORE_OTHER_STEPS:
+        return Verdict("failed", "its command ended the shell, so the steps after it did not run")
+    if outputs and (missing := outputs.fault()):
+        return Verdict("failed", f"it exited with 0, but {missing}")
+    return Verdict("done", evidence.left_running)
+
+
+def _of_a_failure(entry: Entry, evidence: Evidence) -> Verdict:
+    if evidence.failure not in ("", shell.COMMAND_BEFORE_OTHER_STEPS):
+        return Verdict("failed", evidence.failure)
+    if "checkpoint" in entry and evidence.status == slices.NOT_FINISHED:
+        return Verdict("sliced", "it asked to go on in another job")
+    if (number := -evidence.status) > 0:
+        return Verdict("failed", f"killed by signal {number} ({signal.strsignal(number)})")
+    return Verdict("failed", evidence.left_running)
