@@ -5,9 +5,11 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
 
 def encode(record: object) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+    return _ENCODER.encode(record).encode() + b"\n"
 
 
 def listed(directory: str | os.PathLike[str]) -> set[str]:

@@ -86,6 +86,8 @@ def text_of(dialect: Dialect, job: Job, script: str, program: Program) -> str:
         *_settings({name: shlex.quote(path) for name, path in about_the_script.items()}),
         _FIND_STAND_INS,
     ]
+    if job.array:
+        lines.append(f"export TUIPLAN_TASK_IN_ARRAY={job.id}_{INDEX}")
     if dialect == Dialect.SLURM and not job.is_native:
         lines.append(_COUNT_RESTARTS)
     if dialect == Dialect.PBS and not job.is_native and "PBS_NODEFILE" in script:

@@ -57,13 +57,14 @@ def launch_line(
     program: list[str],
     masks: Masks,
     rank_setup: ranks.RankSetup,
+    own_id: str,
 ) -> str:
     """A bash line. `devices` names a node's GPUs."""
     srun = uses_srun(header)
     gpus = ""
     if places[0].gpus:
         gpus = _own_gpus(places, None if srun and steps_get_gpus(header) else devices, masks)
-    program = ranks.wrapped(program, rank_setup, gpus)
+    program = ranks.wrapped(program, rank_setup, own_id, gpus)
     if srun and booking.get("mpi"):
         launcher = _srun(header, booking, places, hosts, hostfile)
     elif srun:

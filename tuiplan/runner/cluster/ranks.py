@@ -11,7 +11,6 @@ _RANK = "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-$SLURM_
 
 class RankSetup(TypedDict):
     real_ids: dict[str, str]  # variables, as the launcher needs them
-    own_ids: dict[str, str]
     # For each variable: the task's directory, the job's, and whether the site cleans the latter.
     scratch: dict[str, tuple[str, str, bool]]
     is_elsewhere: bool  # ranks may be on other hosts than the runner
@@ -25,10 +24,10 @@ def for_the_launcher(setup: RankSetup) -> dict[str, str]:
 
 
 def wrapped(
-    program: list[str], setup: RankSetup, bash: str = "", for_env: Sequence[str] = ()
+    program: list[str], setup: RankSetup, own_id: str, bash: str = "", for_env: Sequence[str] = ()
 ) -> list[str]:
     """Return the words that start one rank, after `env` with these arguments and then `bash`."""
-    variables = dict(setup["own_ids"])
+    variables = dict.fromkeys(setup["real_ids"], own_id)
     for name, (own, root, is_cleaned) in setup["scratch"].items():
         if not setup["is_elsewhere"]:
             variables[name] = own

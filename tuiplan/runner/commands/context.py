@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from tuiplan.protocol import job_ids
 from tuiplan.runner.cluster import ranks
-from tuiplan.runner.commands import requests, stand_ins
+from tuiplan.runner.commands import job_facts, requests, stand_ins
 from tuiplan.runner.commands.job_facts import JobFacts
 from tuiplan.runner.env.environment import without_stand_ins
 from tuiplan.runner.node import runner_files
@@ -26,11 +26,7 @@ class Context:
         self._directory, self.name = os.path.split(path)
         with open(os.path.join(self._directory, stand_ins.JOB_FILE), "rb") as file:
             self.job: stand_ins.SharedJob = json.load(file)
-        self.own: JobFacts | None = json.loads(os.environ.get(stand_ins.FACTS, "null"))
-        if self.own:  # a batch script's starter knows these better
-            self.own["command"] = os.environ.get("TUIPLAN_TASK_COMMAND", self.own["command"])
-            self.own["stdout"] = os.environ.get("TUIPLAN_TASK_STDOUT", self.own.get("stdout", ""))
-            self.own["stderr"] = os.environ.get("TUIPLAN_TASK_STDERR", self.own.get("stderr", ""))
+        self.own = job_facts.of_own_task(os.environ)
         self.rank_setup: ranks.RankSetup | None = json.loads(os.environ.get(ranks.VARIABLE, "null"))
 
     def fail(self, message: str) -> NoReturn:

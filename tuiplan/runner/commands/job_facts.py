@@ -1,12 +1,10 @@
 """A task as Slurm's commands would describe it, if it were a job."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import NotRequired, TypedDict
 
-from tuiplan.protocol import scripts
-from tuiplan.protocol.jobdir import Entry, Origin
+from tuiplan.protocol.jobdir import Entry
 from tuiplan.runner.choose import Place
 
 _LONGEST_COMMAND = 500
@@ -42,39 +40,51 @@ class JobFacts(TypedDict):
     stderr: NotRequired[str]
 
 
-def of_attempt(
-    entry: Entry,
-    job_id: str,
-    environment: Mapping[str, str],
-    places: Sequence[Place],
-    hosts: list[str],
-    origin: Origin,
-) -> JobFacts:
-    """Return the facts of an attempt that starts now."""
-    setup, now = entry.get("setup", {}), int(time.time())
+def as_variables(entry: Entry, places: Sequence[Place], hosts: list[str]) -> dict[str, str]:
+    """Return what `of_own_task` needs, beyond the variables that every task has."""
+    setup = entry.get("setup", {})
+    return {
+        "TUIPLAN_TASK_COMMAND": entry["command"][:_LONGEST_COMMAND],
+        "TUIPLAN_TASK_STARTED": str(int(time.time())),
+        "TUIPLAN_TASK_HOSTS": ",".join([hosts[place.node] for place in places]),
+        "TUIPLAN_TASK_REQUEUE": "1" if setup.get("restartable", True) else "0",
+    }
+
+
+def of_own_task(environment: Mapping[str, str]) -> JobFacts | None:
+    """Return the facts of the attempt that has these variables; None if they were cleared.
+
+    A batch script's starter has set the command to the script's path, and named its output files.
+    """
+    if "TUIPLAN_TASK_STARTED" not in environment:
+        return None
+    names = [name for name in environment if name.startswith("TUIPLAN_")]
+    ours = {name.removeprefix("TUIPLAN_"): environment[name] for name in names}
+    hosts, started = ours["TASK_HOSTS"].split(","), int(ours["TASK_STARTED"])
     facts: JobFacts = {
-        "id": job_id,
-        "task": entry["task"],
-        "attempt": entry["attempt"],
-        "name": environment.get("SLURM_JOB_NAME") or entry.get("name") or entry["group"],
+        "id": ours["TASK_JOB_ID"],
+        "task": int(ours["TASK_ID"]),
+        "attempt": int(ours["ATTEMPT"]),
+        "name": environment.get("SLURM_JOB_NAME") or ours["TASK_NAME"] or ours["TASK_GROUP"],
         "state": "RUNNING",
-        "restarts": entry.get("restarts", 0),
-        "may_requeue": setup.get("restartable", True),
-        "partition": environment.get("SLURM_JOB_PARTITION", ""),
+        "restarts": int(ours.get("TASK_RESTARTS", 0)),
+        "may_requeue": ours["TASK_REQUEUE"] == "1",
+        "partition": environment.get("SLURM_JOB_PARTITION", "(null)"),
         "account": environment.get("SLURM_JOB_ACCOUNT", ""),
         "qos": environment.get("SLURM_JOB_QOS", ""),
-        "hosts": [hosts[place.node] for place in places],
-        "cpus": sum(place.demand.cores for place in places),
-        "ranks": sum(place.demand.ranks for place in places),
-        "mem": places[0].demand.mem,
-        "submitted": now,
-        "started": now,
-        "limit": int(environment["TUIPLAN_DEADLINE"]) - now,
-        "command": entry["command"][:_LONGEST_COMMAND],
-        "directory": os.path.normpath(os.path.join(origin["cwd"], setup.get("cwd", ""))),
-        "stdout": setup.get("stdout", ""),
-        "stderr": setup.get("stderr", ""),
+        "hosts": hosts,
+        "cpus": int(ours["RANKS"]) * int(ours["THREADS"]),
+        "ranks": int(ours["RANKS"]),
+        "mem": int(ours["MEM"] or 0) // len(hosts),
+        "submitted": started,
+        "started": started,
+        "limit": int(ours["DEADLINE"]) - started,
+        "command": ours["TASK_COMMAND"],
+        "directory": ours["TASK_DIRECTORY"],
+        "stdout": ours.get("TASK_STDOUT", ""),
+        "stderr": ours.get("TASK_STDERR", ""),
     }
-    if (element := scripts.element_of(entry["command"])) and element.array_index is not None:
-        facts["array"] = element.array_id, element.array_index
+    if array := ours.get("TASK_IN_ARRAY"):
+        array_id, index = array.split("_")
+        facts["array"] = int(array_id), int(index)
     return facts

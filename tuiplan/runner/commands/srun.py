@@ -199,7 +199,7 @@ def main(context: Context, words: list[str]) -> None:
         if os.environ.get(name) == places[0]
     }
     if not given.keys() & _TAKES_THE_PROGRAM_AS_A_FILE:
-        program = ranks.wrapped(program, setup, changes.of_each_rank, settings)
+        program = ranks.wrapped(program, setup, context.own["id"], changes.of_each_rank, settings)
     kept = words_of(options, without=changes.dropped | changes.options.keys())
     environment = os.environ | ranks.for_the_launcher(setup)
     context.become_real([*changes.words(), *kept, *program], environment)

@@ -4,15 +4,14 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypedDict
 
-from tuiplan.protocol.jobdir import Entry, Header
-from tuiplan.runner.choose import Place
-from tuiplan.runner.cluster import launcher, ranks
+from tuiplan.protocol.jobdir import Header
+from tuiplan.runner.choose import Choice, Place
+from tuiplan.runner.cluster import launcher
 from tuiplan.runner.commands import requests
-from tuiplan.runner.commands.job_facts import JobFacts
 from tuiplan.runner.commands.requests import Request
 from tuiplan.runner.env.environment import STAND_INS
 from tuiplan.runner.node.runner_files import RunnerFiles
@@ -22,9 +21,11 @@ NAMES = ("srun", "sbatch", "squeue", "scontrol", "scancel", "sacct", "sstat")
 
 # Beside the stand-ins.
 JOB_FILE, REQUESTS = "job.json", "requests"
-# Variables. The first two hold JSON.
-FACTS, BOOKING = "TUIPLAN_TASK_FACTS", "TUIPLAN_TASK_BOOKING"
+# Variables.
+BOOKING = "TUIPLAN_TASK_BOOKING"  # a Booking, as JSON
 LIBRARIES = "TUIPLAN_TASK_LIBRARIES"  # `=` and the task's LD_LIBRARY_PATH; empty if it has none
+
+_BOOKINGS_KEPT = 256
 
 
 class SharedJob(TypedDict):
@@ -75,9 +76,10 @@ class StandIns:
             for name in self._names
         }
         self._directory = ""
+        self._booking = lru_cache(maxsize=_BOOKINGS_KEPT)(self._new_booking)
 
     def _installed(self) -> str:
-        if not (self._directory and os.path.exists(os.path.join(self._directory, JOB_FILE))):
+        if not (self._directory and os.access(f"{self._directory}/{JOB_FILE}", os.F_OK)):
             programs = dict.fromkeys(self._names, _stand_in())
             self._directory = self._files.write(
                 {**programs, JOB_FILE: json.dumps(self._job)}, 0o700
@@ -85,40 +87,33 @@ class StandIns:
             os.makedirs(os.path.join(self._directory, REQUESTS), 0o700, exist_ok=True)
         return self._directory
 
-    def variables(
-        self, environment: Mapping[str, str], facts: JobFacts, rank_setup: ranks.RankSetup
-    ) -> dict[str, str]:
-        """Return what makes an attempt find the stand-ins, and what they need to know of it."""
-        directory = self._installed()
-        return {
-            **{name: body for name, body in self._functions.items() if name not in environment},
-            "PATH": f"{directory}:{environment.get('PATH', os.defpath)}",
-            STAND_INS: directory,
-            FACTS: json.dumps(facts),
-            ranks.VARIABLE: json.dumps(rank_setup),
-        }
+    def put_first(self, environment: dict[str, str]) -> None:
+        """Change an attempt's variables so that it finds the stand-ins."""
+        directory = environment[STAND_INS] = self._installed()
+        environment["PATH"] = f"{directory}:{environment.get('PATH', os.defpath)}"
+        for name, body in self._functions.items():
+            environment.setdefault(name, body)
 
-    @cached_property
-    def _locks(self) -> str:
-        return self._local_files.write({})
+    def booking(self, choice: Choice, cpus: list[int]) -> tuple[str, str]:
+        """Return a task's lock, and the value of BOOKING that keeps its `srun` within bounds."""
+        return self._booking(choice.worker, choice.places, tuple(cpus))
 
-    def booking(
-        self, entry: Entry, places: Sequence[Place], cpus: list[int]
-    ) -> tuple[str, dict[str, str]]:
-        """Return a task's lock, and the variable that keeps its `srun` within its booking."""
+    def _new_booking(
+        self, worker: int, places: tuple[Place, ...], cpus: tuple[int, ...]
+    ) -> tuple[str, str]:
         has_gpus = launcher.steps_get_gpus(self._header)
         booking: Booking = {
             "nodes": [
                 (self._hosts[node], demand.cores, len(gpus) if has_gpus else 0, demand.mem)
                 for node, demand, gpus in places
             ],
-            "cpus": cpus,
-            "lock": os.path.join(self._locks, f"steps-{entry['task']}-{entry['attempt']}"),
+            "cpus": list(cpus),
+            "lock": os.path.join(self._local_files.write({}), f"steps-{worker}"),
         }
-        return booking["lock"], {BOOKING: json.dumps(booking)}
+        return booking["lock"], json.dumps(booking)
 
     def take_requests(self) -> list[Request]:
-        return requests.receive(os.path.join(self._directory, REQUESTS)) if self._directory else []
+        return requests.receive(f"{self._directory}/{REQUESTS}") if self._directory else []
 
 
 def _stand_in() -> str:

@@ -67,8 +67,7 @@ class Sharing:
         script = (
             texts.read_script(element.script, largest=math.inf) if element else entry["command"]
         )
-        fields = "\n".join(texts.strings_in(entry.get("setup", {})))
-        own = f"{texts.without_comments(script)}\n{fields}"
+        own = "\n".join([texts.without_comments(script), *texts.strings_in(entry.get("setup"))])
         named = "\n".join(texts.scripts_named_in(own, environment, directory))
         fitted = Fitted(entry)
         if self._names_its_id.search(own):

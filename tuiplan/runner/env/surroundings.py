@@ -1,16 +1,16 @@
 """Putting together what an attempt finds around it: its variables, job id, scratch and commands."""
 
-import contextlib
+import json
 import os
 import re
 from collections.abc import Mapping
 
 from tuiplan.protocol import scripts
 from tuiplan.protocol.jobdir import Header, Origin
-from tuiplan.runner.cluster import launcher
+from tuiplan.runner.cluster import launcher, ranks
 from tuiplan.runner.cluster.ranks import RankSetup
 from tuiplan.runner.commands import job_facts
-from tuiplan.runner.commands.stand_ins import StandIns
+from tuiplan.runner.commands.stand_ins import BOOKING, StandIns
 from tuiplan.runner.dispatcher import Start
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.env.identity import Identity
@@ -19,7 +19,6 @@ from tuiplan.runner.env.scratch import Lease, Root, Scratch
 from tuiplan.runner.env.sharing import Sharing
 from tuiplan.runner.env.variables import Variables
 from tuiplan.runner.node.host import Host
-from tuiplan.runner.node.removal import remove_file
 
 
 class Surroundings:
@@ -57,7 +56,7 @@ class OwnSurroundings:
     def __init__(
         self, shared: Surroundings, start: Start, origin: Origin, time_left: float
     ) -> None:
-        entry, self._places = start.entry, start.choice.places
+        entry, self._choice, self._places = start.entry, start.choice, start.choice.places
         self._shared, self._origin = shared, origin
         self.environment = shared.variables.of(entry, origin, self._places, time_left)
         self._set_by_the_task: Mapping[str, str] = entry.get("setup", {}).get("environment", {})
@@ -67,14 +66,16 @@ class OwnSurroundings:
             entry, self.environment, directory, spans_nodes=len(self._places) > 1
         )
         self.entry = self._fitted.entry
-        self._id = shared.identity.id_of(entry)
+        self.job_id = shared.identity.id_of(entry)
         self.of_this_attempt: dict[str, str] = {}  # the variables in which it differs from its like
         self._scratch: Lease | None = None
 
     def lease_scratch(self) -> Lease:
         shared, setup = self._shared, self.entry.get("setup", {})
         roots = shared.roots_of(self.entry["origin"], self._origin)
-        if self._id == shared.identity.real_id:  # the job is its own, and so is the job's scratch
+        if (
+            self.job_id == shared.identity.real_id
+        ):  # the job is its own, and so is the job's scratch
             roots = {}
         if setup:
             chosen = self._set_by_the_task.keys() | _set_once_for_all_calls(setup)
@@ -82,13 +83,13 @@ class OwnSurroundings:
         if places := self._fitted.places:
             roots = roots | {name: shared.scratch.root_at(path) for name, path in places.items()}
         # What ranks leave on other hosts is not seen here, so no name is used twice.
-        return shared.scratch.lease(roots, self._id, is_reusable=not shared.has_other_hosts)
+        return shared.scratch.lease(roots, self.job_id, is_reusable=not shared.has_other_hosts)
 
-    def move_in(self, scratch: Lease, owned: contextlib.ExitStack) -> None:
-        """Complete the environment. `owned` gets what must be undone at the attempt's end."""
+    def move_in(self, scratch: Lease) -> None:
+        """Complete the environment."""
         shared, own, self._scratch = self._shared, self.of_this_attempt, scratch
         own |= shared.identity.variables(
-            self.entry, self._id, keeps_real_id=self._fitted.keeps_real_id
+            self.entry, self.job_id, keeps_real_id=self._fitted.keeps_real_id
         )
         own |= scratch.variables
         if "TMPDIR" in scratch.variables:
@@ -98,19 +99,16 @@ class OwnSurroundings:
         self.environment |= own
         self.environment.update(self._set_by_the_task)
         if shared.header["traits"]["has_srun"] or scripts.element_of(self.entry["command"]):
-            facts = job_facts.of_attempt(
-                self.entry, self._id, self.environment, self._places, shared.hosts, self._origin
-            )
-            self.environment |= shared.stand_ins.variables(self.environment, facts, self.rank_setup)
+            shared.stand_ins.put_first(self.environment)
+            self.environment |= job_facts.as_variables(self.entry, self._places, shared.hosts)
+            self.environment[ranks.VARIABLE] = json.dumps(self.rank_setup)
 
     @property
     def rank_setup(self) -> RankSetup:
         assert self._scratch
-        identity, roots = self._shared.identity, self._scratch.roots
-        own_id = identity.spelt(self.entry, self._id)
+        roots = self._scratch.roots
         return {
-            "real_ids": identity.real_variables,
-            "own_ids": dict.fromkeys(identity.real_variables, own_id),
+            "real_ids": self._shared.identity.real_variables,
             "scratch": {
                 name: (directory, roots[directory].path, roots[directory].is_the_jobs_own)
                 for name, directory in self._scratch.variables.items()
@@ -118,18 +116,14 @@ class OwnSurroundings:
             "is_elsewhere": self._shared.has_other_hosts,
         }
 
-    def allow_steps(
-        self, cpus: list[int], owned: contextlib.ExitStack, *, is_launched: bool
-    ) -> str | None:
+    def allow_steps(self, cpus: list[int], *, is_launched: bool) -> str | None:
         """Let the task's own `srun` use its booking. Return the file that the first one makes."""
         header = self._shared.header
         if not header["traits"]["has_srun"] or (
             is_launched and not launcher.starts_daemons(header)
         ):
             return None
-        lock, variables = self._shared.stand_ins.booking(self.entry, self._places, cpus)
-        owned.callback(remove_file, lock)
-        self.environment |= variables
+        lock, self.environment[BOOKING] = self._shared.stand_ins.booking(self._choice, cpus)
         return lock
 
 

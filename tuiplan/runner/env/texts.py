@@ -38,6 +38,8 @@ def with_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def expanded(word: str, environment: Mapping[str, str]) -> str:
     """Fill in the variables that are known, and leave the others."""
+    if "$" not in word:
+        return word
     return _VARIABLE.sub(lambda found: environment.get(found[1] or found[2], found[0]), word)
 
 
@@ -63,7 +65,8 @@ def _read(path: str, _changed: int) -> str:
 
 def scripts_named_in(text: str, environment: Mapping[str, str], directory: str) -> list[str]:
     """Return the text of each script that this names, or that those name in turn."""
-    waiting = [*_WORD.findall(text)[:1], *_names_of_scripts(text)]
+    first, *others = _WORD.findall(text) or [""]
+    waiting = [first, *filter(_NAME_OF_A_SCRIPT.search, others)]
     seen: set[str] = set()
     texts = []
     while waiting and len(seen) < _MOST_SCRIPTS:

@@ -18,6 +18,7 @@ from tuiplan.runner.node.marks import Marks
 from tuiplan.runner.node.processes import Members
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SEES_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
 
 def send(pids: Iterable[int], number: int) -> None:
@@ -37,10 +38,10 @@ class ProcessTree:
 
     @property
     def is_gone(self) -> bool:
-        if self.roots:
-            return False
+        if self.roots or _SEES_CHILDREN:
+            return not self.roots
         try:
-            os.killpg(self.leader, 0)  # with no /proc, the group is all that can be known
+            os.killpg(self.leader, 0)  # the group is all that can be known
         except (ProcessLookupError, PermissionError):
             return True
         return False

@@ -32,11 +32,17 @@ Members = dict[int, Process]  # by pid, with each parent before its children
 
 
 def read(path: str) -> bytes:
+    """Return a file's content, with a third of the system calls that `open` makes."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(path, os.O_RDONLY)
     except OSError:
         return b""
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, 1 << 14), b""))
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
 
 
 def look_at(pid: int) -> Process | None:

@@ -220,6 +220,7 @@ class Attempt:
             self._launch_errors.read_file(was_appended_to=slices.is_resumed(self.entry))
             evidence.rank_lacked_memory = self._launch_errors.rank_lacked_memory
             evidence.step_was_refused = self._launch_errors.was_refused
+            started.forget_steps()
         evidence.failure = evidence.failure or shell.last_step(self._steps_told)
         verdict = judge(self.entry, evidence, started.outputs)
         if started.interpreter:

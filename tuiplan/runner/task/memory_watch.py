@@ -10,7 +10,6 @@ import math
 import signal
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 from tuiplan.runner.node import memory
 from tuiplan.runner.node.processes import Members
@@ -24,13 +23,13 @@ _PAUSE_OVER_COST = 20  # so that looking takes at most a twentieth of a core
 _DYING_TAKES = 0.5  # seconds, from a kill until its victim is seen to have gone
 
 
-@dataclass
 class _Seen:
     """An attempt, at the last look."""
 
-    members: Members = field(default_factory=dict)
-    used_mb: float = 0.0
-    expendability: int = 0  # above the runner's own
+    def __init__(self) -> None:
+        self.members: Members = {}
+        self.used_mb = 0.0
+        self.expendability = 0  # above the runner's own
 
 
 class MemoryWatch:

@@ -3,8 +3,8 @@
 import contextlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.runner.choose import Place
@@ -25,8 +25,7 @@ from tuiplan.runner.task.spawner import Command, Spawner
 from tuiplan.runner.task.spawning import spawn_from_path
 
 
-@dataclass(slots=True)
-class Started:
+class Started(NamedTuple):
     tree: ProcessTree
     pipes: dict[int, int]  # the end to read -> the task's descriptor
     scratch: Lease
@@ -41,7 +40,12 @@ class Started:
 
     @property
     def has_steps(self) -> bool:
-        return self.is_launched or bool(self.steps_lock and os.path.exists(self.steps_lock))
+        return self.is_launched or bool(self.steps_lock and os.access(self.steps_lock, os.F_OK))
+
+    def forget_steps(self) -> None:
+        """Remove the lock, which the next attempt on this worker will use."""
+        if self.steps_lock:
+            remove_file(self.steps_lock)
 
 
 class Starter:
@@ -72,17 +76,25 @@ class Starter:
 
     def start(self, start: Start, own: OwnSurroundings) -> Started:
         """Raises OSError or ValueError if the task's directory or program cannot be used."""
-        with contextlib.ExitStack() as owned, contextlib.ExitStack() as for_a_moment:
-            for_a_moment.enter_context(self._inherited_from(start.entry["origin"]))
-            cpus: list[int] = []
-            if pins := self._pins:
-                cores = pins.take(start.choice.places[0].demand.cores)
-                owned.callback(pins.give_back, cores)
-                for_a_moment.enter_context(pins.running_on(cpus := pinning.cpus_of(cores)))
-            started = self._start(own, start.choice.places, cpus, owned)
-            if pins and started.interpreter:
-                started.interpreter.move_to(cpus or pins.all_cpus)
-            started.owned = owned.pop_all()
+        owned = contextlib.ExitStack()
+        try:
+            with self._inherited_from(start.entry["origin"]):
+                return self._start_on_its_cores(own, start.choice.places, owned)
+        except BaseException:
+            owned.close()
+            raise
+
+    def _start_on_its_cores(
+        self, own: OwnSurroundings, places: tuple[Place, ...], owned: contextlib.ExitStack
+    ) -> Started:
+        if not (pins := self._pins):
+            return self._start(own, places, [], owned)
+        cores = pins.take(places[0].demand.cores)
+        owned.callback(pins.give_back, cores)
+        with pins.running_on(cpus := pinning.cpus_of(cores)):
+            started = self._start(own, places, cpus, owned)
+        if started.interpreter:
+            started.interpreter.move_to(cpus or pins.all_cpus)
         return started
 
     def _inherited_from(self, origin: str) -> inherited.Inherited:
@@ -111,9 +123,9 @@ class Starter:
             self.interpreters.make_room()
             scratch = own.lease_scratch()
         try:
-            own.move_in(scratch, owned)
+            own.move_in(scratch)
             command, outputs = self._command(own, places, owned)
-            steps_lock = own.allow_steps(cpus, owned, is_launched=bool(command.launch_line))
+            steps_lock = own.allow_steps(cpus, is_launched=bool(command.launch_line))
             tree, pipes = self._spawn(command, interpreter, own.of_this_attempt, owned)
         except BaseException:
             if interpreter:
@@ -149,6 +161,7 @@ class Starter:
         outputs = Outputs(entry, cwd) if "outputs" in setup else None
         sandbox = sandbox_places(self._header, entry, cwd)
         environment["PWD"] = os.path.normpath(sandbox["task"] if sandbox else cwd)
+        environment["TUIPLAN_TASK_DIRECTORY"] = environment["PWD"]
         if sandbox:
             environment["TUIPLAN_SANDBOX"] = sandbox["task"]
         launch_line = None
@@ -184,6 +197,7 @@ class Starter:
             spawner.program_of_a_rank(entry),
             surroundings.variables.masks,
             own.rank_setup,
+            surroundings.identity.spelt(entry, own.job_id),
         )
 
     def _spawn(

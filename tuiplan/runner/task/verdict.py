@@ -1,7 +1,6 @@
 """The one verdict on an attempt, from all that is known of it."""
 
 import signal
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Outcome
@@ -14,8 +13,9 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-@dataclass(slots=True)
 class Evidence:
+    """What is known of an attempt. These are the values that it begins with."""
+
     status: int = 0  # the exit code of its first process, or minus the signal that killed that
     stopped: Verdict | None = None  # why it was stopped, or is not to be believed
     was_killed: bool = False  # it had not stopped in the time that it was given
