@@ -86,10 +86,12 @@ def test_a_task_saves_in_the_grace_time_of_a_preemption(user, shape):
 
 
 @pytest.mark.every_slurm
-def test_ranks_are_warned_and_not_killed_at_their_jobs_end(user):
-    Site(user, "slurm").init('[node]\nstartup = "2s"\n[planning]\nmax_time = "1m"')
+def test_ranks_are_warned_and_not_killed_at_their_jobs_end_even_in_a_hidden_partition(user):
     command = "python3 worker.py 500 $((2 + 3 * SLURM_PROCID)) && true"
     task = {"command": command, "checkpoint": "40s", "ranks": 2, "max_slices": 1}
-    user.tuiplan("run", user.write("task.jsonl", json.dumps(task)), status=1)
+    user.write("task.jsonl", json.dumps(task))
+    with configured(user, "PartitionName=unlisted Nodes=n1 MaxTime=10 Hidden=YES\n"):
+        Site(user, "slurm").init('[node]\nstartup = "2s"\n[planning]\nmax_time = "1m"')
+        user.tuiplan("run", "task.jsonl", "--queue", "unlisted", status=1)
     assert "not finished in 1 slice" in user.json("tasks")[0]["reason"]
     assert [user.lines(f"state{rank}")[0][:3] for rank in (0, 1)] == ["0 1"] * 2

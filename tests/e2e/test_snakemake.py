@@ -93,3 +93,21 @@ def test_a_failure_shows_its_log_and_ctrl_c_cancels_the_rest(author):
     assert "nowhere" in said.read_text().partition("tuiplan cannot run it")[2].splitlines()[0]
     assert author.counts() == {"failed": 1, "cancelled": 1}
     until(lambda: not author.sh("squeue", "--me", "--noheader").stdout)
+
+
+IN_SCRATCH = """
+rule all:
+    input: expand("out{n}", n=range(3))
+rule work:
+    output: "out{n}"
+    shell:
+        "mkdir -p scratch/$SLURM_JOB_ID; echo {wildcards.n} > scratch/$SLURM_JOB_ID/part; "
+        "touch up{wildcards.n}; until [ -e up0 -a -e up1 -a -e up2 ]; do sleep 0.2; done; "
+        "cp scratch/$SLURM_JOB_ID/part {output}"
+"""
+
+
+def test_rules_that_work_under_their_job_id_do_not_meet(author):
+    author.write("Snakefile", IN_SCRATCH)
+    author.sh(*SNAKEMAKE)
+    assert [author.lines(f"out{n}") for n in range(3)] == [["0"], ["1"], ["2"]]

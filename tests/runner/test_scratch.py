@@ -1,7 +1,5 @@
 """Each attempt has scratch directories and a job id of its own, on any scheduler and with none."""
 
-import subprocess
-
 import pytest
 
 from tests.runner.running import ID_VARIABLES, REAL_ID, Run, in_a_job
@@ -124,23 +122,6 @@ def test_a_task_that_is_alone_has_the_jobs_own_id_and_scratch(tmp_path, of_the_s
     task = {"command": "echo $SLURM_JOB_ID $TMPDIR; : sbcast", "alone": True}
     run = in_a_job(tmp_path, "slurm", [task], {"TMPDIR": str(of_the_site)})
     assert said(run, 1) == [f"{REAL_ID} {of_the_site}"]
-
-
-@pytest.fixture
-def mount():
-    """Mounts a tmpfs or binds a directory, until the test ends."""
-    points = []
-
-    def do(point, *arguments):
-        point.mkdir()
-        if subprocess.run(["mount", *arguments, point], check=False).returncode:
-            pytest.skip("it needs root, to mount a file system")
-        points.append(point)
-        return point
-
-    yield do
-    for point in points:
-        subprocess.run(["umount", "--lazy", point], check=True)
 
 
 def test_a_task_that_names_a_private_mount_of_the_jobs_runs_alone(tmp_path, of_the_site, mount):
