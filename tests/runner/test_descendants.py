@@ -82,7 +82,8 @@ with multiprocessing.Pool(2) as pool:
 def test_the_warning_reaches_the_program_and_spares_its_helpers(tmp_path, line, warning):
     (tmp_path / "train.py").write_text(TRAINER.format(signal=f"SIG{warning}"))
     command = line.format(f"{sys.executable} train.py")
-    task = {"command": command, "checkpoint": 30, "setup": {"checkpoint_signal": warning}}
+    setup = {} if warning == "TERM" else {"checkpoint_signal": warning}
+    task = {"command": command, "checkpoint": 30, "setup": setup}
     run = Run(tmp_path, [task])
     until((tmp_path / "up").exists)
     run.process.send_signal(signal.SIGTERM)

@@ -169,28 +169,32 @@ class Attempt:
         """For one that has exited. It kills what that has left, and then clears its scratch."""
         if self.returned and self._killed_at is None:
             return True
+        if self._unattended_since is None:
+            if self._is_still_stopping():
+                return False
+            self._unattended_since = now
         if not self.tree.is_gone:
             if self._killed_at is None:
-                self._end_the_rest(now, must_hurry)
+                linger = _LINGER if self.pipes and not must_hurry else _SHORT_LINGER
+                if now - self._unattended_since >= linger:
+                    self._kill_what_is_left(now)
                 return False
             self._kill(now)
             if now - self._killed_at < (_SHORT_LINGER if must_hurry else _UNKILLABLE_AFTER):
                 return False
         return self.started.scratch.clear() or must_hurry
 
-    def _end_the_rest(self, now: float, must_hurry: bool) -> None:
-        # A shell dies of a signal at once, and the program that it started is the one that saves.
-        if self._kill_at < math.inf and self._unattended_since is None:
-            members = self.tree.members()
-            self.note_cpu(members)
-            self._ended_at = time.time()
-            if self._awaited is None or not self._awaited.isdisjoint(members):
-                return
-        self._unattended_since = self._unattended_since or now
-        if now - self._unattended_since < (
-            _LINGER if self.pipes and not must_hurry else _SHORT_LINGER
-        ):
-            return
+    def _is_still_stopping(self) -> bool:
+        """A shell dies of a signal at once, and the program that it started may need longer."""
+        if self._kill_at == math.inf or self._killed_at is not None:
+            return False
+        self._ended_at = time.time()
+        self.note_cpu(members := self.tree.members())
+        if self._awaited is None or not members:
+            return not self.tree.is_gone
+        return not self._awaited.isdisjoint(members)
+
+    def _kill_what_is_left(self, now: float) -> None:
         left = sorted({process.name for process in self.tree.members().values()})
         if left and not self.evidence.stopped and not self.started.interpreter:
             names = ", ".join(left[:5])
