@@ -25,10 +25,12 @@ def slurm_environment(slurm_lab):
 def lab_user(environment, name, prefix=()):
     directory = own_directory(environment["SLURM_LAB_WORK"], name)
     user = User(directory, {**environment, "HOME": str(directory)}, name, prefix)
-    yield user
-    user.daemon("stop", status=None)
-    user.sh("scancel", "--user", name or "root")
-    until(lambda: not user.sh("squeue", "--me", "--noheader").stdout)
+    try:
+        yield user
+    finally:
+        user.daemon("stop", status=None)
+        user.sh("scancel", "--user", name or "root")
+        until(lambda: not user.sh("squeue", "--me", "--noheader").stdout)
 
 
 @pytest.fixture
