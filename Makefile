@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo docs test lowest newest lint bench race netfs sites parallel templates
+.PHONY: run demo docs test lowest newest lint bench race netfs neighbours sites parallel templates
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -52,6 +52,10 @@ templates: $(VENV)/.dev
 netfs: $(VENV)/.dev
 	$(BIN)/python -m compileall -q tuiplan daemon
 	$(BIN)/python -m tests.faults.netfs $(KINDS)
+
+# Needs root, and a strict Slurm lab in TUIPLAN_STRICT_LAB.
+neighbours: $(VENV)/.dev
+	CI=true TUIPLAN_MEMORY_ROUNDS=20 $(BIN)/pytest tests/e2e/test_strict_site.py -k ten_times
 
 # Needs root, and a Slurm lab in TUIPLAN_SLURM_LAB.
 sites: $(VENV)/.dev
