@@ -35,7 +35,7 @@ def note(n):
         time.sleep(0.2)
     with open("ran", "a") as file:
         print(n, file=file)
-    return n, os.environ["SLURM_JOB_ID"], os.getpid()
+    return n, os.environ["TUIPLAN_JOB"], os.getpid()
 
 with Executor(campaign="notes", time="1s", max_workers=6) as pool:
     results = list(pool.map(note, range(60)))

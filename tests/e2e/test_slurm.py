@@ -193,7 +193,7 @@ def test_run_here_uses_both_nodes_and_submits_nothing(lab):
 )
 def test_the_runners_of_run_here_hold_the_whole_allocation(lab, command, held):
     user = lab.user
-    user.write("tasks.sh", "scontrol show step $SLURM_JOB_ID.0\n")
+    user.write("tasks.sh", "scontrol show step $TUIPLAN_JOB_SLURM_ID.0\n")
     user.write("job.sh", "#!/bin/sh\nexec tuiplan run --here tasks.sh\n").chmod(0o755)
     user.sh(*command.split(), "./job.sh")
     assert held <= set(re.split(r"TRES=|[,\s]", user.tuiplan("logs", 1).stdout))

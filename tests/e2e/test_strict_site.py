@@ -106,6 +106,15 @@ def test_such_a_pipeline_that_may_be_restarted_gets_more_and_writes_all(user):
     assert user.lines("out") == WHOLE
 
 
+def test_a_task_may_borrow_memory_that_its_neighbours_leave_unused(user):
+    """In a job of its own it would be killed. Here its whole result is kept."""
+    lender = {"command": until_exists("whole"), "mem": "600M"}
+    borrower = {"command": "./take 300 0 | cat > out; touch whole", "mem": "100M"}
+    tasks = run_records(user, [lender, borrower], restartable=False)
+    assert [task["state"] for task in tasks] == ["done", "done"]
+    assert user.lines("out") == WHOLE
+
+
 def run_beside_a_glutton(user, innocents, booked, used, grabbed, seconds, processes):
     """The glutton starts once the others hold their memory, and they keep it until it has gone."""
     user.write("stay", f"touch up-$1; {until_exists('grabbing')}; flock glutton true\n")

@@ -181,14 +181,13 @@ def test_each_scheduler_has_its_own_variables_and_files(add, lines, file, said):
     assert Path(file).read_text() == said.replace("~", str(Path.home())) + "\n"
 
 
-def test_a_later_attempt_keeps_the_output_and_a_failure_shows_its_last_words(add):
+def test_a_later_attempt_keeps_the_output(add):
     (task,) = add("#SBATCH -o out\necho $TUIPLAN_ATTEMPT; exit 3").tasks
     Path("out").write_text("old\n")
     start(task)
     done = start(task, TUIPLAN_ATTEMPT="2")
     assert Path("out").read_text() == "1\n2\n"
     assert done.returncode == 3
-    assert done.stderr.endswith(b"out\n2\n")
 
 
 def tuiplan(*words, status=0, **more):

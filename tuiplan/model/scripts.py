@@ -2,8 +2,6 @@
 
 import msgspec
 
-WRITTEN_TO = " is written to "  # in the first line of each log of a task that runs a script
-
 
 class Submission(msgspec.Struct, frozen=True):
     """It has its own id, and each element of an array has one of those after it."""

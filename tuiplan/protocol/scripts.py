@@ -1,7 +1,7 @@
 """How a task that runs one element of a batch script is told from other tasks: by its command.
 
 The command is `bash HOME/scripts/N.sh ID [INDEX]`. That file is the *starter*, which sets the
-script's variables and opens its output. It then runs `N.script`, the home's copy of the script.
+script's variables and opens its output. It then becomes `N.script`, the home's copy of the script.
 """
 
 import re
@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 STARTS_A_SCRIPT = re.compile(r"bash .*/scripts/\d{9,}\.sh'?( \d+){1,2}")
 OTHER_COPY = "TUIPLAN_TASK_SCRIPT"  # names a copy that the starter runs in place of the home's
+# The starter's one line on each of its streams has these words, and then the path of the file that
+# the script's goes to. On its errors, a second line may give the size that this file had.
+WRITTEN_TO, HAD_BYTES = " is written to ", "Bytes that it had before: "
 
 
 class Element(NamedTuple):

@@ -90,7 +90,7 @@ class Runner:
 
     def _wait(self, woken: int, now: float) -> None:
         """Sleep until there is something to do, and read the output that has come."""
-        due = min(self._endings.next_due, self._memory.next_look if self._attempts else math.inf)
+        due = min(self._endings.next_due, self._memory.next_look)
         sleep = min(_LONGEST_SLEEP, max(_SHORTEST_SLEEP, due - now))
         if self._journal.is_backed_up:  # so tasks wait at their pipes, and nothing is dropped
             time.sleep(sleep)
@@ -146,8 +146,7 @@ class Runner:
         for end in self._endings.judged(now):
             self._dispatcher.conclude(end)
         self._share.report()
-        if self._attempts:
-            self._memory.look_if_due(now)
+        self._memory.look_if_due(now)
         if not self._every(0.1, "watch", now):
             return
         self._obey_requests()
@@ -197,8 +196,7 @@ class Runner:
             attempt.stop("interrupted", self._ending, kill_after=_LAST_MOMENT)
 
     def _may_start(self) -> bool:
-        is_troubled = self._journal.error or self._memory.is_inquiring
-        return not (self._ending or self._signalled or is_troubled)
+        return not (self._ending or self._signalled or self._journal.error)
 
     def _start_tasks(self, now: float) -> None:
         if not self._may_start():
@@ -257,7 +255,7 @@ class Runner:
         for pid, status, usage in self._host.descendants.reap():
             if attempt := self._attempts.get(pid):
                 cpu, rss_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _MAXRSS_PER_MB
-                attempt.note_exit(os.waitstatus_to_exitcode(status), cpu, rss_mb)
+                attempt.note_exit(os.waitstatus_to_exitcode(status), cpu, rss_mb, usage.ru_minflt)
             elif self._notice.has_come(pid, status):
                 self._note_signal()
         exited = [attempt for attempt in self._attempts.values() if attempt.exited is not None]
@@ -266,9 +264,7 @@ class Runner:
         # Whatever an attempt has done or suffered is known before it is judged.
         now = time.monotonic()
         self._obey_requests()
-        self._memory.count_kills(now)
-        if self._memory.is_inquiring:
-            return
+        self._memory.explain_kills()
         for attempt in exited:
             if attempt.is_over(now, must_hurry=self._wound_up):
                 self._finish(attempt, attempt.exited or now)

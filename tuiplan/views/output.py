@@ -6,11 +6,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from tuiplan.home.paths import Home
-from tuiplan.model.scripts import WRITTEN_TO
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import SLICES, Attempt, TaskStatus
 from tuiplan.protocol import jobdir
-from tuiplan.protocol.scripts import STARTS_A_SCRIPT
+from tuiplan.protocol.scripts import STARTS_A_SCRIPT, WRITTEN_TO
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
 from tuiplan.store.tasks import Cause

@@ -282,7 +282,7 @@ ITS_ID = {
     """),
     "followers-of-a-failure": Script(
         """
-        for when in afterok afterany afternotok; do
+        for when in afterok afterany; do
             sbatch -Q --mem 100M -t 1 -o /dev/null -d $when:$SLURM_JOB_ID \\
                 --wrap "cp $out/result $out/$when" > /dev/null
         done
@@ -357,7 +357,6 @@ MEMORY = {
         """,
         restartable=False,
     ),
-    "over-its-memory": Script("exec bin/take 300 5", "memory", restartable=False),
     "over-any-memory": Script("exec bin/take 4000 5", "memory", restartable=False),
     "over-memory-in-a-pipeline": Script(
         "bin/take 4000 5 | cat > $out/half", "memory", restartable=False

@@ -49,7 +49,8 @@ def test_in_a_job_of_its_own_it_ends_as_it_was_written_to(jobs, name):
 
 @each_script
 def test_packed_it_has_the_same_verdict_output_and_files(jobs, packed, name):
-    assert outcomes(packed, name) == outcomes(jobs, name), errors(packed, name)
+    got, right = outcomes(packed, name), outcomes(jobs, name)
+    assert got == right, f"packed: {got}\nas jobs: {right}\n{errors(packed, name)}"
 
 
 def ran_side_by_side(one, other):

@@ -14,8 +14,7 @@ from tuiplan.inputs import values
 from tuiplan.inputs.batch import variables
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, Job
-from tuiplan.model.scripts import WRITTEN_TO
-from tuiplan.protocol.scripts import OTHER_COPY
+from tuiplan.protocol.scripts import HAD_BYTES, OTHER_COPY, WRITTEN_TO
 from tuiplan.runner.env.environment import STAND_INS
 
 _NO_INDEX = 4294967294  # what Slurm puts for %a outside an array
@@ -48,20 +47,10 @@ done
 printf 'Its output{written_to}%s\\n' "$tuiplan_out"
 printf 'Its standard error{written_to}%s\\n' "$tuiplan_err" >&2
 export TUIPLAN_TASK_STDOUT=$tuiplan_out TUIPLAN_TASK_STDERR=$tuiplan_err
-tuiplan_earlier=0
-if [[ -f $tuiplan_err && -s $tuiplan_err ]]; then tuiplan_earlier=$(wc -c < "$tuiplan_err"); fi
-tuiplan_errors() {{
-  [[ ! -f $tuiplan_err ]] || tail -c +$((tuiplan_earlier + 1)) -- "$tuiplan_err"
-}}
-trap : TERM INT HUP USR1 USR2  # they are for the script, which may need time to answer
-{program} < {input} >> "$tuiplan_out" 2>> "$tuiplan_err"
-tuiplan_status=$?
-if ((tuiplan_status)); then
-  tuiplan_errors | tail -c 2000 >&2  # for `tuiplan why`
-elif {calls_srun}; then
-  tuiplan_errors | grep -a 'srun: error: ' | tail -n 20 >&2  # a step may have lacked memory
+if [[ -f $tuiplan_err && -s $tuiplan_err ]]; then
+  echo "{had_bytes}$(($(wc -c < "$tuiplan_err")))" >&2
 fi
-exit $tuiplan_status
+exec {program} < {input} >> "$tuiplan_out" 2>> "$tuiplan_err"
 """
 
 
@@ -98,7 +87,7 @@ def text_of(dialect: Dialect, job: Job, script: str, program: Program) -> str:
         written_to=WRITTEN_TO,
         program=f"{shlex.join(program.interpreter)} {copy} {shlex.join(program.arguments)}",
         input=_word(job.options.text("input") or os.devnull, job),
-        calls_srun="true" if "srun" in script else "false",
+        had_bytes=HAD_BYTES,
     )
     return "\n".join([*lines, f"tuiplan_out={output} tuiplan_err={error}", run])
 

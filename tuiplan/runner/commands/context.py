@@ -46,6 +46,15 @@ class Context:
         is_in_range = number and job_ids.OF_SCRIPTS.start <= int(number[0]) < job_ids.OF_TASKS.stop
         return self.is_own(word) or bool(is_in_range)
 
+    def real_step(self, word: str) -> str | None:
+        """Return Slurm's name for the caller's own step, if `word` names a step of a task."""
+        step = word.partition(".")[2]
+        if not (self.may_be_ours(word) and step) or step == "batch":
+            return None
+        if not self.is_own(word) or step != os.environ.get("SLURM_STEP_ID"):
+            self.fail(f"{word}: steps are numbered across tasks, so a rank can name only its own")
+        return f"{self.job['id']}.{step}"
+
     def look_up(self, words: Sequence[str]) -> tuple[list[JobFacts], list[str]]:
         """Return the tasks that these ids mean, and the ids that are not tuiplan's."""
         asked = [word for word in words if self.may_be_ours(word) and not self.is_own(word)]

@@ -1,6 +1,5 @@
 """`scancel` for tuiplan's ids."""
 
-import os
 import signal
 from collections.abc import Mapping
 
@@ -34,21 +33,11 @@ def _is_meant(facts: JobFacts, given: Mapping[str, str]) -> bool:
     return given.get("state", states[0]).upper() in states and name == facts["name"]
 
 
-def _real_step(context: Context, word: str) -> str | None:
-    """Return Slurm's name for the step that the caller runs in, if that is what `word` names."""
-    step = word.partition(".")[2]
-    if not (context.may_be_ours(word) and step) or step == "batch":
-        return None
-    if not context.is_own(word) or step != os.environ.get("SLURM_STEP_ID"):
-        context.fail(f"{word}: a task's steps are numbered with those of others: signal its srun")
-    return f"{context.job['id']}.{step}"
-
-
 def main(context: Context, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = {option.name: option.value for option in options}
     ids = [word for text in plain for word in text.split(",")]
-    steps = {word: step for word in ids if (step := _real_step(context, word))}
+    steps = {word: step for word in ids if (step := context.real_step(word))}
     tasks, others = context.look_up([word for word in ids if word not in steps])
     if not (tasks or steps):
         context.become_real(words)

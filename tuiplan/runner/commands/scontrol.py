@@ -65,6 +65,8 @@ def main(context: Context, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = {option.name for option in options}
     verb, *rest = [word.lower() for word in plain] or [""]
+    if steps := {word: step for word in plain if (step := context.real_step(word))}:
+        context.become_real([steps.get(word, word) for word in words])
     named = [re.sub(r"^job(id)?=", "", word) for word in rest]
     tasks, others = context.look_up([word for text in named for word in text.split(",")])
     if not tasks:

@@ -14,7 +14,9 @@ _LARGEST_SCRIPT = 1 << 18
 _MOST_SCRIPTS = 20
 _COMMENT = re.compile(r"^[ \t]*#.*", re.M)
 _WORD = re.compile(r"[\w./+${}-]+")
-_NAME_OF_A_SCRIPT = re.compile(r"^\./|\.(sh|bash|slurm|sbatch|pbs|job|py|R|pl|jl|smk)$|Snakefile$")
+_NAME_OF_A_SCRIPT = re.compile(
+    r"^\./|\bbin/|\.(sh|bash|slurm|sbatch|pbs|job|py|R|pl|jl|smk)$|Snakefile$"
+)
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
 

@@ -1,9 +1,7 @@
 """How much memory processes use, and how many of them the kernel has killed for lack of it."""
 
-import contextlib
 import os
 import re
-from collections.abc import Iterable
 
 from tuiplan.resources.cgroups import own_groups
 from tuiplan.runner.node import processes
@@ -44,11 +42,14 @@ def own_expendability() -> int:
     return int(processes.read("/proc/self/oom_score_adj") or 0)
 
 
-def set_expendability(pids: Iterable[int], value: int) -> None:
-    """Tell the kernel how readily to kill these, and the children that they start from now on."""
-    for pid in pids:
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as file:
-            file.write(str(value))
+def set_expendability(pid: int, value: int) -> bool:
+    """Tell the kernel how readily to kill a process, and the children that it starts from now."""
+    try:
+        with open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as file:
+            file.write(b"%d" % min(value, MOST_EXPENDABLE))
+    except OSError:
+        return False
+    return True
 
 
 class KillCounter:
@@ -66,16 +67,23 @@ class KillCounter:
         limits = [processes.read(f"{group}/{name}").strip() for group in groups for name in _LIMITS]
         # With no limit around the runner, the kills may as well be of other people's programs.
         self.counts_only_ours = any(text.isdigit() and int(text) < _NO_LIMIT for text in limits)
-        self._seen = 0
-        self.new_kills()
+        self._taken = self._count()
 
-    def new_kills(self) -> int:
-        """Return how many there have been since the last call."""
-        before = self._seen
-        with contextlib.suppress(OSError):  # the scheduler is taking the cgroup down
-            if count := _count_in(os.pread(self._descriptor, 1 << 14, 0)):
-                self._seen = int(count)
-        return self._seen - before
+    def _count(self) -> bytes:
+        try:
+            return _count_in(os.pread(self._descriptor, 1 << 14, 0))
+        except OSError:  # the scheduler is taking the cgroup down
+            return b""
+
+    def has_risen(self) -> bool:
+        """Whether there has been a kill since `take_kills` was last called."""
+        return self._count() not in (self._taken, b"")
+
+    def take_kills(self) -> bool:
+        """Like `has_risen`, and count from now."""
+        count = self._count() or self._taken
+        has_risen, self._taken = count != self._taken, count
+        return has_risen
 
 
 def _count_in(text: bytes) -> bytes:

@@ -1,10 +1,11 @@
 """What /proc says of one process. A process that has gone gives None or nothing, and no error."""
 
 import os
+import re
 import signal
 from typing import NamedTuple
 
-_PAGE_MB = os.sysconf("SC_PAGE_SIZE") / 2**20
+PAGE_MB = os.sysconf("SC_PAGE_SIZE") / 2**20
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -15,7 +16,8 @@ class Process(NamedTuple):
     group: int
     resident_mb: float
     cpu: float  # seconds, with those of the children that it has waited for
-    children_faults: int  # the page faults of those children, which rise whenever one has ended
+    faults: int  # of pages; its own
+    children_faults: int  # those of the children that it has waited for
     ignored_signals: int  # these two are bit masks
     handled_signals: int  # caught, or blocked for a thread that waits for them
 
@@ -55,8 +57,9 @@ def look_at(pid: int) -> Process | None:
         name=head.partition(b"(")[2].decode(errors="replace"),
         parent=int(fields[4]),
         group=int(fields[5]),
-        resident_mb=int(fields[24]) * _PAGE_MB,
+        resident_mb=int(fields[24]) * PAGE_MB,
         cpu=sum(int(fields[at]) for at in range(14, 18)) / _TICKS_PER_SECOND,
+        faults=int(fields[10]),
         children_faults=int(fields[11]),
         ignored_signals=int(fields[33]),
         handled_signals=int(fields[32]) | int(fields[34]),
@@ -81,5 +84,7 @@ def program_of(pid: int) -> str:
         return ""
 
 
-def command_line_of(pid: int) -> str:
-    return os.fsdecode(read(f"/proc/{pid}/cmdline")).rstrip("\0").replace("\0", " ")
+def is_being_killed(pid: int) -> bool:
+    """Whether it has been sent KILL, which shows until it has gone."""
+    pending = re.search(rb"^ShdPnd:\s*(\w+)", read(f"/proc/{pid}/status"), re.M)
+    return bool(pending and int(pending[1], 16) >> (signal.SIGKILL - 1) & 1)

@@ -8,7 +8,6 @@ import signal
 import time
 
 from tuiplan.protocol.jobdir import Header, Outcome, Record
-from tuiplan.runner.cluster.launch_errors import LaunchErrors
 from tuiplan.runner.commands import requests
 from tuiplan.runner.commands.requests import Request
 from tuiplan.runner.dispatcher import Start
@@ -16,6 +15,7 @@ from tuiplan.runner.journal import Journal
 from tuiplan.runner.node.processes import Members
 from tuiplan.runner.task import shell, signals, slices
 from tuiplan.runner.task.capture import CHUNK, Capture
+from tuiplan.runner.task.errors import Errors
 from tuiplan.runner.task.interpreters import STATUS
 from tuiplan.runner.task.starter import Started
 from tuiplan.runner.task.verdict import Evidence, Verdict, judge
@@ -37,6 +37,7 @@ class Attempt:
         self.tree, self.pipes = started.tree, started.pipes
         self.booked_mb = sum(place.demand.mem for place in start.choice.places)
         self.peak_mb = self.cpu_seconds = 0.0
+        self.faults_at_exit = 0  # of pages, by its first process and those that it has waited for
         self.began = time.monotonic()
         self.exited: float | None = None  # when its first process did
         self.warn_at = math.inf
@@ -45,9 +46,8 @@ class Attempt:
         self.evidence = Evidence()
         self.started = started
         self._output = Capture(self.entry, journal, header["max_output"])
-        self._launch_errors = LaunchErrors(
-            header["traits"].get("out_of_launches", ""), started.errors
-        )
+        refusal = header["traits"].get("out_of_launches", "")
+        self._errors = Errors(refusal, started.errors, is_appended_to=slices.is_resumed(self.entry))
         self._steps_told = bytearray()
         self._ended_at = 0.0  # since 1970
         self._awaited: set[int] | None = None  # those that are saving, if not all of them are
@@ -67,8 +67,8 @@ class Attempt:
             self._steps_told += data
         elif data:
             self._output.add(stream, data)
-            if stream == 2 and (self.started.is_launched or self.started.steps_lock):
-                self._launch_errors.read(data)
+            if stream == 2:
+                self._errors.read(data)
         return bool(data)
 
     def _note_return(self, status: bytes) -> None:
@@ -86,13 +86,13 @@ class Attempt:
         self._killed_at = time.monotonic()
         self.tree.signal(signal.SIGKILL)
 
-    def note_exit(self, status: int, cpu: float, rss_mb: float) -> None:
+    def note_exit(self, status: int, cpu: float, rss_mb: float, faults: int = 0) -> None:
         """`status` is an exit code, or minus a signal."""
         if self.exited is not None:  # the interpreter has died just after its call
             self._killed_at = self._killed_at or time.monotonic()
             return
         self.exited, self._ended_at = time.monotonic(), time.time()
-        self.evidence.status = status
+        self.evidence.status, self.faults_at_exit = status, faults
         if interpreter := self.started.interpreter:
             cpu, interpreter.cpu = max(0, cpu - interpreter.cpu), cpu
         self.cpu_seconds = max(self.cpu_seconds, cpu)
@@ -161,7 +161,7 @@ class Attempt:
         elif request.what == requests.REQUEUE:
             self.overrule(Verdict("sliced", "it asked to be requeued"))
         else:
-            signals.pass_on(request, self.entry, self.started)
+            signals.pass_on(request, self.started)
 
     # Its end.
 
@@ -219,12 +219,15 @@ class Attempt:
     def close(self) -> Record:
         """Write the last output, give back all that it has held, and return its end record."""
         started, evidence = self.started, self.evidence
+        if evidence.status:
+            self._output.add(2, self._errors.last_words_of_its_script())
         self._output.close()
         if has_steps := started.has_steps:
-            self._launch_errors.read_file(was_appended_to=slices.is_resumed(self.entry))
-            evidence.rank_lacked_memory = self._launch_errors.rank_lacked_memory
-            evidence.step_was_refused = self._launch_errors.was_refused
+            self._errors.search_files()
+            evidence.rank_lacked_memory = self._errors.rank_lacked_memory
+            evidence.step_was_refused = self._errors.step_was_refused
             started.forget_steps()
+        evidence.was_over_its_booking = self.peak_mb > self.booked_mb
         evidence.failure = evidence.failure or shell.last_step(self._steps_told)
         verdict = judge(self.entry, evidence, started.outputs)
         if started.interpreter:

@@ -7,20 +7,23 @@ in case that comes first. And when the kernel has killed, it finds out whose pro
 """
 
 import math
-import signal
 import time
-from collections.abc import Collection
 
 from tuiplan.runner.node import memory
 from tuiplan.runner.node.processes import Members
+from tuiplan.runner.task import memory_kills
 from tuiplan.runner.task.attempt import Attempt
+from tuiplan.runner.task.memory_kills import Loss
 from tuiplan.runner.task.verdict import Verdict
 
 _NEARLY_FULL = 0.95  # of the job's limit
 _FASTEST_GROWTH = 4000  # MB a second; the next look comes before that could fill the job
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0  # seconds between looks
 _PAUSE_OVER_COST = 20  # so that looking takes at most a twentieth of a core
-_DYING_TAKES = 0.5  # seconds, from a kill until its victim is seen to have gone
+_SAVED_UP = 5.0  # seconds of such pauses, which a busy moment may draw on
+_NOTABLE_GROWTH = 1.1  # an attempt that is over its booking is then measured anew
+# In points of oom_score_adj. The kernel adds a thousandth of the limit to a size for each.
+_STEP_OF_THE_BASE, _SLACK = 25, 2
 
 
 class _Seen:
@@ -29,142 +32,146 @@ class _Seen:
     def __init__(self) -> None:
         self.members: Members = {}
         self.used_mb = 0.0
-        self.expendability = 0  # above the runner's own
+        self.points: dict[int, int] = {}  # that each process was given
+        self.discounts_mb: dict[int, float] = {}  # of each one's size, which the kernel overlooks
+        # The last exact measure: when it was, and how much less it gave than resident sizes did.
+        self.measured_at, self.measured_mb, self.shared_mb = -math.inf, 0.0, 0.0
 
 
 class MemoryWatch:
     """`limit_mb` is what the runner's tasks may use together. Times are on the monotonic clock."""
 
     def __init__(self, limit_mb: int | None) -> None:
-        self.next_look = 0.0
+        self._looked_at = self._paid_off_at = -math.inf
+        self._pause = 0.0
         self._limit_mb = limit_mb or math.inf
-        self._earliest_look = 0.0
         self._seen: dict[Attempt, _Seen] = {}
-        self._last_booking: int | None = None
-        self._own_expendability = memory.own_expendability()
+        self._base_points = 0
+        self._own_points = memory.own_expendability()
         self._counter = memory.KillCounter()
-        self._kills = 0  # that are not yet explained
-
-    @property
-    def is_inquiring(self) -> bool:
-        """While it is, no attempt may start or be closed, as any of them may be the victim."""
-        return self._kills > 0
 
     def add(self, attempt: Attempt) -> None:
         self._seen[attempt] = _Seen()
-        if attempt.booked_mb != self._last_booking and self._limit_mb < math.inf:
-            self._last_booking = attempt.booked_mb
-            self.next_look = min(self.next_look, self._earliest_look)
+        if self._base_points:
+            self._set_points(self._seen[attempt], attempt.tree.leader, self._base_points)
 
     def remove(self, attempt: Attempt) -> None:
         del self._seen[attempt]
 
-    def count_kills(self, now: float) -> None:
-        """Call it after an attempt has exited, and before that is closed."""
-        if kills := self._counter.new_kills():
-            self._kills += kills
-            self.next_look = now + _DYING_TAKES
+    def explain_kills(self) -> None:
+        """Judge the attempts that the kernel has hit. None may be closed before this is called."""
+        if self._counter.has_risen():
+            self._look(time.monotonic())
+
+    @property
+    def next_look(self) -> float:
+        """An attempt with no neighbour can harm nobody, so it is looked at seldom."""
+        pause = self._pause if len(self._seen) > 1 else _LONGEST_PAUSE
+        return max(self._looked_at + pause, self._paid_off_at) if self._seen else math.inf
 
     def look_if_due(self, now: float) -> None:
-        if now < self.next_look:
-            return
+        if now >= self.next_look:
+            self._look(now)
+
+    def _look(self, now: float) -> None:
         began = time.process_time()
-        members = {attempt: attempt.tree.members() for attempt in self._seen}
-        self.count_kills(now)
-        if now < self.next_look:  # the last look is kept, as it may be the last of the victim
-            return
-        victims = self._victims(members) if self._kills else []
+        members, has_killed = self._members_since_the_last_kill()
+        losses = {}
+        if has_killed:
+            losses = {attempt: self._loss(attempt, left) for attempt, left in members.items()}
         for attempt, processes in members.items():
-            self._measure(attempt, processes)
-        self._kills = 0
-        self._judge(victims)
-        self._steer_the_kernel()
+            self._measure(attempt, processes, now)
+        if has_killed:
+            memory_kills.judge(losses, are_surely_ours=self._counter.counts_only_ours)
+        if self._limit_mb < math.inf:
+            self._steer_the_kernel()
         room_mb = _NEARLY_FULL * self._limit_mb - sum(seen.used_mb for seen in self._seen.values())
         if room_mb <= 0:
-            self._stop_the_worst()
+            self._stop_the_worst(now)
+        self._looked_at = now
+        self._pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, room_mb / _FASTEST_GROWTH))
         cost = time.process_time() - began
-        self._earliest_look = now + max(_SHORTEST_PAUSE, _PAUSE_OVER_COST * cost)
-        self.next_look = max(
-            self._earliest_look, now + min(_LONGEST_PAUSE, room_mb / _FASTEST_GROWTH)
-        )
+        self._paid_off_at = max(self._paid_off_at, now - _SAVED_UP) + _PAUSE_OVER_COST * cost
 
-    def _measure(self, attempt: Attempt, members: Members) -> None:
+    def _members_since_the_last_kill(self) -> tuple[dict[Attempt, Members], bool]:
+        """Return a view that no kill has cut across, and whether any came since the last view."""
+        has_killed = self._counter.take_kills()
+        while True:
+            members = {attempt: attempt.tree.members() for attempt in self._seen}
+            if not self._counter.take_kills():
+                return members, has_killed
+            has_killed = True
+
+    def _loss(self, attempt: Attempt, left: Members) -> Loss | None:
+        seen = self._seen[attempt]
+        return memory_kills.loss_of(attempt, seen.members, left, seen.discounts_mb)
+
+    def _measure(self, attempt: Attempt, members: Members, now: float) -> None:
         """Resident sizes count shared pages many times, but are quick to read, and often do."""
         seen = self._seen[attempt]
         sizes = [process.resident_mb for process in members.values()]
-        seen.members, seen.used_mb = members, sum(sizes)
+        seen.members, seen.used_mb = members, max(0, sum(sizes) - seen.shared_mb)
         attempt.note_cpu(members)
         attempt.peak_mb = max([attempt.peak_mb, *sizes])
-        may_be_over = seen.used_mb > attempt.booked_mb and self._limit_mb < math.inf
-        if may_be_over or seen.used_mb > attempt.peak_mb:
-            seen.used_mb = memory.used_mb(members)
-            attempt.peak_mb = max(attempt.peak_mb, seen.used_mb)
+        is_old = now - seen.measured_at >= _LONGEST_PAUSE
+        may_be_over = sum(sizes) > attempt.booked_mb and self._limit_mb < math.inf
+        may_be_a_peak = len(sizes) > 1 and sum(sizes) > attempt.peak_mb
+        # That it has passed its booking is never believed from resident sizes alone.
+        is_news = (
+            seen.measured_mb <= attempt.booked_mb
+            or seen.used_mb > _NOTABLE_GROWTH * seen.measured_mb
+        )
+        seems_over = may_be_over and seen.used_mb > attempt.booked_mb and is_news
+        if seems_over or (is_old and (may_be_over or may_be_a_peak)):
+            self._measure_exactly(attempt, now)
+
+    def _measure_exactly(self, attempt: Attempt, now: float) -> None:
+        seen = self._seen[attempt]
+        seen.used_mb = seen.measured_mb = memory.used_mb(seen.members)
+        resident_mb = sum(process.resident_mb for process in seen.members.values())
+        seen.shared_mb = max(0, resident_mb - seen.used_mb)
+        seen.measured_at = now
+        attempt.peak_mb = max(attempt.peak_mb, seen.used_mb)
 
     def _excess_mb(self, attempt: Attempt) -> float:
         return self._seen[attempt].used_mb - attempt.booked_mb
 
     def _steer_the_kernel(self) -> None:
-        """Have the kernel weigh a process by how far it is over its booking, and not by its size.
+        """Have the kernel take the task furthest over its booking, or else what grows from now.
 
-        The kernel adds a thousandth of the job's limit to that size for each point that is set.
+        What the others already hold should count for nothing. Only root may lower a score,
+        so all start from a base that is as large as the largest of them, less their own size.
         """
-        largest_booking = max((attempt.booked_mb for attempt in self._seen), default=0)
+        mb_per_point = self._limit_mb / 1000
+        worst = max(self._seen, key=self._excess_mb, default=None)
+        within = {each for each in self._seen if each is not worst or self._excess_mb(each) <= 0}
+        sizes = [each.resident_mb for one in within for each in self._seen[one].members.values()]
+        steps = (max(sizes, default=0) / mb_per_point - _SLACK) / _STEP_OF_THE_BASE
+        self._base_points = math.ceil(steps) * _STEP_OF_THE_BASE
+        discounts: dict[_Seen, dict[int, float]] = {}
         for attempt, seen in self._seen.items():
-            points = round(1000 * (largest_booking - attempt.booked_mb) / self._limit_mb)
-            if self._excess_mb(attempt) > 0 and self._limit_mb < math.inf:
-                points = memory.MOST_EXPENDABLE
-            if points != seen.expendability:
-                seen.expendability = points
-                value = min(self._own_expendability + points, memory.MOST_EXPENDABLE)
-                memory.set_expendability(seen.members, value)
+            seen.points = {pid: seen.points[pid] for pid in seen.members if pid in seen.points}
+            for pid, process in seen.members.items():
+                points = max(0, self._base_points - round(process.resident_mb / mb_per_point))
+                self._set_points(seen, pid, points if attempt in within else memory.MOST_EXPENDABLE)
+            discounts[seen] = {
+                pid: max(0, self._base_points - points) * mb_per_point
+                for pid, points in seen.points.items()
+            }
+        if not self._counter.has_risen():  # or the kernel has chosen by the earlier ones
+            for seen, discounts_mb in discounts.items():
+                seen.discounts_mb = discounts_mb
 
-    def _stop_the_worst(self) -> None:
+    def _set_points(self, seen: _Seen, pid: int, points: int) -> None:
+        is_set = pid in seen.points and abs(points - seen.points[pid]) < _SLACK
+        if not is_set and memory.set_expendability(pid, self._own_points + points):
+            seen.points[pid] = points
+
+    def _stop_the_worst(self, now: float) -> None:
         worst = max(self._seen, key=self._excess_mb)
+        if self._excess_mb(worst) > 0 and self._seen[worst].measured_at < now:
+            self._measure_exactly(worst, now)
         if self._excess_mb(worst) > 0:
             used = self._seen[worst].used_mb
             reason = f"used {used:.0f} MB of memory, and was booked {worst.booked_mb} MB"
             worst.overrule(Verdict("memory", reason), at_once=True)
-
-    def _judge(self, victims: Collection[Attempt]) -> None:
-        """Give a verdict on each attempt that may have lost a process to the kernel."""
-        culprits = [attempt for attempt in self._seen if attempt.peak_mb > attempt.booked_mb]
-        for victim in victims:
-            if victim in culprits or not culprits:
-                verdict = Verdict("memory", "killed by the kernel for lack of memory")
-            else:
-                culprit = max(culprits, key=lambda attempt: attempt.peak_mb - attempt.booked_mb)
-                task = culprit.entry["task"]
-                verdict = Verdict("interrupted", f"its job ran out of memory, through task {task}")
-            victim.overrule(verdict, at_once=True)
-
-    def _victims(self, members: dict[Attempt, Members]) -> Collection[Attempt]:
-        """Return the plain victims if they account for the kills, and else all that could be."""
-        largest_left = max(
-            (process.resident_mb for left in members.values() for process in left.values()),
-            default=0,
-        )
-        changed, plain, explained = [], [], 0
-        for attempt, left in members.items():
-            before = self._seen[attempt].members
-            if attempt.exited is None and not _has_reaped(before, left):
-                continue
-            changed.append(attempt)
-            lost = [process.resident_mb for pid, process in before.items() if pid not in left]
-            if (
-                attempt.evidence.exit_code == 128 + signal.SIGKILL
-                or attempt.peak_mb > attempt.booked_mb
-                or max(lost, default=0) > max(largest_left, attempt.booked_mb / 2)
-            ):
-                plain.append(attempt)
-                explained += max(1, len(lost))
-        if self._counter.counts_only_ours and explained < self._kills:
-            return changed
-        return plain
-
-
-def _has_reaped(before: Members, now: Members) -> bool:
-    """Whether any process has ended between two looks, even one that neither of them saw."""
-    faults_before = {pid: process.children_faults for pid, process in before.items()}
-    return not before.keys() <= now.keys() or any(
-        process.children_faults != faults_before.get(pid, 0) for pid, process in now.items()
-    )

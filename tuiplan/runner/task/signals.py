@@ -7,7 +7,6 @@ workers would die of it, and take with it the program that was about to save.
 import signal
 from collections.abc import Iterator
 
-from tuiplan.protocol import scripts
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.runner.cluster import steps
 from tuiplan.runner.commands import requests
@@ -44,10 +43,10 @@ def warn(entry: Entry, started: Started, *, has_had_term: bool) -> set[int]:
     return set(chosen)
 
 
-def pass_on(request: requests.Request, entry: Entry, started: Started) -> None:
+def pass_on(request: requests.Request, started: Started) -> None:
     """Send a signal that the task has asked `scancel` for, to the parts that it has named."""
     members = started.tree.members()
-    own = [pid for pid in members if not _is_a_wrapper(pid, entry, started)]
+    own = list(members)[1:] if started.has_supervisor else list(members)
     sruns = [pid for pid in own if members[pid].name == "srun"]
     launchers = [pid for pid in sruns if members[pid].parent not in sruns]  # each has a helper
     chosen = {
@@ -56,14 +55,6 @@ def pass_on(request: requests.Request, entry: Entry, started: Started) -> None:
         requests.ALL: [pid for pid in own if pid not in sruns] + launchers,
     }[request.what]
     _send(started, {pid: members[pid] for pid in chosen}, request.signal)
-
-
-def _is_a_wrapper(pid: int, entry: Entry, started: Started) -> bool:
-    """Whether it is a process that tuiplan has put around the task's command or script."""
-    if pid == started.tree.leader and started.has_supervisor:
-        return True
-    is_script = scripts.element_of(entry["command"]) is not None
-    return is_script and bool(scripts.STARTS_A_SCRIPT.search(processes.command_line_of(pid)))
 
 
 def _send(started: Started, recipients: Members, number: int) -> None:

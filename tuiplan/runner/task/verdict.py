@@ -13,6 +13,9 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
+KILLED_FOR_MEMORY = Verdict("memory", "killed by the kernel for lack of memory")
+
+
 class Evidence:
     """What is known of an attempt. These are the values that it begins with."""
 
@@ -20,6 +23,8 @@ class Evidence:
     stopped: Verdict | None = None  # why it was stopped, or is not to be believed
     was_killed: bool = False  # it had not stopped in the time that it was given
     failure: str = ""  # a call's exception, or what its shell had said of the part that it was in
+    may_have_lost_a_process: bool = False  # one of them ended as the kernel killed in its job
+    was_over_its_booking: bool = False
     rank_lacked_memory: bool = False
     step_was_refused: bool = False  # as the shared job may start no more of them
     left_running: str = ""  # a sentence, if it left processes that had to be killed
@@ -37,6 +42,8 @@ def judge(entry: Entry, evidence: Evidence, outputs: Outputs | None) -> Verdict:
             late = f"it was killed, as it had not stopped {entry['checkpoint']:g}s after {warning}"
             return Verdict("unsaved", late)
         return evidence.stopped
+    if evidence.may_have_lost_a_process and evidence.was_over_its_booking:
+        return KILLED_FOR_MEMORY
     if evidence.rank_lacked_memory:
         return Verdict("memory", "a rank was killed by the kernel for lack of memory")
     if evidence.step_was_refused:

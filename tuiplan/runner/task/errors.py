@@ -1,0 +1,65 @@
+"""What an attempt's standard error says to its runner, even where that goes to a file."""
+
+import contextlib
+import os
+import re
+
+from tuiplan.protocol import scripts
+
+_OUT_OF_MEMORY = re.compile(rb"srun: error: .*: Out Of Memory|error: Detected \d+ oom[-_]kill")
+_OF_A_STARTER = re.compile(
+    rf"Its standard error{scripts.WRITTEN_TO}(.*)\n(?:{scripts.HAD_BYTES}(\d+)\n)?".encode()
+)
+_KEPT = 1 << 13  # bytes, which hold any line that is sought
+_READ_OF_A_FILE = 1 << 20  # bytes, from its end
+_LAST_WORDS = 2000
+
+
+class Errors:
+    """The runner cannot see a task's ranks, so it learns of them from their launcher's words."""
+
+    def __init__(self, refusal: str, path: str | None, *, is_appended_to: bool) -> None:
+        """`refusal` is what the launcher says once the job may start no more steps.
+
+        `path` is the file that the task's field sends its errors to.
+        """
+        self.rank_lacked_memory = self.step_was_refused = False
+        self._refusal = refusal.encode()
+        self._path = path
+        self._earlier_size = _size_of(path) if is_appended_to else 0
+        self._last_read = b""
+
+    def read(self, data: bytes) -> None:
+        self._search(text := self._last_read + data)
+        self._last_read = text[-_KEPT:]
+
+    def _search(self, text: bytes) -> None:
+        self.rank_lacked_memory |= bool(_OUT_OF_MEMORY.search(text))
+        self.step_was_refused |= bool(self._refusal) and self._refusal in text
+
+    def search_files(self) -> None:
+        self._search(_end_of(self._path, self._earlier_size, _READ_OF_A_FILE))
+        self._search(self._of_its_script(_READ_OF_A_FILE))
+
+    def last_words_of_its_script(self) -> bytes:
+        """Return the end of a batch script's own file of errors, to be kept for `tuiplan why`."""
+        return self._of_its_script(_LAST_WORDS)
+
+    def _of_its_script(self, size: int) -> bytes:
+        told = _OF_A_STARTER.fullmatch(self._last_read)
+        return _end_of(os.fsdecode(told[1]), int(told[2] or 0), size) if told else b""
+
+
+def _size_of(path: str | None) -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return os.path.getsize(path) if path and os.path.isfile(path) else 0
+    return 0
+
+
+def _end_of(path: str | None, start: int, size: int) -> bytes:
+    """Return at most `size` bytes from the end of a file, and none from before `start`."""
+    if path and (whole := _size_of(path)):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            file.seek(max(start, whole - size))
+            return file.read(size)
+    return b""
