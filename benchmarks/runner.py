@@ -1,7 +1,12 @@
-"""Short tasks on two local cores, beside xargs, GNU parallel and Parsl."""
+"""Short tasks on two local cores, beside xargs, GNU parallel and Parsl.
+
+TUIPLAN_BASELINE may name the `tuiplan` command of an earlier release, to compare with that too.
+"""
 
 import importlib.util
+import os
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -28,9 +33,9 @@ def main() -> None:
         lines.write_text("/bin/true\n" * TASKS)
         machine.write_text('scheduler = "local"\nnode.cores = 2')
 
-        def tuiplan(home: str) -> float:
-            measure(TUIPLAN, "init", "--machine", machine, "--home", home, cwd=scratch)
-            return measure(TUIPLAN, "run", lines, "--home", home, cwd=scratch).wall
+        def tuiplan(home: str, program: str | Path = TUIPLAN) -> float:
+            measure(program, "init", "--machine", machine, "--home", home, cwd=scratch)
+            return measure(program, "run", lines, "--home", home, cwd=scratch).wall
 
         pairs = [
             (measure("xargs", "-P2", "-n1", "-a", lines, "/bin/true").wall, tuiplan(f"home{turn}"))
@@ -58,5 +63,16 @@ def main() -> None:
             else:
                 print(f"skipped {name}, which is not installed")
         lines.write_text("/bin/true\n" * (TASKS - 1) + f"grep VmHWM /proc/$PPID/status > {peak}\n")
-        tuiplan("home")
-        report("a runner's memory, MB", int(peak.read_text().split()[1]) / 1024, at_most=20)
+
+        def seconds_and_mb(home: str, program: str | Path = TUIPLAN) -> tuple[float, float]:
+            return tuiplan(home, program), int(peak.read_text().split()[1]) / 1024
+
+        report("a runner's memory, MB", seconds_and_mb("home")[1], at_most=20)
+        if baseline := os.environ.get("TUIPLAN_BASELINE"):
+            turns = [
+                (seconds_and_mb(f"new{turn}"), seconds_and_mb(f"old{turn}", baseline))
+                for turn in range(5)
+            ]
+            for at, name in enumerate(("time", "a runner's memory")):
+                ratio = statistics.median(new[at] / old[at] for new, old in turns)
+                report(f"{name} over the baseline's", ratio, at_most=1.1)

@@ -158,7 +158,7 @@ class Dispatcher:
         self.records.append({"e": "claim", "bundle": name})
         bundle, booking, needs = _Bundle(name), None, demands({})
         for line in lines:
-            entry: Entry = json.loads(line)
+            entry: Entry = json.loads(line.decode())
             if entry.get("booking") != booking:
                 booking = entry.get("booking")
                 needs = demands(booking or {})
@@ -187,7 +187,7 @@ class Dispatcher:
             return None
         held = self._held[choice.key]
         held.state = _State.RUNNING
-        entry: Entry = json.loads(held.line)
+        entry: Entry = json.loads(held.line.decode())
         if held.attempt > entry["attempt"]:
             entry["unclean"] = True
             entry.pop("restarts", None)  # a retry begins afresh

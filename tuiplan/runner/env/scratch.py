@@ -32,11 +32,12 @@ class Root:
 
     def is_untouched(self, directory: str) -> bool:
         try:
-            return set(os.listdir(directory)) == self.links and all(
-                os.path.islink(os.path.join(directory, name)) for name in self.links
-            )
+            names = os.listdir(directory)
         except OSError:
             return False
+        if not self.links:
+            return not names
+        return set(names) == self.links and all(os.path.islink(f"{directory}/{n}") for n in names)
 
 
 class Lease:
@@ -143,14 +144,15 @@ class Scratch:
             os.makedirs(directory := os.path.join(root.path, job_id), exist_ok=True)
             return directory, root
         for fallback in self._fallbacks:
-            with contextlib.suppress(OSError):
+            try:
                 return self._temporary_directory_in(root), root
-            root = self._temporary_root(fallback)
+            except OSError:
+                root = self._temporary_root(fallback)
         return self._temporary_directory_in(root), root
 
     def _temporary_directory_in(self, root: Root) -> str:
         while root.spare:
-            if os.path.isdir(directory := root.spare.pop()):  # a task may have emptied all of /tmp
+            if os.access(directory := root.spare.pop(), os.W_OK):  # unless a task has emptied /tmp
                 return directory
         os.mkdir(directory := os.path.join(root.path, f"{self._name}{next(self._numbers)}"), 0o700)
         for name in root.links:

@@ -58,7 +58,7 @@ class Sharing:
     def fit(
         self, entry: Entry, environment: Mapping[str, str], directory: str, *, spans_nodes: bool
     ) -> Fitted:
-        """Raises NeedsOwnJob. Relative paths start from `directory`."""
+        """Raises NeedsOwnJob. `directory` is that of the task's origin."""
         if not self._places.job_id or entry.get("alone"):
             return Fitted(entry)
         element = scripts.element_of(entry["command"])
@@ -68,6 +68,7 @@ class Sharing:
             texts.read_script(element.script, largest=math.inf) if element else entry["command"]
         )
         own = "\n".join([texts.without_comments(script), *texts.strings_in(entry.get("setup"))])
+        directory = os.path.join(directory, entry.get("setup", {}).get("cwd", ""))
         named = "\n".join(texts.scripts_named_in(own, environment, directory))
         fitted = Fitted(entry)
         if self._names_its_id.search(own):

@@ -1,7 +1,6 @@
 """Putting together what an attempt finds around it: its variables, job id, scratch and commands."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 
@@ -61,9 +60,8 @@ class OwnSurroundings:
         self.environment = shared.variables.of(entry, origin, self._places, time_left)
         self._set_by_the_task: Mapping[str, str] = entry.get("setup", {}).get("environment", {})
         self.environment.update(self._set_by_the_task)
-        directory = os.path.join(origin["cwd"], entry.get("setup", {}).get("cwd", ""))
         self._fitted = shared.sharing.fit(
-            entry, self.environment, directory, spans_nodes=len(self._places) > 1
+            entry, self.environment, origin["cwd"], spans_nodes=len(self._places) > 1
         )
         self.entry = self._fitted.entry
         self.job_id = shared.identity.id_of(entry)

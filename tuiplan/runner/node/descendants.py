@@ -18,7 +18,9 @@ from tuiplan.runner.node.marks import Marks
 from tuiplan.runner.node.processes import Members
 
 _PR_SET_CHILD_SUBREAPER = 36
-_SEES_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+_OWN_CHILDREN = f"/proc/self/task/{os.getpid()}/children"
+_SEES_CHILDREN = os.path.exists(_OWN_CHILDREN)
+_PAGE = 4096  # the most of that file that one read gives
 
 
 def send(pids: Iterable[int], number: int) -> None:
@@ -73,7 +75,7 @@ class Descendants:
         self._marks = marks
         self._trees: dict[int, ProcessTree] = {}  # by mark
         self._tree_of_child: dict[int, ProcessTree | None] = {}  # None: a helper of the runner
-        self._children_file = f"/proc/self/task/{os.getpid()}/children"
+        self._children_file = os.open(_OWN_CHILDREN if _SEES_CHILDREN else os.devnull, os.O_RDONLY)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
@@ -107,7 +109,10 @@ class Descendants:
             self._find_orphans()
 
     def _find_orphans(self) -> None:
-        for pid in map(int, processes.read(self._children_file).split()):
+        listed = last = os.pread(self._children_file, _PAGE, 0)
+        while len(last) > _PAGE / 2:
+            listed += (last := os.pread(self._children_file, _PAGE, len(listed)))
+        for pid in map(int, listed.split()):
             if pid not in self._tree_of_child:
                 self._adopt(pid)
 

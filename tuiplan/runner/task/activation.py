@@ -48,6 +48,7 @@ fi""",
         """if init=$(type -P pyenv); then eval "$("$init" init - --no-rehash bash)"; fi""",
     ),
 }
+MANAGERS = frozenset((*_MANAGERS, "ml"))  # commands that may have to be functions
 _ANY_MANAGER = re.compile(
     r"(?:^|[\s;&|(])(?:" + "|".join(f"(?P<{n}>{use})" for n, (use, _) in _MANAGERS.items()) + ")"
 )

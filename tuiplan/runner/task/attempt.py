@@ -232,7 +232,8 @@ class Attempt:
         verdict = judge(self.entry, evidence, started.outputs)
         if started.interpreter:
             started.interpreter.end_call(may_go_on=self._killed_at is None and self.returned)
-        started.owned.close()
+        for step in started.undo:
+            step()
         end: Record = {
             "e": "end",
             "task": self.entry["task"],

@@ -49,8 +49,8 @@ class Interpreter:
         self,
         setup: Mapping[str, Any],
         own: Mapping[str, str],
-        writers: Mapping[int, int],
         spawn: Spawn,
+        writers: Mapping[int, int],
     ) -> ProcessTree:
         """Start a call. `own` are the variables in which it may differ from the last one."""
         request = json.dumps({"calls": setup["calls"], "environment": own}).encode() + b"\n"

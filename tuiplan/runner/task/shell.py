@@ -27,10 +27,11 @@ _CHANGES_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS")
 
 def plain_words(command: str, environment: Mapping[str, str]) -> list[str] | None:
     """The words of a command, if bash would do no more than start the program that they name."""
-    if not _PLAIN.fullmatch(command) or any(name in environment for name in _CHANGES_BASH):
+    if not _PLAIN.fullmatch(command) or not environment.keys().isdisjoint(_CHANGES_BASH):
         return None
     words = command.split()
-    return None if words[0] in _OF_BASH or f"BASH_FUNC_{words[0]}%%" in environment else words
+    is_function = words[0] in activation.MANAGERS or f"BASH_FUNC_{words[0]}%%" in environment
+    return None if is_function or words[0] in _OF_BASH else words
 
 
 def find_program(name: str, environment: Mapping[str, str]) -> str | None:

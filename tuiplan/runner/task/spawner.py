@@ -3,14 +3,15 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.runner.node.runner_files import RunnerFiles
 from tuiplan.runner.task import activation, shell, slices, supervisor
 from tuiplan.runner.task.spawning import spawn, spawn_from_path
 
+_T = TypeVar("_T")
 _LONGEST_ARGUMENT = 30_000  # characters, which may be four bytes each; Linux takes 128 kB
 
 
@@ -22,26 +23,27 @@ class Command(NamedTuple):
 
     @property
     def needs_script(self) -> bool:
-        setup = self.entry.get("setup", {})
-        return bool(self.sandbox or self.launch_line or shell.needs_script(setup))
+        setup = self.entry.get("setup")
+        return bool(self.sandbox or self.launch_line or (setup and shell.needs_script(setup)))
 
     @property
     def streams(self) -> tuple[int, ...]:
         return (1, 2, shell.STEP_DESCRIPTOR) if self.needs_script else (1, 2)
 
 
-@contextlib.contextmanager
-def pipes_for(streams: Iterable[int]) -> Iterator[tuple[dict[int, int], dict[int, int]]]:
-    """Yield the stream of each end to read, and the end to write of each stream.
+def with_pipes(
+    streams: Iterable[int], start: Callable[[dict[int, int]], _T]
+) -> tuple[_T, dict[int, int]]:
+    """Call `start` with the end to write of a pipe for each stream, and then close those ends.
 
-    The latter are closed afterwards, and the former too if the process could not start.
+    Return its result, and the stream of each end to read.
     """
     readers, writers = {}, {}
     try:
         for stream in streams:
             reader, writers[stream] = os.pipe()
             readers[reader] = stream
-        yield readers, writers
+        return start(writers), readers
     except BaseException:
         for reader in readers:
             os.close(reader)
@@ -88,12 +90,13 @@ class Spawner:
         command = entry["command"]
         if argv := entry.get("setup", {}).get("argv"):
             return spawn_from_path(environment, argv, writers)
-        line = activation.define_functions([command])
-        words = None if line else shell.plain_words(command, environment)
+        words = shell.plain_words(command, environment)
         if words and (program := shell.find_program(words[0], environment)):
             # bash has its own words for a program that cannot start, and runs a file with no #!.
+            environment["_"] = program
             with contextlib.suppress(OSError):
-                return spawn(program, words, {**environment, "_": program}, writers)
+                return spawn(program, words, environment, writers)
+        line = activation.define_functions([command])
         if shell.may_be_function(command, environment):
             line += activation.ask_login_shell(command)
         line = self._short(line + shell.whole_line(command))

@@ -1,8 +1,7 @@
 """Setting up all that an attempt owns, and starting it there."""
 
-import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -24,12 +23,14 @@ from tuiplan.runner.task.paths import sandbox_places, with_variables
 from tuiplan.runner.task.spawner import Command, Spawner
 from tuiplan.runner.task.spawning import spawn_from_path
 
+Undo = list[Callable[[], None]]  # what gives back an attempt's cores, and removes its small files
+
 
 class Started(NamedTuple):
     tree: ProcessTree
     pipes: dict[int, int]  # the end to read -> the task's descriptor
     scratch: Lease
-    owned: contextlib.ExitStack  # gives back its cores and removes its small files
+    undo: Undo
     outputs: Outputs | None
     interpreter: Interpreter | None  # that makes the call, if the task is one
     has_supervisor: bool  # its first process is ours, and stages its files
@@ -76,23 +77,24 @@ class Starter:
 
     def start(self, start: Start, own: OwnSurroundings) -> Started:
         """Raises OSError or ValueError if the task's directory or program cannot be used."""
-        owned = contextlib.ExitStack()
+        undo: Undo = []
         try:
             with self._inherited_from(start.entry["origin"]):
-                return self._start_on_its_cores(own, start.choice.places, owned)
+                return self._start_on_its_cores(own, start.choice.places, undo)
         except BaseException:
-            owned.close()
+            for step in undo:
+                step()
             raise
 
     def _start_on_its_cores(
-        self, own: OwnSurroundings, places: tuple[Place, ...], owned: contextlib.ExitStack
+        self, own: OwnSurroundings, places: tuple[Place, ...], undo: Undo
     ) -> Started:
         if not (pins := self._pins):
-            return self._start(own, places, [], owned)
+            return self._start(own, places, [], undo)
         cores = pins.take(places[0].demand.cores)
-        owned.callback(pins.give_back, cores)
+        undo.append(partial(pins.give_back, cores))
         with pins.running_on(cpus := pinning.cpus_of(cores)):
-            started = self._start(own, places, cpus, owned)
+            started = self._start(own, places, cpus, undo)
         if started.interpreter:
             started.interpreter.move_to(cpus or pins.all_cpus)
         return started
@@ -112,7 +114,7 @@ class Starter:
         own: OwnSurroundings,
         places: tuple[Place, ...],
         cpus: list[int],
-        owned: contextlib.ExitStack,
+        undo: Undo,
     ) -> Started:
         setup = own.entry.get("setup", {})
         interpreter = None
@@ -124,20 +126,22 @@ class Starter:
             scratch = own.lease_scratch()
         try:
             own.move_in(scratch)
-            command, outputs = self._command(own, places, owned)
+            command, outputs = self._command(own, places, undo)
             steps_lock = own.allow_steps(cpus, is_launched=bool(command.launch_line))
-            tree, pipes = self._spawn(command, interpreter, own.of_this_attempt, owned)
+            tree, pipes = self._spawn(command, interpreter, own.of_this_attempt)
         except BaseException:
             if interpreter:
                 interpreter.dismiss()
             scratch.clear()
             raise
+        if not interpreter:
+            undo.append(partial(self._descendants.close, tree))
         errors = command.entry.get("setup", {}).get("stderr")
         return Started(
             tree=tree,
             pipes=pipes,
             scratch=scratch,
-            owned=owned,
+            undo=undo,
             outputs=outputs,
             interpreter=interpreter,
             has_supervisor=bool(command.sandbox),
@@ -148,7 +152,7 @@ class Starter:
         )
 
     def _command(
-        self, own: OwnSurroundings, places: tuple[Place, ...], owned: contextlib.ExitStack
+        self, own: OwnSurroundings, places: tuple[Place, ...], undo: Undo
     ) -> tuple[Command, Outputs | None]:
         """Work out what to run. The runner moves to the task's directory, which it inherits."""
         entry, environment = own.entry, own.environment
@@ -156,10 +160,12 @@ class Starter:
             entry = entry.copy()
             entry["setup"] = with_variables(entry["setup"], environment)
         setup = entry.get("setup", {})
-        cwd = os.path.join(self._origins[entry["origin"]]["cwd"], setup.get("cwd", ""))
+        cwd = self._origins[entry["origin"]]["cwd"]
+        if "cwd" in setup:
+            cwd = os.path.join(cwd, setup["cwd"])
         os.chdir(cwd)  # posix_spawn cannot, and is much quicker than a fork
         outputs = Outputs(entry, cwd) if "outputs" in setup else None
-        sandbox = sandbox_places(self._header, entry, cwd)
+        sandbox = sandbox_places(self._header, entry, cwd) if setup else None
         environment["PWD"] = os.path.normpath(sandbox["task"] if sandbox else cwd)
         environment["TUIPLAN_TASK_DIRECTORY"] = environment["PWD"]
         if sandbox:
@@ -169,7 +175,7 @@ class Starter:
             hosts = self._surroundings.hosts
             hostfile = os.path.join(self._directory, f"hosts-{entry['task']}")
             with open(hostfile, "w") as file:
-                owned.callback(remove_file, hostfile)
+                undo.append(partial(remove_file, hostfile))
                 file.write(launcher.host_lines(places, hosts))
             environment["TUIPLAN_HOSTFILE"] = hostfile
             environment["TUIPLAN_HOSTS"] = ",".join(hosts[place.node] for place in places)
@@ -205,20 +211,19 @@ class Starter:
         command: Command,
         interpreter: Interpreter | None,
         of_this_attempt: Mapping[str, str],
-        owned: contextlib.ExitStack,
     ) -> tuple[ProcessTree, dict[int, int]]:
         if not interpreter:
-            with spawner.pipes_for(command.streams) as (readers, writers):
-                spawn = partial(self._spawner.spawn, command, writers)
-                tree = self._descendants.start(spawn)
-            owned.callback(self._descendants.close, tree)
-            return tree, readers
+
+            def start(writers: dict[int, int]) -> ProcessTree:
+                return self._descendants.start(partial(self._spawner.spawn, command, writers))
+
+            return spawner.with_pipes(command.streams, start)
         environment = command.environment
         of_the_call = {
             name: value
             for name, value in environment.items()
             if interpreters.is_of_one_call(name) or name in of_this_attempt
         }
-        with spawner.pipes_for(interpreters.STREAMS) as (readers, writers):
-            start = partial(spawn_from_path, environment)
-            return interpreter.call(command.entry["setup"], of_the_call, writers, start), readers
+        spawn = partial(spawn_from_path, environment)
+        call = partial(interpreter.call, command.entry["setup"], of_the_call, spawn)
+        return spawner.with_pipes(interpreters.STREAMS, call)
