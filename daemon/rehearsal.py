@@ -14,7 +14,7 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Shape
 from tuiplan.model.machine import Machine
 from tuiplan.model.units import format_duration
-from tuiplan.planning.fitting import longest_allowed, node_of
+from tuiplan.planning.fit.job_space import longest_allowed, node_of
 from tuiplan.rules.asking import charged_to, queue_of
 from tuiplan.rules.refusals import USUAL_MINUTES
 from tuiplan.schedulers.choose import open_scheduler

@@ -2,7 +2,7 @@
 
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import Job, Phase
-from tuiplan.planning.fitting import Space
+from tuiplan.planning.fit.job_space import Space
 from tuiplan.protocol import jobdir, shelves
 from tuiplan.rules import timing
 from tuiplan.store import bundles, custody, jobs, pilots

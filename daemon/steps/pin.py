@@ -7,9 +7,9 @@ from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.publish import publish
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Node, Queue
-from tuiplan.planning.cutting import Cutter
-from tuiplan.planning.demand import Demand
-from tuiplan.planning.fitting import Space, time_left
+from tuiplan.planning.bundles.cutting import Cutter
+from tuiplan.planning.fit.job_space import Space, time_left
+from tuiplan.planning.provision.demand import Demand
 from tuiplan.store import jobs, pilots, plans, work
 
 

@@ -15,8 +15,8 @@ from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Job
 from tuiplan.model.notes import IdleNodes, LastPlan, Lesson
 from tuiplan.model.plan import Backlog, Observation, Situation, Stock
-from tuiplan.planning.estimates import learn
-from tuiplan.planning.provisioning import Provision, Publishing
+from tuiplan.planning.estimate.learning import learn
+from tuiplan.planning.provision.provisioning import Provision, Publishing
 from tuiplan.rules import timing
 from tuiplan.store import bundles, holds, jobs, plans, settings, submission, work
 

@@ -5,7 +5,7 @@ Its runners do not keep tasks apart as today's do. So its pools get no new bundl
 
 from tuiplan.daemon.context import Context
 from tuiplan.home import claims
-from tuiplan.planning.fitting import Space
+from tuiplan.planning.fit.job_space import Space
 from tuiplan.store import bundles, jobs
 
 

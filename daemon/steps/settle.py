@@ -12,7 +12,7 @@ from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.home import claims, journals
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.model.text import plural
-from tuiplan.planning.fitting import Space, time_for_tasks
+from tuiplan.planning.fit.job_space import Space, time_for_tasks
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.rules import timing
 from tuiplan.runner.task.endings import JOB_WAS_ENDED

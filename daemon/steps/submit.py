@@ -15,7 +15,7 @@ from tuiplan.model.notes import BackOff
 from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
-from tuiplan.planning.fitting import Space, node_of
+from tuiplan.planning.fit.job_space import Space, node_of
 from tuiplan.protocol import jobdir
 from tuiplan.rules import admission, timing
 from tuiplan.rules.admission import most_it_costs

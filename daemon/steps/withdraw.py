@@ -3,7 +3,7 @@
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.model.plan import Offered
-from tuiplan.planning.fitting import Space
+from tuiplan.planning.fit.job_space import Space
 from tuiplan.protocol import jobdir
 from tuiplan.rules import timing
 from tuiplan.store import bundles, custody, jobs, outbox, pilots, recalls, settings

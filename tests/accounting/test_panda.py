@@ -13,7 +13,7 @@ from tuiplan.accounting.ledger import known
 from tuiplan.inputs.intensity_file import read_intensity
 from tuiplan.model.machine import ResourceClass
 from tuiplan.model.task import Needs
-from tuiplan.planning import routing
+from tuiplan.planning.fit import routing
 
 CASES = json.loads((ROOT / "tests/reference/accounting.json").read_text())
 

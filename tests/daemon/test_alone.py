@@ -8,8 +8,8 @@ from tests.daemon.simulated import full_for
 from tuiplan.actions import machines
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.planning import own_jobs
 from tuiplan.planning.planner import plan
+from tuiplan.planning.provision import own_jobs
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store import exports, work
 from tuiplan.store.database import Store

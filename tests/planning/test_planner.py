@@ -15,7 +15,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.machine import Machine, Node, Planning, Queue, ceiling
 from tuiplan.model.plan import Observation, Situation, Wait, Work
 from tuiplan.model.task import Needs
-from tuiplan.planning.assignment import Assignment
+from tuiplan.planning.fit.assignment import Assignment
 from tuiplan.planning.planner import plan, plan_assigned
 from tuiplan.runner.choose import Chooser, Room, demands
 

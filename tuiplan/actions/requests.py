@@ -22,8 +22,8 @@ from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.task import Needs, Task
-from tuiplan.planning.booking import Unfit
-from tuiplan.planning.options import queues_for
+from tuiplan.planning.fit.booking import Unfit
+from tuiplan.planning.fit.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner.env import inherited
 from tuiplan.runner.env.environment import as_added

@@ -15,7 +15,7 @@ from tuiplan.inputs.paths import expand_fields
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Objective
 from tuiplan.model.units import parse_duration
-from tuiplan.planning.routing import task_type_label
+from tuiplan.planning.fit.routing import task_type_label
 
 MAX_NESTING = 32
 MAX_VARIABLE_BYTES = 131_000  # Linux starts no program with a longer one

@@ -16,7 +16,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.limits import MEMORY, NAMED, TIME, Limit
 from tuiplan.model.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass
 from tuiplan.model.traits import DECLARED
-from tuiplan.planning.routing import parse_standby
+from tuiplan.planning.fit.routing import parse_standby
 from tuiplan.runner.cluster.launcher import PLACEHOLDERS
 from tuiplan.runner.env import inherited
 

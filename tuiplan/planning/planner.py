@@ -14,18 +14,18 @@ from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Booking, Plan, PlannedJob, Situation, Work
 from tuiplan.model.task import URGENT, Needs
 from tuiplan.model.text import plural
-from tuiplan.planning import own_jobs, scouting
-from tuiplan.planning.assignment import Assignment, positions_by
-from tuiplan.planning.booking import Capacity
-from tuiplan.planning.drafts import Draft
-from tuiplan.planning.lanes import level
-from tuiplan.planning.layouts import Columns, planned_jobs
-from tuiplan.planning.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, Limits
-from tuiplan.planning.options import Option
-from tuiplan.planning.outlook import Outlook
-from tuiplan.planning.packing import spread_over
-from tuiplan.planning.pool import Pool, sort_into_widths
-from tuiplan.planning.search import best_jobs
+from tuiplan.planning.fit.assignment import Assignment, positions_by
+from tuiplan.planning.fit.booking import Capacity
+from tuiplan.planning.fit.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, Limits
+from tuiplan.planning.fit.options import Option
+from tuiplan.planning.pack.drafts import Draft
+from tuiplan.planning.pack.lanes import level
+from tuiplan.planning.pack.layouts import Columns, planned_jobs
+from tuiplan.planning.pack.outlook import Outlook
+from tuiplan.planning.pack.packing import spread_over
+from tuiplan.planning.pack.search import best_jobs
+from tuiplan.planning.pack.workload import Pool, sort_into_widths
+from tuiplan.planning.provision import own_jobs, scouting
 
 _PRIORITY_TIERS = 4
 _NOTES_OF_A_KIND = 10

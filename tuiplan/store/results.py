@@ -10,7 +10,7 @@ import msgspec
 
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import SLICES, Needs, TaskStatus
-from tuiplan.planning.routing import memory_need
+from tuiplan.planning.fit.routing import memory_need
 from tuiplan.store import adding, selecting, tasks
 from tuiplan.store.database import Store
 

@@ -24,8 +24,8 @@ from tuiplan.model.units import (
     format_number,
     format_size,
 )
-from tuiplan.planning.booking import Unfit
-from tuiplan.planning.options import Option, options
+from tuiplan.planning.fit.booking import Unfit
+from tuiplan.planning.fit.options import Option, options
 from tuiplan.store import results
 from tuiplan.store.database import Store
 from tuiplan.views import reports

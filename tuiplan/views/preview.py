@@ -17,8 +17,8 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Plan, Work
 from tuiplan.model.task import Task
 from tuiplan.planning import planner
-from tuiplan.planning.booking import Unfit
-from tuiplan.planning.options import queues_for
+from tuiplan.planning.fit.booking import Unfit
+from tuiplan.planning.fit.options import queues_for
 from tuiplan.store import adding, campaigns, selecting, work
 from tuiplan.store.database import Store
 from tuiplan.store.placing import Addressed

@@ -15,7 +15,7 @@ from tuiplan.accounting.shares import Share, Shares
 from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import iso_time
-from tuiplan.planning.routing import resource_class
+from tuiplan.planning.fit.routing import resource_class
 from tuiplan.store import accounts
 from tuiplan.store.accounts import Ran, Use
 from tuiplan.store.database import Store

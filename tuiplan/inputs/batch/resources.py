@@ -166,8 +166,8 @@ def fitted(
     needs: Needs, time: float | None, machine: Machine, *, whole_nodes: bool
 ) -> tuple[int | None, float | None]:
     """Its threads and estimate. A script may ask for all of a node, or of the longest job."""
-    from tuiplan.planning.booking import Unfit
-    from tuiplan.planning.options import options
+    from tuiplan.planning.fit.booking import Unfit
+    from tuiplan.planning.fit.options import options
 
     try:
         found = options(needs, machine)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
-from tuiplan.planning.limits import startup
+from tuiplan.planning.fit.limits import startup
 from tuiplan.protocol import jobdir
 from tuiplan.runner.choose import usable_time
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission

@@ -9,12 +9,12 @@ import msgspec
 
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs
-from tuiplan.planning import forecast
-from tuiplan.planning.booking import Unfit
-from tuiplan.planning.estimates import learn
-from tuiplan.planning.forecast import Stage, Supply
-from tuiplan.planning.options import Option, options
-from tuiplan.planning.supply import supply_of
+from tuiplan.planning.estimate.learning import learn
+from tuiplan.planning.fit.booking import Unfit
+from tuiplan.planning.fit.options import Option, options
+from tuiplan.planning.forecast import trials
+from tuiplan.planning.forecast.supply import supply_of
+from tuiplan.planning.forecast.trials import Stage, Supply
 from tuiplan.store import jobs, remaining, settings, submission, work
 from tuiplan.store.database import Store
 from tuiplan.store.remaining import Group, Sample
@@ -76,7 +76,7 @@ class Forecast:
         doubts = [self._doubts[each] for each in groups if each in self._doubts]
         if hopeless := next((each for each in doubts if not each.has_a_bound), None):
             return Finish(unknown=hopeless.reason)
-        trials = [self._ends.get(each, [0.0] * forecast.TRIALS) for each in groups]
+        trials = [self._ends.get(each, [0.0] * trials.TRIALS) for each in groups]
         ends = sorted(map(max, zip(*trials, strict=True)))
         if ends[-1] > _LONGEST:
             return Finish(unknown="it would take years")
@@ -110,7 +110,7 @@ class Forecast:
             stages.append(
                 stage._replace(supply=[*supplies].index(where), after_all=whole, after_some=some)
             )
-        self._ends = forecast.play(stages, self._supplies(supplies, stages))
+        self._ends = trials.play(stages, self._supplies(supplies, stages))
 
     def _options_in(self, where: _Where) -> list[Option]:
         return next(found for _, found in self._kinds.values() if _where(found) == where)

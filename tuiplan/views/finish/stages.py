@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tuiplan.model.machine import Objective
 from tuiplan.model.task import Needs
-from tuiplan.planning.covering import patience_with
-from tuiplan.planning.estimates import Learnt
-from tuiplan.planning.forecast import Stage
-from tuiplan.planning.limits import UNKNOWN_WALL
-from tuiplan.planning.options import Option
+from tuiplan.planning.estimate.learning import Learnt
+from tuiplan.planning.fit.limits import UNKNOWN_WALL
+from tuiplan.planning.fit.options import Option
+from tuiplan.planning.forecast.trials import Stage
+from tuiplan.planning.provision.coverage import patience_with
 from tuiplan.store.remaining import Sample
 
 _BEGUN_SAMPLED = 24

@@ -11,7 +11,7 @@ from tuiplan.model.plan import Work
 from tuiplan.model.task import Task
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.limits import Limits
+from tuiplan.planning.fit.limits import Limits
 from tuiplan.planning.planner import plan
 from tuiplan.rules.asking import narrowed
 from tuiplan.rules.limits import in_force

@@ -10,11 +10,11 @@ import numpy as np
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Backlog, Booking, Situation
 from tuiplan.model.task import Needs
-from tuiplan.planning.assignment import Assignment, positions_by
-from tuiplan.planning.families import Families
-from tuiplan.planning.limits import UNKNOWN_WALL
-from tuiplan.planning.options import Option
-from tuiplan.planning.pool import Pool, sort_into_widths, vectors
+from tuiplan.planning.fit.assignment import Assignment, positions_by
+from tuiplan.planning.fit.limits import UNKNOWN_WALL
+from tuiplan.planning.fit.options import Option
+from tuiplan.planning.pack.workload import Pool, sort_into_widths, vectors
+from tuiplan.planning.provision.dependencies import Families
 from tuiplan.protocol import shelves
 
 _EAGERNESS: tuple[Objective, ...] = ("cost", "balanced", "time")

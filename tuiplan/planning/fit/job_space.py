@@ -8,7 +8,7 @@ import msgspec
 
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.machine import Machine, Node, ceiling
-from tuiplan.planning.limits import startup
+from tuiplan.planning.fit.limits import startup
 from tuiplan.rules.asking import queue_of
 from tuiplan.rules.limits import amount, applying, holding_of, tightest
 from tuiplan.runner.choose import demands, place, rooms_of, usable_time

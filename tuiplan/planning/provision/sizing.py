@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Layout, PlannedJob
-from tuiplan.planning.fitting import longest_allowed, time_for_tasks
-from tuiplan.planning.layouts import sized
-from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL
-from tuiplan.planning.pool import Pool
+from tuiplan.planning.fit.job_space import longest_allowed, time_for_tasks
+from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL
+from tuiplan.planning.pack.layouts import sized
+from tuiplan.planning.pack.workload import Pool
 from tuiplan.rules.asking import queue_of
 from tuiplan.rules.limits import applying, broken_by, tightest
 

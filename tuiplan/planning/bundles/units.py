@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from tuiplan.planning.demand import Demand
+from tuiplan.planning.provision.demand import Demand
 
 _MOST_PARENTS = 64
 _MOST_TASKS = 500

@@ -9,8 +9,8 @@ from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.limits import Limits, Size, on_nodes, usable_count
-from tuiplan.planning.routing import memory_need
+from tuiplan.planning.fit.limits import Limits, Size, on_nodes, usable_count
+from tuiplan.planning.fit.routing import memory_need
 from tuiplan.rules.limits import Holding, amount
 
 _DISK = "disk"

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tuiplan.model.job import Job, JobState, Phase
-from tuiplan.planning.forecast import Supply
-from tuiplan.planning.limits import UNKNOWN_WALL, Size, on_nodes, usable_count
-from tuiplan.planning.options import Option
+from tuiplan.planning.fit.limits import UNKNOWN_WALL, Size, on_nodes, usable_count
+from tuiplan.planning.fit.options import Option
+from tuiplan.planning.forecast.trials import Supply
 
 _PLENTY = 100_000  # nodes, where nothing limits them
 _UNSEEN_WAIT = 4 * 3600  # on a machine that others fill. It counts as one job beside those seen

@@ -8,9 +8,9 @@ import numpy as np
 from tuiplan.model.limits import TIME, Limit
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs
-from tuiplan.planning.booking import least_held
-from tuiplan.planning.limits import Size, on_nodes
-from tuiplan.planning.options import Option, lasting
+from tuiplan.planning.fit.booking import least_held
+from tuiplan.planning.fit.limits import Size, on_nodes
+from tuiplan.planning.fit.options import Option, lasting
 from tuiplan.rules.limits import amount
 
 _HEAD_ROOM = 2  # times the longest task

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Shape
 from tuiplan.model.plan import Booking, Layout, PlannedJob
-from tuiplan.planning.drafts import Draft
-from tuiplan.planning.packing import Packing
-from tuiplan.planning.pool import LFS, Pool
+from tuiplan.planning.pack.drafts import Draft
+from tuiplan.planning.pack.packing import Packing
+from tuiplan.planning.pack.workload import LFS, Pool
 
 
 @dataclass(frozen=True)

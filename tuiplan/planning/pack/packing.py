@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tuiplan.planning.lanes import fill, level
-from tuiplan.planning.pool import GPUS, Pool, Width, how_many_fit
+from tuiplan.planning.pack.lanes import fill, level
+from tuiplan.planning.pack.workload import GPUS, Pool, Width, how_many_fit
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from tuiplan.planning.drafts import Draft, drafts
-from tuiplan.planning.limits import UNKNOWN_WALL
-from tuiplan.planning.packing import Packing
-from tuiplan.planning.pool import Pool
+from tuiplan.planning.fit.limits import UNKNOWN_WALL
+from tuiplan.planning.pack.drafts import Draft, drafts
+from tuiplan.planning.pack.packing import Packing
+from tuiplan.planning.pack.workload import Pool
 
 _STAKE = 30 * 60  # node-seconds of start-up that may turn out to be wasted
 _FEWEST_NODES = 4

@@ -11,12 +11,12 @@ from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Apart, Situation, Work
 from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.booking import Unfit, node_memory
-from tuiplan.planning.directed_gpus import with_directed_gpus
-from tuiplan.planning.expectations import expect
-from tuiplan.planning.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL, check_caps
-from tuiplan.planning.minutes import time_limit_of, within_minutes
-from tuiplan.planning.options import Option, options
+from tuiplan.planning.estimate.run_times import expect
+from tuiplan.planning.fit.booking import Unfit, node_memory
+from tuiplan.planning.fit.directed_gpus import with_directed_gpus
+from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL, check_caps
+from tuiplan.planning.fit.options import Option, options
+from tuiplan.planning.fit.timed_limits import time_limit_of, within_minutes
 
 _Part = tuple[Needs, list[Option], np.ndarray]
 _Places = tuple[tuple[str, int], ...]  # queues, each with a kind of node

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Shape
 from tuiplan.model.plan import Booking, Cut, Piece, ShelfPlan
-from tuiplan.planning.demand import Demand, Wanted
-from tuiplan.planning.fitting import Space
-from tuiplan.planning.units import Joiner, Unit, Units
+from tuiplan.planning.bundles.units import Joiner, Unit, Units
+from tuiplan.planning.fit.job_space import Space
+from tuiplan.planning.provision.demand import Demand, Wanted
 
 _LARGEST = 1 / 8  # of a runner's part of the work
 _TOWARDS_THE_END = 1 / 2  # of its part of what is left

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tuiplan.model.plan import Situation, Wait
-from tuiplan.planning.limits import usable_count
-from tuiplan.planning.pool import Pool
+from tuiplan.planning.fit.limits import usable_count
+from tuiplan.planning.pack.workload import Pool
 
 # With backfilling, a job waits for a hole of its size and length.
 _NODES_POWER = 0.8

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuiplan.model.plan import Observation, Situation, Work
-from tuiplan.planning.estimates import Learnt, learn
-from tuiplan.planning.limits import UNKNOWN_WALL
+from tuiplan.planning.estimate.learning import Learnt, learn
+from tuiplan.planning.fit.limits import UNKNOWN_WALL
 
 _NO_IDEA = 60.0
 _ENOUGH_ENDED = 8

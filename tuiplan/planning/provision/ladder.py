@@ -13,11 +13,11 @@ import numpy as np
 from tuiplan.model.job import Job, Shape
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Layout, PlannedJob
-from tuiplan.planning.demand import Demand, Wanted
-from tuiplan.planning.lanes import level
-from tuiplan.planning.layouts import sized
-from tuiplan.planning.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, usable_count
-from tuiplan.planning.pool import how_many_fit
+from tuiplan.planning.fit.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, usable_count
+from tuiplan.planning.pack.lanes import level
+from tuiplan.planning.pack.layouts import sized
+from tuiplan.planning.pack.workload import how_many_fit
+from tuiplan.planning.provision.demand import Demand, Wanted
 from tuiplan.rules.timing import GAP_FILLERS
 
 FEWEST_SLOTS = 4  # with fewer jobs at once, none can be spared for a narrow or short one

@@ -11,7 +11,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.limits import GPUS, JOBS, TIME, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
-from tuiplan.planning.slots import Slots, slots_for
+from tuiplan.planning.fit.slots import Slots, slots_for
 from tuiplan.rules.limits import Holding, applying, holding, in_force, tightest
 from tuiplan.runner.choose import usable_time
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tuiplan.model.asks import asks_of
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs
-from tuiplan.planning.options import options
+from tuiplan.planning.fit.options import options
 
 
 def with_directed_gpus(needs: Needs, machine: Machine) -> Needs:

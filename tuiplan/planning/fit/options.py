@@ -12,9 +12,9 @@ from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Apart, Booking
 from tuiplan.model.task import ASKED_TO_BE_ALONE, Needs
 from tuiplan.model.text import suggestion
-from tuiplan.planning import routing
-from tuiplan.planning.booking import Capacity, Unfit, book, capacity_for, least_held
-from tuiplan.planning.limits import Limits, startup, usable_count
+from tuiplan.planning.fit import routing
+from tuiplan.planning.fit.booking import Capacity, Unfit, book, capacity_for, least_held
+from tuiplan.planning.fit.limits import Limits, startup, usable_count
 from tuiplan.rules.asking import gpu_models, narrowed, with_gpu_model
 from tuiplan.rules.limits import amount
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, ceiling
 from tuiplan.model.plan import Backlog, Load, PlannedJob, ShelfPlan, Situation
-from tuiplan.planning import own_jobs, shaping
-from tuiplan.planning.covering import Cover, patience
-from tuiplan.planning.cutting import Cutter
-from tuiplan.planning.demand import Demand, Wanted
-from tuiplan.planning.fitting import Space, time_for_tasks
-from tuiplan.planning.ladder import FEWEST_SLOTS, Ladder
-from tuiplan.planning.outlook import Outlook
+from tuiplan.planning.bundles.cutting import Cutter
+from tuiplan.planning.fit.job_space import Space, time_for_tasks
+from tuiplan.planning.pack.outlook import Outlook
 from tuiplan.planning.planner import plan_assigned
+from tuiplan.planning.provision import own_jobs, sizing
+from tuiplan.planning.provision.coverage import Cover, patience
+from tuiplan.planning.provision.demand import Demand, Wanted
+from tuiplan.planning.provision.ladder import FEWEST_SLOTS, Ladder
 from tuiplan.rules.limits import broken_by
 from tuiplan.rules.timing import is_held_up
 
@@ -162,7 +162,7 @@ class Provision:
         if pool.objective != "cost" and not any(job.scouts for job in jobs):
             # Places are kept for more work, unless there would be no nodes for it.
             slots = outlook.jobs * len(jobs) / in_all / (1 if nodes >= seen.nodes_at_once else 2)
-            parts = shaping.split(jobs, min(slots, 1e9) // 1, seen.limits.min_nodes)
+            parts = sizing.split(jobs, min(slots, 1e9) // 1, seen.limits.min_nodes)
             if not any(broken_by(job.shape, machine) for job in parts):  # as by a floor on cores
                 jobs = parts
         start_at_once = not outlook.congestion or outlook.idle >= nodes
@@ -171,19 +171,17 @@ class Provision:
         for at, job in enumerate(jobs):
             items = demand.positions(job.layout.tasks)
             after = (demand.own_seconds + demand.paths - demand.seconds)[items].max()
-            job = shaping.long_enough(job, machine, float(demand.promised[items].max()), after)
+            job = sizing.long_enough(job, machine, float(demand.promised[items].max()), after)
             if start_at_once and is_free and job.shape.walltime < math.inf:
                 outlasted = bool(demand.tasks.expected.outlasted[items].any())
-                job = shaping.with_time_to_spare(
-                    job, machine, seen.limits.time, outlasted=outlasted
-                )
+                job = sizing.with_time_to_spare(job, machine, seen.limits.time, outlasted=outlasted)
             if wishes and not seen.queue.exclusive and not job.shape.launched:
                 count, largest, widest = wishes
                 options = [np.maximum(largest, widest / nodes), largest]
-                job = shaping.wide_enough(job, seen, options if at < count else [], machine)
+                job = sizing.wide_enough(job, seen, options if at < count else [], machine)
             if machine.traits.starts_at_once:
                 largest = demand.vectors[demand.choice_of[items]].max(axis=0)
-                job = shaping.beside(job, seen, [each.job for each in self._loads], largest)
+                job = sizing.beside(job, seen, [each.job for each in self._loads], largest)
             shaped.append(replace(job, pool=pool.name))
         return shaped
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.machine import Objective
-from tuiplan.planning.drafts import Draft, drafts, runs_of_blocks
-from tuiplan.planning.limits import BALANCED_ALLOWANCE
-from tuiplan.planning.outlook import Outlook
-from tuiplan.planning.packing import nodes_needed, packings
-from tuiplan.planning.pool import Pool
+from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE
+from tuiplan.planning.pack.drafts import Draft, drafts, runs_of_blocks
+from tuiplan.planning.pack.outlook import Outlook
+from tuiplan.planning.pack.packing import nodes_needed, packings
+from tuiplan.planning.pack.workload import Pool
 
 _JOB_WORTH = 0.001  # one more job must save this part of the cost, or of the time
 _LEAST_WORTH = 15  # node-seconds

@@ -10,9 +10,9 @@ import numpy as np
 from tuiplan.model.limits import BILLING, MEMORY
 from tuiplan.model.machine import Node, Queue
 from tuiplan.model.plan import Booking
-from tuiplan.planning import estimates
-from tuiplan.planning.booking import Capacity
-from tuiplan.planning.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, Size, on_nodes, startup
+from tuiplan.planning.estimate import learning
+from tuiplan.planning.fit.booking import Capacity
+from tuiplan.planning.fit.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, Size, on_nodes, startup
 from tuiplan.runner.choose import demands
 
 CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
@@ -157,7 +157,7 @@ class Pool:
     def margin(self, tasks_per_worker: float) -> float:
         if self.fixed_margin is not None:
             return self.fixed_margin
-        return estimates.margin(self.spread, tasks_per_worker)
+        return learning.margin(self.spread, tasks_per_worker)
 
     @cached_property
     def max_horizon(self) -> float:

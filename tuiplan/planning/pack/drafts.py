@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.planning.limits import startup
-from tuiplan.planning.packing import Packing
+from tuiplan.planning.fit.limits import startup
+from tuiplan.planning.pack.packing import Packing
 
 
 class Draft(NamedTuple):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tuiplan.planning.drafts import Draft, drafts
-from tuiplan.planning.packing import Packing
-from tuiplan.planning.pool import Pool
+from tuiplan.planning.pack.drafts import Draft, drafts
+from tuiplan.planning.pack.packing import Packing
+from tuiplan.planning.pack.workload import Pool
 
 MOST_PLANNED = 500  # in a pool at once; the others are planned as those jobs go out
 

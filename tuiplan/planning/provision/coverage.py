@@ -9,10 +9,10 @@ from tuiplan.model.job import Shape
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Load
 from tuiplan.model.task import URGENT
-from tuiplan.planning.demand import Demand, Wanted
-from tuiplan.planning.fitting import time_left
-from tuiplan.planning.limits import BALANCED_ALLOWANCE
-from tuiplan.planning.options import Option
+from tuiplan.planning.fit.job_space import time_left
+from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE
+from tuiplan.planning.fit.options import Option
+from tuiplan.planning.provision.demand import Demand, Wanted
 from tuiplan.runner.choose import usable_time
 
 _NOT_WORTH_A_JOB = 0.15  # of a pool's work, if the jobs that are out have the time for it
