@@ -8,9 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from tuiplan.cli.main import main
+from tuiplan.getopt.sbatch import GRAMMAR
+from tuiplan.getopt.scanner import scan
 from tuiplan.home.paths import Home
 from tuiplan.home.scripts import Shelf
-from tuiplan.inputs import getopt
 from tuiplan.inputs.batch import options, scripts
 from tuiplan.inputs.batch.site import Site
 from tuiplan.model.errors import InputError
@@ -26,7 +27,7 @@ def add(tmp_path, monkeypatch):
 
     def adder(text, *words, scheduler="slurm", ignored=(), **flags):
         machine = Machine(name="m", scheduler=scheduler, queues=QUEUES, use_queues=("short",))
-        given = options.placed(getopt.scan(words, options.GRAMMAR)[0], "the command line")
+        given = options.placed(scan(words, GRAMMAR)[0], "the command line")
         script = scripts.Script(text + "\n", "j.sh", "j.sh", (), given, ignored)
         site = Site(Shelf(Home(tmp_path / "home"), keeps=True), lambda: machine)
         return scripts.tasks_of(script, site, flags, 0, is_new=True)
@@ -117,6 +118,7 @@ def test_the_command_line_wins_over_variables_and_those_over_the_script(add, mon
         ("#SBATCH --array=1-$N", "is not an index"),
         ("#SBATCH --time = 5", "line 2: '5' is neither"),
         ("#SBATCH -J 'a", "line 2: No closing quotation"),
+        ("#SBATCH --segment=2", "line 2: --segment cannot be honoured.*--ignore=segment"),
         ("#SBATCH -c", "line 2: -c needs a value"),
         ("#SBATCH -p lnog", "line 2: -p cannot be honoured: .* did you mean 'long'"),
         ("#SBATCH -n1\n#SBATCH hetjob", "line 3: hetjob cannot be honoured"),

@@ -26,6 +26,12 @@ if name == "srun" and "/usr/bin/env" in words:
         of_slurm = {"SLURM_PROCID": str(rank), "TMPDIR": "/tmp", "CUDA_VISIBLE_DEVICES": "0,1,2"}
         subprocess.run(words[words.index("/usr/bin/env") :], env=os.environ | of_slurm)
 """
+# Only the second waits for the task, as sbatch reads no directive after a command.
+SCRIPTS = r"""
+printf '#!/bin/sh\n' > next.sh
+printf '#!/bin/sh\n#SBATCH -d afterok:%s\n' $SLURM_JOB_ID > waits.sh
+printf '#!/bin/sh\ntrue\n#SBATCH -d afterok:%s\n' $SLURM_JOB_ID > late.sh
+"""
 
 
 class Job:
@@ -110,6 +116,36 @@ def test_what_is_not_about_one_of_tuiplans_ids_goes_to_slurm_as_it_was_typed(job
     lines = ["squeue -u me -o %.9i", "scancel 17", "scontrol show hostnames", "sbatch --wrap=true"]
     job.said("; ".join(lines))
     assert [" ".join([name, *words]) for name, _, *words in job.calls] == lines
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sbatch next.sh -d $SLURM_JOB_ID",
+        'sbatch --comment " -d $SLURM_JOB_ID" --wrap=true',
+        "sbatch --dependency=singleton waits.sh",
+        "sbatch late.sh",
+    ],
+)
+def test_what_only_looks_like_a_dependency_on_a_task_goes_to_slurm(job, line):
+    job.said(f"{SCRIPTS}\n{line}")
+    assert [name for name, *_ in job.calls] == ["sbatch"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sbatch -Qd afterok:$SLURM_JOB_ID next.sh",
+        "sbatch --container-image x --dep=afterok:$SLURM_JOB_ID next.sh",
+        "sbatch --propagate waits.sh",
+        "sbatch < waits.sh",
+    ],
+)
+def test_a_job_that_waits_for_a_task_is_kept_from_slurm(job, line):
+    (job.directory / "home").mkdir()
+    (job.directory / "home/machine.toml").write_text("scheduler = 'local'")
+    job.run(f"{SCRIPTS}\n{line}")
+    assert job.calls == []
 
 
 def test_the_stand_ins_are_found_though_a_login_shell_replaces_the_path(job):

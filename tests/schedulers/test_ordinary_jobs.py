@@ -62,6 +62,11 @@ def work(tmp_path):
         ("--array=1-12%2 -c 2 a.sh x", "7_5", "-c 2 --array=5%2 a.sh x"),
         ("-a 1-12 a.sh", "7_1 7_[5-11:2%3]", "--array=1,5-11:2 a.sh"),
         ("-d afterok:1 --wait -J n a.sh", "", "-J n a.sh"),
+        ("--propagate a.sh", "", "--propagate a.sh"),
+        ("--oom-kill-step -HQ a.sh", "", "--oom-kill-step -H -Q a.sh"),
+        ("--dep=afterok:1 -Wc2 a.sh", "", "-c2 a.sh"),
+        ("--arr 1-12%3 a.sh", "7_5", "--array=5%3 a.sh"),
+        ("--of-a-plugin x a.sh", "", "--of-a-plugin x a.sh"),
     ],
 )
 def test_a_line_keeps_its_options_and_its_throttle(work, kept, elements, line):

@@ -8,6 +8,7 @@ import pytest
 from tests.schedulers.slurm_sites import PLAIN, THREADED, machine, options, planned, site
 from tuiplan.inputs import shell_settings
 from tuiplan.inputs.machine import parse_machine_file, shipped_machines
+from tuiplan.model import directives
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.model.traits import traits_of
@@ -94,7 +95,7 @@ def test_a_model_that_the_site_names_in_a_feature_is_asked_for_as_a_constraint()
 def test_constraints_and_excluded_hosts_add_up_and_other_directives_stay():
     file = """directives = ["-C 'old|new' -x n9", "--comment='a b'", "-J mine", "-H"]"""
     found = options(machine(TYPED, file), avoid=("n1",), directives=("--constraint=ib",))
-    assert {"--constraint=old|new&ib", "--exclude=n9,n1", '--comment="a b"', "-H"} <= set(found)
+    assert {"--constraint=old|new&ib", "--exclude=n9,n1", '--comment="a b"', "--hold"} <= set(found)
     assert starting("--job-name", found) == ["--job-name=j"]
 
 
@@ -177,3 +178,25 @@ def test_a_variable_that_is_not_obeyed_is_named(name, file):
 def test_a_variable_cannot_add_a_line_to_a_script():
     with pytest.raises(InputError, match="SBATCH_QOS"):
         under({"SBATCH_QOS": "a\ntouch b"})
+
+
+@pytest.mark.parametrize(
+    "line", ["--part=other", "--partition other", "-pother", "-Qp other", "#SBATCH --part other"]
+)
+def test_a_directive_names_the_partition_in_any_spelling_that_sbatch_takes(line):
+    assert directives.value_of([line], "--partition") == "other"
+
+
+@pytest.mark.parametrize(
+    ("line", "asked"),
+    [
+        ("--part=regular", ["--partition=regular"]),
+        ("--res=mine", ["--reservation=mine"]),
+        ("--nice 100", ["--nice=100"]),
+        ("--comment --not-an-option", ["--comment=--not-an-option"]),
+        ("--of-a-plugin x", ["--of-a-plugin=x"]),
+    ],
+)
+def test_a_directive_reaches_the_job_once_under_its_full_name(line, asked):
+    found = options(machine(site(), f"directives = ['{line}']"))
+    assert starting(asked[0][:5], found) == asked

@@ -2,13 +2,15 @@
 
 import click
 
-from tuiplan.inputs import getopt
+from tuiplan.getopt.scanner import Grammar
+from tuiplan.inputs import borrowed_options
 
 
 class Borrowing(click.Command):
     """Its function gets the other program's options as `found`, and what follows as `words`."""
 
-    grammar: getopt.Grammar
+    grammar: Grammar
+    unknown: str  # what to say of an option that it lacks
     usage: str
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -24,7 +26,7 @@ class Borrowing(click.Command):
             flags={*self.grammar.flags, *flags},
             short={**self.grammar.short, "h": "help"},
         )
-        found, words = getopt.scan(args, grammar)
+        found, words = borrowed_options.read(args, grammar, self.unknown)
         ours = [each for each in found if each.name in own or each.name == "help"]
         spelt = [f"--{name}" if value is None else f"--{name}={value}" for name, value, _ in ours]
         rest = super().parse_args(ctx, spelt)

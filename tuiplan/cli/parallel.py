@@ -14,8 +14,8 @@ from tuiplan.cli.borrowed import Borrowing
 from tuiplan.cli.common import home_option, note, stopped_as_by_ctrl_c
 from tuiplan.cli.reading import field_options, pairs_of
 from tuiplan.client import Client
+from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
-from tuiplan.inputs import getopt
 from tuiplan.inputs.parallel.commands import commands_of
 from tuiplan.inputs.parallel.options import GRAMMAR, Options
 from tuiplan.inputs.records import TaskMaker
@@ -26,6 +26,7 @@ _FIELDS = ("time", "ranks", "threads", "gpus", "mem", "queue", "account")
 
 class _LikeParallel(Borrowing):
     grammar = GRAMMAR
+    unknown = "is not supported by `tuiplan parallel`"
     usage = "COMMAND [::: VALUE... | :::: FILE...]..."
 
 
@@ -60,7 +61,7 @@ def parallel(
     home: Home,
     campaign: str | None,
     others: tuple[str, ...],
-    found: list[getopt.Found],
+    found: list[Option],
     words: list[str],
     **flags: str | None,
 ) -> None:

@@ -12,8 +12,9 @@ from tuiplan.cli.borrowed import Borrowing
 from tuiplan.cli.common import home_option, json_option, note, print_json, say
 from tuiplan.cli.reading import pairs_of
 from tuiplan.client import Client
+from tuiplan.getopt.sbatch import GRAMMAR
+from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
-from tuiplan.inputs import getopt
 from tuiplan.inputs.batch import options, scripts
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.campaign import Controls
@@ -22,11 +23,12 @@ from tuiplan.model.selection import Selection
 
 
 class _LikeSbatch(Borrowing):
-    grammar = options.GRAMMAR
+    grammar = GRAMMAR
+    unknown = options.UNKNOWN
     usage = "SCRIPT [ARGS]..."
 
 
-def _script(found: list[getopt.Found], words: list[str], ignored: list[str]) -> scripts.Script:
+def _script(found: list[Option], words: list[str], ignored: list[str]) -> scripts.Script:
     given = options.placed(found, "the command line")
     if wrapped := [each.value for each in given if each.name == "wrap"]:
         if words:
@@ -67,7 +69,7 @@ def sbatch(
     campaign: str | None,
     others: tuple[str, ...],
     ignore: tuple[str, ...],
-    found: list[getopt.Found],
+    found: list[Option],
     words: list[str],
 ) -> None:
     """Add a batch script as tasks, one for each element of its array.

@@ -1,4 +1,4 @@
-"""Reading options of sbatch, in any of their spellings, and what they mean."""
+"""What the options of sbatch in a `directives` setting mean, in any of their spellings."""
 
 import re
 import shlex
@@ -6,25 +6,8 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-_SHORT = {
-    "A": "account",
-    "a": "array",
-    "C": "constraint",
-    "c": "cpus-per-task",
-    "G": "gpus",
-    "J": "job-name",
-    "L": "licenses",
-    "M": "clusters",
-    "N": "nodes",
-    "n": "ntasks",
-    "o": "output",
-    "p": "partition",
-    "q": "qos",
-    "t": "time",
-    "W": "wait",
-    "w": "nodelist",
-    "x": "exclude",
-}
+from tuiplan.getopt import sbatch
+from tuiplan.getopt.scanner import Option
 
 
 class Directive(NamedTuple):
@@ -45,23 +28,14 @@ def parse(lines: Iterable[str]) -> list[Directive]:
 
 @lru_cache(maxsize=1024)
 def _of_line(line: str) -> tuple[Directive, ...]:
-    try:
-        words = shlex.split(line.strip().removeprefix("#SBATCH"), comments=True)
-    except ValueError:  # an open quote, of which sbatch will complain in its own words
-        words = line.split()
-    found: list[Directive] = []
-    for word in words:
-        if word.startswith("--"):
-            flag, equals, value = word.partition("=")
-            found.append(Directive(flag, value if equals else None))
-        elif word.startswith("-") and len(word) > 1:
-            flag = f"--{_SHORT[word[1]]}" if word[1] in _SHORT else word[:2]
-            found.append(Directive(flag, word[2:] or None))
-        elif found and found[-1].value is None:
-            found[-1] = Directive(found[-1].flag, word)
-        else:
-            found.append(Directive(word))
-    return tuple(found)
+    return tuple(map(_as_directive, sbatch.options_in_directive(line)))
+
+
+def _as_directive(option: Option) -> Directive:
+    if not option.name:  # a stray word
+        return Directive(option.words[0])
+    is_known = option.name in sbatch.GRAMMAR.names
+    return Directive(f"--{option.name}" if is_known else option.flag, option.value)
 
 
 def values_of(lines: Iterable[str], flag: str) -> list[str]:

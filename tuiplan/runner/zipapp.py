@@ -16,7 +16,7 @@ def install(directory: str) -> str:
     """The path of this version's zipapp, which is written if it is not there."""
     sources = {"tuiplan/__init__.py": b""}
     sources["__main__.py"] = b"from tuiplan.runner.main import main\nmain()\n"
-    for package in ("runner", "protocol", "resources"):
+    for package in ("runner", "protocol", "resources", "getopt"):
         for path_in_zip, file in _modules(f"tuiplan/{package}"):
             sources[path_in_zip] = file.read_bytes()
     digest = hashlib.sha256(MAGIC_NUMBER + repr(sorted(sources.items())).encode()).hexdigest()[:12]

@@ -4,25 +4,32 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from tuiplan.inputs import getopt, values
+from tuiplan.getopt import scanner
+from tuiplan.getopt.sbatch import GRAMMAR
+from tuiplan.inputs import borrowed_options, values
 from tuiplan.model.directives import MEMORY_FLAGS
 from tuiplan.model.errors import InputError
 
 _T = TypeVar("_T")
 
 # These say what one run of the script needs, or how it starts.
-_OF_THE_TASK = """array chdir cpus-per-gpu cpus-per-task dependency error export gpus gpus-per-node
-    gpus-per-task gres input job-name mem mem-per-cpu mem-per-gpu mincpus nodes ntasks
-    ntasks-per-node open-mode output partition account tasks-per-node time tmp wrap"""
+_OF_THE_TASK = scanner.names(
+    """account array chdir cpus-per-gpu cpus-per-task dependency error exclusive export gpus
+    gpus-per-node gpus-per-task gres input job-name mem mem-per-cpu mem-per-gpu mincpus no-requeue
+    nodes ntasks ntasks-per-node open-mode output partition requeue time tmp wrap"""
+)
+_OF_THE_COMMAND = scanner.names("ignore-pbs parsable quiet verbose wait")
 # These go to the job that runs it, as they are.
-OF_THE_JOB = frozenset(
+OF_THE_JOB = scanner.names(
     """acctg-freq comment constraint contiguous cpu-freq delay-boot exclude gpu-freq gres-flags hint
     licenses mail-type mail-user mcs-label network nice power prefer priority profile qos
-    reservation switches threads-per-core wckey""".split()  # noqa: SIM905
+    reservation switches threads-per-core wckey"""
 )
 _SHARED = "tasks share their job's nodes"
 _IN_SRUN = "give it to srun in the script"
+_OTHERS = GRAMMAR.names - _OF_THE_TASK - _OF_THE_COMMAND - OF_THE_JOB
 REFUSED = {
+    **dict.fromkeys(_OTHERS, "a task has nothing like it"),
     **dict.fromkeys(("begin", "deadline", "hold"), "`tuiplan pause` and `resume` hold work back"),
     **dict.fromkeys(("clusters", "cluster-constraint"), "the machine file names the cluster"),
     **dict.fromkeys(("nodelist", "nodefile"), "tuiplan chooses how many nodes a job has"),
@@ -40,21 +47,7 @@ REFUSED = {
     "wait-all-nodes": "a task starts when its own nodes are ready",
     "test-only": "`tuiplan plan SCRIPT` shows what would be submitted",
 }
-_OPTIONAL = ("exclusive", "nice", "get-user-env", "propagate", "no-kill")
-_FLAGS = """contiguous hold ignore-pbs no-requeue overcommit oversubscribe parsable quiet reboot
-    requeue spread-job test-only use-min-nodes verbose wait"""
-_FLAG_NAMES = {*_FLAGS.split(), *_OPTIONAL}
-_SHORT = """a:array A:account b:begin B:extra-node-info c:cpus-per-task C:constraint d:dependency
-    D:chdir e:error F:nodefile G:gpus H:hold i:input J:job-name k:no-kill L:licenses m:distribution
-    M:clusters n:ntasks N:nodes o:output O:overcommit p:partition q:qos Q:quiet s:oversubscribe
-    S:core-spec t:time v:verbose w:nodelist W:wait x:exclude"""
-GRAMMAR = getopt.Grammar(
-    valued={*_OF_THE_TASK.split(), *OF_THE_JOB, *REFUSED} - _FLAG_NAMES,
-    flags=_FLAG_NAMES,
-    short={pair[0]: pair[2:] for pair in _SHORT.split()},
-    optional=_OPTIONAL,
-    unknown="is not an option of sbatch that tuiplan knows",
-)
+UNKNOWN = "is not an option of sbatch that tuiplan knows"
 
 # A variable is SBATCH_ and its option's name, but for the first five.
 _VARIABLES = {
@@ -117,14 +110,13 @@ class Options(dict[str, Option]):
             raise self[name].error(error) from error
 
 
-def placed(found: Iterable[getopt.Found], place: str) -> list[Option]:
-    same = {"tasks-per-node": "ntasks-per-node"}
-    return [Option(same.get(name, name), value or "", spelt, place) for name, value, spelt in found]
+def placed(found: Iterable[scanner.Option], place: str) -> list[Option]:
+    return [Option(option.name, option.value or "", option.flag, place) for option in found]
 
 
 def of_directive(line: str, place: str) -> list[Option]:
     try:
-        found, rest = getopt.scan(shlex.split(line, comments=True), GRAMMAR)
+        found, rest = borrowed_options.read(shlex.split(line, comments=True), GRAMMAR, UNKNOWN)
     except ValueError as error:
         raise InputError(f"{place}: {error}") from error
     if rest and rest[0] in ("hetjob", "packjob"):

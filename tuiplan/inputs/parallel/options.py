@@ -5,25 +5,25 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from tuiplan.inputs import getopt, values
+from tuiplan.getopt.scanner import Grammar, Option, by_name, names, pairs
+from tuiplan.inputs import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.units import parse_duration
 
 _T = TypeVar("_T")
 
-_SAME = {
-    **{"max-procs": "jobs", "col-sep": "colsep", "tag-string": "tagstring", "xapply": "link"},
-    **{"dryrun": "dry-run", "halt-on-error": "halt", "keeporder": "keep-order"},
-}
-_VALUED = "arg-file colsep halt header joblog jobs replace retries tagstring timeout"
-# The last three ask for what is so in any case.
-_FLAGS = "dry-run keep-order link no-run-if-empty null quote tag group no-notice will-cite"
-_SHORT = "a:arg-file C:colsep j:jobs P:jobs I:replace k:keep-order r:no-run-if-empty 0:null q:quote"
-GRAMMAR = getopt.Grammar(
-    valued={*_VALUED.split(), *(name for name in _SAME if _SAME[name] in _VALUED.split())},
-    flags={*_FLAGS.split(), *(name for name in _SAME if _SAME[name] in _FLAGS.split())},
-    short={pair[0]: pair[2:] for pair in _SHORT.split()},
-    unknown="is not supported by `tuiplan parallel`",
+GRAMMAR = Grammar(
+    valued=names("arg-file colsep halt header joblog jobs replace retries tagstring timeout"),
+    # The last three ask for what is so in any case.
+    flags=names("dry-run keep-order link no-run-if-empty null quote tag group no-notice will-cite"),
+    short=pairs(
+        "a=arg-file C=colsep j=jobs P=jobs I=replace k=keep-order r=no-run-if-empty 0=null q=quote"
+    ),
+    aliases=pairs(
+        """col-sep=colsep dryrun=dry-run halt-on-error=halt keeporder=keep-order max-procs=jobs
+        tag-string=tagstring xapply=link"""
+    ),
+    ends_at_a_word=True,
 )
 _OLD_HALTS = {"0": "never", "1": "soon,fail=1", "2": "now,fail=1"}
 _MOST_COUNTED = 101  # failures, in the exit status
@@ -57,9 +57,8 @@ def usual_status(failed: int) -> int:
 
 
 class Options:
-    def __init__(self, found: list[getopt.Found]) -> None:
-        given = {_SAME.get(each.name, each.name): each.value or "" for each in found}
-        self.given = given
+    def __init__(self, found: list[Option]) -> None:
+        self.given = given = by_name(found)
         self.files = [each.value or "" for each in found if each.name == "arg-file"]
         self.jobs, self.halt = self._read("jobs", _jobs), self._read("halt", _halt)
         self.never_halts = "halt" in given and not self.halt

@@ -18,6 +18,7 @@ from tuiplan.runner.node import runner_files
 from tuiplan.runner.task.shell import find_program
 
 _JOB_ID = re.compile(r"(\d+)(?:_(\d+))?(?:\.(\w+))?")  # with an index, and a step
+_PATIENCE = 60  # seconds
 
 
 class Context:
@@ -107,6 +108,17 @@ class Context:
             os.execve(argv[0], argv, environment)
         except OSError as error:
             self.fail(f"{argv[0]} cannot be started: {error.strerror}")
+
+    def takes_value(self, option: str) -> bool:
+        """Ask the real program about an option of a plug-in or a newer Slurm. No job is started."""
+        said = subprocess.run(
+            [self.real_program() or "true", option],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE,
+            env={**os.environ, "LC_ALL": "C"},
+        )
+        return b"requires an argument" in said.stderr
 
     def become_real(
         self, words: list[str], environment: Mapping[str, str] | None = None

@@ -3,22 +3,30 @@
 import os
 from collections.abc import Iterator
 
+from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields, tables
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
 
 _GRAMMAR = Grammar(
     valued=names(
-        "accounts clusters delimiter endtime fields format jobs name partition starttime state "
-        "uid units user"
+        """accounts associations clusters constraints delimiter endtime file flags format gid jobs
+        name ncpus nnodes nodelist partition qos reason starttime state timelimit-max timelimit-min
+        units user wckeys"""
     ),
-    flags=names("allocations brief json long noheader noconvert parsable parsable2 yaml"),
-    short=tables.SHORT_OPTIONS
-    | letters(
-        "A=accounts b=brief E=endtime l=long M=clusters r=partition S=starttime s=state u=user "
-        "X=allocations"
+    flags=names(
+        """allclusters allocations allusers array batch-script brief completion duplicates long
+        noconvert noheader parsable parsable2 truncate verbose"""
     ),
+    optional=names("json yaml"),
+    short=pairs(
+        """a=allusers A=accounts b=brief B=batch-script c=completion C=constraints D=duplicates
+        E=endtime f=file F=flags g=gid i=nnodes I=ncpus j=jobs k=timelimit-min K=timelimit-max
+        l=long L=allclusters M=clusters n=noheader N=nodelist o=format p=parsable P=parsable2 q=qos
+        r=partition R=reason s=state S=starttime T=truncate u=user v=verbose W=wckeys
+        x=associations X=allocations"""
+    ),
+    aliases=pairs("fields=format group=gid uid=user"),
 )
 _USUAL, _BRIEF = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode", "JobID,State,ExitCode"
 _TITLES = """Account AllocCPUS AllocNodes AllocTRES Cluster CPUTime DerivedExitCode Elapsed
@@ -36,8 +44,8 @@ def _rows(facts: JobFacts, *, with_steps: bool) -> Iterator[dict[str, str]]:
 
 def main(context: Context, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
-    given = {option.name: option.value for option in options}
-    ids = [word for option in options if option.name == "jobs" for word in option.value.split(",")]
+    given = by_name(options)
+    ids = ",".join(option.value or "" for option in options if option.name == "jobs").split(",")
     tasks, others = context.look_up(ids)
     if not tasks:
         context.become_real(words)

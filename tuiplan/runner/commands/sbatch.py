@@ -4,32 +4,39 @@ import contextlib
 import os
 import re
 
+from tuiplan.getopt.sbatch import GRAMMAR, options_in_script
+from tuiplan.getopt.scanner import by_name, scan
 from tuiplan.runner.commands.context import Context
 
-# The option and its value, wherever they stand. Only ids that are tuiplan's have any effect.
-_DEPENDENCY = re.compile(r"(?:^|\s)(?:--dep[a-z]*[=\s]|-[hHOsQvVW]*d)\s*[\"']?(\S+)")
 _LARGEST_SCRIPT = 16 << 20
 
 
-def _directives(words: list[str]) -> str:
-    """Return the #SBATCH lines of the script, which is a word or else the standard input."""
-    for word in words:
-        with contextlib.suppress(OSError):
-            if os.path.isfile(word):
-                with open(word, "rb") as file:
-                    if (text := file.read(_LARGEST_SCRIPT)).startswith(b"#!"):
-                        return _directives_in(text)
-    if os.isatty(0) or any(word.startswith("--wrap") for word in words):
-        return ""
-    return _directives_in(_peek_at_input())
+def _dependency(context: Context, words: list[str]) -> str:
+    """Return what the job is to wait for. The command line wins over the script."""
+    options, rest = scan(words, GRAMMAR, context.takes_value)
+    while rest[:1] == [":"]:  # the next part of a heterogeneous job
+        more, rest = scan(rest[1:], GRAMMAR, context.takes_value)
+        options += more
+    given = by_name(options)
+    if "dependency" in given or "wrap" in given:
+        return given.get("dependency", "")
+    script = _read(rest[0]) if rest else _peek_at_input()
+    return by_name(options_in_script(os.fsdecode(script))).get("dependency", "")
 
 
-def _directives_in(script: bytes) -> str:
-    return os.fsdecode(b" ".join(re.findall(rb"^#SBATCH(.*)", script, re.M)))
+def _read(path: str) -> bytes:
+    """Read a script, unless it is a pipe, which could not be read again."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(_LARGEST_SCRIPT)
+    return _peek_at_input() if path == "/dev/stdin" else b""
 
 
 def _peek_at_input() -> bytes:
     """Read the standard input, and put a copy in its place for the next program."""
+    if os.isatty(0):
+        return b""
     with open(0, "rb", closefd=False) as file:
         text = file.read()
     with open(os.memfd_create("script"), "wb") as copy:
@@ -40,9 +47,7 @@ def _peek_at_input() -> bytes:
 
 
 def main(context: Context, words: list[str]) -> None:
-    asked = f"{' '.join(words)} {_directives(words)}"
-    awaited = [*_DEPENDENCY.findall(asked), os.environ.get("SBATCH_DEPENDENCY", "")]
-    ids = [word for text in awaited for word in re.findall(r"\d+(?:_\d+)?", text)]
+    ids = re.findall(r"\d+(?:_\d+)?", _dependency(context, words))
     # A task that is alone has its job's real id, for which Slurm can wait.
     tasks, _ = context.look_up([word for word in ids if word != context.job["id"]])
     if not tasks and context.real_program():

@@ -3,20 +3,21 @@
 import signal
 from collections.abc import Mapping
 
+from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields, requests
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
 
 _GRAMMAR = Grammar(
     valued=names(
-        "account clusters jobname name nodelist partition qos reservation signal state user wckey"
+        "account clusters name nodelist partition qos reservation sibling signal state user wckey"
     ),
-    flags=names("batch ctld full hurry interactive me quiet verbose"),
-    short=letters(
-        "A=account b=batch f=full H=hurry i=interactive M=clusters n=name p=partition q=qos "
-        "Q=quiet R=reservation s=signal t=state u=user v=verbose w=nodelist"
+    flags=names("batch cron ctld full hurry interactive me quiet verbose"),
+    short=pairs(
+        "A=account b=batch c=cron f=full H=hurry i=interactive M=clusters n=name p=partition "
+        "q=qos Q=quiet R=reservation s=signal t=state u=user v=verbose w=nodelist"
     ),
+    aliases=pairs("jobname=name"),
 )
 
 
@@ -29,13 +30,13 @@ def _signal(context: Context, text: str) -> int:
 
 def _is_meant(facts: JobFacts, given: Mapping[str, str]) -> bool:
     states = (facts["state"], fields.SHORT_STATES[facts["state"]])
-    name = given.get("name") or given.get("jobname") or facts["name"]
+    name = given.get("name") or facts["name"]
     return given.get("state", states[0]).upper() in states and name == facts["name"]
 
 
 def main(context: Context, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
-    given = {option.name: option.value for option in options}
+    given = by_name(options)
     ids = [word for text in plain for word in text.split(",")]
     steps = {word: step for word in ids if (step := context.real_step(word))}
     tasks, others = context.look_up([word for word in ids if word not in steps])

@@ -5,15 +5,16 @@ import re
 import shutil
 import sys
 
+from tuiplan.getopt.scanner import Grammar, names, pairs, scan
 from tuiplan.runner.commands import fields, requests
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.runner.commands.options import Grammar, letters, names, scan
 
 _GRAMMAR = Grammar(
     valued=names("clusters uid"),
-    flags=names("all details json oneliner quiet verbose yaml"),
-    short=letters("a=all d=details M=clusters o=oneliner Q=quiet u=uid v=verbose"),
+    flags=names("all details future oneliner quiet verbose"),
+    optional=names("json yaml"),
+    short=pairs("a=all d=details F=future M=clusters o=oneliner Q=quiet u=uid v=verbose"),
 )
 _JOB = """\
 JobId={jobidraw}{in_array} JobName={name}

@@ -5,23 +5,24 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.runner.commands.options import Grammar, letters, names, scan, words_of
 
 _GRAMMAR = Grammar(
     valued=names(
         "account clusters format Format iterate licenses name nodelist partition qos reservation "
         "sort states user"
     ),
-    flags=names("all array help hide jobs json long me noheader noconvert start steps usage yaml"),
-    short=letters(
+    flags=names("all array help hide long me noheader noconvert priority start usage verbose"),
+    optional=names("jobs json steps yaml"),
+    short=pairs(
         "A=account a=all h=noheader i=iterate j=jobs l=long L=licenses M=clusters n=name "
         "o=format O=Format p=partition q=qos r=array R=reservation s=steps S=sort t=states "
-        "u=user w=nodelist"
+        "P=priority u=user v=verbose w=nodelist"
     ),
-    attached_only="js",
+    aliases=pairs("accounts=account nodes=nodelist partitions=partition users=user"),
 )
 _USUAL = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 _LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
@@ -104,7 +105,7 @@ def _is_shown(facts: JobFacts, given: Mapping[str, str]) -> bool:
 
 def main(context: Context, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
-    given = {option.name: option.value for option in options}
+    given = by_name(options)
     ids = (given.get("jobs") or "".join(plain[:1])).split(",") if "jobs" in given else []
     tasks, others = context.look_up(ids)
     if not tasks:

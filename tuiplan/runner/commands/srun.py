@@ -9,13 +9,13 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from tuiplan.getopt.scanner import Option, by_name, scan, words_of
 from tuiplan.resources.gpus import GPU_VARIABLES, Masks, listed
 from tuiplan.resources.hostlist import expand_hosts
 from tuiplan.runner.cluster import ranks
 from tuiplan.runner.commands import srun_options, step_layout
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.runner.commands.options import Option, words_of
 from tuiplan.runner.commands.stand_ins import BOOKING, Booking, SharedJob
 from tuiplan.runner.commands.step_layout import DoesNotFit
 
@@ -170,17 +170,16 @@ def _own_file_name(pattern: str, facts: JobFacts) -> str:
 
 def _is_in_the_task(context: Context, options: list[Option]) -> bool:
     """Whether the step is meant for the task's own job, and not for another that it names."""
-    named = [option.value for option in options if option.name == "jobid"]
-    job = named[-1] if named else os.environ.get("SLURM_JOB_ID", "")
+    job = by_name(options).get("jobid", os.environ.get("SLURM_JOB_ID", ""))
     return job in ("", context.job["id"]) or context.may_be_ours(job)
 
 
 def main(context: Context, words: list[str]) -> None:
-    options, program = srun_options.split(words, context.real_program() or "true")
+    options, program = scan(words, srun_options.GRAMMAR, context.takes_value)
     setup = context.rank_setup
     if not (program and context.own and setup and _is_in_the_task(context, options)):
         context.become_real(words, os.environ)
-    given = {option.name: option.value for option in options}
+    given = by_name(options)
     changes, settings = _Changes(), list[str]()
     if booking := os.environ.pop(BOOKING, None):
         try:

@@ -1,60 +1,32 @@
-"""srun's options, and where its program begins. That is never guessed."""
+"""The options of srun from Slurm 22.05 to 26.05: most of sbatch's, and its own."""
 
-import os
-import subprocess
-from functools import partial
+from tuiplan.getopt import sbatch
+from tuiplan.getopt.scanner import names, pairs
 
-from tuiplan.runner.commands.options import Grammar, Option, letters, names, scan
-
-_GRAMMAR = Grammar(
-    valued=names(
-        """account acctg-freq begin chdir cluster clusters comment constraint container
-        container-id core-spec cores-per-socket cpu-bind cpu_bind cpu-freq cpus-per-gpu
-        cpus-per-task deadline dependency distribution epilog error exclude export extra-node-info
-        gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket gpus-per-task gres gres-flags
-        het-group hint input job-name jobid licenses mail-type mail-user mem mem-bind mem-per-cpu
-        mem-per-gpu mincpus mpi msg-timeout network nodefile nodelist nodes ntasks ntasks-per-core
-        ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output partition profile prolog
-        qos relative reservation signal slurmd-debug sockets-per-node task-epilog task-prolog
-        tasks-per-node threads threads-per-core time time-min tmp tres-bind tres-per-task wait
-        wckey"""
-    ),
-    flags=names(
-        """bcast compress contiguous disable-status exact exclusive external-launcher help hold
-        immediate interactive kill-on-bad-exit label multi-prog nice no-allocate no-kill
-        oom-kill-step overcommit overlap oversubscribe preserve-env propagate pty quiet
-        quit-on-interrupt reboot resv-ports send-libs spread-job stepmgr test-only unbuffered usage
-        use-min-nodes verbose version wait-for-children whole x11"""
-    ),
-    short=letters(
-        """A=account b=begin B=extra-node-info c=cpus-per-task C=constraint d=dependency D=chdir
-        e=error E=preserve-env F=nodefile G=gpus h=help H=hold i=input I=immediate J=job-name
-        k=no-kill K=kill-on-bad-exit l=label L=licenses m=distribution M=clusters n=ntasks N=nodes
-        o=output O=overcommit p=partition q=qos Q=quiet r=relative s=oversubscribe S=core-spec
-        t=time T=threads u=unbuffered v=verbose V=version w=nodelist W=wait x=exclude
-        X=disable-status Z=no-allocate"""
-    ),
-    attached_only="IKk",
-    ends_at_a_word=True,
+_SBATCH = sbatch.GRAMMAR
+_OF_SBATCH_ALONE = names(
+    """array batch export-file external get-user-env gid ignore-pbs kill-on-invalid-dep no-requeue
+    requeue uid wait wait-all-nodes wrap"""
 )
-_OTHER_SPELLINGS = {"cpu_bind": "cpu-bind", "tasks-per-node": "ntasks-per-node"}
-_PATIENCE = 60
-
-
-def _takes_value(srun: str, option: str) -> bool:
-    """Ask the real srun about an option of a plug-in, or of a newer Slurm. Nothing is started."""
-    said = subprocess.run(
-        [srun, option],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_PATIENCE,
-        env={**os.environ, "LC_ALL": "C"},
-    )
-    return b"requires an argument" in said.stderr
-
-
-def split(words: list[str], srun: str) -> tuple[list[Option], list[str]]:
-    """Return the options, and the program with its arguments. `srun` is the real one's path."""
-    options, program = scan(words, _GRAMMAR, partial(_takes_value, srun))
-    named = [each._replace(name=_OTHER_SPELLINGS.get(each.name, each.name)) for each in options]
-    return named, program
+_VALUED = names(
+    """accel-bind bcast-exclude cpu-bind epilog het-group ignore-signals jobid mpi msg-timeout
+    prolog relative slurmd-debug task-epilog task-prolog threads treewidth wait"""
+)
+_FLAGS = names(
+    """async disable-status exact interactive label multi-prog no-allocate preserve-env
+    quit-on-interrupt unbuffered wait-for-children whole"""
+)
+_OPTIONAL = names(
+    "bcast compress external-launcher immediate kill-on-bad-exit overlap pty send-libs x11"
+)
+_SHORT = pairs(
+    """E=preserve-env I=immediate K=kill-on-bad-exit l=label r=relative T=threads u=unbuffered
+    X=disable-status Z=no-allocate"""
+)
+GRAMMAR = _SBATCH._replace(
+    valued=(_SBATCH.valued - _OF_SBATCH_ALONE) | _VALUED,
+    flags=(_SBATCH.flags - _OF_SBATCH_ALONE) | _FLAGS,
+    optional=(_SBATCH.optional - _OF_SBATCH_ALONE) | _OPTIONAL,
+    short={letter: name for letter, name in _SBATCH.short.items() if name != "array"} | _SHORT,
+    aliases={**_SBATCH.aliases, "cpu_bind": "cpu-bind", "pack-group": "het-group"},
+)

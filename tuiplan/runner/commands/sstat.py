@@ -2,22 +2,25 @@
 
 import os
 
+from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan
 from tuiplan.runner.commands import fields, tables
 from tuiplan.runner.commands.context import Context
-from tuiplan.runner.commands.options import Grammar, letters, names, scan
 from tuiplan.runner.node import marks, memory
 
 _GRAMMAR = Grammar(
-    valued=names("fields format jobs"),
-    flags=names("allsteps noconvert noheader parsable parsable2"),
-    short=tables.SHORT_OPTIONS | letters("a=allsteps"),
+    valued=names("format jobs"),
+    flags=names("allsteps noconvert noheader parsable parsable2 pidformat verbose"),
+    short=pairs(
+        "a=allsteps i=pidformat j=jobs n=noheader o=format p=parsable P=parsable2 v=verbose"
+    ),
+    aliases=pairs("fields=format"),
 )
 _TITLES = ("JobID", "MaxRSS", "MaxRSSNode", "AveRSS", "AveCPU", "MinCPU", "NTasks", "Nodelist")
 
 
 def main(context: Context, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
-    given = {option.name: option.value for option in options}
+    given = by_name(options)
     ids = given.get("jobs", "").split(",")
     if not (context.own and any(map(context.is_own, ids))):
         context.become_real(words)

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tuiplan.runner.commands.options import letters
-
-SHORT_OPTIONS = letters("n=noheader o=format p=parsable P=parsable2 j=jobs")
 _WIDTH = 10
 _WIDTHS = {"jobid": -12, "jobidraw": -12, "exitcode": 8, "nodelist": 15, "ntasks": 8, "nnodes": 8}
 _WIDTHS |= dict.fromkeys(("start", "end", "submit"), 19)
@@ -18,7 +15,7 @@ def print_table(
 ) -> None:
     """Print the fields that the options ask for. One that a row lacks is empty, as in Slurm."""
     columns = []
-    for spec in filter(None, (given.get("format") or given.get("fields") or usual).split(",")):
+    for spec in filter(None, (given.get("format") or usual).split(",")):
         typed, _, width = spec.strip().partition("%")
         # As in Slurm, a name stands for the first field that begins with it.
         fitting = sorted(

@@ -5,20 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from tuiplan.getopt.sbatch import GRAMMAR, options_in_script
+from tuiplan.getopt.scanner import Option, by_name, scan, words_of
 from tuiplan.model.job import Changes
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.text import as_ranges
 
-_TAKE_NO_VALUE = re.compile(
-    r"-[HkOQsvW]|--(exclusive|hold|parsable|quiet|verbose|wait|requeue|no-requeue|no-kill|contiguous"
-    r"|overcommit|oversubscribe|spread-job|use-min-nodes|get-user-env|ignore-pbs|reboot|nice)"
-)
 # The jobs that it waited for are long gone, and we must not wait for it.
-_OF_THAT_TIME = re.compile(r"-[dW]|--dependency|--wait$")
-_THROTTLE = re.compile(r"(?:^|\s)(?:-a\s*|--array[=\s]+)[\"']?[\d,:-]+(%\d+)?")
+_OF_THAT_TIME = ("dependency", "wait")
 _HEAD = 100_000  # bytes of a script, in which its directives are looked for
-
-Option = list[str]  # with its value
 
 
 def recovered(kept: str, workdir: Path, elements: Sequence[str], made: str | None) -> SubmitLine:
@@ -34,11 +29,10 @@ def recovered(kept: str, workdir: Path, elements: Sequence[str], made: str | Non
         options, script = _split(line.split())
         directory = _submitted_from(workdir, options)
         doubt = _doubt_of(script, directory)
-    words = [word for option in options if not _OF_THAT_TIME.match(option[0]) for word in option]
+    words = words_of(options, without=_OF_THAT_TIME)
     if elements:
-        throttle = _throttle(words, directory / script[0] if script else None)
-        others = [option for option in _split(words)[0] if not re.match("-a|--array", option[0])]
-        words = [word for option in others for word in option]
+        throttle = _throttle(options, directory / script[0] if script else None)
+        words = words_of(options, without=(*_OF_THAT_TIME, "array"))
         words.append(f"--array={_indices(elements)}{throttle}")
     return SubmitLine(str(directory), ("sbatch", *words, *script), doubt)
 
@@ -52,10 +46,10 @@ def with_changes(arguments: Sequence[str], changes: Changes) -> list[str]:
         "partition": changes.queue,
         "account": changes.account,
     }
-    if changes.mem:  # sbatch refuses two ways of asking for memory
-        options = [option for option in options if not option[0].startswith("--mem-per-")]
+    # sbatch refuses two ways of asking for memory.
+    rivals = ("mem-per-cpu", "mem-per-gpu") if changes.mem else ()
     changed = [f"--{name}={value}" for name, value in wanted.items() if value]
-    return [*(word for option in options for word in option), *changed, *script]
+    return [*words_of(options, without=rivals), *changed, *script]
 
 
 def _wrapped(
@@ -83,22 +77,19 @@ def _doubt_of(script: Sequence[str], directory: Path) -> str | None:
 
 def _submitted_from(workdir: Path, options: Sequence[Option]) -> Path:
     """Slurm keeps where it ran, which --chdir may have put below that."""
-    for option in reversed(options):
-        if given := re.fullmatch(r"(?:-D ?|--chdir[= ])(.+)", " ".join(option)):
-            steps = Path(given[1]).parts
-            is_below = steps and steps[0] != "/" and workdir.parts[-len(steps) :] == steps
-            return workdir.parents[len(steps) - 1] if is_below else workdir
-    return workdir
+    steps = Path(by_name(options).get("chdir", "")).parts
+    is_below = steps and steps[0] != "/" and workdir.parts[-len(steps) :] == steps
+    return workdir.parents[len(steps) - 1] if is_below else workdir
 
 
-def _throttle(options: Sequence[str], script: Path | None) -> str:
-    """Such as `%4`, from the line or else from the script."""
-    found = _THROTTLE.findall(" ".join(options))
-    if not found and script and script.is_file():
+def _throttle(options: Sequence[Option], script: Path | None) -> str:
+    """Return an array's throttle, such as `%4`, from the line or else from the script."""
+    given = by_name(options)
+    if "array" not in given and script and script.is_file():
         with script.open(errors="replace") as file:
-            directives = re.findall(r"^#SBATCH([^#\n]*)", file.read(_HEAD), re.MULTILINE)
-        found = _THROTTLE.findall(" ".join(directives))
-    return found[-1] if found else ""
+            given = by_name(options_in_script(file.read(_HEAD)))
+    _, percent, limit = given.get("array", "").partition("%")
+    return percent + limit
 
 
 def _indices(elements: Sequence[str]) -> str:
@@ -109,10 +100,5 @@ def _indices(elements: Sequence[str]) -> str:
 
 
 def _split(words: Sequence[str]) -> tuple[list[Option], list[str]]:
-    """The options, and what follows them."""
-    options = []
-    while words and words[0].startswith("-"):
-        bare = re.fullmatch(r"-\w|--[\w-]+", words[0]) and not _TAKE_NO_VALUE.fullmatch(words[0])
-        options.append(list(words[: 2 if bare else 1]))
-        words = words[len(options[-1]) :]
-    return options, list(words)
+    """Return the options, and what follows them. That of a plug-in is taken to have a value."""
+    return scan(words, GRAMMAR, takes_value=lambda _: True)
