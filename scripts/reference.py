@@ -16,36 +16,13 @@ import click
 from tuiplan import api
 from tuiplan.accounting.intensity import YEARLY
 from tuiplan.cli import daemon, main
-from tuiplan.inputs import fields
 from tuiplan.inputs.machine import shipped_machines
+from tuiplan.model.fields import FIELDS, Field, Kind
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs/reference"
 _NOTICE = "<!-- `make docs` writes this page from the code. Do not edit it. -->"
 _EVERYWHERE = "--home"
-# By the name of the function that reads a field.
-_KINDS = {
-    "text": "text",
-    "word": "a name",
-    "_queue": "a name",
-    "_tag": "a name",
-    "_lines": "a line of bash, or a list of them",
-    "_names": "names",
-    "words": "words",
-    "paths": "paths",
-    "_directives": "options of the scheduler",
-    "_staging": "staging directives",
-    "environment": "variables",
-    "_metadata": "any JSON",
-    "size": "a size",
-    "duration": "a duration",
-    "_timeout": "a duration with its unit",
-    "_signal": "a signal",
-    "truth": "true or false",
-    "number": "a number",
-    "whole": "a whole number",
-    "one_of": "a choice",
-}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -119,21 +96,27 @@ def commands() -> Iterator[str]:
         yield from _command(context)
 
 
+def _field(field: Field) -> Sequence[str]:
+    takes = field.kind.value
+    if field.kind in (Kind.NUMBER, Kind.WHOLE):
+        takes += " from {:,} to {:,}".format(*field.bounds)
+    elif field.choices:
+        takes = f"one of {', '.join(f'`{choice}`' for choice in field.choices)}"
+    decides = "yes" if field.decides_result else ""
+    return f"`{field.name}`", takes, decides, ", ".join(f"`{alias}`" for alias in field.aliases)
+
+
 def task_fields() -> Iterator[str]:
-    others = defaultdict(list)
-    for alias, (name, _) in fields.ALIASES.items():
-        others[name].append(f"`{alias}`")
     yield "# Task fields"
     yield (
         "These are all the fields that a task may have. [Tasks](../tasks.md) says what each means. "
-        "A duration is like `90s`, `1h30m` or `2-00:00:00`, and a size is like `500M` or `4G`."
+        "A duration is like `90s`, `1h30m` or `2-00:00:00`, and a size is like `500M` or `4G`. "
+        "If you change a field that decides the result, [`make`](../making.md) runs the task "
+        "again, and `add` and `run` take it for a new one."
     )
     yield _table(
-        ("Field", "Takes", "Also spelt"),
-        (
-            (f"`{name}`", _KINDS[convert.__qualname__.partition(".")[0]], ", ".join(others[name]))
-            for name, convert in sorted(fields.FIELDS.items())
-        ),
+        ("Field", "Takes", "Decides the result", "Also spelt"),
+        (_field(FIELDS[name]) for name in sorted(FIELDS)),
     )
 
 

@@ -39,7 +39,7 @@ from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Task
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
-from tuiplan.store import adding, campaigns
+from tuiplan.store import campaigns, repeats
 from tuiplan.store.database import Store
 from tuiplan.views.following import Following
 from tuiplan.views.look import Look
@@ -269,7 +269,7 @@ class Client:
             return list(range(result.first, result.last + 1))
         while True:  # another host's copy may be a moment behind
             with self._read() as store:
-                found = adding.known_tasks(store, action)
+                found = repeats.known_tasks(store, action)
             if len(found) == len(action.commands):
                 return list(found.values())
             time.sleep(0.5)

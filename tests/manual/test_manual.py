@@ -7,7 +7,7 @@ import pytest
 
 from tests.manual import tutorial
 from tests.support import ROOT
-from tuiplan.inputs.fields import FIELDS
+from tuiplan.model.fields import FIELDS
 
 DOCS = ROOT / "docs"
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))}

@@ -3,14 +3,15 @@
 import contextlib
 import json
 import tarfile
+from typing import get_args
 
-import msgspec
 import pytest
 
 from tests.support import ROOT
 from tuiplan.actions import requests
 from tuiplan.home import access, inbox
 from tuiplan.home.paths import Home
+from tuiplan.model import actions
 from tuiplan.model.actions import Cancel, Pause, Record, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobReport, JobState
@@ -38,35 +39,31 @@ def posted(tmp_path, action):
 
 @pytest.mark.parametrize(
     "action",
-    [
-        Pause(at=1),
-        Cancel(at=1, groups=["fit"]),
-        Resubmit(at=1, failed=True, changes=Changes(mem=100)),
-        adding(mem=100),
-        past_job(exit_code=1),
-    ],
+    [Pause(at=1), Resubmit(at=1, changes=Changes(mem=100)), adding(mem=100), past_job(exit_code=1)],
     ids=lambda action: type(action).__name__,
 )
-def test_an_action_that_the_first_release_understands_says_that_it_is_of_version_1(
-    tmp_path, action
-):
+def test_an_action_is_written_with_the_newest_version_and_read_back(tmp_path, action):
     letter, written = posted(tmp_path, action)
-    assert written["version"] == 1
+    assert written["version"] == actions.VERSION
     assert inbox.open_letter(letter) == action
 
 
-def test_tasks_with_a_field_that_the_first_release_would_drop_are_of_a_later_version(tmp_path):
-    letter, written = posted(tmp_path, adding(objective="time"))
-    assert written["version"] == 2
-    assert inbox.open_letter(letter).variants[1][0].objective == "time"
+def test_an_action_of_a_later_version_is_refused(tmp_path):
+    letter, _ = posted(tmp_path, Pause(at=1, version=actions.VERSION + 1))
+    with pytest.raises(TooNew, match="Upgrade tuiplan"):
+        inbox.open_letter(letter)
 
 
-def test_a_field_that_is_added_to_an_action_raises_its_version_only_when_it_is_set(tmp_path):
-    later = msgspec.defstruct(
-        "Cancel", [("campaigns", list[str], [])], bases=(Cancel,), kw_only=True
-    )
-    assert posted(tmp_path, later(at=1, everything=True))[1]["version"] == 1
-    assert posted(tmp_path, later(at=1, everything=True, campaigns=["a"]))[1]["version"] == 2
+def test_an_action_with_no_version_is_of_the_first():
+    assert actions.decode(b'{"action": "pause", "at": 1}') == Pause(at=1, version=1)
+
+
+def test_the_tags_that_releases_have_written_still_name_actions():
+    released = """
+        add revise forget cancel resubmit refresh inquire pause resume choose attach record restore
+    """
+    tags = {kind.__struct_config__.tag for kind in get_args(actions.AnyAction)}
+    assert tags >= set(released.split())
 
 
 @pytest.mark.parametrize(

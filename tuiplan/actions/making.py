@@ -14,6 +14,7 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.model.actions import Add, Revise, in_columns
 from tuiplan.model.campaign import Controls, is_a_file, paths_of
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import changed_result
 from tuiplan.model.making import Decision, Step, Wanted
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
@@ -168,8 +169,9 @@ def advice(store: Store, given: Given) -> list[str]:
     edited, stale = list[Step](), list[Step]()
     for step in decision.steps:
         if (old := step.stored) and step.afresh:
-            if making.change(old.task, step.wanted.task) not in (None, "after"):
-                edited += [step] * (old.state in (*UNFINISHED, TaskState.BLOCKED))
+            if changed_result(old.task, step.wanted.task):
+                if old.state in (*UNFINISHED, TaskState.BLOCKED):
+                    edited.append(step)
             elif old.state is TaskState.DONE:
                 stale.append(step)
     notes = []

@@ -32,6 +32,7 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.records import TaskMaker
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.fields import FIELDS
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -39,18 +40,6 @@ _T = TypeVar("_T")
 _log = logging.getLogger("tuiplan")
 _limited = itertools.count(1)
 
-_REFUSED = {
-    **dict.fromkeys(("command", "executable", "arguments", "kernel"), "a call is its own command"),
-    "name": "calls are named after their functions. `group` names them all",
-    **dict.fromkeys(("ranks_per_node", "mpi"), "a call is one process: use `threads`"),
-    "checkpoint": "a call that is cut off starts again from its beginning",
-    **dict.fromkeys(("stdout", "stderr"), "`tuiplan logs` shows what a call prints"),
-    **dict.fromkeys(("pre_launch", "post_exec", "post_launch"), "calls share their interpreter"),
-    **dict.fromkeys(
-        ("inputs", "outputs", "sandbox", "input_staging", "output_staging"),
-        "all calls would name the same files",
-    ),
-}
 _FIXED = (list, tuple, range, itertools.repeat)  # no code of the user's runs between their items
 
 
@@ -282,11 +271,10 @@ def _pickling(what: str) -> Iterator[None]:
 
 def _checked(fields: Mapping[str, Any]) -> dict[str, Any]:
     parsed = parse_fields(fields)
-    if parsed.get("ranks", 1) != 1:
-        raise InputError(f"ranks is not for an Executor: {_REFUSED['mpi']}")
-    for name in _REFUSED:
-        if parsed.get(name):
-            raise InputError(f"{name} is not for an Executor: {_REFUSED[name]}")
+    for name, value in parsed.items():
+        is_set = value != 1 if name == "ranks" else bool(value)
+        if is_set and (reason := FIELDS[name].not_for_calls):
+            raise InputError(f"{name} is not for an Executor: {reason}")
     return parsed
 
 

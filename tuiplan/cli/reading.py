@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Container, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
 
@@ -13,34 +13,11 @@ from tuiplan.inputs.fields import parse_fields
 from tuiplan.inputs.tasks import FORMATS, Read, Reading, make_tasks, read_file, sweep_tasks
 from tuiplan.inputs.text import place_of
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Objective
+from tuiplan.model.fields import FIELDS
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_DEFAULTS = {
-    "time": (
-        "DURATION",
-        "How long a task should take: 90s, 5m, 2h. An estimate, which kills nothing.",
-    ),
-    "timeout": ("DURATION", "Kill a task after this long."),
-    "ranks": ("N", "MPI ranks. 0: as many as fill the nodes that its memory needs."),
-    "threads": ("N", "Threads for each rank."),
-    "gpus": ("N", "GPUs for a task. A fraction shares one."),
-    "gpu_model": ("NAME", "The type of GPU, as the scheduler names it."),
-    "mem": ("SIZE", "Memory for a task: 500M, 4G."),
-    "queue": ("NAME", "The queue to use."),
-    "account": ("NAME", "The account to charge."),
-    "group": ("NAME", "Tasks that are alike. Default: the file's name."),
-    "name": ("NAME", "A task's name, such as 'fit-{sample}'."),
-    "retries": ("N", "Run a task that fails again, so many times."),
-    "priority": ("N", "Higher goes first; 1500 or more goes ahead of waiting jobs."),
-    "after": ("NAMES", "Tasks or groups that must be done first."),
-    "after_any": ("NAMES", "Tasks or groups that must have ended first, however they did."),
-    "inputs": ("PATHS", "Files that a task reads. It comes after the tasks that make them."),
-    "outputs": ("PATHS", "Files that a task must make, such as 'out/{sample}.bam'."),
-    "label": ("LABEL", "Routes to analysis or production queues."),
-    "green": ("DURATION", "Wait up to this long for cleaner electricity."),
-}
+_FLAGS = {name: field.flag for name, field in FIELDS.items() if field.flag}
 
 
 class TakesCommand(click.Command):
@@ -56,7 +33,7 @@ class TakesCommand(click.Command):
 def field_options(names: Container[str]) -> list[Callable[[Any], Any]]:
     return [
         click.option(f"--{name.replace('_', '-')}", metavar=shown, help=text)
-        for name, (shown, text) in _DEFAULTS.items()
+        for name, (shown, text) in _FLAGS.items()
         if name in names
     ]
 
@@ -64,10 +41,10 @@ def field_options(names: Container[str]) -> list[Callable[[Any], Any]]:
 def task_options(command: _Function) -> _Function:
     options = [
         click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path)),
-        *field_options(_DEFAULTS),
+        *field_options(_FLAGS),
         click.option(
             "--objective",
-            type=click.Choice(get_args(Objective), case_sensitive=False),
+            type=click.Choice(FIELDS["objective"].choices, case_sensitive=False),
             help="What to plan these tasks for. Default: the home's, at first balanced, which is "
             "the earliest finish for a little more than the least cost.",
         ),
@@ -127,13 +104,13 @@ def tasks_from(
     """The tasks, and where they came from."""
     file, words, template = options["file"], options["words"], options["template"]
     each = pairs_of("--each", options["each"])
-    flags = [name for name in (*_DEFAULTS, "objective") if options[name] is not None]
+    flags = [name for name in (*_FLAGS, "objective") if options[name] is not None]
     defaults = {name: options[name] for name in flags} | pairs_of("--set", options["others"])
     for name, value in defaults.items():
         try:
             parse_fields({name: value} if "{" not in value or not (template or each) else {})
         except InputError as error:
-            raise InputError(f"--{error}" if name in _DEFAULTS else f"--set: {error}") from error
+            raise InputError(f"--{error}" if name in _FLAGS else f"--set: {error}") from error
     reading = Reading(defaults, kernels, now, site)
     if words and (template or (file and not each)):
         raise InputError("give a FILE, a --template or `-- COMMAND`, but only one")

@@ -1,4 +1,4 @@
-"""The fields of a task record: their names, RADICAL-Pilot's among them, and their values."""
+"""Reads the fields of a task record, under our names or RADICAL-Pilot's."""
 
 import json
 import os
@@ -6,14 +6,14 @@ import re
 import shlex
 import signal
 from collections.abc import Callable, Mapping
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from tuiplan.inputs import staging, values
 from tuiplan.inputs.paths import expand_fields
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Objective
+from tuiplan.model.fields import FIELDS, Field, Kind
 from tuiplan.model.units import parse_duration
 from tuiplan.planning.fit.routing import task_type_label
 
@@ -101,7 +101,7 @@ def check_variables(variables: Mapping[str, str]) -> None:
         raise InputError(f"the variables have more than {MAX_ENVIRONMENT_BYTES:,} bytes in all")
 
 
-def _timeout(value: object) -> float | None:
+def _time_limit(value: object) -> float | None:
     spelt = values.spelt_number(value) if not isinstance(value, float) else f"{value:g}"
     return None if spelt == "0" else parse_duration(spelt, need_unit=True) or None
 
@@ -137,7 +137,7 @@ def _tag(value: object) -> str:
     return values.word(value.get("colocate"))
 
 
-def _queue(value: object) -> str:
+def _scheduler_name(value: object) -> str:
     if not re.fullmatch(r"[^\s'\"\\]+", name := values.word(value)):
         raise InputError(f"{values.shown(value)} is not a name that a scheduler takes")
     return name
@@ -154,51 +154,53 @@ def _staging(value: object) -> object:
     return staging.directives(listed(value))
 
 
-FIELDS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("command", "executable", "cwd", "stdout", "stderr", "sandbox"), values.text),
-    **dict.fromkeys(("name", "group", "label", "kernel", "pilot", "campaign"), values.word),
-    **dict.fromkeys(("queue", "account", "gpu_model"), _queue),
-    **dict.fromkeys(("pre_launch", "pre_exec", "post_exec", "post_launch"), _lines),
-    **dict.fromkeys(("mem", "mem_per_rank", "mem_per_core", "lfs", "lfs_per_rank"), values.size),
-    **dict.fromkeys(("mpi", "restartable", "cleanup", "stage_on_error", "alone"), values.truth),
-    **dict.fromkeys(("input_staging", "output_staging"), _staging),
-    **dict.fromkeys(("gpus", "gpus_per_rank"), values.number(0, 1_000_000)),
-    **dict.fromkeys(("threads", "ranks_per_node"), values.whole(1, 1_000_000)),
-    "arguments": words,
-    "directives": _directives,
-    "environment": environment,
-    "tag": _tag,
-    "metadata": _metadata,
-    "time": values.duration,
-    "green": values.duration,
-    **dict.fromkeys(("timeout", "checkpoint", "kill_after"), _timeout),
-    "checkpoint_signal": _signal,
-    "max_slices": values.whole(1, 100_000),
-    "ranks": values.whole(0, 10_000_000),
-    "retries": values.whole(0, 1000),
-    "priority": values.whole(-(10**9)),
-    **dict.fromkeys(("after", "after_any"), _names),
-    **dict.fromkeys(("inputs", "outputs"), paths),
-    "objective": values.one_of(*get_args(Objective)),
+_Reader = Callable[[Any], Any]
+
+_READERS: dict[Kind | None, _Reader] = {
+    Kind.COMMAND: values.text,
+    Kind.STEPS: _lines,
+    Kind.PATH: values.text,
+    Kind.FILES: paths,
+    Kind.STAGING: _staging,
+    Kind.WORDS: words,
+    Kind.VARIABLES: environment,
+    Kind.NAME: values.word,
+    Kind.NAMES: _names,
+    Kind.SCHEDULER_NAME: _scheduler_name,
+    Kind.TAG: _tag,
+    Kind.DIRECTIVES: _directives,
+    Kind.DURATION: values.duration,
+    Kind.TIME_LIMIT: _time_limit,
+    Kind.SIZE: values.size,
+    Kind.TRUTH: values.truth,
+    Kind.SIGNAL: _signal,
+    Kind.JSON: _metadata,
+}
+# These aliases spell their values in another way than the field that they stand for.
+_ALIAS_READERS: dict[str, _Reader] = {
+    "cpu_process_type": lambda value: values.one_of("mpi", "posix")(value) == "mpi",
+    "task_type": lambda value: task_type_label(values.word(value).lower()),
 }
 
-ALIASES: dict[str, tuple[str, Callable[[Any], Any] | None]] = {
-    "cpu_processes": ("ranks", None),
-    "cores": ("ranks", None),
-    "cpu_threads": ("threads", None),
-    "cores_per_rank": ("threads", None),
-    "cpu_process_type": ("mpi", lambda value: values.one_of("mpi", "posix")(value) == "mpi"),
-    "use_mpi": ("mpi", None),
-    "gpu_processes": ("gpus_per_rank", None),
-    "lfs_per_process": ("lfs_per_rank", None),
-    "mem_per_process": ("mem_per_rank", None),
-    "tags": ("tag", None),
-    "uid": ("name", None),
-    "partition": ("queue", None),
-    "task_type": ("label", lambda value: task_type_label(values.word(value).lower())),
+
+def _reader_of(field: Field) -> _Reader:
+    if field.kind is Kind.NUMBER:
+        return values.number(*field.bounds)
+    if field.kind is Kind.WHOLE:
+        return values.whole(*field.bounds)
+    if field.kind is Kind.CHOICE:
+        return values.one_of(*field.choices)
+    return _READERS[field.kind]
+
+
+# For each name or alias, the field's own name and its reader.
+_SPELLINGS = {
+    spelling: (field.name, _ALIAS_READERS.get(spelling) or _reader_of(field))
+    for field in FIELDS.values()
+    for spelling in (field.name, *field.aliases)
 }
 
-# Each of these values describes what tuiplan does in any case.
+# RADICAL-Pilot's fields that we lack. Each of these values describes what tuiplan does in any case.
 _ALWAYS_SO = {
     **dict.fromkeys(("threading_type", "cpu_thread_type"), ("openmp", "posix")),
     **dict.fromkeys(("gpu_type", "gpu_process_type"), ("cuda", "rocm", "posix")),
@@ -208,7 +210,7 @@ _ALWAYS_SO = {
     "mode": ("task.executable", "executable", "task.shell", "shell", "task.proc", "proc"),
 }
 
-_REFUSED = {
+_UNSUPPORTED = {
     **dict.fromkeys(("services", "info_pattern"), "services are not supported"),
     **dict.fromkeys(
         (
@@ -228,7 +230,7 @@ _REFUSED = {
     "startup_timeout": "a start-up timeout is not supported: use timeout",
 }
 
-KNOWN = {*FIELDS, *ALIASES, *_ALWAYS_SO, *_REFUSED}
+KNOWN = {*_SPELLINGS, *_ALWAYS_SO, *_UNSUPPORTED}
 
 
 def is_empty(value: object) -> bool:
@@ -242,7 +244,7 @@ def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
     for spelt, value in record.items():
         name = values.normal_name(str(spelt))
         if name not in KNOWN:
-            raise values.unknown("field", str(spelt), KNOWN - _REFUSED.keys())
+            raise values.unknown("field", str(spelt), KNOWN - _UNSUPPORTED.keys())
         # RADICAL-Pilot writes 0 for the fields that are not in use.
         unset = (name not in FIELDS or name == "ranks_per_node") and name != "use_mpi"
         if is_empty(value) or (unset and str(value).strip().lower() in ("0", "0.0", "false")):
@@ -262,12 +264,12 @@ def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _field(name: str, value: object) -> tuple[str, Any] | None:
-    if name in _REFUSED:
-        raise InputError(_REFUSED[name])
+    if name in _UNSUPPORTED:
+        raise InputError(_UNSUPPORTED[name])
     if name in _ALWAYS_SO:
         if str(value).strip().lower() not in _ALWAYS_SO[name]:
             allowed = " or ".join(_ALWAYS_SO[name][:3])
             raise InputError(f"{values.shown(value)} is not supported, only {allowed}")
         return None
-    own, convert = ALIASES.get(name, (name, None))
-    return own, (convert or FIELDS[own])(value)
+    own, read = _SPELLINGS[name]
+    return own, read(value)

@@ -8,12 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import FIELDS, PATH_FIELDS, Kind
 from tuiplan.runner.env.environment import differs_in_a_job
-
-RUN_FIELDS = ("executable", "cwd", "stdout", "stderr", "sandbox")
-STAGING_FIELDS = ("input_staging", "output_staging")
-FILE_FIELDS = ("inputs", "outputs")  # `make` reads these before any job is there
-PATH_FIELDS = (*RUN_FIELDS, *STAGING_FIELDS, *FILE_FIELDS)
 
 _TOKEN = re.compile(r"\\([$~])|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}|^~[^/$]*", re.ASCII)
 
@@ -44,10 +40,10 @@ def expand(path: str, own: Mapping[str, str], *, later: bool = False) -> str:
 def expand_fields(fields: dict[str, Any]) -> None:
     own = fields.get("environment", {})
     for name in fields.keys() & PATH_FIELDS:
-        value = fields[name]
-        if name in RUN_FIELDS:
+        value, kind = fields[name], FIELDS[name].kind
+        if kind is Kind.PATH:
             fields[name] = expand(value, own, later=True)
-        elif name in STAGING_FIELDS:
+        elif kind is Kind.STAGING:
             fields[name] = tuple(
                 replace(
                     step,

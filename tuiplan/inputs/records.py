@@ -13,14 +13,16 @@ from tuiplan.inputs import values
 from tuiplan.inputs.fields import is_empty, parse_fields, paths
 from tuiplan.inputs.paths import expand_fields
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import FIELDS, Kind, of_kind
 from tuiplan.model.task import Needs, Setup, Task
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 kB in one argument, and quoting adds to it
 
 _PLAIN_NAME = re.compile(r"[\w.-]{1,100}")
-
-# A default for one of these gives way to a record's value for another.
-_RIVALS = (("mem", "mem_per_rank"), ("gpus", "gpus_per_rank"), ("lfs", "lfs_per_rank"))
+_RIVALS = [(field.name, field.rival) for field in FIELDS.values() if field.rival]
+_FILES = of_kind(Kind.FILES)
+_NEED_A_SANDBOX = ("sandbox", *of_kind(Kind.STAGING))
+_FOLLOW_THE_KERNELS = of_kind(Kind.WORDS, Kind.STEPS)  # and do not replace them
 
 
 def check_length(command: str) -> None:
@@ -119,7 +121,7 @@ class TaskMaker:
         check_length(command)
         needs = _needs(fields, self._now)
         setup = {name: fields[name] for name in Setup.__struct_fields__ if name in fields}
-        staged = any(name in fields for name in ("sandbox", "input_staging", "output_staging"))
+        staged = any(name in fields for name in _NEED_A_SANDBOX)
         if fields.get("cleanup") and not staged:
             raise InputError("cleanup deletes a sandbox, and this task has no staging or sandbox")
         if fields.get("stage_on_error") and "output_staging" not in fields:
@@ -148,7 +150,7 @@ class TaskMaker:
             raise InputError("give only one of command, executable and kernel")
         kernel = parse_fields(self._kernels[name])
         merged = _over(kernel, fields)
-        for field in ("arguments", "pre_launch", "pre_exec", "post_exec", "post_launch"):
+        for field in _FOLLOW_THE_KERNELS:
             if field in merged:
                 merged[field] = kernel.get(field, ()) + fields.get(field, ())
         if "command" in merged and "arguments" in merged:
@@ -159,7 +161,7 @@ class TaskMaker:
 def _take_files(record: dict[str, Any]) -> dict[str, tuple[str, ...]]:
     """Inputs and outputs, which differ for every task, so that the rest can be shared."""
     found: dict[str, tuple[str, ...]] = {}
-    for field in ("inputs", "outputs"):
+    for field in _FILES:
         if (value := record.pop(field, None)) is not None and not is_empty(value):
             try:
                 found[field] = paths(value)

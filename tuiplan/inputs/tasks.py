@@ -20,6 +20,7 @@ from tuiplan.inputs.templates import instances
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import FIELDS, Kind, of_kind
 from tuiplan.model.task import MAX_TASKS, Task, spell_parameters
 
 FORMATS = ("lines", "jsonl", "json", "toml", "csv", "tsv", "script")
@@ -29,7 +30,11 @@ Read = tuple[list[Task], str] | tuple[list[Task], str, Controls]
 TaskReader = Callable[[Mapping[str, Mapping[str, object]], float], Read]  # of kernels and the time
 
 _Records = Iterable[tuple[int | str, Any]]  # a line's number, or another way to name the place
-_QUANTITIES = re.compile(r"time.*|green|gpu.*|mem.*|lfs.*")
+_QUANTITIES = {
+    spelling
+    for name in of_kind(Kind.DURATION, Kind.TIME_LIMIT, Kind.SIZE, Kind.NUMBER)
+    for spelling in (name, *FIELDS[name].aliases)
+}
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING}"
 
 
@@ -238,7 +243,7 @@ def _table_records(text: str, place: str) -> _Records:
         if name not in KNOWN:
             error = values.unknown("field", name, KNOWN)
             raise InputError(f"{place}, line {table.header_line}: {error}")
-    commas = [table.separator == ";" and _QUANTITIES.fullmatch(name) for name in table.columns]
+    commas = [table.separator == ";" and name in _QUANTITIES for name in table.columns]
     for line, cells in table.checked_rows():
         yield (
             line,

@@ -14,11 +14,11 @@ from tuiplan.inputs import fields, paths, placeholders, quoting, staging, values
 from tuiplan.inputs.tables import Table, is_grouped, read_table, semicolon_number
 from tuiplan.inputs.text import place_of, read_text
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import FIELDS, PATH_FIELDS, SHELL_FIELDS, Kind
 from tuiplan.model.task import MAX_TASKS
 
 Row = placeholders.Row
 
-_SHELL_FIELDS = ("command", "pre_launch", "pre_exec", "post_exec", "post_launch")
 _NUMBER = re.compile(r"[+-]?\d+(?:,\d+)?(?:[eE][+-]?\d+)?")
 _RANGE = re.compile(
     r"(-?\d{1,15}(?:\.\d{1,15})?)\.\.(-?\d{1,15}(?:\.\d{1,15})?)(?:(?:\.\.|:)(\d{1,15}(?:\.\d{1,15})?))?"
@@ -102,13 +102,14 @@ def _convert_decimal_commas(
 
 def _structured(field: str, value: object) -> object:
     """Split a field before it is filled, so that a cell cannot change its structure."""
-    if field == "arguments":
+    kind = FIELDS[field].kind if field in FIELDS else None
+    if kind is Kind.WORDS:
         return fields.words(value)
-    if field in ("inputs", "outputs") and not fields.is_empty(value):
+    if kind is Kind.FILES and not fields.is_empty(value):
         return fields.paths(value)
-    if field == "environment":
+    if kind is Kind.VARIABLES:
         return fields.environment(value)
-    if field.endswith("_staging"):
+    if kind is Kind.STAGING:
         return values.many(staging.long_form)(fields.listed(value))
     return value
 
@@ -126,10 +127,8 @@ def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
     first, rest = texts[0], texts[-1]
     if not found:
         return lambda _: rest
-    quoters: list[quoting.Quoter] = [paths.literal if field in paths.PATH_FIELDS else str] * len(
-        found
-    )
-    if field in _SHELL_FIELDS:
+    quoters: list[quoting.Quoter] = [paths.literal if field in PATH_FIELDS else str] * len(found)
+    if field in SHELL_FIELDS:
         quoters = quoting.quoters(tuple(texts))
     if len(found) == 1:  # the usual case, at half the cost
         only, quoted = found[0].value, quoters[0]

@@ -10,22 +10,26 @@ from tuiplan.model.campaign import Controls
 from tuiplan.model.job import Changes, JobReport
 from tuiplan.model.machine import Objective
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.model.versions import LATEST, version_of
+
+# It rises when an action comes to mean something else. A new field needs no new version, since a
+# reader refuses what it does not know. In 3, an `Add` tells repeated tasks by `model/fields.py`.
+VERSION = 3
 
 
 class Action(
     Struct,
     tag_field="action",
-    tag=str.lower,
     omit_defaults=True,
     forbid_unknown_fields=True,  # to drop a field could turn one cancel into another
     kw_only=True,
 ):
+    """Each kind spells out the tag that it has on disk, which must never change."""
+
     at: float
-    version: int = field(default_factory=lambda: 1)  # a plain default would never be written
+    version: int = field(default_factory=lambda: VERSION)  # a plain default would never be written
 
 
-class Add(Action):
+class Add(Action, tag="add"):
     """Tasks in columns. An empty column stands for None, or for 0, throughout."""
 
     source: str
@@ -41,7 +45,7 @@ class Add(Action):
     parameters: list[str | None] = []
 
 
-class Revise(Action):
+class Revise(Action, tag="revise"):
     """What `make` has decided from the files, or a resubmission with other fields."""
 
     tasks: Add  # those that are new, or differ from what is stored
@@ -55,12 +59,12 @@ class Revise(Action):
     serials: list[int] = []  # once applied: for `redo`, and then for `retire`
 
 
-class Forget(Action):
+class Forget(Action, tag="forget"):
     tasks: list[int]
     serials: list[int] = []  # once applied
 
 
-class Cancel(Action):
+class Cancel(Action, tag="cancel"):
     tasks: list[int] = []
     groups: list[str] = []
     jobs: list[int] = []
@@ -68,7 +72,7 @@ class Cancel(Action):
     serials: list[int] = []  # once applied: the last attempt of each task that it covers
 
 
-class Resubmit(Action):
+class Resubmit(Action, tag="resubmit"):
     tasks: list[int] = []
     groups: list[str] = []  # with `failed`, those to look in
     jobs: list[int] = []
@@ -79,41 +83,41 @@ class Resubmit(Action):
     line: list[str] = []
 
 
-class Refresh(Action):
+class Refresh(Action, tag="refresh"):
     """Poll the scheduler as soon as the limits on polling allow."""
 
 
-class Inquire(Action):
+class Inquire(Action, tag="inquire"):
     """Ask the scheduler how these ordinary jobs, which take one submission, were submitted."""
 
     jobs: list[int]
 
 
-class Pause(Action):
+class Pause(Action, tag="pause"):
     campaigns: list[str] = []  # none: the whole home
 
 
-class Resume(Action):
+class Resume(Action, tag="resume"):
     campaigns: list[str] = []
 
 
-class Choose(Action):
+class Choose(Action, tag="choose"):
     objective: Objective | None  # None: the machine file's
 
 
-class Attach(Action):
+class Attach(Action, tag="attach"):
     """A job that the user started, whose runners wait to be given tasks."""
 
     name: str
 
 
-class Record(Action):
+class Record(Action, tag="record"):
     """Past jobs."""
 
     jobs: list[JobReport]
 
 
-class Restore(Action):
+class Restore(Action, tag="restore"):
     export: Raw
     environment: str  # JSON; an export holds none
 
@@ -147,16 +151,21 @@ def in_columns(action: Add, tasks: Sequence[Task]) -> Add:
 
 
 def encode(action: Action) -> bytes:
-    return msgspec.json.encode(replace(action, version=version_of(action)))
+    return msgspec.json.encode(action)
+
+
+class _Versioned(Struct):
+    version: int = 1  # which the first release did not write
 
 
 def decode(data: bytes) -> AnyAction | None:
-    """None if it has a version, a field or a value that only a later release knows."""
+    """Return None if it has a version, a field or a value that only a later release knows."""
     try:
+        version = msgspec.json.decode(data, type=_Versioned).version
         action: AnyAction = msgspec.json.decode(data, type=AnyAction)
     except msgspec.ValidationError:
         return None
-    return action if action.version <= LATEST else None
+    return replace(action, version=version) if version <= VERSION else None
 
 
 class Result(Struct, omit_defaults=True, kw_only=True):

@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
+from tuiplan.model.fields import changed_result, setup_key
 from tuiplan.model.making import Decision, Maker, Step, Stored, Wanted
-from tuiplan.model.task import UNFINISHED, Setup, Task, TaskState
+from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.rules.graphs import Graph, Key, names_of, placed
 
 _CLOCKS_DIFFER = 2  # seconds, between a node and the file server
-# These say how a task is run, and not what it makes.
-_HOW = ("timeout", "retries", "restartable", "pilot", "metadata")
-_WHAT = [name for name in Setup.__struct_fields__ if name not in _HOW]
 _UNSUCCESSFUL = {
     TaskState.FAILED: "it failed",
     TaskState.CANCELLED: "it was cancelled",
@@ -25,18 +23,20 @@ _UNSUCCESSFUL = {
 Times = Mapping[str, float]  # of the files that are there
 
 
-def change(old: Task, new: Task) -> str | None:
-    """The first field that differs, of those that decide what a task makes."""
-    if old.command != new.command:
-        return "command"
-    if old.needs != new.needs:
-        if old.needs.ranks != new.needs.ranks:
-            return "ranks"
-        if set(old.needs.awaited) != set(new.needs.awaited):
-            return "after"
-    if old.setup == new.setup:
-        return None
-    return next((n for n in _WHAT if getattr(old.setup, n) != getattr(new.setup, n)), None)
+def _change(old: Task, new: Task) -> str | None:
+    """Return the field that outdates a stored task: one that decides its result, or its parents."""
+    if field := changed_result(old, new):
+        return field
+    if old.needs != new.needs and set(old.needs.awaited) != set(new.needs.awaited):
+        return "after"
+    return None
+
+
+def progress(state: TaskState) -> int:
+    """Rank the stored tasks that would make one result, so that the one furthest on is kept."""
+    if state is TaskState.DONE:
+        return 2
+    return 1 if state in UNFINISHED else 0
 
 
 def _is_alike(old: Task, new: Task) -> bool:
@@ -68,14 +68,19 @@ class _Matcher:
             self._taken.add(old.id)
         return self.found[at] is old
 
-    def by(self, key: Callable[[Task], Hashable], fits: Callable[[Stored, Task], bool]) -> None:
+    def by(
+        self,
+        key: Callable[[Task], Hashable],
+        fits: Callable[[Stored, Task], bool],
+        rank: Callable[[TaskState], int] = lambda _: 0,
+    ) -> None:
         free = defaultdict(list)
         left = [at for at, old in enumerate(self.found) if old is None]
         for old in self._stored if left else ():
             if old.id not in self._taken:
                 free[key(old.task)].append(old)
         for olds in free.values():  # the best last: this file's, not set aside, and the oldest
-            olds.sort(key=lambda old: (old.own, not old.aside, -old.id))
+            olds.sort(key=lambda old: (old.own, not old.aside, rank(old.state), -old.id))
         for at in left:
             task = self._wanted[at].task
             olds = free.get(key(task), [])
@@ -92,14 +97,15 @@ def match(
 
     def is_same(old: Stored, task: Task) -> bool:
         is_near = old.own or old.task.needs.group == task.needs.group
-        return old.here and is_near and not change(old.task, task)
+        return old.here and is_near and not _change(old.task, task)
 
     matcher = _Matcher(wanted, stored)
     for at, each in enumerate(wanted):
         for path in each.outputs:
             if (maker := makers.get(path)) and _may_pass_on(maker):
                 matcher.take(at, maker.stored)
-    matcher.by(lambda task: (task.name, task.command), is_same)
+    matcher.by(lambda task: (task.name, task.command, setup_key(task.setup)), is_same)
+    matcher.by(lambda task: (task.name, task.command), is_same, progress)
     matcher.by(lambda task: (task.name, task.name or task.command), lambda old, _: old.own)
     return matcher.found
 
@@ -188,7 +194,7 @@ class _Judge:
     ) -> str | None:
         if old is None:
             return None if self._is_made(new, parents) else "it is new"
-        if field := change(old.task, new.task) if old.here else "directory":
+        if field := _change(old.task, new.task) if old.here else "directory":
             return f"its {field} changed"
         if old.state in _UNSUCCESSFUL:
             return _UNSUCCESSFUL[old.state]
@@ -206,7 +212,7 @@ class _Judge:
         """Files that another command made, or one that failed, do not count."""
         for path in new.outputs:
             old = self._makers[path].stored if path in self._makers else None
-            if old and (old.state is not TaskState.DONE or change(old.task, new.task)):
+            if old and (old.state is not TaskState.DONE or _change(old.task, new.task)):
                 return False
         if not new.outputs or self._stale_files(new, None):
             return False

@@ -1,20 +1,20 @@
 """Storing new tasks, and noticing those that are there already."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice, repeat
 
-import msgspec
 from msgspec.structs import replace
 
 from tuiplan.model.actions import Add, Result
-from tuiplan.model.campaign import Aside, is_a_file, real_directory
+from tuiplan.model.campaign import Aside, is_a_file
 from tuiplan.model.errors import InputError
-from tuiplan.model.task import Needs, Setup, TaskCause
-from tuiplan.store import campaigns, dependencies, gates, outputs, states
+from tuiplan.model.task import TaskCause
+from tuiplan.store import dependencies, gates, outputs, repeats, states
 from tuiplan.store.database import Store
-from tuiplan.store.placing import Addressed, Placing, refuse_unknown_names, spec
+from tuiplan.store.placing import Placing, refuse_unknown_names
+from tuiplan.store.specs import stored_needs, stored_setup
 
 _ROWS_AT_ONCE = 50_000
 
@@ -41,7 +41,7 @@ def add(placing: Placing, progress: Callable[[int], None] | None, *, check: bool
     total, old_needs = len(action.commands), last_needs(store)
     if check:
         refuse_unknown_names(store, action)
-    known = {} if action.again else known_tasks(store, action)
+    known = {} if action.again else repeats.known_tasks(store, action)
     new: Sequence[int] = [at for at in range(total) if at not in known] if known else range(total)
     first = 1 + (store.value("SELECT max(id) FROM tasks") or 0)
     fresh = count(first)
@@ -147,90 +147,29 @@ def _set_earlier_versions_aside(placing: Placing, known: dict[int, int]) -> bool
     return bool(set_aside(store, earlier, Aside.REPLACED) + set_aside(store, known.values(), None))
 
 
-def _identity(needs: Needs, setup: Setup) -> tuple[object, ...]:
-    """What makes the same command another task. Its resources and estimate do not."""
-    return needs.group, needs.ranks, spec(replace(setup, retries=0, timeout=None, pilot=None))
-
-
-def known_tasks(store: Store, action: Add) -> dict[int, int]:
-    """Positions in the action -> the stored tasks that they repeat, each at most once."""
-    addressed = Addressed(store, action)
-    own_campaigns = list(map(cache(lambda name: campaigns.find(store, name)), addressed.names))
-    names = {(needs.group, own_campaigns[at]) for at, (needs, _) in enumerate(action.variants)}
-    query = "SELECT id, first, last, name, campaign FROM groups WHERE name IN ({})"
-    groups = store.rows_among(query, list({name for name, _ in names}))
-    groups = [group for group in groups if group[3:] in names]
-
-    @cache
-    def from_here(batch: int) -> bool:
-        origin = store.value("SELECT origin FROM batches WHERE id = ?", batch)
-        return real_directory(origin) == addressed.directory
-
-    numbers: dict[tuple[object, ...], int] = {}
-
-    @cache
-    def identity(needs: int, setup: int, campaign: int) -> int:
-        found = (campaign, *_identity(stored_needs(store, needs), stored_setup(store, setup)))
-        return numbers.setdefault(found, len(numbers))
-
-    stored: dict[tuple[str, str | None, int], list[int]] = defaultdict(list)
-    wanted = {group[0]: group[4] for group in groups}
-    lowest, highest = min((g[1] for g in groups), default=1), max((g[2] for g in groups), default=0)
-    query = (
-        "SELECT id, command, name, batch, grp, needs, setup "
-        "FROM tasks WHERE id BETWEEN ? AND ? AND +aside IS NOT 2 ORDER BY id DESC"
-    )
-    for top in range(highest, lowest - 1, -_ROWS_AT_ONCE):
-        for task, command, name, batch, group, needs, setup in store.rows(
-            query, max(lowest, top - _ROWS_AT_ONCE + 1), top
-        ):
-            if group in wanted and from_here(batch):
-                stored[command, name, identity(needs, setup, wanted[group])].append(task)
-    if not stored:
-        return {}
-    own = [
-        numbers.get((campaign, *_identity(*variant)), -1)
-        for campaign, variant in zip(own_campaigns, action.variants, strict=True)
-    ]
-    given = zip(
-        action.commands, action.names or repeat(None), action.kinds or repeat(0), strict=False
-    )
-    return {
-        at: same.pop()
-        for at, (command, name, kind) in enumerate(given)
-        if (same := stored.get((command, name, own[kind])))
-    }
-
-
 def _update_known(placing: Placing, known: dict[int, int]) -> int:
     """Repeated tasks that are not yet in a job take the needs that they are given now."""
     store, action = placing.store, placing.action
-    query = """
-        SELECT id, time, grp, needs, setup, pilot FROM tasks WHERE state IN ('pending', 'blocked')
-    """
+    query = "SELECT id, time, needs, setup, pilot FROM tasks WHERE state IN ('pending', 'blocked')"
     waiting = {row[0]: row for row in store.rows(query)} if known else {}
-    specs = [
-        (spec(replace(needs, start_by=None)), spec(setup))
-        for needs, setup in action.variants
-        if waiting
-    ]
+
+    needs_of = cache(partial(stored_needs, store))
 
     @cache
-    def stored_specs(needs: int, setup: int) -> tuple[str, str]:
-        return spec(replace(stored_needs(store, needs), start_by=None)), spec(
-            stored_setup(store, setup)
-        )
+    def is_stored_as(kind: int, needs: int, setup: int) -> bool:
+        """A deadline for `green` moves with the clock, and the campaign is the group's."""
+        new_needs, new_setup = action.variants[kind]
+        old_needs = needs_of(needs)
+        new_needs = replace(new_needs, start_by=old_needs.start_by, campaign=None)
+        return new_needs == old_needs and new_setup == stored_setup(store, setup)
 
     updates = []
     for at, task in known.items():
-        if row := waiting.get(task):
-            kind, time = (
-                action.kinds[at] if action.kinds else 0,
-                action.times[at] if action.times else None,
-            )
-            setup = action.variants[kind][1]
-            same = stored_specs(row[3], row[4]) == specs[kind] and row[5] == setup.pilot
-            if not same or time not in (None, row[1]):
+        if task in waiting:
+            _, old_time, needs, setup, pilot = waiting[task]
+            kind, time = placing.kind(at), action.times[at] if action.times else None
+            is_same = is_stored_as(kind, needs, setup) and pilot == action.variants[kind][1].pilot
+            if not is_same or time not in (None, old_time):
                 updates.append((time, kind, task))
     if updates:
         ids = [task for _, _, task in updates]
@@ -245,15 +184,3 @@ def _update_known(placing: Placing, known: dict[int, int]) -> int:
         )
         gates.reopen(store)
     return len(updates)
-
-
-def stored_needs(store: Store, number: int) -> Needs:
-    return msgspec.json.decode(
-        store.value("SELECT spec FROM needs WHERE id = ?", number), type=Needs
-    )
-
-
-def stored_setup(store: Store, number: int) -> Setup:
-    return msgspec.json.decode(
-        store.value("SELECT spec FROM setups WHERE id = ?", number), type=Setup
-    )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Changes
 from tuiplan.model.task import CANCELLED_BY_YOU, TaskCause
-from tuiplan.store import adding, gates, placing, recalls, states
+from tuiplan.store import gates, placing, recalls, specs, states
 from tuiplan.store.database import Store
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
@@ -87,15 +87,15 @@ def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
     def new_needs(old: int, group: int) -> int:
         if not needs:
             return old
-        new = replace(adding.stored_needs(store, old), **needs)
+        new = replace(specs.stored_needs(store, old), **needs)
         return placing.needs_id(store, new, group, placing.waits_at(store, old))
 
     @cache
     def new_setup(old: int) -> int:
         if changes.timeout is None:
             return old
-        setup = replace(adding.stored_setup(store, old), timeout=changes.timeout or None)
-        return store.insert("setups", spec=placing.spec(setup))
+        setup = replace(specs.stored_setup(store, old), timeout=changes.timeout or None)
+        return store.insert("setups", spec=specs.spec(setup))
 
     if needs or changes.timeout is not None:
         rows = store.rows_among(

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from tuiplan.store import adding
+from tuiplan.store import specs
 from tuiplan.store.database import Store
 
 _OF_FILE = "batch IN (SELECT id FROM batches WHERE file = ?)"
@@ -45,7 +45,7 @@ def holding(store: Store) -> list[tuple[int, int]]:
 def throttle(store: Store, left_out: set[int]) -> Throttle:
     """`left_out` are needs whose tasks will not be planned in any case."""
     found = Throttle(set(), {})
-    priority_of = cache(lambda needs: adding.stored_needs(store, needs).priority)
+    priority_of = cache(lambda needs: specs.stored_needs(store, needs).priority)
     query = f"""
         SELECT t.id, t.needs, n.gate IS 'waiting' FROM tasks t CROSS JOIN needs n ON n.id = t.needs
         WHERE t.state = 'pending' AND t.bundle IS NULL AND {_OF_FILE}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tuiplan.model.task import SLICES, TaskCause
 from tuiplan.rules import attempts
 from tuiplan.rules.deaths import blame
-from tuiplan.store import adding, custody, deaths, gates, recalls, settings, states
+from tuiplan.store import custody, deaths, gates, recalls, settings, specs, states
 from tuiplan.store.database import Store
 
 
@@ -69,7 +69,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         return
     needs_id, setup_id, floor, setbacks, counts = rows[0]
     if counts:
-        setup = adding.stored_setup(store, setup_id)
+        setup = specs.stored_setup(store, setup_id)
         retries = end.retries
         if retries is None:  # a runner of version 1 knows nothing of them
             retries = max(0, setup.retries + 1 - max(1, failures(store, end.task, floor)))
@@ -78,7 +78,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         outlasted = end.outlasted or 0
         if end.outcome in SLICES:
             so_far, spent = slices(store, end.task, floor)
-            saves = bool(adding.stored_needs(store, needs_id).checkpoint)
+            saves = bool(specs.stored_needs(store, needs_id).checkpoint)
             outlasted = spent if saves else 0
             ended = ended._replace(slices=so_far, max_slices=setup.max_slices, saves=saves)
         lacked_memory = end.outcome == "memory"

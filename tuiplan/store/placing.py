@@ -3,26 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
-import msgspec
-from msgspec.structs import replace
-
 from tuiplan.model.actions import Add
 from tuiplan.model.campaign import file_path, paths_of, real_directory
 from tuiplan.model.errors import InputError
-from tuiplan.model.task import Needs, Setup, TaskState
+from tuiplan.model.task import Needs, TaskState
 from tuiplan.model.text import suggestion
 from tuiplan.store import campaigns, outputs, parents
 from tuiplan.store.database import Store
 from tuiplan.store.parents import AN_OUTPUT, IN_THE_HOME, Key, Wait
+from tuiplan.store.specs import spec
 
 _NAMES_COMPARED = 5000
-
-
-def spec(value: Needs | Setup) -> str:
-    """A task's campaign is its group's, so it is not stored again."""
-    if isinstance(value, Needs) and value.campaign:
-        value = replace(value, campaign=None)
-    return msgspec.json.encode(value).decode()
 
 
 def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Wait] = ()) -> int:

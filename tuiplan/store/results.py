@@ -11,7 +11,7 @@ import msgspec
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import SLICES, Needs, TaskStatus
 from tuiplan.planning.fit.routing import memory_need
-from tuiplan.store import adding, selecting, tasks
+from tuiplan.store import selecting, specs, tasks
 from tuiplan.store.database import Store
 
 _AT_ONCE = 20_000
@@ -56,7 +56,7 @@ def listed(store: Store, which: Selection) -> Iterator[Result]:
         SELECT t.id, t.needs, t.parameters, {_USED} FROM {_WITH_ITS_RUN}
         WHERE t.id IN ({{}}) GROUP BY t.id
     """
-    needs_of = lru_cache(_AT_ONCE)(partial(adding.stored_needs, store))
+    needs_of = lru_cache(_AT_ONCE)(partial(specs.stored_needs, store))
     found = tasks.listed(store, which)
     while part := list(islice(found, _AT_ONCE)):
         rows = {row[0]: row for row in store.rows_among(query, [task.id for task in part])}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
-from tuiplan.store import adding, selecting
+from tuiplan.store import selecting, specs
 from tuiplan.store.database import Store
 from tuiplan.store.selecting import LAST_ATTEMPT, highest_id
 
@@ -119,7 +119,7 @@ def as_given(store: Store, task: int) -> Task:
     command, name, time, needs, setup, parameters = store.rows(
         "SELECT command, name, time, needs, setup, parameters FROM tasks WHERE id = ?", task
     )[0]
-    stored = adding.stored_needs(store, needs), adding.stored_setup(store, setup)
+    stored = specs.stored_needs(store, needs), specs.stored_setup(store, setup)
     return Task(command, name, time, *stored, parameters=parameters)
 
 

@@ -19,7 +19,7 @@ from tuiplan.model.task import Task
 from tuiplan.planning import planner
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import queues_for
-from tuiplan.store import adding, campaigns, selecting, work
+from tuiplan.store import campaigns, repeats, selecting, work
 from tuiplan.store.database import Store
 from tuiplan.store.placing import Addressed
 from tuiplan.views.plans import work_of
@@ -69,7 +69,7 @@ def preview(
 
 def _new(store: Store, tasks: Work, action: Add) -> Work:
     """Those that `add` would add, with their numbers and what their campaigns have learnt."""
-    known, default = adding.known_tasks(store, action), Addressed(store, action).default
+    known, default = repeats.known_tasks(store, action), Addressed(store, action).default
     new = [at for at in range(len(tasks.ids)) if at not in known]
     kinds, number_of = [tasks.kinds[at] for at in new], cache(partial(campaigns.find, store))
     needs = {kind: tasks.needs[kind] for kind in set(kinds)}

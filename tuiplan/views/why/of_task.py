@@ -3,7 +3,7 @@
 from tuiplan.model.task import ASKED_TO_BE_ALONE, TaskCause, TaskState
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import adding, tasks, tracing
+from tuiplan.store import specs, tasks, tracing
 from tuiplan.store.tracing import Parent, Standing
 from tuiplan.views.why import failures, holdups, waiting
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
@@ -68,7 +68,7 @@ def why_task(scene: Scene, number: int) -> Answer:
 def _why_alone(scene: Scene, task: Standing) -> str | None:
     if task.pilot:
         return None
-    is_asked = adding.stored_needs(scene.store, task.needs).alone
+    is_asked = specs.stored_needs(scene.store, task.needs).alone
     return task.alone or (ASKED_TO_BE_ALONE if is_asked else None)
 
 
