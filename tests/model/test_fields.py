@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import msgspec
 import pytest
 
 from tuiplan.model.fields import DECIDES_RESULT, FIELDS, Kind, of_kind
-from tuiplan.model.task import Needs, Setup, Task
+from tuiplan.model.task import Needs, Setup, Staging, Task
+from tuiplan.protocol import jobdir
 from tuiplan.runner.task import paths, shell
 
 
@@ -17,6 +19,24 @@ def test_every_attribute_of_a_task_has_a_row_and_every_row_an_attribute():
 def test_fields_that_share_an_attribute_agree_on_whether_it_decides_the_result():
     for field in FIELDS.values():
         assert field.decides_result == DECIDES_RESULT[field.stored_as or field.name], field.name
+
+
+@pytest.mark.parametrize(("ours", "runners"), [(Setup, jobdir.Setup), (Staging, jobdir.Staging)])
+def test_the_runner_declares_each_field_as_json_spells_it(ours, runners):
+    def spelt(kind):
+        fields = msgspec.inspect.type_info(kind).fields
+        return {field.name: json_type(field.type) for field in fields}
+
+    assert spelt(runners) == spelt(ours)
+
+
+def json_type(kind):
+    """None is never written, and a tuple comes back as a list."""
+    if isinstance(kind, msgspec.inspect.UnionType):
+        return json_type(kind.types[0])
+    if hasattr(kind, "item_type"):
+        return [json_type(kind.item_type)]
+    return "an object" if hasattr(kind, "fields") else kind
 
 
 def test_no_spelling_names_two_fields():

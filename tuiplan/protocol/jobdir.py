@@ -81,6 +81,46 @@ class Header(TypedDict):
     submitted_with: NotRequired[dict[str, str]]  # what differs in the job is the site's doing
 
 
+class Staging(TypedDict):
+    """One file or directory to bring into a sandbox, or out of it."""
+
+    source: str
+    target: str
+    action: NotRequired[Literal["transfer", "copy", "move", "link", "tarball"]]
+    create_parents: NotRequired[bool]
+    optional: NotRequired[bool]
+
+
+class Setup(TypedDict, total=False):
+    """How a task runs: the fields of the model's Setup that are set."""
+
+    argv: list[str]
+    environment: dict[str, str]
+    cwd: str
+    timeout: float
+    retries: int
+    restartable: bool
+    pre_launch: list[str]
+    pre_exec: list[str]
+    post_exec: list[str]
+    post_launch: list[str]
+    stdout: str
+    stderr: str
+    input_staging: list[Staging]
+    output_staging: list[Staging]
+    sandbox: str
+    cleanup: bool
+    stage_on_error: bool
+    pilot: str
+    metadata: Any
+    inputs: list[str]
+    outputs: list[str]
+    calls: str
+    kill_after: float
+    checkpoint_signal: str
+    max_slices: int
+
+
 class Entry(TypedDict):
     """One task of a bundle."""
 
@@ -95,7 +135,7 @@ class Entry(TypedDict):
     name: NotRequired[str]
     time: NotRequired[float]  # the user's estimate
     booking: NotRequired[dict[str, Any]]  # the fields of the model's Booking that are set
-    setup: NotRequired[dict[str, Any]]  # the fields of the model's Setup that are set
+    setup: NotRequired[Setup]
     priority: NotRequired[int]
     retries: NotRequired[int]  # those that it has left, whose numbers follow `attempt`
     gate: NotRequired[int]  # it waits for the tasks of its bundle that feed this

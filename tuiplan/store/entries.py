@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.plan import Piece
-from tuiplan.protocol.jobdir import Entry, Origin
+from tuiplan.protocol.jobdir import Entry, Origin, Setup
 from tuiplan.store import outcomes
 from tuiplan.store.database import Store
 
@@ -45,7 +45,7 @@ class Entries:
         self._campaigns = cache(lambda needs: store.value(_CAMPAIGN, needs))
         self._bookings = cache(msgspec.to_builtins)
 
-    def _spec(self, table: str, number: int) -> dict[str, Any]:
+    def _spec(self, table: str, number: int) -> Any:
         return json.loads(self._store.value(f"SELECT spec FROM {table} WHERE id = ?", number))
 
     def of(self, pieces: Sequence[Piece]) -> list[Entry]:
@@ -64,7 +64,8 @@ class Entries:
 
     def _entry(self, piece: Piece, row: Sequence[Any]) -> Entry:
         task, serial, floor, command, name, batch, needs_id, setup_id, time, alone = row
-        needs, setup = self._needs(needs_id), self._setups(setup_id)
+        needs: dict[str, Any] = self._needs(needs_id)
+        setup: Setup = self._setups(setup_id)
         entry: Entry = {
             "task": task,
             "attempt": serial + 1,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from tuiplan.protocol import scripts
-from tuiplan.protocol.jobdir import Header, Origin
+from tuiplan.protocol.jobdir import Header, Origin, Setup
 from tuiplan.runner.cluster import launcher, ranks
 from tuiplan.runner.cluster.ranks import RankSetup
 from tuiplan.runner.commands import job_facts
@@ -125,7 +125,7 @@ class OwnSurroundings:
         return lock
 
 
-def _set_once_for_all_calls(setup: Mapping[str, list[str]]) -> set[str]:
+def _set_once_for_all_calls(setup: Setup) -> set[str]:
     """Return the variables that an interpreter's `pre_exec` sets, which no call may replace."""
     lines = setup.get("pre_exec", ()) if "calls" in setup else ()
     return {name for line in lines for name in re.findall(r"(\w+)=", line)}

@@ -9,9 +9,8 @@ import array
 import contextlib
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
 
-from tuiplan.protocol.jobdir import ANSWER
+from tuiplan.protocol.jobdir import ANSWER, Setup
 from tuiplan.runner.env.scratch import Lease
 from tuiplan.runner.node import pinning
 from tuiplan.runner.node.descendants import Descendants, ProcessTree
@@ -47,7 +46,7 @@ class Interpreter:
 
     def call(
         self,
-        setup: Mapping[str, Any],
+        setup: Setup,
         own: Mapping[str, str],
         spawn: Spawn,
         writers: Mapping[int, int],
@@ -107,7 +106,7 @@ class Interpreters:
         while self._idle:
             self._idle.pop().dismiss()
 
-    def take(self, setup: Mapping[str, Any], environment: Mapping[str, str]) -> Interpreter:
+    def take(self, setup: Setup, environment: Mapping[str, str]) -> Interpreter:
         """Return an idle interpreter that suits a call, or else a new one."""
         lasting = {name: value for name, value in environment.items() if not is_of_one_call(name)}
         kind = setup["argv"], setup.get("pre_exec"), lasting
@@ -119,7 +118,7 @@ class Interpreters:
         return Interpreter(kind, self._idle, self._descendants)
 
 
-def is_call(setup: Mapping[str, Any]) -> bool:
+def is_call(setup: Setup) -> bool:
     return "calls" in setup and "argv" in setup
 
 
@@ -127,7 +126,7 @@ def is_of_one_call(variable: str) -> bool:
     return variable.startswith(_OF_EACH_CALL)
 
 
-def _prepared(setup: Mapping[str, Any]) -> list[str]:
+def _prepared(setup: Setup) -> list[str]:
     """`pre_exec` runs once for an interpreter, and not for each of its calls."""
     if not (lines := setup.get("pre_exec")):
         return setup["argv"]

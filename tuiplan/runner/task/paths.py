@@ -3,16 +3,16 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Final
 
-from tuiplan.protocol.jobdir import Entry, Header
+from tuiplan.protocol.jobdir import Entry, Header, Setup
 
 _LEFT_FOR_THE_JOB = re.compile(r"\\\$\{|\$\{(\w+)\}")  # by `inputs.paths.expand`
-_PATHS = ("cwd", "stdout", "stderr", "sandbox")
-_STAGING = ("input_staging", "output_staging")
+_PATHS: Final = ("cwd", "stdout", "stderr", "sandbox")
+_STAGING: Final = ("input_staging", "output_staging")
 
 
-def with_variables(setup: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
+def with_variables(setup: Setup, environment: Mapping[str, str]) -> Setup:
     """Raises ValueError if a path has a variable that is not set."""
 
     def value_of(token: re.Match[str]) -> str:
@@ -23,14 +23,18 @@ def with_variables(setup: Mapping[str, Any], environment: Mapping[str, str]) -> 
     def fill(path: str) -> str:
         return _LEFT_FOR_THE_JOB.sub(value_of, path)
 
-    filled = {**setup, **{name: fill(setup[name]) for name in _PATHS if name in setup}}
+    filled = setup.copy()
+    for name in _PATHS:
+        if name in setup:
+            filled[name] = fill(setup[name])
     if "argv" in setup:
         filled["argv"] = [fill(setup["argv"][0]), *setup["argv"][1:]]
-    for name in setup.keys() & _STAGING:
-        filled[name] = [
-            {**step, "source": fill(step["source"]), "target": fill(step["target"])}
-            for step in setup[name]
-        ]
+    for side in _STAGING:
+        if side in setup:
+            filled[side] = [
+                {**step, "source": fill(step["source"]), "target": fill(step["target"])}
+                for step in setup[side]
+            ]
     return filled
 
 

@@ -4,14 +4,17 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import Final
 
+from tuiplan.protocol.jobdir import Setup
 from tuiplan.runner.task import activation
 
 # Before each step, a task's script writes a line to this: what is to be said if it ends there.
 STEP_DESCRIPTOR = 9
 COMMAND_BEFORE_OTHER_STEPS = "command"  # the line for the task's command, unless that comes last
 _MOVED_DESCRIPTOR = 47  # where the script keeps it, as people use 9 for `flock`
+_BEFORE: Final = ("pre_launch", "pre_exec")
+_AFTER: Final = ("post_exec", "post_launch")
 _MAY_END_ITS_SHELL = re.compile(r"\bexec\s+[^\s\d<>&{]|\bexit\b(?!\s+[1-9])")
 
 _PLAIN = re.compile(r"[A-Za-z0-9_./][A-Za-z0-9_./+-]*(?: +[A-Za-z0-9_./:,@%+=-]+)*")
@@ -62,19 +65,19 @@ def whole_line(command: str) -> str:
     return f"{command}\nwait $!" if re.search(r"(?<![\\&<>|])&\s*$", command) else command
 
 
-def needs_script(setup: Mapping[str, Any]) -> bool:
-    steps = ("pre_launch", "pre_exec", "post_exec", "post_launch", "stdout", "stderr")
+def needs_script(setup: Setup) -> bool:
+    steps = (*_BEFORE, *_AFTER, "stdout", "stderr")
     return any(step in setup for step in steps) or "checkpoint_signal" in setup
 
 
-def script(main: str, setup: Mapping[str, Any], attempt: int = 1, resumed: bool = False) -> str:
+def script(main: str, setup: Setup, attempt: int = 1, resumed: bool = False) -> str:
     """Return a task's steps around `main`, as one script that ends at the first to fail.
 
     They share one shell, so that `set -e` and traps act as in any script. No step stands to the
     left of `||`, where bash would switch `set -e` off.
     """
-    before = [(step, line) for step in ("pre_launch", "pre_exec") for line in setup.get(step, ())]
-    after = [(step, line) for step in ("post_exec", "post_launch") for line in setup.get(step, ())]
+    before = [(step, line) for step in _BEFORE if step in setup for line in setup[step]]
+    after = [(step, line) for step in _AFTER if step in setup for line in setup[step]]
     text = f"exec {_MOVED_DESCRIPTOR}>&{STEP_DESCRIPTOR} {STEP_DESCRIPTOR}>&-\n"
     if setup.get("checkpoint_signal", "TERM") not in ("TERM", "KILL"):
         text += "trap '' TERM\n"  # a scheduler's notice must not kill one that waits for another
@@ -119,12 +122,13 @@ def last_step(told: bytes | bytearray) -> str:
     return told[:-1].rpartition(b"\n")[2].decode(errors="replace")
 
 
-def _redirections(setup: Mapping[str, Any], attempt: int, resumed: bool) -> str:
+def _redirections(setup: Setup, attempt: int, resumed: bool) -> str:
     text = ""
-    for stream, name in ((1, "stdout"), (2, "stderr")):
-        if stream == 2 and name in setup and setup[name] == setup.get("stdout"):
+    stdout, stderr = setup.get("stdout"), setup.get("stderr")
+    for stream, name, path in ((1, "stdout", stdout), (2, "stderr", stderr)):
+        if path and stream == 2 and path == stdout:
             text += "exec 2>&1\n"
-        elif path := setup.get(name):
+        elif path:
             text += _tell(f"cannot write {name} to {path}")
             text += f"{_open(path, attempt, resumed)} || exit\n"
             text += f"exec {stream}>>{shlex.quote(path)}\n"

@@ -10,9 +10,9 @@ import re
 import shutil
 import tarfile
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from tuiplan.protocol import files
+from tuiplan.protocol.jobdir import Setup, Staging
 
 _OWN_MARK = ".tuiplan-sandbox"
 _STAGED_MARK = ".tuiplan-staged"
@@ -25,7 +25,7 @@ class StagingError(Exception):
 class Sandbox:
     """`places` gives the directory of each location scheme, `task` and `client` among them."""
 
-    def __init__(self, places: Mapping[str, str], setup: Mapping[str, Any], task: int) -> None:
+    def __init__(self, places: Mapping[str, str], setup: Setup, task: int) -> None:
         self._places = places
         self._setup = setup
         self._task = task
@@ -108,7 +108,7 @@ class Sandbox:
             return os.path.join(self._places[match[1]], match[2].lstrip("/"))
         return os.path.join(self._places[default], location)
 
-    def _paths(self, step: Mapping[str, Any], source_at: str, target_at: str) -> tuple[str, str]:
+    def _paths(self, step: Staging, source_at: str, target_at: str) -> tuple[str, str]:
         source = self._resolve(step["source"], source_at).rstrip("/")
         target = self._resolve(step["target"], target_at)
         if os.path.basename(target) in ("", ".") or (
@@ -117,7 +117,7 @@ class Sandbox:
             target = os.path.join(target, os.path.basename(source))
         return source, target
 
-    def _matches(self, step: Mapping[str, Any], source_at: str) -> list[Mapping[str, Any]]:
+    def _matches(self, step: Staging, source_at: str) -> list[Staging]:
         """A source such as `*.dat` is a step for each file, unless a file has that very name."""
         scheme, pattern = re.split(r"(?<=://)/*|^(?![a-z]+://)", step["source"], maxsplit=1)
         root = self._resolve(scheme, source_at)
@@ -129,12 +129,10 @@ class Sandbox:
             for name in sorted(glob.glob(pattern, root_dir=root))
         ] or [step]
 
-    def _steps(self, steps: Iterable[Mapping[str, Any]], source_at: str) -> list[Mapping[str, Any]]:
+    def _steps(self, steps: Iterable[Staging], source_at: str) -> list[Staging]:
         return [match for step in steps for match in self._matches(step, source_at)]
 
-    def _stage(
-        self, kind: str, steps: Iterable[Mapping[str, Any]], source_at: str, target_at: str
-    ) -> None:
+    def _stage(self, kind: str, steps: Iterable[Staging], source_at: str, target_at: str) -> None:
         for step in steps:
             source, target = self._paths(step, source_at, target_at)
             action = step.get("action", "transfer")
