@@ -76,8 +76,8 @@ class Forecast:
         doubts = [self._doubts[each] for each in groups if each in self._doubts]
         if hopeless := next((each for each in doubts if not each.has_a_bound), None):
             return Finish(unknown=hopeless.reason)
-        trials = [self._ends.get(each, [0.0] * trials.TRIALS) for each in groups]
-        ends = sorted(map(max, zip(*trials, strict=True)))
+        by_group = [self._ends.get(group, [0.0] * trials.TRIALS) for group in groups]
+        ends = sorted(map(max, zip(*by_group, strict=True)))
         if ends[-1] > _LONGEST:
             return Finish(unknown="it would take years")
         earliest, latest = self._now + ends[_LEFT_OUT], self._now + ends[-1 - _LEFT_OUT]
