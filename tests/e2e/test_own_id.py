@@ -63,3 +63,11 @@ def test_a_script_finds_its_own_file_and_can_cancel_the_rest_of_its_array(site):
     user.tuiplan("sbatch", "--wait", "--array=1-2%1", "job.sbatch", status=1)
     assert user.lines("command") == [str(path)]
     assert user.states() == ["done", "cancelled"]
+
+
+@on("slurm")
+def test_each_rank_of_a_script_that_asks_for_a_gpu_for_each_gets_its_own(site):
+    site.init()
+    script = "#!/bin/bash\nsrun printenv CUDA_VISIBLE_DEVICES | sort > seen\n"
+    site.user.tuiplan("sbatch", "--wait", "-n2", "--gpus-per-task=1", "-t2", stdin=script)
+    assert site.user.lines("seen") == ["0", "1"]

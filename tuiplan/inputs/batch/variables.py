@@ -45,6 +45,9 @@ def _slurm(job: Job) -> Variables:
         "SLURM_SUBMIT_HOST": shlex.quote(socket.gethostname()),
         "SLURM_CPUS_PER_TASK": options.read("cpus-per-task", values.whole()),
         "SLURM_NTASKS_PER_NODE": options.read("ntasks-per-node", values.whole()),
+        "SLURM_GPUS_PER_TASK": shlex.quote(gpus)
+        if (gpus := options.text("gpus-per-task"))
+        else None,
         "SLURM_MEM_PER_NODE": options.read("mem", values.size) or None,
         "SLURM_MEM_PER_CPU": options.read("mem-per-cpu", values.size),
     }

@@ -86,11 +86,16 @@ def _laid_out(given: dict[str, str], booking: Booking, job: SharedJob, lock: int
     return changes
 
 
+def _gpus_per_task(given: dict[str, str]) -> str:
+    """Return the option's value, or else that which the script's own options have left."""
+    return given.get("gpus-per-task") or os.environ.get("SLURM_GPUS_PER_TASK", "")
+
+
 def _gpus_of_each_rank(
     given: dict[str, str], booking: Booking, cores: list[int], count: int
 ) -> str:
     """Return bash that gives each rank the GPUs that go with its cores, if it asked for its own."""
-    asked = given.get("gpus-per-task") or os.environ.get("SLURM_GPUS_PER_TASK", "")
+    asked = _gpus_per_task(given)
     is_one_each = given.get("gpu-bind", "").startswith(("single", "per_task"))
     wants_own = asked or is_one_each or "ntasks-per-gpu" in given
     if not (wants_own and (devices := listed(os.environ))) or given.get("gpu-bind") == "none":
@@ -114,7 +119,7 @@ def _parts(given: dict[str, str], booking: Booking, job: SharedJob) -> dict[str,
     _, cores, gpus, mem = booking["nodes"][0]
     os.environ.pop("SLURM_MEM_PER_NODE", None)
     options = {}
-    if not any(map(_OF_GPUS.fullmatch, given)):
+    if not (_gpus_per_task(given) or any(map(_OF_GPUS.fullmatch, given))):
         options["gres"] = f"gpu:{gpus}" if gpus else "none"
     if job["books_memory"] and not any(name.startswith("mem") for name in given):
         options["mem-per-cpu"] = f"{max(1, mem // cores)}M"

@@ -53,7 +53,7 @@ class Interpreter:
     ) -> ProcessTree:
         """Start a call. `own` are the variables in which it may differ from the last one."""
         request = json.dumps({"calls": setup["calls"], "environment": own}).encode() + b"\n"
-        if self._tree and self._ask(request, writers):
+        if self._tree and self._tree.leader in self._tree.roots and self._ask(request, writers):
             return self._tree
         import socket  # most runners never need it
 
