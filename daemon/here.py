@@ -20,7 +20,7 @@ from tuiplan.model.campaign import real_directory
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
 from tuiplan.model.machine import Machine
-from tuiplan.protocol import jobdir, shelves
+from tuiplan.protocol import jobdir
 from tuiplan.resources import gpus
 from tuiplan.resources.allocation import job_hosts
 from tuiplan.resources.cores import inspect_cores
@@ -135,6 +135,6 @@ def attached(
         yield job.name, send(_pool_of(adding)), runner
     finally:
         if runner.poll() is None:
-            shelves.mark(str(directory), jobdir.LEAVE)
+            jobdir.tell_to_leave(str(directory))
             runner.terminate()
         runner.wait()

@@ -510,7 +510,7 @@ class Client:
 
     def export(self, only: Sequence[str] = ()) -> Iterator[bytes]:
         """From a copy, so that a slow reader of it never keeps the daemon waiting."""
-        from tuiplan.store import campaign_exports, exports
+        from tuiplan.store import exports
 
         with tempfile.TemporaryDirectory() as scratch:
             with self._read() as store:
@@ -518,7 +518,7 @@ class Client:
                 store.copy_to(Path(scratch, "copy"))
             with closing(Store(Path(scratch, "copy"), frozen=not kept)) as copy:
                 if kept:
-                    campaign_exports.keep_only(copy, kept)
+                    exports.keep_only(copy, kept)
                 yield from exports.export(copy)
 
     def restore(self, text: str, place: str) -> Result:

@@ -3,7 +3,7 @@
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import Job, Phase
 from tuiplan.planning.fit.job_space import Space
-from tuiplan.protocol import jobdir, shelves
+from tuiplan.protocol import jobdir
 from tuiplan.rules import timing
 from tuiplan.store import bundles, custody, jobs, pilots
 
@@ -12,23 +12,17 @@ def dismiss(context: Context) -> None:
     for job in jobs.out(context.store, Phase.STARTED):
         if job.attached and _has_had_all(context, job):
             with context.apart(job):
-                directory = str(context.home.job(job.name))
-                if job.pool:
-                    shelves.mark(directory, jobdir.LEAVE)
-                else:
-                    jobdir.append_control(directory, [{"do": "leave"}])
+                jobdir.tell_to_leave(str(context.home.job(job.name)))
 
 
 def _has_had_all(context: Context, job: Job) -> bool:
     store = context.store
-    if job.pool is None:
-        return not custody.holds_live_tasks(store, job.id)
     if not job.fed:
         return context.since(job.claimed) > timing.OVERDUE
     if not jobs.takes_new_bundles(store, job.id):
         has_more = job.pool in bundles.outdated_pools(store)
         return not has_more and not custody.holds_live_tasks(store, job.id)
-    if pilots.has_work_in_hand(store, job.pool):
+    if pilots.has_work_in_hand(store, job.pool or job.name):
         return False
     space = Space.of(job, context.machine, context.now)
     return not any(

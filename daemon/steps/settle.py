@@ -9,7 +9,7 @@ from tuiplan.daemon.steps.brake import note_fruitless, pause_for_dead_job
 from tuiplan.daemon.steps.learn import replan_if_outdated
 from tuiplan.daemon.steps.separate import is_put_down_to_a_task, separate_suspects
 from tuiplan.daemon.steps.withdraw import withdraw
-from tuiplan.home import claims, journals
+from tuiplan.home import claims, journals, upgrade
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.model.text import plural
 from tuiplan.planning.fit.job_space import Space, time_for_tasks
@@ -171,7 +171,7 @@ def _passed_work_by(context: Context, job: Job) -> bool:
 
 def _bookings(context: Context, job: Job) -> dict[int, int]:
     """The MB of the tasks that it was running."""
-    entries = [] if job.pool else list(jobdir.read_entries(str(context.home.job(job.name))))
+    entries = upgrade.manifest_entries(context.home, job)
     for name in filter(None, set(attempts.running_in(context.store, job.id).values())):
         shelf, _, number = name.partition("/")
         directory = str(context.home.pools / shelf)

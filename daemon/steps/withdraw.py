@@ -73,9 +73,7 @@ def withdraw_needless(context: Context) -> None:
     stock = bundles.stock(store)
     for job in waiting:
         running = [each for each in out if each.phase is Phase.STARTED and each.pool == job.pool]
-        if job.pool is None:
-            is_needed = custody.holds_live_tasks(store, job.id)
-        elif _is_spare_gap_filler(job, running):
+        if _is_spare_gap_filler(job, running):
             is_needed = False
         else:
             is_needed = (
@@ -84,7 +82,7 @@ def withdraw_needless(context: Context) -> None:
                 or (last is not None and job.pool in last.withheld)
                 or (job.pool in stock and _has_work(context, job, running))
             )
-        if not is_needed:
+        if not is_needed and not custody.holds_live_tasks(store, job.id):
             with context.apart(job):
                 withdraw(context, job, JobCause.NEEDLESS)
 

@@ -1,7 +1,6 @@
 """Giving idle nodes back, and what such a job is charged. The Slurm lab has the real call."""
 
 import contextlib
-import json
 
 import pytest
 from msgspec.structs import replace
@@ -79,4 +78,3 @@ def test_an_export_keeps_what_was_given_back(site):
         assert accounts.held(other.store, 0)[0].part == pytest.approx(
             accounts.held(site.store, 0)[0].part
         )
-    assert json.loads(data)["version"] == 2

@@ -1,12 +1,12 @@
 """Campaigns that share a home, selections, and correcting tasks in place."""
 
-import json
 import sqlite3
 
 import pytest
 
 from tests.making.project import step
 from tuiplan.api import Campaign, task
+from tuiplan.home import upgrade
 from tuiplan.model.selection import Selection
 from tuiplan.store import campaigns, database, exports, tasks, work
 
@@ -133,7 +133,7 @@ def test_tasks_of_the_first_format_join_the_campaigns_of_their_directories(tmp_p
         )
     old.close()
     monkeypatch.undo()
-    store.migrate()
+    upgrade.migrate(store)
     found = [
         (each.name, each.tasks["done"], each.tasks["pending"]) for each in campaigns.listed(store)
     ]
@@ -152,7 +152,6 @@ def test_an_export_keeps_campaigns_and_can_be_of_one(project):
 
     def restored(*flags):
         text = project.tuiplan("export", *flags).stdout
-        assert json.loads(text)["version"] == 2
         store = database.Store(None)
         exports.restore(store, text.encode(), "{}", 1)
         return [(each.id, each.campaign) for each in tasks.listed(store, Selection())]

@@ -1,6 +1,5 @@
 """Exports and actions carry a version, survive a new field, and are refused if not understood."""
 
-import contextlib
 import json
 import tarfile
 from typing import get_args
@@ -9,7 +8,7 @@ import pytest
 
 from tests.support import ROOT
 from tuiplan.actions import requests
-from tuiplan.home import access, inbox
+from tuiplan.home import inbox
 from tuiplan.home.paths import Home
 from tuiplan.model import actions
 from tuiplan.model.actions import Cancel, Pause, Record, Resubmit
@@ -133,30 +132,34 @@ def test_a_new_column_changes_neither_restoring_nor_exporting(first_export, monk
     assert len(before["tasks"]) == len(first_export["tasks"])
 
 
-def test_an_export_gets_the_fields_that_later_versions_have_added(first_export, monkeypatch):
-    add_columns(monkeypatch, "campaign TEXT", ["tasks"])
-    monkeypatch.setitem(export_format.ADDED, 3, {"tasks": {"campaign": "earlier"}})
-    store = restored(first_export)
-    assert store.column("SELECT DISTINCT campaign FROM tasks") == ["earlier"]
-    assert exported(store)["version"] == 1
+def test_an_export_gets_the_fields_that_later_versions_have_added(first_export):
+    upgraded = exported(restored(first_export))
+    assert upgraded["version"] == export_format.VERSION
+    assert {task["parameters"] for task in upgraded["tasks"]} == {None}
+    assert len(upgraded["campaigns"]) == 1
 
-    store.change("UPDATE tasks SET campaign = 'own' WHERE id = 1")
-    upgraded = exported(store)
-    assert upgraded["version"] == 3
-    assert exported(restored(upgraded | {"home": "x"}))["tasks"][0]["campaign"] == "own"
+
+def test_an_export_of_a_later_version_is_refused(first_export):
+    with pytest.raises(InputError, match="from a newer tuiplan"):
+        restored(first_export | {"version": export_format.VERSION + 1})
+
+
+# Columns that are worked out again, or that mean nothing in another home.
+NOT_EXPORTED = {
+    "waits": "met",
+    "tasks": "bundle reserved gated",
+    "jobs": "phase pool fed suspended",
+    "campaigns": "edits paused by_user forgiven on_end origin began resumed told trouble",
+}
+
+
+@pytest.mark.parametrize("table", export_format.TABLES)
+def test_every_column_is_exported_or_is_left_out_on_purpose(table):
+    columns = {row[1] for row in database.Store(None).rows(f"PRAGMA table_info({table})")}
+    assert columns - set(export_format.TABLES[table]) == set(NOT_EXPORTED.get(table, "").split())
 
 
 def test_an_export_that_lacks_a_field_is_refused_with_its_place(first_export):
     del first_export["tasks"][1]["command"]
     with pytest.raises(InputError, match="record 2 of tasks lacks command"):
         restored(first_export)
-
-
-def test_an_export_is_of_the_lowest_version_that_holds_its_tasks(tmp_path):
-    home, documents = Home(tmp_path / "home"), []
-    for action in (adding(mem=100), adding(group="urgent", objective="time")):
-        requests.perform(home, action)
-        with contextlib.closing(access.read(home)) as store:
-            documents.append(exported(store))
-    assert [document["version"] for document in documents] == [1, 2]
-    assert exported(restored(documents[1]))["needs"] == documents[1]["needs"]

@@ -17,7 +17,7 @@ from tuiplan.model.job import JobCause, JobReport, JobState, Phase
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
 from tuiplan.rules import lifecycles
 from tuiplan.schedulers.simulated.runners import Doing, as_estimated
-from tuiplan.store import holds, states, tracing
+from tuiplan.store import holds, states, tracing, upgrades
 
 
 def behaviour(entry, host):
@@ -103,6 +103,7 @@ def test_a_task_that_the_first_release_stored_with_no_cause_has_an_answer(ran, s
         ran.store.change(
             "UPDATE tasks SET state = ?, cause = NULL, blocked_by = ?", state, blocked_by
         )
+        upgrades.fill_in(ran.store)
     check_whole(why(ran, 1))
 
 
@@ -110,6 +111,7 @@ def test_a_task_that_the_first_release_stored_with_no_cause_has_an_answer(ran, s
 def test_a_job_that_the_first_release_stored_with_no_cause_has_an_answer(ran, phase):
     with ran.store.transaction():
         ran.store.change("UPDATE own_jobs SET phase = ?, cause = NULL", phase)
+        upgrades.fill_in(ran.store)
     check_whole(why(ran, "--job", ran.jobs()[0].id))
 
 

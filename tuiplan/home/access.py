@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tuiplan.home import ownership
+from tuiplan.home import ownership, upgrade
 from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
@@ -212,7 +212,7 @@ def _held_open(path: Path) -> Store:
 def _migrated_in_memory(store: Store) -> Store:
     with contextlib.closing(store):
         copy = store.in_memory()
-    copy.migrate()
+    upgrade.migrate(copy)
     return copy
 
 
@@ -243,7 +243,7 @@ def own(
         store = Owned(home, claim)
         if missing := store.missing_migrations():
             store.back_up(f"before-{missing[0]}")
-            store.migrate()
+            upgrade.migrate(store)
         # A job's tasks lie all over the table, and a cache that spills costs a sync.
         store.change(f"PRAGMA cache_size = -{_WRITERS_CACHE_KB}")
         return store

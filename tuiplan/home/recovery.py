@@ -2,16 +2,15 @@
 
 import json
 import math
-from typing import cast
 
 import msgspec
 
-from tuiplan.home import claims, journals
+from tuiplan.home import claims, journals, upgrade
 from tuiplan.home.access import Owned
-from tuiplan.model.job import Job, JobState, Phase, Shape
+from tuiplan.model.job import Job, JobCause, JobState, Phase, Shape
 from tuiplan.protocol import files, jobdir, shelves
-from tuiplan.protocol.jobdir import Entry, Header
-from tuiplan.store import attempts, bundles, campaigns, custody, gates, jobs, plans, settings
+from tuiplan.protocol.jobdir import Header
+from tuiplan.store import bundles, campaigns, custody, gates, jobs, plans, settings
 from tuiplan.store.bundles import ShelfState
 from tuiplan.store.database import TooNew
 
@@ -30,13 +29,12 @@ def adopt_jobs(store: Owned) -> int:
             continue
         if job is None:
             job, adopted = insert_job(store, header, fed=True), adopted + 1
-        if header["version"] == 1 and not given_up:
-            _adopt_manifest(store, job)
-        if claim and not given_up:
+        if given_up:
+            continue
+        if claim:
             job = journals.note_claim(store, job, claim)
-            if header["version"] == 1:  # before a later manifest or shelf takes its tasks
-                journals.read(store, store.home, job)
             found.append(job)
+        upgrade.adopt_manifest(store, store.home, job)
     adopt_shelves(store)
     for job in found:
         journals.read(store, store.home, job)
@@ -65,6 +63,7 @@ def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
     number = jobs.insert_own(
         store,
         Phase.IN_DOUBT,
+        cause=JobCause.SUBMITTING,
         id=header["job"] if free else None,
         **jobs.shape_fields(msgspec.convert(fields, Shape)),
         name=header["name"],
@@ -79,22 +78,6 @@ def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
         **header["plan"],
     )
     return jobs.among(store, [number])[0]
-
-
-def _adopt_manifest(store: Owned, job: Job) -> None:
-    """A manifest of version 1 is a bundle that its job has claimed."""
-    entries = {entry["task"]: entry for entry in jobdir.read_entries(str(store.home.job(job.name)))}
-    spent = custody.spent_in(store, job.id)
-    left = {runner.node for runner in attempts.runners(store, job) if runner.left_at is not None}
-    for node in set(range(job.shares)) - left:
-        own = [
-            cast(Entry, entry)
-            for task, entry in entries.items()
-            if entry["node"] == node and (task, entry["attempt"]) not in spent
-        ]
-        custody.adopt(store, custody.IN_A_MANIFEST, own)
-        tasks = [entry["task"] for entry in own]
-        custody.note_holder(store, custody.IN_A_MANIFEST, tasks, job.id, node)
 
 
 def adopt_shelves(store: Owned) -> None:

@@ -6,10 +6,9 @@ then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each. A task's o
 or other command of Slurm's, is `RUNNER command PATH WORDS...`, with the path of its stand-in.
 """
 
-import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal, NotRequired, TypedDict
 
 from tuiplan.protocol import files
@@ -159,7 +158,7 @@ class Claim(TypedDict):
 class Control(TypedDict):
     """A line of the control file. The same line may come twice."""
 
-    # Stop it; or hand it back unless it has started; or, to a runner of version 1, see LEAVE.
+    # Stop it; or hand it back unless it has started; or see `tell_to_leave`.
     do: Literal["cancel", "return", "leave"]
     task: NotRequired[int]
     attempt: NotRequired[int]  # what a runner of version 1 goes by
@@ -236,17 +235,6 @@ def read_header(directory: str) -> Header:
     return header
 
 
-def read_entries(directory: str) -> Iterator[dict[str, Any]]:
-    """The tasks of a job of version 1: those of its manifest, and those added to it since."""
-    with open(os.path.join(directory, MANIFEST), "rb") as file:
-        file.readline()
-        yield from map(json.loads, file)
-    for line, _ in files.read_lines(os.path.join(directory, CONTROL), 0):
-        with contextlib.suppress(ValueError):
-            if (control := json.loads(line))["do"] == "add":
-                yield control["entry"]
-
-
 def take_claim(directory: str, claim: Claim) -> bool:
     return files.create(os.path.join(directory, CLAIM), [files.encode(claim)])
 
@@ -257,6 +245,14 @@ def read_claim(directory: str) -> Claim | None:
     with open(os.path.join(directory, CLAIM), "rb") as file:
         claim: Claim = json.load(file)
     return claim
+
+
+def tell_to_leave(directory: str) -> None:
+    """Tell the runners of `run --here` that no more will come, in the way that they know."""
+    if read_header(directory)["version"] == 1:
+        append_control(directory, [{"do": "leave"}])
+    else:
+        os.close(os.open(os.path.join(directory, LEAVE), os.O_CREAT, 0o600))
 
 
 def append_control(directory: str, lines: Iterable[Control]) -> None:

@@ -8,8 +8,6 @@ from tuiplan.rules.lifecycles import Forbidden
 from tuiplan.store import gates, recalls, settings, states
 from tuiplan.store.database import Store
 
-IN_A_MANIFEST = 0  # as a task's bundle: its job has a manifest of version 1
-
 
 def held_by(job: int, node: int) -> str:
     """As a condition on tasks."""

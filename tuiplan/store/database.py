@@ -250,17 +250,16 @@ class Store:
             )
         return [name for name in schema() if name not in applied]
 
-    def migrate(self) -> None:
+    def migrate(self, finish: Callable[["Store"], None] | None = None) -> None:
+        """Apply the missing files of the schema. `finish` is committed together with the last."""
         from sqlite_utils import Migrations
-
-        from tuiplan.store.regrouping import regroup
 
         def step(name: str, sql: str) -> Callable[["Database"], None]:
             def apply(database: "Database") -> None:
                 for statement in _statements(sql):
                     database.execute(statement)
-                if name == "003_campaigns":  # SQL cannot find a directory's real path
-                    regroup(self)
+                if finish and name == max(schema()):
+                    finish(self)
 
             return apply
 

@@ -1,14 +1,18 @@
-"""The fields of an export, which do not change when the schema does, and their history."""
+"""The tables and fields of an export, which do not change when the schema does.
 
-import math
+Only the newest version is written. `upgrade` brings each earlier one up to it.
+"""
+
 from typing import Any
 
-from tuiplan.model import versions
 from tuiplan.model.errors import InputError
 
 FORMAT = "tuiplan-export"
+VERSION = 5
 
-# The tables of version 1, in order, with their fields. Never change this: add to ADDED.
+Document = dict[str, Any]
+
+# The tables of version 1, with their fields. Never change this: add to ADDED.
 _FIRST = {
     "batches": "id at source origin",
     "groups": "id name first last",
@@ -30,13 +34,28 @@ _FIRST = {
     "usage": "job needs core_seconds",
     "intensity": "series at grams forecast",
 }
-# Version -> table -> field -> its value in an export of an earlier version.
-# See `versions` for what the specs of version 2 may hold.
+# For each later version, the fields that it has added, with their values in an earlier export.
 ADDED: dict[int, dict[str, dict[str, object]]] = {
     2: {"jobs": {"given_back": 0, "given_back_at": None}},
     3: {"tasks": {"parameters": None}},
     4: {"tasks": {"alone": None}, "attempts": {"output_cut": 0}},
+    5: {
+        # A campaign's hook is left out, as it would run with another environment.
+        "campaigns": dict.fromkeys(("id", "name", "directory", "implied", "max_failures")),
+        "files": dict.fromkeys(("id", "campaign", "path", "max_running")),
+        "outputs": dict.fromkeys(("path", "task", "claimed")),
+        "batches": {"file": None},
+        "groups": {"campaign": None},
+        "waits": {"scope": None, "any_end": 0},
+        "tasks": {"aside": None, "cause": None, "cohort": None},
+        "jobs": {"cause": None, "errors": None, "node_failed": 0},
+        "attempts": {"job_died": 0},
+    },
 }
+TABLES = {table: names.split() for table, names in _FIRST.items()}
+for _added in ADDED.values():
+    for _table, _fields in _added.items():
+        TABLES.setdefault(_table, []).extend(_fields)
 
 # These fields are ISO 8601 in an export, and Unix time in the store.
 TIMES = {
@@ -44,16 +63,10 @@ TIMES = {
     *("claimed", "seen", "gone", "start_by", "held_until", "given_back_at"),
 }
 
-Document = dict[str, Any]
 
-
-def tables(version: float = math.inf) -> dict[str, list[str]]:
-    """Each table of that version, or of today's, with its fields."""
-    found = {table: names.split() for table, names in _FIRST.items()}
-    for earlier in sorted(each for each in ADDED if each <= version):
-        for table, added in ADDED[earlier].items():
-            found.setdefault(table, []).extend(added)
-    return found
+def times_of(table: str) -> set[str]:
+    """Return the table's fields that hold a time. An output's `claimed` is true or false."""
+    return set() if table == "outputs" else TIMES.intersection(TABLES[table])
 
 
 def upgrade(document: Document) -> None:
@@ -61,12 +74,14 @@ def upgrade(document: Document) -> None:
     if document.get("format") != FORMAT:
         raise InputError("this JSON is not an export of tuiplan's")
     version = document["version"]
-    if version > max(versions.LATEST, *ADDED):
+    if version > VERSION:
         raise InputError(f"the export has version {version}, from a newer tuiplan. Upgrade tuiplan")
-    for later in sorted(each for each in ADDED if each > version):
+    if version < 5:
+        _merge_section(document, document.pop("campaigns", {}))
+    for later in range(version + 1, VERSION + 1):
         for table, added in ADDED[later].items():
             document[table] = [added | record for record in document.get(table, [])]
-    for table, names in tables().items():
+    for table, names in TABLES.items():
         wanted = set(names)
         for number, record in enumerate(document[table], 1):
             if not record.keys() >= wanted:
@@ -75,3 +90,15 @@ def upgrade(document: Document) -> None:
                     f"the export is damaged: record {number} of {table} lacks {lacking}. "
                     "Make it again with `tuiplan export`"
                 )
+
+
+def _merge_section(document: Document, section: Document) -> None:
+    """Versions 2 to 4 could have a section for campaigns, with tables and with parts of records."""
+    for table, records in section.items():
+        if table not in _FIRST:
+            document[table] = records
+            continue
+        keys = ("needs", "name") if table == "waits" else ("id",)
+        whole = {tuple(record[key] for key in keys): record for record in document[table]}
+        for part in records:
+            whole[tuple(part[key] for key in keys)].update(part)

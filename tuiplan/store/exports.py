@@ -11,23 +11,21 @@ import msgspec
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, TaskState
-from tuiplan.model.versions import version_of
-from tuiplan.store import campaign_exports, export_format, gates, jobs, settings, submission
+from tuiplan.store import export_format, gates, jobs, settings, submission, upgrades
 from tuiplan.store.database import Store
-from tuiplan.store.export_format import FORMAT, TIMES, Document
+from tuiplan.store.export_format import FORMAT, TABLES, VERSION, Document, times_of
 
 _ROWS_AT_ONCE = 20_000
 _SPECS = {"needs": Needs, "setups": Setup}
 
 
 def export(store: Store) -> Iterator[bytes]:
-    """Give it a copy or a snapshot. Inherited environments are left out: they may hold secrets."""
-    version = _version(store)
-    head = {"format": FORMAT, "version": version, "home": settings.HOME.read(store)}
+    """Yield the JSON of a copy or a snapshot, without the environments, which may hold secrets."""
+    head = {"format": FORMAT, "version": VERSION, "home": settings.HOME.read(store)}
     yield json.dumps(head)[:-1].encode()
-    for table, names in export_format.tables(version).items():
+    for table, names in TABLES.items():
         yield f', "{table}": ['.encode()
-        times, separator = TIMES.intersection(names), b""
+        times, separator = times_of(table), b""
         condition = "state != 'planned'" if table == "jobs" else "1"
         query = f"SELECT {', '.join(names)} FROM {table} WHERE {condition}"
         for rows in store.parts(query, _ROWS_AT_ONCE):
@@ -40,11 +38,6 @@ def export(store: Store) -> Iterator[bytes]:
             yield separator + msgspec.json.encode(records)[1:-1]
             separator = b","
         yield b"]"
-    if campaign_exports.is_needed(store):
-        yield (
-            b","
-            + msgspec.json.encode({campaign_exports.KEY: campaign_exports.section(store)})[1:-1]
-        )
     yield b"}\n"
 
 
@@ -54,21 +47,21 @@ def _without_environment(origin: str) -> str:
     )
 
 
-def _version(store: Store) -> int:
-    """The lowest that can hold this home, so that an older release restores it if it can."""
-    specs = (
-        msgspec.json.decode(spec, type=kind)
-        for table, kind in _SPECS.items()
-        for spec in store.column(f"SELECT spec FROM {table}")
-    )
-    with_news = [
-        version
-        for version, tables in export_format.ADDED.items()
-        for table, added in tables.items()
-        for name, default in added.items()
-        if store.value(f"SELECT 1 FROM {table} WHERE {name} IS NOT ?", default)
-    ]
-    return max([2 if campaign_exports.is_needed(store) else 1, *map(version_of, specs), *with_news])
+def keep_only(copy: Store, campaigns: list[int]) -> None:
+    """Delete all else from a copy that is to be exported. Tasks keep their ids."""
+    kept = ",".join(map(str, campaigns))
+    for table, condition in (
+        ("campaigns", f"id IN ({kept})"),
+        ("groups", f"campaign IN ({kept})"),
+        *((table, "grp IN (SELECT id FROM groups)") for table in ("tasks", "needs")),
+        *((table, "task IN (SELECT id FROM tasks)") for table in ("attempts", "outputs")),
+        *((table, "needs IN (SELECT id FROM needs)") for table in ("waits", "usage")),
+        ("setups", "id IN (SELECT setup FROM tasks)"),
+        ("batches", "id IN (SELECT batch FROM tasks)"),
+        ("files", "id IN (SELECT file FROM batches)"),
+        ("seen_jobs", "id IN (SELECT job FROM attempts)"),
+    ):
+        copy.change(f"DELETE FROM {table} WHERE NOT ({condition})")
 
 
 def _iso(at: float | None) -> object:
@@ -104,9 +97,9 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
         )
     _prepare(document, environment)
     ids = _restore_jobs(store, document["jobs"])
-    for table, names in export_format.tables().items():
-        if table == "jobs":
-            continue
+    # An export of jobs alone must leave this home's own campaigns as they are.
+    for table in TABLES.keys() - {"jobs"} if document["tasks"] else ["intensity"]:
+        names = TABLES[table]
         # By name, so that a column that exports lack gets its default.
         store.change_each(
             f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({','.join('?' * len(names))})",
@@ -116,9 +109,12 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
             ),
         )
     if document["tasks"]:
-        campaign_exports.restore(store, document.get(campaign_exports.KEY), now)
+        upgrades.recount(store)
+    upgrades.fill_in(store)
+    if document["tasks"]:
+        store.change("UPDATE campaigns SET began = ?", now)
+        upgrades.note_ended(store)
         gates.judge_all(store)
-        store.change("REPLACE INTO cpu_usage SELECT * FROM cpu_of_attempts")
     settings.RESTORED.write(store, (*settings.RESTORED.read(store), document["home"]))
     if any(record["state"] == "pending" for record in document["tasks"]):
         reason = (
@@ -131,7 +127,7 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
 
 def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]:
     """Their ids here. One that this home has already seen as the user's own gives way."""
-    names, ids = export_format.tables()["jobs"], {}
+    names, ids = TABLES["jobs"], {}
     before = store.value("SELECT max(id) FROM jobs") or 0
     for record in records:
         for twin in jobs.where(
@@ -143,7 +139,7 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
             if twin.id <= before:
                 jobs.delete(store, twin.id)
         if record["live"] or record["open"]:
-            record["state"] = "unknown"
+            record |= {"state": "unknown", "cause": None}
         record |= {"live": 0, "open": 0, "unrecorded": 0, "pruned": 1}
         row = {name: record[name] for name in names}
         if jobs.get(store, record["id"]):
@@ -154,8 +150,8 @@ def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]
 
 def _prepare(document: Document, environment: dict[str, str]) -> None:
     """Make the records rows again. Nothing that was under way can be followed from here."""
-    for table, names in export_format.tables().items():
-        for name in TIMES.intersection(names):
+    for table in TABLES:
+        for name in times_of(table):
             for record in document[table]:
                 record[name] = record[name] and datetime.fromisoformat(record[name]).timestamp()
     for record in document["batches"]:
@@ -165,6 +161,6 @@ def _prepare(document: Document, environment: dict[str, str]) -> None:
             msgspec.json.decode(record["spec"], type=kind)
     for record in document["tasks"]:
         if TaskState(record["state"]) in (TaskState.QUEUED, TaskState.RUNNING):
-            record["state"] = "pending"
+            record |= {"state": "pending", "cause": None}
     for record in document["attempts"]:
         record["outcome"] = record["outcome"] or "interrupted"

@@ -11,17 +11,6 @@ from tuiplan.store import jobs, parents, placing, selecting, task_ids
 from tuiplan.store.database import Store
 
 _LAYOUTS_SEARCHED = 200
-# The first release stored no cause.
-_IMPLIED = {
-    "plan": TaskCause.FITS_NOWHERE,
-    "after": TaskCause.PARENT_FAILED,
-    "setbacks": TaskCause.CUT_OFF_TOO_OFTEN,
-    "pilot": TaskCause.PILOT_ENDED,
-    "done": TaskCause.SUCCEEDED,
-    "failed": TaskCause.OUT_OF_RETRIES,
-    "cancelled": TaskCause.CANCELLED,
-    "running": TaskCause.STARTED,
-}
 
 
 class Standing(NamedTuple):
@@ -56,9 +45,9 @@ class Standing(NamedTuple):
 
 
 def standing(store: Store, task: int) -> Standing:
-    number, name, state, cause, blocked_by, *rest = store.rows(
+    number, name, state, cause, *rest = store.rows(
         """
-        SELECT t.id, t.name, t.state, t.cause, t.blocked_by, t.reason, t.exit_code, g.name, c.name,
+        SELECT t.id, t.name, t.state, t.cause, t.reason, t.exit_code, g.name, c.name,
                c.paused, t.needs, n.gate, n.held_until, n.saving, t.bundle, t.job, t.pilot,
                t.aside, t.outgrew, t.outlasted, t.alone, f.max_running, f.path
         FROM tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
@@ -68,8 +57,7 @@ def standing(store: Store, task: int) -> Standing:
         """,
         task,
     )[0]
-    step = TaskCause(cause) if cause else _IMPLIED.get(blocked_by or state)
-    return Standing(number, name, TaskState(state), step, *rest)
+    return Standing(number, name, TaskState(state), cause and TaskCause(cause), *rest)
 
 
 def directory_of(store: Store, task: int) -> str:

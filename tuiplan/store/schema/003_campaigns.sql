@@ -1,4 +1,4 @@
--- Names, groups and brakes belong to a campaign. store/regrouping.py places what is there already.
+-- Names, groups and brakes belong to a campaign. store/upgrades.py places what is there already.
 
 CREATE TABLE campaigns (
     id INTEGER PRIMARY KEY,

@@ -53,13 +53,6 @@ STEPS: dict[JobCause, tuple[str, Remedy]] = {
     JobCause.LEFT_THE_QUEUE: ("ended before its runners had left", _ELSEWHERE),
     JobCause.FELL_SILENT: ("was given up, as it was silent long past its time limit", _TRY_A_JOB),
 }
-# The first release stored no cause.
-_IMPLIED = {
-    Phase.IN_DOUBT: JobCause.SUBMITTING,
-    Phase.WAITING: JobCause.ACCEPTED,
-    Phase.STARTED: JobCause.CLAIMED,
-    Phase.WITHDRAWN: JobCause.FOUND_WITHDRAWN,
-}
 _WITH_A_REASON = (
     JobCause.SUBMITTING,
     JobCause.STUCK,
@@ -142,16 +135,13 @@ def _own_wait(scene: Scene, job: Job) -> Answer | None:
 
 
 def _ours(scene: Scene, job: Job) -> Answer:
-    cause = tracing.job_cause(scene.store, job.id) or _IMPLIED.get(job.phase or Phase.SETTLED)
+    cause = tracing.job_cause(scene.store, job.id)
     if job.phase is Phase.PLANNED:
         what = (
             STEPS[cause][0] if cause else f"is planned for about {plural(job.tasks or 0, 'task')}"
         )
         return holdups.unsubmitted(scene, job).after(sentence(f"{job_name(job)} {what}"))
-    if cause is None:
-        cause = (
-            JobCause.RUNNERS_LEFT if job.state is JobState.COMPLETED else JobCause.LEFT_THE_QUEUE
-        )
+    assert cause, "only a planned job has taken no step"
     what, remedy = STEPS[cause]
     reason = f": {job.reason}" if job.reason and cause in _WITH_A_REASON else ""
     answer = Answer(job.state, [sentence(f"{job_name(job)} {what}{reason}")], remedy)

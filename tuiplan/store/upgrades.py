@@ -1,14 +1,69 @@
-"""Giving campaigns to tasks from a release that had none: each joins that of its directory."""
+"""Fills in what the rows of an earlier release lack, whether from its database or its export."""
 
 from functools import cache
 
-from tuiplan.model.campaign import file_path, real_directory
-from tuiplan.model.task import TaskState
-from tuiplan.store import campaigns, gates, parents, placing, settings
+from tuiplan.model.campaign import Aside, file_path, real_directory
+from tuiplan.model.job import JobCause, Phase
+from tuiplan.model.task import TaskCause, TaskState
+from tuiplan.store import campaigns, gates, parents, placing, settings, specs
 from tuiplan.store.database import Store
 
+# The step that a task or a job has last taken, where none was stored. Tasks are keyed by what
+# blocks them, or else by their state.
+_TASK_CAUSES = {
+    "plan": TaskCause.FITS_NOWHERE,
+    "after": TaskCause.PARENT_FAILED,
+    "setbacks": TaskCause.CUT_OFF_TOO_OFTEN,
+    "pilot": TaskCause.PILOT_ENDED,
+    "done": TaskCause.SUCCEEDED,
+    "failed": TaskCause.OUT_OF_RETRIES,
+    "cancelled": TaskCause.CANCELLED,
+    "running": TaskCause.STARTED,
+}
+_JOB_CAUSES = {
+    Phase.IN_DOUBT: JobCause.SUBMITTING,
+    Phase.WAITING: JobCause.ACCEPTED,
+    Phase.STARTED: JobCause.CLAIMED,
+    Phase.WITHDRAWN: JobCause.FOUND_WITHDRAWN,
+    Phase.SETTLED: JobCause.LEFT_THE_QUEUE,  # unless it has completed
+}
 
-def regroup(store: Store) -> None:
+
+def fill_in(store: Store) -> None:
+    """Complete the rows of today's schema. Those that are whole are left as they are."""
+    _imply_causes(store)
+    is_mended = _mend_after_any(store)
+    _give_campaigns(store)
+    if is_mended:
+        gates.judge_all(store)
+        gates.reopen(store)
+
+
+def _imply_causes(store: Store) -> None:
+    query = "UPDATE tasks SET cause = ?2 WHERE cause IS NULL AND coalesce(blocked_by, state) = ?1"
+    store.change_each(query, _TASK_CAUSES.items())
+    query = """
+        UPDATE own_jobs SET cause = ?
+        WHERE cause IS NULL AND phase = 'settled'
+          AND id IN (SELECT id FROM seen_jobs WHERE state = 'completed')
+    """
+    store.change(query, JobCause.RUNNERS_LEFT)
+    query = "UPDATE own_jobs SET cause = ?2 WHERE cause IS NULL AND phase = ?1"
+    store.change_each(query, _JOB_CAUSES.items())
+
+
+def _mend_after_any(store: Store) -> bool:
+    """Exports before version 5 could turn `after_any` into `after`, but their specs kept it."""
+    waits = []
+    for gate in store.column("""SELECT id FROM needs WHERE spec LIKE '%"after_any"%'"""):
+        needs = specs.stored_needs(store, gate)
+        waits += [(gate, name) for name in needs.after_any if name not in needs.after]
+    query = "UPDATE waits SET any_end = 1 WHERE needs = ? AND name = ? AND NOT any_end"
+    return store.change_each(query, waits) > 0
+
+
+def _give_campaigns(store: Store) -> None:
+    """Put each task that has no campaign into that of its directory."""
     batches = store.rows(
         "SELECT id, at, source, origin FROM batches WHERE file IS NULL ORDER BY id"
     )
@@ -41,11 +96,15 @@ def note_ended(store: Store) -> None:
 
 
 def recount(store: Store) -> None:
+    """Work out anew the sums that triggers keep up to date."""
+    store.change("DELETE FROM cpu_usage")
+    store.change("INSERT INTO cpu_usage SELECT * FROM cpu_of_attempts")
     rows = ((state,) for state in TaskState)
     store.change_each("REPLACE INTO counts SELECT id, ?, 0, 0 FROM groups", rows)
     store.change(
-        """
-        REPLACE INTO counts SELECT grp, state, sum(aside IS NOT 2), sum(aside IS 1)
+        f"""
+        REPLACE INTO counts
+        SELECT grp, state, sum(aside IS NOT {Aside.FORGOTTEN}), sum(aside IS {Aside.REPLACED})
         FROM tasks GROUP BY 1, 2
         """
     )
