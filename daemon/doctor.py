@@ -12,7 +12,8 @@ from pathlib import Path
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests, service, site_checks
 from tuiplan.daemon.finding import Finding as Finding
-from tuiplan.home import access, ownership
+from tuiplan.home import access, ownership, polling
+from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, Job, JobRef, JobState
@@ -226,8 +227,8 @@ def _has_said_bye(directory: Path) -> bool:
 
 
 def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) -> Finding:
-    began, polls, ended = time.monotonic(), 0, False
-    while (waited := time.monotonic() - began) < within:
+    polls, ended = 0, False
+    for waited in polling.turns(patience=within):
         if _has_said_bye(directory):
             return Finding(
                 "compute nodes", "ok", f"job {job.scheduler_id} ran Python, and wrote to the home"
@@ -242,7 +243,7 @@ def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) ->
                         "the job ended, and wrote nothing to the home",
                         _ELSEWHERE,
                     )
-                said = " ".join(output.read_text(errors="replace").split())[-300:]
+                said = " ".join(last_words(output))
                 return Finding(
                     "compute nodes",
                     "problem",
@@ -253,7 +254,6 @@ def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) ->
             ended = not any(
                 each.name == job.name and each.state not in ENDED for each in scheduler.poll([job])
             )
-        time.sleep(0.2)
     scheduler.cancel([job])
     return Finding(
         "compute nodes",

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from tuiplan.actions import machines, selecting
-from tuiplan.home import access, ownership
+from tuiplan.home import access, ownership, polling
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import (
     Add,
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from tuiplan.actions.making import Given
     from tuiplan.actions.upkeep import Pruned
     from tuiplan.daemon.doctor import Finding
-    from tuiplan.daemon.service.driving import Driver
+    from tuiplan.daemon.service.driving import Driver as Driver
     from tuiplan.inputs.batch.site import Site
     from tuiplan.inputs.tasks import TaskReader
     from tuiplan.views.preview import Preview
@@ -60,7 +60,6 @@ if TYPE_CHECKING:
 Progress = Callable[[int], None]  # is told how many more tasks have been stored
 
 _LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has read
-_COPY_TAKES = 0.2  # seconds between looks at a copy that another host is to publish
 _NO_CONTROLS = Controls()
 _T = TypeVar("_T")
 
@@ -267,12 +266,12 @@ class Client:
         result = requests.perform(self.home, action, patience=float("inf"))
         if result.first and result.last and not result.known:
             return list(range(result.first, result.last + 1))
-        while True:  # another host's copy may be a moment behind
+        for _ in polling.turns():  # another host's copy may be a moment behind
             with self._read() as store:
                 found = repeats.known_tasks(store, action)
             if len(found) == len(action.commands):
-                return list(found.values())
-            time.sleep(0.5)
+                break
+        return list(found.values())
 
     def attached(self, action: Add) -> AbstractContextManager[tuple[str, Result, "Popen[bytes]"]]:
         """Add the tasks for the enclosing job, and run them there."""
@@ -290,22 +289,22 @@ class Client:
         """With nothing to follow them, tasks may have ended unseen."""
         with self.look() as look:
             counts = look.counts()
-        if counts["queued"] + counts["running"] and not self.is_driven() and self.is_owned_here():
-            self.deliver()
+        if counts["queued"] + counts["running"]:
+            self._deliver_unless_driven()
 
     def _revise(self, decide: Callable[[Store], tuple[_T, Revise | None]]) -> tuple[_T, Result]:
         """It decides anew for as long as other edits come between the deciding and the doing."""
         from tuiplan.actions import requests
 
-        while True:
+        for _ in polling.turns():
             with self._read() as store:
                 decided, action = decide(store)
             if action is None:
                 return decided, Result()
             result = requests.perform(self.home, action, patience=float("inf"))
             if not result.overtaken:
-                return decided, result
-            time.sleep(_COPY_TAKES)
+                break
+        return decided, result
 
     def would_make(self, given: "Given") -> Decision:
         from tuiplan.actions import making
@@ -328,8 +327,8 @@ class Client:
         decision, result = self._revise(decide)
         new = itertools.count(result.first or 0)
         ids = [step.stored.id if step.stored else next(new) for step in decision.steps]
-        while result.last and not self._shows(result.last):
-            time.sleep(_COPY_TAKES)
+        if last := result.last:
+            polling.until(lambda: self._shows(last))
         return Made(decision, ids)
 
     def _shows(self, task: int) -> bool:
@@ -470,15 +469,24 @@ class Client:
         """Yields after each look, until no task is unfinished or submission has paused."""
         from tuiplan.daemon.service.driving import drive
 
-        with closing(drive(self.home, inside=inside, which=which)) as looks:
-            for status, store in looks:
-                yield status, Look(self.home, store)
+        return drive(self.home, inside=inside, which=which)
 
-    def driver(self) -> "Driver":
-        """For a caller that has a loop of its own."""
+    def driver(self, note: Callable[[str], None]) -> "Driver":
+        """Return the loop of `drive`, for a caller that has more to do between ticks."""
         from tuiplan.daemon.service.driving import Driver
 
-        return Driver(self.home)
+        return Driver(self.home, note)
+
+    def watching(self, *, pause: float) -> Iterator[None]:
+        """Yield for ever, for a caller that only watches. It submits nothing."""
+        for _ in polling.turns(pause=pause):
+            yield
+            self._deliver_unless_driven()
+
+    def _deliver_unless_driven(self) -> None:
+        """With no daemon, nothing else would read the journals."""
+        if not self.is_driven() and self.is_owned_here():
+            self.deliver()
 
     @contextmanager
     def following(self, campaign: str) -> Iterator[Following]:

@@ -7,16 +7,16 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 
-from tuiplan.home import ownership
+from tuiplan.home import ownership, polling
 from tuiplan.home.ownership import Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.runner.env.environment import outside_any_job
 
 _STOP_WITHIN = 150  # a tick may be waiting for the scheduler
+_QUICK = 0.05  # seconds between looks
 
 
 def command_line(home: Home, *words: str) -> list[str]:
@@ -48,11 +48,12 @@ def start(home: Home, *, take_over: bool = False) -> Heartbeat:
             stderr=errors,
             start_new_session=True,
         )
-        while not (beat := _running_as(home, process.pid)):
-            if process.poll() is not None:
-                errors.seek(0)
-                raise _failure(process.returncode, errors.read())
-            time.sleep(0.05)
+        polling.until(
+            lambda: _running_as(home, process.pid) or process.poll() is not None, pause=_QUICK
+        )
+        if not (beat := _running_as(home, process.pid)):
+            errors.seek(0)
+            raise _failure(process.returncode, errors.read())
     threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie under a dashboard
     return beat
 
@@ -78,14 +79,12 @@ def stop(home: Home) -> Heartbeat | None:
             os.kill(beat.pid, signal.SIGTERM)
     else:
         stop_request(home, beat.host, beat.pid).touch()
-    deadline = time.monotonic() + _STOP_WITHIN
-    while _running_as(home, beat.pid) or _is_closing(home, beat):
-        if time.monotonic() > deadline:
-            raise TuiplanError(
-                f"the daemon on {beat.host} (pid {beat.pid}) was told to stop, and has not yet"
-            )
-        time.sleep(0.05)
-    return beat
+    for _ in polling.turns(patience=_STOP_WITHIN, pause=_QUICK):
+        if not (_running_as(home, beat.pid) or _is_closing(home, beat)):
+            return beat
+    raise TuiplanError(
+        f"the daemon on {beat.host} (pid {beat.pid}) was told to stop, and has not yet"
+    )
 
 
 def _is_closing(home: Home, beat: Heartbeat) -> bool:

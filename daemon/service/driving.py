@@ -1,32 +1,82 @@
-"""Driving the work from a command, for as long as no daemon does."""
+"""The loop of every command and program that waits for tasks. It ticks if no daemon does."""
 
 import contextlib
 import time
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home import access, ownership, trouble
 from tuiplan.home.ownership import Deposed, Heartbeat
 from tuiplan.home.paths import Home
+from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import UNFINISHED
-from tuiplan.store import jobs, notices, tasks
+from tuiplan.store import jobs, notices
 from tuiplan.store.database import Store, StoreError
-from tuiplan.views.status import Status, status
+from tuiplan.views.look import Look
+from tuiplan.views.status import Status
 
 _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs
-_QUICK = 0.05
+# Seconds between ticks. They are quick when news is likely, and grow longer by a share of the time
+# since then, as each tick costs calls to the shared file system.
+_QUICK, _SLOW, _SLOWING = 0.05, 1.0, 1 / 30
 
 
 class Driver:
     """Ticks whenever neither a daemon on this host nor anything on another does."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, note: Callable[[str], None] = warnings.warn) -> None:
+        self._home, self._note = home, note
         self._ticker: Ticker | None = None
         self._elsewhere: Heartbeat | None = None
         self._named: tuple[str, int] | None = None
+        self._said: str | None = None
+        self._hurried_at = time.monotonic()
+        self._finished_at: float | None = None
+
+    def ticks(
+        self,
+        may_submit: Callable[[], bool],
+        *,
+        ask: bool = True,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> Iterator[None]:
+        """Yield after each tick, for ever. `may_submit` is called just before each."""
+        while True:
+            submit = may_submit()
+            with self.patiently():
+                self.step(submit=submit, ask=ask)
+            yield
+            pause = min(_SLOW, _QUICK + _SLOWING * (time.monotonic() - self._hurried_at))
+            sleep(_QUICK if self._finished_at else pause)
+
+    def hurry(self) -> None:
+        """Tick quickly again for a while."""
+        self._hurried_at = time.monotonic()
+
+    def may_leave(self, *, finished: bool, settled: bool) -> bool:
+        """Tell whether a caller can go. Once it has finished, its jobs get a while to settle."""
+        if not finished:
+            self._finished_at = None
+            return False
+        self._finished_at = self._finished_at or time.monotonic()
+        return settled or time.monotonic() - self._finished_at > _SETTLING
+
+    @contextlib.contextmanager
+    def patiently(self) -> Iterator[None]:
+        """Only tell of trouble that may pass, such as a full disk. The jobs go on meanwhile."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (TuiplanError, OSError) as error:
+            self.say(f"{error}. Trying again")
+
+    def say(self, text: str) -> None:
+        """Tell the user, unless that was the last thing said."""
+        if text != self._said:
+            self._said = text
+            self._note(text)
 
     def step(self, *, submit: bool, ask: bool = True, patience: float = 0) -> None:
         if ownership.is_locked(self._home, "daemon"):
@@ -50,8 +100,7 @@ class Driver:
         beat = self._elsewhere
         if beat and beat.kind == "command" and (beat.host, beat.pid) != self._named:
             self._named = (beat.host, beat.pid)
-            note = f"{trouble.owner(beat)} drives the work. {trouble.way_out(beat)}"
-            warnings.warn(note, stacklevel=1)
+            self._note(f"{trouble.owner(beat)} drives the work. {trouble.way_out(beat)}")
 
     def close(self) -> None:
         ticker, self._ticker = self._ticker, None
@@ -59,54 +108,33 @@ class Driver:
             ticker.close()
 
 
-class _Ending:
-    """Whether there is anything left to wait for."""
-
-    def __init__(self, inside: str | None) -> None:
-        self._inside = inside
-        self.finished_at: float | None = None
-
-    def has_come(self, found: Status, store: Store) -> bool:
-        if self._inside:
-            job = jobs.named(store, self._inside)
-            is_over = job and not job.open and not found.in_inbox
-            return bool(is_over) and not notices.any_awaited(store)
-        if found.in_inbox or (found.unfinished and not found.paused):
-            self.finished_at = None
-            return False
-        is_more = any(count for state, count in tasks.counts(store).items() if state in UNFINISHED)
-        is_settled = is_more or not any(job.managed for job in jobs.watched(store))
-        if is_settled and not notices.any_awaited(store):
-            return True
-        self.finished_at = self.finished_at or time.monotonic()
-        return time.monotonic() - self.finished_at > _SETTLING
-
-
 def drive(
     home: Home, *, inside: str | None = None, which: Selection | None = None
-) -> Generator[tuple[Status, Store], None, None]:
-    """Yields after each look, until no selected task is unfinished or submission has paused.
+) -> Generator[tuple[Status, Look], None, None]:
+    """Yield after each tick, until no selected task is unfinished or submission has paused.
 
     With `inside`, the name of an attached job, it submits nothing and goes on until that has ended.
     """
-    began = time.monotonic()
-    ending = _Ending(inside)
     with contextlib.closing(Driver(home)) as driver:
-        while True:
-            try:
-                driver.step(submit=not inside, ask=not inside)
-            except (StoreError, OSError) as error:
-                warnings.warn(f"{error}. Trying again", stacklevel=1)
+        for _ in driver.ticks(lambda: not inside, ask=not inside):
             with contextlib.closing(access.read(home)) as store:
-                found = status(home, store, which=which)
-                yield found, store
-                if ending.has_come(found, store):
+                look = Look(home, store)
+                now = look.status(which=which)
+                yield now, look
+                if inside:
+                    if not now.in_inbox and _has_ended(store, inside):
+                        return
+                    continue
+                finished = not now.in_inbox and bool(now.paused or not now.unfinished)
+                if driver.may_leave(finished=finished, settled=finished and look.is_settled()):
                     return
-            if not inside and not found.trouble:
+            if not now.trouble:
                 driver.name_the_owner()
-            # Quick at first and at the end, where somebody is waiting.
-            pause = min(1, _QUICK + (time.monotonic() - began) / 30)
-            time.sleep(_QUICK if ending.finished_at else pause)
+
+
+def _has_ended(store: Store, job_name: str) -> bool:
+    job = jobs.named(store, job_name)
+    return bool(job and not job.open) and not notices.any_awaited(store)
 
 
 def deliver(home: Home) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.daemon.context import Context
+from tuiplan.home.output import last_line
 from tuiplan.model.text import tally
 from tuiplan.protocol import files
 from tuiplan.rules import timing
@@ -26,7 +27,6 @@ base=$1 directory=$2; shift 2
     echo $? >"$base.tmp" && mv "$base.tmp" "$base.exit"
 } &
 """
-_LAST_WORDS = 300
 _SAID = {"done": "is done", "failed": "has failed", "paused": "is paused"}
 
 
@@ -108,18 +108,9 @@ def _follow(context: Context, notice: Notice, *, has_ended: bool) -> None:
     if has_ended:
         trouble = None
         if (status := base.with_suffix(".exit").read_text().strip()) != "0":
-            trouble = f"{notice.what} exited with {status}{_last_words(log)}. See {log}"
+            said = f" ({line})" if (line := last_line(log)) else ""
+            trouble = f"{notice.what} exited with {status}{said}. See {log}"
         notices.note_outcome(context.store, notice, context.now, trouble, over=True)
     elif age > (timing.NOTICE_FOLLOWED if notice.overdue else timing.NOTICE_TAKES):
         trouble = f"{notice.what} has not ended, and nothing waits for it. See {log}"
         notices.note_outcome(context.store, notice, context.now, trouble, over=notice.overdue)
-
-
-def _last_words(log: Path) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _LAST_WORDS))
-            line = file.read(_LAST_WORDS).decode(errors="replace").strip().rpartition("\n")[2]
-    except OSError:
-        return ""
-    return line and f" ({line})"

@@ -10,6 +10,7 @@ from tuiplan.daemon.steps.learn import replan_if_outdated
 from tuiplan.daemon.steps.separate import is_put_down_to_a_task, separate_suspects
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.home import claims, journals, upgrade
+from tuiplan.home.output import last_words, whole_file
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.model.text import plural
 from tuiplan.planning.fit.job_space import Space, time_for_tasks
@@ -73,24 +74,19 @@ def _give_up(context: Context, job: Job) -> None:
         note_fruitless(context, job, reason)
 
 
-def _end_of_output(context: Context, job: Job, size: int) -> str:
-    path = context.home.job(job.name) / jobdir.OUTPUT
-    if not files.exists(path):
-        return ""
-    with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, 2) - size))
-        return " ".join(file.read().decode(errors="replace").split())
-
-
 def _last_words(context: Context, job: Job) -> str | None:
-    said = _end_of_output(context, job, 400)
-    return f"it said: {said}" if said else None
+    path = context.home.job(job.name) / jobdir.OUTPUT
+    said = last_words(path, lines=4) if files.exists(path) else []
+    return f"it said: {' '.join(said)}" if said else None
 
 
 def _says_out_of_memory(context: Context, job: Job) -> bool:
     """Some kills for memory show only in the job's output, and not in its state."""
     words = context.machine.traits.killed_for_memory
-    return bool(words and re.search(words, _end_of_output(context, job, _OUTPUT_SEARCHED)))
+    path = context.home.job(job.name) / jobdir.OUTPUT
+    if not (words and files.exists(path)):
+        return False
+    return bool(re.search(words, whole_file(path).end(_OUTPUT_SEARCHED)))
 
 
 def _how_it_ended(context: Context, job: Job) -> JobCause | None:

@@ -14,6 +14,7 @@ from tuiplan.daemon import service
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.demo.scenario import Demo
 from tuiplan.home import trouble
+from tuiplan.home.output import whole_file
 from tuiplan.home.paths import Home
 from tuiplan.model.actions import Record, Refresh
 from tuiplan.model.job import JobReport, JobState
@@ -24,7 +25,6 @@ from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane
 from tuiplan.tui.table import Table
-from tuiplan.views.output import whole_file
 
 HOSTILE = "[/ x [b + [link=x]\x1b[2J\x1b]0;title\x07\u202e计算"
 

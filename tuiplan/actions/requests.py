@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tuiplan.actions import halting, machines
 from tuiplan.actions.apply import Progress, drain
-from tuiplan.home import access, inbox, ownership
+from tuiplan.home import access, inbox, ownership, polling
 from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
@@ -31,6 +31,7 @@ from tuiplan.store import adding, dependencies, settings
 from tuiplan.store.database import Store, StoreError
 
 _PATIENCE = 6
+_A_TICK_TAKES = 30
 _TAKE_OVER_TAKES = 120
 
 _ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be alike
@@ -62,20 +63,17 @@ def _see_through(
     home: Home, letter: Letter, action: AnyAction, progress: Progress | None, patience: float
 ) -> Result:
     # Whoever takes the home over from now on finds the letter, so there is no need to take it back.
-    up_to, deadline = _latest_claim(home), None
-    taken_at = time.monotonic()
-    while True:
+    up_to, taken_at = _latest_claim(home), 0.0
+    for waited in polling.turns(patience=patience, pause=0.3):
+        if waited:
+            files.stir(home.inbox)
+            files.stir(home.applied)
+        if waited - taken_at > _TAKE_OVER_TAKES:  # that host may have died on the way
+            up_to, taken_at = _latest_claim(home), waited
         result = _apply_here(home, letter, action, progress, up_to) or inbox.answer(home, letter.id)
         if result:
             return result
-        deadline = deadline or time.monotonic() + patience
-        if time.monotonic() >= deadline:
-            return Result(waiting=True)
-        if time.monotonic() - taken_at > _TAKE_OVER_TAKES:  # that host may have died on the way
-            up_to, taken_at = _latest_claim(home), time.monotonic()
-        time.sleep(0.3)
-        files.stir(home.inbox)
-        files.stir(home.applied)
+    return Result(waiting=True)
 
 
 def _latest_claim(home: Home) -> int:
@@ -210,8 +208,7 @@ def checked_changes(home: Home, action: Resubmit) -> Resubmit:
 def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> list[tuple[str, str]]:
     """What the tick made of the last request to submit ordinary jobs again: levels and messages."""
     deliver()
-    deadline = time.monotonic() + 5 * _PATIENCE
-    while time.monotonic() < deadline:
+    for _ in polling.turns(patience=_A_TICK_TAKES):
         with closing(access.read(home)) as store:
             events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
         if (
@@ -223,7 +220,6 @@ def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> lis
             >= count
         ):
             return found[::-1]
-        time.sleep(0.2)
     return [
         ("info", "The daemon will submit it again; the dashboard's events will tell how that went.")
     ]
@@ -233,13 +229,11 @@ def submit_line(home: Home, jobs: Sequence[int]) -> SubmitLine:
     """The daemon asks the scheduler for it."""
     action = Inquire(at=time.time(), jobs=list(jobs))
     perform(home, action)
-    deadline = time.monotonic() + 5 * _PATIENCE
-    while time.monotonic() < deadline:
+    for _ in polling.turns(patience=_A_TICK_TAKES):
         with closing(access.read(home)) as store:
             found = settings.INQUIRY.read(store)
         if found and found.at == action.at and found.is_answered:
             if not found.line:
                 raise InputError(f"it cannot be submitted again: {found.refusal}")
             return found.line
-        time.sleep(0.1)
     raise SchedulerError("the daemon has not said in time how the job was submitted")

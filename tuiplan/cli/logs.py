@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-import time
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from tuiplan.cli import streams
 from tuiplan.cli.common import home_option, warn
 from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
+from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
@@ -20,7 +20,7 @@ from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
 from tuiplan.views.job_files import output_of_job
 from tuiplan.views.look import Look
-from tuiplan.views.output import Output, file_of_script, last_run, runs_a_script, what_is_missing
+from tuiplan.views.output import file_of_script, last_run, runs_a_script, what_is_missing
 
 _AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 
@@ -143,7 +143,7 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
     """Returns its outcome."""
     (client, _, write, errors, follow, gaps), written = how, 0
     output: Output | None = None
-    while True:
+    for _ in client.watching(pause=0.5):
         with how.look() as look:
             (now,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
             if asked and number > len(attempts) and not follow:
@@ -163,15 +163,13 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
         if over:
             if attempt and attempt.outcome and shown and (gap := what_is_missing(attempt, shown)):
                 gaps.append(gap)
-            return attempt.outcome if attempt else None
-        if not client.is_driven() and client.is_owned_here():
-            client.deliver()  # nothing else would read the journals
-        time.sleep(0.5)
+            break
+    return attempt.outcome if attempt else None
 
 
 def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
     write, written = streams.writer(sys.stdout), 0
-    while True:
+    for _ in client.watching(pause=1):
         with client.look() as look:
             job = look.find_job(word)
         output = output_of_job(client.home, job, errors=errors)
@@ -183,9 +181,6 @@ def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
             if isinstance(output, str):
                 warn(output)
             return
-        if not client.is_driven() and client.is_owned_here():
-            client.deliver()  # nothing else would see it end
-        time.sleep(1)
 
 
 def _explain_silence(look: Look, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:

@@ -14,6 +14,7 @@ from tuiplan.cli import streams
 from tuiplan.cli.common import note, warn
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
+from tuiplan.home.output import Output
 from tuiplan.inputs.parallel.commands import Command
 from tuiplan.inputs.parallel.options import Options, usual_status
 from tuiplan.model.campaign import Controls
@@ -21,7 +22,7 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.model.task import Attempt, Task, TaskState
 from tuiplan.model.text import plural
 from tuiplan.views.following import Following, News
-from tuiplan.views.output import Output, last_run, what_is_missing
+from tuiplan.views.output import last_run, what_is_missing
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
 _EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest

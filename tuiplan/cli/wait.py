@@ -16,6 +16,7 @@ from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.cli.selecting import selection_options
 from tuiplan.cli.status import full_document
 from tuiplan.client import Client
+from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.selection import Selection
@@ -175,7 +176,7 @@ def _has_died(
     if stop and runner.poll() is None:
         runner.terminate()
     if gone and runner.returncode and not stop and not jobdir.read_claim(str(home.job(name))):
-        said = (home.job(name) / jobdir.OUTPUT).read_text(errors="replace").strip()
+        said = "\n".join(last_words(home.job(name) / jobdir.OUTPUT))
         raise TuiplanError(f"the runner could not start: {said}")
     return bool(gone) and time.monotonic() - gone > _RUNNER_GONE
 

@@ -7,14 +7,14 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from tuiplan.client import Client
 from tuiplan.feeding import leftovers
-from tuiplan.home import leases
+from tuiplan.home import leases, polling
 from tuiplan.model.actions import Add, in_columns
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
@@ -22,13 +22,15 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.task import Task, TaskState
 from tuiplan.views.following import Following, News
 
+if TYPE_CHECKING:
+    from tuiplan.client import Driver
+
 _QUIET, _LONGEST_BURST = 0.03, 2.0  # a batch goes when no more has come for the first of these
 # Seconds between batches, each of which costs files: with tasks that still wait, and without.
 _GAP_WITH_BACKLOG, _GAP = 2.0, 0.2
-_QUICK = 0.05
-_SETTLING = 15  # for the scheduler's last word on the jobs
 _STAYING = 600  # with no orders, for jobs that may get more
 _LOOKING_SHARE = 0.25  # of the time, at most
+_LONGEST_SLEEP = 5
 
 
 class Order:
@@ -76,10 +78,10 @@ class Feeder(Generic[_O]):
         self._new: list[_O] = []
         self._out: dict[int, _O] = {}  # only the thread touches this
         self._to_cancel: list[int] = []
-        self._first_new = self._last_new = self._added = self._stirred = 0.0
+        self._first_new = self._last_new = self._added = self._look_took = 0.0
         self._is_closing = self._has_begun = False
         self._abort: BaseException | None = None
-        self._said: str | None = None
+        self._seen: object = None  # the version of the home that has been followed to its end
         self.broken: BaseException | None = None
         self.last_failure: str | None = None  # it may be why submission pauses
 
@@ -140,8 +142,7 @@ class Feeder(Generic[_O]):
 
     def join(self) -> None:
         # Not Thread.join, which takes a thread for dead if Ctrl-C interrupts it.
-        while self._thread not in (None, threading.current_thread()):
-            time.sleep(_QUICK / 2)
+        polling.until(lambda: self._thread in (None, threading.current_thread()), pause=0.025)
 
     @property
     def has_orders(self) -> bool:
@@ -158,10 +159,10 @@ class Feeder(Generic[_O]):
             try:
                 self.client.home.create()
                 with (
-                    contextlib.closing(self.client.driver()) as driver,
+                    contextlib.closing(self.client.driver(self._note)) as driver,
                     contextlib.closing(leases.Lease(self.client.home, self.campaign)) as lease,
                 ):
-                    self._feed(driver.step, lease)
+                    self._feed(driver, lease)
                 self.on_rest()
             except BaseException as error:
                 self.broken = error
@@ -171,63 +172,45 @@ class Feeder(Generic[_O]):
                     self._thread = self._abort = None
                     return
 
-    def _feed(self, step: Callable[..., None], lease: leases.Lease) -> None:
-        def tick(submit: bool = False) -> None:
-            with self._patiently():
-                step(submit=submit)
-
+    def _feed(self, driver: "Driver", lease: leases.Lease) -> None:
         if not self._has_begun:
-            leftovers.clear(self.client, self.campaign, tick, self._note)
+            leftovers.clear(self.client, self.campaign, driver)
             self._has_begun = True
-        seen, idle_since = None, None
-        while True:
-            self._heed_the_main_thread()
-            if self._abort:
-                self._end_all(self._abort)
-            if self._until_due() <= 0:
-                self._add(lease)
-                seen = None
-            if self._is_closing and not self._new and lease.expect_no_more():
-                idle_since = None
-            lease.renew()
-            with self._patiently():
-                self._cancel()
-            tick(self.has_orders)
-            began = time.monotonic()
-            with self._patiently(), self.client.following(self.campaign) as look:
-                if look.version != seen:
-                    seen = look.version if self._follow(look) else None
-                if not (self.has_orders or self._to_cancel) and self._is_needless(look):
-                    return
+        self._seen, busy_at = None, time.monotonic()
+        for _ in driver.ticks(lambda: self._send(driver, lease), sleep=self._sleep):
+            began, is_needless = time.monotonic(), False
+            with driver.patiently(), self.client.following(self.campaign) as look:
+                if look.version != self._seen:
+                    self._seen = look.version if self._follow(driver, look) else None
+                is_needless = not (self.has_orders or self._to_cancel) and self._is_needless(look)
             now = time.monotonic()
-            idle_since = None if self.has_orders else idle_since or now
-            if now - (idle_since or now) > (_SETTLING if self._is_closing else _STAYING):
+            self._look_took = now - began
+            if self.has_orders or self._is_closing:
+                busy_at = now
+            finished = not self.has_orders and (self._is_closing or is_needless)
+            if driver.may_leave(finished=finished, settled=is_needless) or now - busy_at > _STAYING:
                 return
-            # Quick after a batch and at the end, where somebody is waiting.
-            is_ending = idle_since and self._is_closing
-            pause = _QUICK if is_ending else min(1, _QUICK + (now - self._stirred) / 30)
-            self._sleep(max(pause, min(5, (now - began) / _LOOKING_SHARE)))
+
+    def _send(self, driver: "Driver", lease: leases.Lease) -> bool:
+        """Send the orders and cancellations that are due. Tell whether any task needs a job."""
+        self._heed_the_main_thread()
+        if self._abort:
+            self._end_all(self._abort)
+        if self._until_due() <= 0:
+            self._add(lease)
+            driver.hurry()
+        if self._is_closing and not self._new:
+            lease.expect_no_more()
+        lease.renew()
+        with driver.patiently():
+            self._cancel()
+        return self.has_orders
 
     def _is_needless(self, look: Following) -> bool:
         """With no orders, it stays to keep the jobs for the next ones, or to see them end."""
         if not self._is_closing:
             return look.is_settled() and not look.has_jobs_out()
         return look.is_settled() or bool(leases.expecting(look.home))  # they stay for another
-
-    @contextlib.contextmanager
-    def _patiently(self) -> Iterator[None]:
-        """A full disk or a busy database may pass, and the jobs go on meanwhile."""
-        try:
-            yield
-        except InputError:
-            raise
-        except (TuiplanError, OSError) as error:
-            self._say(f"{error}. Trying again")
-
-    def _say(self, text: str) -> None:
-        if text != self._said:
-            self._said = text
-            self._note(text)
 
     def _heed_the_main_thread(self) -> None:
         """Python waits for this thread before it exits."""
@@ -246,6 +229,8 @@ class Feeder(Generic[_O]):
         return max(earliest, due) - time.monotonic()
 
     def _sleep(self, seconds: float) -> None:
+        """Sleep for so long, or longer after a slow look, unless another thread brings work."""
+        seconds = max(seconds, min(_LONGEST_SLEEP, self._look_took / _LOOKING_SHARE))
         deadline, was_closing = time.monotonic() + seconds, self._is_closing
         with self._changed:
             while not (self._abort or self._is_closing > was_closing):
@@ -278,7 +263,7 @@ class Feeder(Generic[_O]):
         with self._changed:
             self._out |= {each.id: each for each in orders if each.id is not None}
             self._to_cancel += [each.id for each in orders if each.id and each.is_withdrawn]
-        self._added = self._stirred = time.monotonic()
+        self._added, self._seen = time.monotonic(), None
 
     def _cancel(self) -> None:
         if tasks := self._to_cancel.copy():
@@ -288,7 +273,7 @@ class Feeder(Generic[_O]):
             with self._changed:
                 del self._to_cancel[: len(tasks)]
 
-    def _follow(self, look: Following) -> bool:
+    def _follow(self, driver: "Driver", look: Following) -> bool:
         """False if the same news must be looked at again."""
         found = look.news(list(self._out))
         running = {each.task for each in found if each.state is TaskState.RUNNING}
@@ -301,7 +286,7 @@ class Feeder(Generic[_O]):
         for order, _ in news:
             order.has_started = True
         if news and self._is_local:  # on a cluster, so many ticks would burden its file system
-            self._stirred = time.monotonic()
+            driver.hurry()
         for task in self.on_news(look, news) if news else ():
             del self._out[task]
         ended = [each for _, each in news if each.task not in running]
@@ -310,13 +295,14 @@ class Feeder(Generic[_O]):
         if self._out and self.outlasts_brakes and look.is_braked():
             self.client.resume([self.campaign])
         elif self._out and (pause := look.pause()):
-            self._heed(*pause, self._out.keys() - {each.task for each in found})
+            reason, is_wished = pause
+            if is_wished:
+                driver.say(f"waiting, as {reason}")
+            else:
+                self._give_up(self._out.keys() - {each.task for each in found}, reason)
         return not any(each.task in self._out for each in ended)
 
-    def _heed(self, reason: str, is_wished: bool, waiting: set[int]) -> None:
-        if is_wished:
-            self._say(f"waiting, as {reason}")
-            return
+    def _give_up(self, waiting: set[int], reason: str) -> None:
         if self.last_failure:
             reason += f". The last failure: {self.last_failure}"
         for task in sorted(waiting):

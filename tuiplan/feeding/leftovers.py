@@ -1,36 +1,35 @@
 """Dealing with what earlier runs of a program have left, before anything is submitted."""
 
-import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from tuiplan.client import Client
-from tuiplan.home import leases
+from tuiplan.home import leases, polling
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.views.following import Following
 
+if TYPE_CHECKING:
+    from tuiplan.client import Driver
+
 _PATIENCE = 90  # seconds; another host may show its work a minute late
-_PAUSE = 0.2
 
 
-def clear(
-    client: Client, campaign: str, tick: Callable[[], None], note: Callable[[str], None]
-) -> None:
-    """`tick` submits nothing."""
+def clear(client: Client, campaign: str, driver: "Driver") -> None:
+    """Cancel the tasks of runs that were killed, and lift a pause that holds nothing back."""
 
     def wait_until(condition: Callable[[Following], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline:
-            tick()
+        for _ in polling.turns(patience=_PATIENCE):
+            with driver.patiently():
+                driver.step(submit=False)
             with client.following(campaign) as look:
                 if condition(look):
                     return
-            time.sleep(_PAUSE)
 
     if not client.has_been_used():
         return
     wait_until(lambda look: not look.is_behind())
-    if running := _cancel_orphans(client, campaign, note):
+    if running := _cancel_orphans(client, campaign, driver.say):
         # A Snakemake that is stopped deletes its outputs, which by then might be its successor's.
         wait_until(lambda look: all(look.attempts(task)[-1].outcome for task in running))
     with client.following(campaign) as look:

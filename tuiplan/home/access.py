@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tuiplan.home import ownership, upgrade
+from tuiplan.home import ownership, polling, upgrade
 from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
@@ -135,9 +135,7 @@ def _ask_for_copy(home: Home, claim: Claim) -> None:
     _looking(home).touch()
     beat = ownership.heartbeat(home, claim)
     if before and beat and beat.running:
-        deadline = time.monotonic() + _PUBLISHING_TAKES
-        while _changed_at(path) == before and time.monotonic() < deadline:
-            time.sleep(0.1)
+        polling.until(lambda: _changed_at(path) != before, patience=_PUBLISHING_TAKES, pause=0.1)
 
 
 def is_ours(home: Home) -> bool:

@@ -42,13 +42,11 @@ class Lease:
             with contextlib.suppress(OSError):
                 self._path.touch()
 
-    def expect_no_more(self) -> bool:
-        """Its runners may leave, but its tasks are still its own. True the first time."""
+    def expect_no_more(self) -> None:
+        """Let its runners leave. Its tasks are still its own."""
         if self._path.suffix != _LAST:
             with contextlib.suppress(OSError):
                 self._path = self._path.rename(f"{self._path}{_LAST}")
-                return True
-        return False
 
     def cover(self, tasks: Sequence[int]) -> None:
         """Of consecutive ids."""

@@ -9,10 +9,11 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tuiplan.home import polling
 from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol import files
@@ -129,17 +130,16 @@ def _lock_file(home: Home, name: str) -> Path:
 @contextmanager
 def lock(home: Home, name: str, *, wait: float = 0, shared: bool = False) -> Iterator[bool]:
     """Whether this host's lock of that name was got within so many seconds."""
-    deadline = time.monotonic() + wait
     with _lock_file(home, name).open("a+") as file:
-        while True:
-            with suppress(BlockingIOError):
+
+        def take() -> bool:
+            try:
                 fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-                break
-            if time.monotonic() >= deadline:
-                yield False
-                return
-            time.sleep(0.02)
-        yield True
+            except BlockingIOError:
+                return False
+            return True
+
+        yield bool(polling.until(take, patience=wait, pause=0.02))
 
 
 def is_locked(home: Home, name: str) -> bool:

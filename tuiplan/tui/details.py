@@ -9,6 +9,7 @@ from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Static
 
+from tuiplan.home.output import Output, whole_file
 from tuiplan.model.job import JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
@@ -30,7 +31,6 @@ from tuiplan.tui.tasks_pane import TasksPane
 from tuiplan.tui.workers_pane import WorkersPane
 from tuiplan.views.job_files import files_of, output_of_job
 from tuiplan.views.look import Look
-from tuiplan.views.output import Output, whole_file
 from tuiplan.views.plans import script_of
 from tuiplan.views.status import time_used
 

@@ -10,11 +10,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
+from tuiplan.home.output import Output
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_scaled
 from tuiplan.tui.pane import Pane
 from tuiplan.views.look import Look
-from tuiplan.views.output import Output
 
 Opener = Callable[
     [Look, Output | None], Output | str

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from tuiplan.home import inbox
 from tuiplan.home.access import Owned
+from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import UNFINISHED, TaskState
-from tuiplan.store import campaigns, following, jobs, notices, submission, tasks
+from tuiplan.model.task import TaskState
+from tuiplan.store import campaigns, following, submission
 from tuiplan.store.database import Store
 from tuiplan.store.following import News
 from tuiplan.views.look import Look
@@ -43,25 +44,11 @@ class Following(Look):
         found = self.status(which=Selection(campaigns=[self._campaign], may_be_new=True))
         return (found.waiting_because or "", not self.is_braked()) if found.paused else None
 
-    def has_jobs_out(self) -> bool:
-        return any(job.managed for job in jobs.watched(self._store))
-
-    def is_settled(self) -> bool:
-        """Whether the jobs are on record as ended, or have other work to go on with."""
-        counts = tasks.counts(self._store)
-        has_more = any(counts[state] for state in UNFINISHED)
-        return (has_more or not self.has_jobs_out()) and not notices.any_awaited(self._store)
-
     def unfinished_in(self, groups: Sequence[str]) -> list[int]:
         return following.unfinished_in(self._store, self._campaign, groups)
 
-    def last_words(self, task: int, size: int = 2000) -> str:
-        """The end of what its last attempt wrote to standard error."""
+    def last_words(self, task: int) -> str:
+        """Return the end of its last attempt's errors, with room for a traceback."""
         for attempt in self.attempts(task)[-1:]:
-            output = self.output(attempt, stderr=True)
-            try:
-                said = output.read(max(0, output.size - size), size)
-            except OSError:
-                return ""
-            return said.decode(errors="replace").strip()
+            return "\n".join(last_words(self.output(attempt, stderr=True), lines=30))
         return ""

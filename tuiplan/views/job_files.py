@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from tuiplan.home.output import Output, whole_file
 from tuiplan.home.paths import Home
 from tuiplan.model.job import ANY_HOST, Job
 from tuiplan.protocol import jobdir
 from tuiplan.resources.hostlist import expand_hosts
-from tuiplan.views.output import Output, whole_file
 
 _WORDS_IN_A_PATH = 20
 

@@ -10,18 +10,29 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tuiplan.actions import machines
+from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
 from tuiplan.model.campaign import CampaignStatus, real_directory
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.selection import Selection
-from tuiplan.model.task import Attempt, Task, TaskStatus
-from tuiplan.store import browsing, campaigns, jobs, ordinary, results, selecting, tasks, tracing
+from tuiplan.model.task import UNFINISHED, Attempt, Task, TaskStatus
+from tuiplan.store import (
+    browsing,
+    campaigns,
+    jobs,
+    notices,
+    ordinary,
+    results,
+    selecting,
+    tasks,
+    tracing,
+)
 from tuiplan.store.database import Store
 from tuiplan.store.ordinary import Repeat
 from tuiplan.store.results import Result
 from tuiplan.store.tasks import ORDERS, Cause
-from tuiplan.views.output import Output, explained_causes, output_of
+from tuiplan.views.output import explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
 from tuiplan.views.status import Status, status
 
@@ -109,6 +120,15 @@ class Look:
         return Accounts(self.home, self._store, self.machine, region, strict=strict)
 
     # Tasks.
+
+    def has_jobs_out(self) -> bool:
+        return any(job.managed for job in jobs.watched(self._store))
+
+    def is_settled(self) -> bool:
+        """Whether the jobs are on record as ended, or have other work to go on with."""
+        counts = tasks.counts(self._store)
+        has_more = any(counts[state] for state in UNFINISHED)
+        return (has_more or not self.has_jobs_out()) and not notices.any_awaited(self._store)
 
     def counts(self, which: Selection | None = None) -> dict[str, int]:
         return tasks.counts(self._store, which)

@@ -1,10 +1,8 @@
 """An attempt's output, read from its stretches of a node's log."""
 
-import contextlib
 import os
-from bisect import bisect_right
-from collections.abc import Iterator
 
+from tuiplan.home.output import Output, last_line, whole_file
 from tuiplan.home.paths import Home
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import SLICES, Attempt, TaskStatus
@@ -13,65 +11,6 @@ from tuiplan.protocol.scripts import STARTS_A_SCRIPT, WRITTEN_TO
 from tuiplan.store import jobs, tasks
 from tuiplan.store.database import Store
 from tuiplan.store.tasks import Cause
-
-_BLOCK = 1 << 20
-
-
-class Output:
-    """One stream, as if it were a file. It opens at once, however large."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.size = 0
-        self._starts: list[int] = []  # in the log
-        self._positions: list[int] = []  # in the stream
-
-    def extend(self, chunks: list[tuple[int, int]]) -> None:
-        for start, size in chunks:
-            self._starts.append(start)
-            self._positions.append(self.size)
-            self.size += size
-
-    @property
-    def last_start(self) -> int:
-        return self._starts[-1] if self._starts else -1
-
-    def read(self, position: int, size: int) -> bytes:
-        """Less than asked for at the end, or where the log has not reached this host yet."""
-        parts, end = [], min(self.size, position + size)
-        if position >= end:
-            return b""
-        with open(self.path, "rb", buffering=0) as log:  # noqa: PTH123
-            index = bisect_right(self._positions, position) - 1
-            while position < end:
-                chunk_end = (
-                    self._positions[index + 1] if index + 1 < len(self._positions) else self.size
-                )
-                wanted = min(end, chunk_end) - position
-                parts.append(
-                    os.pread(
-                        log.fileno(),
-                        wanted,
-                        self._starts[index] + position - self._positions[index],
-                    )
-                )
-                if len(parts[-1]) < wanted:
-                    break
-                position, index = position + wanted, index + 1
-        return b"".join(parts)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the log holds all of it, as far as this host sees."""
-        try:
-            return not self.size or bool(self.read(self.size - 1, 1))
-        except FileNotFoundError:
-            return False
-
-    def blocks(self, position: int = 0) -> Iterator[bytes]:
-        while block := self.read(position, _BLOCK):
-            position += len(block)
-            yield block
 
 
 def output_of(
@@ -101,12 +40,6 @@ def what_is_missing(attempt: Attempt, output: Output) -> str | None:
     return None if output.is_whole else f"{whose}: {output.path} lacks its end."
 
 
-def whole_file(path: str) -> Output:
-    output = Output(path)
-    output.extend([(0, os.stat(path).st_size)])  # noqa: PTH116
-    return output
-
-
 def runs_a_script(task: TaskStatus) -> bool:
     return bool(STARTS_A_SCRIPT.fullmatch(task.command))
 
@@ -128,10 +61,8 @@ def explained_causes(
     """Each with the last line that its example wrote to standard error, if any."""
     found = []
     for cause in tasks.causes(store, limit, which):
-        said = b""
-        for attempt in tasks.attempts(store, cause.example)[-1:] if cause.state == "failed" else ():
-            output = output_of(home, store, attempt, 2)
-            with contextlib.suppress(OSError):
-                said = output.read(max(0, output.size - 1000), 1000)
-        found.append((cause, said.decode(errors="replace").strip().rpartition("\n")[2][-200:]))
+        said = ""
+        if cause.state == "failed" and (attempts := tasks.attempts(store, cause.example)):
+            said = last_line(output_of(home, store, attempts[-1], 2))
+        found.append((cause, said))
     return found

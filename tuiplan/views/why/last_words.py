@@ -1,34 +1,14 @@
 """The end of what a task or a job wrote."""
 
-import re
 from pathlib import Path
 
+from tuiplan.home.output import last_words
 from tuiplan.model.job import Job
 from tuiplan.model.task import Attempt, Setup
 from tuiplan.store import tracing
 from tuiplan.views.job_files import files_of
-from tuiplan.views.output import Output, output_of, whole_file
+from tuiplan.views.output import output_of
 from tuiplan.views.why.answer import Said, Scene
-
-_BYTES, _LINES, _COLUMNS = 4000, 8, 300
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
-
-
-def _tail(output: Output) -> list[str]:
-    try:
-        text = output.read(max(0, output.size - _BYTES), _BYTES).decode(errors="replace")
-    except OSError:
-        return []
-    # After a carriage return a terminal shows only what follows, as in a progress bar.
-    lines = [each.rstrip().rpartition("\r")[2] for each in _COLOUR_CODE.sub("", text).split("\n")]
-    return [line.expandtabs(4)[-_COLUMNS:] for line in lines if line][-_LINES:]
-
-
-def _tail_of_file(path: Path | None) -> list[str]:
-    try:
-        return _tail(whole_file(str(path))) if path and path.is_file() else []
-    except OSError:
-        return []
 
 
 def of_attempt(scene: Scene, attempt: Attempt, setup: Setup) -> Said:
@@ -36,9 +16,9 @@ def of_attempt(scene: Scene, attempt: Attempt, setup: Setup) -> Said:
     for stream, what, file in ((2, "errors", setup.stderr), (1, "output", setup.stdout)):
         if file:
             path = Path(tracing.directory_of(scene.store, attempt.task), setup.cwd or "", file)
-            said = Said(f"The end of {path}:", _tail_of_file(path))
+            said = Said(f"The end of {path}:", last_words(path))
         else:
-            lines = _tail(output_of(scene.home, scene.store, attempt, stream))
+            lines = last_words(output_of(scene.home, scene.store, attempt, stream))
             said = Said(f"The end of its {what}:", lines)
         if said.lines:
             return said._replace(are_errors=stream == 2)
@@ -48,6 +28,6 @@ def of_attempt(scene: Scene, attempt: Attempt, setup: Setup) -> Said:
 def of_job(scene: Scene, job: Job) -> Said:
     files = files_of(scene.home, job)
     for path in (files.errors, files.log):
-        if lines := _tail_of_file(path):
+        if path and (lines := last_words(path)):
             return Said(f"The end of {path}:", lines)
     return Said()
