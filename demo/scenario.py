@@ -9,7 +9,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Self
 
-from tuiplan.actions import machines, requests, selecting
+from tuiplan.actions import machines, requests
+from tuiplan.actions.resubmitting import Wish, resubmitting
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, throw_away_home
 from tuiplan.inputs.tasks import Reading, make_tasks
@@ -177,9 +178,11 @@ class Demo:
         store = self._ticker.store
         while not tasks.counts(store)["blocked"]:
             self.advance(_LONGEST_STEP)
-        deed = Look(self.home, store).why_task(_HUNGRY_TASK).remedy.deed
+        look = Look(self.home, store)
+        deed = look.why_task(_HUNGRY_TASK).remedy.deed
         assert deed
-        requests.perform(self.home, selecting.resubmitting(store, deed.selection, deed.changes))
+        _, action = resubmitting(store, Wish(deed.selection, deed.changes), look.machine)
+        requests.perform(self.home, action)
 
     def run_to_the_end(self) -> None:
         self.run_until_mended()

@@ -253,15 +253,15 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
         serials = dict(zip(action.tasks, action.serials, strict=True))
     else:
         _catch_up(store)
-        # A pending task only takes the changes.
-        serials = changes.select(store, changes.NOT_IN_A_JOB, tasks=action.tasks)
+        # A task that has not started only takes the changes.
+        serials = changes.select(store, changes.RESUBMITTABLE, tasks=action.tasks)
         serials |= changes.select(store, changes.UNSUCCESSFUL, jobs=action.jobs)
         if action.failed:
             serials |= changes.select(
                 store, changes.FAILED, groups=action.groups, everything=not action.groups
             )
         else:
-            serials |= changes.select(store, changes.NOT_IN_A_JOB, groups=action.groups)
+            serials |= changes.select(store, changes.RESUBMITTABLE, groups=action.groups)
         for task in outputs.lost_to_others(store):
             serials.pop(task, None)
     for job, elements, *_ in others:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tuiplan.actions import halting, machines
+from tuiplan.actions import halting
 from tuiplan.actions.apply import Progress, drain
 from tuiplan.home import access, inbox, ownership, polling
 from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
-from tuiplan.inputs.fields import check_variables, parse_fields
-from tuiplan.model.actions import Add, AnyAction, Cancel, Inquire, Resubmit, Result, in_columns
+from tuiplan.inputs.fields import check_variables
+from tuiplan.model.actions import Add, AnyAction, Cancel, Inquire, Result, in_columns
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.model.ordinary import SubmitLine
@@ -187,22 +187,15 @@ def with_pilots_named(store: Store, action: Add) -> Add:
 
 def check_queues(action: Add, machine: Machine | None) -> None:
     for queue in {needs.queue for needs, _ in action.variants}:
-        _check_queue(queue, machine)
+        check_queue(queue, machine)
 
 
-def _check_queue(queue: str | None, machine: Machine | None) -> None:
+def check_queue(queue: str | None, machine: Machine | None) -> None:
     try:
         if machine:
             queues_for(Needs(queue=queue), machine)
     except Unfit as error:
         raise InputError(str(error)) from error
-
-
-def checked_changes(home: Home, action: Resubmit) -> Resubmit:
-    changes, machine = action.changes, machines.known(home)
-    parse_fields({"queue": changes.queue, "account": changes.account})
-    _check_queue(changes.queue, machine if changes.queue and machine.queues else None)
-    return action
 
 
 def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> list[tuple[str, str]]:

@@ -18,7 +18,7 @@ UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
 UNSUCCESSFUL = "('failed', 'blocked', 'cancelled')"
 ENDED = "('done', 'failed', 'blocked', 'cancelled')"
 ANY = "('pending', 'queued', 'running', 'done', 'failed', 'blocked', 'cancelled')"
-NOT_IN_A_JOB = "('pending', 'done', 'failed', 'blocked', 'cancelled')"
+RESUBMITTABLE = "('pending', 'queued', 'done', 'failed', 'blocked', 'cancelled')"
 # A task that is blocked only by a parent is freed with it, and keeps its own needs.
 FAILED = "('failed', 'blocked') AND blocked_by IS NOT 'after'"
 

@@ -1,0 +1,139 @@
+"""A resubmission as an action.
+
+It takes any task that is not running; one that is queued leaves its bundle. The usual changes
+travel as they are, and the owner looks up groups and failures itself. Other fields mean what they
+do in this process, so the tasks that get them are written out here, as `make` writes its own.
+"""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from tuiplan.actions import requests, selecting
+from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.records import TaskMaker
+from tuiplan.model.actions import Resubmit, Revise
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import Changes
+from tuiplan.model.machine import Machine
+from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.runner.env.environment import outside_any_job
+from tuiplan.store import campaigns, changes, ordinary, outputs, parents, tasks
+from tuiplan.store.database import Store
+from tuiplan.store.selecting import resolve, resolve_jobs
+
+
+class Wish(NamedTuple):
+    selection: Selection
+    changes: Changes
+    fields: Mapping[str, object] = {}  # any others, as a task file spells them
+    descendants: bool = False
+    line: str | None = None  # submits an ordinary job, in place of the command on record
+
+    @property
+    def is_spelt_out(self) -> bool:
+        """Whether its tasks are looked up here, and not by the owner."""
+        return bool(self.fields or self.descendants or self.selection.is_narrowed)
+
+
+def resubmitting(store: Store, wish: Wish, machine: Machine) -> tuple[list[int], Resubmit | Revise]:
+    """Return the tasks that are known to be meant, and the action."""
+    if wish.fields or wish.descendants:
+        return _revising(store, wish, machine)
+    parse_fields({"queue": wish.changes.queue, "account": wish.changes.account})
+    if wish.changes.queue and machine.queues:
+        requests.check_queue(wish.changes.queue, machine)
+    if wish.is_spelt_out:
+        action = Resubmit(at=store.now(), tasks=_meant(store, wish.selection))
+    else:
+        action = _with_ordinary_jobs(store, _for_the_owner(store, wish.selection), wish.line)
+    return action.tasks, replace(action, changes=wish.changes)
+
+
+def _meant(store: Store, selection: Selection) -> list[int]:
+    """Among failures, a task that only a parent blocks is freed with it, and keeps its fields."""
+    found = selecting.matching(store, selection)
+    if set(selection.states) != set(UNSUCCESSFUL):
+        return found
+    failed = changes.select(store, changes.FAILED, tasks=found).keys()
+    return sorted(failed | set(resolve(store, selection.tasks)).intersection(found))
+
+
+def _for_the_owner(store: Store, selection: Selection) -> Resubmit:
+    by_other = replace(selection.filters, groups=(), states=())
+    failed = set(selection.states) == set(UNSUCCESSFUL) and not by_other
+    by_group = failed or not replace(selection.filters, groups=())
+    ids = selecting.task_ids(store, selection, with_filtered=not by_group)
+    return Resubmit(
+        at=store.now(),
+        tasks=list(tasks.matching(store, selection)) if selection.everything else ids,
+        groups=list(selection.groups) if by_group else [],
+        jobs=resolve_jobs(store, selection.jobs),
+        failed=failed,
+    )
+
+
+def _with_ordinary_jobs(store: Store, action: Resubmit, line: str | None) -> Resubmit:
+    """They run in the environment of this process. `line` is the command for one of them."""
+    found = ordinary.repeats(store, action.jobs)
+    if line is not None and (len(found) != 1 or not found[0].job.scheduler_id):
+        raise InputError("a command to submit with needs one ordinary job, or one array")
+    if not found:
+        return action
+    environment = json.dumps(outside_any_job(os.environ))
+    return replace(action, environment=environment, line=[] if line is None else _words_of(line))
+
+
+def _words_of(line: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise InputError(f"the command cannot be read: {str(error).lower()}") from error
+    if words[:1] != ["sbatch"] or len(words) < 2:
+        raise InputError("the command must be sbatch, with its options and its script")
+    return words
+
+
+def _revising(store: Store, wish: Wish, machine: Machine) -> tuple[list[int], Revise]:
+    """Write out the selected tasks with their new fields. Their descendants keep their own."""
+    now, fields = store.now(), {**_as_fields(wish.changes), **wish.fields}
+    with store.snapshot():
+        meant = _meant(store, wish.selection)
+        free = changes.select(store, changes.RESUBMITTABLE, tasks=meant)
+        ids = sorted(free.keys() - outputs.lost_to_others(store))
+        later = parents.descendants(store, ids) if wish.descendants else []
+        seen = campaigns.edits(store, campaigns.of_tasks(store, ids + later).values())
+        changing = tasks.among(store, ids) if fields else []
+        old = [tasks.as_given(store, task.id) for task in changing]
+    if len(old) > 1 and fields.get("outputs"):
+        raise InputError(f"outputs: {len(old):,} tasks are selected, and only one can make a file")
+    maker, new = TaskMaker({}, machine.kernels, now), []
+    for task, given in zip(changing, old, strict=True):
+        try:
+            own = replace(given, needs=replace(given.needs, campaign=task.campaign))
+            new.append(maker.changed(own, fields))
+        except InputError as error:
+            raise InputError(f"task {task.id}: {error}") from error
+    written = requests.with_pilots_named(store, requests.adding_of(new, "a resubmission", now))
+    requests.check_queues(written, machine if machine.queues else None)
+    return meant + later, Revise(
+        at=now,
+        tasks=written,
+        ids=[task.id for task in changing],
+        redo=ids + later,
+        keep_origins=True,
+        seen=seen,
+    )
+
+
+def _as_fields(usual: Changes) -> dict[str, object]:
+    """Spell the usual changes as a task file would."""
+    return {
+        name: f"{value:f}s" if name in ("time", "timeout") else str(value)
+        for name, value in asdict(usual).items()
+        if value is not None
+    }

@@ -1,0 +1,146 @@
+"""Reading tasks, previewing their plan, and adding them."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec.structs import replace
+
+from tuiplan.actions import machines
+from tuiplan.client.base import Progress
+from tuiplan.client.machine import MachineClient
+from tuiplan.home import polling
+from tuiplan.model.actions import (
+    Add,
+    Result,
+)
+from tuiplan.model.campaign import Controls
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.machine import Machine
+from tuiplan.model.task import Task
+from tuiplan.store import repeats
+from tuiplan.store.database import Store
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    from tuiplan.actions.making import Given
+    from tuiplan.inputs.batch.site import Site
+    from tuiplan.inputs.tasks import TaskReader
+    from tuiplan.views.preview import Preview
+
+_NO_CONTROLS = Controls()
+
+
+class AddingClient(MachineClient):
+    def site(self, *, keeps: bool, again: bool = False, machine_file: Path | None = None) -> "Site":
+        """For reading batch scripts. Unless it `keeps` copies of them, the home stays as it is."""
+        from tuiplan.home.scripts import Shelf
+        from tuiplan.inputs.batch.site import Site
+
+        def machine() -> Machine:
+            if machine_file:
+                return machines.elsewhere(machine_file, self.home)
+            try:
+                return machines.load(self.home, save=keeps)
+            except SchedulerError:
+                return self.machine()
+
+        return Site(Shelf(self.home, keeps=keeps, again=again), machine)
+
+    def plan(
+        self,
+        read: "TaskReader | None",
+        machine_file: Path | None,
+        planning: Mapping[str, Any],
+        campaign: str | None = None,
+    ) -> "Preview":
+        from tuiplan.views.preview import preview
+
+        def as_action(tasks: list[Task], source: str) -> Add:
+            from tuiplan.actions import making
+
+            return making.given(tasks, source, 0, campaign).action
+
+        needs_no_home = read and machine_file
+        with closing(Store(None)) if needs_no_home else self._read() as store:
+            return preview(self.home, store, read, machine_file, planning, as_action)
+
+    def reading(
+        self,
+        read: "TaskReader",
+        *,
+        again: bool = False,
+        campaign: str | None = None,
+        controls: Controls = _NO_CONTROLS,
+        whole_file: bool = True,
+    ) -> "Given":
+        """Read tasks, for `make`. `campaign` wins over what their records say."""
+        from tuiplan.actions import making
+
+        kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
+        tasks, source, *own = read(kernels, now)
+        tasks = machines.under_shell(self.home, tasks)
+        if own and controls.max_running is None:
+            controls = replace(controls, max_running=own[0].max_running)
+        given = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
+        with self._read() as store:
+            return given._replace(action=making.with_controls(store, given.action, controls))
+
+    def adding(
+        self,
+        read: "TaskReader",
+        *,
+        queues: Literal["asked", "known", "unchecked"] = "asked",
+        **options: Any,
+    ) -> Add:
+        """Read and check tasks, for `add` or `attached`. It takes the options of `reading`.
+
+        Their queues are checked against those that the scheduler is asked for, or is known to have.
+        """
+        from tuiplan.actions import making, requests
+
+        given = self.reading(read, **options)
+        with self._read() as store:
+            making.check_files(store, given)
+            advice = making.advice(store, given)
+        machine = None
+        if queues == "known" and (known := self.machine()).queues:
+            machine = known
+        elif queues == "asked" and given.action.commands:
+            machine = self.asked_machine()
+        action = requests.checked(self.home, given.action, machine)
+        for line in advice:
+            warnings.warn(line, stacklevel=1)
+        return action
+
+    def add(self, action: Add, progress: Progress | None = None) -> Result:
+        return self._perform(action, progress) if action.commands else Result()
+
+    def add_for_ids(self, action: Add) -> list[int]:
+        """It waits for the owner however long that takes. Known tasks keep their ids."""
+        from tuiplan.actions import requests
+
+        if not action.commands:
+            return []
+        result = requests.perform(self.home, action, patience=float("inf"))
+        if result.first and result.last and not result.known:
+            return list(range(result.first, result.last + 1))
+        for _ in polling.turns():  # another host's copy may be a moment behind
+            with self._read() as store:
+                found = repeats.known_tasks(store, action)
+            if len(found) == len(action.commands):
+                break
+        return list(found.values())
+
+    def attached(self, action: Add) -> AbstractContextManager[tuple[str, Result, "Popen[bytes]"]]:
+        """Add the tasks for the enclosing job, and run them there."""
+        from tuiplan.daemon.here import attached
+
+        def send(pilot: str) -> Result:
+            variants = [(needs, replace(setup, pilot=pilot)) for needs, setup in action.variants]
+            return self._perform(replace(action, variants=variants))
+
+        return attached(self.home, action, send)

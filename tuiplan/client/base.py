@@ -1,0 +1,78 @@
+"""Reading a home and sending it actions, on which the client's other parts build."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+from tuiplan.home import access, ownership, polling
+from tuiplan.home.paths import Home
+from tuiplan.model.actions import (
+    AnyAction,
+    Result,
+    Revise,
+)
+from tuiplan.model.machine import Machine
+from tuiplan.store.database import Store
+from tuiplan.views.look import Look
+from tuiplan.views.status import Status
+
+Progress = Callable[[int], None]  # is told how many more tasks have been stored
+
+_T = TypeVar("_T")
+
+
+class Base:
+    """Looking makes no home, and takes nothing over."""
+
+    def __init__(self, home: Home, note: Callable[[str], None] = lambda _: None) -> None:
+        self.home = home
+        self._note = note
+
+    def _read(self) -> closing[Store]:
+        return closing(access.read(self.home))
+
+    def _perform(self, action: AnyAction, progress: Progress | None = None) -> Result:
+        from tuiplan.actions import requests
+
+        return requests.perform(self.home, action, progress)
+
+    def _decide_and_perform(
+        self, decide: Callable[[Store], tuple[_T, AnyAction | None]]
+    ) -> tuple[_T, Result]:
+        """Decide anew for as long as other edits come between the deciding and the doing."""
+        from tuiplan.actions import requests
+
+        for _ in polling.turns():
+            with self._read() as store:
+                decided, action = decide(store)
+            if action is None:
+                return decided, Result()
+            if not isinstance(action, Revise):  # nothing else can be overtaken
+                return decided, self._perform(action)
+            result = requests.perform(self.home, action, patience=float("inf"))
+            if not result.overtaken:
+                break
+        return decided, result
+
+    @contextmanager
+    def look(self, machine: Machine | None = None) -> Iterator[Look]:
+        with self._read() as store:
+            yield Look(self.home, store, machine)
+
+    def now(self) -> float:
+        with self.look() as look:
+            return look.now
+
+    def status(self) -> Status:
+        with self.look() as look:
+            return look.status()
+
+    def has_been_used(self) -> bool:
+        return ownership.current_claim(self.home) is not None
+
+    def is_owned_here(self) -> bool:
+        return access.is_ours(self.home)
+
+    def is_driven(self) -> bool:
+        beat = ownership.heartbeat(self.home, ownership.current_claim(self.home))
+        return bool(beat and beat.running)

@@ -1,0 +1,65 @@
+"""Keeping the work going, and following it."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tuiplan.client.base import Base
+from tuiplan.home import polling
+from tuiplan.model.selection import Selection
+from tuiplan.views.following import Following
+from tuiplan.views.look import Look
+from tuiplan.views.status import Status
+
+if TYPE_CHECKING:
+    from tuiplan.daemon.service.driving import Driver
+
+
+class DrivingClient(Base):
+    def drive(
+        self, inside: str | None = None, which: Selection | None = None
+    ) -> Generator[tuple[Status, Look], None, None]:
+        """Yields after each look, until no task is unfinished or submission has paused."""
+        from tuiplan.daemon.service.driving import drive
+
+        return drive(self.home, inside=inside, which=which)
+
+    def driver(self, note: Callable[[str], None]) -> "Driver":
+        """Return the loop of `drive`, for a caller that has more to do between ticks."""
+        from tuiplan.daemon.service.driving import Driver
+
+        return Driver(self.home, note)
+
+    def watching(self, *, pause: float) -> Iterator[None]:
+        """Yield for ever, for a caller that only watches. It submits nothing."""
+        for _ in polling.turns(pause=pause):
+            yield
+            self._deliver_unless_driven()
+
+    @contextmanager
+    def following(self, campaign: str) -> Iterator[Following]:
+        with self._read() as store:
+            yield Following(self.home, store, campaign)
+
+    def deliver(self) -> None:
+        from tuiplan.daemon.service.driving import deliver
+
+        deliver(self.home)
+
+    def _deliver_unless_driven(self) -> None:
+        """With no daemon, nothing else would read the journals."""
+        if not self.is_driven() and self.is_owned_here():
+            self.deliver()
+
+    def _catch_up(self) -> None:
+        """With nothing to follow them, tasks may have ended unseen."""
+        with self.look() as look:
+            counts = look.counts()
+        if counts["queued"] + counts["running"]:
+            self._deliver_unless_driven()
+
+    def start_daemon(self) -> str:
+        """Returns the host of the daemon, which may have been running already."""
+        from tuiplan.daemon import service
+
+        return (service.running(self.home) or service.start(self.home)).host

@@ -1,0 +1,82 @@
+"""Setting up the machine, and asking its scheduler and its grid."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tuiplan.actions import machines
+from tuiplan.client.base import Base
+from tuiplan.home import access
+from tuiplan.model.errors import SchedulerError
+from tuiplan.model.machine import Machine
+from tuiplan.schedulers.choose import find_scheduler, open_scheduler
+from tuiplan.views.look import Look
+from tuiplan.views.queues import QueueUse, polled_jobs
+
+if TYPE_CHECKING:
+    from tuiplan.daemon.doctor import Finding
+
+_LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has read
+
+
+class MachineClient(Base):
+    def machine(self) -> Machine:
+        """Without asking the scheduler anything."""
+        return machines.known(self.home)
+
+    def asked_machine(self) -> Machine | None:
+        """None if it has to be detected, and the scheduler does not answer."""
+        try:
+            return machines.load(self.home)
+        except SchedulerError as error:
+            self._note(f"queues cannot be checked just now ({error})")
+            return None
+
+    def set_up(self, machine_file: Path | None) -> bool:
+        """Tells whether the scheduler answered."""
+        if machine_file:
+            machines.install(self.home, machine_file)
+        else:
+            machines.detect(self.home, machines.machine_file(self.home), afresh=True)
+        return machines.last_detected(self.home) is not None
+
+    def detect(self) -> Machine:
+        """What the scheduler shows, with nothing of the machine file laid over it."""
+        file = machines.machine_file(self.home)
+        hints = machines.undetected(file, file.scheduler or find_scheduler())
+        return open_scheduler(hints, self.home.jobs).detect()
+
+    def examine(self, job_within: float | None) -> Iterator["Finding"]:
+        from tuiplan.daemon.doctor import examine
+
+        return examine(self.home, job_within=job_within)
+
+    def queues(self, *, refresh: bool = False) -> list[QueueUse]:
+        """It asks the scheduler for whatever the home has not heard lately."""
+        max_age = 0 if refresh else _LIMITS_LAST
+        machine = machines.load(self.home, max_age=max_age, save=self.home.runners.exists())
+        with self._read() as store:
+            live = None
+            try:
+                live = polled_jobs(self.home, store, machine)
+            except SchedulerError as error:
+                self._note(f"the counts of jobs may be old ({error})")
+            return Look(self.home, store, machine).queues(live)
+
+    @contextmanager
+    def look_with_fresh_grid(self) -> Iterator[Look]:
+        """It first asks the service for carbon intensity, if the machine file names one."""
+        from tuiplan.actions import grid
+
+        machine = self.machine()
+        with self._read() as store:
+            source = store
+            if wanted := grid.wanted(store, machine.carbon, store.now()):
+                fetched = grid.fetch(wanted)
+                if fetched.error:
+                    self._note(fetched.error)
+                if not isinstance(store, access.Owned):  # only the owner's host can keep it
+                    source = store.in_memory()
+                grid.save(source, fetched)
+            yield Look(self.home, source, machine)
