@@ -98,15 +98,10 @@ def test_a_jobs_total_is_shared_among_its_groups_and_an_export_restores_it_all(u
     restored = user.json("report", "--by", "label", *other)["total"]
     assert restored.pop("cost") is report["total"].pop("cost") is None
     assert restored == pytest.approx(report["total"], rel=1e-3)
-    assert (
-        "newer tuiplan"
-        in user.tuiplan(
-            "import", "-", stdin=exported.replace('"version": 1', '"version": 99'), status=2
-        ).stderr
-    )
+    later = json.dumps(json.loads(exported) | {"version": 99})
+    assert "newer tuiplan" in user.tuiplan("import", "-", stdin=later, status=2).stderr
     assert (
         "not a whole export" in user.tuiplan("import", "-", stdin=exported[:-40], status=2).stderr
-    )
 
 
 def test_a_hardware_thread_is_not_charged_as_a_core():

@@ -1,18 +1,18 @@
-"""Dates and times as people and spreadsheets spell them."""
+"""Dates and times as people and spreadsheets spell them. dateutil reads them, but may not guess."""
 
 import re
+import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from tuiplan.model.errors import InputError
 from tuiplan.model.units import parse_duration
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_TIME = re.compile(
-    r"[t ,]*(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?([ap]m)?"
-    r" ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?(?!\d))?"
-)
-_NUMERIC = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})[-/.] ?(\d{1,4})")
+_MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_NUMERIC = re.compile(r"(?<![\d:])(\d{1,4})([-/.]) ?(\d{1,2})[-/.] ?(\d{1,4})")
+_END_OF_DAY = re.compile(r"(?<![\d:])24:00(?!:(?!00))")
+_BEFORE_AN_OFFSET = re.compile(r"(UTC|GMT)(?=[+-]\d)")
+_HALF_OF_DAY = re.compile(r"(?<![A-Z])([AP])\. ?M\b\.?")
 
 
 def moment_reader(
@@ -25,7 +25,7 @@ def moment_reader(
     """
     orders = set()
     for cell in column:
-        if (match := _NUMERIC.match(cell.strip())) and len(match[1]) <= 2:
+        if (match := _NUMERIC.search(cell)) and len(match[1]) <= 2:
             if match[2] == "." or int(match[1]) > 12:
                 orders.add("day")
             elif int(match[3]) > 12:
@@ -44,65 +44,66 @@ def parse_moment(
         try:
             at = datetime.fromisoformat(spelt)
         except ValueError:
-            at = _spelt_otherwise(spelt[:100].lower(), day_first)
+            at = _spelt_otherwise(spelt[:100].upper(), day_first)
         if not 1970 <= at.year <= 2500:
             raise ValueError(at.year)
         return (at if at.tzinfo else at.replace(tzinfo=zone, fold=fold)).timestamp()
     except InputError:
         raise
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise InputError(
             f"{text[:60]!r} is not a date: write 2026-01-31 or 2026-01-31 14:00"
         ) from error
 
 
 def _spelt_otherwise(text: str, day_first: bool | None) -> datetime:
-    clock = _TIME.search(text)
-    date = (text[: clock.start()] + " " + text[clock.end() :] if clock else text).strip(" ,")
-    year, month, day = _date(date, day_first)
-    at = datetime(year + 2000 * (year < 100), month, day)
-    if not clock:
-        return at
-    hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
-    if hour > 24 or int(clock[2]) > 59:
-        raise ValueError(clock[0])
-    at += timedelta(
-        hours=hour, minutes=int(clock[2]), seconds=float((clock[3] or "0").replace(",", "."))
-    )
-    if not clock[5]:
-        return at
-    digits = re.sub(r"\D", "", clock[5]).ljust(4, "0")
-    offset = timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
-    return at.replace(tzinfo=timezone(-offset if clock[5][0] == "-" else offset))
+    from dateutil import parser  # slow to import, and most dates are ISO 8601
+
+    is_day_first = _is_day_first(text, day_first)
+    text = _BEFORE_AN_OFFSET.sub("", text)  # dateutil would take GMT+2 for two hours behind
+    text = _HALF_OF_DAY.sub(r"\1M", text)  # and the M of P.M. for a zone
+    text, days = _END_OF_DAY.subn("00:00", text)
+
+    def read(default: datetime) -> datetime:
+        return parser.parse(text, default=default, dayfirst=is_day_first, tzinfos=_zone)
+
+    at = read(datetime(1, 1, 1))
+    if 1 in (at.month, at.day) and at != read(datetime(1, 3, 3)):
+        raise ValueError("the day or the month is missing")
+    return at + timedelta(days=days)
 
 
-def _date(text: str, day_first: bool | None) -> tuple[int, int, int]:
-    if match := _NUMERIC.fullmatch(text):
-        first, second, third = int(match[1]), int(match[3]), int(match[4])
-        if len(match[1]) == 4:
-            return first, second, third
-        if day_first is None and match[2] != "." and first != second and max(first, second) <= 12:
-            raise InputError(
-                f"{text!r} could have the day or the month first: write it as YYYY-MM-DD"
-            )
-        if day_first is None:
-            day_first = match[2] == "." or first > 12
-        return (third, second, first) if day_first else (third, first, second)
-    (month,) = [
-        at + 1
-        for word in re.findall("[a-z]+", text)
-        for at, name in enumerate(_MONTHS)
-        if word[:3] == name
-    ]
-    first, second = map(int, re.findall(r"\d+", text))
-    return (first, month, second) if first > 31 else (second, month, first)
+def _is_day_first(text: str, day_first: bool | None) -> bool:
+    """Return whether a day comes before its month. `day_first` is what the column has shown."""
+    if _MONTH.search(text):
+        return True
+    if not (match := _NUMERIC.search(text)):
+        raise ValueError("it has neither a month's name nor three numbers")
+    if len(match[1]) > 2:  # the year, and then always the month
+        return False
+    if day_first is not None:
+        return day_first
+    first, second = int(match[1]), int(match[3])
+    if match[2] != "." and first != second and max(first, second) <= 12:
+        raise InputError(
+            f"{match[0]!r} could have the day or the month first: write it as YYYY-MM-DD"
+        )
+    return match[2] == "." or first > 12
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    """Return the zone of a time. A name may mean several, so only UTC and ours are known."""
+    if name in (None, "UTC", "GMT"):
+        return None if offset is None else timezone(timedelta(seconds=offset))
+    if name in time.tzname and offset is None:
+        behind = time.timezone if name == time.tzname[0] else time.altzone
+        return timezone(timedelta(seconds=-behind))
+    raise InputError(f"the time zone {name} is not known: write its offset, as in 14:00-05:00")
 
 
 def parse_since(text: str, now: float) -> float:
     """A date, or a duration back from now such as `30d`."""
-    if re.fullmatch(r"(\d+(\.\d+)? ?[a-zA-Z]{1,7} ?)+", text.strip()) and not re.search(
-        "|".join(_MONTHS), text.lower()
-    ):
+    if re.fullmatch(r"(\d+(\.\d+)? ?[a-zA-Z]{1,7} ?)+", text.strip()) and not _MONTH.search(text):
         return now - parse_duration(text)
     padding = (
         {4: "-01-01", 7: "-01"}.get(len(text), "") if re.fullmatch(r"\d{4}(-\d\d)?", text) else ""
