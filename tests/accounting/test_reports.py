@@ -102,6 +102,7 @@ def test_a_jobs_total_is_shared_among_its_groups_and_an_export_restores_it_all(u
     assert "newer tuiplan" in user.tuiplan("import", "-", stdin=later, status=2).stderr
     assert (
         "not a whole export" in user.tuiplan("import", "-", stdin=exported[:-40], status=2).stderr
+    )
 
 
 def test_a_hardware_thread_is_not_charged_as_a_core():
