@@ -43,5 +43,5 @@ class Context:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):  # the whole home's
                 raise
             text = f"The files of job {job.id} cannot be used: {error}"
-            if all(text != each[-1] for each in self.store.events(_EVENTS_REMEMBERED)):
+            if all(text != event.text for event in self.store.events(_EVENTS_REMEMBERED)):
                 self.event(text, "error")

@@ -9,6 +9,7 @@ from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobCause
+from tuiplan.model.notes import EventKind
 from tuiplan.model.ordinary import Again, SubmitLine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission
@@ -84,9 +85,10 @@ def _submit_again(context: Context, job: Job, wanted: Again) -> None:
     if len(wanted.elements) > 1:
         what = f"Array {job.array} ({job.name}), with {len(wanted.elements):,} of its elements,"
     if isinstance(reply, Accepted):
-        context.event(f"{what} was submitted again, as {reply.scheduler_id}")
+        outcome, level = f"was submitted again, as {reply.scheduler_id}", "info"
         settings.POLL_ASKED.write(context.store, True)
     elif isinstance(reply, Rejected):
-        context.event(f"{what} was not submitted again: {reply.reason}", "error")
+        outcome, level = f"was not submitted again: {reply.reason}", "error"
     else:
-        context.event(f"{what} may or may not have been submitted again: {reply.reason}", "error")
+        outcome, level = f"may or may not have been submitted again: {reply.reason}", "error"
+    context.store.event(context.now, f"{what} {outcome}", level, EventKind.JOB_RESUBMISSION)

@@ -16,7 +16,7 @@ from tuiplan.model.text import plural
 from tuiplan.planning.fit.job_space import Space, time_for_tasks
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.rules import timing
-from tuiplan.runner.task.endings import JOB_WAS_ENDED
+from tuiplan.runner.task.verdict import JOB_ENDED
 from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
 
 _STARTUPS_KEPT = 9
@@ -108,7 +108,7 @@ def _settle_started(context: Context, job: Job) -> None:
         journals.read(store, context.home, job, last=True)
         runners = attempts.runners(store, job)
         lost = [runner.node for runner in runners if runner.left_at is None]
-        usual = "its runner was lost" if lost else JOB_WAS_ENDED
+        usual = "its runner was lost" if lost else JOB_ENDED.reason
         reason = job.reason or _WHY_CUT_OFF.get(job.state, usual)
         # A runner may have died between a claim and its record.
         claims.reconcile(store, bundles.unclaimed(store, [job.name, job.pool or ""]))
@@ -151,7 +151,7 @@ def _end_by_journals(context: Context, job: Job, runners: list[attempts.Runner])
     """Until the scheduler's record says better, if it keeps one."""
     if not attempts.all_left(runners):
         return JobState.LOST
-    was_stopped = attempts.any_cut_off(context.store, job.id, JOB_WAS_ENDED)
+    was_stopped = attempts.any_ended_with(context.store, job.id)
     return JobState.CANCELLED if was_stopped else JobState.COMPLETED
 
 

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.daemon.simulated import START
-from tuiplan.model.job import PREEMPTED, JobState
-from tuiplan.runner.task.endings import JOB_WAS_ENDED
+from tuiplan.model.job import JobState
+from tuiplan.runner.task.verdict import JOB_ENDED
 from tuiplan.store import submission
 
 WHOLE_NODES = "exclusive = true"
@@ -15,10 +15,15 @@ def kill(site, job):
     site.backend.end(job, JobState.FAILED)
 
 
-def cancel(site, job, reason=None):
+def cancel(site, job):
     for runner in job.runners:
-        runner.leave(site.backend.now, JOB_WAS_ENDED)
-    site.backend.end(job, JobState.CANCELLED, reason)
+        runner.leave(site.backend.now, JOB_ENDED)
+    site.backend.end(job, JobState.CANCELLED)
+
+
+def preempt(site, job):
+    cancel(site, job)
+    job.report = replace(job.report, preempted=True)
 
 
 def run(site, is_fatal, end=kill, most=1000):
@@ -73,7 +78,7 @@ def test_a_job_that_is_later_said_to_have_lacked_memory_gets_its_task_more(site)
     def cancel_for_memory(site, job):
         for runner in job.runners:
             for running in list(runner.running.values()):
-                facts = {"outcome": "interrupted", "reason": JOB_WAS_ENDED, "mem": 100}
+                facts = JOB_ENDED.as_record() | {"mem": 100}
                 runner._end(running, site.backend.now, facts)
         cancel(site, job)
         job.report = replace(job.report, out_of_memory=True)
@@ -86,7 +91,7 @@ def test_a_job_that_is_later_said_to_have_lacked_memory_gets_its_task_more(site)
 
 def test_preemption_parts_no_tasks(site):
     site.add(4)
-    ended = run(site, lambda _: True, lambda *job: cancel(*job, PREEMPTED), most=3)
+    ended = run(site, lambda _: True, preempt, most=3)
     assert ended == 3 * [{1, 2, 3, 4}]
     assert len({site.task(task).job for task in range(1, 5)}) == 1
 

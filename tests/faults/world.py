@@ -497,7 +497,7 @@ def simulate(seed, *, tell=False):
         finally:
             for ticker in world.tickers.values():
                 with contextlib.suppress(TuiplanError):
-                    for _, at, _, text in reversed(ticker.store.events(500) if tell else []):
+                    for _, at, *_, text in reversed(ticker.store.events(500) if tell else []):
                         print(f"{at - START:8.0f} {text}")
                 ticker.store.close()
     return world.faults

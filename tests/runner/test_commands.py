@@ -85,6 +85,11 @@ def test_a_task_that_ends_its_own_job_ends_only_itself(job, command, outcome):
     assert job.calls == []
 
 
+def test_an_end_says_by_a_kind_that_a_task_cancelled_itself_or_met_a_signal(job):
+    run = job.run("scancel $SLURM_JOB_ID; sleep 60", "kill -SEGV $$", "exit 139")
+    assert [end.get("how") for end in run.ends()] == ["cancelled_itself", "signalled", None]
+
+
 def test_a_task_that_must_not_run_twice_cannot_be_requeued(job):
     run = job.run({"command": "scontrol requeue $SLURM_JOB_ID", "setup": {"restartable": False}})
     assert run.ends()[0]["outcome"] == "failed"

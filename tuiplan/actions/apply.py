@@ -267,7 +267,7 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
     for job, elements, *_ in others:
         again = Again(elements=elements, words=tuple(action.line), environment=action.environment)
         outbox.post(store, job.id, replace(again, **asdict(action.changes)))
-        settings.JOBS_ASKED_FOR.write(store, next((event[0] for event in store.events(1)), 0))
+        settings.JOBS_ASKED_FOR.write(store, next((event.id for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
     own = campaigns.of_tasks(store, list(serials))
     campaigns.note_edit(store, own, action.at)

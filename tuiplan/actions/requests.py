@@ -20,6 +20,7 @@ from tuiplan.inputs.fields import check_variables
 from tuiplan.model.actions import Add, AnyAction, Cancel, Inquire, Result, in_columns
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
+from tuiplan.model.notes import EventKind
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.fit.booking import Unfit
@@ -204,14 +205,12 @@ def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> lis
     for _ in polling.turns(patience=_A_TICK_TAKES):
         with closing(access.read(home)) as store:
             events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
-        if (
-            len(
-                found := [
-                    (level, text) for _, _, level, text in events if " submitted again" in text
-                ]
-            )
-            >= count
-        ):
+        found = [
+            (event.level, event.text)
+            for event in events
+            if event.kind == EventKind.JOB_RESUBMISSION
+        ]
+        if len(found) >= count:
             return found[::-1]
     return [
         ("info", "The daemon will submit it again; the dashboard's events will tell how that went.")

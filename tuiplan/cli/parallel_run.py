@@ -1,7 +1,6 @@
 """Seeing the commands of `tuiplan parallel` through: their output, their log and a halt."""
 
 import os
-import re
 import sys
 import time
 from collections import deque
@@ -203,8 +202,8 @@ def _exit_of(news: News, attempt: Attempt | None) -> tuple[int, int]:
     """Its exit value and signal, as a job log has them: -1 for one that was stopped."""
     if not attempt or attempt.outcome not in ("done", "failed"):
         return -1, 15 * bool(attempt)
-    if killed := re.match(r"killed by signal (\d+)", attempt.reason or ""):
-        return 0, int(killed[1])
+    if attempt.how == "signalled" and attempt.exit_code:
+        return 0, attempt.exit_code - 128
     return news.exit_code or int(news.state is not TaskState.DONE), 0
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import shlex
 import signal
 import subprocess
@@ -19,6 +18,7 @@ from tuiplan.client import Client
 from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.notes import EventKind
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.model.text import plural, printable, tally
@@ -29,7 +29,6 @@ from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
 _RUNNER_GONE = 20
-_PAUSE = r"(Submission|Campaign .*) is paused"  # the last lines say that
 _WHOLE_HOME = Selection()
 
 _Show = Callable[[Status, list[str]], None]
@@ -105,9 +104,9 @@ class _News:
     def since_last(self, now: Status, look: Look) -> list[str]:
         events = look.events(50, self._seen)[::-1]
         self._seen = events[-1].id if events else self._seen
-        news = [
-            event.text for event in events if not re.match(_PAUSE, event.text) or not now.paused
-        ]
+        if now.paused:  # the last lines say that
+            events = [event for event in events if event.kind != EventKind.PAUSE]
+        news = [event.text for event in events]
         if now.waiting_because not in (None, self._reason) and not now.paused and not self._inside:
             news.append(f"Waiting: {now.waiting_because}")
         self._reason = now.waiting_because

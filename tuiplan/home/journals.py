@@ -94,7 +94,17 @@ def parse(path: str, position: int, last: bool) -> tuple[list[Line], int]:
         position = after
     if any(line.version > jobdir.VERSION for line in lines):
         raise TooNew(f"{path} was written by a newer tuiplan. Upgrade tuiplan")
+    for line in lines:
+        if line.reason and not line.how:
+            line.how = _how_in_words(line.outcome, line.reason)
     return lines, position
+
+
+def _how_in_words(outcome: jobdir.Outcome, reason: str) -> jobdir.How | None:
+    """Runners of versions 1 and 2, which may still be out, told it only by these words."""
+    if outcome == "failed" and reason.startswith("killed by signal "):
+        return "signalled"
+    return "job_ended" if (outcome, reason) == ("interrupted", "the job was ended") else None
 
 
 def _mended(text: bytes) -> Line | None:

@@ -21,7 +21,6 @@ class JobState(StrEnum):
 
 ENDED = (JobState.COMPLETED, JobState.FAILED, JobState.TIMEOUT, JobState.CANCELLED, JobState.LOST)
 
-PREEMPTED = "it was preempted"  # as the reason of a job
 ANY_HOST = "%N"  # in the path of a log: the name of the host that runs the job's script
 
 
@@ -124,6 +123,7 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_un
     own_wait: bool = False  # it waits for the user's own limit, hold, dependency or start time
     suspended: bool = False
     node_failed: bool = False
+    preempted: bool = False
     given_back: int = 0  # nodes that it freed before its end; the sizes below include them
     given_back_at: float | None = None  # when, on average
     out_of_memory: bool = False
@@ -180,6 +180,7 @@ class Job(Struct, frozen=True, kw_only=True):
     given_back_at: float | None = None
     own_wait: bool = False  # at any time
     node_failed: bool = False
+    preempted: bool = False
     out_of_memory: bool = False
     unrecorded: bool = False  # it has gone, and its last record is still to be got
     seen: float | None = None  # when a poll first showed it

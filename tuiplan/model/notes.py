@@ -1,6 +1,24 @@
 """What the tick remembers from one pass to the next. `store/settings.py` keeps each by a key."""
 
+from enum import StrEnum, auto
+from typing import NamedTuple
+
 from msgspec import Struct
+
+
+class EventKind(StrEnum):
+    """The events that some command treats apart from the others."""
+
+    PAUSE = auto()
+    JOB_RESUBMISSION = auto()  # what came of submitting an ordinary job again
+
+
+class Event(NamedTuple):
+    id: int
+    at: float
+    level: str  # info, warning or error
+    kind: str | None  # an EventKind
+    text: str
 
 
 class Paused(Struct, frozen=True, array_like=True):

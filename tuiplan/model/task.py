@@ -52,7 +52,6 @@ class TaskCause(StrEnum):
 
 MAX_TASKS = 5_000_000  # in one `add`
 SLICES = ("sliced", "unsaved")  # the outcomes of attempts that the next one goes on from
-CANCELLED_BY_YOU = "cancelled by you"  # as a reason; a task may also cancel itself
 ASKED_TO_BE_ALONE = "its field `alone` is true"
 URGENT = 1500  # a task of this priority or more goes ahead of all our other work
 
@@ -195,3 +194,4 @@ class Attempt(Struct, frozen=True, gc=False):
     cpu_seconds: float | None
     peak_memory: float | None
     output_cut: bool = False  # some of its output was dropped, past the machine's `max_output`
+    how: str | None = None  # signalled, job_ended or cancelled_itself, where its outcome is so

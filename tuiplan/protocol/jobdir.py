@@ -30,6 +30,8 @@ ANSWER = 3  # beside 1 and 2, the stream that holds what a Python call has retur
 Outcome = Literal[
     "done", "failed", "timeout", "memory", "cancelled", "interrupted", "sliced", "unsaved"
 ]
+# What more there is to an outcome, where something depends on it. A reason is only for people.
+How = Literal["signalled", "job_ended", "cancelled_itself"]
 
 
 class Origin(TypedDict):
@@ -173,7 +175,8 @@ class Record(TypedDict, total=False):
     start   task, attempt, worker, cores; host, where it is not the runner's
     output  task, attempt, stream (1, 2 or ANSWER), offset, size: a stretch of the node's log
     end     task, attempt, outcome; exit_code, reason, cpu, rss (MB), mem (MB booked), where known;
-            wall, if the job's time limit cut it off; retries, that a failed task has left;
+            how, if it is one of `How`; wall, if the job's time limit cut it off;
+            retries, that a failed task has left;
             again, if this runner keeps it for the next of those; cut, if output past max_output
             was dropped; unwritten, only in a reserve, if its output had not reached the disk
     drop    task, attempt, bundle: this runner has not started it, and never will; alone, the
@@ -195,6 +198,7 @@ class Record(TypedDict, total=False):
     offset: int
     size: int
     outcome: Outcome
+    how: How
     exit_code: int
     reason: str
     cpu: float

@@ -19,9 +19,10 @@ from tuiplan.runner.node.host import Host
 from tuiplan.runner.share import Share
 from tuiplan.runner.task import slices
 from tuiplan.runner.task.attempt import Attempt
-from tuiplan.runner.task.endings import JOB_WAS_ENDED, STOP_SIGNALS, Endings
+from tuiplan.runner.task.endings import STOP_SIGNALS, Endings
 from tuiplan.runner.task.memory_watch import MemoryWatch
 from tuiplan.runner.task.starter import Starter
+from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.02, 0.25
@@ -155,7 +156,7 @@ class Runner:
             cancelled = self._share.read_control()
         for attempt in self._attempts.values():
             if attempt.entry["task"] in cancelled:
-                attempt.stop("cancelled", "cancelled")
+                attempt.stop(Verdict("cancelled", "cancelled"))
             if now >= attempt.warn_at:
                 self._warn(attempt, now)
             attempt.watch(now)
@@ -180,20 +181,21 @@ class Runner:
 
     def _warn(self, attempt: Attempt, now: float) -> None:
         kill_at = min(self._deadline, now + attempt.entry["checkpoint"]) + _LAST_MOMENT
-        reason = JOB_WAS_ENDED if self._signalled else "its job's time was nearly up"
+        reason = JOB_ENDED.reason if self._signalled else "its job's time was nearly up"
         attempt.warn(reason, kill_at, self._guard.saw_term or self._notice.came_to(attempt))
 
     def _wind_up(self, wall: bool) -> None:
         self._reap()
         self._wound_up = True
-        self._ending = "the job's time was up" if wall else JOB_WAS_ENDED
+        verdict = TIME_WAS_UP if wall else JOB_ENDED
+        self._ending = verdict.reason
         for attempt in self._attempts.values():
             if attempt.warn_at < math.inf and not wall:
                 attempt.warn_at = min(attempt.warn_at, time.monotonic() + _ALL_ARE_SIGNALLED)
                 continue
             if attempt.exited is None and not attempt.evidence.stopped:
                 attempt.met_the_wall = wall
-            attempt.stop("interrupted", self._ending, kill_after=_LAST_MOMENT)
+            attempt.stop(verdict, kill_after=_LAST_MOMENT)
 
     def _may_start(self) -> bool:
         return not (self._ending or self._signalled or self._journal.error)

@@ -10,7 +10,6 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.task import TaskCause
 from tuiplan.protocol import jobdir
 from tuiplan.rules import balance
-from tuiplan.runner.task.endings import JOB_WAS_ENDED
 from tuiplan.store import bundles, custody, gates, outcomes, settings, states
 from tuiplan.store.database import Store
 
@@ -32,6 +31,7 @@ class Line(msgspec.Struct, gc=False):
     offset: _Count = 0
     size: _Count = 0
     outcome: jobdir.Outcome = "failed"
+    how: jobdir.How | None = None
     exit_code: _Count | None = None
     reason: str | None = None
     cpu: float | None = None
@@ -169,11 +169,11 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
     )
     store.change_each(
         f"""
-        UPDATE attempts SET output_cut = ?, job_died = ?
+        UPDATE attempts SET how = ?, output_cut = ?, job_died = ?
         WHERE task = ? AND number = ? AND +job = {job.id}
         """,
         [
-            (end.cut, _died_with(job, end), end.task, end.attempt)
+            (end.how, end.cut, _died_with(job, end), end.task, end.attempt)
             for end in ends
             if end.cut or end.outcome != "done"
         ],
@@ -212,8 +212,7 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
 
 def _died_with(job: Job, end: Line) -> bool:
     """Whether the attempt was cut off because its job ended before its time."""
-    was_ended = end.outcome == "interrupted" and end.reason == JOB_WAS_ENDED
-    return (end.lost or was_ended) and not end.wall and not job.attached
+    return (end.lost or end.how == "job_ended") and not end.wall and not job.attached
 
 
 def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> outcomes.Failure:
@@ -344,9 +343,9 @@ def as_run(store: Store, job: Job) -> tuple[int, float | None]:
     return count, max(loads) / mean if mean else None
 
 
-def any_cut_off(store: Store, job: int, reason: str) -> bool:
-    query = "SELECT 1 FROM attempts WHERE job = ? AND outcome = 'interrupted' AND reason = ?"
-    return bool(store.value(query, job, reason))
+def any_ended_with(store: Store, job: int) -> bool:
+    """Tell whether the job was ended from outside while it ran an attempt."""
+    return bool(store.value("SELECT 1 FROM attempts WHERE job = ? AND how = 'job_ended'", job))
 
 
 def was_fruitful(store: Store, job: int) -> bool:

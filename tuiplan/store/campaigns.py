@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from tuiplan.model.campaign import CampaignStatus, Controls
 from tuiplan.model.errors import InputError
+from tuiplan.model.notes import EventKind
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import suggestion
 from tuiplan.store import recalls
@@ -129,7 +130,8 @@ def pause(store: Store, campaign: int, at: float, reason: str, *, by_user: bool 
         query = "UPDATE campaigns SET paused = ?, by_user = ? WHERE id = ?"
         store.change(query, reason, by_user, campaign)
         name = store.value("SELECT name FROM campaigns WHERE id = ?", campaign)
-        store.event(at, f"Campaign {name} is paused: {reason}", "info" if by_user else "error")
+        level = "info" if by_user else "error"
+        store.event(at, f"Campaign {name} is paused: {reason}", level, EventKind.PAUSE)
         recall_paused(store)
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from tuiplan.model.job import Changes
-from tuiplan.model.task import CANCELLED_BY_YOU, TaskCause
+from tuiplan.model.task import TaskCause
 from tuiplan.store import gates, placing, recalls, specs, states
 from tuiplan.store.database import Store
 
@@ -58,7 +58,7 @@ def cancel(store: Store, serials: dict[int, int]) -> None:
         TaskCause.CANCELLED,
         "id = ?1",
         serials.items(),
-        also=f"reason = '{CANCELLED_BY_YOU}', serial = max(serial, ?2)",
+        also="reason = 'cancelled by you', serial = max(serial, ?2)",
     )
     gates.after_changes(store, list(serials))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuiplan.model.errors import TuiplanError
+from tuiplan.model.notes import Event, EventKind
 from tuiplan.store.remembering import Answers
 
 if TYPE_CHECKING:
@@ -227,16 +228,19 @@ class Store:
         """A simulated machine has a clock of its own."""
         return self.get("clock") or time.time()
 
-    def event(self, at: float, text: str, level: str = "info") -> None:
+    def event(
+        self, at: float, text: str, level: str = "info", kind: EventKind | None = None
+    ) -> None:
         text = text.encode(errors="replace").decode()
         log.log(logging.INFO if level == "info" else logging.WARNING, "%s", text)
         with self.transaction():
-            number = self.insert("events", at=at, level=level, text=text)
+            number = self.insert("events", at=at, level=level, kind=kind, text=text)
             self.change("DELETE FROM events WHERE id <= ?", number - _EVENTS_KEPT)
 
-    def events(self, limit: int, after: int = 0) -> list[tuple[int, float, str, str]]:
+    def events(self, limit: int, after: int = 0) -> list[Event]:
         """The latest, newest first."""
-        return self.rows("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", after, limit)
+        query = "SELECT id, at, level, kind, text FROM events WHERE id > ? ORDER BY id DESC LIMIT ?"
+        return self.made(Event, query, after, limit)
 
     def missing_migrations(self) -> list[str]:
         """Raises if the database is not one of ours, or was made by a later tuiplan."""

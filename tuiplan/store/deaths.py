@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tuiplan.model.job import PREEMPTED
 from tuiplan.model.plan import Apart
 from tuiplan.rules.deaths import Death
 from tuiplan.store import submission
@@ -10,10 +9,10 @@ from tuiplan.store.database import Store
 
 # The attempts that such a death has ended, since their tasks were last resubmitted. A job's record
 # may come long after its end, so it is looked at anew each time.
-_VICTIMS = f"""
+_VICTIMS = """
     attempts a CROSS JOIN tasks t ON t.id = a.task CROSS JOIN jobs j ON j.id = a.job
     WHERE a.job_died AND a.number > t.floor
-      AND NOT j.node_failed AND j.state != 'timeout' AND j.reason IS NOT '{PREEMPTED}'
+      AND NOT j.node_failed AND j.state != 'timeout' AND NOT j.preempted
 """
 
 

@@ -48,8 +48,8 @@ ADDED: dict[int, dict[str, dict[str, object]]] = {
         "groups": {"campaign": None},
         "waits": {"scope": None, "any_end": 0},
         "tasks": {"aside": None, "cause": None, "cohort": None},
-        "jobs": {"cause": None, "errors": None, "node_failed": 0},
-        "attempts": {"job_died": 0},
+        "jobs": {"cause": None, "errors": None, "node_failed": 0, "preempted": 0},
+        "attempts": {"job_died": 0, "how": None},
     },
 }
 TABLES = {table: names.split() for table, names in _FIRST.items()}

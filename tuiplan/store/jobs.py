@@ -19,7 +19,8 @@ from tuiplan.store.database import Store
 _FIELDS = Job.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM jobs"
 _FLAGS = [field.name for field in msgspec.structs.fields(Job) if field.type is bool]
-_EVER = ("own_wait", "out_of_memory", "node_failed")  # once reported, these stay true
+# Once reported, these stay true.
+_EVER = ("own_wait", "out_of_memory", "node_failed", "preempted")
 _REPORTED = [
     name for name in JobReport.__struct_fields__ if name in _FIELDS and name != "suspended"
 ]

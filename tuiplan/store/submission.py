@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tuiplan.model.notes import Paused
+from tuiplan.model.notes import EventKind, Paused
 from tuiplan.store import campaigns, settings
 from tuiplan.store.database import Store
 
@@ -15,7 +15,8 @@ def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> Non
     if by_user or not paused(store):
         with store.transaction():
             settings.PAUSED.write(store, Paused(reason, by_user))
-            store.event(at, f"Submission is paused: {reason}", "info" if by_user else "error")
+            level = "info" if by_user else "error"
+            store.event(at, f"Submission is paused: {reason}", level, EventKind.PAUSE)
 
 
 def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = None) -> None:

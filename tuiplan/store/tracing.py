@@ -36,6 +36,7 @@ class Standing(NamedTuple):
     outgrew: int | None
     outlasted: float | None
     alone: str | None  # why it needs a job of its own, where that was found out
+    floor: int  # its last attempt before it was last resubmitted
     max_running: int | None
     source: str | None  # its file, or another way in
 
@@ -49,7 +50,7 @@ def standing(store: Store, task: int) -> Standing:
         """
         SELECT t.id, t.name, t.state, t.cause, t.reason, t.exit_code, g.name, c.name,
                c.paused, t.needs, n.gate, n.held_until, n.saving, t.bundle, t.job, t.pilot,
-               t.aside, t.outgrew, t.outlasted, t.alone, f.max_running, f.path
+               t.aside, t.outgrew, t.outlasted, t.alone, t.floor, f.max_running, f.path
         FROM tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
         CROSS JOIN needs n ON n.id = t.needs CROSS JOIN batches b ON b.id = t.batch
         LEFT JOIN files f ON f.id = b.file

@@ -16,6 +16,7 @@ from textual.widgets import Static
 
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
+from tuiplan.model.notes import EventKind
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.tui import flows, marks
@@ -201,7 +202,7 @@ class Dashboard(App[None]):
             self.refresh_bindings()
         if self._last_event is not None:
             for event in news:
-                if " submitted again" in event.text:
+                if event.kind == EventKind.JOB_RESUBMISSION:
                     self.tell(event.text)
         self._last_event = news[0].id if news else self._last_event or 0
         self._show_lines(self._top_line(now, machine), self._trouble(now))

@@ -76,7 +76,7 @@ class Overview(Pane):
                     {"info": "", "warning": "yellow"}.get(level, "red"),
                 ),
             )
-            for _, at, level, text in now.events
+            for _, at, level, _, text in now.events
         ]
         self.query_one("#events", Static).update(
             Text("\n").join(lines) if lines else Text("Nothing has happened yet.", "dim")

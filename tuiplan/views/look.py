@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tuiplan.actions import machines
 from tuiplan.home.output import Output
@@ -15,6 +15,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.campaign import CampaignStatus, real_directory
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Objective
+from tuiplan.model.notes import Event
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Attempt, Task, TaskStatus
 from tuiplan.store import (
@@ -44,13 +45,6 @@ if TYPE_CHECKING:
     from tuiplan.views.workers import Workers
 
 __all__ = ["ORDERS", "Cause", "Event", "Look", "Repeat", "Result"]
-
-
-class Event(NamedTuple):
-    id: int
-    at: float
-    level: str  # info, warning or error
-    text: str
 
 
 class Look:
@@ -104,7 +98,7 @@ class Look:
 
     def events(self, limit: int, after: int = 0) -> list[Event]:
         """The latest, newest first."""
-        return [Event(*row) for row in self._store.events(limit, after)]
+        return self._store.events(limit, after)
 
     def queues(self, live: Sequence[Job] | None = None) -> list[QueueUse]:
         """`live` is the user's jobs in the queue, where they are known better than stored."""

@@ -7,7 +7,7 @@ import os
 import signal
 import time
 
-from tuiplan.protocol.jobdir import Header, Outcome, Record
+from tuiplan.protocol.jobdir import Header, Record
 from tuiplan.runner.commands import requests
 from tuiplan.runner.commands.requests import Request
 from tuiplan.runner.dispatcher import Start
@@ -18,7 +18,7 @@ from tuiplan.runner.task.capture import CHUNK, Capture
 from tuiplan.runner.task.errors import Errors
 from tuiplan.runner.task.interpreters import STATUS
 from tuiplan.runner.task.starter import Started
-from tuiplan.runner.task.verdict import Evidence, Verdict, judge
+from tuiplan.runner.task.verdict import CANCELLED_ITSELF, Evidence, Verdict, judge
 
 # In seconds.
 _KILL_AFTER = 5.0
@@ -110,7 +110,7 @@ class Attempt:
             self._kill(now)
         timeout = self.entry.get("setup", {}).get("timeout")
         if timeout and now - self.began + self.entry.get("spent", 0) >= timeout:
-            self.stop("timeout", f"stopped at its timeout of {timeout:g}s")
+            self.stop(Verdict("timeout", f"stopped at its timeout of {timeout:g}s"))
         self._output.flush_if_due(now)
 
     def _kill(self, now: float) -> None:
@@ -121,19 +121,19 @@ class Attempt:
     def is_saving(self) -> bool:
         return self._awaited is not None
 
-    def stop(self, outcome: Outcome, reason: str, kill_after: float = _KILL_AFTER) -> None:
+    def stop(self, verdict: Verdict, kill_after: float = _KILL_AFTER) -> None:
         """End it. It then counts as stopped even if it catches the signal and exits with 0.
 
         The task's own `kill_after` wins over any but 0.
         """
         if self.is_saving:
-            if outcome != "cancelled":
+            if verdict.outcome != "cancelled":
                 return
-            self.evidence.stopped = Verdict(outcome, reason)
+            self.evidence.stopped = verdict
         elif self.exited is not None:
             return
         elif not self.evidence.stopped:
-            self.evidence.stopped = Verdict(outcome, reason)
+            self.evidence.stopped = verdict
             signals.terminate(self.entry, self.started)
         patience = kill_after and self.entry.get("setup", {}).get("kill_after", kill_after)
         self._kill_at = min(self._kill_at, time.monotonic() + patience)
@@ -144,7 +144,7 @@ class Attempt:
             self.evidence.stopped = verdict
         if at_once:
             self._kill_at = -math.inf
-        self.stop(*verdict, kill_after=0 if at_once else _KILL_AFTER)
+        self.stop(verdict, kill_after=0 if at_once else _KILL_AFTER)
         self.evidence.stopped = self.evidence.stopped or verdict
 
     def warn(self, reason: str, kill_at: float, has_had_term: bool) -> None:
@@ -157,7 +157,7 @@ class Attempt:
     def obey(self, request: Request) -> None:
         """Do what the task has asked of its own job, even if it has exited since."""
         if request.what == requests.CANCEL:
-            self.overrule(Verdict("cancelled", "it cancelled itself with scancel"))
+            self.overrule(CANCELLED_ITSELF)
         elif request.what == requests.REQUEUE:
             self.overrule(Verdict("sliced", "it asked to be requeued"))
         else:
@@ -239,11 +239,9 @@ class Attempt:
             "task": self.entry["task"],
             "attempt": self.entry["attempt"],
             "t": round(self._ended_at, 3),
-            "outcome": verdict.outcome,
             "exit_code": evidence.exit_code,
         }
-        if verdict.reason:
-            end["reason"] = verdict.reason
+        end.update(verdict.as_record())
         if verdict.outcome == "memory":
             end["mem"] = self.booked_mb
         if self.met_the_wall is not None:

@@ -10,6 +10,7 @@ import signal
 from collections.abc import Iterator
 
 from tuiplan.protocol.jobdir import Record
+from tuiplan.runner.task.verdict import JOB_ENDED
 
 # Grid Engine warns with USR1 and USR2, and PBS and Slurm with TERM.
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -19,7 +20,6 @@ _HOLD, _HOLD_IF_SIGNALLED = 0.2, 2.0  # seconds
 _HOLD_AFTER_CONTINUE = 3.0  # Slurm sends CONT to every process before it sends TERM to any
 
 KILLED = 128 + signal.SIGKILL  # as an exit code
-JOB_WAS_ENDED = "the job was ended"
 
 
 class Endings:
@@ -51,5 +51,5 @@ class Endings:
             if self.continued_at <= due:
                 due = max(due, self.continued_at + _HOLD_AFTER_CONTINUE)
             if self.signalled_at <= due:
-                end.update({"outcome": "interrupted", "reason": JOB_WAS_ENDED})
+                end.update(JOB_ENDED.as_record())
             yield end

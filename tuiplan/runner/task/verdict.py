@@ -3,7 +3,7 @@
 import signal
 from typing import NamedTuple
 
-from tuiplan.protocol.jobdir import Entry, Outcome
+from tuiplan.protocol.jobdir import Entry, How, Outcome, Record
 from tuiplan.runner.task import shell, slices
 from tuiplan.runner.task.outputs import Outputs
 
@@ -11,9 +11,21 @@ from tuiplan.runner.task.outputs import Outputs
 class Verdict(NamedTuple):
     outcome: Outcome
     reason: str = ""
+    how: How | None = None
+
+    def as_record(self) -> Record:
+        record: Record = {"outcome": self.outcome}
+        if self.reason:
+            record["reason"] = self.reason
+        if self.how:
+            record["how"] = self.how
+        return record
 
 
 KILLED_FOR_MEMORY = Verdict("memory", "killed by the kernel for lack of memory")
+JOB_ENDED = Verdict("interrupted", "the job was ended", "job_ended")
+TIME_WAS_UP = Verdict("interrupted", "the job's time was up")
+CANCELLED_ITSELF = Verdict("cancelled", "it cancelled itself with scancel", "cancelled_itself")
 
 
 class Evidence:
@@ -63,5 +75,6 @@ def _of_a_failure(entry: Entry, evidence: Evidence) -> Verdict:
     if "checkpoint" in entry and evidence.status == slices.NOT_FINISHED:
         return Verdict("sliced", "it asked to go on in another job")
     if (number := -evidence.status) > 0:
-        return Verdict("failed", f"killed by signal {number} ({signal.strsignal(number)})")
+        reason = f"killed by signal {number} ({signal.strsignal(number)})"
+        return Verdict("failed", reason, "signalled")
     return Verdict("failed", evidence.left_running)

@@ -16,6 +16,7 @@ from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.planning.fit.limits import startup
 from tuiplan.protocol import jobdir
 from tuiplan.runner.choose import usable_time
+from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.simulated import runners
@@ -188,9 +189,7 @@ class Simulated(Scheduler):
         self._at(
             min(deadline, self.now + startup(self.node, shape.nodes)), partial(self._begin, own)
         )
-        return self._at(
-            deadline, partial(self._stop, own, "the job's time was up", JobState.COMPLETED)
-        )
+        return self._at(deadline, partial(self._stop, own, TIME_WAS_UP, JobState.COMPLETED))
 
     def _begin(self, own: UserJob) -> None:
         for runner in own.runners:
@@ -238,9 +237,9 @@ class Simulated(Scheduler):
             runner.finish(running, self.now)
             self._go_on(own, runner)
 
-    def _stop(self, own: UserJob, reason: str, state: JobState) -> None:
+    def _stop(self, own: UserJob, verdict: Verdict, state: JobState) -> None:
         for runner in own.runners:
-            runner.leave(self.now, reason, wall=state is JobState.COMPLETED)
+            runner.leave(self.now, verdict, wall=state is JobState.COMPLETED)
         self.end(own, state)
 
     def end(self, own: UserJob, state: JobState, reason: str | None = None) -> None:
@@ -386,7 +385,7 @@ class Simulated(Scheduler):
                 job.name == own.report.name and job.scheduler_id in (None, own.job.name)
                 for job in refs
             ):
-                self._stop(own, "the job was ended", JobState.CANCELLED)
+                self._stop(own, JOB_ENDED, JobState.CANCELLED)
 
     def idle_nodes(self) -> dict[str, int]:
         assert isinstance(self.cluster.machine, Pool)

@@ -8,6 +8,7 @@ from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header, Record
 from tuiplan.runner.dispatcher import Start
 from tuiplan.runner.share import Share
+from tuiplan.runner.task.verdict import Verdict
 
 
 class Doing(NamedTuple):
@@ -163,15 +164,15 @@ class SimRunner:
         for task in set(self.share.read_control()) if self._dispatcher.holds_tasks else ():
             self._end(self.running[task], now, {"outcome": "cancelled", "reason": "cancelled"})
 
-    def leave(self, now: float, reason: str | None = None, *, wall: bool = False) -> None:
+    def leave(self, now: float, verdict: Verdict | None = None, *, wall: bool = False) -> None:
+        """`verdict` is that on the attempts that still run."""
         if self.left:
             return
+        cut_off = (verdict or Verdict("interrupted")).as_record()
         for running in list(self.running.values()):
-            self._end(
-                running, now, {"outcome": "interrupted", "reason": reason or "", "wall": wall}
-            )
+            self._end(running, now, cut_off | {"wall": wall})
         self.journal.now = now
-        self.share.say_bye(reason)
+        self.share.say_bye(verdict.reason if verdict else None)
         self.die()
 
     def die(self) -> None:

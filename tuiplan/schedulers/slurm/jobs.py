@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.job import ENDED, PREEMPTED, JobReport, JobState
+from tuiplan.model.job import ENDED, JobReport, JobState
 from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.slurm import files
@@ -64,7 +64,7 @@ _WHY_IT_ENDED = {
     "NODE_FAIL": "a node failed",
     "BOOT_FAIL": "a node failed to start",
     "OUT_OF_MEMORY": "it ran out of memory",
-    "PREEMPTED": PREEMPTED,
+    "PREEMPTED": "it was preempted",
     "REQUEUED": "it was requeued",
 }
 _AS_AT_FIRST = ("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts")
@@ -185,6 +185,7 @@ def job_report(
         own_wait=state is JobState.PENDING and is_own_wait(row.get("reason", "")),
         suspended=word == "SUSPENDED",  # a job that is STOPPED keeps its nodes, and its clock runs
         node_failed=word in ("NODE_FAIL", "BOOT_FAIL"),
+        preempted=word == "PREEMPTED",
         out_of_memory=word == "OUT_OF_MEMORY",
         array=array,
         elements=_elements(match[3]) if match and match[3] else 1,

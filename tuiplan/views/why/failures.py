@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tuiplan.model.job import Changes
-from tuiplan.model.task import CANCELLED_BY_YOU, Attempt, Task, TaskCause
+from tuiplan.model.task import Attempt, Task, TaskCause
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules.deaths import blame
@@ -86,7 +86,8 @@ def _out_of_retries(case: Case) -> Diagnosis:
             make = shlex.join(["tuiplan", "make", task.file])
             edited = f"If you correct its file, use `{make}`. To run it as it was added:"
             fix = Fix(f"{fix.advice.removesuffix(symptoms.THEN)} {edited}")
-    if reason.startswith("exit code") and (meant := symptoms.meaning(task.exit_code)):
+    has_only_a_status = not (case.attempts and case.attempts[-1].reason)
+    if has_only_a_status and (meant := symptoms.meaning(task.exit_code)):
         reason += f" ({meant})"
     return Diagnosis(f"failed: {reason}", case.last_run, fix, said)
 
@@ -168,7 +169,7 @@ def _cancelled(case: Case) -> Diagnosis:
     if case.task.aside:
         fix = Fix("Put it back in its file and use `tuiplan make`, or run it as it was.")
         return Diagnosis("was retired, as its file no longer has it", "", fix)
-    if case.task.reason not in (CANCELLED_BY_YOU, "cancelled") and case.attempts:
+    if any(run.how == "cancelled_itself" and run.number > case.task.floor for run in case.attempts):
         fix = Fix("Its script cancels its own job. Correct what leads to that, and run it again.")
         return Diagnosis(f"was cancelled: {case.task.reason}", case.last_run, fix, case.said)
     tried = f"it had had {plural(len(case.attempts), 'attempt')}" if case.attempts else ""
