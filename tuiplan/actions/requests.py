@@ -133,11 +133,6 @@ def _explained(home: Home, letter: Letter, action: AnyAction, error: Exception) 
     return StoreError(f"{cause}. {outcome}")
 
 
-def now_in(home: Home) -> float:
-    with closing(access.read(home)) as store:
-        return store.now()
-
-
 def origin() -> str:
     """Where tasks that are added now are to run. The shell's spelling of the directory is kept."""
     cwd, spelt = Path.cwd(), os.environ.get("PWD", "")

@@ -3,13 +3,13 @@
 import gc
 import os
 import sys
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
@@ -17,10 +17,10 @@ from textual.widgets import Static
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.notes import EventKind
-from tuiplan.model.text import printable
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.tui import flows, marks
 from tuiplan.tui.accounting_pane import AccountingPane
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.details import JobScreen, TaskScreen
 from tuiplan.tui.dialogs import Help
 from tuiplan.tui.footer import Footer
@@ -29,7 +29,6 @@ from tuiplan.tui.log_pane import LogPane
 from tuiplan.tui.overview import Overview
 from tuiplan.tui.pane import Pane, Target
 from tuiplan.tui.queues_pane import QueuesPane
-from tuiplan.tui.source import Source
 from tuiplan.tui.tabs import Tabbed
 from tuiplan.tui.tasks_pane import TasksPane
 from tuiplan.tui.workers_pane import PlanPane
@@ -78,7 +77,7 @@ def _age(seconds: float) -> str:
     return format_duration(whole if whole < 120 else whole // 60 * 60)
 
 
-class Dashboard(App[None]):
+class Dashboard(BaseApp):
     TITLE = "tuiplan"
     CSS_PATH = "dashboard.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -100,12 +99,10 @@ class Dashboard(App[None]):
     ]
 
     def __init__(self, home: Home, demo: "Demo | None" = None, *, guided: bool = False) -> None:
-        super().__init__()
+        super().__init__(home)
         self._guided = guided
         self._tour: Tour | None = None
-        self.source = Source(home)
         self.demo = demo
-        self.status: Status | None = None
         self._stamp: object = None
         self._jobs: tuple[object, dict[str, int]] = (None, {})
         self._lines: object = None
@@ -255,21 +252,6 @@ class Dashboard(App[None]):
             self._banner.display = bool(trouble)
 
     # For panes and flows.
-
-    def tell(self, text: str) -> None:
-        self.notify(printable(text), markup=False, timeout=4)
-
-    def complain(self, text: str) -> None:
-        self.notify(printable(text), markup=False, severity="error", timeout=8)
-
-    def attempt(self, flow: Awaitable[None]) -> None:
-        async def guarded() -> None:
-            try:
-                await flow
-            except (TuiplanError, OSError) as error:
-                self.complain(str(error))
-
-        self.run_worker(guarded())
 
     def open_job(self, job: int) -> None:
         async def opened() -> None:

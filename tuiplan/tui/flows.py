@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -18,23 +17,21 @@ from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
 from tuiplan.tui import marks, ordinary
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.dialogs import CHANGES, Confirm, Form, Pick
 from tuiplan.tui.pane import Target
 from tuiplan.views.look import Look, Repeat
 
-if TYPE_CHECKING:
-    from tuiplan.tui.app import Dashboard
-
 _NAMED = 1000  # rows looked at, to word a question
 
 
-async def _act(app: "Dashboard", change: Callable[[Client], Result]) -> Result:
+async def _act(app: BaseApp, change: Callable[[Client], Result]) -> Result:
     result = await app.source.act(lambda: change(app.source.client))
     app.look_again()
     return result
 
 
-def _report(app: "Dashboard", result: Result, verb: str) -> None:
+def _report(app: BaseApp, result: Result, verb: str) -> None:
     if result.waiting:
         app.tell("Accepted. The host that owns this home will carry it out.")
         return
@@ -61,7 +58,7 @@ def _in_words(selection: Selection) -> str:
     return "all failed tasks"
 
 
-async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
+async def resubmit(app: BaseApp, target: Target, *, changed: bool) -> None:
     selection = target.selection
 
     def facts(look: Look) -> tuple[list[Repeat], bool]:
@@ -82,7 +79,7 @@ async def resubmit(app: "Dashboard", target: Target, *, changed: bool) -> None:
 
 
 async def run_again(
-    app: "Dashboard",
+    app: BaseApp,
     selection: Selection,
     changes: Changes,
     fields: Mapping[str, object] = {},
@@ -97,7 +94,7 @@ async def run_again(
 
 
 async def ask_for_changes(
-    app: "Dashboard", selection: Selection, filled: Mapping[str, str] = {}
+    app: BaseApp, selection: Selection, filled: Mapping[str, str] = {}
 ) -> None:
     async def send(typed: dict[str, str]) -> None:
         descendants = values.truth(typed.pop("children", "no"))
@@ -117,7 +114,7 @@ async def ask_for_changes(
     await app.push_screen(Form(f"Resubmit {_in_words(selection)}", hints, send, filled=filled))
 
 
-async def cancel(app: "Dashboard", target: Target) -> None:
+async def cancel(app: BaseApp, target: Target) -> None:
     selection = target.selection or EVERYTHING
 
     def question(look: Look) -> str:
@@ -137,7 +134,7 @@ async def cancel(app: "Dashboard", target: Target) -> None:
         _report(app, result, "Cancelled")
 
 
-async def forget(app: "Dashboard", target: Target) -> None:
+async def forget(app: BaseApp, target: Target) -> None:
     selection = target.selection
     if not selection.tasks:
         app.tell("Select the tasks to forget first, in Tasks.")
@@ -149,7 +146,7 @@ async def forget(app: "Dashboard", target: Target) -> None:
         app.tell("Accepted." if result.waiting else f"Forgot {plural(result.count, 'task')}.")
 
 
-async def choose_campaign(app: "Dashboard") -> None:
+async def choose_campaign(app: BaseApp) -> None:
     found = await app.source.read(Look.campaigns)
     if not found:
         app.tell("There are no campaigns yet.")
@@ -178,18 +175,18 @@ async def choose_campaign(app: "Dashboard") -> None:
         app.tell(f"{name} goes on." if paused else f"{name} is paused. Its running tasks go on.")
 
 
-async def pause_or_resume(app: "Dashboard") -> None:
+async def pause_or_resume(app: BaseApp) -> None:
     paused = bool(app.status and app.status.paused)
     await _act(app, Client.resume if paused else Client.pause)
     app.tell("Submission resumes." if paused else "Submission is paused. Jobs that are out go on.")
 
 
-async def resume(app: "Dashboard", campaigns: Sequence[str]) -> None:
+async def resume(app: BaseApp, campaigns: Sequence[str]) -> None:
     await _act(app, lambda client: client.resume(campaigns))
     app.tell(f"{', '.join(campaigns) or 'Submission'} goes on.")
 
 
-async def add(app: "Dashboard") -> None:
+async def add(app: BaseApp) -> None:
     def work(typed: dict[str, str]) -> tuple[Result, list[str]]:
         if (name := typed.pop("file", "-")) == "-":
             raise InputError("give the path of a task file")
@@ -225,7 +222,7 @@ async def add(app: "Dashboard") -> None:
     await app.push_screen(Form("Add a task file", hints, send))
 
 
-async def refresh(app: "Dashboard") -> None:
+async def refresh(app: BaseApp) -> None:
     if app.status and app.status.driven:
         await _act(app, Client.refresh)
         app.tell("The daemon will ask the scheduler, as soon as it may.")
@@ -233,14 +230,14 @@ async def refresh(app: "Dashboard") -> None:
         app.tell("Only the daemon asks the scheduler. Press d to start it.")
 
 
-async def start_daemon(app: "Dashboard") -> None:
+async def start_daemon(app: BaseApp) -> None:
     app.tell("Starting the daemon...")
     host = await app.source.act(app.source.client.start_daemon)
     app.look_again()
     app.tell(f"The daemon runs on {host}. It goes on when you quit.")
 
 
-async def choose_objective(app: "Dashboard") -> None:
+async def choose_objective(app: BaseApp) -> None:
     from tuiplan.views.comparison import compare
 
     app.tell("Planning the pending tasks three ways...")

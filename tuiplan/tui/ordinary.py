@@ -1,18 +1,15 @@
 """Submitting ordinary jobs again, from the dashboard."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tuiplan.inputs.fields import parse_fields
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.dialogs import CHANGES, Form
 from tuiplan.views.look import Repeat
-
-if TYPE_CHECKING:
-    from tuiplan.tui.app import Dashboard
 
 _ENVIRONMENT = "It gets this dashboard's environment, as the scheduler keeps none."
 _NAMED = 3
@@ -25,7 +22,7 @@ def _in_words(repeat: Repeat) -> str:
 
 
 async def submit_again(
-    app: "Dashboard", selection: Selection, repeats: Sequence[Repeat], changes: Changes
+    app: BaseApp, selection: Selection, repeats: Sequence[Repeat], changes: Changes
 ) -> None:
     """One submission shows its line, to confirm or edit. `changes` are proposed."""
     if not (app.status and app.status.driven):

@@ -2,17 +2,15 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from textual.containers import Vertical
 from textual.geometry import Size
 
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.selection import Selection
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.views.look import Look
-
-if TYPE_CHECKING:
-    from tuiplan.tui.app import Dashboard
 
 _T = TypeVar("_T")
 
@@ -38,8 +36,8 @@ class Pane(Vertical):
         self._loaded_for = Size()
 
     @property
-    def dashboard(self) -> "Dashboard":
-        return cast("Dashboard", self.app)
+    def dashboard(self) -> BaseApp:
+        return cast(BaseApp, self.app)
 
     async def read(self, function: Callable[[Look], _T], *, slow: bool = False) -> _T:
         return await self.dashboard.source.read(function, slow=slow)

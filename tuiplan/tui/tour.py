@@ -3,21 +3,18 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from textual.widgets import Static
 
 from tuiplan.tui import marks
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.why import Why
-
-if TYPE_CHECKING:
-    from tuiplan.tui.app import Dashboard
 
 READING = 8.0  # seconds for a caption
 
 
 class Tour:
-    def __init__(self, app: "Dashboard", caption: Static) -> None:
+    def __init__(self, app: BaseApp, caption: Static) -> None:
         self._app, self._caption = app, caption
         self.is_led = True  # until a key or a click
 
@@ -45,7 +42,7 @@ class Tour:
             f"A task has failed, and blocks {self._blocked():,} more. w says why; Enter mends it."
         )
         if await self._leads_after(READING):
-            self._app.action_why()
+            await self._app.run_action("why")
             await self._until(lambda: isinstance(self._app.screen, Why) or not self.is_led)
         if await self._leads_after(1.5 * READING) and isinstance(self._app.screen, Why):
             self._app.screen.action_mend()

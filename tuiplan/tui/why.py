@@ -1,7 +1,7 @@
 """`w`: why something waits, has failed or is blocked, and the key that mends it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -14,11 +14,9 @@ from tuiplan.model.job import JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.tui import flows, marks, ordinary
+from tuiplan.tui.base_app import BaseApp
 from tuiplan.views.look import Look
 from tuiplan.views.why.answer import Answer, Deed, Finding
-
-if TYPE_CHECKING:
-    from tuiplan.tui.app import Dashboard
 
 _VERBS = {
     "resubmit": "resubmits",
@@ -113,7 +111,7 @@ class Why(ModalScreen[Deed | int | None]):
             self.dismiss(self._answer.task)
 
 
-async def explain(app: "Dashboard", selection: Selection) -> None:
+async def explain(app: BaseApp, selection: Selection) -> None:
     """Of the whole home, if nothing is selected."""
     findings = await app.source.read(lambda look: _findings(look, selection), slow=True)
     chosen = await app.push_screen_wait(Why(findings))
@@ -123,7 +121,7 @@ async def explain(app: "Dashboard", selection: Selection) -> None:
         await _carry_out(app, chosen)
 
 
-async def _carry_out(app: "Dashboard", deed: Deed) -> None:
+async def _carry_out(app: BaseApp, deed: Deed) -> None:
     selection = deed.selection
     if deed.verb == "drive":
         await flows.start_daemon(app)
