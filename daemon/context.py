@@ -2,8 +2,9 @@
 
 import contextlib
 import errno
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuiplan.home.access import Owned
 from tuiplan.home.paths import Home
@@ -27,6 +28,9 @@ class Context:
     @property
     def home(self) -> Home:
         return self.store.home
+
+    def with_latest_machine(self) -> "Context":
+        return replace(self, machine=self.machine_as_of(-math.inf))
 
     def since(self, moment: float | None) -> float:
         return timing.since(self.now, moment)

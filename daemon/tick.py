@@ -25,6 +25,7 @@ def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = Tr
     read_journals(context, turn)
     settle(context)
     if ask and poll_if_due(context):
+        context = context.with_latest_machine()  # a job that is held has the limits read again
         read_journals(context, turn)  # afresh, before any job is given up as ended
         settle(context)
     if ask:

@@ -75,9 +75,7 @@ def look_into_waits(context: Context, names: set[str]) -> None:
         if not is_explained:
             moment = max(job.submitted or 0, context.now - timing.LIMITS_STALE)
             machine = context.machine_as_of(moment)
-        if _is_outdated(context, job, machine) and (
-            cause := refusals.rules_out(job.shape, machine)
-        ):
+        if cause := refusals.rules_out(job.shape, machine):
             with context.apart(job):
                 withdraw(context, job, JobCause.STUCK, f"it can never start, as {cause}")
                 submission.ask_for_plan(store)
