@@ -15,6 +15,7 @@ from tuiplan.model.actions import Cancel, Pause, Record, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobReport, JobState
 from tuiplan.model.task import Needs, Setup, Staging, Task
+from tuiplan.protocol import jobdir
 from tuiplan.store import database, export_format, exports
 from tuiplan.store.database import TooNew
 
@@ -95,6 +96,12 @@ def test_a_cancel_for_one_campaign_is_not_taken_for_a_cancel_of_everything(user)
     assert "newer tuiplan" in user.tuiplan("pause", status=1).stderr
     assert user.states() == ["pending"]
     assert letter.path.exists()
+
+
+def test_a_runner_of_the_first_release_is_told_to_leave_in_its_control_file(tmp_path):
+    jobdir.write_manifest(str(tmp_path), {"version": 1})
+    jobdir.tell_to_leave(str(tmp_path))
+    assert json.loads((tmp_path / jobdir.CONTROL).read_text()) == {"do": "leave"}
 
 
 @pytest.fixture

@@ -25,17 +25,10 @@ _RANGE = re.compile(
 )
 
 
-def expand(
-    record: Mapping[str, Any], table: Path | None, each: Mapping[str, object]
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The record for each row and each combination of values, with the place of the row."""
-    return ((place, filled) for place, filled, _ in instances(record, table, each))
-
-
 def instances(
     record: Mapping[str, Any], table: Path | None, each: Mapping[str, object]
 ) -> Iterator[tuple[str, dict[str, Any], Row]]:
-    """The same, each with its row and its values."""
+    """Yield the record for each row and each combination of values, with its place and cells."""
     record = {values.normal_name(name): value for name, value in record.items()}
     sweep = {values.normal_name(name): sweep_values(name, given) for name, given in each.items()}
     named = placeholders.names_in(_texts(record))

@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from tuiplan.model.campaign import Aside
 from tuiplan.model.job import Changes
 from tuiplan.model.task import TaskCause
 from tuiplan.store import gates, placing, recalls, specs, states
@@ -34,7 +35,9 @@ def select(
 ) -> dict[int, int]:
     """The tasks in those states, each with its last attempt, those reserved for it included."""
     last = "CASE WHEN bundle IS NULL THEN serial ELSE max(serial, reserved) END"
-    query = f"SELECT id, {last} FROM tasks WHERE state IN {among} AND +aside IS NOT 2"
+    query = (
+        f"SELECT id, {last} FROM tasks WHERE state IN {among} AND +aside IS NOT {Aside.FORGOTTEN}"
+    )
     by_state = query.replace("WHERE state", "WHERE +state")  # keeps SQLite off that index
     return dict(
         store.rows(query)

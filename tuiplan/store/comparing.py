@@ -70,7 +70,9 @@ class Versions:
         """Those of the same file or groups, and those that its tasks come after."""
         store, groups = self._addressed.store, ",".join(map(str, self._own_groups))
         own = f"t.grp IN ({groups}) OR t.batch IN (SELECT id FROM batches WHERE file = ?)"
-        self._keep(store.rows(f"{_STORED} WHERE t.aside IS NOT 2 AND ({own})", self._file))
+        self._keep(
+            store.rows(f"{_STORED} WHERE t.aside IS NOT {Aside.FORGOTTEN} AND ({own})", self._file)
+        )
         awaited = {name for needs, _ in self._addressed.action.variants for name in needs.awaited}
         found = parents.tasks(store, [(name, parents.IN_THE_HOME) for name in awaited])
         self._load([task for tasks in found.values() for task in tasks])

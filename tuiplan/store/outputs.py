@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
+from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
 from tuiplan.store.database import Store
 
@@ -46,8 +47,8 @@ def release(store: Store, tasks: Iterable[int]) -> None:
 
 def lost_to_others(store: Store) -> set[int]:
     """Tasks that were replaced, and would overwrite what their successors make."""
-    query = """
+    query = f"""
         SELECT t.id FROM tasks t CROSS JOIN setups s ON s.id = t.setup
-        WHERE t.aside = 1 AND s.spec LIKE '%"outputs":%'
+        WHERE t.aside = {Aside.REPLACED} AND s.spec LIKE '%"outputs":%'
     """
     return set(store.column(query))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from tuiplan.model.campaign import Aside
 from tuiplan.store import task_ids
 from tuiplan.store.database import Store
 
@@ -110,7 +111,7 @@ def kinds(store: Store, keys: Sequence[Key]) -> dict[Key, list[tuple[int, int | 
 def scopes(store: Store, names: Sequence[str]) -> set[Key]:
     """Where each of these names is in use."""
     groups = store.rows_among("SELECT name, campaign, 1 FROM groups WHERE name IN ({})", names)
-    return set(_keyed(groups + _of_tasks(store, "1", "+t.aside IS NOT 2", names)))
+    return set(_keyed(groups + _of_tasks(store, "1", f"+t.aside IS NOT {Aside.FORGOTTEN}", names)))
 
 
 def keys_of(store: Store, tasks: Sequence[int]) -> list[tuple[int, Key]]:

@@ -100,10 +100,10 @@ def forget(store: Store, serials: dict[int, int]) -> None:
 def jobs_with_no_log_in_use(store: Store, tasks: Sequence[int]) -> list[str]:
     """The names of the ended jobs that ran these tasks, and only tasks that are forgotten."""
     ran = store.rows_among("SELECT DISTINCT job FROM attempts WHERE task IN ({})", tasks)
-    query = """
-        SELECT name FROM jobs WHERE id IN ({}) AND NOT open AND NOT EXISTS (
+    query = f"""
+        SELECT name FROM jobs WHERE id IN ({{}}) AND NOT open AND NOT EXISTS (
             SELECT 1 FROM attempts a CROSS JOIN tasks t ON t.id = a.task
-            WHERE a.job = jobs.id AND t.aside IS NOT 2
+            WHERE a.job = jobs.id AND t.aside IS NOT {Aside.FORGOTTEN}
         )
     """
     return [name for (name,) in store.rows_among(query, list({job for (job,) in ran}))]

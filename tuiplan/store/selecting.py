@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import suggestion
@@ -12,7 +13,7 @@ from tuiplan.store import campaigns, jobs, ordinary
 from tuiplan.store.database import Store
 
 LAST_ATTEMPT = "(SELECT max(id) FROM attempts WHERE task = t.id)"
-LISTED = "+t.aside IS NOT 2"  # not forgotten
+LISTED = f"+t.aside IS NOT {Aside.FORGOTTEN}"
 _LONGEST_PATTERN = 10_000
 _HAS_WORD = r"""
     t.command || ' ' || coalesce(t.name, '') || ' ' || coalesce(t.reason, '') LIKE ? ESCAPE '\'

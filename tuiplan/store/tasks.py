@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tuiplan.model.campaign import Aside
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.store import selecting, specs
@@ -176,8 +177,11 @@ def remarks(store: Store, which: Selection, since: float, limit: int) -> list[Ca
 def replaced_failures(store: Store, which: Selection) -> list[int]:
     """Tasks that did not succeed, and of which there is a later version."""
     condition, values = selecting.condition(store, which)
-    query = "SELECT id FROM tasks t WHERE aside = 1 AND +state IN ('failed', 'blocked') AND "
-    return store.column(query + condition, *values)
+    query = f"""
+        SELECT id FROM tasks t
+        WHERE aside = {Aside.REPLACED} AND +state IN ('failed', 'blocked') AND {condition}
+    """
+    return store.column(query, *values)
 
 
 def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:

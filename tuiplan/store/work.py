@@ -14,8 +14,6 @@ from tuiplan.protocol import shelves
 from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
-NOTHING = Work([], [], [], {})
-
 _NO_TASK = 0
 _NOBODY = -1
 _OBSERVED = 400  # the latest attempts of each group
