@@ -17,9 +17,9 @@ from benchmarks.harness import TUIPLAN, measure, report
 from tuiplan.actions.machines import undetected
 from tuiplan.inputs.machine import find_machine_file, read_machine_file
 from tuiplan.model.machine import Objective, Planning
-from tuiplan.model.plan import Plan, Work
+from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
-from tuiplan.planning.planner import plan
+from tuiplan.planning.planner import Plan, plan
 
 BASELINE = Path(__file__).parent.parent / "tests/reference/planner-baseline.json"
 CORI = undetected(read_machine_file(find_machine_file("cori-haswell")))

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests, service, site_checks
 from tuiplan.daemon.finding import Finding as Finding
@@ -176,7 +178,9 @@ def _daemon(home: Home) -> Finding:
 
 
 def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
-    trial = plan(Work([1], [1.0], [0], {0: Needs()}), machine)
+    # With a margin, a job asks for no time to spare, and so it fits any gap.
+    brief = replace(machine, planning=replace(machine.planning, margin=0))
+    trial = plan(Work([1], [1.0], [0], {0: Needs()}), brief)
     if not trial.jobs:
         return Finding("compute nodes", "problem", "no job can be made", "Mend the queues first")
     scratch = Home(Path(tempfile.mkdtemp(prefix="doctor-", dir=home.path)))

@@ -20,28 +20,28 @@ from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Shape
 from tuiplan.model.limits import FROM_FILE
 from tuiplan.model.machine import Machine, Queue
-from tuiplan.model.plan import Plan, Work
+from tuiplan.model.plan import Situation, Work
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.planning.planner import plan
+from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import limits
 from tuiplan.rules.asking import charged_to, narrowed
 from tuiplan.schedulers.protocol import Accepted, Rejected
 from tuiplan.store import work
 
 _SHAPES_ASKED = 8
-_NO_WORK = Work([], [], [], {})
 
 
 def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
-    pending = _NO_WORK
+    pending, situation = work.NOTHING, Situation()
     # A database that cannot be read has had a finding of its own.
     with contextlib.suppress(TuiplanError), contextlib.closing(access.read(home)) as store:
         machine = machines.adjusted(machine, store, store.now())
-        pending = work.ready(store, store.now(), held_too=True)
+        pending = work.backlog(store, store.now(), held_too=True)
+        situation = work.situation(store, pending, store.now())
     try:
-        own, small = plan(pending, machine), plan(_tasks(1, 1, Needs()), machine)
+        own, small = plan(pending, machine, situation), plan(_tasks(1, 1, Needs()), machine)
     except InputError as error:
         yield Finding("queues", "problem", str(error), f"Mend {_place(home, 'planning')}")
         return
@@ -80,7 +80,7 @@ def _queues(home: Home, machine: Machine, small: Plan, own: Plan) -> Iterator[Fi
         yield Finding("queues", "ok", f"jobs go to {', '.join(machine.use_queues)}")
     else:
         found = f"a task of one core cannot run: {small.blocked[1]}"
-        yield Finding("queues", "warning" if own.jobs else "problem", found, remedy)
+        yield Finding("queues", "warning" if own.demand.pools else "problem", found, remedy)
 
 
 def _limits(machine: Machine, queue: Queue) -> Iterator[Finding]:
@@ -159,7 +159,7 @@ def _options(home: Home, machine: Machine, queues: list[Queue]) -> Iterator[Find
 
 def _shapes(machine: Machine, own: Plan, small: Plan) -> list[Shape]:
     """Of the pending tasks; or else the smallest, a wide one, and one each for GPUs and MPI."""
-    jobs = own.jobs
+    jobs = own.jobs or own.jobs_in_all
     if not jobs:
         nodes = [node for name in machine.use_queues for node in machine.queues[name].nodes]
         cores = max((node.cores for node in nodes), default=1)

@@ -3,11 +3,12 @@
 import threading
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from tuiplan.accounting.intensity import Series, Window, cleanest_start
 from tuiplan.actions import grid
 from tuiplan.daemon.context import Context
 from tuiplan.model.errors import InputError
-from tuiplan.model.plan import Work
 from tuiplan.model.units import local_time
 from tuiplan.planning.planner import plan
 from tuiplan.store import holds, submission, work
@@ -65,12 +66,13 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
     except InputError as error:
         context.event(f"There is no forecast: {error}", "warning")
         forecast = Series([])
-    everything = work.ready(store, now, held_too=True)
     for start_by, kinds in by_deadline.items():
         window = Window(now, 0)
         if len(forecast) > 1 and forecast.end > now:
-            own = _only(everything, set(kinds))
-            seconds = plan(own, context.machine, work.situation(store, own, now)).seconds
+            held = work.pending(store, set(kinds))
+            # The jobs that are out now will not take tasks that are held.
+            situation = replace(work.situation(store, held, now), loads=())
+            seconds = plan(held, context.machine, situation).seconds
             window = cleanest_start(forecast, now, start_by, seconds)
         window = window if window.saving >= _WORTH_WAITING else Window(now, 0)
         with store.transaction():
@@ -81,13 +83,3 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
                     f"Tasks wait until {local_time(window.start)}, "
                     f"to save about {window.saving:.0%} of their CO2"
                 )
-
-
-def _only(everything: Work, kinds: set[int]) -> Work:
-    at = [index for index, kind in enumerate(everything.kinds) if kind in kinds]
-    return Work(
-        [everything.ids[index] for index in at],
-        [everything.times[index] for index in at],
-        [everything.kinds[index] for index in at],
-        {kind: needs for kind, needs in everything.needs.items() if kind in kinds},
-    )

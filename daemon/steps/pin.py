@@ -27,26 +27,24 @@ def publish_pinned(context: Context, asked: int) -> bool:
 def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> bool:
     store, now = context.store, context.now
     backlog = work.backlog(store, now, pool)
-    if not backlog.work.ids:
+    if not backlog.ids:
         return True
     job = max(drawing, key=lambda each: each.shape.cores if each.shape else 0)
     assert job.shape
-    needs = {
-        kind: replace(each, queue=None, label=None) for kind, each in backlog.work.needs.items()
-    }
-    backlog = replace(backlog, work=replace(backlog.work, needs=needs))
-    situation = work.situation(store, backlog.work, now)
+    needs = {kind: replace(each, queue=None, label=None) for kind, each in backlog.needs.items()}
+    backlog = replace(backlog, needs=needs)
+    situation = work.situation(store, backlog, now)
     demand = Demand(backlog, _as_machine(context.machine, job), situation, pool)
-    reasons = {task: f"in job {job.id}, {why}" for task, why in demand.blocked.items()}
-    is_mpi = np.array([*(booking.mpi for booking in demand.bookings), False])[demand.choice_of]
+    reasons = {task: f"in job {job.id}, {why}" for task, why in demand.to_block.items()}
+    is_mpi = demand.by_choice([booking.mpi for booking in demand.bookings], False)
     is_mpi &= job.shares > 1
     why = f"job {job.id} packs tasks into nodes, and cannot launch MPI ranks"
-    reasons |= dict.fromkeys(demand.ids[is_mpi & (demand.families.gate_of == 0)].tolist(), why)
+    reasons |= dict.fromkeys(demand.ids[is_mpi & demand.is_ready].tolist(), why)
     is_refused = is_mpi.copy()
     if demand.is_alone.any() and not (job.attached and pilots.count(store, pool) == 1):
         is_refused |= demand.is_alone
-        for at in np.flatnonzero(demand.is_alone & (demand.families.gate_of == 0)):
-            why = demand.tasks.choices[demand.choice_of[at]][1].apart.alone
+        for at in np.flatnonzero(demand.is_alone & demand.is_ready):
+            why = demand.choices[demand.choice_of[at]].option.apart.alone
             reasons[int(demand.ids[at])] = (
                 f"it needs a job of its own, as {why}, and job {job.id} runs other tasks too"
             )
@@ -55,13 +53,13 @@ def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> boo
             plans.block(store, reasons)
     # There is no other job to wait for, so a task with no estimate of its own may as well try.
     left = max(time_left(each, context.machine, now) for each in drawing)
-    guessed = np.minimum(demand.promised, max(0, left) / 2)
-    demand.promised = np.where(demand.tasks.expected.firm, demand.promised, guessed)
+    guessed = np.minimum(demand.time_to_start, max(0, left) / 2)
+    demand.time_to_start = np.where(demand.run_times.has_estimate, demand.time_to_start, guessed)
     spaces = [Space.of(each, context.machine, now) for each in drawing]
     runners = sum(each.shares for each in drawing)
     for wanted in demand.pools:
         roots = wanted.ready[(demand.bundles[wanted.ready] == 0) & ~is_refused[wanted.ready]]
-        cutter = Cutter(demand, wanted, spaces, runners, job.shape)
+        cutter = Cutter(demand, wanted, spaces, runners, [job.shape])
         if len(roots) and not all(publish(context, each, asked) for each in cutter.shelves(roots)):
             return False
     return True

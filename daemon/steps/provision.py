@@ -14,9 +14,10 @@ from tuiplan.home import claims
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Job
 from tuiplan.model.notes import IdleNodes, LastPlan, Lesson
-from tuiplan.model.plan import Backlog, Observation, Situation, Stock
+from tuiplan.model.plan import Observation, Stock
+from tuiplan.planning.bundles.publishing import Offer, offer_for, stale_bundles
 from tuiplan.planning.estimate.learning import learn
-from tuiplan.planning.provision.provisioning import Provision, Publishing
+from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import timing
 from tuiplan.store import bundles, holds, jobs, plans, settings, submission, work
 
@@ -113,35 +114,35 @@ def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) ->
     asked = settings.PLAN_ASKED.read(store)
     if not publish_pinned(context, asked):
         return
-    backlog, situation, made = _make(context, ask)
-    if made and (stale := made.out_of_date()):
+    made = _make(context, ask)
+    if stale := stale_bundles(made):
         announce_more(context)
         claims.take_back(store, stale)
-        backlog, situation, made = _make(context, ask=False)
-    blocked = made.blocked if made else {}
+        made = _make(context, ask=False)
+    blocked = made.demand.to_block
     with store.transaction():
         if settings.PLAN_ASKED.read(store) != asked:  # tasks have changed; the next tick sees to it
             return
         settings.LAST_PLAN.clear(store)  # until all of it has been carried out
         settings.RETURNED.clear(store)
-        plans.save(store, made.jobs if made else [], blocked)
+        plans.save(store, made.jobs, blocked)
         if len(blocked) > (last.blocked if last else 0):
             task, reason = next(iter(blocked.items()))
             context.event(f"Blocked: {len(blocked):,}, such as task {task}: {reason}", "warning")
-    shelves, withheld, expecting = Publishing([], [], [])
-    if made and not submission.paused(store):
-        shelves, withheld, expecting = made.shelves(admitted(context) if submit else [])
+    shelves, withheld, expecting = Offer([], [], [])
+    if made.demand.pools and not submission.paused(store):
+        shelves, withheld, expecting = offer_for(made, admitted(context) if submit else [])
     if not all(publish(context, shelf, asked) for shelf in shelves):
         return
-    groups = sorted({needs.group for needs in backlog.work.needs.values()})[:_GROUPS_WATCHED]
-    lessons, ended = _lessons(situation.history), settings.ENDED.read(store)
+    groups = made.demand.run_times.groups[:_GROUPS_WATCHED]
+    lessons, ended = _lessons(made.demand.situation.history), settings.ENDED.read(store)
     hold = holds.next_hold(store, context.now)
     note = LastPlan(
         asked=asked,
         asked_at=last.asked_at if last and last.asked == asked else context.now,
         at=context.now,
         hold=hold[0] if hold else None,
-        size=len(backlog.work.ids),
+        size=len(made.demand.ids),
         stock=sum(each.ready for each in bundles.stock(store).values()),
         blocked=len(blocked),
         withheld=tuple(withheld),
@@ -155,31 +156,24 @@ def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) ->
     settings.LAST_PLAN.write(store, note)
 
 
-def _make(context: Context, ask: bool) -> tuple[Backlog, Situation, Provision | None]:
+def _make(context: Context, ask: bool) -> Plan:
     store, now = context.store, context.now
-    backlog, out = work.backlog(store, now), jobs.out(store)
-    if not backlog.work.ids:
-        return backlog, Situation(), None
-    if ask:
-        _refresh_idle_nodes(context, out)
-    situation = work.situation(store, backlog.work, now)
-    loads = work.loads(store, [job for job in out if not job.attached], now)
-    try:
-        return backlog, situation, Provision(backlog, context.machine, situation, loads)
-    except InputError as error:
-        submission.pause(store, now, f"the machine file's [planning] cannot be met: {error}")
-        return backlog, situation, None
+    backlog = work.backlog(store, now)
+    if backlog.ids:
+        if ask:
+            _refresh_idle_nodes(context)
+        try:
+            return plan(backlog, context.machine, work.situation(store, backlog, now))
+        except InputError as error:
+            submission.pause(store, now, f"the machine file's [planning] cannot be met: {error}")
+    return plan(work.NOTHING, context.machine)
 
 
-def _refresh_idle_nodes(context: Context, out: Sequence[Job]) -> None:
+def _refresh_idle_nodes(context: Context) -> None:
     store = context.store
-    if settings.POLLS.read(store).failures:
-        return
-    known, turnover = settings.IDLE_NODES.read(store), settings.TURNOVER.read(store)
-    # What was busy then may have been busy with jobs of ours.
-    has_emptied = not out and turnover != known.turnover
-    if has_emptied or context.since(known.at) >= timing.IDLE_NODES_LAST:
+    if not settings.POLLS.read(store).failures and work.are_idle_nodes_stale(store, context.now):
         idle = {}
         with contextlib.suppress(SchedulerError):
             idle = context.scheduler.idle_nodes()
+        turnover = settings.TURNOVER.read(store)
         settings.IDLE_NODES.write(store, IdleNodes(context.now, idle, turnover))

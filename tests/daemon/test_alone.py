@@ -8,8 +8,9 @@ from tests.daemon.simulated import full_for
 from tuiplan.actions import machines
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.model.task import Needs, Setup, Task
+from tuiplan.planning import tuning
+from tuiplan.planning.notes import notes_on
 from tuiplan.planning.planner import plan
-from tuiplan.planning.provision import own_jobs
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store import exports, work
 from tuiplan.store.database import Store
@@ -81,7 +82,7 @@ def test_its_retries_run_in_its_job(cluster):
 
 
 def test_more_of_them_than_one_plan_takes_get_one_job_each(cluster, monkeypatch):
-    monkeypatch.setattr(own_jobs, "MOST_PLANNED", 7)
+    monkeypatch.setattr(tuning, "MOST_OWN_JOBS", 7)
     site = cluster()
     site.add(60, 60, alone=True)
     assert site.finish() == {"done": 60}
@@ -109,8 +110,8 @@ def test_a_task_that_a_runner_hands_back_as_unsafe_gets_its_own_job(handed_back)
 
 
 def test_the_plan_gives_the_runners_reason(handed_back):
-    ready = work.ready(handed_back.store, handed_back.backend.now)
-    notes = plan(ready, machines.known(handed_back.home)).notes
+    ready = work.backlog(handed_back.store, handed_back.backend.now)
+    notes = notes_on(plan(ready, machines.known(handed_back.home)))
     assert f"Task 3 runs alone in a job of its own: {REASON}." in notes
 
 

@@ -138,7 +138,7 @@ def test_tasks_of_the_first_format_join_the_campaigns_of_their_directories(tmp_p
         (each.name, each.tasks["done"], each.tasks["pending"]) for each in campaigns.listed(store)
     ]
     assert found == [("A", 1, 1), ("B", 0, 2)]
-    ready = work.ready(store, 0)
+    ready = work.backlog(store, 0)
     groups = [ready.needs[kind].group for kind in ready.kinds]
     assert (ready.ids, groups) == ([2, 3], ["1/default", "2/default"])
     store.close()
@@ -201,11 +201,12 @@ def test_adding_an_edit_of_a_pending_task_says_that_both_will_run(project):
     assert "both will run. `tuiplan make` replaces" in project.add(pair("new")).stderr
 
 
-def test_a_plan_leaves_out_the_tasks_that_are_known(project):
+def test_a_plan_counts_the_tasks_that_are_known_once(project):
     project.add(lines(121))
     project.tasks_file(lines(151))
     plan = project.json("plan", "work.jsonl")
-    assert (plan["known"], sum(job["tasks"] for job in plan["jobs"])) == (121, 30)
+    assert plan["known"] == 121
+    assert sum(job["tasks"] for job in plan["jobs"]) == 151
     assert "Already added from here: 121 tasks" in project.tuiplan("plan", "work.jsonl").stdout
 
 

@@ -13,10 +13,9 @@ from tuiplan.inputs.machine import find_machine_file, parse_machine_file, read_m
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.machine import Machine, Node, Planning, Queue, ceiling
-from tuiplan.model.plan import Observation, Situation, Wait, Work
+from tuiplan.model.plan import Load, Observation, Situation, Wait, Work
 from tuiplan.model.task import Needs
-from tuiplan.planning.fit.assignment import Assignment
-from tuiplan.planning.planner import plan, plan_assigned
+from tuiplan.planning.planner import plan
 from tuiplan.runner.choose import Chooser, Room, demands
 
 GB = 1024
@@ -118,26 +117,37 @@ def test_no_plan_breaks_a_limit_or_overbooks_a_node_and_each_task_is_placed_once
     tasks = work(*parts)
     situation = Situation(idle_nodes={} if idle is None else dict.fromkeys(site.queues, idle))
     made = plan(tasks, site, situation)
-    assert made == plan(tasks, site, situation)
-    assert sorted(
-        [*made.blocked, *made.deferred, *(task for job in made.jobs for task in job.layout.tasks)]
-    ) == list(tasks.ids)
-    for job in made.jobs:
+    assert made.jobs == plan(tasks, site, situation).jobs
+    assert sorted([*made.blocked, *tasks_of(made.jobs_in_all)]) == list(tasks.ids)
+    assert sorted([*made.blocked, *made.later, *set(tasks_of(made.jobs))]) == list(tasks.ids)
+    for job in made.jobs + made.jobs_in_all:
         shape, queue = job.shape, site.queues[job.shape.queue]
         node = queue.nodes[shape.kind]
         assert queue.min_nodes <= shape.nodes <= ceiling(queue.max_nodes)
         assert max(queue.min_time, job.seconds - 1e-3) <= shape.walltime <= ceiling(queue.max_time)
         assert shape.nodes * shape.cores <= ceiling(queue.max_cores, queue.user_cores)
         assert shape.nodes * shape.gpus <= ceiling(queue.max_gpus)
-        assert (
-            shape.cores <= node.cores,
-            shape.gpus <= node.gpus,
-            (shape.memory or 0) <= (node.memory or math.inf),
-        ) == (True,) * 3
-        assert {tasks.needs[tasks.kinds[task - 1]].account for task in job.layout.tasks} == {
-            shape.account
-        }
+        assert shape.cores <= node.cores
+        assert shape.gpus <= node.gpus
+        assert (shape.memory or 0) <= (node.memory or math.inf)
+        accounts = {tasks.needs[tasks.kinds[task - 1]].account for task in job.layout.tasks}
+        assert accounts <= {shape.account}
+        check_a_runner_could_start_each_task(job)
+    for job in made.jobs_in_all:  # the layout of a ladder's job goes by the mean task
         check_workers_fit_at_once(job)
+
+
+def tasks_of(jobs):
+    return [task for job in jobs for task in job.layout.tasks]
+
+
+def check_a_runner_could_start_each_task(job):
+    shape = job.shape
+    nodes = range(shape.nodes if shape.launched else 1)
+    for booking in job.layout.bookings:
+        runner = Chooser([Room(shape.cores, shape.memory, shape.gpus, shape.lfs) for _ in nodes])
+        runner.add(0, 1, demands(to_builtins(booking)))
+        assert runner.take(time_left=1)
 
 
 def check_workers_fit_at_once(job):
@@ -147,14 +157,6 @@ def check_workers_fit_at_once(job):
         needs = demands(to_builtins(layout.bookings[booked]))
         for node, demand in enumerate(needs, layout.worker_nodes[worker]):
             held[worker, node] = list(map(max, held[worker, node], demand[1:]))
-        runner = Chooser(
-            [
-                Room(shape.cores, shape.memory, shape.gpus, shape.lfs)
-                for _ in range(shape.nodes if shape.launched else 1)
-            ]
-        )
-        runner.add(0, 1, needs)
-        assert runner.take(time_left=1), "a runner could never start it"
     for node in {node for _, node in held}:
         assert node < shape.nodes
         totals = [sum(each[at] for (_, on), each in held.items() if on == node) for at in range(4)]
@@ -295,7 +297,10 @@ def test_each_task_goes_to_a_queue_that_it_fits():
 def test_even_a_job_for_unknown_times_meets_the_queues_minimum(minutes):
     (job,) = plan(
         work(([minutes] * 3, Needs())),
-        machine("[queues.q]\nmin_nodes = 4\nmin_time = '3h'\nmax_time = '1d'\nexclusive = true"),
+        machine(
+            "[queues.q]\nmin_nodes = 4\nmin_time = '3h'\nmax_time = '1d'\nexclusive = true",
+            top="planning.margin = 0",
+        ),
     ).jobs
     assert job.shape.nodes == 4
     assert job.shape.walltime == (3 if minutes else 24) * 3600
@@ -342,21 +347,8 @@ def test_a_small_trial_goes_wide():
 def test_tasks_may_have_an_objective_of_their_own():
     parts = [([1] * 80, Needs(objective="time")), ([1] * 80, Needs())]
     made = plan(work(*parts), machine(WHOLE_NODES, top="planning.objective = 'cost'"))
-    assert {job.layout.tasks[0] <= 80: job.shape.nodes for job in made.jobs} == {True: 10, False: 1}
-
-
-@pytest.mark.parametrize("minutes", [10, None])
-@pytest.mark.parametrize("taken", [15, 20])
-def test_tasks_that_are_taken_out_of_an_assignment_get_no_job(minutes, taken):
-    assignment = Assignment(work(([minutes] * 20, Needs())), machine(), Situation())
-    assignment.choice_of[:taken] = -1
-    assignment.seconds[:] = 77
-    made = plan_assigned(assignment, machine(), Situation())
-    assert {
-        task: seconds
-        for job in made.jobs
-        for task, seconds in zip(job.layout.tasks, job.layout.seconds, strict=True)
-    } == dict.fromkeys(range(taken + 1, 21), 77)
+    assert sum(job.shape.nodes for job in made.jobs if job.layout.tasks[0] <= 80) == 10
+    assert sum(job.shape.nodes for job in made.jobs if job.layout.tasks[0] > 80) == 1
 
 
 def seen(seconds, estimate=None, count=20, complete=True, **more):
@@ -379,6 +371,8 @@ def out(made):
             live=True,
             shape=job.shape,
             scouts=job.scouts,
+            pool=job.pool,
+            seconds=job.seconds,
         )
         for number, job in enumerate(made.jobs)
     ]
@@ -420,8 +414,9 @@ def test_the_first_jobs_keep_within_the_submit_limit():
 
 def test_the_first_width_grows_only_once_tasks_have_proved_not_to_be_instant():
     jobs = out(plan(unknown(5000), machine()))
+    ours = {"jobs": jobs, "loads": [Load(job, job.shares) for job in jobs]}
     early, later = (
-        plan(unknown(5000), machine(), replace(seen(seconds, complete=False), jobs=jobs))
+        plan(unknown(50_000), machine(), replace(seen(seconds, complete=False), **ours))
         for seconds in (5, 300)
     )
     assert early.jobs == []
@@ -465,7 +460,7 @@ def test_the_walltime_follows_the_learnt_spread():
     def asked(times):
         history = {"default": [Observation(None, each, True) for each in times]}
         return (
-            plan(work(([None], Needs())), machine(), Situation(history=history))
+            plan(work(([None], Needs())), machine(top="budget = 100"), Situation(history=history))
             .jobs[0]
             .shape.walltime
         )
@@ -494,14 +489,47 @@ def test_memory_grows_until_it_is_blocked():
     )
 
 
-def test_a_busy_queue_gets_more_and_smaller_jobs_within_the_submit_limit():
-    site, tasks = (
-        machine("[queues.q]\nmax_time = '12h'\nsubmit_limit = 10\nexclusive = true", "count = 100"),
-        work(([10] * 4000, Needs())),
-    )
-    quiet = plan(tasks, site)
-    busy = plan(tasks, site, Situation(waits=[Wait("q", 20, 160, 3600, 0, 30_000, True)] * 5))
-    assert (
-        max(job.shape.nodes for job in busy.jobs) <= max(job.shape.nodes for job in quiet.jobs) / 4
-    )
+BUSY = Situation(waits=[Wait("q", 20, 160, 3600, 0, 30_000, True)] * 5)
+HUNDRED_NODES = machine(
+    "[queues.q]\nmax_time = '12h'\nsubmit_limit = 10\nexclusive = true", "count = 100"
+)
+
+
+def test_launched_tasks_get_more_and_smaller_jobs_in_a_busy_queue():
+    tasks = work(([10] * 2000, Needs(ranks=2, mpi=True)))
+    quiet, busy = plan(tasks, HUNDRED_NODES), plan(tasks, HUNDRED_NODES, BUSY)
+    widest_when_quiet = max(job.shape.nodes for job in quiet.jobs)
+    assert max(job.shape.nodes for job in busy.jobs) <= widest_when_quiet / 4
     assert busy.node_hours <= 1.15 * quiet.node_hours + 5 / 60
+
+
+def test_a_busy_queue_gets_a_ladder_whose_predicted_cost_is_that_of_all_the_work():
+    made = plan(work(([10] * 4000, Needs())), HUNDRED_NODES, BUSY)
+    assert len({job.shape.nodes for job in made.jobs}) == 3
+    assert len({job.shape.walltime for job in made.jobs}) == 4
+    assert made.node_hours == pytest.approx(4000 / 8 / 6, rel=0.15)
+
+
+def test_wide_jobs_are_split_within_the_submit_limit():
+    made = plan(work(([10] * 4000, Needs())), HUNDRED_NODES)
+    assert [job.shape.nodes for job in made.jobs] == [10] * 10
+
+
+def test_a_job_that_starts_at_once_asks_for_time_to_spare():
+    (job,) = plan(work(([1], Needs())), HUNDRED_NODES).jobs
+    assert job.shape.walltime == 2 * 3600
+
+
+def test_tasks_that_the_jobs_out_will_take_get_no_other_job():
+    tasks = work(([10] * 80, Needs()))
+    jobs = out(plan(tasks, HUNDRED_NODES))
+    made = plan(tasks, HUNDRED_NODES, Situation(loads=[Load(job, job.shares) for job in jobs]))
+    assert made.jobs == []
+    assert made.deferred == list(tasks.ids)
+
+
+def test_held_tasks_get_no_job_and_count_for_the_cost():
+    made = plan(work(([60] * 16, Needs()), held=frozenset(range(9, 17))), HUNDRED_NODES)
+    assert sorted(tasks_of(made.jobs)) == list(range(1, 9))
+    assert made.later == list(range(9, 17))
+    assert made.node_hours == pytest.approx(2, rel=0.01)

@@ -7,6 +7,7 @@ from snakemake_executor_plugin_tuiplan.resources import fields_of
 from tests.schedulers import sites, test_grid_engine_site, test_pbs_site
 from tests.schedulers.slurm_sites import PLAIN, machine, options, planned, site
 from tuiplan.model.task import Needs
+from tuiplan.planning.notes import notes_on
 from tuiplan.runner.choose import Chooser, demands, rooms_of
 from tuiplan.schedulers.sge import hosts
 
@@ -141,7 +142,7 @@ def test_what_the_machine_file_asks_for_is_the_jobs_and_is_shared():
 def test_where_a_job_must_have_more_nodes_than_licences_each_task_runs_alone():
     made = planned(slurm("queues.regular.min_nodes = 2"), 4, directives=("-L solver",))
     assert [job.shape.alone for job in made.jobs] == 4 * [True]
-    assert "cannot hold license/solver for a task on each" in made.notes[0]
+    assert "cannot hold license/solver for a task on each" in notes_on(made)[0]
 
 
 @pytest.mark.parametrize(

@@ -23,9 +23,11 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import PLANNING, find_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Plan, PlannedJob
+from tuiplan.model.plan import PlannedJob
 from tuiplan.model.text import bars, plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
+from tuiplan.planning.notes import notes_on
+from tuiplan.planning.planner import Plan
 from tuiplan.views.plans import plan_document, script_of, worker_loads
 
 _JOBS_SHOWN = 20
@@ -69,7 +71,7 @@ def plan(
     margin: str | None,
     **options: Any,
 ) -> None:
-    """Show the jobs for FILE, or for the pending tasks, and their cost. It changes nothing.
+    """Show the jobs that `run` would submit now, and what all would cost. It changes nothing.
 
     \b
     Examples:
@@ -85,7 +87,7 @@ def plan(
     caps |= PLANNING({} if margin is None else {"margin": margin})
     client, machine_file = Client(home), find_machine_file(machine_name) if machine_name else None
     site = client.site(keeps=False, machine_file=machine_file)
-    machine, made, cost, intensity, known = client.plan(
+    machine, made, cost, intensity, known, earlier = client.plan(
         partial(tasks_from, options, site=site) if gives_tasks(options) else None,
         machine_file,
         caps,
@@ -103,10 +105,12 @@ def plan(
         click.echo(text, nl=False)
     else:
         if known:
-            rest = "This is the plan for the rest" if made.jobs or made.blocked else "None is new"
-            say(f"Already added from here: {plural(known, 'task')}. {rest}.")
+            say(f"Already added from here: {plural(known, 'task')}.")
+        if earlier:
+            say(f"The plan also has {plural(earlier, 'unfinished task')} that the home holds.")
         _show(made, machine, lanes)
-        if made.jobs:
+        if made.jobs_in_all:
+            _show_totals(made)
             say(
                 f"Predicted: {price_first(cost['cost'], machine.cost.currency)}"
                 f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
@@ -122,7 +126,7 @@ def plan(
             )
         if len(set(made.blocked.values())) > 5:
             say(f"In all, {plural(len(made.blocked), 'task')} are blocked; --json lists them.")
-        for note in made.notes:
+        for note in notes_on(made):
             say(note)
 
 
@@ -164,6 +168,9 @@ def _show(made: Plan, machine: Machine, lanes: bool) -> None:
             zip(job["lanes"], job["worker_minutes"], strict=True)
         ):
             say(f"  worker {worker} ({format_duration(minutes * 60)}): {' '.join(map(str, own))}")
+
+
+def _show_totals(made: Plan) -> None:
     over = made.node_hours / made.lower_bound_node_hours if made.lower_bound_node_hours else 1
     say(
         f"\nCost: {format_number(made.node_hours)} node-hours, "

@@ -16,6 +16,18 @@ class Apart(NamedTuple):
     cohort: int | None = None  # it shares jobs only with the tasks of this one
 
 
+class Offered(Struct, frozen=True):
+    """A bundle that no runner is known to have claimed."""
+
+    id: int
+    pool: str
+    runners: int  # how many it was cut for
+    gated: bool
+    tasks: int
+    longest: float
+    bookings: Sequence[Mapping[str, Any]]
+
+
 class Work(Struct, frozen=True):
     """The tasks to plan. They come in columns, since there may be millions."""
 
@@ -29,6 +41,12 @@ class Work(Struct, frozen=True):
     adders: Sequence[int] = ()  # the process that added each; default: 0 for all
     fragile: frozenset[int] = frozenset()  # those that are not restartable
     apart: Mapping[int, Apart] = {}  # for the tasks of which that was found out
+    gates: Mapping[int, int] = {}  # a kind that still waits for its parents -> its gate
+    bearers: Mapping[str, Sequence[int]] = {}  # an awaited name -> its tasks that are not done
+    held: frozenset[int] = frozenset()  # tasks that get no job yet, and count only for the cost
+    waves: Mapping[int, float] = {}  # a task -> how many like it wait to take its place
+    bundles: Sequence[int] = ()  # that each is on offer in; default: 0, which is none, for all
+    offered: Sequence[Offered] = ()
 
 
 class Observation(Struct, frozen=True, gc=False):
@@ -53,12 +71,28 @@ class Wait(Struct, frozen=True, gc=False):
     started: bool  # otherwise `seconds` is a lower bound
 
 
+class Running(Struct, frozen=True, gc=False):
+    cores: float
+    seconds: float  # so far
+    estimate: float | None
+
+
+class Load(Struct, frozen=True):
+    """A job of ours that is out, and what it has in hand."""
+
+    job: Job
+    runners: int  # that have not left
+    running: Sequence[Running] = ()
+    held: int = 0  # tasks that it has claimed, and not started
+
+
 class Situation(Struct, frozen=True, kw_only=True):
     """What is known beside the machine's limits. The default is an empty machine and no past."""
 
     now: float = 0
     history: Mapping[str, Sequence[Observation]] = {}  # by group
     jobs: Sequence[Job] = ()  # the user's live jobs, ours or not
+    loads: Sequence[Load] = ()  # our jobs that are out, and draw from pools
     waits: Sequence[Wait] = ()
     idle_nodes: Mapping[str, int] = {}  # by queue, where known
     spent_node_hours: float = 0
@@ -109,20 +143,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     priority: int = 0
     resource_class: str | None = None
     scouts: tuple[str, ...] = ()  # groups whose run times it is to find out
-    pool: str | None = None  # that it draws from, once it is provisioned
-
-
-class Plan(Struct, frozen=True, kw_only=True):
-    """Each task is in one job, or blocked, or deferred."""
-
-    jobs: list[PlannedJob]  # in the order to submit them
-    blocked: dict[int, str] = {}  # task -> why it can never run as it stands
-    deferred: list[int] = []  # times unknown, and the jobs that are to find them are already out
-    seconds: float = 0  # to finish on an empty machine, within its limits
-    seconds_with_waits: float = 0  # by the waits that have been seen
-    node_hours: float = 0
-    lower_bound_node_hours: float = 0
-    notes: list[str] = []  # sentences for the user
+    pool: str | None = None  # that it draws from
 
 
 class Stock(Struct, frozen=True):
@@ -130,45 +151,6 @@ class Stock(Struct, frozen=True):
 
     ready: int = 0
     gated: int = 0
-
-
-class Offered(Struct, frozen=True):
-    """A bundle that no runner is known to have claimed."""
-
-    id: int
-    pool: str
-    runners: int  # how many it was cut for
-    gated: bool
-    tasks: int
-    longest: float
-    bookings: Sequence[Mapping[str, Any]]
-
-
-class Backlog(Struct, frozen=True):
-    """The tasks that no runner holds, whether they are published yet or not."""
-
-    work: Work
-    bundles: Sequence[int]  # for each task; 0 if it is in none
-    gates: Mapping[int, int] = {}  # a kind that still waits -> its gate
-    bearers: Mapping[str, Sequence[int]] = {}  # an awaited name -> its tasks that are not done
-    fragile: frozenset[int] = frozenset()  # tasks that are not restartable
-    offered: Sequence[Offered] = ()
-    waves: Mapping[int, float] = {}  # a task -> how many like it wait to take its place
-
-
-class Running(Struct, frozen=True, gc=False):
-    cores: float
-    seconds: float  # so far
-    estimate: float | None
-
-
-class Load(Struct, frozen=True):
-    """A job of ours that is out, and what it has in hand."""
-
-    job: Job
-    runners: int  # that have not left
-    running: Sequence[Running] = ()
-    held: int = 0  # tasks that it has claimed, and not started
 
 
 class Piece(Struct, frozen=True, gc=False):

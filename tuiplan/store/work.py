@@ -1,16 +1,16 @@
 """What the planner is told from the store."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.model.job import Job
-from tuiplan.model.plan import Apart, Backlog, Load, Observation, Running, Situation, Work
+from tuiplan.model.plan import Apart, Load, Observation, Running, Situation, Work
 from tuiplan.model.task import SLICES, Needs
 from tuiplan.protocol import shelves
+from tuiplan.rules import timing
 from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
@@ -108,25 +108,24 @@ def _adders(store: Store, batches: Iterable[int]) -> dict[int, int]:
     return dict(store.rows_among(query, list(set(batches))))
 
 
-def ready(
-    store: Store,
-    now: float,
-    *,
-    pilot: str | None = None,
-    held_too: bool = False,
-    blocked_too: bool = True,
-) -> Work:
-    """The tasks that wait for nothing but a job, and those that the last plan could not place."""
-    query = f"SELECT id FROM needs WHERE gate != 'open' UNION SELECT id FROM needs WHERE {_GREEN}"
-    held = set() if held_too else set(store.column(query, now))
+def pending(store: Store, kinds: set[int] | None = None) -> Work:
+    """Return the unpublished tasks, or those of some kinds, as if they waited for nothing.
+
+    It serves questions about another time or another machine.
+    """
+    left_out = set() if kinds is None else set(store.column("SELECT id FROM needs")) - kinds
     columns = _Columns()
-    for condition in (_PENDING, _UNFIT) if blocked_too else (_PENDING,):
-        columns.read(store, condition, pilot, held)
+    for condition in (_PENDING, _UNFIT):
+        columns.read(store, condition, None, left_out)
     return columns.work(store)
 
 
-def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
-    """Those that wait for their parents too, and those that are on offer."""
+def backlog(store: Store, now: float, pilot: str | None = None, *, held_too: bool = False) -> Work:
+    """Return the tasks that no runner holds, whether they are on offer or wait for their parents.
+
+    With `held_too`, it also has those that wait for a green window, a resumption or a free place
+    under `--max-running`. They get no job, but count for the predicted cost.
+    """
     query = f"SELECT id FROM needs WHERE gate = 'blocked' UNION SELECT id FROM needs WHERE {_GREEN}"
     paused = campaigns.STOPPED_GROUPS if pilot else campaigns.PAUSED_GROUPS
     if campaigns.any_paused(store):
@@ -134,8 +133,13 @@ def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
     left_out = set(store.column(query, now))
     columns = _Columns()
     columns.held_back, waves = limits.throttle(store, left_out)
-    for condition in (_PENDING,) if pilot else (_PENDING, _UNFIT):
-        columns.read(store, condition, pilot, left_out)
+    columns.read(store, _PENDING, pilot, left_out)
+    if not pilot:
+        columns.read(store, _UNFIT, pilot, left_out)
+    planned = len(columns.ids)
+    if held_too and (left_out or columns.held_back):
+        columns.held_back = set(columns.ids)
+        columns.read(store, _PENDING, pilot, set())
     unpublished = len(columns.ids)
     columns.read(store, _ON_OFFER, pilot, left_out)
     work = columns.work(store)
@@ -145,7 +149,16 @@ def backlog(store: Store, now: float, pilot: str | None = None) -> Backlog:
     gates = {kind: gate for kind, gate in gates.items() if kind in work.needs}
     work, bearers = _with_their_parents(store, work, gates)
     offered = list(bundles.on_offer(store))
-    return Backlog(work, columns.bundles, gates, bearers, work.fragile, offered, waves)
+    held = frozenset(columns.ids[planned:unpublished])
+    return replace(
+        work,
+        gates=gates,
+        bearers=bearers,
+        held=held,
+        waves=waves,
+        bundles=columns.bundles,
+        offered=offered,
+    )
 
 
 def _keeping_to_their_queues(
@@ -186,7 +199,7 @@ def _with_their_parents(
     return replace(work, needs={**work.needs, **own}), bearers
 
 
-def loads(store: Store, out: Sequence[Job], now: float) -> list[Load]:
+def _loads(store: Store, now: float) -> list[Load]:
     running = defaultdict(list)
     for job, *facts in store.rows(
         """
@@ -205,7 +218,8 @@ def loads(store: Store, out: Sequence[Job], now: float) -> list[Load]:
             running[job.id],
             store.value(query, job.id),
         )
-        for job in out
+        for job in jobs.out(store)
+        if not job.attached
     ]
 
 
@@ -257,11 +271,20 @@ def idle_nodes(store: Store, now: float) -> dict[str, int]:
     return idle.queues if idle.at and now - idle.at < _IDLE_NODES_LAST else {}
 
 
+def are_idle_nodes_stale(store: Store, now: float) -> bool:
+    """Whether a plan should ask the scheduler for them again."""
+    known = settings.IDLE_NODES.read(store)
+    # What was busy then may have been busy with jobs of ours.
+    has_emptied = settings.TURNOVER.read(store) != known.turnover and not jobs.out(store)
+    return has_emptied or timing.since(now, known.at) >= timing.IDLE_NODES_LAST
+
+
 def situation(store: Store, tasks: Work, now: float) -> Situation:
     return Situation(
         now=now,
         history=history(store, {needs.group for needs in tasks.needs.values()}, now),
         jobs=[job for job in jobs.watched(store) if job.live and (job.open or not job.managed)],
+        loads=_loads(store, now),
         waits=jobs.waits(store, now),
         idle_nodes=idle_nodes(store, now),
         spent_node_hours=jobs.spent_node_hours(store)[0],

@@ -34,7 +34,7 @@ def _summaries(home: Home) -> list[dict[str, Any]]:
     with contextlib.closing(access.read(home)) as store:
         now = store.now()
         machine = machines.adjusted(machines.known(home), store, now)
-        tasks = work.ready(store, now, held_too=True)
+        tasks = work.backlog(store, now, held_too=True)
         known, intensity = (
             work.situation(store, tasks, now),
             grid.series(home, store, machine.carbon),
@@ -44,7 +44,7 @@ def _summaries(home: Home) -> list[dict[str, Any]]:
         made = plan(
             tasks, replace(machine, planning=replace(machine.planning, objective=objective)), known
         )
-        grams = predicted(made.jobs, machine, intensity, now).total("co2_g")
+        grams = predicted(made.jobs_in_all, machine, intensity, now).total("co2_g")
         figures = {
             "jobs": len(made.jobs),
             "node_hours": made.node_hours,

@@ -6,8 +6,10 @@ from typing import Any
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Shape
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Layout, Plan, PlannedJob, Work
+from tuiplan.model.plan import Layout, PlannedJob, Work
 from tuiplan.model.task import Needs, Task
+from tuiplan.planning.notes import notes_on
+from tuiplan.planning.planner import Plan
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import JobRequest
 
@@ -66,7 +68,8 @@ def plan_document(plan: Plan, *, lanes: bool = False) -> dict[str, Any]:
         "minutes": plan.seconds / 60,
         "blocked": [{"task": task, "reason": plan.blocked[task]} for task in sorted(plan.blocked)],
         "deferred": len(plan.deferred),
-        "notes": plan.notes,
+        "later": len(plan.later),
+        "notes": notes_on(plan),
         "jobs": [_job_document(job, lanes) for job in plan.jobs],
     }
 

@@ -1,27 +1,32 @@
 """The plan for some tasks, with its predicted cost. Nothing is stored."""
 
+import warnings
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from tuiplan.accounting.ledger import MEASURES, predicted
-from tuiplan.actions import grid, machines
+from tuiplan.actions import editing, grid, machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.tasks import TaskReader
 from tuiplan.model.actions import Add
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, SchedulerError
+from tuiplan.model.job import ENDED
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Plan, Work
+from tuiplan.model.plan import Situation, Work
 from tuiplan.model.task import Task
-from tuiplan.planning import planner
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import queues_for
-from tuiplan.store import campaigns, repeats, selecting, work
+from tuiplan.planning.planner import Plan, plan
+from tuiplan.rules import timing
+from tuiplan.schedulers.choose import open_scheduler
+from tuiplan.schedulers.protocol import Scheduler
+from tuiplan.store import adding, jobs, selecting, settings, work
 from tuiplan.store.database import Store
-from tuiplan.store.placing import Addressed
+from tuiplan.store.placing import Placing
 from tuiplan.views.plans import work_of
 
 
@@ -30,7 +35,8 @@ class Preview(NamedTuple):
     plan: Plan
     cost: dict[str, float | None]
     intensity: str  # where the grid's figure came from
-    known: int = 0  # of the given tasks, those that were added before and are left out
+    known: int  # of the given tasks, those that were added before
+    earlier: int  # the tasks of the home that are planned beside the new ones
 
 
 def preview(
@@ -41,47 +47,81 @@ def preview(
     planning: Mapping[str, Any],
     as_action: Callable[[list[Task], str], Add],
 ) -> Preview:
-    """By default of the pending tasks, on the home's machine. `planning` overrides its settings."""
+    """Plan as the daemon would, once any tasks that are `read` had been added to the home.
+
+    `planning` overrides the machine's settings.
+    """
     now = store.now()
     if machine_file:
         machine = machines.elsewhere(machine_file, home)
     else:
         machine = machines.adjusted(machines.load(home, save=False), store, now)
     machine = replace(machine, planning=replace(machine.planning, **planning))
-    known = 0
+    known = earlier = 0
     if read:
-        given, source, *_ = read(machine.kernels, now)
+        given, source, *controls = read(machine.kernels, now)
         given = given if machine_file else machines.under_shell(home, given)
         tasks = _checked(work_of(given), machine)
-        if not machine_file and selecting.highest_id(store):
-            tasks = _new(store, tasks, as_action(given, source))
-            known = len(given) - len(tasks.ids)
+        last_id = selecting.highest_id(store)
+        if last_id or controls or any(map(_may_wait, given)):
+            action = as_action(given, source)
+            action = replace(action, controls=controls[0]) if controls else action
+            tasks, known = _backlog_after(store, action, now)
+            earlier = sum(task <= last_id for task in tasks.ids)
         del given  # the planner can use their memory
     else:
-        tasks = work.ready(store, now, held_too=True)
-    made = planner.plan(tasks, machine, None if machine_file else work.situation(store, tasks, now))
+        tasks = work.pending(store) if machine_file else work.backlog(store, now, held_too=True)
+    made = plan(tasks, machine, None if machine_file else _situation(home, store, machine, tasks))
     beside = Home(machine_file.parent) if machine_file else home
     intensity = grid.series(beside, store, machine.carbon)
-    book = predicted(made.jobs, machine, intensity, now)
+    book = predicted(made.jobs_in_all, machine, intensity, now)
     cost = {measure: book.total(measure) for measure in MEASURES}
-    return Preview(machine, made, cost, intensity.source, known)
+    return Preview(machine, made, cost, intensity.source, known, earlier)
 
 
-def _new(store: Store, tasks: Work, action: Add) -> Work:
-    """Those that `add` would add, with their numbers and what their campaigns have learnt."""
-    known, default = repeats.known_tasks(store, action), Addressed(store, action).default
-    new = [at for at in range(len(tasks.ids)) if at not in known]
-    kinds, number_of = [tasks.kinds[at] for at in new], cache(partial(campaigns.find, store))
-    needs = {kind: tasks.needs[kind] for kind in set(kinds)}
-    return Work(
-        [tasks.ids[at] for at in new],
-        [tasks.times[at] for at in new],
-        kinds,
-        {
-            kind: work.in_campaign(own, number_of(own.campaign or default))
-            for kind, own in needs.items()
-        },
-    )
+def _may_wait(task: Task) -> bool:
+    needs, setup = task.needs, task.setup
+    return bool(needs.after or needs.after_any or needs.start_by or setup.inputs or setup.pilot)
+
+
+def _backlog_after(store: Store, action: Add, now: float) -> tuple[Work, int]:
+    """Add tasks to a copy of the database. Returns its backlog, and how many of them it had."""
+    with closing(store.in_memory()) as copy, copy.transaction():
+        placing = Placing(copy, action)
+        result = adding.add(placing, None, check=False)
+        editing.note_work(placing, is_new=True)
+        return work.backlog(copy, now, held_too=True), result.known
+
+
+def _situation(home: Home, store: Store, machine: Machine, tasks: Work) -> Situation:
+    """Return what the home knows, with what the daemon would first ask the scheduler."""
+    now = store.now()
+    situation = work.situation(store, tasks, now)
+    if not (tasks.ids and machine.traits.has_site):
+        return situation
+    scheduler = open_scheduler(machine, home.jobs)
+    try:
+        if timing.is_poll_due(settings.POLLS.read(store), machine, now, early=False):
+            situation = _with_other_jobs(situation, scheduler)
+        if work.are_idle_nodes_stale(store, now):
+            situation = replace(situation, idle_nodes=scheduler.idle_nodes())
+    except SchedulerError as error:
+        warnings.warn(f"the plan may not allow for how busy the queue is ({error})", stacklevel=1)
+    return situation
+
+
+def _with_other_jobs(situation: Situation, scheduler: Scheduler) -> Situation:
+    """Bring the user's jobs that are not ours up to date, and their waits."""
+    ours = [job for job in situation.jobs if job.managed]
+    names = {job.name for job in ours}
+    with closing(Store(None)) as scratch:
+        for report in scheduler.poll():
+            if report.name not in names and report.state not in ENDED:
+                jobs.insert(scratch, report, live=True)
+        others, waits = jobs.watched(scratch), jobs.waits(scratch, situation.now)
+    polled = {(wait.queue, wait.submitted) for wait in waits}
+    waits += [wait for wait in situation.waits if (wait.queue, wait.submitted) not in polled]
+    return replace(situation, jobs=ours + others, waits=waits)
 
 
 def _checked(tasks: Work, machine: Machine) -> Work:

@@ -1,4 +1,4 @@
-"""Cutting a pool's tasks into bundles: about a dozen for each runner, and the last ones small."""
+"""Cuts a pool's tasks into bundles: about a dozen for each runner, and the last ones small."""
 
 import math
 from collections import defaultdict
@@ -11,150 +11,160 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Shape
 from tuiplan.model.plan import Booking, Cut, Piece, ShelfPlan
-from tuiplan.planning.bundles.units import Joiner, Unit, Units
+from tuiplan.planning import tuning
+from tuiplan.planning.bundles.units import Unit, Units
 from tuiplan.planning.fit.job_space import Space
-from tuiplan.planning.provision.demand import Demand, Wanted
+from tuiplan.planning.provision.demand import Demand, Pool
 
-_LARGEST = 1 / 8  # of a runner's part of the work
-_TOWARDS_THE_END = 1 / 2  # of its part of what is left
-_SMALLEST = 1 / 64
-_MOST_TASKS = 2000  # in a bundle, which a runner holds in memory
-_BUNDLES_ON_A_SHELF, _TASKS_ON_A_SHELF = 256, 50_000  # a runner lists and reads one at a time
-_GATES_ON_A_SHELF = 256
+
+class _Entry(msgspec.Struct, order=True, gc=False):
+    """A unit in its place in the order of cutting."""
+
+    size_class: int  # the widest is 0
+    minus_priority: int
+    minus_work: float  # core-seconds
+    first_id: int  # which settles every tie
+    unit: Unit
 
 
 class Cutter:
-    """`spaces` are those of the pool's jobs, which have so many `runners`, at most `shape`."""
+    """Cuts bundles for a pool's jobs, which have these `spaces`, `runners` and `shapes`."""
 
     def __init__(
-        self, demand: Demand, pool: Wanted, spaces: Sequence[Space], runners: int, shape: Shape
+        self,
+        demand: Demand,
+        pool: Pool,
+        spaces: Sequence[Space],
+        runners: int,
+        shapes: Sequence[Shape],
     ) -> None:
         self._demand, self._pool, self._spaces = demand, pool, spaces
         self._runners = max(1, runners)
+        cores = max(shape.cores * (shape.nodes if shape.launched else 1) for shape in shapes)
+        self._workers = max(1, int(cores // np.median(demand.cores[pool.tasks])))
+        work = np.maximum(0.001, demand.own_seconds) * demand.cores
+        self._work_on_offer = float(work[pool.ready[demand.bundles[pool.ready] > 0]].sum())
+        # Lists are quicker than arrays to read one entry at a time.
+        self._work: list[float] = work.tolist()
         self._choice_of: list[int] = demand.choice_of.tolist()
-        cores = (demand.vectors[:, 0] * demand.spans)[demand.choice_of]
-        room = shape.cores * (shape.nodes if shape.launched else 1)
-        self._workers = max(1, int(room // np.median(cores[pool.items])))
-        self._weights = np.maximum(0.001, demand.own_seconds) * cores
-        self._weight_of: list[float] = self._weights.tolist()
-        self._promised: list[float] = demand.promised.tolist()
+        self._time_to_start: list[float] = demand.time_to_start.tolist()
         self._priorities: list[int] = demand.priorities.tolist()
         self._ids: list[int] = demand.ids.tolist()
-        kinds = [_kind(booking) for booking in demand.bookings]
-        ranks = {kind: rank for rank, kind in enumerate(sorted(set(kinds), reverse=True))}
-        self._kinds = [ranks[kind] for kind in kinds]  # for each choice, the widest first
+        sizes = [_rough_size(booking) for booking in demand.bookings]
+        ranks = {size: rank for rank, size in enumerate(sorted(set(sizes), reverse=True))}
+        self._size_classes = [ranks[size] for size in sizes]  # for each choice
 
     def shelves(self, roots: np.ndarray) -> list[ShelfPlan]:
-        """For these tasks, and those that can follow them with no help from the daemon."""
-        demand, option = self._demand, self._pool.option
+        """Cut these ready tasks, and those that can follow them with no help from the daemon."""
 
         @cache
-        def fits_any_job(choice: int) -> bool:
-            booking = msgspec.to_builtins(demand.bookings[choice])
+        def fits_every_job(choice: int) -> bool:
+            booking = msgspec.to_builtins(self._demand.bookings[choice])
             return all(space.takes([booking]) for space in self._spaces)
 
-        gates = max(_GATES_ON_A_SHELF, 4 * self._runners)
-        joiner = Joiner(demand, roots.tolist(), self._workers, gates)
-        units = joiner.join(lambda at: fits_any_job(self._choice_of[at]))
-        cuts = [cut for part in self._parts(units.all) for cut in self._fitting_cuts(part, units)]
+        units = Units(
+            self._demand,
+            roots.tolist(),
+            self._workers,
+            max(tuning.GATES_ON_A_SHELF, tuning.GATES_FOR_A_RUNNER * self._runners),
+            lambda task: fits_every_job(self._choice_of[task]),
+        )
+        cuts = [cut for bundle in self._bundles(units.all) for cut in self._fitting(bundle, units)]
         cuts.sort(key=lambda cut: -cut.priority)
-        together = [cuts] if units.marks else _in_shelves(cuts)  # markers are a shelf's own
-        queue = option.queue.via or option.queue.name
-        return [ShelfPlan(self._pool.name, queue, self._runners, each) for each in together]
+        shelves = [cuts] if units.marks else _in_shelves(cuts)  # markers are a shelf's own
+        queue = self._pool.option.queue.via or self._pool.option.queue.name
+        return [ShelfPlan(self._pool.name, queue, self._runners, shelf) for shelf in shelves]
 
-    def _parts(self, units: list[Unit]) -> Iterator[list[Unit]]:
-        by_gate = defaultdict(list)
+    def _bundles(self, units: list[Unit]) -> Iterator[list[Unit]]:
+        by_gate, all_work = defaultdict(list), self._work_on_offer
         for unit in units:
-            weight = sum(self._weight_of[at] for at in unit.members)
-            first = unit.members[0]
-            kind = self._kinds[self._choice_of[first]]
-            by_gate[unit.gate].append(
-                (kind, -self._priorities[first], -weight, self._ids[first], unit)
-            )
-        ready = self._pool.ready
-        on_offer = float(self._weights[ready[self._demand.bundles[ready] > 0]].sum())
-        everything = on_offer - sum(row[2] for rows in by_gate.values() for row in rows)
-        for gate, rows in by_gate.items():
-            rows.sort(key=lambda row: row[:4])
-            yield from self._slices(rows, 0 if gate else on_offer, everything / self._runners)
+            first, work = unit.members[0], sum(self._work[task] for task in unit.members)
+            size_class = self._size_classes[self._choice_of[first]]
+            entry = _Entry(size_class, -self._priorities[first], -work, self._ids[first], unit)
+            by_gate[unit.gate].append(entry)
+            all_work += work
+        for gate, entries in by_gate.items():
+            entries.sort()
+            if self._pool.is_alone:
+                yield from ([entry.unit] for entry in entries)
+            else:
+                on_offer = 0 if gate else self._work_on_offer
+                yield from self._fill(entries, on_offer, all_work / self._runners)
 
-    def _slices(
-        self, rows: list[tuple[int, int, float, int, Unit]], beside: float, share: float
-    ) -> Iterator[list[Unit]]:
-        """`beside` is the work that is on offer already, and `share` a runner's part of it all."""
-        if self._pool.is_alone:
-            yield from ([row[-1]] for row in rows)
-            return
-        left = beside - sum(row[2] for row in rows)
-        part: list[Unit] = []
-        made, room, tasks, last_kind = 0, 0.0, 0, -1
-        for kind, _, minus_weight, _, unit in rows:
+    def _fill(self, entries: list[_Entry], on_offer: float, share: float) -> Iterator[list[Unit]]:
+        """Fill ever smaller bundles in turn. `share` is one runner's part of all the work."""
+        work_left = on_offer - sum(entry.minus_work for entry in entries)
+        bundle: list[Unit] = []
+        begun, room, tasks, size_class = 0, 0.0, 0, -1
+        for entry in entries:
+            unit, work = entry.unit, -entry.minus_work
             # While times are unknown, each runner's first bundle only fills its workers.
-            is_first = made <= self._runners and not self._promised[unit.members[0]]
-            is_full = tasks >= _MOST_TASKS or (is_first and len(part) >= self._workers)
-            if not part or is_full or kind != last_kind or room < -minus_weight * 0.999:
-                if part:
-                    yield part
-                room = max(_SMALLEST * share, _TOWARDS_THE_END * left / self._runners)
-                part, made, room, tasks = [], made + 1, min(_LARGEST * share, room), 0
-            part.append(unit)
-            room, left, last_kind = room + minus_weight, left + minus_weight, kind
-            tasks += len(unit.members)
-        yield part
+            is_trial = begun <= self._runners and not self._time_to_start[unit.members[0]]
+            is_full = tasks >= tuning.TASKS_IN_A_BUNDLE or room < work * 0.999
+            is_full = is_full or (is_trial and len(bundle) >= self._workers)
+            if is_full or entry.size_class != size_class:
+                if bundle:
+                    yield bundle
+                room = tuning.BUNDLE_OF_THE_REST * work_left / self._runners
+                room = min(max(room, tuning.SMALLEST_BUNDLE * share), tuning.LARGEST_BUNDLE * share)
+                bundle, begun, tasks, size_class = [], begun + 1, 0, entry.size_class
+            bundle.append(unit)
+            room, work_left, tasks = room - work, work_left - work, tasks + len(unit.members)
+        yield bundle
 
-    def _fitting_cuts(self, part: list[Unit], units: Units) -> Iterator[Cut]:
-        """Tasks that each fit some job may together fit none."""
-        cut = self._cut(part, units)
+    def _fitting(self, bundle: list[Unit], units: Units) -> Iterator[Cut]:
+        """Halve a bundle until a job can take each part. Its tasks may each fit another job."""
+        cut = self._cut(bundle, units)
         longest = max(piece.seconds for piece in cut.pieces)
-        bookings = msgspec.to_builtins(cut.bookings)
+        bookings, first = msgspec.to_builtins(cut.bookings), bundle[0]
         if any(space.takes(bookings, longest) for space in self._spaces):
             yield cut
-        elif len(part) > 1:
-            yield from self._fitting_cuts(part[: len(part) // 2], units)
-            yield from self._fitting_cuts(part[len(part) // 2 :], units)
-        elif len(part[0].members) > 1 and units.inner.keys().isdisjoint(part[0].members):
-            apart = [Unit([at], part[0].gate) for at in part[0].members]
-            yield from self._fitting_cuts(apart, units)
+        elif len(bundle) > 1:
+            yield from self._fitting(bundle[: len(bundle) // 2], units)
+            yield from self._fitting(bundle[len(bundle) // 2 :], units)
+        elif len(first.members) > 1 and units.inner_gate.keys().isdisjoint(first.members):
+            yield from self._fitting([Unit([task], first.gate) for task in first.members], units)
         else:
             yield cut
 
-    def _cut(self, part: list[Unit], units: Units) -> Cut:
-        members = [at for unit in part for at in unit.members]
+    def _cut(self, bundle: list[Unit], units: Units) -> Cut:
+        tasks = [task for unit in bundle for task in unit.members]
         bookings = self._demand.bookings
-        largest: dict[int, Booking] = {}
-        for choice in dict.fromkeys(self._choice_of[at] for at in members):
-            own = bookings[choice]
-            other = largest.get(self._kinds[choice], own)
-            largest[self._kinds[choice]] = replace(
-                own, mem=max(own.mem, other.mem), lfs=max(own.lfs, other.lfs)
+        largest: dict[int, Booking] = {}  # by size class
+        for choice in dict.fromkeys(self._choice_of[task] for task in tasks):
+            booking, size_class = bookings[choice], self._size_classes[choice]
+            other = largest.get(size_class, booking)
+            largest[size_class] = replace(
+                booking, mem=max(booking.mem, other.mem), lfs=max(booking.lfs, other.lfs)
             )
         pieces = [
             Piece(
-                self._ids[at],
-                self._promised[at],
-                bookings[self._choice_of[at]],
-                units.inner.get(at, 0),
-                tuple(units.feeds.get(at, ())),
-                tuple(units.marks.get(at, ())),
-                round(float(self._demand.paths[at]), 3) if at in units.feeds else 0,
+                task=self._ids[task],
+                seconds=self._time_to_start[task],
+                booking=bookings[self._choice_of[task]],
+                gate=units.inner_gate.get(task, 0),
+                feeds=tuple(units.feeds.get(task, ())),
+                marks=tuple(units.marks.get(task, ())),
+                tail=round(float(self._demand.paths[task]), 3) if task in units.feeds else 0,
             )
-            for at in members
+            for task in tasks
         ]
-        priority = max(self._priorities[at] for at in members)
-        return Cut(pieces, priority, list(largest.values()), part[0].gate)
+        priority = max(self._priorities[task] for task in tasks)
+        return Cut(pieces, priority, list(largest.values()), bundle[0].gate)
 
 
-def _kind(booking: Booking) -> tuple[float, ...]:
+def _rough_size(booking: Booking) -> tuple[float, ...]:
     """Bookings that differ only in memory and disk, and by less than twice, share bundles."""
     sizes = int(math.log2(1 + booking.mem)), int(math.log2(1 + booking.lfs))
     return booking.nodes, booking.gpus, booking.cores, *sizes, booking.ranks, booking.ppn
 
 
 def _in_shelves(cuts: list[Cut]) -> Iterator[list[Cut]]:
-    first = tasks = 0
-    for at, cut in enumerate(cuts):
-        if at - first >= _BUNDLES_ON_A_SHELF or tasks >= _TASKS_ON_A_SHELF:
-            yield cuts[first:at]
-            first, tasks = at, 0
+    shelf, tasks = list[Cut](), 0
+    for cut in cuts:
+        if len(shelf) >= tuning.BUNDLES_ON_A_SHELF or tasks >= tuning.TASKS_ON_A_SHELF:
+            yield shelf
+            shelf, tasks = [], 0
+        shelf.append(cut)
         tasks += len(cut.pieces)
-    yield cuts[first:]
+    yield shelf

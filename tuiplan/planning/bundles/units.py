@@ -1,13 +1,10 @@
-"""Tasks that must travel in one bundle: those of a tag, and children with their few parents."""
+"""Joins tasks that must travel in one bundle: those of a tag, and children with a few parents."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tuiplan.planning import tuning
 from tuiplan.planning.provision.demand import Demand
-
-_MOST_PARENTS = 64
-_MOST_TASKS = 500
-_MARKS_FOR_A_TASK = 4
 
 
 @dataclass(eq=False, slots=True)
@@ -17,85 +14,91 @@ class Unit:
     width: int = 1  # its tasks that have no child in it
 
 
-@dataclass
 class Units:
-    """Tasks are positions in the backlog."""
+    """The units of some ready tasks, the `roots`, and of the unpublished tasks that can follow.
 
-    all: list[Unit]
-    inner: dict[int, int] = field(default_factory=dict)  # a task -> its gate within the unit
-    feeds: dict[int, list[int]] = field(default_factory=dict)
-    marks: dict[int, list[int]] = field(default_factory=dict)
+    A unit is no wider than a runner's `workers`. Children that cannot join their parents wait
+    behind one of `most_gates` between bundles. The daemon publishes any others later.
+    """
 
-
-class Joiner:
-    """`most_gates` bounds those between bundles, which cost files. The daemon opens the rest."""
-
-    def __init__(self, demand: Demand, roots: list[int], workers: int, most_gates: int) -> None:
+    def __init__(
+        self,
+        demand: Demand,
+        roots: list[int],
+        workers: int,
+        most_gates: int,
+        fits_every_job: Callable[[int], bool],
+    ) -> None:
+        self.inner_gate: dict[int, int] = {}  # by task: its gate within its unit
+        self.feeds: dict[int, list[int]] = {}  # by task: the gates in its unit that wait for it
+        self.marks: dict[int, list[int]] = {}  # by task: those in other units that do
         self._demand, self._workers, self._gates_left = demand, workers, most_gates
-        self._marks_left = 10_000 + _MARKS_FOR_A_TASK * len(demand.ids)
+        self._marks_left = tuning.MARKS_IN_ANY_CASE + tuning.MARKS_FOR_A_TASK * len(demand.ids)
         self._unit_of: dict[int, Unit] = {}
-        self._found = Units([])
-        self._whole: dict[str, bool] = {}
-        tagged: dict[str, Unit] = {}
-        for at, choice in zip(roots, demand.choice_of[roots].tolist(), strict=True):
-            if (tag := demand.tags[choice]) is None:
-                self._unit_of[at] = Unit([at])
+        self._all_bearers_here: dict[str, bool] = {}
+        self._add_roots(roots)
+        self._add_children(fits_every_job)
+        self.all = list(dict.fromkeys(self._unit_of.values()))
+
+    def _add_roots(self, roots: list[int]) -> None:
+        by_tag: dict[str, Unit] = {}
+        for task, choice in zip(roots, self._demand.choice_of[roots].tolist(), strict=True):
+            if (tag := self._demand.tags[choice]) is None:
+                self._unit_of[task] = Unit([task])
             else:
-                unit = self._unit_of[at] = tagged.setdefault(tag, Unit([], width=0))
-                unit.members.append(at)
+                unit = self._unit_of[task] = by_tag.setdefault(tag, Unit([], width=0))
+                unit.members.append(task)
                 unit.width += 1
 
-    def join(self, fits_any_job: Callable[[int], bool]) -> Units:
-        """Add the unpublished tasks whose parents are all here."""
-        families, bundles = self._demand.families, self._demand.bundles.tolist()
-        for gate in families.gates:
-            children = [at for at in families.children[gate] if not bundles[at]]
-            names = families.awaited[gate]
+    def _add_children(self, fits_every_job: Callable[[int], bool]) -> None:
+        graph, bundles = self._demand.dependencies, self._demand.bundles.tolist()
+        for gate in graph.gates:
+            children = [child for child in graph.children[gate] if not bundles[child]]
+            names = graph.awaited[gate]
             if not children or not all(map(self._is_here, names)):
                 continue
-            count = sum(len(families.bearers[name]) for name in names)
-            if count > _MOST_PARENTS and (not self._gates_left or count > self._marks_left):
+            count = sum(len(graph.bearers[name]) for name in names)
+            can_mark = self._gates_left and count <= self._marks_left
+            if count > tuning.PARENTS_IN_A_UNIT and not can_mark:
                 continue
-            parents = list(dict.fromkeys(at for name in names for at in families.bearers[name]))
-            if not (all(map(fits_any_job, children)) and self._merge(gate, parents, children)):
+            parents = list(dict.fromkeys(task for name in names for task in graph.bearers[name]))
+            if not (all(map(fits_every_job, children)) and self._merge(gate, parents, children)):
                 self._keep_apart(gate, parents, children)
-        self._found.all = list(dict.fromkeys(self._unit_of.values()))
-        return self._found
 
     def _is_here(self, name: str) -> bool:
-        if name not in self._whole:
-            bearers = self._demand.families.bearers[name]
-            self._whole[name] = all(at in self._unit_of for at in bearers)
-        return self._whole[name]
+        if name not in self._all_bearers_here:
+            bearers = self._demand.dependencies.bearers[name]
+            self._all_bearers_here[name] = all(task in self._unit_of for task in bearers)
+        return self._all_bearers_here[name]
 
     def _merge(self, gate: int, parents: list[int], children: list[int]) -> bool:
-        if len(parents) > _MOST_PARENTS:
+        """Make one unit of the children and their parents' units. False if that is too large."""
+        if len(parents) > tuning.PARENTS_IN_A_UNIT:
             return False
-        found = self._found
-        units = list(dict.fromkeys(self._unit_of[at] for at in parents))
+        units = list(dict.fromkeys(self._unit_of[parent] for parent in parents))
         before = sum(unit.width for unit in units)
-        after = before - sum(at not in found.feeds for at in parents) + len(children)
+        after = before - sum(parent not in self.feeds for parent in parents) + len(children)
         is_narrow = max(before, after) <= max(self._workers, *(unit.width for unit in units))
         size = len(children) + sum(len(unit.members) for unit in units)
-        if not is_narrow or size > _MOST_TASKS or len({unit.gate for unit in units}) > 1:
+        if not is_narrow or size > tuning.TASKS_IN_A_UNIT or len({unit.gate for unit in units}) > 1:
             return False
         joined, *others = units
-        arriving = [*(at for unit in others for at in unit.members), *children]
+        arriving = [*(task for unit in others for task in unit.members), *children]
         joined.members += arriving
         joined.width = after
         self._unit_of |= dict.fromkeys(arriving, joined)
-        found.inner |= dict.fromkeys(children, gate)
-        _note(found.feeds, parents, gate)
+        self.inner_gate |= dict.fromkeys(children, gate)
+        _add_gate(self.feeds, parents, gate)
         return True
 
     def _keep_apart(self, gate: int, parents: list[int], children: list[int]) -> None:
         if self._gates_left:
             self._gates_left -= 1
             self._marks_left -= len(parents)
-            self._unit_of |= {at: Unit([at], gate) for at in children}
-            _note(self._found.marks, parents, gate)
+            self._unit_of |= {child: Unit([child], gate) for child in children}
+            _add_gate(self.marks, parents, gate)
 
 
-def _note(gates_of: dict[int, list[int]], tasks: Iterable[int], gate: int) -> None:
-    for at in tasks:
-        gates_of.setdefault(at, []).append(gate)
+def _add_gate(gates_of: dict[int, list[int]], tasks: Iterable[int], gate: int) -> None:
+    for task in tasks:
+        gates_of.setdefault(task, []).append(gate)

@@ -1,4 +1,4 @@
-"""What a group's attempts teach about the run time and memory of its other tasks."""
+"""Learns from a group's attempts how long its other tasks take, and how much memory."""
 
 import math
 from collections.abc import Sequence
@@ -7,55 +7,65 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.plan import Observation
-
-ESTIMATE_SPREAD = 0.3  # how far off a user's estimates are taken to be, until more is known
-_UNKNOWN_SPREAD = 0.6
-_PRIOR_WEIGHT = 3
-_ENOUGH = 3
+from tuiplan.planning import tuning
 
 
 class Learnt(NamedTuple):
+    """What is known of a group. A spread is a standard deviation over the mean."""
+
     factor: float = 1.0  # corrects the user's estimates
-    estimate_spread: float = ESTIMATE_SPREAD  # standard deviation over mean, once corrected
+    estimate_spread: float = tuning.ESTIMATE_SPREAD  # around the corrected estimates
     seconds: float | None = None  # for a task with no estimate
-    spread: float = _UNKNOWN_SPREAD
-    complete: int = 0
+    spread: float = tuning.UNKNOWN_SPREAD  # around those seconds
+    complete: int = 0  # attempts that ran to their end
     mean_so_far: float = 0  # of all attempts, ended or not: the true mean is no less
     unseen: float = 1  # the part of the tasks that may be longer than any that has ended
     memory: int = 0  # MB, with head-room
 
 
-def learn(observations: Sequence[Observation]) -> Learnt:
-    if not observations:
+def learn(attempts: Sequence[Observation]) -> Learnt:
+    if not attempts:
         return Learnt()
-    seconds = np.array([each.seconds for each in observations])
-    complete = np.array([each.complete for each in observations], dtype=bool)
-    estimates = np.array([each.estimate or 0 for each in observations])
-    peaks = [each.peak_memory for each in observations if each.complete and each.peak_memory]
+    seconds = np.array([attempt.seconds for attempt in attempts])
+    complete = np.array([attempt.complete for attempt in attempts], dtype=bool)
+    estimates = np.array([attempt.estimate or 0 for attempt in attempts])
     learnt = Learnt(
         complete=int(complete.sum()),
         mean_so_far=float(seconds.mean()),
         unseen=_unseen(seconds, complete),
-        memory=math.ceil(1.1 * float(np.quantile(peaks, 0.95))) if peaks else 0,
+        memory=_memory(attempts),
     )
     if complete.any():
-        mean, spread = _summary(_fill_in(seconds, complete, 0), None, _UNKNOWN_SPREAD)
+        mean, spread = _mean_and_spread(_fill_in(seconds, complete, 0), None, learnt.spread)
         learnt = learnt._replace(seconds=mean, spread=spread)
     if (given := estimates > 0).any():
-        ratios, known = seconds[given] / estimates[given], complete[given]
-        filled = _fill_in(ratios, known, 1 if known.sum() < _ENOUGH else 0)
-        factor, spread = _summary(filled, estimates[given], ESTIMATE_SPREAD)
-        evidence = int((known | (ratios > 1)).sum())
-        # Too long a job costs little and too short a one much, so less evidence raises estimates.
-        noise = max(0.05, 2 * spread / math.sqrt(max(1, evidence)))
-        if (evidence >= _ENOUGH and abs(math.log(max(factor, 1e-9))) > noise) or factor > 2:
-            learnt = learnt._replace(factor=factor)
-        learnt = learnt._replace(estimate_spread=spread)
+        factor, spread = _correction(seconds[given], estimates[given], complete[given])
+        learnt = learnt._replace(factor=factor, estimate_spread=spread)
     return learnt
 
 
+def _memory(attempts: Sequence[Observation]) -> int:
+    peaks = [seen.peak_memory for seen in attempts if seen.complete and seen.peak_memory]
+    if not peaks:
+        return 0
+    return math.ceil(tuning.MEMORY_HEAD_ROOM * float(np.quantile(peaks, tuning.MEMORY_QUANTILE)))
+
+
+def _correction(
+    seconds: np.ndarray, estimates: np.ndarray, complete: np.ndarray
+) -> tuple[float, float]:
+    """Return the estimates' factor, which is 1 unless they are clearly off, and the spread."""
+    ratios = seconds / estimates
+    filled = _fill_in(ratios, complete, 1 if complete.sum() < tuning.ATTEMPTS_TO_CORRECT else 0)
+    factor, spread = _mean_and_spread(filled, estimates, tuning.ESTIMATE_SPREAD)
+    evidence = int((complete | (ratios > 1)).sum())
+    noise = max(tuning.LEAST_CORRECTION, 2 * spread / math.sqrt(max(1, evidence)))
+    is_clear = evidence >= tuning.ATTEMPTS_TO_CORRECT and abs(math.log(max(factor, 1e-9))) > noise
+    return factor if is_clear or factor > tuning.UNDERESTIMATE_AT_ONCE else 1.0, spread
+
+
 def _unseen(seconds: np.ndarray, complete: np.ndarray) -> float:
-    """Where Kaplan and Meier's survival curve ends."""
+    """Return the height at which Kaplan and Meier's survival curve ends."""
     ended = complete[np.lexsort((~complete, seconds))]
     return float(np.prod(1 - ended / np.arange(len(ended), 0, -1)))
 
@@ -66,18 +76,23 @@ def _fill_in(values: np.ndarray, complete: np.ndarray, at_least: float) -> np.nd
     total, count = 0.0, 0
     for index in np.lexsort((complete, values))[::-1]:
         if not complete[index]:
-            filled[index] = total / count if count else max(1.5 * values[index], at_least)
+            grown = max(tuning.CUT_OFF_GROWTH * values[index], at_least)
+            filled[index] = total / count if count else grown
         total, count = total + filled[index], count + 1
     return filled
 
 
-def _summary(values: np.ndarray, weights: np.ndarray | None, prior: float) -> tuple[float, float]:
+def _mean_and_spread(
+    values: np.ndarray, weights: np.ndarray | None, prior_spread: float
+) -> tuple[float, float]:
     mean = float(np.average(values, weights=weights))
     variance = float(np.average((values - mean) ** 2, weights=weights)) / max(mean, 1e-9) ** 2
     count = len(values) - 1
-    return mean, math.sqrt((count * variance + _PRIOR_WEIGHT * prior**2) / (count + _PRIOR_WEIGHT))
+    squares = count * variance + tuning.PRIOR_ATTEMPTS * prior_spread**2
+    return mean, math.sqrt(squares / (count + tuning.PRIOR_ATTEMPTS))
 
 
 def margin(spread: float, tasks_per_worker: float) -> float:
-    """Head-room for a job. Errors cancel over a worker's tasks, and the slowest worker counts."""
-    return 0.05 + 2.5 * spread / math.sqrt(max(1, tasks_per_worker))
+    """Return the head-room for a job. Errors cancel over a worker's tasks."""
+    deviation = spread / math.sqrt(max(1, tasks_per_worker))
+    return tuning.LEAST_MARGIN + tuning.MARGIN_DEVIATIONS * deviation

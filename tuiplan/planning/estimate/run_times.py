@@ -1,4 +1,4 @@
-"""How long each task is expected to take, and for which tasks that is only a guess."""
+"""Predicts how long each task takes, and says for which tasks that is only a guess."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,83 +6,74 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuiplan.model.plan import Observation, Situation, Work
+from tuiplan.planning import tuning
+from tuiplan.planning.columns import column_of, positions_by
 from tuiplan.planning.estimate.learning import Learnt, learn
-from tuiplan.planning.fit.limits import UNKNOWN_WALL
-
-_NO_IDEA = 60.0
-_ENOUGH_ENDED = 8
-_MOST_UNSEEN = 0.1
-_FAR_APART = 2
 
 
 @dataclass
-class Expectations:
-    """Columns, by position in the work."""
+class RunTimes:
+    """Columns, by position in the work. Times are for a node whose time factor is 1."""
 
-    seconds: np.ndarray  # on a node whose time factor is 1
+    seconds: np.ndarray
     spread: np.ndarray
-    firm: np.ndarray  # the user gave an estimate
+    has_estimate: np.ndarray  # from the user
     least: np.ndarray  # a task is blocked, untried, only if not even this fits
     unknown: np.ndarray  # its time is a guess
     maybe_instant: np.ndarray  # and nothing has shown that the guess is not far too long
-    outlasted: np.ndarray
-    saving: np.ndarray  # its `checkpoint`, or 0
+    outlasted: np.ndarray  # the longest that it ran before a job's end cut it off
+    checkpoint: np.ndarray  # the time that it takes to save, or 0 if it cannot
     spent: np.ndarray  # in its slices so far
-    group_of: np.ndarray
+    group_of: np.ndarray  # index into `groups`
     groups: list[str]
     learnt: dict[str, Learnt]
 
+    def groups_of(self, tasks: np.ndarray) -> tuple[str, ...]:
+        return tuple(self.groups[group] for group in np.unique(self.group_of[tasks]))
 
-def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation) -> Expectations:
-    """`kinds` counts from 0 through the sorted keys of the work's needs."""
-    groups = sorted({needs.group for needs in work.needs.values()})
-    number = {group: index for index, group in enumerate(groups)}
-    group_of = np.array([number[work.needs[key].group] for key in sorted(work.needs)])[kinds]
-    learnt = {group: learn(situation.history.get(group, ())) for group in groups}
-    given = np.array(work.times, dtype=float)
-    firm = ~np.isnan(given)
-    counts = np.bincount(group_of, firm, len(groups))
-    means = np.bincount(group_of, np.where(firm, given, 0), len(groups)) / np.maximum(counts, 1)
-    scouted = {group for job in situation.jobs for group in job.scouts}
-    fair = np.array([_is_fair(learnt[group], group in scouted) for group in groups])
-    guesses = [
-        _guess(learnt[group], fair[index], means[index] if counts[index] else None)
-        for index, group in enumerate(groups)
-    ]
-    quick = np.array([each.mean_so_far < _NO_IDEA for each in learnt.values()])
-    factor, estimate_spread, spread = np.array(
-        [(each.factor, each.estimate_spread, each.spread) for each in learnt.values()]
-    ).T
-    outlasted = np.zeros(len(ids))
-    if work.outlasted:
-        at = np.flatnonzero(np.isin(ids, list(work.outlasted)))
-        outlasted[at] = [work.outlasted[task] for task in ids[at].tolist()]
-    fragile = np.isin(ids, list(work.fragile))
-    factors, was_seen = factor[group_of], np.zeros(len(ids), dtype=bool)
-    if (factor < 1).any() or fragile.any():
-        histories = [situation.history.get(group, ()) for group in groups]
-        own, was_seen = _from_their_like(work, given, group_of, histories)
-        own = np.where(fragile | (outlasted > 0), np.maximum(own, 1), own)
-        factors = np.where(factors < 1, own, factors)
-    seconds = np.where(firm, given * factors, np.array(guesses)[group_of])
+
+def predict(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation) -> RunTimes:
+    """Predict every task's time. `kinds` counts from 0 through the sorted keys of the needs."""
+    all_needs = [work.needs[key] for key in sorted(work.needs)]
+    groups = sorted({needs.group for needs in all_needs})
+    numbers = {group: number for number, group in enumerate(groups)}
+    group_of = np.array([numbers[needs.group] for needs in all_needs], dtype=int)[kinds]
+    histories = [situation.history.get(group, ()) for group in groups]
+    learnt = dict(zip(groups, map(learn, histories), strict=True))
+
+    def of_group(field: str) -> np.ndarray:
+        return np.array([getattr(lesson, field) for lesson in learnt.values()])[group_of]
+
+    estimates = np.array(work.times, dtype=float)
+    has_estimate = ~np.isnan(estimates)
+    guesses, is_blind = _guesses(learnt, group_of[has_estimate], estimates[has_estimate], situation)
+    outlasted, fragile = column_of(work.outlasted, ids), np.isin(ids, list(work.fragile))
+    factors, was_seen = of_group("factor"), np.zeros(len(ids), dtype=bool)
+    if (factors < 1).any() or fragile.any():  # only like tasks may shorten an estimate
+        like_factors, was_seen = _from_like_tasks(work, estimates, group_of, histories)
+        must_end = fragile | (outlasted > 0)
+        like_factors[must_end] = np.maximum(like_factors[must_end], 1)
+        factors = np.where(factors < 1, like_factors, factors)
+    seconds = np.where(has_estimate, estimates * factors, guesses[group_of])
     # A correction that comes from uneven tasks says little of any one of them.
-    sure = np.minimum(factors, np.maximum(1, factors / (1 + 3 * estimate_spread[group_of])))
-    saving = np.array([work.needs[key].checkpoint or 0 for key in sorted(work.needs)])[kinds]
-    spent, outlasted = np.where(saving > 0, outlasted, 0), np.where(saving > 0, 0, outlasted)
-    unknown = (~fair & (counts == 0))[group_of] | (fragile & ~firm & ~was_seen)
-    unknown &= outlasted == 0
+    estimate_spread = of_group("estimate_spread")
+    sure_factors = np.minimum(factors, np.maximum(1, factors / (1 + 3 * estimate_spread)))
+    checkpoint = np.array([needs.checkpoint or 0 for needs in all_needs])[kinds]
+    saves = checkpoint > 0
+    spent, outlasted = np.where(saves, outlasted, 0), np.where(saves, 0, outlasted)
+    unknown = (is_blind[group_of] | (fragile & ~has_estimate & ~was_seen)) & (outlasted == 0)
     # Only a long task is given `checkpoint`, and each short job would cost it a slice.
-    seconds = np.where(unknown & (saving > 0), spent + UNKNOWN_WALL, seconds)
-    unknown &= saving == 0
-    return Expectations(
+    seconds = np.where(unknown & saves, spent + tuning.UNKNOWN_WALL, seconds)
+    unknown &= ~saves
+    return RunTimes(
         seconds=seconds,
-        spread=np.where(firm, estimate_spread[group_of], spread[group_of]),
-        firm=firm,
-        least=np.where(firm, given * sure, 0),
+        spread=np.where(has_estimate, estimate_spread, of_group("spread")),
+        has_estimate=has_estimate,
+        least=np.where(has_estimate, estimates * sure_factors, 0),
         unknown=unknown,
-        maybe_instant=unknown & quick[group_of],
+        maybe_instant=unknown & (of_group("mean_so_far") < tuning.FIRST_GUESS),
         outlasted=outlasted,
-        saving=saving,
+        checkpoint=checkpoint,
         spent=spent,
         group_of=group_of,
         groups=groups,
@@ -90,37 +81,43 @@ def expect(work: Work, ids: np.ndarray, kinds: np.ndarray, situation: Situation)
     )
 
 
-def _from_their_like(
-    work: Work, given: np.ndarray, group_of: np.ndarray, histories: list[Sequence[Observation]]
+def _guesses(
+    learnt: dict[str, Learnt], group_of: np.ndarray, estimates: np.ndarray, situation: Situation
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's correction by the attempts of tasks like it, and whether there have been any.
+    """Return each group's time for a task with no estimate, and whether that rests on nothing."""
+    counts = np.bincount(group_of, minlength=len(learnt))
+    totals = np.bincount(group_of, estimates, len(learnt))
+    scouted = {group for job in situation.jobs for group in job.scouts}
+    guesses, is_blind = np.zeros(len(learnt)), np.zeros(len(learnt), dtype=bool)
+    for number, (group, lesson) in enumerate(learnt.items()):
+        has_enough = lesson.complete >= tuning.ENDED_TO_TRUST or group not in scouted
+        if has_enough and lesson.unseen <= tuning.UNSEEN_TO_TRUST:
+            guesses[number] = lesson.seconds
+        elif counts[number]:
+            guesses[number] = totals[number] / counts[number] * lesson.factor
+        else:  # a task that still runs is taken to be half way
+            guesses[number] = max(tuning.FIRST_GUESS, lesson.seconds or 0, 2 * lesson.mean_so_far)
+            is_blind[number] = True
+    return guesses, is_blind
+
+
+def _from_like_tasks(
+    work: Work, estimates: np.ndarray, group_of: np.ndarray, histories: list[Sequence[Observation]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each task's correction by the attempts of tasks like it, and whether there are any.
 
     A group may hold a trial and then the real work. Tasks are alike if one process added them, and
     their estimates are not far apart.
     """
-    factors, was_seen = np.ones(len(given)), np.zeros(len(given), dtype=bool)
-    adders = np.array(work.adders or [0] * len(given), dtype=np.int64)
-    order = np.argsort(group_of, kind="stable")
-    members = np.split(order, np.searchsorted(group_of[order], range(1, len(histories))))
-    for items, history in zip(members, histories, strict=True):
-        for adder in {each.adder for each in history}.intersection(adders[items].tolist()):
-            like = [each for each in history if each.adder == adder]
-            own = items[adders[items] == adder]
-            longest = max((each.estimate or 0 for each in like if each.complete), default=0)
-            factors[own[given[own] <= _FAR_APART * longest]] = learn(like).factor
-            was_seen[own] = True
+    factors, was_seen = np.ones(len(estimates)), np.zeros(len(estimates), dtype=bool)
+    adders = np.array(work.adders or [0] * len(estimates), dtype=np.int64)
+    for group, members in positions_by(group_of):
+        history = histories[group]
+        for adder in {attempt.adder for attempt in history}.intersection(adders[members].tolist()):
+            attempts = [attempt for attempt in history if attempt.adder == adder]
+            tasks = members[adders[members] == adder]
+            longest = max((seen.estimate or 0 for seen in attempts if seen.complete), default=0)
+            is_like = estimates[tasks] <= tuning.LIKE_ESTIMATES * longest
+            factors[tasks[is_like]] = learn(attempts).factor
+            was_seen[tasks] = True
     return factors, was_seen
-
-
-def _is_fair(learnt: Learnt, being_scouted: bool) -> bool:
-    """The first tasks to end are the shortest, so most of those beside them must have ended too."""
-    return learnt.unseen <= _MOST_UNSEEN and (learnt.complete >= _ENOUGH_ENDED or not being_scouted)
-
-
-def _guess(learnt: Learnt, fair: bool, mean_estimate: float | None) -> float:
-    """For a task with no estimate. One that still runs is taken to be half way."""
-    if fair and learnt.seconds is not None:
-        return learnt.seconds
-    if mean_estimate is not None:
-        return mean_estimate * learnt.factor
-    return max(_NO_IDEA, learnt.seconds or 0, 2 * learnt.mean_so_far)

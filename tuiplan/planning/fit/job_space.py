@@ -19,6 +19,10 @@ def node_of(shape: Shape, machine: Machine) -> Node:
     return queue.nodes[shape.kind] if queue and shape.kind < len(queue.nodes) else machine.node
 
 
+def has_known_time_limit(shape: Shape, machine: Machine) -> bool:
+    return "max_time" in tightest(applying(machine, queue_of(shape, machine)))
+
+
 def _queues_longest(shape: Shape, machine: Machine) -> float:
     found = tightest(applying(machine, queue_of(shape, machine))).get("max_time")
     time = ceiling(found.value if found else None, machine.planning.max_time)

@@ -11,18 +11,19 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.limits import GPUS, JOBS, TIME, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
+from tuiplan.planning import tuning
 from tuiplan.planning.fit.slots import Slots, slots_for
 from tuiplan.rules.limits import Holding, applying, holding, in_force, tightest
 from tuiplan.runner.choose import usable_time
 
-STARTUP_STEP = 200  # each further 200 nodes cost one more start-up
-UNKNOWN_WALL = 24 * 3600  # asked for at most, where a queue's limit is unknown or absent
-BALANCED_ALLOWANCE = 1.15  # of the cheapest plan's cost
-BALANCED_SPARE = 5 * 60  # node-seconds beyond that, so that a small trial goes wide
-
 
 def startup(node: Node, nodes: int) -> float:
-    return node.startup * (1 + nodes // STARTUP_STEP)
+    return node.startup * (1 + nodes // tuning.STARTUP_STEP)
+
+
+def whole_minutes(seconds: float) -> float:
+    """Round up, as schedulers count in minutes."""
+    return math.ceil(seconds / 60 - 1e-9) * 60.0
 
 
 def usable_count(queue: Queue, node: Node) -> float:
@@ -150,8 +151,11 @@ def on_nodes(queue: Queue, node: Node, size: Size, nodes: float = 1) -> Holding:
     return holding(queue, nodes, nodes * cpus, nodes * mem, nodes * size.gpus)
 
 
-def check_caps(machine: Machine, queues: list[Queue]) -> None:
-    """Refuse caps of the user's that none of the queues in use could honour."""
+def check_caps(machine: Machine, named: set[str | None]) -> None:
+    """Refuse caps of the user's that no queue in use could honour. None names the usual queues."""
+    in_use = named | set(machine.use_queues) if None in named else named
+    if not (queues := [queue for name, queue in machine.queues.items() if name in in_use]):
+        return
     caps = machine.planning
     names = ", ".join(queue.name for queue in queues)
     limits = [in_force(machine, queue) for queue in queues]

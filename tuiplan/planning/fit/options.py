@@ -9,9 +9,11 @@ from tuiplan.model.asks import asks_of
 from tuiplan.model.directives import OURS, all_of, parse, value_of, wishes_of
 from tuiplan.model.limits import GPUS
 from tuiplan.model.machine import Machine, Node, Queue
-from tuiplan.model.plan import Apart, Booking
+from tuiplan.model.plan import Apart, Booking, Situation
 from tuiplan.model.task import ASKED_TO_BE_ALONE, Needs
 from tuiplan.model.text import suggestion
+from tuiplan.planning import tuning
+from tuiplan.planning.estimate.queue_waits import QueueWaits
 from tuiplan.planning.fit import routing
 from tuiplan.planning.fit.booking import Capacity, Unfit, book, capacity_for, least_held
 from tuiplan.planning.fit.limits import Limits, startup, usable_count
@@ -51,6 +53,20 @@ class Option(NamedTuple):
         booking, node = self.booking, self.node
         cores = booking.ranks * (booking.cpus or booking.threads) / node.cores
         return max(cores, booking.mem / (node.memory or math.inf), booking.gpus / (node.gpus or 1))
+
+    def waits(self, situation: Situation) -> QueueWaits:
+        nodes = usable_count(self.queue, self.node)
+        if math.isinf(nodes):
+            fewest, most = tuning.UNKNOWN_MACHINE_NODES
+            nodes = min(max(fewest, self.limits.nodes), most)
+        return QueueWaits.learn(self.queue.name, nodes, situation)
+
+
+class Choice(NamedTuple):
+    """What some tasks need, but for `after`, and the option that was chosen for them."""
+
+    needs: Needs
+    option: Option
 
 
 def queues_for(needs: Needs, machine: Machine) -> list[Queue]:

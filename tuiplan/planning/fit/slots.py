@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from tuiplan.model.limits import Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue
-
-# A job starts only when all its licences are free at once, and holds them until its end.
-_PART_OF_THE_LICENCES = 1 / 8
+from tuiplan.planning import tuning
 
 
 class Slots(NamedTuple):
@@ -32,7 +30,7 @@ def slots_for(machine: Machine, queue: Queue, node: Node, limits: Iterable[Limit
             on_a_node = min(on_a_node, dict(node.consumables).get(resource, 0) // amount)
         else:
             stock = machine.consumables.get(resource, 0) // amount
-            in_a_job = min(in_a_job, stock * _PART_OF_THE_LICENCES // 1)
+            in_a_job = min(in_a_job, stock * tuning.PART_OF_LICENCES // 1)
             in_all = min(in_all, stock or math.inf)
         for limit in of_the_site:
             if limit.resource == resource and not (limit.floor or limit.timed):

@@ -7,20 +7,14 @@ import numpy as np
 
 from tuiplan.model.limits import TIME, Limit
 from tuiplan.model.machine import Machine
-from tuiplan.model.task import Needs
+from tuiplan.planning import tuning
 from tuiplan.planning.fit.booking import least_held
 from tuiplan.planning.fit.limits import Size, on_nodes
-from tuiplan.planning.fit.options import Option, lasting
+from tuiplan.planning.fit.options import Choice, Option, lasting
 from tuiplan.rules.limits import amount
 
-_HEAD_ROOM = 2  # times the longest task
-_STARTUPS = 10  # a job lasts at least so many, so that little goes on starting
-_IF_UNKNOWN = 3600
 
-Choice = tuple[Needs, Option]
-
-
-def within_minutes(
+def within_timed_limits(
     choices: list[Choice],
     choice_of: np.ndarray,
     seconds: np.ndarray,
@@ -36,7 +30,11 @@ def within_minutes(
     if not groups:
         return choices
     longest = np.zeros(len(choices) + 1)  # the last is for the tasks that fit nowhere
-    np.maximum.at(longest, choice_of, np.where(unknown, _IF_UNKNOWN, 0) + _HEAD_ROOM * seconds)
+    np.maximum.at(
+        longest,
+        choice_of,
+        np.where(unknown, tuning.TIMED_IF_UNKNOWN, 0) + tuning.TIMED_HEAD_ROOM * seconds,
+    )
     counts = np.bincount(choice_of[choice_of >= 0], minlength=len(choices))
     found = list(choices)
     for members in groups.values():
@@ -44,13 +42,15 @@ def within_minutes(
         startup = max(option.startup for option in options)
         wall = max(
             startup + longest[members].max(),
-            _STARTUPS * startup,
+            tuning.TIMED_STARTUPS * startup,
             options[0].limits.min_time,
             _free_length(options, counts[members].tolist()),
         )
         for at in members:
             needs, option = choices[at]
-            found[at] = needs, lasting(option, machine, max(1, np.ceil(wall / 60).item()) * 60)
+            found[at] = Choice(
+                needs, lasting(option, machine, max(60, np.ceil(wall / 60).item() * 60))
+            )
     return found
 
 

@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tuiplan.model.job import Job, JobState, Phase
-from tuiplan.planning.fit.limits import UNKNOWN_WALL, Size, on_nodes, usable_count
+from tuiplan.planning import tuning
+from tuiplan.planning.fit.limits import Size, on_nodes, usable_count
 from tuiplan.planning.fit.options import Option
 from tuiplan.planning.forecast.trials import Supply
 
-_PLENTY = 100_000  # nodes, where nothing limits them
 _UNSEEN_WAIT = 4 * 3600  # on a machine that others fill. It counts as one job beside those seen
 
 
@@ -57,7 +57,7 @@ def _at_once(option: Option, others: Sequence[Job], size: float) -> float:
         limits.nodes_at_once,
         limits.how_many(on_nodes(option.queue, node, whole), at_once=True),
         max(1, limits.jobs_at_once - taken) * min(size, limits.nodes, limits.cores / node.cores),
-        _PLENTY,
+        tuning.UNLIMITED_NODES,
     )
     return max(most, option.share)
 
@@ -91,7 +91,7 @@ def supply_of(
     ]
     starts = sum(bool(job.claimed) for job in ours if not job.own_wait)
     promises = [job.expected_start - now for job in coming if job.expected_start and not running]
-    limit = min(options[0].limits.time, UNKNOWN_WALL)
+    limit = min(options[0].limits.time, tuning.UNKNOWN_WALL)
     return Supply(
         held=[
             ((job.started or job.claimed or now) + (job.walltime or math.inf) - now, _nodes(job))

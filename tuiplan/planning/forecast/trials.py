@@ -12,12 +12,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
-TRIALS = 61
-_WAIT_SPREAD = 1.0  # of the logarithm, as are the next three
-_SHARE_SPREAD = 0.6  # of the part of the machine that we get, where others contend for all of it
-_ROUGHNESS = 0.3  # of this whole model, there
-_LEAST_SPREAD = 0.05
-_MOST_WASTED = 0.15  # of the nodes that are held, as tasks do not fill them
+from tuiplan.planning import tuning
+
 _NOTHING = 1e-9
 
 
@@ -64,7 +60,7 @@ class _Luck(random.Random):
 
     def largest(self, spread: float, count: float, above: float = 0) -> float:
         """Of so many tasks whose mean length is 1, and which are known to last longer than that."""
-        lengths = NormalDist(-(spread**2) / 2, max(spread, _LEAST_SPREAD))
+        lengths = NormalDist(-(spread**2) / 2, max(spread, tuning.LEAST_TASK_SPREAD))
         passed = lengths.cdf(math.log(above)) if above > 0 else 0
         chance = passed + (1 - passed) * self.random() ** (1 / max(1, count))
         if chance > 0.9999 and passed > 0.99:  # so far past its estimate that it says nothing
@@ -112,14 +108,14 @@ class _Nodes:
     def __init__(self, supply: Supply, seconds: float, luck: _Luck) -> None:
         """`seconds` is the length of a task. A job may stand idle for that long at its end."""
         self._supply, self._luck = supply, luck
-        self._packing = 1 - _MOST_WASTED * luck.random() ** 3
+        self._packing = 1 - tuning.MOST_WASTED * luck.random() ** 3
         drain = seconds * luck.uniform(-0.2, 0.8)
         self._used = max(0.5, 1 - max(0, supply.startup + drain) / supply.walltime)
         self._held = [(left - max(0, drain), nodes) for left, nodes in supply.held]
         holds = sum(nodes for _, nodes in supply.held)
         # The future may be like the average so far, or like the present.
         got = supply.got * max(1, holds / supply.got) ** luck.random()
-        got *= luck.factor(_SHARE_SPREAD * math.sqrt(supply.contention))
+        got *= luck.factor(tuning.SHARE_SPREAD * math.sqrt(supply.contention))
         # At a limit, the next job may begin to wait only when one has ended.
         duty = 1 / (1 + luck.random() * (self.wait() - supply.startup) / supply.walltime)
         self._most = min(duty * luck.uniform(supply.usual, supply.most), got)
@@ -129,8 +125,8 @@ class _Nodes:
         self._is_planned = supply.asked > 0
 
     def wait(self) -> float:
-        median = self._supply.wait * math.exp(-(_WAIT_SPREAD**2) / 2)
-        return self._supply.startup + median * self._luck.factor(_WAIT_SPREAD)
+        median = self._supply.wait * math.exp(-(tuning.WAIT_SPREAD**2) / 2)
+        return self._supply.startup + median * self._luck.factor(tuning.WAIT_SPREAD)
 
     def at(self, now: float) -> float:
         held = sum(nodes for until, nodes in self._held if until > now)
@@ -246,11 +242,11 @@ class _Trial:
 
 def play(stages: Sequence[Stage], supplies: Sequence[Supply]) -> dict[int, list[float]]:
     """For each group, its end in each trial. The luck is the same each time, so none flickers."""
-    ends = {stage.group: [0.0] * TRIALS for stage in stages}
-    for number in range(TRIALS * bool(stages)):
+    ends = {stage.group: [0.0] * tuning.TRIALS for stage in stages}
+    for number in range(tuning.TRIALS * bool(stages)):
         trial = _Trial(stages, supplies, luck := _Luck(number))
         trial.play()
-        error = luck.factor(_ROUGHNESS * max(each.contention for each in supplies))
+        error = luck.factor(tuning.MODEL_SPREAD * max(each.contention for each in supplies))
         for each in trial.all:
             own = ends[each.stage.group]
             own[number] = max(own[number], error * (each.end or 0))

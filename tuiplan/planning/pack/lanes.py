@@ -5,16 +5,16 @@ from bisect import bisect_left, insort
 
 import numpy as np
 
-_EXACT_BELOW = 10_000  # tasks; above, alike ones are handled together
-_PIECES_TO_A_LANE = 32
-_PATTERN_LANES = 250
+from tuiplan.planning import tuning
 
 
 def fill(times: np.ndarray, horizon: float) -> np.ndarray:
     """As few lanes as best fit finds, none longer than the horizon unless one task is."""
     lanes = float(times.sum()) / horizon
     pieces, piece_of = _bundle(times, lanes)
-    stride = max(1, int(lanes / _PATTERN_LANES)) if len(pieces) > _EXACT_BELOW else 1
+    stride = (
+        max(1, int(lanes / tuning.PATTERN_LANES)) if len(pieces) > tuning.EXACT_PACKING_TASKS else 1
+    )
     # Every stride-th piece is packed, and the shorter ones after it follow its pattern. The
     # longest are packed one by one, as they may differ much from their neighbours.
     head = 0 if stride == 1 else int(np.searchsorted(-pieces, -horizon, "right"))
@@ -40,8 +40,11 @@ def level(times: np.ndarray, lanes: int) -> np.ndarray:
 def _bundle(times: np.ndarray, lanes: float) -> tuple[np.ndarray, np.ndarray | None]:
     """Join short tasks into pieces. The shortest stay apart, to even the lanes out at the end."""
     lanes = max(1, lanes)
-    size = float(times.sum()) / lanes / _PIECES_TO_A_LANE
-    if len(times) <= max(_EXACT_BELOW, 3 * _PIECES_TO_A_LANE * lanes) or not size:
+    size = float(times.sum()) / lanes / tuning.PIECES_TO_A_LANE
+    if (
+        len(times) <= max(tuning.EXACT_PACKING_TASKS, 3 * tuning.PIECES_TO_A_LANE * lanes)
+        or not size
+    ):
         return times, None
     starts = np.diff(np.cumsum(times) // size, prepend=-1) > 0
     starts[-max(2000, int(8 * lanes)) :] = True

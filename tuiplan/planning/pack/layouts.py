@@ -1,114 +1,103 @@
-"""Turning drafts into planned jobs, with their tasks listed."""
+"""Lists the tasks of drafted jobs, worker by worker."""
 
-import math
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from tuiplan.model.job import Shape
-from tuiplan.model.plan import Booking, Layout, PlannedJob
+from tuiplan.model.plan import Booking, Layout
 from tuiplan.planning.pack.drafts import Draft
-from tuiplan.planning.pack.packing import Packing
-from tuiplan.planning.pack.workload import LFS, Pool
 
 
 @dataclass(frozen=True)
 class Columns:
-    """For each task, by its position in the work."""
+    """What a layout says of each task, by its position in the work."""
 
     ids: np.ndarray
     seconds: np.ndarray
-    booked: np.ndarray
+    booked: np.ndarray  # index into `bookings`
     bookings: list[Booking]
-    followers: dict[int, list[int]]  # tasks that were packed as one with another of their tag
+    # For a task that stands in for others of its tag in a packing: those others.
+    riders: dict[int, list[int]] = field(default_factory=dict)
 
+    def with_riders(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tasks and then their riders, and for each the index of its stand-in."""
+        indices = np.arange(len(tasks))
+        if not self.riders:
+            return tasks, indices
+        riders = [self.riders.get(task, []) for task in tasks.tolist()]
+        more = np.array([rider for party in riders for rider in party], dtype=int)
+        stand_ins = np.repeat(indices, [len(party) for party in riders])
+        return np.concatenate([tasks, more]), np.concatenate([indices, stand_ins])
 
-def planned_jobs(
-    jobs: list[Draft], columns: Columns, shape: Shape
-) -> Iterator[tuple[PlannedJob, np.ndarray]]:
-    """Each job with its tasks' positions. `shape` gives what all of them share."""
-    for packing in {id(job.packing): job.packing for job in jobs}.values():
-        own = [job for job in jobs if job.packing is packing]
-        yield from _of_one_packing(packing, own, columns, shape)
-
-
-def _of_one_packing(
-    packing: Packing, jobs: list[Draft], columns: Columns, shape: Shape
-) -> Iterator[tuple[PlannedJob, np.ndarray]]:
-    pool = packing.pool
-    offsets = np.cumsum([0, *map(len, packing.block_of)])
-    lane = np.concatenate([each + at for each, at in zip(packing.lane_of, offsets, strict=False)])
-    items = np.concatenate([width.items for width in pool.widths])
-    if columns.followers:
-        extra = [columns.followers.get(item, []) for item in items.tolist()]
-        lane = np.concatenate([lane, np.repeat(lane, [len(each) for each in extra])])
-        items = np.concatenate([items, np.array([i for each in extra for i in each], dtype=int)])
-    block = np.concatenate(packing.block_of)
-    spans = np.repeat([width.span for width in pool.widths], np.diff(offsets))
-    ranks = np.repeat([width.ranks for width in pool.widths], np.diff(offsets))
-    job_of, last_node = np.zeros((2, len(packing.spans)), dtype=np.int64)
-    for number, job in enumerate(jobs):
-        job_of[job.blocks] = number
-        last_node[job.blocks] = np.cumsum(packing.spans[job.blocks]) - 1
-    # Number the workers that have tasks, job by job and node by node.
-    lanes = np.flatnonzero(np.bincount(lane, minlength=len(block)))
-    lanes = lanes[np.lexsort((last_node[block[lanes]], job_of[block[lanes]]))]
-    worker_of = np.zeros(len(block), dtype=np.int64)
-    worker_of[lanes] = np.arange(len(lanes))
-    order = np.argsort(worker_of[lane], kind="stable")
-    items, workers = items[order], worker_of[lane[order]]
-    first_workers = np.searchsorted(job_of[block[lanes]], np.arange(len(jobs) + 1))
-    first_items = np.searchsorted(workers, first_workers)
-    nodes = last_node[block[lanes]] - spans[lanes] + 1
-    for number, job in enumerate(jobs):
-        mine, its = (
-            slice(*first_items[number : number + 2]),
-            slice(*first_workers[number : number + 2]),
-        )
-        if not len(items[mine]):
-            continue
-        kinds, booked = np.unique(columns.booked[items[mine]], return_inverse=True)
-        seconds = columns.seconds[items[mine]]
-        layout = Layout(
-            tasks=columns.ids[items[mine]].tolist(),
-            seconds=seconds.tolist(),
-            workers=(workers[mine] - its.start).tolist(),
+    def layout(self, tasks: np.ndarray, workers: np.ndarray, worker_nodes: np.ndarray) -> Layout:
+        bookings, booked = np.unique(self.booked[tasks], return_inverse=True)
+        return Layout(
+            tasks=self.ids[tasks].tolist(),
+            seconds=self.seconds[tasks].tolist(),
+            workers=workers.tolist(),
             booked=booked.tolist(),
-            bookings=[columns.bookings[kind] for kind in kinds],
-            worker_nodes=nodes[its].tolist(),
+            bookings=[self.bookings[index] for index in bookings],
+            worker_nodes=worker_nodes.tolist(),
         )
-        mean = float(seconds.sum()) / len(layout.worker_nodes)
-        # A worker that has one long task has no others to make up for an error in it.
-        longest = np.bincount(workers[mine] - its.start, seconds**2).max()
-        planned = PlannedJob(
-            shape=_shape(job, shape, job.busiest**2 / longest if longest else 1),
-            layout=layout,
-            seconds=job.seconds,
-            node_hours=job.cost / 3600,
-            procs_per_node=int(np.bincount(nodes[its], ranks[lanes[its]]).max()),
-            imbalance=max(1.0, job.busiest / mean) if mean else 1.0,
-        )
-        yield planned, items[mine]
 
 
-def _shape(job: Draft, common: Shape, tasks_per_worker: float) -> Shape:
-    pool = job.packing.pool
-    walltime = pool.walltime(job.nodes, job.busiest, tasks_per_worker)
-    return sized(replace(common, nodes=job.nodes, walltime=walltime), pool, job.used)
+class Placed(NamedTuple):
+    """A drafted job with its tasks."""
+
+    draft: Draft
+    tasks: np.ndarray
+    workers: np.ndarray  # for each task
+    worker_nodes: np.ndarray
+    procs_per_node: int
 
 
-def sized(shape: Shape, pool: Pool, used: np.ndarray) -> Shape:
-    """Asking for what it takes to use so much of each node."""
-    size = pool.to_ask(used, shape.nodes)
-    return replace(
-        shape,
-        via=pool.queue.via,
-        exclusive=pool.queue.exclusive,
-        cores=size.cores,
-        memory=math.ceil(size.mem) if pool.capacity.mem < math.inf else None,
-        gpus=size.gpus,
-        lfs=math.ceil(used[LFS]),
-        slots=None if shape.alone else pool.slots(size, shape.nodes),
-    )
+def imbalance(loads: np.ndarray) -> float:
+    """Return the busiest worker's time over the mean of those that have work."""
+    return max(1.0, float(loads.max() / loads[loads > 0].mean())) if loads.any() else 1.0
+
+
+def place_tasks(drafts: list[Draft], columns: Columns) -> Iterator[Placed]:
+    """Yield each draft that has any tasks, with them."""
+    by_packing = defaultdict(list)
+    for draft in drafts:
+        by_packing[id(draft.packing)].append(draft)
+    for siblings in by_packing.values():
+        yield from _place_one_packing(siblings, columns)
+
+
+def _place_one_packing(drafts: list[Draft], columns: Columns) -> Iterator[Placed]:
+    packing = drafts[0].packing
+    widths = packing.workload.widths
+    # Number the lanes of all widths in one sequence.
+    counts = [len(blocks) for blocks in packing.block_of]
+    offsets = np.cumsum(counts) - counts
+    lane_of = np.concatenate([*map(np.add, packing.lane_of, offsets)])
+    block_of = np.concatenate(packing.block_of)
+    spans = np.repeat([width.span for width in widths], counts)
+    ranks = np.repeat([width.ranks for width in widths], counts)
+    tasks, stand_ins = columns.with_riders(packing.workload.tasks)
+    lane_of = lane_of[stand_ins]
+    job_of, last_node = np.zeros((2, len(packing.spans)), dtype=np.int64)  # for each block
+    for number, draft in enumerate(drafts):
+        job_of[draft.blocks] = number
+        last_node[draft.blocks] = np.cumsum(packing.spans[draft.blocks]) - 1
+    # The lanes that have tasks become workers, numbered job by job and node by node.
+    lanes = np.flatnonzero(np.bincount(lane_of, minlength=len(block_of)))
+    lanes = lanes[np.lexsort((last_node[block_of[lanes]], job_of[block_of[lanes]]))]
+    worker_of = np.zeros(len(block_of), dtype=np.int64)
+    worker_of[lanes] = np.arange(len(lanes))
+    order = np.argsort(worker_of[lane_of], kind="stable")
+    tasks, workers = tasks[order], worker_of[lane_of[order]]
+    first_workers = np.searchsorted(job_of[block_of[lanes]], np.arange(len(drafts) + 1))
+    first_tasks = np.searchsorted(workers, first_workers)
+    first_nodes = last_node[block_of[lanes]] - spans[lanes] + 1
+    for number, draft in enumerate(drafts):
+        its_tasks = slice(first_tasks[number], first_tasks[number + 1])
+        its_workers = slice(first_workers[number], first_workers[number + 1])
+        if len(nodes := first_nodes[its_workers]):
+            procs = int(np.bincount(nodes, ranks[lanes[its_workers]]).max())
+            numbered = workers[its_tasks] - its_workers.start
+            yield Placed(draft, tasks[its_tasks], numbered, nodes, procs)

@@ -1,4 +1,4 @@
-"""Packing a pool's tasks into workers, and its workers into blocks.
+"""Packing a workload's tasks into workers, and its workers into blocks.
 
 A block is one node, or the nodes that a worker wider than a node spans.
 """
@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from tuiplan.planning.pack.lanes import fill, level
-from tuiplan.planning.pack.workload import GPUS, Pool, Width, how_many_fit
+from tuiplan.planning.pack.workload import GPUS, Width, Workload, how_many_fit
 
 
 @dataclass(frozen=True)
 class Packing:
-    pool: Pool
+    workload: Workload
     lane_of: list[np.ndarray]  # for each width, each task's lane
     block_of: list[np.ndarray]  # for each width, each lane's block
     spans: np.ndarray
@@ -25,7 +25,7 @@ class Packing:
         return [
             np.bincount(lanes, width.times, len(blocks))
             for width, lanes, blocks in zip(
-                self.pool.widths, self.lane_of, self.block_of, strict=True
+                self.workload.widths, self.lane_of, self.block_of, strict=True
             )
         ]
 
@@ -41,7 +41,7 @@ class Packing:
     def used(self) -> np.ndarray:
         """What is used of each block's fullest node."""
         first, last = np.zeros((2, len(self.spans), 4))
-        for width, blocks in zip(self.pool.widths, self.block_of, strict=True):
+        for width, blocks in zip(self.workload.widths, self.block_of, strict=True):
             last += np.bincount(blocks, minlength=len(self.spans))[:, None] * width.last
             first[blocks] = (
                 np.maximum(first[blocks], width.first) if width.span > 1 else first[blocks]
@@ -52,14 +52,14 @@ class Packing:
 
     @cached_property
     def nodes(self) -> float:
-        return float((self.spans * self.pool.share(self.used)).sum())
+        return float((self.spans * self.workload.share(self.used)).sum())
 
 
 class _Blocks:
     """What is free on the last node of each block."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.room = pool.room
+    def __init__(self, workload: Workload) -> None:
+        self.room = workload.room
         self.free = np.empty((0, 4))
         self.spans = np.empty(0, dtype=np.int64)
 
@@ -88,10 +88,10 @@ class _Blocks:
         return self.take(width, np.concatenate([spaces, np.full(more, each)]), lanes)
 
 
-def _tight(pool: Pool, horizon: float) -> tuple[Packing, _Blocks]:
-    blocks = _Blocks(pool)
+def _tight(workload: Workload, horizon: float) -> tuple[Packing, _Blocks]:
+    blocks = _Blocks(workload)
     lane_of, block_of = [], []
-    for width in pool.widths:
+    for width in workload.widths:
         lanes = fill(width.times, horizon)
         # Lanes that are about as full share a node. Among those, the first opened have the
         # longest tasks, which leaves short ones for the last node to even out.
@@ -101,45 +101,51 @@ def _tight(pool: Pool, horizon: float) -> tuple[Packing, _Blocks]:
         rank[order] = np.arange(len(order))
         lane_of.append(rank[lanes])
         block_of.append(blocks.place(width, len(order)))
-    return Packing(pool, lane_of, block_of, blocks.spans), blocks
+    return Packing(workload, lane_of, block_of, blocks.spans), blocks
 
 
-def nodes_needed(pool: Pool, horizon: float) -> float:
-    return _tight(pool, horizon)[0].nodes
+def nodes_needed(workload: Workload, horizon: float) -> float:
+    return _tight(workload, horizon)[0].nodes
 
 
-def spread_over(pool: Pool, nodes: int) -> Packing:
+def spread_over(workload: Workload, nodes: int) -> Packing:
     """As many workers as the nodes hold and the tasks can use, even if fewer would end as soon."""
-    blocks = _Blocks(pool)
+    blocks = _Blocks(workload)
     lane_of, block_of = [], []
-    for width in pool.widths:
-        part = pool.only(width).work / pool.work if pool.work else 1 / len(pool.widths)
-        lanes = min(len(width.times), max(1, int(nodes * part * pool.workers_on_node(width))))
+    for width in workload.widths:
+        part = (
+            workload.only(width).work / workload.work if workload.work else 1 / len(workload.widths)
+        )
+        lanes = min(len(width.times), max(1, int(nodes * part * workload.workers_on_node(width))))
         lane_of.append(level(width.times, lanes))
         block_of.append(blocks.place(width, lanes))
-    return Packing(pool, lane_of, block_of, blocks.spans)
+    return Packing(workload, lane_of, block_of, blocks.spans)
 
 
-def packings(pool: Pool, horizon: float) -> list[Packing]:
+def packings(workload: Workload, horizon: float) -> list[Packing]:
     """Two ways to finish within the horizon: all workers even, or all full but the last block's."""
-    tight, blocks = _tight(pool, horizon)
-    blocks.open(max(0, pool.limits.min_nodes - int(blocks.spans.sum())))
+    tight, blocks = _tight(workload, horizon)
+    blocks.open(max(0, workload.limits.min_nodes - int(blocks.spans.sum())))
     block_of = list(tight.block_of)
-    if pool.queue.exclusive or len(blocks.spans) > len(tight.spans):  # paid for: use it
+    if workload.queue.exclusive or len(blocks.spans) > len(tight.spans):  # paid for: use it
         for index in np.argsort([-loads.max() for loads in tight.lane_loads], kind="stable"):
-            width, spaces = pool.widths[index], blocks.spaces(pool.widths[index])
-            if not pool.queue.exclusive:
+            width, spaces = workload.widths[index], blocks.spaces(workload.widths[index])
+            if not workload.queue.exclusive:
                 spaces = np.minimum(spaces, 1) * (np.arange(len(spaces)) >= len(tight.spans))
             spare = blocks.take(width, spaces, len(width.times) - len(block_of[index]))
             block_of[index] = np.concatenate([block_of[index], spare])
     firsts = [int(np.searchsorted(each, each[-1])) for each in tight.block_of]
     found = [_levelled(tight, block_of, firsts, blocks.spans)]
     lanes = sum(map(len, block_of))
-    if any(firsts) and (pool.count < 100_000 or pool.count > 8 * lanes):
-        if len(pool.widths) == 1 and not pool.queue.exclusive and pool.widths[0].span == 1:
+    if any(firsts) and (workload.count < 100_000 or workload.count > 8 * lanes):
+        if (
+            len(workload.widths) == 1
+            and not workload.queue.exclusive
+            and workload.widths[0].span == 1
+        ):
             # A job asks for as many cores on each node as on its fullest.
             count = len(blocks.spans)
-            evenly = min(pool.count, math.ceil(lanes / count) * count)
+            evenly = min(workload.count, math.ceil(lanes / count) * count)
             block_of = [np.arange(evenly) % count]
         found.append(_levelled(tight, block_of, [0] * len(firsts), blocks.spans))
     return found
@@ -150,7 +156,7 @@ def _levelled(
 ) -> Packing:
     """Share out anew the tasks of each width's lanes from its first on, where that is no worse."""
     lane_of = []
-    for index, width in enumerate(tight.pool.widths):
+    for index, width in enumerate(tight.workload.widths):
         lanes, first = tight.lane_of[index], firsts[index]
         moved = lanes >= first
         even = level(width.times[moved], len(block_of[index]) - first)
@@ -158,4 +164,4 @@ def _levelled(
             lanes = lanes.copy()
             lanes[moved] = first + even
         lane_of.append(lanes)
-    return Packing(tight.pool, lane_of, block_of, spans)
+    return Packing(tight.workload, lane_of, block_of, spans)

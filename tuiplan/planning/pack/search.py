@@ -1,4 +1,4 @@
-"""Choosing among a pool's possible plans, by the objective."""
+"""Choosing among a workload's possible plans, by the objective."""
 
 import math
 from typing import NamedTuple
@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.machine import Objective
-from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE
-from tuiplan.planning.pack.drafts import Draft, drafts, runs_of_blocks
+from tuiplan.planning import tuning
+from tuiplan.planning.pack.drafts import Draft, cut_into_jobs, runs_of_blocks
 from tuiplan.planning.pack.outlook import Outlook
 from tuiplan.planning.pack.packing import nodes_needed, packings
-from tuiplan.planning.pack.workload import Pool
-
-_JOB_WORTH = 0.001  # one more job must save this part of the cost, or of the time
-_LEAST_WORTH = 15  # node-seconds
+from tuiplan.planning.pack.workload import Workload
 
 
 class Candidate(NamedTuple):
@@ -22,15 +19,17 @@ class Candidate(NamedTuple):
     finish: float
 
 
-def best_jobs(pool: Pool, objective: Objective, outlook: Outlook, spare: float) -> list[Draft]:
+def best_jobs(
+    workload: Workload, objective: Objective, outlook: Outlook, spare: float
+) -> list[Draft]:
     """`spare` is the node-seconds that `balanced` may spend beyond its allowance."""
-    search = _Search(pool, outlook, spare)
+    search = _Search(workload, outlook, spare)
     search.explore(objective)
     candidates, thrifty = search.candidates, search.thrifty
-    if 1 < len(pool.widths) <= 16:
+    if 1 < len(workload.widths) <= tuning.MOST_WIDTHS_APART:
         # A few wide tasks may hold their worker for a whole job. Jobs of their own avoid that.
-        part = spare / len(pool.widths)
-        apart = [_Search(pool.only(width), outlook, part) for width in pool.widths]
+        part = spare / len(workload.widths)
+        apart = [_Search(workload.only(width), outlook, part) for width in workload.widths]
         for each in apart:
             each.explore(objective)
         for aim in dict.fromkeys(("cost", objective)):
@@ -44,14 +43,17 @@ def best_jobs(pool: Pool, objective: Objective, outlook: Outlook, spare: float) 
 class _Search:
     """Packs for several horizons, and keeps every plan that it comes across."""
 
-    def __init__(self, pool: Pool, outlook: Outlook, spare: float) -> None:
+    def __init__(self, workload: Workload, outlook: Outlook, spare: float) -> None:
         self._spare = spare
-        self._pool = pool
+        self._workload = workload
         self._outlook = outlook
         self._tried: dict[float, float] = {}  # horizon -> its least cost
-        self._small = pool.count <= 20_000
-        self._worth = max(_JOB_WORTH * pool.lower_bound, min(_LEAST_WORTH, pool.node.startup))
-        self._sizes = [min(pool.most_nodes, pool.step_nodes)]
+        self._small = workload.count <= tuning.THOROUGH_SEARCH_TASKS
+        self._worth = max(
+            tuning.JOB_MUST_SAVE * workload.lower_bound,
+            min(tuning.JOB_MUST_SAVE_AT_LEAST, workload.node.startup),
+        )
+        self._sizes = [min(workload.most_nodes, workload.step_nodes)]
         self.candidates: list[Candidate] = []
         self.thrifty: list[Candidate] = []  # those that `cost` chooses from
 
@@ -66,54 +68,57 @@ class _Search:
             return cheapest
         allowed = self._allowed(cheapest) if objective == "balanced" else math.inf
         within = [each for each in self.candidates if each.cost <= allowed]
-        slack = 1 + (1e-9 if objective == "time" else 0.02)
+        slack = 1 + (1e-9 if objective == "time" else tuning.BALANCED_TIE)
         soonest = min(each.finish for each in within) * slack
         return min((each for each in within if each.finish <= soonest), key=self._price)
 
     def _allowed(self, cheapest: Candidate) -> float:
-        return BALANCED_ALLOWANCE * cheapest.cost + self._spare
+        return tuning.BALANCED_ALLOWANCE * cheapest.cost + self._spare
 
     def _price(self, candidate: Candidate) -> tuple[float, float]:
         return round(candidate.cost + self._worth * len(candidate.jobs), 6), candidate.finish
 
     def explore(self, objective: Objective) -> None:
-        pool = self._pool
+        workload = self._workload
         self._explore_cheap()
         self.thrifty += self.candidates
         if objective == "cost":
             return
-        if self._outlook.congestion:
+        if self._outlook.waits.congestion:
             size = self._sizes[0]
-            while (size := min(size * 2 // 3, 4096)) >= pool.fewest_nodes:
+            while (size := min(size * 2 // 3, 4096)) >= workload.fewest_nodes:
                 self._sizes.append(size)
             self._tried.clear()
-        if pool.most_nodes > pool.step_nodes:
-            self._sizes.append(pool.most_nodes)
+        if workload.most_nodes > workload.step_nodes:
+            self._sizes.append(workload.most_nodes)
         quickest = self._explore_quick()
         if objective == "balanced":
             self._explore_balanced(quickest)
-        if self._outlook.congestion or (self._small and len(pool.widths) > 1):
-            for horizon in np.geomspace(quickest, pool.max_horizon, 8 if self._small else 4):
+        if self._outlook.waits.congestion or (self._small and len(workload.widths) > 1):
+            for horizon in np.geomspace(quickest, workload.max_horizon, 8 if self._small else 4):
                 self._try(float(horizon))
 
     def _explore_cheap(self) -> None:
-        pool = self._pool
-        self._try(pool.max_horizon)
+        workload = self._workload
+        self._try(workload.max_horizon)
         if not self._small:
             return
-        self._try(pool.longest)
-        fewest = max(pool.limits.min_nodes, math.ceil(nodes_needed(pool, pool.max_horizon) - 1e-9))
-        if pool.queue.exclusive or pool.limits.min_nodes > 1:
-            for nodes in range(fewest, fewest + (3 if pool.count <= 2000 else 1)):
+        self._try(workload.longest)
+        fewest = max(
+            workload.limits.min_nodes,
+            math.ceil(nodes_needed(workload, workload.max_horizon) - 1e-9),
+        )
+        if workload.queue.exclusive or workload.limits.min_nodes > 1:
+            for nodes in range(fewest, fewest + (3 if workload.count <= 2000 else 1)):
                 self._try(self._horizon_for(nodes))
 
     def _explore_quick(self) -> float:
-        pool = self._pool
-        at_once = min(self._outlook.nodes, self._outlook.jobs * pool.most_nodes)
+        workload = self._workload
+        at_once = min(self._outlook.nodes, self._outlook.jobs * workload.most_nodes)
         needed = min(sum(job.share for job in each.jobs) for each in self.thrifty)
         waves = max(1, math.ceil(needed / at_once - 1e-9))
-        choices = {at_once * waves, min(at_once, self._outlook.jobs * pool.step_nodes) * waves}
-        if self._small and (waves > 1 or len(pool.widths) > 1):
+        choices = {at_once * waves, min(at_once, self._outlook.jobs * workload.step_nodes) * waves}
+        if self._small and (waves > 1 or len(workload.widths) > 1):
             choices.add(at_once * (waves + 1))
         horizons = [self._horizon_for(nodes) for nodes in sorted(choices)]
         for horizon in horizons:
@@ -122,12 +127,12 @@ class _Search:
 
     def _explore_balanced(self, quickest: float) -> None:
         """Look for the shortest horizon whose start-ups and idle ends are within the allowance."""
-        pool = self._pool
+        workload = self._workload
         allowed = self._allowed(self.choose("cost"))
         if self._try(quickest) <= allowed:
             return
-        low, high = quickest, pool.max_horizon
-        guess = pool.startup / max(allowed / max(pool.work, 1e-9) - 1, 0.01) * 1.02
+        low, high = quickest, workload.max_horizon
+        guess = workload.startup / max(allowed / max(workload.work, 1e-9) - 1, 0.01) * 1.02
         guess = max(guess, 1.2 * low)
         for _ in range(8 if self._small else 3):
             horizon = guess if low < guess < high else math.sqrt(low * high)
@@ -139,35 +144,38 @@ class _Search:
                 return
 
     def _horizon_for(self, nodes: float) -> float:
-        """About the shortest horizon at which the pool fits on so many nodes."""
-        pool = self._pool
-        low = min(max(pool.longest, pool.work / nodes, 1e-6), pool.max_horizon)
-        if nodes >= pool.count * pool.fewest_nodes or nodes_needed(pool, low) <= nodes + 1e-9:
+        """About the shortest horizon at which the workload fits on so many nodes."""
+        workload = self._workload
+        low = min(max(workload.longest, workload.work / nodes, 1e-6), workload.max_horizon)
+        if (
+            nodes >= workload.count * workload.fewest_nodes
+            or nodes_needed(workload, low) <= nodes + 1e-9
+        ):
             return low
         step = 0.002
-        while (high := min(low * (1 + step), pool.max_horizon)) < pool.max_horizon:
-            if nodes_needed(pool, high) <= nodes + 1e-9:
+        while (high := min(low * (1 + step), workload.max_horizon)) < workload.max_horizon:
+            if nodes_needed(workload, high) <= nodes + 1e-9:
                 break
             low, step = high, step * 4
         for _ in range(6 if self._small else 1):
             if high < low * 1.002:
                 break
             middle = (low + high) / 2
-            fits = nodes_needed(pool, middle) <= nodes + 1e-9
+            fits = nodes_needed(workload, middle) <= nodes + 1e-9
             low, high = (low, middle) if fits else (middle, high)
         return high
 
     def _try(self, horizon: float) -> float:
-        horizon = min(max(horizon, self._pool.longest, 1e-6), self._pool.max_horizon)
+        horizon = min(max(horizon, self._workload.longest, 1e-6), self._workload.max_horizon)
         if horizon not in self._tried:
             found = []
-            for packing in packings(self._pool, horizon):
+            for packing in packings(self._workload, horizon):
                 runs = runs_of_blocks(packing, self._worth)
                 for cut in [runs] if len(runs) == 1 else [runs, [np.concatenate(runs)]]:
                     nodes = int(packing.spans.sum())
                     smaller = [size for size in self._sizes[1:] if nodes / size < 2000]
                     for size in sorted({min(size, nodes) for size in [self._sizes[0], *smaller]}):
-                        if jobs := drafts(packing, cut, size):
+                        if jobs := cut_into_jobs(packing, cut, size):
                             found.append(self.judge(jobs))
             self.candidates += found
             self._tried[horizon] = min(each.cost for each in found)

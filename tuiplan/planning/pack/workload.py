@@ -1,4 +1,4 @@
-"""A pool: tasks that may share jobs, sorted into widths."""
+"""A workload: tasks that are packed together, sorted into widths, and the limits on their jobs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,12 +7,15 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from tuiplan.model.job import Shape
 from tuiplan.model.limits import BILLING, MEMORY
 from tuiplan.model.machine import Node, Queue
 from tuiplan.model.plan import Booking
+from tuiplan.planning import tuning
 from tuiplan.planning.estimate import learning
 from tuiplan.planning.fit.booking import Capacity
-from tuiplan.planning.fit.limits import STARTUP_STEP, UNKNOWN_WALL, Limits, Size, on_nodes, startup
+from tuiplan.planning.fit.limits import Limits, Size, on_nodes, startup, whole_minutes
+from tuiplan.planning.fit.options import Choice, Option
 from tuiplan.runner.choose import demands
 
 CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
@@ -37,7 +40,7 @@ def how_many_fit(free: np.ndarray, vector: np.ndarray) -> np.ndarray:
 class Width:
     """Tasks that can follow one another in a worker, longest first."""
 
-    items: np.ndarray
+    tasks: np.ndarray
     times: np.ndarray
     span: int  # nodes
     first: np.ndarray
@@ -46,18 +49,39 @@ class Width:
 
 
 @dataclass(frozen=True)
-class Pool:
-    queue: Queue
-    node: Node
+class Workload:
+    choice: Choice  # of any one of its tasks
     limits: Limits
-    capacity: Capacity
     widths: list[Width]
-    spread: float
-    fixed_margin: float | None
-    endless: bool  # its jobs have no walltime
-    launched: bool  # each of its jobs has one runner
+    spread: float = 0
+    fixed_margin: float | None = 0
+    is_endless: bool = False  # its jobs have no walltime
 
-    def only(self, width: Width) -> "Pool":
+    @property
+    def option(self) -> Option:
+        return self.choice.option
+
+    @property
+    def queue(self) -> Queue:
+        return self.option.queue
+
+    @property
+    def node(self) -> Node:
+        return self.option.node
+
+    @property
+    def capacity(self) -> Capacity:
+        return self.option.capacity
+
+    @property
+    def is_launched(self) -> bool:
+        return self.option.booking.is_launched
+
+    @cached_property
+    def tasks(self) -> np.ndarray:
+        return np.concatenate([width.tasks for width in self.widths])
+
+    def only(self, width: Width) -> "Workload":
         return replace(self, widths=[width])
 
     @cached_property
@@ -90,15 +114,15 @@ class Pool:
     def _slots_in_a_job(self) -> float:
         """A runner that has several nodes may put all its tasks on one."""
         slots = self.limits.slots
-        return slots.on_a_node if self.launched else slots.in_a_job
+        return slots.on_a_node if self.is_launched else slots.in_a_job
 
-    def slots(self, size: Size, nodes: int) -> int | None:
+    def _slots(self, size: Size, nodes: int) -> int | None:
         """Return the most tasks that a runner of such a job may run at once, if they count any."""
         if not self.limits.slots.are_limited:
             return None
         room = np.array([*size, math.inf])
         on_a_node = max(int(how_many_fit(room, width.first)) / width.span for width in self.widths)
-        if self.launched:
+        if self.is_launched:
             return int(max(1, min(on_a_node * nodes, self._slots_in_a_job)))
         return int(
             max(1, min(on_a_node, self.limits.slots.on_a_node, self._slots_in_a_job / nodes))
@@ -127,7 +151,7 @@ class Pool:
     @cached_property
     def step_nodes(self) -> int:
         """The largest job that starts as quickly as the smallest."""
-        return (self.fewest_nodes // STARTUP_STEP + 1) * STARTUP_STEP - 1
+        return (self.fewest_nodes // tuning.STARTUP_STEP + 1) * tuning.STARTUP_STEP - 1
 
     def share(self, used: np.ndarray) -> np.ndarray:
         """The part of a node that a job pays for, if it uses so much of it."""
@@ -164,21 +188,42 @@ class Pool:
         """The most work that a worker may be given."""
         total = sum(float(width.times.sum()) for width in self.widths)
         wall = self.limits.time
-        if math.isinf(wall) and not self.endless:
-            wall = max(UNKNOWN_WALL, self.limits.min_time)
+        if math.isinf(wall) and not self.is_endless:
+            wall = max(tuning.UNKNOWN_WALL, self.limits.min_time)
         horizon = wall - self.startup
         if horizon < math.inf:
             horizon /= 1 + self.margin(horizon * self.count / max(total, 1e-9) / 1.2)
         return max(min(horizon, total), self.longest, 1e-6)
 
     def walltime(self, nodes: int, busiest: float, tasks_per_worker: float) -> float:
-        if self.endless:
+        if self.is_endless:
             return math.inf
         wanted = startup(self.node, nodes) + busiest * (1 + self.margin(tasks_per_worker))
-        minutes = math.ceil(max(wanted, self.limits.min_time, 1) / 60 - 1e-9)
-        return min(self.limits.time, minutes * 60.0)
+        return min(self.limits.time, whole_minutes(max(wanted, self.limits.min_time, 1)))
 
-    def to_ask(self, used: np.ndarray, nodes: int) -> Size:
+    def shape(self, nodes: int, used: np.ndarray, walltime: float) -> Shape:
+        """Return the request of a job that is to use so much of each node."""
+        size, alone = self._to_ask(used, nodes), self.option.apart.alone is not None
+        return Shape(
+            queue=self.queue.name,
+            via=self.queue.via,
+            account=self.queue.account,
+            kind=self.option.kind,
+            exclusive=self.queue.exclusive,
+            launched=self.is_launched,
+            alone=alone,
+            directives=self.choice.needs.directives,
+            gpu_model=self.option.gpu_model,
+            nodes=nodes,
+            walltime=walltime,
+            cores=size.cores,
+            memory=math.ceil(size.mem) if self.capacity.mem < math.inf else None,
+            gpus=size.gpus,
+            lfs=math.ceil(used[LFS]),
+            slots=None if alone else self._slots(size, nodes),
+        )
+
+    def _to_ask(self, used: np.ndarray, nodes: int) -> Size:
         """On each node of a job that is to use so much of it."""
         most = Size(*self.capacity[:3])
         if self.queue.exclusive:
@@ -212,7 +257,7 @@ class Pool:
 
 
 def sort_into_widths(
-    items: np.ndarray,
+    tasks: np.ndarray,
     times: np.ndarray,
     booked: np.ndarray,
     bookings: list[Booking],
@@ -238,5 +283,5 @@ def sort_into_widths(
         booking = bookings[indices[0]]
         first, last = np.max(firsts, axis=0), np.max(lasts, axis=0)
         ranks = booking.ppn or booking.ranks
-        widths.append(Width(items[part], times[part], booking.nodes, first, last, ranks))
+        widths.append(Width(tasks[part], times[part], booking.nodes, first, last, ranks))
     return widths

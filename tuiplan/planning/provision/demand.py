@@ -1,56 +1,83 @@
-"""The backlog, sorted into pools, with what provisioning and cutting need to know of each task."""
+"""Sorts the tasks into pools, and keeps what the later steps need to know of each task."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from tuiplan.model.machine import Machine, Objective
-from tuiplan.model.plan import Backlog, Booking, Situation
-from tuiplan.model.task import Needs
-from tuiplan.planning.fit.assignment import Assignment, positions_by
-from tuiplan.planning.fit.limits import UNKNOWN_WALL
-from tuiplan.planning.fit.options import Option
-from tuiplan.planning.pack.workload import Pool, sort_into_widths, vectors
-from tuiplan.planning.provision.dependencies import Families
+from tuiplan.model.plan import Load, Situation, Work
+from tuiplan.planning import tuning
+from tuiplan.planning.columns import column_of, positions_by
+from tuiplan.planning.fit.assignment import NOWHERE, Assignment
+from tuiplan.planning.fit.options import Choice, Option
+from tuiplan.planning.pack.layouts import Columns
+from tuiplan.planning.pack.workload import CORES, vectors
+from tuiplan.planning.provision.dependencies import Dependencies
 from tuiplan.protocol import shelves
 
 _EAGERNESS: tuple[Objective, ...] = ("cost", "balanced", "time")
 
 
-def pool_name(needs: Needs, option: Option) -> str:
-    """Name the pool of the tasks that the same jobs may take.
+class PoolKey(NamedTuple):
+    """Tasks may share a job if they agree in all of this."""
 
-    The name holds the shelves' version, so that no job of an earlier release counts as theirs.
-    """
-    booking, queue = option.booking, option.queue
-    launched = booking.is_launched
-    key = (queue.name, queue.via, option.kind, queue.account, launched, option.resource_class)
-    asked = (*needs.directives, *filter(None, [option.gpu_model]))
-    company = _size_asked(needs) if option.apart.alone else option.apart.cohort
-    text = repr((shelves.VERSION, *key, booking.gpus > 0, company, *asked))
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
+    queue: str
+    via: str | None
+    kind: int
+    account: str | None
+    launched: bool
+    resource_class: str | None
+    needs_gpus: bool
+    company: object  # a cohort, or the size that tasks which run alone ask for
+    asked: tuple[str, ...]  # directives, and a model of GPU
+
+    @classmethod
+    def of(cls, choice: Choice) -> "PoolKey":
+        needs, option = choice
+        queue, booking = option.queue, option.booking
+        # Unlike a booking, this stays the same as more is learnt, and so waiting jobs stay useful.
+        memory = needs.mem, needs.mem_per_rank, needs.mem_per_core
+        size = needs.ranks, needs.ranks_per_node, needs.threads, needs.gpus, needs.lfs, *memory
+        return cls(
+            queue=queue.name,
+            via=queue.via,
+            kind=option.kind,
+            account=queue.account,
+            launched=booking.is_launched,
+            resource_class=option.resource_class,
+            needs_gpus=booking.gpus > 0,
+            company=size if option.apart.alone else option.apart.cohort,
+            asked=(*needs.directives, option.gpu_model) if option.gpu_model else needs.directives,
+        )
+
+    @property
+    def name(self) -> str:
+        """It holds the shelves' version, so that no job of an earlier release counts as theirs."""
+        fields = self[:-1]
+        text = repr((shelves.VERSION, *fields, *self.asked))
+        return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
-def _size_asked(needs: Needs) -> tuple[float | None, ...]:
-    """Unlike a booking, this stays the same as more is learnt, and so waiting jobs stay useful."""
-    memory = needs.mem, needs.mem_per_rank, needs.mem_per_core
-    return needs.ranks, needs.ranks_per_node, needs.threads, needs.gpus, needs.lfs, *memory
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """One pool's part of the demand."""
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The tasks that the same jobs may take, and those of the jobs that are out."""
 
     name: str
-    needs: Needs  # these two of any one of its tasks
-    option: Option
+    number: int  # as in `Demand.pool_of`
+    choice: Choice  # of any one of its tasks
     objective: Objective  # the most eager of its tasks'
-    items: np.ndarray
-    ready: np.ndarray  # those of them that wait for no other task
+    tasks: np.ndarray
+    ready: np.ndarray  # those of them that wait for nothing but a job
     is_uniform: bool  # the limits give all its tasks jobs of the same sizes
+    loads: list[Load]
+
+    @property
+    def option(self) -> Option:
+        return self.choice.option
 
     @property
     def is_alone(self) -> bool:
@@ -59,76 +86,87 @@ class Wanted:
 
 
 class Demand:
-    """Columns, by position in the backlog. With `pinned`, all tasks are in that one pool."""
+    """The pools, and columns by position in the work. With `pinned`, that is the only pool."""
 
     def __init__(
-        self, backlog: Backlog, machine: Machine, situation: Situation, pinned: str | None = None
+        self, work: Work, machine: Machine, situation: Situation, pinned: str | None = None
     ) -> None:
-        self.backlog = backlog
-        self.tasks = tasks = Assignment(backlog.work, machine, situation)
-        self.ids, self.choice_of = tasks.ids, tasks.choice_of.copy()
-        self.bundles = np.array(backlog.bundles, dtype=np.int64)
-        self.bookings: list[Booking] = [option.booking for _, option in tasks.choices]
-        names = [pinned or pool_name(*choice) for choice in tasks.choices]
-        numbers = {name: at for at, name in enumerate(dict.fromkeys(names))}
-        self.pool_of = self._by_choice([numbers[name] for name in names], -1)
-        self.priorities = self._by_choice([needs.priority for needs, _ in tasks.choices], 0)
-        is_alone = [option.apart.alone is not None for _, option in tasks.choices]
-        self.is_alone = self._by_choice(is_alone, False)
+        self.work, self.machine, self.situation = work, machine, situation
+        self.assignment = assignment = Assignment(work, machine, situation)
+        self.ids, self.run_times = assignment.ids, assignment.run_times
+        self.choices, self.choice_of = assignment.choices, assignment.choice_of
+        self.bookings = [option.booking for _, option in self.choices]  # for each choice
+        self.tags = [needs.tag for needs, _ in self.choices]  # for each choice
+        self.bundles = np.zeros(len(self.ids), dtype=np.int64)
+        self.bundles[: len(work.bundles)] = work.bundles
+        names = [pinned or PoolKey.of(choice).name for choice in self.choices]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        self.pool_of = self.by_choice([numbers[name] for name in names], NOWHERE)
+        self.priorities = self.by_choice([needs.priority for needs, _ in self.choices], 0)
+        self.is_alone = self.by_choice([bool(it.option.apart.alone) for it in self.choices], False)
+        is_held = np.isin(self.ids, list(work.held))
         # No task follows another into a job that is for one.
-        self.families = Families(backlog, np.where(self.is_alone, -1, self.pool_of))
-        self.own_seconds = tasks.seconds.copy()
-        usable = self._by_choice([option.usable for _, option in tasks.choices], 0.0)
-        part, self.paths = self.families.tails(self.own_seconds)
-        # For a worker: with its part of what follows it there.
-        self.seconds = np.minimum(self.own_seconds + part, usable)
-        if backlog.waves:  # their jobs are asked for long enough to run those too
-            waves = np.array([backlog.waves.get(task, 0) for task in backlog.work.ids])
-            self.paths = self.paths + np.where(self.is_alone, 0, waves) * self.own_seconds
-        self.promised = self._promised(usable)
+        stays_behind = self.is_alone | is_held
+        self.dependencies = Dependencies(work, np.where(stays_behind, NOWHERE, self.pool_of))
+        self.is_ready = (self.dependencies.gate_of == 0) & ~is_held
+        self.own_seconds = assignment.seconds
+        usable = self.by_choice([option.usable for _, option in self.choices], 0.0)
+        following, paths = self.dependencies.time_after(self.own_seconds)
+        # A worker is busy with a task, and with its part of what follows the task there.
+        self.seconds = np.minimum(self.own_seconds + following, usable)
+        waves = np.where(self.is_alone, 0, column_of(work.waves, self.ids))
+        self.paths = paths + waves * self.own_seconds  # the time that jobs go on after each task
+        self.time_to_start = self._time_to_start(usable)
+        in_order = list(numbers)
         self.pools = [
-            self._wanted(list(numbers)[pool], items, machine)
-            for pool, items in positions_by(self.pool_of)
-            if pool >= 0
+            self._pool(in_order[number], number, tasks)
+            for number, tasks in positions_by(self.pool_of)
+            if number != NOWHERE
         ]
 
-    def _by_choice(self, values: Sequence[float], otherwise: float) -> np.ndarray:
-        return np.array([*values, otherwise])[self.choice_of]
+    def by_choice(self, values: Sequence[float], if_nowhere: float) -> np.ndarray:
+        """Turn a value for each choice into a value for each task."""
+        return np.array([*values, if_nowhere])[self.choice_of]
 
-    def _promised(self, usable: np.ndarray) -> np.ndarray:
-        """The time that a runner must have left to start each task; 0 where nothing is known."""
-        expected = self.tasks.expected
+    def choices_of(self, tasks: np.ndarray) -> list[int]:
+        return np.flatnonzero(np.bincount(self.choice_of[tasks])).tolist()
+
+    def _time_to_start(self, usable: np.ndarray) -> np.ndarray:
+        """Return the time that a runner must have left to start each task, or 0 if unknown."""
+        times = self.run_times
         # A group's mean says little of one task, so it gets head-room.
-        seconds = np.where(expected.firm, 1, 1 + expected.spread) * self.own_seconds
+        seconds = np.where(times.has_estimate, 1, 1 + times.spread) * self.own_seconds
         # A slice is worth starting in half of the longest job.
-        most = np.where(expected.saving > 0, (usable + expected.saving) / 2, usable)
+        most = np.where(times.checkpoint > 0, (usable + times.checkpoint) / 2, usable)
         seconds = np.maximum(0.001, np.minimum(seconds, most).round(3))
-        fragile = np.isin(self.ids, list(self.backlog.fragile))
-        unknown = np.where(fragile, np.minimum(usable, UNKNOWN_WALL) / 2, 0)
-        return np.where(expected.unknown, np.where(np.isinf(usable), 0, unknown), seconds)
+        must_end = np.isin(self.ids, list(self.work.fragile)) & np.isfinite(usable)
+        if_unknown = np.where(must_end, np.minimum(usable, tuning.UNKNOWN_WALL) / 2, 0)
+        return np.where(times.unknown, if_unknown, seconds)
 
-    def _wanted(self, name: str, items: np.ndarray, machine: Machine) -> Wanted:
-        choices = [self.tasks.choices[each] for each in np.unique(self.choice_of[items])]
-        objectives = [needs.objective or machine.planning.objective for needs, _ in choices]
-        ready = items[self.families.gate_of[items] == 0]
-        sizes = {(option.limits.time, option.capacity) for _, option in choices}
-        objective = max(objectives, key=_EAGERNESS.index)
-        return Wanted(name, *choices[0], objective, items, ready, len(sizes) == 1)
+    def _pool(self, name: str, number: int, tasks: np.ndarray) -> Pool:
+        choices = [self.choices[choice] for choice in self.choices_of(tasks)]
+        objectives = [needs.objective or self.machine.planning.objective for needs, _ in choices]
+        return Pool(
+            name=name,
+            number=number,
+            choice=choices[0],
+            objective=max(objectives, key=_EAGERNESS.index),
+            tasks=tasks,
+            ready=tasks[self.is_ready[tasks]],
+            is_uniform=len({(option.limits.time, option.capacity) for _, option in choices}) == 1,
+            loads=[load for load in self.situation.loads if name in (load.job.pool, load.job.name)],
+        )
 
     @property
-    def blocked(self) -> dict[int, str]:
-        """A task that still waits for its parents may fit by the time that they are done."""
-        unfit = (self.choice_of < 0) & (self.families.gate_of == 0) & (self.bundles == 0)
-        return {task: self.tasks.blocked[task] for task in self.ids[unfit].tolist()}
+    def to_block(self) -> dict[int, str]:
+        """The ready tasks that fit nowhere. One that waits may fit once its parents are done."""
+        unfit = (self.choice_of == NOWHERE) & self.is_ready & (self.bundles == 0)
+        return {task: self.assignment.blocked[task] for task in self.ids[unfit].tolist()}
 
-    def pool(self, wanted: Wanted, items: np.ndarray) -> Pool:
-        """Some of a pool's tasks, as the planner sees them."""
-        option, booked = wanted.option, self.choice_of[items]
-        widths = sort_into_widths(
-            items, self.seconds[items], booked, self.bookings, option.capacity
-        )
-        where = option.queue, option.node, option.limits, option.capacity
-        return Pool(*where, widths, 0, 0, False, option.booking.is_launched)
+    def columns(self, seconds: np.ndarray) -> Columns:
+        numbers = {booking: number for number, booking in enumerate(dict.fromkeys(self.bookings))}
+        booked = self.by_choice([numbers[booking] for booking in self.bookings], 0)
+        return Columns(self.ids, seconds, booked, list(numbers))
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -137,16 +175,10 @@ class Demand:
 
     @cached_property
     def spans(self) -> np.ndarray:
+        """For each choice, its nodes."""
         return np.array([booking.nodes for booking in self.bookings])
 
     @cached_property
-    def tags(self) -> list[str | None]:
-        """For each choice."""
-        return [needs.tag for needs, _ in self.tasks.choices]
-
-    @cached_property
-    def _by_id(self) -> np.ndarray:
-        return np.argsort(self.ids, kind="stable")
-
-    def positions(self, ids: list[int]) -> np.ndarray:
-        return self._by_id[np.searchsorted(self.ids, ids, sorter=self._by_id)]
+    def cores(self) -> np.ndarray:
+        """For each task, the cores of its fullest node times its nodes."""
+        return (self.vectors[:, CORES] * self.spans)[self.choice_of]

@@ -1,90 +1,97 @@
-"""Which waiting tasks could follow their parents inside the same jobs, and what that adds."""
+"""Finds the waiting tasks that can follow their parents inside the same jobs.
+
+Tasks that wait for the same names stand behind one *gate*, which opens when all the *bearers* of
+those names are done.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from tuiplan.model.plan import Backlog
+from tuiplan.model.plan import Work
+from tuiplan.planning.fit.assignment import NOWHERE
+
+_Step = int | str  # a gate or a name
 
 
-class Families:
-    """Tasks are positions in the backlog. `pool_of` is -1 for those that fit nowhere."""
+class Dependencies:
+    """`pool_of` is NOWHERE for the tasks that can neither follow nor be followed."""
 
-    def __init__(self, backlog: Backlog, pool_of: np.ndarray) -> None:
-        work = backlog.work
-        self.gate_of = np.zeros(len(work.ids), dtype=np.int64)
+    def __init__(self, work: Work, pool_of: np.ndarray) -> None:
+        self.gate_of = np.zeros(len(work.ids), dtype=np.int64)  # 0 for a task that has none
         self.children: dict[int, list[int]] = defaultdict(list)  # by gate
         self.awaited: dict[int, list[str]] = {}  # by gate: the names that are not yet done
-        self.bearers: dict[str, list[int]] = {}
-        self.order: list[int | str] = []  # gates and names, each after all that it waits for
-        if not backlog.gates:
+        self.bearers: dict[str, list[int]] = {}  # by name
+        self._order: list[_Step] = []
+        if not work.gates:
             return
-        for at, kind in enumerate(work.kinds):
-            if gate := backlog.gates.get(kind):
-                self.gate_of[at] = gate
-                self.children[gate].append(at)
-        for kind, gate in backlog.gates.items():
-            after = work.needs[kind].after
-            self.awaited[gate] = [name for name in after if name in backlog.bearers]
-        position = {task: at for at, task in enumerate(work.ids)}
-        for name, tasks in backlog.bearers.items():
-            if all(task in position for task in tasks):  # else a runner holds one already
-                self.bearers[name] = [position[task] for task in tasks]
-        self._sort(pool_of.tolist())
+        for task, kind in enumerate(work.kinds):
+            if gate := work.gates.get(kind):
+                self.gate_of[task] = gate
+                self.children[gate].append(task)
+        for kind, gate in work.gates.items():
+            self.awaited[gate] = [name for name in work.needs[kind].after if name in work.bearers]
+        positions = {task_id: task for task, task_id in enumerate(work.ids)}
+        for name, ids in work.bearers.items():
+            if all(task_id in positions for task_id in ids):  # else a runner holds one already
+                self.bearers[name] = [positions[task_id] for task_id in ids]
+        self._order = self._sorted(pool_of.tolist())
 
-    def _sort(self, pool_of: list[int]) -> None:
-        """Leaves out whatever waits, however indirectly, for a task that is in another pool."""
+    def _sorted(self, pool_of: list[int]) -> list[_Step]:
+        """Put each step after those that it waits for, unless any of them is in another pool."""
 
-        def one_pool(tasks: Sequence[int]) -> int:
-            pools = {pool_of[at] for at in tasks}
-            return pools.pop() if len(pools) == 1 else -1
+        def common_pool(tasks: Sequence[int]) -> int:
+            pools = {pool_of[task] for task in tasks}
+            return pools.pop() if len(pools) == 1 else NOWHERE
 
         gate_of = self.gate_of.tolist()
-        pools = {name: one_pool(tasks) for name, tasks in self.bearers.items()}
-        unmet: dict[int | str, int] = {}
-        followers: dict[int | str, list[int | str]] = defaultdict(list)
+        pools = {name: common_pool(tasks) for name, tasks in self.bearers.items()}
+        unmet: dict[_Step, int] = {}
+        followers: dict[_Step, list[_Step]] = defaultdict(list)
         for name, tasks in self.bearers.items():
-            gates = {gate_of[at] for at in tasks} - {0}
+            gates = {gate_of[task] for task in tasks} - {0}
             unmet[name] = len(gates)
             for gate in gates:
                 followers[gate].append(name)
         for gate, names in self.awaited.items():
-            pool = one_pool(self.children[gate])
-            if names and pool >= 0 and all(pools.get(name) == pool for name in names):
+            pool = common_pool(self.children[gate])
+            if names and pool != NOWHERE and all(pools.get(name) == pool for name in names):
                 unmet[gate] = len(names)
                 for name in names:
                     followers[name].append(gate)
-        self.order = [each for each, count in unmet.items() if not count]
-        for each in self.order:
-            for follower in followers.get(each, ()):
+        order = [step for step, count in unmet.items() if not count]
+        for step in order:  # it grows as it is read
+            for follower in followers.get(step, ()):
                 unmet[follower] -= 1
                 if not unmet[follower]:
-                    self.order.append(follower)
+                    order.append(follower)
+        return order
 
     @property
     def gates(self) -> list[int]:
-        return [each for each in self.order if isinstance(each, int)]
+        """The gates whose children can follow their parents, each after those of its parents."""
+        return [step for step in self._order if isinstance(step, int)]
 
-    def tails(self, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each task: its part of the time that its descendants take, and their longest path."""
-        if not self.order:
+    def time_after(self, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each task's part of the time that its descendants take, and their longest path."""
+        if not self._order:
             return np.zeros(len(seconds)), np.zeros(len(seconds))
-        own, part, path = seconds.tolist(), [0.0] * len(seconds), [0.0] * len(seconds)
-        parts: dict[str, float] = defaultdict(float)
-        paths: dict[str, float] = defaultdict(float)
-        for each in reversed(self.order):
-            if isinstance(each, str):
-                for at in self.bearers[each]:
-                    part[at] += parts[each]
-                    path[at] = max(path[at], paths[each])
+        times, part, path = seconds.tolist(), [0.0] * len(seconds), [0.0] * len(seconds)
+        part_by_name: dict[str, float] = defaultdict(float)
+        path_by_name: dict[str, float] = defaultdict(float)
+        for step in reversed(self._order):
+            if isinstance(step, str):
+                for task in self.bearers[step]:
+                    part[task] += part_by_name[step]
+                    path[task] = max(path[task], path_by_name[step])
                 continue
-            children, names = self.children[each], self.awaited[each]
-            total = sum(own[at] + part[at] for at in children)
-            longest = max(own[at] + path[at] for at in children)
+            children, names = self.children[step], self.awaited[step]
+            total = sum(times[child] + part[child] for child in children)
+            longest = max(times[child] + path[child] for child in children)
             parents = sum(len(self.bearers[name]) for name in names)
             for name in names:
-                parts[name] += total / parents
-                paths[name] = max(paths[name], longest)
+                part_by_name[name] += total / parents
+                path_by_name[name] = max(path_by_name[name], longest)
         # What fans out runs side by side, so it makes no worker's day longer than its path.
         return np.minimum(part, path), np.array(path)

@@ -1,4 +1,4 @@
-"""Jobs for a busy queue: a mix of widths and lengths, so that one of them fits the next gap.
+"""Shapes jobs for a busy queue: a mix of widths and lengths, so that one fits the next gap.
 
 Any of them runs any task, and those that no work is left for are cancelled, so asking is cheap.
 """
@@ -9,182 +9,161 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from tuiplan.model.job import Job, Shape
-from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Layout, PlannedJob
-from tuiplan.planning.fit.limits import BALANCED_SPARE, STARTUP_STEP, UNKNOWN_WALL, usable_count
+from tuiplan.model.job import Job
+from tuiplan.model.plan import PlannedJob
+from tuiplan.planning import tuning
+from tuiplan.planning.fit.limits import usable_count, whole_minutes
 from tuiplan.planning.pack.lanes import level
-from tuiplan.planning.pack.layouts import sized
-from tuiplan.planning.pack.workload import how_many_fit
-from tuiplan.planning.provision.demand import Demand, Wanted
+from tuiplan.planning.pack.layouts import Columns, imbalance
+from tuiplan.planning.pack.workload import Workload, how_many_fit, sort_into_widths
+from tuiplan.planning.provision.demand import Demand, Pool
+from tuiplan.rules.limits import broken_by
 from tuiplan.rules.timing import GAP_FILLERS
-
-FEWEST_SLOTS = 4  # with fewer jobs at once, none can be spared for a narrow or short one
-MOST_WAITING = 20
-_WIDTHS = (1, 0.5, 0.25)  # of the widest
-_LENGTHS = 4
-_PART_OF_MACHINE = 1 / 7  # for the widest; wider ones seldom find a gap
-_OVERHEADS_IN_WIDEST = 38  # the work, over what the widest spends on starting and draining
-_STAKE = 0.3  # of the work, that overheads would take if all that wait were to start
-_LONGEST = 8 * 3600
-_LONGEST_OVER_SHORTEST = 36
-_SMALLEST_PART = 8  # cores; a node is not cut finer
 
 
 class Rung(NamedTuple):
-    nodes: float
+    nodes: float  # less than 1 for part of a node
     walltime: float
 
-
-def _minutes(seconds: float) -> float:
-    return math.ceil(seconds / 60 - 1e-9) * 60.0
+    def distance(self, job: Job) -> float:
+        width = math.log(self.nodes / (job.share or 1))
+        return abs(width) + abs(math.log(self.walltime / (job.walltime or tuning.UNKNOWN_WALL)))
 
 
 class Ladder:
-    """For some of a pool's tasks, all of which fit in a node."""
+    """The jobs to add to those of a pool that are `waiting`. Each task must fit in a node."""
 
-    def __init__(self, demand: Demand, wanted: Wanted, items: np.ndarray, machine: Machine) -> None:
-        self._demand, self._wanted, self._items, self._machine = demand, wanted, items, machine
-        self.pool, seconds = demand.pool(wanted, items), demand.seconds[items]
-        self._mean = np.average(
-            demand.vectors[demand.choice_of[items]], axis=0, weights=seconds + 1e-9
-        )
-        self._largest = demand.vectors[np.unique(demand.choice_of[wanted.items])].max(axis=0)
-        self._workers = max(1, int(how_many_fit(self.pool.room, self._mean)))  # on a node
-        self._overhead = max(1, self.pool.startup + float(seconds.mean()) / 2)  # for each node
+    def __init__(self, demand: Demand, pool: Pool, waiting: Sequence[Job]) -> None:
+        self._demand, self._pool, self._waiting = demand, pool, waiting
+        seconds, choices = demand.seconds[pool.ready], demand.choice_of[pool.ready]
+        room = pool.option.capacity
+        widths = sort_into_widths(pool.ready, seconds, choices, demand.bookings, room)
+        self.workload = Workload(pool.choice, pool.option.limits, widths)
+        self._mean_task = np.average(demand.vectors[choices], axis=0, weights=seconds + 1e-9)
+        self._largest_task = demand.vectors[demand.choices_of(pool.tasks)].max(axis=0)
+        self._workers_on_node = max(1, int(how_many_fit(self.workload.room, self._mean_task)))
+        self._nodes_for_all = len(pool.ready) / self._workers_on_node
+        # Each node of a job is paid for while it starts, and while its last tasks drain.
+        self._overhead = max(1, self.workload.startup + float(seconds.mean()) / 2)
 
     @property
     def nodes_wanted(self) -> float:
-        """The most that are worth having in the queue at once."""
-        affordable = (_STAKE * self.pool.work + BALANCED_SPARE) / self._overhead
-        return min(affordable, len(self._items) / self._workers, 2 * self.pool.nodes_at_once)
+        """The most nodes that are worth having in the queue at once."""
+        stake = tuning.LADDER_STAKE * self.workload.work + tuning.BALANCED_SPARE
+        return min(stake / self._overhead, self._nodes_for_all, 2 * self.workload.nodes_at_once)
 
-    def _widths(self) -> list[float]:
-        pool = self.pool
-        scarcity = max(1, MOST_WAITING / pool.limits.jobs_at_once)
-        widest = scarcity * min(
-            pool.work / self._overhead / _OVERHEADS_IN_WIDEST,
-            usable_count(pool.queue, pool.node) * _PART_OF_MACHINE,
-        )
-        widest = max(widest, min(1, len(self._items) / self._workers))
-        widest = min(widest, pool.most_nodes, pool.nodes_at_once, STARTUP_STEP - 1)
-        least = 1 if pool.queue.exclusive else min(1, widest, _SMALLEST_PART / pool.node.cores)
-        widths = [max(least, widest * part) for part in _WIDTHS]
-        if pool.limits.min_nodes > 1:
-            widths = [max(each, pool.limits.min_nodes) for each in widths]
-        return [each if each < 1 else int(each + 0.4) for each in widths]
-
-    def _lengths(self, narrowest: float) -> list[float]:
-        pool, promised = self.pool, self._demand.promised[self._items]
-        shortest = max(5 * pool.startup, pool.startup + 1.3 * float(np.quantile(promised, 0.9)) + 3)
-        alone = pool.startup + 1.3 * pool.work / narrowest
-        longest = max(3 * shortest, min(_LONGEST, alone))
-        longest = max(longest, pool.startup + 1.5 * float(self._demand.seconds[self._items].max()))
-        longest = min(pool.limits.time, max(longest, pool.startup + 30 + float(promised.max())))
-        shortest = min(longest, max(shortest, longest / _LONGEST_OVER_SHORTEST))
-        lengths = np.geomspace(longest, shortest, _LENGTHS)
-        least = _minutes(max(1, pool.limits.min_time))
-        return [min(pool.limits.time, max(least, _minutes(each))) for each in lengths]
-
-    def rungs(self, waiting: Sequence[Job]) -> list[PlannedJob]:
-        """Those that the waiting jobs lack most. Easy ones start first, and need replacing most."""
+    def missing_rungs(self) -> list[PlannedJob]:
+        """Return the jobs that are most lacking. Easy ones start first, and need replacing most."""
         widths = self._widths()
-        lengths = self._lengths(widths[-1])
-        if self._machine.fills_gaps:  # the scheduler then finds the length by itself
-            ladder = Counter(Rung(nodes, lengths[0]) for nodes in widths)
-        else:
-            ladder = Counter(Rung(nodes, length) for length in lengths for nodes in widths)
-        have = Counter(_nearest(ladder, job) for job in waiting)
-        nodes, chosen = sum(job.share or 1 for job in waiting), list[Rung]()
-        while len(waiting) + len(chosen) < MOST_WAITING:
-            lacking = {rung.walltime for rung in ladder} - {rung.walltime for rung in have}
+        lengths, min_walltime = self._lengths(widths[-1]), None
+        if self._demand.machine.fills_gaps and lengths[-1] < lengths[0]:
+            lengths, min_walltime = lengths[:1], lengths[-1]  # the scheduler finds the length
+        ladder = Counter(Rung(nodes, length) for length in lengths for nodes in widths)
+        have = Counter(min(ladder, key=lambda rung: rung.distance(job)) for job in self._waiting)
+        nodes, chosen = sum(job.share or 1 for job in self._waiting), list[Rung]()
+        while len(self._waiting) + len(chosen) < tuning.LADDER_MOST_WAITING:
+            lacking = set(lengths) - {rung.walltime for rung in have}
             if nodes >= self.nodes_wanted and not lacking:
                 break
-            among = [each for each in ladder if each.walltime in lacking] or list(ladder)
-            chosen.append(rung := min(among, key=lambda each: have[each] / ladder[each]))
-            have[rung] += 1
-            nodes += rung.nodes
-        least = lengths[-1] if self._machine.fills_gaps and lengths[-1] < lengths[0] else None
-        return self._jobs(chosen, least)
+            candidates = [rung for rung in ladder if rung.walltime in lacking] or list(ladder)
+            rarest = min(candidates, key=lambda rung: have[rung] / ladder[rung])
+            chosen.append(rarest)
+            have[rarest] += 1
+            nodes += rarest.nodes
+        return self._jobs(chosen, min_walltime)
 
-    def gap_fillers(self, waiting: Sequence[Job], outlasted: float) -> list[PlannedJob]:
-        """For tasks with unknown times, whose long jobs are kept off nodes that are idle."""
-        pool = self.pool
-        nodes = min(pool.limits.min_nodes, self._widths()[0])
-        least = max(pool.limits.min_time, 3 * outlasted, 3 * pool.startup)
-        have = {job.walltime for job in waiting}
-        lengths = [
-            each
-            for each in GAP_FILLERS
-            if least <= each < min(pool.limits.time, UNKNOWN_WALL) and each not in have
-        ]
-        return self._jobs([Rung(nodes, each) for each in lengths], None)
+    def gap_fillers(self) -> list[PlannedJob]:
+        """Return short jobs for tasks with unknown times, whose long jobs find no gap."""
+        limits, times = self.workload.limits, self._demand.run_times
+        nodes = min(limits.min_nodes, self._widths()[0])
+        outlasted = float(times.outlasted[self._pool.tasks].max())
+        shortest = max(limits.min_time, 3 * outlasted, 3 * self.workload.startup)
+        longest = min(limits.time, tuning.UNKNOWN_WALL)
+        have = {job.walltime for job in self._waiting}
+        lengths = [wall for wall in GAP_FILLERS if shortest <= wall < longest and wall not in have]
+        jobs = self._jobs([Rung(nodes, length) for length in lengths])
+        return [replace(job, scouts=times.groups_of(self._pool.ready)) for job in jobs]
 
-    def narrower(self, waiting: Sequence[Job]) -> list[PlannedJob]:
-        """A job of half the width of the narrowest that waits, if there can be one."""
-        shapes = [job.shape for job in waiting if job.shape]
-        least = min(shapes, key=lambda shape: shape.nodes * shape.cores)
-        nodes = least.nodes // 2 or least.cores / self.pool.capacity.cores / 2
-        (job,) = self._jobs([Rung(nodes, min(least.walltime, self._lengths(nodes)[0]))], None)
-        return [job] if job.shape.nodes * job.shape.cores < least.nodes * least.cores else []
+    def narrower_job(self) -> list[PlannedJob]:
+        """Return a job of half the width of the narrowest that waits, if there can be one."""
+        shapes = [job.shape for job in self._waiting if job.shape]
+        narrowest = min(shapes, key=lambda shape: shape.nodes * shape.cores)
+        nodes = narrowest.nodes // 2 or narrowest.cores / self.workload.capacity.cores / 2
+        (job,) = self._jobs([Rung(nodes, min(narrowest.walltime, self._lengths(nodes)[0]))])
+        is_narrower = job.shape.nodes * job.shape.cores < narrowest.nodes * narrowest.cores
+        return [job] if is_narrower and not broken_by(job.shape, self._demand.machine) else []
 
-    def _jobs(self, rungs: list[Rung], min_walltime: float | None) -> list[PlannedJob]:
+    def _widths(self) -> list[float]:
+        workload, limits = self.workload, self.workload.limits
+        scarcity = max(1, tuning.LADDER_MOST_WAITING / limits.jobs_at_once)
+        widest = scarcity * min(
+            workload.work / self._overhead / tuning.LADDER_WORK_OVER_OVERHEAD,
+            usable_count(workload.queue, workload.node) * tuning.LADDER_PART_OF_MACHINE,
+        )
+        widest = max(widest, min(1, self._nodes_for_all))
+        widest = min(widest, workload.most_nodes, workload.nodes_at_once, tuning.STARTUP_STEP - 1)
+        narrowest = min(1, widest, tuning.LADDER_FEWEST_CORES / workload.node.cores)
+        if workload.queue.exclusive or limits.min_nodes > 1:
+            narrowest = limits.min_nodes
+        widths = [max(narrowest, widest * part) for part in tuning.LADDER_WIDTHS]
+        return [width if width < 1 else int(width + 0.4) for width in widths]
+
+    def _lengths(self, narrowest: float) -> list[float]:
+        """Return walltimes, from one that takes every task down to one that takes nine in ten."""
+        startup, limits, ready = self.workload.startup, self.workload.limits, self._pool.ready
+        to_start = self._demand.time_to_start[ready]
+        for_most_tasks = startup + 1.3 * float(np.quantile(to_start, 0.9)) + 3
+        shortest = max(tuning.LADDER_SHORTEST_STARTUPS * startup, for_most_tasks)
+        for_all_work = startup + 1.3 * self.workload.work / narrowest
+        longest = max(
+            3 * shortest,
+            min(tuning.LADDER_LONGEST, for_all_work),
+            startup + 1.5 * self.workload.longest,
+            startup + 30 + float(to_start.max()),
+        )
+        longest = min(limits.time, longest)
+        shortest = min(longest, max(shortest, longest / tuning.LADDER_LONGEST_OVER_SHORTEST))
         return [
-            self._job(rung, self._items[at % len(self._items) :: len(rungs)], min_walltime)
-            for at, rung in enumerate(rungs)
+            min(limits.time, whole_minutes(max(1, limits.min_time, length)))
+            for length in np.geomspace(longest, shortest, tuning.LADDER_LENGTHS)
         ]
 
-    def _job(self, rung: Rung, items: np.ndarray, min_walltime: float | None) -> PlannedJob:
-        """`items` are its likely tasks, if they fit."""
-        pool, demand = self.pool, self._demand
-        nodes, each = math.ceil(rung.nodes), max(1, round(self._workers * min(1, rung.nodes)))
-        used = np.minimum(pool.room, np.maximum(self._mean * each, self._largest))
-        usable = max(1, rung.walltime - pool.startup)
-        items = items[demand.promised[items] <= usable]
-        seconds = np.minimum(demand.seconds[items], usable)
-        count = max(1, int(np.searchsorted(np.cumsum(seconds), nodes * each * usable)))
-        items, seconds = items[:count], seconds[:count]
-        order = np.argsort(-seconds, kind="stable")
-        items, seconds = items[order], seconds[order]
-        lanes = level(seconds, nodes * each) if len(items) else np.zeros(0, dtype=int)
-        loads = np.bincount(lanes, seconds, nodes * each)
-        kinds, booked = np.unique(demand.choice_of[items], return_inverse=True)
-        total = min(rung.walltime, pool.startup + max(1, float(loads.max())))
-        shape = Shape(
-            queue=pool.queue.name,
-            account=pool.queue.account,
-            directives=self._wanted.needs.directives,
-            gpu_model=self._wanted.option.gpu_model,
-            kind=self._wanted.option.kind,
-            nodes=nodes,
-            cores=0,
-            walltime=rung.walltime,
-            min_walltime=min_walltime,
-        )
+    def _jobs(self, rungs: list[Rung], min_walltime: float | None = None) -> list[PlannedJob]:
+        """Deal the tasks out among the rungs, as those that each is likely to run."""
+        ready, columns = self._pool.ready, self._demand.columns(self._demand.seconds)
+        return [
+            self._job(rung, ready[number % len(ready) :: len(rungs)], columns, min_walltime)
+            for number, rung in enumerate(rungs)
+        ]
+
+    def _job(
+        self, rung: Rung, tasks: np.ndarray, columns: Columns, min_walltime: float | None
+    ) -> PlannedJob:
+        workload, demand = self.workload, self._demand
+        nodes = math.ceil(rung.nodes)
+        on_a_node = max(1, round(self._workers_on_node * min(1, rung.nodes)))
+        workers = nodes * on_a_node
+        used = np.maximum(self._mean_task * on_a_node, self._largest_task).clip(max=workload.room)
+        usable = max(1, rung.walltime - workload.startup)
+        tasks = tasks[demand.time_to_start[tasks] <= usable]
+        total = np.cumsum(np.minimum(demand.seconds[tasks], usable))
+        tasks = tasks[: max(1, int(np.searchsorted(total, workers * usable)))]
+        tasks = tasks[np.argsort(-demand.seconds[tasks], kind="stable")]
+        times = np.minimum(demand.seconds[tasks], usable)
+        lanes = level(times, workers) if len(tasks) else np.zeros(0, dtype=int)
+        loads = np.bincount(lanes, times, workers)
+        seconds = min(rung.walltime, workload.startup + max(1, float(loads.max())))
+        layout = columns.layout(tasks, lanes, np.arange(workers) // on_a_node)
         return PlannedJob(
-            shape=sized(shape, pool, used),
-            layout=Layout(
-                tasks=demand.ids[items].tolist(),
-                seconds=seconds.tolist(),
-                workers=lanes.tolist(),
-                booked=booked.tolist(),
-                bookings=[demand.bookings[kind] for kind in kinds],
-                worker_nodes=[worker // each for worker in range(nodes * each)],
-            ),
-            seconds=total,
-            node_hours=nodes * float(pool.share(used)) * total / 3600,
-            procs_per_node=each,
-            imbalance=float(loads.max() / loads[loads > 0].mean()) if loads.any() else 1,
-            priority=int(demand.priorities[self._items].max()),
-            resource_class=self._wanted.option.resource_class,
-            pool=self._wanted.name,
+            shape=replace(workload.shape(nodes, used, rung.walltime), min_walltime=min_walltime),
+            layout=replace(layout, seconds=times.tolist()),
+            seconds=seconds,
+            node_hours=nodes * float(workload.share(used)) * seconds / 3600,
+            procs_per_node=on_a_node,
+            imbalance=imbalance(loads),
+            priority=int(demand.priorities[self._pool.ready].max()),
+            resource_class=self._pool.option.resource_class,
+            pool=self._pool.name,
         )
-
-
-def _nearest(ladder: Counter[Rung], job: Job) -> Rung:
-    def distance(rung: Rung) -> float:
-        wide = math.log(rung.nodes / (job.share or 1))
-        return abs(wide) + abs(math.log(rung.walltime / (job.walltime or UNKNOWN_WALL)))
-
-    return min(ladder, key=distance)

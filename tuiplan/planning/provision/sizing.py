@@ -1,122 +1,125 @@
-"""Adapting the planner's jobs to pools, in which a job may take other tasks than its own."""
+"""Decides what a drafted job asks the scheduler for: its walltime, and how much of each node.
+
+A job may take any task of its pool, so it is sized for a little more than the tasks in its layout.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from tuiplan.model.job import Job, Shape
-from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Layout, PlannedJob
-from tuiplan.planning.fit.job_space import longest_allowed, time_for_tasks
-from tuiplan.planning.fit.limits import BALANCED_ALLOWANCE, BALANCED_SPARE, UNKNOWN_WALL
-from tuiplan.planning.pack.layouts import sized
-from tuiplan.planning.pack.workload import Pool
-from tuiplan.rules.asking import queue_of
-from tuiplan.rules.limits import applying, broken_by, tightest
-
-_MOST_PARTS = 16
-_AMPLE, _AMPLE_AT_LEAST = 4, 2 * 3600  # times the planned walltime; seconds
+from tuiplan.model.job import Shape
+from tuiplan.model.plan import PlannedJob
+from tuiplan.planning import tuning
+from tuiplan.planning.fit.job_space import has_known_time_limit, longest_allowed, time_for_tasks
+from tuiplan.planning.fit.limits import whole_minutes
+from tuiplan.planning.pack.layouts import Columns, Placed, imbalance
+from tuiplan.planning.provision.demand import Demand, Pool
+from tuiplan.rules.limits import broken_by
 
 
-def _with_walltime(job: PlannedJob, seconds: float, machine: Machine) -> PlannedJob:
-    seconds = min(longest_allowed(job.shape, machine), math.ceil(seconds / 60) * 60.0)
-    return replace(job, shape=replace(job.shape, walltime=max(seconds, job.shape.walltime)))
+class Sizer:
+    """Sizes the new jobs of one pool, which have so many `nodes` together."""
 
+    def __init__(self, demand: Demand, pool: Pool, columns: Columns, nodes: int) -> None:
+        self._demand, self._pool, self._columns = demand, pool, columns
+        self._machine = machine = demand.machine
+        starts_at_once = pool.option.waits(demand.situation).idle_nodes >= nodes
+        is_frugal = machine.budget is not None or machine.planning.margin is not None
+        self._time_is_free = starts_at_once and not is_frugal
+        siblings = [demand.dependencies.children[gate] for gate in demand.dependencies.gates]
+        siblings = [tasks for tasks in siblings if demand.pool_of[tasks[0]] == pool.number]
+        self._jobs_to_widen = 0  # no more than there are tasks to follow
+        self._room_for_children: list[np.ndarray] = []  # on each node, the most wanted first
+        if siblings and not pool.option.queue.exclusive and not pool.option.booking.is_launched:
+            children = np.concatenate(siblings)
+            largest = demand.vectors[demand.choices_of(children)].max(axis=0)
+            at_once = demand.vectors[demand.choice_of[max(siblings, key=len)]].sum(axis=0)
+            self._jobs_to_widen = len(children)
+            self._room_for_children = [np.maximum(largest, at_once / max(1, nodes)), largest]
 
-def long_enough(job: PlannedJob, machine: Machine, longest: float, after: float) -> PlannedJob:
-    """For a runner to start its longest task, and for so many seconds of what comes after."""
-    if math.isinf(job.shape.walltime):
-        return job
-    if after > 0:
-        job = _with_walltime(job, job.shape.walltime + after, machine)
-    while (lacking := longest - time_for_tasks(job.shape, machine)) > 0:
-        if job.shape.walltime >= longest_allowed(job.shape, machine):
-            break
-        job = _with_walltime(job, job.shape.walltime + max(1, lacking), machine)
-    return job
-
-
-def with_time_to_spare(
-    job: PlannedJob, machine: Machine, most: float, *, outlasted: bool
-) -> PlannedJob:
-    """Where a job starts at once, time that it does not use costs nothing."""
-    if "max_time" not in tightest(
-        applying(machine, queue_of(job.shape, machine))
-    ):  # a guess might be refused
-        return job
-    # Under a limit on running minutes, it would keep other jobs waiting, or wait for them.
-    most = min(most, longest_allowed(job.shape, machine, 1 / _MOST_PARTS))
-    ample = max(_AMPLE * job.shape.walltime, _AMPLE_AT_LEAST)
-    return _with_walltime(job, min(math.inf if outlasted else ample, UNKNOWN_WALL, most), machine)
-
-
-def _used(shape: Shape) -> np.ndarray:
-    return np.array([shape.cores, shape.memory or 0, shape.gpus, shape.lfs], dtype=float)
-
-
-def _resized(job: PlannedJob, pool: Pool, used: np.ndarray) -> PlannedJob:
-    node_hours = job.shape.nodes * float(pool.share(used)) * job.seconds / 3600
-    return replace(job, shape=sized(job.shape, pool, used), node_hours=node_hours)
-
-
-def wide_enough(
-    job: PlannedJob, pool: Pool, wishes: Sequence[np.ndarray], machine: Machine
-) -> PlannedJob:
-    """With the first of these on each node that wastes little, for tasks that come later."""
-    for wish in wishes:
-        wider = _resized(job, pool, np.maximum(_used(job.shape), np.minimum(pool.room, wish)))
-        growth = wider.node_hours / max(job.node_hours, 1e-9)
-        is_filled = len(job.layout.tasks) >= 2 * growth * len(job.layout.worker_nodes)
-        allowed = BALANCED_ALLOWANCE * job.node_hours + BALANCED_SPARE / 3600
-        if (is_filled or wider.node_hours <= allowed) and not broken_by(wider.shape, machine):
-            return wider
-    return job
-
-
-def beside(job: PlannedJob, pool: Pool, running: Sequence[Job], largest: np.ndarray) -> PlannedJob:
-    """With no queue to wait in, a job takes what the running ones have left of the host."""
-    free = pool.room - sum(_used(each.shape) for each in running if each.shape)
-    if running and job.shape.nodes == 1 and (free >= largest).all():
-        return _resized(job, pool, np.minimum(_used(job.shape), free))
-    return job
-
-
-def split(jobs: list[PlannedJob], slots: float, min_nodes: int) -> list[PlannedJob]:
-    """Into as many as may be out at once, so that a straggler holds few nodes."""
-    nodes = sum(job.shape.nodes for job in jobs)
-    parts = min(slots, _MOST_PARTS)
-    if parts <= len(jobs):
-        return jobs
-    size = max(min_nodes, math.ceil(nodes / parts))
-    while sum(max(1, job.shape.nodes // size) for job in jobs) > parts:
-        size += 1
-    return [part for job in jobs for part in _parts(job, max(1, job.shape.nodes // size))]
-
-
-def _parts(job: PlannedJob, count: int) -> Iterator[PlannedJob]:
-    if count == 1 or job.shape.shares == 1:
-        yield job
-        return
-    layout = job.layout
-    workers, homes = np.array(layout.workers), np.array(layout.worker_nodes)
-    columns = [np.array(each) for each in (layout.tasks, layout.seconds, layout.booked)]
-    for nodes in np.array_split(np.arange(job.shape.nodes), count):
-        own = np.flatnonzero(np.isin(homes, nodes))
-        if not len(own):
-            continue
-        mine = np.isin(workers, own)
-        tasks, seconds, booked = (column[mine].tolist() for column in columns)
-        lanes = np.searchsorted(own, workers[mine])
-        loads = np.bincount(lanes, seconds)
-        yield replace(
-            job,
-            shape=replace(job.shape, nodes=len(nodes)),
-            layout=Layout(
-                *(tasks, seconds, lanes.tolist(), booked),
-                *(layout.bookings, (homes[own] - nodes[0]).tolist()),
-            ),
-            node_hours=job.node_hours * len(nodes) / job.shape.nodes,
-            imbalance=float(loads.max() / loads.mean()) if loads.any() else 1,
+    def job(self, placed: Placed, scout_walltime: float | None) -> PlannedJob:
+        """Return the finished job. One for unknown times asks for `scout_walltime` at least."""
+        draft, tasks = placed.draft, placed.tasks
+        workload, seconds = draft.packing.workload, self._columns.seconds[tasks]
+        # A worker that has one long task has no others to make up for an error in it.
+        squares = np.bincount(placed.workers, seconds**2).max()
+        tasks_per_worker = draft.busiest**2 / squares if squares else 1
+        walltime = workload.walltime(draft.nodes, draft.busiest, tasks_per_worker)
+        shape = workload.shape(draft.nodes, draft.used, max(walltime, scout_walltime or 0))
+        walltime = self._walltime(shape, tasks, workload.limits.time)
+        used = self._use_of_a_node(placed, replace(shape, walltime=walltime))
+        return PlannedJob(
+            shape=workload.shape(draft.nodes, used, walltime),
+            layout=self._columns.layout(tasks, placed.workers, placed.worker_nodes),
+            seconds=draft.seconds,
+            node_hours=draft.nodes * float(workload.share(used)) * draft.seconds / 3600,
+            procs_per_node=placed.procs_per_node,
+            imbalance=imbalance(np.bincount(placed.workers, seconds)),
+            priority=int(self._demand.priorities[tasks].max()),
+            resource_class=self._pool.option.resource_class,
+            scouts=self._demand.run_times.groups_of(tasks) if scout_walltime else (),
+            pool=self._pool.name,
         )
+
+    def _walltime(self, shape: Shape, tasks: np.ndarray, queues_limit: float) -> float:
+        """Return time for the tasks that follow too, and for a runner to start the longest task."""
+        demand, machine = self._demand, self._machine
+        if math.isinf(shape.walltime):
+            return shape.walltime
+        allowed = max(shape.walltime, longest_allowed(shape, machine))
+        not_in_plan = demand.own_seconds[tasks] + demand.paths[tasks] - demand.seconds[tasks]
+        walltime = min(allowed, whole_minutes(shape.walltime + max(0, not_in_plan.max())))
+        longest = float(demand.time_to_start[tasks].max())
+        while walltime < allowed:
+            lacking = longest - time_for_tasks(replace(shape, walltime=walltime), machine)
+            if lacking <= 0:
+                break
+            walltime = min(allowed, whole_minutes(walltime + max(1, lacking)))
+        if not (
+            self._time_is_free and has_known_time_limit(shape, machine)
+        ):  # or it may be refused
+            return walltime
+        ample = max(tuning.SPARE_TIME_FACTOR * walltime, tuning.SPARE_TIME_AT_LEAST)
+        if demand.run_times.outlasted[tasks].any():
+            ample = math.inf
+        # Under a limit on running minutes, it would keep other jobs waiting, or wait for them.
+        fair = longest_allowed(shape, machine, 1 / tuning.MOST_SPLIT_JOBS)
+        return max(walltime, min(ample, tuning.UNKNOWN_WALL, queues_limit, fair))
+
+    def _use_of_a_node(self, placed: Placed, shape: Shape) -> np.ndarray:
+        used = placed.draft.used
+        if self._jobs_to_widen:
+            self._jobs_to_widen -= 1
+            used = self._with_room_for_children(placed, shape)
+        if self._machine.traits.starts_at_once and shape.nodes == 1:
+            used = self._beside_running_jobs(placed, used)
+        return used
+
+    def _with_room_for_children(self, placed: Placed, shape: Shape) -> np.ndarray:
+        """Return more of each node, for the tasks that come later, if that wastes little."""
+        draft, workload = placed.draft, placed.draft.packing.workload
+        allowed = tuning.BALANCED_ALLOWANCE * draft.cost + tuning.BALANCED_SPARE
+        for room in self._room_for_children:
+            used = np.maximum(_asked_by(shape), np.minimum(workload.room, room))
+            cost = draft.nodes * float(workload.share(used)) * draft.seconds
+            workers = len(placed.worker_nodes) * cost / max(draft.cost, 1e-9)
+            is_worth_it = cost <= allowed or len(placed.tasks) >= 2 * workers
+            wider = workload.shape(draft.nodes, used, shape.walltime)
+            if is_worth_it and not broken_by(wider, self._machine):
+                return used
+        return draft.used
+
+    def _beside_running_jobs(self, placed: Placed, used: np.ndarray) -> np.ndarray:
+        """With no queue to wait in, a job takes what the running ones have left of the host."""
+        demand = self._demand
+        shapes = [load.job.shape for load in demand.situation.loads if load.job.shape]
+        if not shapes:
+            return used
+        free = placed.draft.packing.workload.room - sum(map(_asked_by, shapes))
+        largest = demand.vectors[demand.choices_of(placed.tasks)].max(axis=0)
+        return np.minimum(used, free) if (free >= largest).all() else used
+
+
+def _asked_by(shape: Shape) -> np.ndarray:
+    return np.array([shape.cores, shape.memory or 0, shape.gpus, shape.lfs], dtype=float)

@@ -9,6 +9,7 @@ import msgspec
 
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Needs
+from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import learn
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import Option, options
@@ -76,7 +77,7 @@ class Forecast:
         doubts = [self._doubts[each] for each in groups if each in self._doubts]
         if hopeless := next((each for each in doubts if not each.has_a_bound), None):
             return Finish(unknown=hopeless.reason)
-        by_group = [self._ends.get(group, [0.0] * trials.TRIALS) for group in groups]
+        by_group = [self._ends.get(group, [0.0] * tuning.TRIALS) for group in groups]
         ends = sorted(map(max, zip(*by_group, strict=True)))
         if ends[-1] > _LONGEST:
             return Finish(unknown="it would take years")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tuiplan.model.machine import Objective
 from tuiplan.model.task import Needs
+from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import Learnt
-from tuiplan.planning.fit.limits import UNKNOWN_WALL
 from tuiplan.planning.fit.options import Option
 from tuiplan.planning.forecast.trials import Stage
-from tuiplan.planning.provision.coverage import patience_with
+from tuiplan.planning.provision.coverage import patience
 from tuiplan.store.remaining import Sample
 
 _BEGUN_SAMPLED = 24
@@ -63,7 +63,7 @@ def stage_of(members: Sequence[Member], learnt: Learnt, objective: Objective, no
     spread = learnt.estimate_spread if has_estimates else learnt.spread
     noise = max(_LEAST_DOUBT, spread / math.sqrt(max(1, learnt.complete)))
     first = members[0]
-    patience = patience_with(first.option, first.needs.objective or objective)
+    patient_for = patience(first.option, first.needs.objective or objective)
     return Stage(
         group=first.sample.group,
         share=statistics.fmean(_share(each.option) for each in members),
@@ -74,7 +74,7 @@ def stage_of(members: Sequence[Member], learnt: Learnt, objective: Objective, no
         begun=sorted(begun)[:: -math.ceil(len(begun) / _BEGUN_SAMPLED) or 1],
         spread=math.sqrt(math.log1p(spread**2)),
         doubt=min(_UNTRIED_DOUBT, noise + _UNTRIED_DOUBT * learnt.unseen),
-        patience=min(patience, first.option.usable, UNKNOWN_WALL),
+        patience=min(patient_for, first.option.usable, tuning.UNKNOWN_WALL),
         priority=max(each.needs.priority for each in members),
         at_once=max(each.sample.max_running or math.inf for each in members),
         not_before=0 if begun else min((each.sample.held_until or now) - now for each in members),

@@ -1,0 +1,69 @@
+"""`plan` shows the jobs that are then submitted, on the Slurm lab."""
+
+import pytest
+
+from tests.labs.sites import SLURM, Site
+from tests.support import BIN, until, until_exists
+
+pytestmark = SLURM
+
+WAITS = until_exists("go")
+SWEEP = f'[[task]]\ncommand = "{WAITS} # {{n}}"\ntime = "5m"\neach = {{ n = "1..200" }}\n'
+STAGES = f"""
+[[task]]
+group = "first"
+command = "{WAITS} # {{n}}"
+time = "5m"
+each = {{ n = "1..20" }}
+
+[[task]]
+command = "true {{n}}"
+time = "1h"
+after = "first"
+each = {{ n = "1..40" }}
+"""
+
+
+@pytest.fixture
+def user(labuser):
+    Site(labuser, "slurm").init()
+    return labuser
+
+
+def fill_the_machine(user):
+    user.sh("sbatch", "--nodes=4", "--exclusive", "--time=30", "--wrap", WAITS)
+    until(lambda: user.sh("squeue", "--me", "--noheader", "--states=RUNNING").stdout)
+
+
+def in_slurm(user):
+    """The nodes, cores and minutes of each job but the one that fills the machine."""
+    sizes = []
+    for line in user.sh("squeue", "--me", "--noheader", "--format=%j %D %C %l").stdout.splitlines():
+        name, nodes, cores, limit = line.split()
+        hours, minutes, _ = map(int, f"0:{limit}".split(":")[-3:])
+        if name != "wrap":
+            sizes.append((int(nodes), int(cores), 60 * hours + minutes))
+    return sorted(sizes)
+
+
+@pytest.mark.parametrize("tasks", [SWEEP, STAGES], ids=["sweep", "stages"])
+@pytest.mark.parametrize("queue", ["idle", "busy"])
+def test_run_submits_the_jobs_that_plan_has_shown(user, queue, tasks):
+    user.write("tasks.toml", tasks)
+    if queue == "busy":
+        fill_the_machine(user)
+    shown = user.json("plan", "tasks.toml")["jobs"]
+    with user.spawn(BIN / "tuiplan", "run", "tasks.toml") as run:
+        try:
+            until(lambda: (jobs := user.json("jobs")) and has_submitted_all(jobs))
+            submitted = in_slurm(user)
+        finally:
+            run.kill()
+    assert submitted == sorted(
+        (job["nodes"], job["cores"], job["walltime_minutes"]) for job in shown
+    )
+
+
+def has_submitted_all(jobs):
+    states = {job["state"] for job in jobs if job["managed"]}
+    return bool(states) and states <= {"pending", "running"}

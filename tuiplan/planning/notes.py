@@ -1,0 +1,83 @@
+"""Says in sentences what a user should know of a plan."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tuiplan.model.text import plural
+from tuiplan.planning.columns import positions_by
+from tuiplan.planning.fit.assignment import NOWHERE
+from tuiplan.planning.planner import Plan
+from tuiplan.planning.provision.demand import Demand
+from tuiplan.planning.provision.packed_jobs import budget_left
+
+_MOST_OF_A_KIND = 10
+
+
+def notes_on(plan: Plan) -> list[str]:
+    demand = plan.demand
+    if not len(demand.ids):
+        return ["There are no tasks to plan."]
+    return [*_on_other_jobs(plan), *_on_times(plan), *_on_company(demand), *_on_budget(plan)]
+
+
+def _on_other_jobs(plan: Plan) -> Iterator[str]:
+    if plan.is_for_busy_queue:
+        yield (
+            "The queue is busy, so the jobs differ in size, to fit whatever gap comes next. "
+            "Those that no work is left for are cancelled."
+        )
+    if plan.later:
+        yield (
+            f"Room will be found later for {plural(len(plan.later), 'more task')}, in these jobs "
+            "or in new ones. The cost and the finish allow for that."
+        )
+    if deferred := plan.deferred:
+        yield f"The jobs that are out are expected to take {plural(len(deferred), 'task')}."
+
+
+def _on_times(plan: Plan) -> Iterator[str]:
+    times = plan.demand.run_times
+    if any(job.scouts for job in plan.jobs):
+        yield (
+            "Some tasks have no time estimate, so their jobs' time and cost here are guesses. "
+            "Those jobs ask for a long walltime, and end when the work does. "
+            "Give --time for a firm plan."
+        )
+    elif times.unknown.any():
+        yield "Tasks with no time estimate are counted as one minute each."
+    for group, learnt in list(times.learnt.items())[:_MOST_OF_A_KIND]:
+        if learnt.factor != 1:
+            yield f"Tasks of {group} have taken {learnt.factor:.2g} times their estimates."
+
+
+def _on_company(demand: Demand) -> Iterator[str]:
+    """Say which tasks run alone in their jobs, and which one at a time on a node."""
+    alone, counted = defaultdict[str, list[int]](list), set[str]()
+    for choice, tasks in positions_by(demand.choice_of):
+        if choice == NOWHERE:
+            continue
+        option = demand.choices[choice].option
+        if option.apart.alone:
+            alone[option.apart.alone] += demand.ids[tasks].tolist()
+        elif option.limits.slots.on_a_node == 1:
+            counted.add(" and ".join(asked.resource for asked in option.queue.counted))
+    for reason, ids in list(alone.items())[:_MOST_OF_A_KIND]:
+        others = ""
+        if len(ids) == 2:
+            others = f", as does task {max(ids)}"
+        elif len(ids) > 2:
+            others = f", as do {len(ids) - 1:,} more"
+        yield f"Task {min(ids)} runs alone in a job of its own{others}: {reason}."
+    for names in sorted(counted)[:_MOST_OF_A_KIND]:
+        yield (
+            f"Tasks that ask for {names} run one at a time on a job's node, as each needs its "
+            "own. What they may share belongs in `directives` in the machine file."
+        )
+
+
+def _on_budget(plan: Plan) -> Iterator[str]:
+    if plan.node_hours > (left := budget_left(plan.demand)):
+        yield (
+            f"The budget has {left:,.4g} node-hours left, and this plan needs "
+            f"{plan.node_hours:,.4g}: submission will pause before it is spent."
+        )
