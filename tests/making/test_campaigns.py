@@ -138,9 +138,10 @@ def test_tasks_of_the_first_format_join_the_campaigns_of_their_directories(tmp_p
         (each.name, each.tasks["done"], each.tasks["pending"]) for each in campaigns.listed(store)
     ]
     assert found == [("A", 1, 1), ("B", 0, 2)]
-    ready = work.backlog(store, 0)
-    groups = [ready.needs[kind].group for kind in ready.kinds]
-    assert (ready.ids, groups) == ([2, 3], ["1/default", "2/default"])
+    backlog = work.backlog(store, 0)
+    groups = [backlog.needs[kind].group for kind in backlog.kinds]
+    assert backlog.ids == [2, 3, 4]
+    assert groups == ["1/default", "2/default", "2/default"]
     store.close()
 
 

@@ -129,7 +129,7 @@ def test_each_account_has_its_own_limits():
         max(cores(job.shape) for job in planned(machine(found), account=account).jobs)
         for account in (None, "PHYSICS", "chemistry")
     ]
-    assert widest == [2, 2, 32]
+    assert widest == [2, 2, 8]  # a whole node
 
 
 def test_an_associations_submit_limit_counts_jobs_in_every_partition():

@@ -18,7 +18,7 @@ from tuiplan.simulation import replay, schedules
 from tuiplan.simulation.cluster import Cluster
 from tuiplan.simulation.failures import Failures, weibull_times
 from tuiplan.simulation.job import SimJob
-from tuiplan.simulation.machines import Partitions, Pool
+from tuiplan.simulation.machines import FlatMachine, Partitions
 from tuiplan.simulation.policies import NAMES, UtilityPolicy, policy_named
 
 SWF = "; MaxProcs: 4\n" + "".join(
@@ -34,7 +34,7 @@ def racks():
 
 
 def run(machine, policy, specs, failures=None, **options):
-    jobs = replay.fresh([SimJob(str(at), *spec) for at, spec in enumerate(specs)], **options)
+    jobs = replay.unrun_copies([SimJob(str(at), *spec) for at, spec in enumerate(specs)], **options)
     cluster = Cluster(
         machine, policy_named(policy) if isinstance(policy, str) else policy, jobs, failures
     )
@@ -50,8 +50,10 @@ def test_every_start_time_of_the_kth_trace(policy):
     trace = read_trace(shared("reference/traces/KTH-SP2-1996.swf"))
     with shared("reference/traces/KTH-SP2-1996.starts.csv").open() as file:
         rows = list(csv.DictReader(file))
-    jobs = replay.fresh(trace.jobs)
-    outcome = replay.run_through(Cluster(Pool(trace.nodes), policy_named(policy), jobs), jobs)
+    jobs = replay.unrun_copies(trace.jobs)
+    outcome = replay.run_through(
+        Cluster(FlatMachine(trace.nodes), policy_named(policy), jobs), jobs
+    )
     column = next(name for name in rows[0] if policy in name.lower())
     assert {job.name: job.runs[0].start for job in jobs} == {
         next(iter(row.values())): int(row[column]) for row in rows
@@ -68,8 +70,10 @@ def test_every_start_time_of_the_kth_trace(policy):
 @pytest.mark.parametrize("policy", ["easy", "cobalt"])
 def test_backfilling_never_delays_the_leader(policy):
     jobs = [(0, 1000, 1000, 2), (1, 10, 10, 4), (2, 10, 2000, 1), (3, 10, 900, 1)]
-    assert starts(Pool(4), "fcfs", jobs) == [0, 1000, 1010, 1010]
-    assert starts(Pool(4), policy, jobs) == starts(racks(), policy, jobs) == [0, 1000, 1010, 3]
+    assert starts(FlatMachine(4), "fcfs", jobs) == [0, 1000, 1010, 1010]
+    assert (
+        starts(FlatMachine(4), policy, jobs) == starts(racks(), policy, jobs) == [0, 1000, 1010, 3]
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +90,7 @@ def test_each_utility_has_its_own_favourite(policy, first):
     ]
     said = []
     arrivals = [SimJob(str(at), *job) for at, job in enumerate(jobs)]
-    cluster = Cluster(Pool(16), policy_named(policy), arrivals)
+    cluster = Cluster(FlatMachine(16), policy_named(policy), arrivals)
     cluster.explain = said.append
     cluster.advance()
     assert next(line for line in said if line.startswith("1000 ")).startswith(
@@ -128,7 +132,11 @@ def test_a_busy_partition_is_expected_to_last_five_more_minutes_and_no_job_is_ki
 
 def test_arrivals_are_stretched_and_an_ideal_walltime_is_the_mean():
     jobs, _ = run(
-        Pool(1), "fcfs", [(100, 10, 30, 1), (200, 10, 10, 1)], arrivals=2.5, ideal_walltime=True
+        FlatMachine(1),
+        "fcfs",
+        [(100, 10, 30, 1), (200, 10, 10, 1)],
+        arrivals=2.5,
+        ideal_walltime=True,
     )
     assert [(job.submit, job.request) for job in jobs] == [(100, 20), (350, 10)]
 
@@ -138,7 +146,9 @@ def test_arrivals_are_stretched_and_an_ideal_walltime_is_the_mean():
 )
 def test_a_failed_job_goes_to_the_rear_and_keeps_what_it_checkpointed(checkpoint, end, lost):
     failures = Failures({0: [0, 70, 500]}, repair=1000, checkpoint=checkpoint)
-    (failed, other), outcome = run(Pool(1), "fcfs", [(0, 100, 100, 1), (5, 40, 40, 1)], failures)
+    (failed, other), outcome = run(
+        FlatMachine(1), "fcfs", [(0, 100, 100, 1), (5, 40, 40, 1)], failures
+    )
     assert (other.runs[0].start, failed.runs[-1].end, outcome.failures) == (1070, end, 1)
     assert outcome.lost_node_hours == pytest.approx(lost / 3600)
 
@@ -150,7 +160,7 @@ def test_a_failure_takes_the_jobs_whole_partition_out():
 
 
 @pytest.mark.parametrize(("prediction", "failed"), [(None, 1), ((1, 1), 0), ((0, 1), 1)])
-@pytest.mark.parametrize(("machine", "usual"), [(racks, 3), (lambda: Pool(4), 0)])
+@pytest.mark.parametrize(("machine", "usual"), [(racks, 3), (lambda: FlatMachine(4), 0)])
 def test_fault_aware_placement_avoids_what_is_foreseen(machine, usual, prediction, failed):
     assert (
         run(
@@ -176,9 +186,9 @@ def test_no_node_is_used_twice_and_no_job_is_early_or_lost(specs, policy, nested
         if seed
         else None
     )
-    jobs = replay.fresh([SimJob(str(at), *spec) for at, spec in enumerate(specs)])
+    jobs = replay.unrun_copies([SimJob(str(at), *spec) for at, spec in enumerate(specs)])
     cluster, used = (
-        Cluster(racks() if nested else Pool(4), policy_named(policy), jobs, failures),
+        Cluster(racks() if nested else FlatMachine(4), policy_named(policy), jobs, failures),
         [],
     )
     cluster.on_end = lambda job: used.append((job.runs[-1], set(job.units), job.nodes))

@@ -28,7 +28,7 @@ from tuiplan.simulation import replay, schedules
 from tuiplan.simulation.cluster import Cluster
 from tuiplan.simulation.failures import Failures, weibull_times
 from tuiplan.simulation.job import SimJob
-from tuiplan.simulation.machines import Partitions, Pool
+from tuiplan.simulation.machines import FlatMachine, Partitions
 from tuiplan.simulation.policies import NAMES
 
 _POSITIVE = click.FloatRange(1e-6, 1e12)
@@ -150,7 +150,7 @@ def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **optio
     results, plots = [], []
     for name, policy in chosen:
         machine = _machine(trace, options)
-        jobs = replay.fresh(
+        jobs = replay.unrun_copies(
             trace.jobs, arrivals=options["arrivals"], ideal_walltime=options["ideal_walltime"]
         )
         failures = _failures(trace, jobs, machine, options)
@@ -188,7 +188,7 @@ def _campaign(
     return run
 
 
-def _machine(trace: Trace, options: dict[str, Any]) -> Pool | Partitions:
+def _machine(trace: Trace, options: dict[str, Any]) -> FlatMachine | Partitions:
     if name := options["partitions"]:
         example = Path(__file__).parent.parent / "machines" / "partitions" / "example.toml"
         return traces.read_partitions(example if name == "example" else Path(name))
@@ -202,10 +202,10 @@ def _machine(trace: Trace, options: dict[str, Any]) -> Pool | Partitions:
         options["nodes"] = nodes
     if nodes > traces.MAX_NODES:
         raise InputError(f"a machine of {nodes:,} nodes is above the limit of {traces.MAX_NODES:,}")
-    return Pool(nodes)
+    return FlatMachine(nodes)
 
 
-def _fit(trace: Trace, machine: Pool | Partitions, priorities: dict[str, float]) -> None:
+def _fit(trace: Trace, machine: FlatMachine | Partitions, priorities: dict[str, float]) -> None:
     for job in trace.jobs:
         job.priority = priorities.get(job.queue, 0)
         if job.nodes > machine.largest:
@@ -214,7 +214,7 @@ def _fit(trace: Trace, machine: Pool | Partitions, priorities: dict[str, float])
 
 
 def _failures(
-    trace: Trace, jobs: list[SimJob], machine: Pool | Partitions, options: dict[str, Any]
+    trace: Trace, jobs: list[SimJob], machine: FlatMachine | Partitions, options: dict[str, Any]
 ) -> Failures | None:
     if options["failure_file"]:
         units = {name: [unit] for unit, name in enumerate(machine.unit_names)}

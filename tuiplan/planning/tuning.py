@@ -61,8 +61,12 @@ TIMED_IF_UNKNOWN = 3600  # for tasks with no estimate; a day would leave hardly 
 
 THOROUGH_SEARCH_TASKS = 20_000  # with more, workers fill so evenly that few horizons need trying
 MOST_WIDTHS_APART = 16  # each width is also searched alone, which is too slow with more
+MOST_JOBS_TRIED = 2000  # a cut into more small jobs is slow to assess, and never the best
 EXACT_PACKING_TASKS = 10_000  # above this, short tasks are joined and packed as one
 PIECES_TO_A_LANE = 32  # of those joined tasks, which leaves a lane uneven by a few percent at most
+GRADES_OF_FULLNESS = 16  # lanes within a sixteenth of the horizon are as full, and share nodes
+EVEN_PACKING_TASKS = 100_000  # with more, evening out all lanes is too slow to try,
+EVEN_PACKING_DEPTH = 8  # unless each lane has more tasks than this, so that they are joined
 PATTERN_LANES = 250  # are packed one by one, and the other lanes copy them
 
 # Jobs beside those that are out.
@@ -121,4 +125,5 @@ SHARE_SPREAD = 0.6  # of the part of the machine that we get, where others conte
 MODEL_SPREAD = 0.3  # of the whole forecast there, for what the model leaves out
 LEAST_TASK_SPREAD = 0.05  # even like tasks do not take just the same time
 MOST_WASTED = 0.15  # of the nodes that are held, as tasks do not fill them
+LEAST_SUPPLY = 1 / 20  # of what we could have, as even a full machine gives something in the end
 UNLIMITED_NODES = 100_000  # stands in where nothing limits them, to keep rates finite

@@ -1,18 +1,32 @@
-"""An event-driven cluster on a virtual clock."""
+"""Runs a cluster's jobs event by event, on a virtual clock."""
 
 import math
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum, auto
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from tuiplan.simulation.failures import Failures
 from tuiplan.simulation.job import Run, SimJob
-from tuiplan.simulation.machines import LEAST_AHEAD, Partitions, Placement, Pool
+from tuiplan.simulation.machines import LEAST_AHEAD, Alarm, FlatMachine, Partitions, Placement
 
 Policy = Callable[["Cluster"], None]  # one pass: starts what it will
 
-_END, _FAILURE, _REPAIRED = range(3)
+
+class _Kind(Enum):
+    END = auto()
+    FAILURE = auto()
+    REPAIRED = auto()
+
+
+class _Event(NamedTuple):
+    at: float
+    sequence: int  # settles ties, in the order of scheduling
+    kind: _Kind
+    job: SimJob
+    unit: int  # that fails
 
 
 class Cluster:
@@ -20,7 +34,7 @@ class Cluster:
 
     def __init__(
         self,
-        machine: Pool | Partitions,
+        machine: FlatMachine | Partitions,
         policy: Policy,
         arrivals: Iterable[SimJob] = (),
         failures: Failures | None = None,
@@ -39,13 +53,13 @@ class Cluster:
         self._policy = policy
         self._arrivals: Iterator[SimJob] = iter(arrivals)
         self._arriving = next(self._arrivals, None)
-        self._events: list[tuple[float, int, int, SimJob, int]] = []
+        self._events: list[_Event] = []
         self._submitted = self._sequence = 0
 
     @property
     def next_event(self) -> float:
         arrival = self._arriving.submit if self._arriving else math.inf
-        return min(arrival, self._events[0][0]) if self._events else arrival
+        return min(arrival, self._events[0].at) if self._events else arrival
 
     def advance(self, until: float = math.inf) -> None:
         while (at := self.next_event) <= until and at < math.inf:
@@ -56,7 +70,7 @@ class Cluster:
                 self._arriving = next(self._arrivals, None)
                 self.submit(job)
             else:
-                self._happen(*heappop(self._events)[2:])
+                self._happen(heappop(self._events))
                 self._policy(self)
         if until < math.inf:
             self.now = max(self.now, until)
@@ -69,17 +83,20 @@ class Cluster:
             if job.start + job.left <= self.now:
                 self._end(job, failed=False)
 
-    def _happen(self, kind: int, job: SimJob, detail: int) -> None:
-        if kind == _REPAIRED:
-            self.machine.release(self.repairs.pop(0)[1])
-        elif job.start is not None and kind == _END:
-            self._end(job, failed=False)
-        elif job.start is not None:
-            self.fail(job, detail)
+    def _happen(self, event: _Event) -> None:
+        if event.kind is _Kind.REPAIRED:
+            _, units = self.repairs.pop(0)
+            self.machine.release(units)
+        elif event.job.start is None:  # it has ended already
+            return
+        elif event.kind is _Kind.END:
+            self._end(event.job, failed=False)
+        else:
+            self.fail(event.job, event.unit)
 
-    def _schedule(self, at: float, kind: int, job: SimJob, detail: int = 0) -> None:
+    def _schedule(self, at: float, kind: _Kind, job: SimJob, unit: int = 0) -> None:
         self._sequence += 1
-        heappush(self._events, (at, self._sequence, kind, job, detail))
+        heappush(self._events, _Event(at, self._sequence, kind, job, unit))
 
     def submit(self, job: SimJob) -> None:
         self._submitted += 1
@@ -88,7 +105,10 @@ class Cluster:
         self._policy(self)
 
     def place(self, job: SimJob) -> Placement | None:
-        return self.machine.place(job, self.failures and self.failures.alarm(job, self.now))  # type: ignore[arg-type]
+        return self.machine.place(job, self.alarm(job))
+
+    def alarm(self, job: SimJob) -> Alarm | None:
+        return self.failures.alarm(job, self.now) if self.failures else None
 
     def start(self, job: SimJob, placement: Placement, why: str) -> None:
         self.waiting.remove(job)
@@ -99,7 +119,7 @@ class Cluster:
         failure, unit = math.inf, 0
         if self.failures:
             failure, unit = min((self.failures.next_on(unit, self.now), unit) for unit in job.units)
-        self._schedule(*((failure, _FAILURE) if failure < end else (end, _END)), job, unit)
+        self._schedule(min(failure, end), _Kind.FAILURE if failure < end else _Kind.END, job, unit)
         if self.explain:
             self.say(f"job {job.name} starts on {job.where or f'{job.nodes} nodes'}: {why}")
         if self.on_start:
@@ -109,25 +129,28 @@ class Cluster:
         if self.explain:
             self.explain(f"{self.now:.0f} {text}")
 
-    def _end(self, job: SimJob, *, failed: bool, out: list[int] | None = None) -> bool:
+    def _end(self, job: SimJob, *, failed: bool, broken: Sequence[int] = ()) -> bool:
+        """Free the job's units but for the broken ones. True if it must not run again."""
         assert job.start is not None
         del self.running[bisect_left(self.running, (job.start + job.request, job.number))]
         job.runs.append(Run(job.start, self.now, job.where, failed))
         final = bool(self.on_end and self.on_end(job))
-        self.machine.release([unit for unit in job.units if unit not in out] if out else job.units)
+        self.machine.release(
+            [unit for unit in job.units if unit not in broken] if broken else job.units
+        )
         job.start, job.units = None, []
         return final
 
     def fail(self, job: SimJob, unit: int) -> None:
         assert job.start is not None
         failures, ran = self.failures or Failures({}), self.now - job.start
-        out = list(self.machine.out_of_service(job, unit))
-        self.repairs.append((self.now + failures.repair, out))
-        self._schedule(self.now + failures.repair, _REPAIRED, job)
+        broken = list(self.machine.out_of_service(job, unit))
+        self.repairs.append((self.now + failures.repair, broken))
+        self._schedule(self.now + failures.repair, _Kind.REPAIRED, job)
         self.say(f"job {job.name} fails with {self.machine.unit_names[unit]}, after {ran:.0f} s")
         kept = failures.kept(ran)
         self.lost_node_seconds += (ran - kept) * job.nodes
-        if not self._end(job, failed=True, out=out):
+        if not self._end(job, failed=True, broken=broken):
             job.left, job.queued = job.left - kept, self.now
             self._submitted += 1
             job.number = self._submitted
@@ -142,8 +165,7 @@ class Cluster:
         self._policy(self)
 
     def busy(self) -> Iterator[tuple[float, list[int]]]:
-        """What is in use, with when it should be free."""
-        yield from (
-            (max(until, self.now + LEAST_AHEAD), job.units) for until, _, job in self.running
-        )
+        """Yield what is in use, with when it should be free."""
+        for until, _, job in self.running:
+            yield max(until, self.now + LEAST_AHEAD), job.units
         yield from self.repairs

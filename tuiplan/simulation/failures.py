@@ -1,4 +1,4 @@
-"""When units fail, how well that is foreseen, and what a job keeps of its work."""
+"""Decides when units fail, how well that is foreseen, and what a job keeps of its work."""
 
 import random
 from bisect import bisect_right
@@ -22,16 +22,17 @@ class Failures:
 
     def next_on(self, unit: int, after: float) -> float:
         times = self.times.get(unit, ())
-        at = bisect_right(times, after)
-        return times[at] if at < len(times) else float("inf")
+        index = bisect_right(times, after)
+        return times[index] if index < len(times) else float("inf")
 
     def kept(self, seconds: float) -> float:
+        """Return how much of a run of this length survives a failure."""
         if self.checkpoint is None:
             return 0
         return seconds // self.checkpoint * self.checkpoint if self.checkpoint else seconds
 
     def alarm(self, job: SimJob, now: float) -> Alarm | None:
-        """A predictor that misses some failures and invents others, the same ones for a seed."""
+        """Return a predictor that misses some failures and invents others, as the seed has it."""
         if self.prediction is None:
             return None
         sensitivity, specificity = self.prediction
@@ -47,7 +48,7 @@ class Failures:
 def weibull_times(
     units: int, first: float, last: float, scale: float, shape: float, seed: int
 ) -> dict[int, list[float]]:
-    """Whole seconds, with gaps drawn for each unit apart."""
+    """Draw each unit's times of failure, in whole seconds."""
     rng, times, count = random.Random(seed), dict[int, list[float]](), 0
     for unit in range(units):
         at = first

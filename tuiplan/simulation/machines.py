@@ -1,7 +1,4 @@
-"""Where simulated jobs run: a flat pool of nodes, or nested partitions.
-
-Both are made of units, which are what fails: a node, or a partition that has no children.
-"""
+"""Places simulated jobs on a machine of like nodes, or on one of nested partitions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -20,7 +17,7 @@ class Placement(NamedTuple):
 
 
 class Drain(Protocol):
-    """One pass of utility scheduling: what has been closed for the jobs that lead."""
+    """The units that one pass keeps free for the jobs that lead the queue, but cannot start yet."""
 
     def place(
         self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False
@@ -30,10 +27,22 @@ class Drain(Protocol):
         """Drain for a job. Returns what was closed, in words, or None if nothing more was."""
 
     def wait(self, job: SimJob) -> float:
-        """Until there would be room for it."""
+        """Return the time until there would be room for the job."""
 
 
-class Pool:
+def room_for(nodes: int, free: int, now: float, ends: list[tuple[float, int]]) -> tuple[float, int]:
+    """Return when so many nodes are free, and how many are then spare. `ends` free the others."""
+    when = now
+    for end, released in ends:
+        if free >= nodes and end > when:
+            break
+        when, free = max(when, end), free + released
+    return when, free - nodes
+
+
+class FlatMachine:
+    """Any of its nodes serves any job."""
+
     def __init__(self, nodes: int) -> None:
         self.nodes = self.largest = nodes
         self.unit_names = [str(node) for node in range(nodes)]
@@ -47,7 +56,7 @@ class Pool:
         return Placement(self.free[-job.nodes :], "")
 
     def take(self, units: list[int]) -> None:
-        """Those of the last placement."""
+        """Take the units of the last placement."""
         del self.free[-len(units) :]
 
     def release(self, units: list[int]) -> None:
@@ -57,35 +66,27 @@ class Pool:
         return [unit]
 
     def drain(self, now: float, busy: Iterable[tuple[float, list[int]]]) -> Drain:
-        return _PoolDrain(self, now, sorted((until, len(units)) for until, units in busy))
+        return _FlatDrain(self, now, sorted((until, len(units)) for until, units in busy))
 
 
-class _PoolDrain:
+class _FlatDrain:
     """The first leader closes the idle nodes that it will need, and the next one the rest."""
 
-    def __init__(self, pool: Pool, now: float, busy: list[tuple[float, int]]) -> None:
-        self._pool, self._now, self._busy = pool, now, busy
-        self._open = len(pool.free)
+    def __init__(self, machine: FlatMachine, now: float, busy: list[tuple[float, int]]) -> None:
+        self._machine, self._now, self._busy = machine, now, busy
+        self._open = len(machine.free)
         self._until: float | None = None
 
     def place(
         self, job: SimJob, alarm: Alarm | None, *, backfill: bool = False
     ) -> Placement | None:
         in_time = backfill and self._until is not None and self._now + job.request <= self._until
-        return self._pool.place(job, alarm) if in_time or job.nodes <= self._open else None
-
-    def _room_at(self, job: SimJob) -> tuple[float, int]:
-        at, free = self._now, len(self._pool.free)
-        for until, nodes in self._busy:
-            if free >= job.nodes and until > at:
-                break
-            at, free = until, free + nodes
-        return at, free - job.nodes
+        return self._machine.place(job, alarm) if in_time or job.nodes <= self._open else None
 
     def close_for(self, job: SimJob) -> str | None:
         was_open = self._open
         if self._until is None:
-            self._until, spare = self._room_at(job)
+            self._until, spare = room_for(job.nodes, len(self._machine.free), self._now, self._busy)
             self._open = min(self._open, spare)
         elif not was_open:
             return None
@@ -94,7 +95,8 @@ class _PoolDrain:
         return f"{was_open - self._open} idle nodes, until {self._until:.0f}"
 
     def wait(self, job: SimJob) -> float:
-        return self._room_at(job)[0] - self._now
+        start, _ = room_for(job.nodes, len(self._machine.free), self._now, self._busy)
+        return start - self._now
 
 
 class Partitions:
@@ -107,8 +109,8 @@ class Partitions:
         while waiting:
             ready = [
                 name
-                for name, own in waiting.items()
-                if own and all(each in self.units for each in own)
+                for name, parts in waiting.items()
+                if parts and all(part in self.units for part in parts)
             ]
             if not ready:
                 raise InputError(
@@ -117,7 +119,7 @@ class Partitions:
                 )
             for name in ready:
                 self.units[name] = frozenset().union(
-                    *(self.units[each] for each in waiting.pop(name))
+                    *(self.units[part] for part in waiting.pop(name))
                 )
         sizes = list(leaves.values())
         self.size = {name: sum(sizes[unit] for unit in units) for name, units in self.units.items()}
@@ -147,12 +149,12 @@ class Partitions:
         return self._used.isdisjoint(self.units[name])
 
     def score(self, name: str, alarm: Alarm | None) -> float:
-        """Lowest wins: spare the idle parents, the large ones most, and avoid what may fail."""
+        """Score a partition. The lowest spares idle parents, large ones most, and looks sound."""
         parents = self.parents[name]
         blocking = sum(self.idle(parent) + 0.01 * len(self.children[parent]) for parent in parents)
-        return round(
-            blocking + bool(alarm and any(map(alarm, self.units[name]))) * max(1, len(parents)), 9
-        )
+        if alarm and any(map(alarm, self.units[name])):
+            blocking += max(1, len(parents))
+        return round(blocking, 9)
 
     def place(
         self, job: SimJob, alarm: Alarm | None = None, allowed: Callable[[str], bool] | None = None

@@ -1,4 +1,4 @@
-"""Policies: first come first served, EASY backfilling, and Cobalt's utility scheduling."""
+"""Starts waiting jobs: in turn, with EASY backfilling, or by Cobalt's utility functions."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tuiplan.model.errors import InputError
 from tuiplan.simulation.cluster import Cluster, Policy
 from tuiplan.simulation.job import SimJob
-from tuiplan.simulation.machines import Drain, Pool
+from tuiplan.simulation.machines import Drain, FlatMachine, room_for
 
 
 def fcfs(cluster: Cluster) -> None:
@@ -17,41 +17,33 @@ def fcfs(cluster: Cluster) -> None:
         cluster.start(waiting[0], placement, "it is first in the queue")
 
 
-def shadow(cluster: Cluster, job: SimJob) -> tuple[float, int]:
-    """When a job fits in a pool, by the others' requests, and the nodes that are then spare."""
-    assert isinstance(cluster.machine, Pool)
-    at, free = cluster.now, len(cluster.machine.free)
+def reservation_for(cluster: Cluster, job: SimJob) -> tuple[float, int]:
+    """Return when a job fits, by the others' requests, and the nodes that are then spare."""
+    assert isinstance(cluster.machine, FlatMachine)
     busy = [(until, other.nodes) for until, _, other in cluster.running]
     if cluster.repairs:
         busy = sorted(busy + [(until, len(units)) for until, units in cluster.repairs])
-    for until, nodes in busy:
-        if free >= job.nodes and until > at:
-            break
-        at, free = max(at, until), free + nodes
-    return at, free - job.nodes
+    return room_for(job.nodes, len(cluster.machine.free), cluster.now, busy)
 
 
 def easy(cluster: Cluster) -> None:
     fcfs(cluster)
     if len(cluster.waiting) < 2:
         return
-    if not isinstance(cluster.machine, Pool):
+    if not isinstance(cluster.machine, FlatMachine):
         _easy_in_partitions(cluster)
         return
-    free, head = cluster.machine.free, cluster.waiting[0]
-    idle = len(free)
-    if not (small := [job for job in cluster.waiting if job.nodes <= idle] if idle else None):
+    idle, head = len(cluster.machine.free), cluster.waiting[0]
+    if not idle or not (small := [job for job in cluster.waiting if job.nodes <= idle]):
         return
-    at, spare = shadow(cluster, head)
+    reserved, spare = reservation_for(cluster, head)
     for job in small:
-        in_time = cluster.now + job.request <= at
+        in_time = cluster.now + job.request <= reserved
         if (in_time or job.nodes <= spare) and (placement := cluster.place(job)):
             spare -= 0 if in_time else job.nodes
             how = "ends before" if in_time else "fits beside"
             cluster.start(
-                job,
-                placement,
-                (cluster.explain and f"backfilled, as it {how} job {head.name} at {at:.0f}") or "",
+                job, placement, f"backfilled, as it {how} job {head.name} at {reserved:.0f}"
             )
 
 
@@ -59,12 +51,13 @@ def _easy_in_partitions(cluster: Cluster) -> None:
     head, drain = cluster.waiting[0], cluster.machine.drain(cluster.now, cluster.busy())
     drain.close_for(head)
     for job in list(islice(cluster.waiting, 1, None)):
-        _try(cluster, drain, job, f"backfilled around job {head.name}", backfill=True)
+        _start(cluster, drain, job, f"backfilled around job {head.name}", backfill=True)
 
 
-def _try(cluster: Cluster, drain: Drain, job: SimJob, why: str, *, backfill: bool = False) -> bool:
-    alarm = cluster.failures.alarm(job, cluster.now) if cluster.failures else None
-    if placement := drain.place(job, alarm, backfill=backfill):
+def _start(
+    cluster: Cluster, drain: Drain, job: SimJob, why: str, *, backfill: bool = False
+) -> bool:
+    if placement := drain.place(job, cluster.alarm(job), backfill=backfill):
         cluster.start(job, placement, why)
     return placement is not None
 
@@ -85,6 +78,12 @@ class Waiting(NamedTuple):
 Utility = Callable[[Waiting], float | tuple[float, float]]  # a score, perhaps with a threshold
 
 
+class _Scored(NamedTuple):
+    score: float
+    threshold: float  # jobs that score this much may start if it cannot
+    job: SimJob
+
+
 class UtilityPolicy:
     """A pass starts one job at most, and passes are made until one starts none."""
 
@@ -97,58 +96,48 @@ class UtilityPolicy:
         while cluster.waiting and self._pass(cluster):
             pass
 
-    def _scored(self, job: SimJob, now: float, drain: Drain) -> tuple[float, float, SimJob]:
-        drain_wait = drain.wait(job) if self._needs_drain_wait else 0
-        facts = (
-            job.request,
-            job.nodes,
-            job.user,
-            job.project,
-            job.priority,
-            job.number,
-            drain_wait,
+    def _scored(self, job: SimJob, now: float, drain: Drain) -> _Scored:
+        facts = Waiting(
+            wait=now - job.queued,
+            request=job.request,
+            nodes=job.nodes,
+            user=job.user,
+            project=job.project,
+            queue_priority=job.priority,
+            job_id=job.number,
+            drain_wait=drain.wait(job) if self._needs_drain_wait else 0,
         )
-        answer = self._utility(Waiting(now - job.queued, *facts))
-        return (*answer, job) if isinstance(answer, tuple) else (answer, answer, job)
+        answer = self._utility(facts)
+        return _Scored(*answer, job) if isinstance(answer, tuple) else _Scored(answer, answer, job)
 
     def _pass(self, cluster: Cluster) -> bool:
-        if isinstance(cluster.machine, Pool) and not cluster.explain:
+        if isinstance(cluster.machine, FlatMachine) and not cluster.explain:
             idle = len(cluster.machine.free)
             if all(job.nodes > idle for job in cluster.waiting):
                 return False
         drain = cluster.machine.drain(cluster.now, cluster.busy())
-        ranked = sorted(
-            (self._scored(job, cluster.now, drain) for job in cluster.waiting),
-            key=lambda each: -each[0],
-        )
+        ranked = [self._scored(job, cluster.now, drain) for job in cluster.waiting]
+        ranked.sort(key=lambda scored: -scored.score)
         tried = 0  # what could not start cannot later in the pass either, as ever more is closed
-        for at, (score, threshold, leader) in enumerate(ranked):
-            if at >= tried and _try(
+        for rank, (score, threshold, leader) in enumerate(ranked):
+            if rank >= tried and _start(
                 cluster, drain, leader, f"it leads, with a score of {score:.4g}"
             ):
                 return True
-            if (
-                (closed := drain.close_for(leader))
-                and cluster.explain
-                and self._said.get(leader) != closed
-            ):
+            closed = drain.close_for(leader)
+            if closed and cluster.explain and self._said.get(leader) != closed:
                 self._said[leader] = closed
                 cluster.say(
                     f"job {leader.name} leads with {score:.4g} and cannot start: draining {closed}"
                 )
-            tried = max(tried, at + 1)
-            while tried < len(ranked) and ranked[tried][0] >= threshold:
-                other, _, job = ranked[tried]
-                if _try(
-                    cluster,
-                    drain,
-                    job,
-                    f"its score of {other:.4g} meets job {leader.name}'s threshold",
-                ):
+            tried = max(tried, rank + 1)
+            while tried < len(ranked) and (other := ranked[tried]).score >= threshold:
+                why = f"its score of {other.score:.4g} meets job {leader.name}'s threshold"
+                if _start(cluster, drain, other.job, why):
                     return True
                 tried += 1
         why = "backfilled, as it ends before what is drained is needed"
-        return any(_try(cluster, drain, job, why, backfill=True) for _, _, job in ranked)
+        return any(_start(cluster, drain, job, why, backfill=True) for _, _, job in ranked)
 
 
 def _wfp(job: Waiting) -> tuple[float, float]:

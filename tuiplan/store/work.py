@@ -266,7 +266,7 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
     return found
 
 
-def idle_nodes(store: Store, now: float) -> dict[str, int]:
+def _idle_nodes(store: Store, now: float) -> dict[str, int]:
     idle = settings.IDLE_NODES.read(store)
     return idle.queues if idle.at and now - idle.at < _IDLE_NODES_LAST else {}
 
@@ -284,9 +284,9 @@ def situation(store: Store, tasks: Work, now: float) -> Situation:
         now=now,
         history=history(store, {needs.group for needs in tasks.needs.values()}, now),
         jobs=[job for job in jobs.watched(store) if job.live and (job.open or not job.managed)],
-        loads=_loads(store, now),
+        loads=_loads(store, now) if tasks.ids else (),
         waits=jobs.waits(store, now),
-        idle_nodes=idle_nodes(store, now),
+        idle_nodes=_idle_nodes(store, now),
         spent_node_hours=jobs.spent_node_hours(store)[0],
         crowded_out=settings.CROWDED_OUT.read(store),
     )

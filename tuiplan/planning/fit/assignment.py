@@ -65,7 +65,9 @@ class Assignment:
         numbers: dict[Needs, int] = {}
         # What a task comes after has no bearing on where it fits.
         plain = [replace(work.needs[key], after=()) for key in sorted(work.needs)]
-        number_of = np.array([numbers.setdefault(it, len(numbers)) for it in plain], dtype=int)
+        number_of = np.array(
+            [numbers.setdefault(needs, len(numbers)) for needs in plain], dtype=int
+        )
         distinct, outgrew = list(numbers), column_of(work.outgrew, self.ids)
         for number, members in positions_by(number_of[kinds]):
             self.tag_sizes[distinct[number].tag] += len(members)

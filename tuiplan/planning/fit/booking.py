@@ -1,9 +1,9 @@
-"""What a task holds on a kind of node, or why it cannot run there."""
+"""Works out what a task holds on a kind of node, or why it cannot run there."""
 
 import math
 from typing import NamedTuple
 
-from tuiplan.model.limits import BILLING, CORES, GPUS, JOBS, MEMORY, NODES, TIME, Scope
+from tuiplan.model.limits import BILLING, CORES, GPUS, JOBS, MEMORY, NODES, TIME, Limit, Scope
 from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.plan import Booking
 from tuiplan.model.task import Needs
@@ -28,9 +28,13 @@ class Capacity(NamedTuple):
     gpus: int
     lfs: float
 
+    @property
+    def size(self) -> Size:
+        return Size(self.cores, self.mem, self.gpus)
+
 
 def node_memory(limits: Limits, node: Node) -> float:
-    """The most that a job may have of one node's."""
+    """Return the most memory that a job may have on one node."""
     for_cores = limits.memory_per_core * node.cores
     return ceiling(node.memory, for_cores, limits.most("max_memory_per_node"))
 
@@ -40,18 +44,18 @@ def _job_memory(limits: Limits) -> float:
 
 
 def _node_cores(limits: Limits, node: Node) -> int:
-    return _whole(limits.most("max_cores_per_node") / node.cpus_per_core, node)
+    return _whole_cores(limits.most("max_cores_per_node") / node.cpus_per_core, node)
 
 
-def _whole(cores: float, node: Node) -> int:
-    """The scheduler gives a core's threads together."""
+def _whole_cores(cores: float, node: Node) -> int:
+    """Round down, as the scheduler gives a core's threads together."""
     if cores >= node.cores:
         return node.cores
     return int(cores + 1e-9) // node.threads_per_core * node.threads_per_core
 
 
-def _lack(resource: str, wanted: float, has: float, node: Node, limits: Limits) -> str:
-    """What a rank needs, and what keeps a node from giving it."""
+def _describe_lack(resource: str, wanted: float, has: float, node: Node, limits: Limits) -> str:
+    """Say what a rank needs, and what keeps a node from giving it."""
     need, have = {
         CORES: (plural(wanted, "core"), f"{has:g}"),
         MEMORY: (f"{format_size(wanted)} of memory", format_size(has)),
@@ -69,7 +73,7 @@ def _lack(resource: str, wanted: float, has: float, node: Node, limits: Limits) 
 def book(
     needs: Needs, machine: Machine, queue: Queue, node: Node, limits: Limits, least_mem: int = 0
 ) -> tuple[Booking, Capacity]:
-    """`least_mem` is what the task is known to use, whatever it asked for."""
+    """Book a task, which is known to use `least_mem` whatever it asked for. Raises Unfit."""
     for limit in limits.named.values():
         if limit.resource == MEMORY and not (limit.value or limit.floor):
             raise Unfit(f"it needs memory, and queue {queue.name} allows {limit}")
@@ -79,37 +83,29 @@ def book(
     threads, cpus, cores = _cpus_for_each_rank(needs, machine, node, limits)
     ranks = needs.ranks or _ranks_to_fill(needs, cores // cpus, memory, least_mem)
     asked = memory_need(needs, ranks, ranks * threads)
-    share = (
-        0.0 if math.isinf(memory) else memory * ranks * cpus // max(1, _node_cores(limits, node))
-    )
-    if node.memory:
-        share = min(share, node.memory * ranks * cpus // node.cores)
-    share = min(
-        share, _job_memory(limits) / limits.min_nodes, limits.memory_per_core * ranks * cpus
-    )
-    mem = max(int(share) if asked is None else asked, least_mem)
+    mem = max(_default_memory(ranks * cpus, node, limits) if asked is None else asked, least_mem)
     gpus = needs.gpus
     if needs.mpi and machine.traits.has_srun and not machine.launcher:
         gpus = math.ceil(gpus)  # a step cannot have part of a GPU
-    fits = {
+    ranks_that_fit = {
         CORES: cores / cpus,
         MEMORY: _ratio(memory * ranks, mem),
         GPUS: _ratio(min(node.gpus, limits.most("max_gpus_per_node")) * ranks, gpus),
         _DISK: _ratio((node.lfs or math.inf) * ranks, needs.lfs),
     }
-    tightest = min(fits, key=fits.__getitem__)
-    most = math.floor(fits[tightest] + 1e-9)
+    tightest = min(ranks_that_fit, key=ranks_that_fit.__getitem__)
+    most = math.floor(ranks_that_fit[tightest] + 1e-9)
     if most < min(ranks, needs.ranks_per_node or 1):
         wanted = {CORES: cpus, MEMORY: mem / ranks, GPUS: gpus / ranks, _DISK: needs.lfs / ranks}
         has = {CORES: cores, MEMORY: memory, GPUS: node.gpus, _DISK: node.lfs or 0}
-        each = "it needs" if ranks == 1 else "each rank needs"
-        lack = _lack(tightest, wanted[tightest], has[tightest], node, limits)
+        subject = "it needs" if ranks == 1 else "each rank needs"
+        lack = _describe_lack(tightest, wanted[tightest], has[tightest], node, limits)
         count = f" (ranks_per_node is {needs.ranks_per_node})" if most else ""
-        raise Unfit(f"{each} {lack} in queue {queue.name}{count}")
+        raise Unfit(f"{subject} {lack} in queue {queue.name}{count}")
     ppn = min(ranks, needs.ranks_per_node or most)
     nodes = math.ceil(ranks / ppn)
     full = on_nodes(queue, node, Size(ppn * cpus, mem * ppn / ranks, 0), nodes)
-    is_tight = limits.how_many(full) < 1 or any(limit.timed for limit in limits.each)
+    is_tight = limits.how_many(full) < 1 or any(limit.timed for limit in limits.finite)
     if not needs.ranks_per_node and (gpus or is_tight):
         ppn = math.ceil(ranks / nodes)  # a job asks for the same on each of its nodes
     booking = Booking(
@@ -126,6 +122,16 @@ def book(
     return booking, capacity_for(booking, queue, node, limits, cores)
 
 
+def _default_memory(cpus: int, node: Node, limits: Limits) -> int:
+    """Return the memory of a task that names none: its CPUs' part of what a job may have."""
+    if math.isinf(memory := node_memory(limits, node)):
+        return 0
+    share = memory * cpus // max(1, _node_cores(limits, node))
+    if node.memory:
+        share = min(share, node.memory * cpus // node.cores)
+    return int(min(share, _job_memory(limits) / limits.min_nodes, limits.memory_per_core * cpus))
+
+
 def _ratio(have: float, want: float) -> float:
     return have / want if want else math.inf
 
@@ -133,13 +139,13 @@ def _ratio(have: float, want: float) -> float:
 def _cpus_for_each_rank(
     needs: Needs, machine: Machine, node: Node, limits: Limits
 ) -> tuple[int, int, int]:
-    """A rank's threads and CPUs, and the CPUs of a node that are to be used."""
-    threads, cores, smt = needs.threads or 1, _node_cores(limits, node), node.threads_per_core
+    """Return a rank's threads and CPUs, and the CPUs of a node that are to be used."""
+    threads, cores, per_core = needs.threads or 1, _node_cores(limits, node), node.threads_per_core
     named = (needs.threads, needs.mem, needs.mem_per_rank, needs.mem_per_core)
     if needs.gpus and all(field is None for field in named):
         share = min(cores * needs.gpus / node.gpus, limits.cores) / max(1, needs.ranks)
-        threads = max(1, int(min(share, cores)) // smt) * smt
-    cpus = math.ceil(threads / smt) * smt  # no two ranks share a physical core
+        threads = max(1, int(min(share, cores)) // per_core) * per_core
+    cpus = math.ceil(threads / per_core) * per_core  # no two ranks share a physical core
     if cpus > cores >= threads:
         cpus = threads
     if ppn := machine.planning.procs_per_node:
@@ -149,29 +155,31 @@ def _cpus_for_each_rank(
 
 
 def _ranks_to_fill(needs: Needs, per_node: int, memory: float, least_mem: int) -> int:
-    each = needs.mem_per_rank or (needs.mem_per_core or 0) * (needs.threads or 1)
-    per_node = int(min(per_node, _ratio(memory, each), needs.ranks_per_node or math.inf))
+    """Return the ranks of a flexible task: all that fit on the nodes which its memory needs."""
+    rank_mem = needs.mem_per_rank or (needs.mem_per_core or 0) * (needs.threads or 1)
+    per_node = int(min(per_node, _ratio(memory, rank_mem), needs.ranks_per_node or math.inf))
     return max(1, per_node) * max(1, math.ceil(max(needs.mem or 0, least_mem) / memory))
 
 
-def _smallest(booking: Booking, node: Node, limits: Limits) -> tuple[int, Size]:
-    """The nodes of the smallest job for a task, and what it asks for on each."""
+def _smallest_job(booking: Booking, node: Node, limits: Limits) -> tuple[int, Size]:
+    """Return the nodes of the smallest job for a task, and what it asks for on each."""
     nodes = max(booking.nodes, limits.min_nodes)
     ppn = booking.ppn or booking.ranks
-    own = Size(
+    needed = Size(
         ppn * (booking.cpus or booking.threads),
         math.ceil(booking.mem * ppn / booking.ranks),
         math.ceil(booking.gpus * ppn / booking.ranks - 1e-9),
     )
-    return nodes, limits.padded(own, nodes, node)
+    return nodes, limits.padded(needed, nodes, node)
 
 
 def least_held(booking: Booking, queue: Queue, node: Node, limits: Limits) -> Holding:
-    nodes, size = _smallest(booking, node, limits)
+    """Return what the smallest job for a task holds, as limits count it."""
+    nodes, size = _smallest_job(booking, node, limits)
     return on_nodes(queue, node, size, nodes)
 
 
-def _check(held: Holding, queue: Queue, node: Node, limits: Limits) -> None:
+def _check_smallest_job(held: Holding, queue: Queue, node: Node, limits: Limits) -> None:
     """Raises Unfit if even the smallest and shortest job would break a limit."""
     for limit in limits.named.values():
         is_unbooked = limit.resource == MEMORY and not held[MEMORY]
@@ -186,15 +194,7 @@ def _check(held: Holding, queue: Queue, node: Node, limits: Limits) -> None:
                 f"{'takes' if limit.floor else 'allows'} {limit}"
             )
     if held[NODES] > limits.nodes:
-        causes = [
-            str(limit)
-            for limit in limits.named.values()
-            if (
-                limit.scope is Scope.JOB and limit.resource != TIME
-                if limit.floor
-                else limit.scope is Scope.NODE
-            )
-        ]
+        causes = [str(limit) for limit in limits.named.values() if _can_widen_a_job(limit)]
         because = f", with {' and '.join(causes)}" if causes else ""
         most = f"queue {queue.name} has {limits.nodes:,.0f} that would do"
         if limits.nodes < usable_count(queue, node):
@@ -207,12 +207,19 @@ def _check(held: Holding, queue: Queue, node: Node, limits: Limits) -> None:
         )
 
 
+def _can_widen_a_job(limit: Limit) -> bool:
+    """Whether it is a floor on a job's size, or a ceiling on what each node gives."""
+    if limit.floor:
+        return limit.scope is Scope.JOB and limit.resource != TIME
+    return limit.scope is Scope.NODE
+
+
 def capacity_for(
     booking: Booking, queue: Queue, node: Node, limits: Limits, cores: int
 ) -> Capacity:
-    """`cores` are those of a node that are to be used. Raises Unfit."""
-    nodes, least = _smallest(booking, node, limits)
-    _check(on_nodes(queue, node, least, nodes), queue, node, limits)
+    """Return what a job for such tasks may have of each node, within `cores`. Raises Unfit."""
+    nodes, least = _smallest_job(booking, node, limits)
+    _check_smallest_job(on_nodes(queue, node, least, nodes), queue, node, limits)
     if not booking.gpus and least.gpus > node.gpus:
         raise Unfit(f"a directive asks for GPUs, and these nodes of queue {queue.name} lack them")
     if booking.mem and least.mem > (memory := node_memory(limits, node)):
@@ -220,11 +227,11 @@ def capacity_for(
             f"a job in queue {queue.name} must ask for {format_size(least.mem)} of memory on a "
             f"node, and may have {format_size(memory)}"
         )
-    allowed = min(_node_cores(limits, node), _whole(limits.cores / nodes, node))
+    allowed = min(_node_cores(limits, node), _whole_cores(limits.cores / nodes, node))
     mem = min(node_memory(limits, node), allowed * limits.memory_per_core)
     mem = min(mem, _job_memory(limits) / nodes)
-    if each := limits.least("min_memory_per_core"):
-        allowed = min(allowed, _whole(mem / each, node))
+    if mem_per_core := limits.least("min_memory_per_core"):
+        allowed = min(allowed, _whole_cores(mem / mem_per_core, node))
     gpus = min(node.gpus, limits.most("max_gpus_per_node"), limits.gpus / nodes)
     most = Size(
         max(least.cores, min(cores, allowed)),

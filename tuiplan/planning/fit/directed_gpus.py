@@ -1,4 +1,4 @@
-"""Booking for a task the GPUs that only its directives ask for."""
+"""Books for a task the GPUs that only its directives ask for."""
 
 import math
 

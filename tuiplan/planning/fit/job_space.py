@@ -1,4 +1,4 @@
-"""Whether a job could take a bundle. A runner asks the same of itself before it claims one."""
+"""Works out the time and room that a job has for bundles, as its runner does before it claims."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -24,36 +24,37 @@ def has_known_time_limit(shape: Shape, machine: Machine) -> bool:
 
 
 def _queues_longest(shape: Shape, machine: Machine) -> float:
-    found = tightest(applying(machine, queue_of(shape, machine))).get("max_time")
-    time = ceiling(found.value if found else None, machine.planning.max_time)
+    limit = tightest(applying(machine, queue_of(shape, machine))).get("max_time")
+    time = ceiling(limit.value if limit else None, machine.planning.max_time)
     return time if math.isinf(time) else time // 60 * 60
 
 
 def longest_allowed(shape: Shape, machine: Machine, part: float = 1) -> float:
-    """For a job of this size, which may take that `part` of minutes that jobs share."""
+    """Return the longest walltime for a job of this size that takes `part` of shared minutes."""
     queue = queue_of(shape, machine)
     held = holding_of(shape, queue, queue.nodes[shape.kind] if queue.nodes else machine.node)
     by_minutes = [
-        math.floor(limit.value * (part if limit.is_shared else 1) / each + 1e-9) * 60
+        math.floor(limit.value * (part if limit.is_shared else 1) / per_minute + 1e-9) * 60
         for limit in applying(machine, queue)
-        if limit.timed and limit.value < math.inf and (each := amount(limit, held, 60))
+        if limit.timed and limit.value < math.inf and (per_minute := amount(limit, held, 60))
     ]
     return min([_queues_longest(shape, machine), *by_minutes])
 
 
 def is_longest(shape: Shape, machine: Machine) -> bool:
-    """No job could finish a task that this one cannot."""
+    """Whether no other job could finish a task that this one cannot."""
     return not shape.min_walltime and shape.walltime >= _queues_longest(shape, machine)
 
 
 def time_for_tasks(shape: Shape, machine: Machine) -> float:
-    """The longest task that it would start once it has started itself."""
+    """Return the longest task that such a job would start, once it has started itself."""
     if is_longest(shape, machine):
         return math.inf
     return usable_time(shape.walltime) - startup(node_of(shape, machine), shape.nodes)
 
 
 def time_left(job: Job, machine: Machine, now: float) -> float:
+    """Return the longest task that the job would start now, or once it has started."""
     assert job.shape
     if job.claimed is None:
         return time_for_tasks(job.shape, machine)

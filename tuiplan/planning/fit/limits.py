@@ -1,8 +1,9 @@
-"""What a queue's limits, the machine's and the user's own caps allow together."""
+"""Works out what a queue's limits, the machine's and the user's own caps allow together."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ def whole_minutes(seconds: float) -> float:
 
 
 def usable_count(queue: Queue, node: Node) -> float:
-    """The nodes that can serve a request for this kind: those at least as well equipped."""
+    """Count the nodes that can serve a request for this kind: those as well equipped or better."""
     return sum(
         math.inf if other.count is None else other.count
         for other in queue.nodes
@@ -48,7 +49,7 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """For jobs on one kind of node in one queue. Infinite where nothing limits."""
+    """The limits for jobs on one kind of node in one queue. Each is infinite if there is none."""
 
     time: float  # whole minutes, in seconds
     nodes: float  # for one job
@@ -61,24 +62,20 @@ class Limits:
     memory_per_core: float
     reserve: float  # of `time`, on which no task may count
     slots: Slots
-    each: tuple[Limit, ...] = field(compare=False)  # those that are not infinite
+    finite: tuple[Limit, ...] = field(compare=False)  # all that apply
     named: Mapping[str, Limit] = field(compare=False)  # the tightest of them
 
     @classmethod
     def of(cls, machine: Machine, queue: Queue, node: Node, wall: float = math.inf) -> "Limits":
-        """A `wall` turns each limit on a resource times minutes into one on the resource."""
-        each = [limit for limit in applying(machine, queue) if limit.value < math.inf]
+        """Gather the limits. For jobs that last `wall`, one on minutes becomes one on size."""
+        finite = [limit for limit in applying(machine, queue) if limit.value < math.inf]
         if wall < math.inf:
-            timed = [limit for limit in each if limit.timed]
-            each += [replace(it, timed=False, value=it.value * 60 / wall) for it in timed]
-        named = tightest(each)
-
-        def most(*names: str) -> float:
-            return ceiling(*(named[name].value for name in names if name in named))
-
-        def least(name: str) -> float:
-            return named[name].value if name in named else 0
-
+            timed = [limit for limit in finite if limit.timed]
+            finite += [
+                replace(limit, timed=False, value=limit.value * 60 / wall) for limit in timed
+            ]
+        named = tightest(finite)
+        most, least = partial(_most, named), partial(_least, named)
         caps, cpus = machine.planning, node.cpus_per_core
         time = ceiling(most("max_time"), caps.max_time)
         time = time if math.isinf(time) else time // 60 * 60
@@ -86,13 +83,13 @@ class Limits:
         user_cores = most("user_cores", "queued_cores") / cpus
         node_cores = max(1, min(node.cores * cpus, most("max_cores_per_node")))
         node_memory = max(1, ceiling(node.memory, most("max_memory_per_node")))
-        slots = slots_for(machine, queue, node, each)
+        slots = slots_for(machine, queue, node, finite)
         gpus = (GPUS, f"{GPUS}:{queue.gpu_model}")
         return cls(
             time=min(time, wall),
             nodes=ceiling(most("max_nodes"), caps.max_nodes, user_nodes),
             cores=min(most("max_cores") / cpus, user_cores),
-            gpus=most(*(f"{scope}_{it}" for scope in ("max", "user", "queued") for it in gpus)),
+            gpus=most(*(f"{scope}_{gpu}" for scope in ("max", "user", "queued") for gpu in gpus)),
             jobs_at_once=min(most("run_limit", "submit_limit"), slots.in_all),
             nodes_at_once=min(user_nodes, user_cores / node.cores),
             min_nodes=max(
@@ -107,18 +104,18 @@ class Limits:
             # Only a job of the queue's own longest kind starts a task that may not fit its time.
             reserve=wall - usable_time(wall) if wall < time else 0,
             slots=slots,
-            each=tuple(each),
+            finite=tuple(finite),
             named=named,
         )
 
     def most(self, *names: str) -> float:
-        return ceiling(*(self.named[name].value for name in names if name in self.named))
+        return _most(self.named, *names)
 
     def least(self, name: str) -> float:
-        return self.named[name].value if name in self.named else 0
+        return _least(self.named, name)
 
     def padded(self, size: Size, nodes: int, node: Node) -> Size:
-        """Up to the floors, and to the cores that its memory and whole cores call for."""
+        """Raise a size to the floors, and to the cores that its memory and whole cores call for."""
         mem = max(size.mem, self.least("min_memory") / nodes, self.least("min_memory_per_node"))
         for_floor = self.least("min_cores") / nodes / node.cpus_per_core
         cores = max(1, size.cores, for_floor, mem / self.memory_per_core)
@@ -130,11 +127,11 @@ class Limits:
         return Size(cores, max(mem, cores * self.least("min_memory_per_core")), math.ceil(gpus))
 
     def how_many(self, held: Holding, *, at_once: bool = False) -> float:
-        """How many times so much fits in one job, or else in all of the user's."""
+        """Return how many times so much fits in one job, or `at_once` in all of the user's."""
         return min(
             (
                 limit.value / held[limit.resource]
-                for limit in self.each
+                for limit in self.finite
                 if (limit.is_shared or (limit.scope is Scope.JOB and not at_once))
                 and not (limit.floor or limit.timed or limit.resource in (JOBS, TIME))
                 and held.get(limit.resource)
@@ -144,8 +141,16 @@ class Limits:
         )
 
 
+def _most(named: Mapping[str, Limit], *names: str) -> float:
+    return ceiling(*(named[name].value for name in names if name in named))
+
+
+def _least(named: Mapping[str, Limit], name: str) -> float:
+    return named[name].value if name in named else 0
+
+
 def on_nodes(queue: Queue, node: Node, size: Size, nodes: float = 1) -> Holding:
-    """A job that has a node to itself holds all of its cores. Unbooked memory counts as none."""
+    """Return what a job holds, as limits count it: with a node to itself, all of its cores."""
     cpus = (node.cores if queue.exclusive else size.cores) * node.cpus_per_core
     mem = 0 if math.isinf(size.mem) else size.mem
     return holding(queue, nodes, nodes * cpus, nodes * mem, nodes * size.gpus)
@@ -159,10 +164,8 @@ def check_caps(machine: Machine, named: set[str | None]) -> None:
     caps = machine.planning
     names = ", ".join(queue.name for queue in queues)
     limits = [in_force(machine, queue) for queue in queues]
-    longest, widest = (
-        max(each[name].value if name in each else math.inf for each in limits)
-        for name in ("max_time", "max_nodes")
-    )
+    longest = max(_most(named, "max_time") for named in limits)
+    widest = max(_most(named, "max_nodes") for named in limits)
     cores = max((node.cores for queue in queues for node in queue.nodes), default=math.inf)
     if caps.max_time is not None and caps.max_time < 60:
         raise InputError("max_time must be at least a minute, as schedulers count in minutes")

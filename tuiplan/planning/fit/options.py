@@ -1,6 +1,7 @@
-"""Where a kind of task could run: an option for each queue that takes it."""
+"""Finds where a kind of task could run: an option for each queue that takes it."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,15 +16,17 @@ from tuiplan.model.text import suggestion
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate.queue_waits import QueueWaits
 from tuiplan.planning.fit import routing
-from tuiplan.planning.fit.booking import Capacity, Unfit, book, capacity_for, least_held
+from tuiplan.planning.fit.booking import Capacity, Unfit, book, least_held
 from tuiplan.planning.fit.limits import Limits, startup, usable_count
 from tuiplan.rules.asking import gpu_models, narrowed, with_gpu_model
 from tuiplan.rules.limits import amount
 
 
 class Option(NamedTuple):
+    """A way to run a task: its booking on one kind of node in one queue."""
+
     queue: Queue
-    kind: int
+    kind: int  # index into the queue's kinds of node
     booking: Booking
     capacity: Capacity
     limits: Limits
@@ -45,11 +48,12 @@ class Option(NamedTuple):
 
     @property
     def gpu_model(self) -> str | None:
-        """That its jobs ask for by name."""
+        """The model that its jobs ask for by name."""
         return self.queue.gpu_model
 
     @property
     def share(self) -> float:
+        """The nodes that a task holds, by the resource of which it takes most."""
         booking, node = self.booking, self.node
         cores = booking.ranks * (booking.cpus or booking.threads) / node.cores
         return max(cores, booking.mem / (node.memory or math.inf), booking.gpus / (node.gpus or 1))
@@ -70,7 +74,7 @@ class Choice(NamedTuple):
 
 
 def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
-    """Raises Unfit if the task names a queue that there is not, or must name one."""
+    """Return the task's queues. Raises Unfit if it names an unknown one, or must name one."""
     directed = value_of((*machine.directives, *needs.directives), "--partition")
     usual = directed.split(",") if directed and machine.traits.has_srun else machine.use_queues
     if needs.queue is None and not usual:
@@ -108,38 +112,37 @@ def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
 
 
 def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
-    """For each queue, its most frugal kind of node. Raises Unfit if there is none."""
-    for flag, _ in parse(needs.directives) if machine.traits.has_srun else ():
-        if flag in OURS:
+    """Return an option for each queue, on its most frugal kind of node. Raises Unfit if none."""
+    for flag, _ in parse(needs.directives):
+        if machine.traits.has_srun and flag in OURS:
             raise Unfit(
                 f"its directive {flag} cannot apply to a job that holds many tasks: take it out, "
                 "and give the task `ranks` or `threads` if it needs them"
             )
-    found, reasons = [], []
+    best, reasons = [], []
     for queue in queues_for(needs, machine):
         fitting, unfit = [], [_why_no_nodes(queue, needs, machine)]
         # The best equipped comes last, and so gives the reason.
-        kinds = sorted(enumerate(queue.nodes), key=lambda kind: _equipment(kind[1], queue, needs))
-        for kind, node in (each for each in kinds if each[1].count != 0):
+        kinds = [kind for kind, node in enumerate(queue.nodes) if node.count != 0]
+        for kind in sorted(kinds, key=partial(_equipment, queue, needs)):
             try:
-                fitting.append(_option(needs, machine, queue, kind, node, least_mem))
+                fitting.append(_option(needs, machine, queue, kind, least_mem))
             except Unfit as error:
                 unfit.append(str(error))
         if fitting:
-            found.append(min(fitting, key=_extravagance))
+            best.append(min(fitting, key=_extravagance))
         else:
             reasons.append(unfit[-1])
-    if not found:
+    if not best:
         raise Unfit("; ".join(reasons[:3]))
-    return found
+    return best
 
 
 def _why_no_nodes(queue: Queue, needs: Needs, machine: Machine) -> str:
     if queue.nodes:
         lines = (*machine.directives, *queue.directives, *needs.directives)
-        known = {
-            each for node in queue.nodes for names, _ in node.features for each in names.split(",")
-        }
+        lists = [names for node in queue.nodes for names, _ in node.features]
+        known = {feature for names in lists for feature in names.split(",")}
         return (
             f"no node of queue {queue.name} meets the constraint "
             f"{all_of(wishes_of(lines).constraints)}: "
@@ -151,18 +154,17 @@ def _why_no_nodes(queue: Queue, needs: Needs, machine: Machine) -> str:
     )
 
 
-def _equipment(node: Node, queue: Queue, needs: Needs) -> tuple[float, ...]:
+def _equipment(queue: Queue, needs: Needs, kind: int) -> tuple[float, ...]:
+    node = queue.nodes[kind]
     is_meant = (needs.gpu_model or "").casefold() in map(str.casefold, gpu_models(node))
     gpus = node.gpus if needs.gpus else 0
     return is_meant, gpus, node.memory or 0, node.cores, usable_count(queue, node)
 
 
-def _option(
-    needs: Needs, machine: Machine, queue: Queue, kind: int, node: Node, least_mem: int
-) -> Option:
+def _option(needs: Needs, machine: Machine, queue: Queue, kind: int, least_mem: int) -> Option:
     if queue.closed:
         raise Unfit(routing.refusal(machine, queue, needs, routing.UNDEFINED))
-    queue = with_gpu_model(queue, _gpu_model(needs, queue, node))
+    queue = with_gpu_model(queue, _gpu_model(needs, queue, queue.nodes[kind]))
     node = queue.nodes[kind]
     limits = Limits.of(machine, queue, node)
     booking, capacity = book(needs, machine, queue, node, limits, least_mem)
@@ -176,11 +178,11 @@ def _option(
     option = Option(queue, kind, booking, capacity, limits, own_class, apart)
     held = least_held(booking, queue, node, limits)
     minutes = [
-        limit.value / each
-        for limit in limits.each
-        if limit.timed and (each := amount(limit, held, 60))
+        limit.value / per_minute
+        for limit in limits.finite
+        if limit.timed and (per_minute := amount(limit, held, 60))
     ]
-    if minutes:  # as long as its smallest job may be; `assignment.py` trades that for width
+    if minutes:  # as long as its smallest job may be; `timed_limits.py` trades that for width
         wall = min(limits.time, math.floor(min(minutes) + 1e-9) * 60)
         return option._replace(limits=Limits.of(machine, queue, node, wall))
     return option
@@ -190,7 +192,7 @@ def _why_alone(needs: Needs, booking: Booking, queue: Queue, limits: Limits) -> 
     if needs.alone:
         return ASKED_TO_BE_ALONE
     if not booking.is_launched and limits.min_nodes > limits.slots.in_a_job:
-        counted = " and ".join(each.resource for each in queue.counted)
+        counted = " and ".join(asked.resource for asked in queue.counted)
         return (
             f"jobs in queue {queue.name} have at least {limits.min_nodes} nodes, "
             f"and cannot hold {counted} for a task on each"
@@ -198,37 +200,29 @@ def _why_alone(needs: Needs, booking: Booking, queue: Queue, limits: Limits) -> 
     return None
 
 
-def lasting(option: Option, machine: Machine, wall: float) -> Option:
-    """With jobs as wide as limits on minutes let them be for that long."""
-    queue, node = option.queue, option.node
-    limits = Limits.of(machine, queue, node, min(wall, option.limits.time))
-    capacity = capacity_for(option.booking, queue, node, limits, option.capacity.cores)
-    return option._replace(limits=limits, capacity=capacity)
-
-
 def _gpu_model(needs: Needs, queue: Queue, node: Node) -> str | None:
-    """The model to ask for by name, in the scheduler's spelling."""
-    is_wished = any(each.resource == GPUS for each in queue.wished)
+    """Return the model to ask for by name, in the scheduler's spelling."""
+    is_wished = any(limit.resource == GPUS for limit in queue.wished)
     if not (needs.gpus or is_wished) or not node.gpus:
         return None
     if wanted := needs.gpu_model or queue.gpu_model:
-        spelt = {name.casefold(): name for name in gpu_models(node)} | {
-            name: name for name in gpu_models(node) if name == wanted
-        }
-        if found := spelt.get(wanted) or spelt.get(wanted.casefold()):
-            return found
-        known = sorted({name for each in queue.nodes for name in gpu_models(each)})
+        spellings = [name for name in gpu_models(node) if name.casefold() == wanted.casefold()]
+        if spellings:
+            return wanted if wanted in spellings else spellings[-1]
+        known = sorted({name for other in queue.nodes for name in gpu_models(other)})
         raise Unfit(
             f"it needs a GPU of the model {wanted}, and queue {queue.name} has "
             + (", ".join(known) or "none by name: set `gpu_model` under [node] in the machine file")
         )
     # Left unnamed, it may get a slice of a GPU, or pass a limit. But naming one of several kinds
     # of node would keep it from the others.
-    models = {each.gpu_types[:1] and each.gpu_types[0][0] for each in queue.nodes if each.gpus}
-    is_limited = any(each.resource.startswith(f"{GPUS}:") for each in queue.limits)
-    if node.gpu_types and (len(node.gpu_types) > 1 or len(models) == 1 or is_limited):
-        return node.gpu_types[0][0]
-    return None
+    models = {_first_model(other) for other in queue.nodes if other.gpus}
+    is_limited = any(limit.resource.startswith(f"{GPUS}:") for limit in queue.limits)
+    return _first_model(node) if len(node.gpu_types) > 1 or len(models) == 1 or is_limited else None
+
+
+def _first_model(node: Node) -> str | None:
+    return next((model for model, _ in node.gpu_types), None)
 
 
 def _extravagance(option: Option) -> tuple[bool, bool, float, float]:

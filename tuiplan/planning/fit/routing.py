@@ -1,4 +1,4 @@
-"""Which queues may take a task: labels, resource classes and standby, after PanDA's rules."""
+"""Decides which queues may take a task: by label, class and standby, after PanDA's rules."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,18 +14,16 @@ _PRODUCTION = ("managed", "prod_test", "prod", "production")
 _NEUTRAL = ("install", "ptest", "rc_test", "rc_test2", "rc_alrb")
 
 
-def label_kind(label: str | None, accepts: str, own: Mapping[str, str] | None = None) -> str | None:
-    """`analysis` or `production`. A neutral label takes the queue's kind, an unknown one none."""
-    if label is not None and own and label in own:
-        return own[label]
+def label_kind(label: str | None, accepts: str, custom: Mapping[str, str] = {}) -> str | None:
+    """Return `analysis` or `production`, or None. A neutral label takes the queue's kind."""
+    if label and label in custom:
+        return custom[label]
     if label in _ANALYSIS:
         return "analysis"
     if label in _PRODUCTION:
         return "production"
-    if label in _NEUTRAL:
-        return {"analysis": "analysis", "production": "production", "both": "production"}.get(
-            accepts
-        )
+    if label in _NEUTRAL and accepts in ("analysis", "production", "both"):
+        return "analysis" if accepts == "analysis" else "production"
     return None
 
 
@@ -34,16 +32,12 @@ def task_type_label(task_type: str | None) -> str:
 
 
 def compensated(mb: int | None) -> int | None:
-    """The memory by which a task is classed, which keeps borderline ones out of a higher class."""
+    """Return the memory by which a task is classed, which keeps borderline ones in the lower."""
     return None if mb is None else mb * 9 // 10
 
 
-def decompensated(mb: int | None) -> int | None:
-    return None if mb is None else mb * 10 // 9
-
-
 def memory_need(needs: Needs, ranks: int, cores: int) -> int | None:
-    """MB for the whole task: for each core plus a base, for each rank, or fixed."""
+    """Return the MB for the whole task: for each core plus a base, for each rank, or fixed."""
     if needs.mem_per_core is not None:
         return needs.mem_per_core * cores + (needs.mem or 0)
     if needs.mem_per_rank is not None:
@@ -52,32 +46,37 @@ def memory_need(needs: Needs, ranks: int, cores: int) -> int | None:
 
 
 def resource_class(classes: Sequence[ResourceClass], cores: int, mem: int | None) -> str:
-    """The first class that matches. A task that names no memory needs none to speak of."""
+    """Return the first class that matches. A task that names no memory needs none to speak of."""
     per_core = (compensated(mem) or 0) / cores
-    for each in classes:
+    for candidate in classes:
         ranges = (
-            (each.min_cores, cores, each.max_cores),
-            (each.min_memory_per_core, per_core, each.max_memory_per_core),
+            (candidate.min_cores, cores, candidate.max_cores),
+            (candidate.min_memory_per_core, per_core, candidate.max_memory_per_core),
         )
-        if all((low or 0) <= at and (high is None or at <= high) for low, at, high in ranges):
-            return each.name
+        if all(
+            (low or 0) <= value and (high is None or value <= high) for low, value, high in ranges
+        ):
+            return candidate.name
     return UNDEFINED
 
 
 def parse_standby(text: str | None) -> dict[str, dict[str, int]]:
-    """PanDA's `nStandby=SHARE:CLASS:COUNT|...`, found among other settings, by share and class."""
+    """Read PanDA's `nStandby=SHARE:CLASS:COUNT|...` from among other settings."""
     match = re.search(r"(?:^|,)nStandby=([^,]*)", text or "")
+    if not match:
+        return {}
     shares: dict[str, dict[str, int]] = {}
-    for item in match[1].split("|") if match else ():
-        if len(fields := item.split(":")) == 3:
-            if not re.fullmatch(r"[0-9]{0,9}", fields[2]):
-                raise InputError(f"{fields[2]!r} in {item!r} is not a number of jobs")
-            shares.setdefault(fields[0], {})[fields[1]] = int(fields[2] or 0)
+    for item in match[1].split("|"):
+        if item.count(":") == 2:
+            share, task_class, count = item.split(":")
+            if not re.fullmatch(r"[0-9]{0,9}", count):
+                raise InputError(f"{count!r} in {item!r} is not a number of jobs")
+            shares.setdefault(share, {})[task_class] = int(count or 0)
     return shares
 
 
 def refusal(machine: Machine, queue: Queue, needs: Needs, task_class: str) -> str | None:
-    """Why the queue does not take such a task, if it does not."""
+    """Say why the queue does not take such a task, if it does not."""
     if queue.closed:
         return f"queue {queue.name} is closed to you: {queue.closed}"
     kind = label_kind(needs.label, queue.accepts, machine.labels)

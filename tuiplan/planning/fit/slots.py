@@ -1,4 +1,4 @@
-"""How many tasks may run at once in a job that must hold licences, or the like, for each."""
+"""Counts the tasks that may run at once in a job that must hold a licence or the like for each."""
 
 import math
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from tuiplan.planning import tuning
 
 
 class Slots(NamedTuple):
-    """Tasks at once. Each is infinite where they count nothing."""
+    """How many tasks may run at once. Each is infinite if they need no counted resource."""
 
     on_a_node: float = math.inf
     in_a_job: float = math.inf
@@ -22,7 +22,7 @@ class Slots(NamedTuple):
 
 
 def slots_for(machine: Machine, queue: Queue, node: Node, limits: Iterable[Limit]) -> Slots:
-    """Where the site's stock is not known, a job asks for just what one task did, and runs one."""
+    """Count the slots. Where the site's stock is not known, a job runs one task at a time."""
     on_a_node = in_a_job = in_all = math.inf
     of_the_site = [limit for limit in limits if limit not in queue.wished]
     for resource, amount, per_node in queue.counted:

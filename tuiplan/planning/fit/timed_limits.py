@@ -1,4 +1,4 @@
-"""Limits on a resource times minutes, which let a job be wide or long but not both."""
+"""Meets limits on a resource times minutes, which let a job be wide or long but not both."""
 
 import math
 from collections import defaultdict
@@ -8,9 +8,9 @@ import numpy as np
 from tuiplan.model.limits import TIME, Limit
 from tuiplan.model.machine import Machine
 from tuiplan.planning import tuning
-from tuiplan.planning.fit.booking import least_held
-from tuiplan.planning.fit.limits import Size, on_nodes
-from tuiplan.planning.fit.options import Choice, Option, lasting
+from tuiplan.planning.fit.booking import capacity_for, least_held
+from tuiplan.planning.fit.limits import Limits, on_nodes, whole_minutes
+from tuiplan.planning.fit.options import Choice, Option
 from tuiplan.rules.limits import amount
 
 
@@ -21,12 +21,12 @@ def within_timed_limits(
     unknown: np.ndarray,
     machine: Machine,
 ) -> list[Choice]:
-    """Tasks that may share jobs get one length of job, and the width that goes with it."""
+    """Give tasks that may share jobs one length of job, and the width that goes with it."""
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
-    for at, (needs, option) in enumerate(choices):
-        if any(limit.timed for limit in option.limits.each):
+    for index, (needs, option) in enumerate(choices):
+        if any(limit.timed for limit in option.limits.finite):
             queue = option.queue
-            groups[queue.name, option.kind, queue.account, needs.directives].append(at)
+            groups[queue.name, option.kind, queue.account, needs.directives].append(index)
     if not groups:
         return choices
     longest = np.zeros(len(choices) + 1)  # the last is for the tasks that fit nowhere
@@ -36,9 +36,9 @@ def within_timed_limits(
         np.where(unknown, tuning.TIMED_IF_UNKNOWN, 0) + tuning.TIMED_HEAD_ROOM * seconds,
     )
     counts = np.bincount(choice_of[choice_of >= 0], minlength=len(choices))
-    found = list(choices)
+    changed = list(choices)
     for members in groups.values():
-        options = [choices[at][1] for at in members]
+        options = [choices[index][1] for index in members]
         startup = max(option.startup for option in options)
         wall = max(
             startup + longest[members].max(),
@@ -46,24 +46,30 @@ def within_timed_limits(
             options[0].limits.min_time,
             _free_length(options, counts[members].tolist()),
         )
-        for at in members:
-            needs, option = choices[at]
-            found[at] = Choice(
-                needs, lasting(option, machine, max(60, np.ceil(wall / 60).item() * 60))
-            )
-    return found
+        for index in members:
+            needs, option = choices[index]
+            changed[index] = Choice(needs, _lasting(option, machine, whole_minutes(max(1, wall))))
+    return changed
+
+
+def _lasting(option: Option, machine: Machine, wall: float) -> Option:
+    """Return the option with jobs as wide as limits on minutes let them be for that long."""
+    queue, node = option.queue, option.node
+    limits = Limits.of(machine, queue, node, min(wall, option.limits.time))
+    capacity = capacity_for(option.booking, queue, node, limits, option.capacity.cores)
+    return option._replace(limits=limits, capacity=capacity)
 
 
 def _free_length(options: list[Option], counts: list[int]) -> float:
-    """How long jobs may be before that costs them any width that they could use."""
+    """Return how long jobs may be before that costs them any width that they could use."""
     first = options[0]
     queue, node = first.queue, first.node
-    whole = on_nodes(queue, node, Size(*first.capacity[:3]))
-    each = [least_held(option.booking, queue, node, option.limits) for option in options]
+    whole = on_nodes(queue, node, first.capacity.size)
+    held = [least_held(option.booking, queue, node, option.limits) for option in options]
     lengths = [max(option.limits.time for option in options)]
-    for limit in (limit for limit in first.limits.each if limit.timed):
+    for limit in (limit for limit in first.limits.finite if limit.timed):
         of_node = amount(limit, whole, 60)
-        wanted = sum(amount(limit, it, 60) * count for it, count in zip(each, counts, strict=True))
+        wanted = float(np.dot([amount(limit, by_task, 60) for by_task in held], counts))
         # Under a limit for each job there may be many jobs, so each need only fill a node.
         useful = min(wanted, of_node * (node.count or math.inf) if limit.is_shared else of_node)
         if useful > 0:
@@ -72,10 +78,10 @@ def _free_length(options: list[Option], counts: list[int]) -> float:
 
 
 def time_limit_of(option: Option) -> Limit | None:
-    """What keeps the option's jobs from being longer, if its source is known."""
+    """Return the limit that keeps the option's jobs from being longer, if its source is known."""
     limits = option.limits
     held = least_held(option.booking, option.queue, option.node, limits)
-    for limit in limits.each:
+    for limit in limits.finite:
         is_about_time = limit.timed or (limit.resource == TIME and not limit.floor)
         if is_about_time and limit.source and amount(limit, held, limits.time + 60) > limit.value:
             return limit

@@ -1,4 +1,4 @@
-"""When the unfinished work will end: the same work, played through many times with other luck.
+"""Plays the unfinished work through many times, each with other luck, to see when it ends.
 
 Tasks that are alike flow through the nodes together, as a stage, so the cost does not grow with
 their number. Times are seconds from now, and sizes are nodes.
@@ -13,23 +13,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from tuiplan.planning import tuning
+from tuiplan.planning.forecast.supply import Supply
 
 _NOTHING = 1e-9
-
-
-class Supply(NamedTuple):
-    """The nodes that some stages draw on."""
-
-    held: Sequence[tuple[float, float]]  # each running job's time left, and its nodes
-    asked: float  # by those, and by the jobs that wait or are planned
-    most: float  # that the limits allow at once
-    usual: float  # that they allow with jobs of the size that are asked for
-    got: float  # on average lately, had we always wanted more
-    contention: float  # from 0 to 1: how far other users have kept it down, or may
-    wait: float  # of a job, on average
-    promised: float  # the scheduler's expected start, if no job runs
-    startup: float
-    walltime: float
 
 
 class Stage(NamedTuple):
@@ -59,7 +45,7 @@ class _Luck(random.Random):
         return self.lognormvariate(0, spread)
 
     def largest(self, spread: float, count: float, above: float = 0) -> float:
-        """Of so many tasks whose mean length is 1, and which are known to last longer than that."""
+        """Draw the longest of so many tasks of mean length 1, all longer than `above`."""
         lengths = NormalDist(-(spread**2) / 2, max(spread, tuning.LEAST_TASK_SPREAD))
         passed = lengths.cdf(math.log(above)) if above > 0 else 0
         chance = passed + (1 - passed) * self.random() ** (1 / max(1, count))
@@ -69,35 +55,38 @@ class _Luck(random.Random):
 
 
 @dataclass
-class _Progress:
+class _Flow:
+    """A stage within one trial."""
+
     stage: Stage
-    seconds: float
+    seconds: float  # of a task
     work: float  # node-seconds left
     width: float  # the nodes that it can use
     floor: float  # when its running tasks end
     rank: tuple[int, float]
     began: float | None = None
     end: float | None = None  # known once all of its tasks have started
-    rate: float = 0
+    rate: float = 0  # the nodes that it has now
+    has_flowed: bool = False  # all of its tasks have started
 
     @classmethod
-    def of(cls, stage: Stage, pace: float, luck: _Luck) -> "_Progress":
-        def left(count: float) -> list[float]:
+    def of(cls, stage: Stage, pace: float, luck: _Luck) -> "_Flow":
+        def time_left(count: float) -> list[float]:
             return [
                 pace * expected * luck.largest(stage.spread, count, so_far / (pace * expected))
                 - so_far
                 for expected, so_far in stage.begun
             ]
 
-        each = stage.running / max(1, len(stage.begun))
+        stands_for = stage.running / max(1, len(stage.begun))
         seconds = stage.seconds * pace
         tasks = min(stage.at_once, stage.running + stage.waiting / stage.steps)
         return cls(
             stage,
             seconds,
-            stage.share * (stage.waiting * seconds + each * sum(left(1))),
+            stage.share * (stage.waiting * seconds + stands_for * sum(time_left(1))),
             stage.share * max(1, tasks),
-            max(left(each), default=0),
+            max(time_left(stands_for), default=0),
             (-stage.priority, luck.random()),
         )
 
@@ -134,13 +123,15 @@ class _Nodes:
         return self._packing * max(held, level * self._used)
 
     def next_change(self, now: float) -> float:
-        return min((at for at, _ in (*self._held, *self._levels) if at > now), default=math.inf)
+        return min(
+            (when for when, _ in (*self._held, *self._levels) if when > now), default=math.inf
+        )
 
-    def ask(self, now: float, nodes: float, *, anew: bool) -> None:
-        """`anew`, the jobs have run dry. All their nodes may have lingered, or one, or none."""
+    def ask(self, now: float, nodes: float, *, ran_dry: bool) -> None:
+        """Ask for nodes. If the jobs had run dry, all their nodes may linger, or one, or none."""
         if self._is_planned and now == 0:
             return
-        if anew and (lingered := self._luck.choice((math.inf, 1, 0))) < math.inf:
+        if ran_dry and (lingered := self._luck.choice((math.inf, 1, 0))) < math.inf:
             self._held, self._levels = [], [(now, min(lingered, nodes, self.at(now)))]
         wanted = min(nodes * self._luck.uniform(0.5, 1) / self._used, self._most)
         self._levels.append((now + self.wait(), wanted))
@@ -150,104 +141,101 @@ class _Trial:
     def __init__(self, stages: Sequence[Stage], supplies: Sequence[Supply], luck: _Luck) -> None:
         paces = {stage.group: luck.factor(stage.doubt) for stage in stages}
         self._luck, self._supplies = luck, supplies
-        self.all = [_Progress.of(stage, paces[stage.group], luck) for stage in stages]
+        self.flows = [_Flow.of(stage, paces[stage.group], luck) for stage in stages]
         self._nodes = []
         for number, supply in enumerate(supplies):
-            own = [each for each in self.all if each.stage.supply == number]
-            seconds = sum(each.seconds * each.work for each in own) / (
-                _NOTHING + sum(each.work for each in own)
-            )
+            flows = [flow for flow in self.flows if flow.stage.supply == number]
+            work = _NOTHING + sum(flow.work for flow in flows)
+            seconds = sum(flow.seconds * flow.work for flow in flows) / work
             self._nodes.append(_Nodes(supply, min(seconds, supply.walltime), luck))
 
-    def _ready_at(self, progress: _Progress) -> float:
-        stage = progress.stage
-        ends = [self.all[at].end for at in stage.after_all]
-        firsts = [
-            parent.began + parent.seconds * parent.stage.steps * bool(not parent.stage.running)
-            if (parent := self.all[at]).began is not None
-            else None
-            for at in stage.after_some
-        ]
-        return max(
-            stage.not_before, *(math.inf if at is None else at for at in (0, *ends, *firsts))
-        )
+    def _ready_at(self, flow: _Flow) -> float:
+        """Return when the stage can begin, or infinity while that is not known."""
+        moments = [0, flow.stage.not_before]
+        for parent in (self.flows[number] for number in flow.stage.after_all):
+            moments.append(math.inf if parent.end is None else parent.end)
+        for parent in (self.flows[number] for number in flow.stage.after_some):
+            first_ends_in = 0 if parent.stage.running else parent.seconds * parent.stage.steps
+            moments.append(math.inf if parent.began is None else parent.began + first_ends_in)
+        return max(moments)
 
-    def _share_out(self, now: float, active: Sequence[_Progress]) -> None:
+    def _share_out(self, now: float, active: Sequence[_Flow]) -> None:
         free = [nodes.at(now) for nodes in self._nodes]
-        for each in sorted(active, key=lambda each: each.rank):
-            each.rate = min(each.width, free[each.stage.supply])
-            free[each.stage.supply] -= each.rate
-            if each.began is None and (each.rate > _NOTHING or each.stage.running):
-                each.began = now
+        for flow in sorted(active, key=lambda flow: flow.rank):
+            flow.rate = min(flow.width, free[flow.stage.supply])
+            free[flow.stage.supply] -= flow.rate
+            if flow.began is None and (flow.rate > _NOTHING or flow.stage.running):
+                flow.began = now
 
-    def _admit(self, now: float, ready: list[_Progress], active: list[_Progress]) -> None:
-        busy = {each.stage.supply for each in active}
-        busy |= {each.stage.supply for each in ready if each.stage.after_some}
+    def _admit(self, now: float, ready: list[_Flow], active: list[_Flow]) -> None:
+        """Add the ready stages to the active ones, and ask for nodes for them."""
+        busy = {flow.stage.supply for flow in active}
+        busy |= {flow.stage.supply for flow in ready if flow.stage.after_some}
         active += ready
         wanted = defaultdict[int, float](float)
-        for each in active:
-            length = max(each.seconds, each.stage.patience)
-            wanted[each.stage.supply] += max(each.stage.share, min(each.width, each.work / length))
-        for supply in sorted({each.stage.supply for each in ready}):
-            self._nodes[supply].ask(now, wanted[supply], anew=supply not in busy)
+        for flow in active:
+            length = max(flow.seconds, flow.stage.patience)
+            wanted[flow.stage.supply] += max(flow.stage.share, min(flow.width, flow.work / length))
+        for supply in sorted({flow.stage.supply for flow in ready}):
+            self._nodes[supply].ask(now, wanted[supply], ran_dry=supply not in busy)
 
-    def _end_of(self, done: _Progress, now: float) -> float:
-        """Its work has flowed through by now, and the last of its tasks drag on."""
-        stage, luck = done.stage, self._luck
+    def _end_of(self, flow: _Flow, now: float) -> float:
+        """Return when the last tasks end of a stage whose work has flowed through by now."""
+        stage, luck = flow.stage, self._luck
         if not stage.waiting:
-            return done.floor
-        slots = max(1, min(stage.waiting, done.rate / stage.share))
-        tail = done.seconds * luck.uniform(0.2, 1) * (luck.largest(stage.spread, slots) - 1)
-        if done.rate < done.width:  # the last round is not full
-            tail += done.seconds * luck.uniform(0, 0.5)
-        longest = stage.longest * done.seconds / stage.seconds * luck.largest(stage.spread, 1)
-        longest += done.seconds * (stage.steps - 1)
+            return flow.floor
+        workers = max(1, min(stage.waiting, flow.rate / stage.share))
+        tail = flow.seconds * luck.uniform(0.2, 1) * (luck.largest(stage.spread, workers) - 1)
+        if flow.rate < flow.width:  # the last round is not full
+            tail += flow.seconds * luck.uniform(0, 0.5)
+        longest = stage.longest * flow.seconds / stage.seconds * luck.largest(stage.spread, 1)
+        longest += flow.seconds * (stage.steps - 1)
         slices = int(longest / self._supplies[stage.supply].walltime)
         longest += min(slices, 100) * self._nodes[stage.supply].wait()
-        return max(done.floor, now + tail, (done.began or 0) + longest)
+        return max(flow.floor, now + tail, (flow.began or 0) + longest)
 
     def play(self) -> None:
-        now, waiting, active, flowed = 0.0, list(self.all), list[_Progress](), list[_Progress]()
+        now, waiting, active = 0.0, list(self.flows), list[_Flow]()
         while waiting or active:
-            if ready := [each for each in waiting if self._ready_at(each) <= now]:
-                waiting = [each for each in waiting if self._ready_at(each) > now]
+            if ready := [flow for flow in waiting if self._ready_at(flow) <= now]:
+                waiting = [flow for flow in waiting if self._ready_at(flow) > now]
                 self._admit(now, ready, active)
             self._share_out(now, active)
-            then = min(
-                *(now + each.work / each.rate for each in active if each.rate > _NOTHING),
-                *(nodes.next_change(now) for nodes in self._nodes),
-                *map(self._ready_at, waiting),
-                math.inf,
-            )
-            then = max(now, then)
+            changes = [now + flow.work / flow.rate for flow in active if flow.rate > _NOTHING]
+            changes += [nodes.next_change(now) for nodes in self._nodes]
+            changes += map(self._ready_at, waiting)
+            then = max(now, min(changes))
             assert then < math.inf, "a stage waits for nothing that can happen"
-            for each in active:
-                if each.rate > _NOTHING and now + each.work / each.rate <= then:
-                    each.work, each.floor = -1, self._end_of(each, then)
-                    flowed.append(each)
+            for flow in active:
+                if flow.rate > _NOTHING and now + flow.work / flow.rate <= then:
+                    flow.has_flowed, flow.floor = True, self._end_of(flow, then)
                 else:
-                    each.work = max(0, each.work - each.rate * (then - now))
-            now, active = then, [each for each in active if each.work >= 0]
-            flowed = self._settle(flowed)
+                    flow.work = max(0, flow.work - flow.rate * (then - now))
+            now, active = then, [flow for flow in active if not flow.has_flowed]
+            self._settle_ends()
 
-    def _settle(self, flowed: list[_Progress]) -> list[_Progress]:
+    def _settle_ends(self) -> None:
         """A stage that follows its parents task by task ends a task later than they do."""
-        for each in sorted(flowed, key=self.all.index):
-            ends = [self.all[at].end for at in each.stage.after_some]
-            if None not in ends:
-                own = each.seconds * each.stage.steps * self._luck.largest(each.stage.spread, 1)
-                each.end = max([each.floor, *(end + own for end in ends if end is not None)])
-        return [each for each in flowed if each.end is None]
+        for flow in self.flows:
+            if flow.has_flowed and flow.end is None:
+                ends = [self.flows[number].end for number in flow.stage.after_some]
+                if None not in ends:
+                    lag = flow.seconds * flow.stage.steps * self._luck.largest(flow.stage.spread, 1)
+                    flow.end = max([flow.floor, *(end + lag for end in ends if end is not None)])
 
 
 def play(stages: Sequence[Stage], supplies: Sequence[Supply]) -> dict[int, list[float]]:
-    """For each group, its end in each trial. The luck is the same each time, so none flickers."""
+    """Return each group's end in each trial. The luck is the same each time, so none flickers."""
+    if not stages:
+        return {}
     ends = {stage.group: [0.0] * tuning.TRIALS for stage in stages}
-    for number in range(tuning.TRIALS * bool(stages)):
-        trial = _Trial(stages, supplies, luck := _Luck(number))
+    contention = max(supply.contention for supply in supplies)
+    for number in range(tuning.TRIALS):
+        luck = _Luck(number)
+        trial = _Trial(stages, supplies, luck)
         trial.play()
-        error = luck.factor(tuning.MODEL_SPREAD * max(each.contention for each in supplies))
-        for each in trial.all:
-            own = ends[each.stage.group]
-            own[number] = max(own[number], error * (each.end or 0))
+        error = luck.factor(tuning.MODEL_SPREAD * contention)
+        for flow in trial.flows:
+            of_group = ends[flow.stage.group]
+            of_group[number] = max(of_group[number], error * (flow.end or 0))
     return ends

@@ -1,4 +1,4 @@
-"""Putting tasks of one width into lanes. Times come longest first; each task gets a lane."""
+"""Puts tasks of one width into lanes. Times come longest first, and each gets a lane."""
 
 import heapq
 from bisect import bisect_left, insort
@@ -9,9 +9,9 @@ from tuiplan.planning import tuning
 
 
 def fill(times: np.ndarray, horizon: float) -> np.ndarray:
-    """As few lanes as best fit finds, none longer than the horizon unless one task is."""
+    """Fill as few lanes as best fit can, none longer than the horizon unless one task is."""
     lanes = float(times.sum()) / horizon
-    pieces, piece_of = _bundle(times, lanes)
+    pieces, piece_of = _join_short_tasks(times, lanes)
     stride = (
         max(1, int(lanes / tuning.PATTERN_LANES)) if len(pieces) > tuning.EXACT_PACKING_TASKS else 1
     )
@@ -29,15 +29,15 @@ def fill(times: np.ndarray, horizon: float) -> np.ndarray:
 
 
 def level(times: np.ndarray, lanes: int) -> np.ndarray:
-    """Longest first, each to the emptiest of so many lanes."""
-    pieces, piece_of = _bundle(times, lanes)
+    """Give each task in turn to the emptiest of so many lanes."""
+    pieces, piece_of = _join_short_tasks(times, lanes)
     timed = pieces[pieces > 0]
     lane = _in_rounds(timed, lanes) if lanes >= 64 else _with_heap(timed.tolist(), lanes)
     lane = np.concatenate([lane, np.arange(len(timed), len(pieces)) % lanes])
     return lane if piece_of is None else lane[piece_of]
 
 
-def _bundle(times: np.ndarray, lanes: float) -> tuple[np.ndarray, np.ndarray | None]:
+def _join_short_tasks(times: np.ndarray, lanes: float) -> tuple[np.ndarray, np.ndarray | None]:
     """Join short tasks into pieces. The shortest stay apart, to even the lanes out at the end."""
     lanes = max(1, lanes)
     size = float(times.sum()) / lanes / tuning.PIECES_TO_A_LANE
@@ -60,9 +60,9 @@ def _best_fit(times: list[float], horizon: float) -> np.ndarray:
     opened = 0
     shortest = times[-1] - 1e-9 if times else 0
     for time in times:
-        at = bisect_left(gaps, (time - 1e-9,))
-        if at < len(gaps):
-            gap, lane = gaps.pop(at)
+        index = bisect_left(gaps, (time - 1e-9,))
+        if index < len(gaps):
+            gap, lane = gaps.pop(index)
         else:
             gap, lane, opened = horizon, opened, opened + 1
         if gap - time >= shortest:
@@ -82,7 +82,7 @@ def _with_heap(times: list[float], lanes: int) -> np.ndarray:
 
 
 def _in_rounds(times: np.ndarray, lanes: int) -> np.ndarray:
-    """The same as with a heap, but for as many tasks at a time as get different lanes."""
+    """Do as with a heap, but for as many tasks at a time as get different lanes."""
     loads = np.zeros(lanes)
     lane_of = np.empty(len(times), dtype=np.int64)
     done = 0

@@ -1,6 +1,6 @@
-"""Packing a workload's tasks into workers, and its workers into blocks.
+"""Packs a workload's tasks into lanes, and its lanes into blocks.
 
-A block is one node, or the nodes that a worker wider than a node spans.
+A *lane* is the tasks of one worker. A *block* is one node, or the nodes that a wider worker spans.
 """
 
 import math
@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tuiplan.planning import tuning
 from tuiplan.planning.pack.lanes import fill, level
 from tuiplan.planning.pack.workload import GPUS, Width, Workload, how_many_fit
 
@@ -18,20 +19,17 @@ class Packing:
     workload: Workload
     lane_of: list[np.ndarray]  # for each width, each task's lane
     block_of: list[np.ndarray]  # for each width, each lane's block
-    spans: np.ndarray
+    spans: np.ndarray  # each block's nodes
 
     @cached_property
     def lane_loads(self) -> list[np.ndarray]:
-        return [
-            np.bincount(lanes, width.times, len(blocks))
-            for width, lanes, blocks in zip(
-                self.workload.widths, self.lane_of, self.block_of, strict=True
-            )
-        ]
+        """For each width, each lane's time."""
+        columns = zip(self.workload.widths, self.lane_of, self.block_of, strict=True)
+        return [np.bincount(lanes, width.times, len(blocks)) for width, lanes, blocks in columns]
 
     @cached_property
     def loads(self) -> np.ndarray:
-        """Each block's busiest worker."""
+        """The time of each block's busiest lane."""
         loads = np.zeros(len(self.spans))
         for blocks, lane_loads in zip(self.block_of, self.lane_loads, strict=True):
             np.maximum.at(loads, blocks, lane_loads)
@@ -40,27 +38,27 @@ class Packing:
     @cached_property
     def used(self) -> np.ndarray:
         """What is used of each block's fullest node."""
-        first, last = np.zeros((2, len(self.spans), 4))
+        first, last = np.zeros((2, len(self.spans), len(self.workload.room)))
         for width, blocks in zip(self.workload.widths, self.block_of, strict=True):
             last += np.bincount(blocks, minlength=len(self.spans))[:, None] * width.last
-            first[blocks] = (
-                np.maximum(first[blocks], width.first) if width.span > 1 else first[blocks]
-            )
+            if width.span > 1:
+                first[blocks] = np.maximum(first[blocks], width.first)
         used = np.maximum(first, last)
         used[:, GPUS] = np.ceil(used[:, GPUS] - 1e-9)
         return used
 
     @cached_property
     def nodes(self) -> float:
+        """The nodes that are paid for."""
         return float((self.spans * self.workload.share(self.used)).sum())
 
 
 class _Blocks:
-    """What is free on the last node of each block."""
+    """The blocks that are open, with what is free on the last node of each."""
 
     def __init__(self, workload: Workload) -> None:
         self.room = workload.room
-        self.free = np.empty((0, 4))
+        self.free = np.empty((0, len(self.room)))
         self.spans = np.empty(0, dtype=np.int64)
 
     def open(self, count: int, span: int = 1) -> None:
@@ -68,6 +66,7 @@ class _Blocks:
         self.spans = np.concatenate([self.spans, np.full(count, span)])
 
     def spaces(self, width: Width) -> np.ndarray:
+        """Return how many more lanes of this width each block could take."""
         if width.span > 1:
             return np.zeros(len(self.spans), dtype=np.int64)
         return np.maximum(0, how_many_fit(self.free, width.last))
@@ -81,21 +80,23 @@ class _Blocks:
         return np.repeat(np.arange(len(taken)), taken)
 
     def place(self, width: Width, lanes: int) -> np.ndarray:
+        """Put so many lanes into the open blocks and as few new ones as it takes."""
         spaces = self.spaces(width)
-        each = int(how_many_fit(self.room, width.last)) if width.span == 1 else 1
-        more = math.ceil(max(0, lanes - int(spaces.sum())) / each)
-        self.open(more, width.span)
-        return self.take(width, np.concatenate([spaces, np.full(more, each)]), lanes)
+        in_a_block = int(how_many_fit(self.room, width.last)) if width.span == 1 else 1
+        new = math.ceil(max(0, lanes - int(spaces.sum())) / in_a_block)
+        self.open(new, width.span)
+        return self.take(width, np.concatenate([spaces, np.full(new, in_a_block)]), lanes)
 
 
 def _tight(workload: Workload, horizon: float) -> tuple[Packing, _Blocks]:
+    """Pack into as few lanes and blocks as possible."""
     blocks = _Blocks(workload)
     lane_of, block_of = [], []
     for width in workload.widths:
         lanes = fill(width.times, horizon)
         # Lanes that are about as full share a node. Among those, the first opened have the
         # longest tasks, which leaves short ones for the last node to even out.
-        fullness = np.round(np.bincount(lanes, width.times) / horizon * 16)
+        fullness = np.round(np.bincount(lanes, width.times) / horizon * tuning.GRADES_OF_FULLNESS)
         order = np.argsort(-fullness, kind="stable")
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
@@ -105,17 +106,17 @@ def _tight(workload: Workload, horizon: float) -> tuple[Packing, _Blocks]:
 
 
 def nodes_needed(workload: Workload, horizon: float) -> float:
-    return _tight(workload, horizon)[0].nodes
+    packing, _ = _tight(workload, horizon)
+    return packing.nodes
 
 
 def spread_over(workload: Workload, nodes: int) -> Packing:
-    """As many workers as the nodes hold and the tasks can use, even if fewer would end as soon."""
+    """Use as many lanes as the nodes hold and the tasks can fill, even if fewer end as soon."""
     blocks = _Blocks(workload)
     lane_of, block_of = [], []
     for width in workload.widths:
-        part = (
-            workload.only(width).work / workload.work if workload.work else 1 / len(workload.widths)
-        )
+        work = workload.only(width).work
+        part = work / workload.work if workload.work else 1 / len(workload.widths)
         lanes = min(len(width.times), max(1, int(nodes * part * workload.workers_on_node(width))))
         lane_of.append(level(width.times, lanes))
         block_of.append(blocks.place(width, lanes))
@@ -123,32 +124,36 @@ def spread_over(workload: Workload, nodes: int) -> Packing:
 
 
 def packings(workload: Workload, horizon: float) -> list[Packing]:
-    """Two ways to finish within the horizon: all workers even, or all full but the last block's."""
+    """Return two ways to end within the horizon: all lanes full but the last block's, or even."""
     tight, blocks = _tight(workload, horizon)
+    block_of = _with_spare_lanes(tight, blocks)
+    in_last_block = [int(np.searchsorted(lanes, lanes[-1])) for lanes in tight.block_of]
+    full = _levelled(tight, block_of, in_last_block, blocks.spans)
+    lanes = sum(map(len, block_of))
+    is_slow = tuning.EVEN_PACKING_TASKS <= workload.count <= tuning.EVEN_PACKING_DEPTH * lanes
+    if is_slow or not any(in_last_block):
+        return [full]
+    if len(workload.widths) == 1 and not workload.queue.exclusive and workload.widths[0].span == 1:
+        # A job asks for as many cores on each node as on its fullest.
+        nodes = len(blocks.spans)
+        block_of = [np.arange(min(workload.count, math.ceil(lanes / nodes) * nodes)) % nodes]
+    return [full, _levelled(tight, block_of, [0] * len(block_of), blocks.spans)]
+
+
+def _with_spare_lanes(tight: Packing, blocks: _Blocks) -> list[np.ndarray]:
+    """Add lanes in the room that is paid for anyway, to the busiest widths first."""
+    workload, block_of = tight.workload, list(tight.block_of)
     blocks.open(max(0, workload.limits.min_nodes - int(blocks.spans.sum())))
-    block_of = list(tight.block_of)
-    if workload.queue.exclusive or len(blocks.spans) > len(tight.spans):  # paid for: use it
+    is_padding = np.arange(len(blocks.spans)) >= len(tight.spans)
+    if workload.queue.exclusive or is_padding.any():
         for index in np.argsort([-loads.max() for loads in tight.lane_loads], kind="stable"):
-            width, spaces = workload.widths[index], blocks.spaces(workload.widths[index])
+            width = workload.widths[index]
+            spaces = blocks.spaces(width)
             if not workload.queue.exclusive:
-                spaces = np.minimum(spaces, 1) * (np.arange(len(spaces)) >= len(tight.spans))
+                spaces = np.where(is_padding, np.minimum(spaces, 1), 0)
             spare = blocks.take(width, spaces, len(width.times) - len(block_of[index]))
             block_of[index] = np.concatenate([block_of[index], spare])
-    firsts = [int(np.searchsorted(each, each[-1])) for each in tight.block_of]
-    found = [_levelled(tight, block_of, firsts, blocks.spans)]
-    lanes = sum(map(len, block_of))
-    if any(firsts) and (workload.count < 100_000 or workload.count > 8 * lanes):
-        if (
-            len(workload.widths) == 1
-            and not workload.queue.exclusive
-            and workload.widths[0].span == 1
-        ):
-            # A job asks for as many cores on each node as on its fullest.
-            count = len(blocks.spans)
-            evenly = min(workload.count, math.ceil(lanes / count) * count)
-            block_of = [np.arange(evenly) % count]
-        found.append(_levelled(tight, block_of, [0] * len(firsts), blocks.spans))
-    return found
+    return block_of
 
 
 def _levelled(

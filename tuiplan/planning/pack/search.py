@@ -1,6 +1,7 @@
-"""Choosing among a workload's possible plans, by the objective."""
+"""Packs a workload for several horizons, and picks the best jobs by the objective."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +23,21 @@ class Candidate(NamedTuple):
 def best_jobs(
     workload: Workload, objective: Objective, outlook: Outlook, spare: float
 ) -> list[Draft]:
-    """`spare` is the node-seconds that `balanced` may spend beyond its allowance."""
+    """Draft the jobs. `spare` is the node-seconds that `balanced` may spend beyond its share."""
     search = _Search(workload, outlook, spare)
     search.explore(objective)
-    candidates, thrifty = search.candidates, search.thrifty
+    candidates, cheap = search.candidates, search.cheap
     if 1 < len(workload.widths) <= tuning.MOST_WIDTHS_APART:
         # A few wide tasks may hold their worker for a whole job. Jobs of their own avoid that.
         part = spare / len(workload.widths)
         apart = [_Search(workload.only(width), outlook, part) for width in workload.widths]
-        for each in apart:
-            each.explore(objective)
+        for single in apart:
+            single.explore(objective)
         for aim in dict.fromkeys(("cost", objective)):
-            jobs = [job for each in apart for job in each.choose(aim).jobs]
-            candidates.append(search.judge(jobs))
+            jobs = [job for single in apart for job in single.choose(aim).jobs]
+            candidates.append(search.assess(jobs))
             if aim == "cost":
-                thrifty.append(candidates[-1])
+                cheap.append(candidates[-1])
     return search.choose(objective).jobs
 
 
@@ -48,60 +49,65 @@ class _Search:
         self._workload = workload
         self._outlook = outlook
         self._tried: dict[float, float] = {}  # horizon -> its least cost
-        self._small = workload.count <= tuning.THOROUGH_SEARCH_TASKS
-        self._worth = max(
+        self._is_thorough = workload.count <= tuning.THOROUGH_SEARCH_TASKS
+        self._worth_of_a_job = max(
             tuning.JOB_MUST_SAVE * workload.lower_bound,
             min(tuning.JOB_MUST_SAVE_AT_LEAST, workload.node.startup),
         )
-        self._sizes = [min(workload.most_nodes, workload.step_nodes)]
+        self._job_sizes = [min(workload.most_nodes, workload.step_nodes)]
         self.candidates: list[Candidate] = []
-        self.thrifty: list[Candidate] = []  # those that `cost` chooses from
+        self.cheap: list[Candidate] = []  # those that `cost` chooses from
 
-    def judge(self, jobs: list[Draft]) -> Candidate:
+    def assess(self, jobs: list[Draft]) -> Candidate:
         jobs = sorted(jobs, key=lambda job: -job.seconds)
         finish = self._outlook.finish((job.share, job.seconds) for job in jobs)
         return Candidate(jobs, sum(job.cost for job in jobs), finish)
 
     def choose(self, objective: str) -> Candidate:
-        cheapest = min(self.thrifty, key=self._price)
+        cheapest = min(self.cheap, key=self._price)
         if objective == "cost":
             return cheapest
         allowed = self._allowed(cheapest) if objective == "balanced" else math.inf
-        within = [each for each in self.candidates if each.cost <= allowed]
+        within = [plan for plan in self.candidates if plan.cost <= allowed]
         slack = 1 + (1e-9 if objective == "time" else tuning.BALANCED_TIE)
-        soonest = min(each.finish for each in within) * slack
-        return min((each for each in within if each.finish <= soonest), key=self._price)
+        soonest = min(plan.finish for plan in within) * slack
+        return min((plan for plan in within if plan.finish <= soonest), key=self._price)
 
     def _allowed(self, cheapest: Candidate) -> float:
         return tuning.BALANCED_ALLOWANCE * cheapest.cost + self._spare
 
     def _price(self, candidate: Candidate) -> tuple[float, float]:
-        return round(candidate.cost + self._worth * len(candidate.jobs), 6), candidate.finish
+        return round(
+            candidate.cost + self._worth_of_a_job * len(candidate.jobs), 6
+        ), candidate.finish
 
     def explore(self, objective: Objective) -> None:
         workload = self._workload
         self._explore_cheap()
-        self.thrifty += self.candidates
+        self.cheap += self.candidates
         if objective == "cost":
             return
         if self._outlook.waits.congestion:
-            size = self._sizes[0]
+            size = self._job_sizes[0]
             while (size := min(size * 2 // 3, 4096)) >= workload.fewest_nodes:
-                self._sizes.append(size)
+                self._job_sizes.append(size)
             self._tried.clear()
         if workload.most_nodes > workload.step_nodes:
-            self._sizes.append(workload.most_nodes)
+            self._job_sizes.append(workload.most_nodes)
         quickest = self._explore_quick()
         if objective == "balanced":
             self._explore_balanced(quickest)
-        if self._outlook.waits.congestion or (self._small and len(workload.widths) > 1):
-            for horizon in np.geomspace(quickest, workload.max_horizon, 8 if self._small else 4):
+        if self._outlook.waits.congestion or (self._is_thorough and len(workload.widths) > 1):
+            for horizon in np.geomspace(
+                quickest, workload.max_horizon, 8 if self._is_thorough else 4
+            ):
                 self._try(float(horizon))
 
     def _explore_cheap(self) -> None:
+        """Try the longest jobs, and those that just fill the fewest nodes."""
         workload = self._workload
         self._try(workload.max_horizon)
-        if not self._small:
+        if not self._is_thorough:
             return
         self._try(workload.longest)
         fewest = max(
@@ -113,12 +119,13 @@ class _Search:
                 self._try(self._horizon_for(nodes))
 
     def _explore_quick(self) -> float:
+        """Try the horizons that use all the nodes allowed at once, and return the shortest."""
         workload = self._workload
         at_once = min(self._outlook.nodes, self._outlook.jobs * workload.most_nodes)
-        needed = min(sum(job.share for job in each.jobs) for each in self.thrifty)
+        needed = min(sum(job.share for job in plan.jobs) for plan in self.cheap)
         waves = max(1, math.ceil(needed / at_once - 1e-9))
         choices = {at_once * waves, min(at_once, self._outlook.jobs * workload.step_nodes) * waves}
-        if self._small and (waves > 1 or len(workload.widths) > 1):
+        if self._is_thorough and (waves > 1 or len(workload.widths) > 1):
             choices.add(at_once * (waves + 1))
         horizons = [self._horizon_for(nodes) for nodes in sorted(choices)]
         for horizon in horizons:
@@ -134,7 +141,7 @@ class _Search:
         low, high = quickest, workload.max_horizon
         guess = workload.startup / max(allowed / max(workload.work, 1e-9) - 1, 0.01) * 1.02
         guess = max(guess, 1.2 * low)
-        for _ in range(8 if self._small else 3):
+        for _ in range(8 if self._is_thorough else 3):
             horizon = guess if low < guess < high else math.sqrt(low * high)
             if self._try(horizon) > allowed:
                 low, guess = horizon, horizon * 1.25
@@ -144,7 +151,7 @@ class _Search:
                 return
 
     def _horizon_for(self, nodes: float) -> float:
-        """About the shortest horizon at which the workload fits on so many nodes."""
+        """Return about the shortest horizon at which the workload fits on so many nodes."""
         workload = self._workload
         low = min(max(workload.longest, workload.work / nodes, 1e-6), workload.max_horizon)
         if (
@@ -157,7 +164,7 @@ class _Search:
             if nodes_needed(workload, high) <= nodes + 1e-9:
                 break
             low, step = high, step * 4
-        for _ in range(6 if self._small else 1):
+        for _ in range(6 if self._is_thorough else 1):
             if high < low * 1.002:
                 break
             middle = (low + high) / 2
@@ -166,17 +173,21 @@ class _Search:
         return high
 
     def _try(self, horizon: float) -> float:
+        """Add the plans for this horizon to the candidates, and return their least cost."""
         horizon = min(max(horizon, self._workload.longest, 1e-6), self._workload.max_horizon)
         if horizon not in self._tried:
-            found = []
+            plans = []
             for packing in packings(self._workload, horizon):
-                runs = runs_of_blocks(packing, self._worth)
-                for cut in [runs] if len(runs) == 1 else [runs, [np.concatenate(runs)]]:
-                    nodes = int(packing.spans.sum())
-                    smaller = [size for size in self._sizes[1:] if nodes / size < 2000]
-                    for size in sorted({min(size, nodes) for size in [self._sizes[0], *smaller]}):
-                        if jobs := cut_into_jobs(packing, cut, size):
-                            found.append(self.judge(jobs))
-            self.candidates += found
-            self._tried[horizon] = min(each.cost for each in found)
+                runs = runs_of_blocks(packing, self._worth_of_a_job)
+                cuts = [runs, [np.concatenate(runs)]] if len(runs) > 1 else [runs]
+                for cut, size in product(cuts, self._sizes_for(int(packing.spans.sum()))):
+                    if jobs := cut_into_jobs(packing, cut, size):
+                        plans.append(self.assess(jobs))
+            self.candidates += plans
+            self._tried[horizon] = min(plan.cost for plan in plans)
         return self._tried[horizon]
+
+    def _sizes_for(self, nodes: int) -> list[float]:
+        usual, *others = self._job_sizes
+        sizes = [usual, *(size for size in others if nodes / size < tuning.MOST_JOBS_TRIED)]
+        return sorted({min(size, nodes) for size in sizes})

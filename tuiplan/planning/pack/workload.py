@@ -22,9 +22,9 @@ CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
 
 
 def vectors(booking: Booking) -> tuple[np.ndarray, np.ndarray]:
-    """What a booking holds on each of its nodes but the last, and on the last."""
-    each = demands(msgspec.to_builtins(booking))
-    first, last = (np.array(demand[1:], dtype=float) for demand in (each[0], each[-1]))
+    """Return what a booking holds on each of its nodes but the last, and on the last."""
+    nodes = demands(msgspec.to_builtins(booking))
+    first, last = (np.array(demand[1:], dtype=float) for demand in (nodes[0], nodes[-1]))
     if 0 < first[GPUS] < 1:
         # Count a fraction as 1/n of a GPU, since what is left of one cannot join another's.
         first[GPUS] = last[GPUS] = 1 / math.floor(1 / first[GPUS] + 1e-9)
@@ -43,9 +43,14 @@ class Width:
     tasks: np.ndarray
     times: np.ndarray
     span: int  # nodes
-    first: np.ndarray
+    first: np.ndarray  # what a task holds on each of its nodes but the last
     last: np.ndarray
     ranks: int  # on the first node
+
+    @property
+    def held(self) -> np.ndarray:
+        """What a task holds on all its nodes together."""
+        return self.first * (self.span - 1) + self.last
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ class Workload:
 
     @cached_property
     def most_nodes(self) -> float:
-        fit = self.limits.how_many(on_nodes(self.queue, self.node, Size(*self.capacity[:3])))
+        fit = self.limits.how_many(on_nodes(self.queue, self.node, self.capacity.size))
         fit = min(fit, self._slots_in_a_job / max(map(self.workers_on_node, self.widths)))
         return max(self.fewest_nodes, min(self.limits.nodes, fit + 1e-9, 1e9) // 1)
 
@@ -133,11 +138,13 @@ class Workload:
         limits = self.limits
         gpus = limits.gpus / self.capacity.gpus if self.capacity.gpus else math.inf
         at_once = min(limits.nodes_at_once, limits.jobs_at_once * self.most_nodes, gpus)
-        if not self.queue.exclusive and any(it.resource in (MEMORY, BILLING) for it in limits.each):
+        if not self.queue.exclusive and any(
+            limit.resource in (MEMORY, BILLING) for limit in limits.finite
+        ):
             # By the width with the most work, since that decides when the pool is done.
             first = max(self.widths, key=lambda width: float(width.times.sum())).first
             held = on_nodes(self.queue, self.node, Size(int(first[CORES]), first[MEM], first[GPUS]))
-            tasks = limits.how_many({it: held[it] for it in (MEMORY, BILLING)}, at_once=True)
+            tasks = limits.how_many({MEMORY: held[MEMORY], BILLING: held[BILLING]}, at_once=True)
             at_once = min(at_once, tasks * float(self.share(first)))
         if limits.slots.are_limited:
             workers = min(limits.slots.in_all, limits.jobs_at_once * self._workers_in_a_job)
@@ -154,12 +161,9 @@ class Workload:
         return (self.fewest_nodes // tuning.STARTUP_STEP + 1) * tuning.STARTUP_STEP - 1
 
     def share(self, used: np.ndarray) -> np.ndarray:
-        """The part of a node that a job pays for, if it uses so much of it."""
+        """Return the part of a node that a job pays for, if it uses so much of it."""
         if self.queue.exclusive:
             return np.ones(used.shape[:-1])
-        return self._dominant(used)
-
-    def _dominant(self, used: np.ndarray) -> np.ndarray:
         node = self.node
         whole = np.array([node.cores, node.memory or np.inf, node.gpus or np.inf, np.inf])
         return np.minimum(1, (used / whole).max(axis=-1))
@@ -168,14 +172,14 @@ class Workload:
         return 1 / width.span if width.span > 1 else int(how_many_fit(self.room, width.first))
 
     def worker_share(self, width: Width) -> float:
-        """The nodes that one worker takes, when all its neighbours are like it."""
+        """Return the nodes that one worker takes, when all its neighbours are like it."""
         if width.span > 1 or not self.queue.exclusive:
             return width.span * float(self.share(width.first))
         return 1 / int(how_many_fit(self.room, width.first))
 
     @cached_property
     def work(self) -> float:
-        """Node-seconds."""
+        """The node-seconds that the tasks take."""
         return sum(float(width.times.sum()) * self.worker_share(width) for width in self.widths)
 
     def margin(self, tasks_per_worker: float) -> float:
@@ -224,8 +228,8 @@ class Workload:
         )
 
     def _to_ask(self, used: np.ndarray, nodes: int) -> Size:
-        """On each node of a job that is to use so much of it."""
-        most = Size(*self.capacity[:3])
+        """Return what to ask for on each node, with the site's floors met."""
+        most = self.capacity.size
         if self.queue.exclusive:
             return most
         size = Size(math.ceil(used[CORES]), max(1, used[MEM]), math.ceil(used[GPUS] - 1e-9))
@@ -237,7 +241,7 @@ class Workload:
 
     @cached_property
     def lower_bound(self) -> float:
-        """Node-seconds that no plan in this queue can beat."""
+        """The node-seconds that no plan in this queue can beat."""
         usable = max(self.limits.time - self.startup, self.longest, 1e-6)
         one_task = max(
             (float(width.times[0]) + self.startup)
@@ -251,7 +255,7 @@ class Workload:
             return max(
                 one_task, (total + self.startup * workers) * self.worker_share(self.widths[0])
             )
-        held = sum(w.times.sum() * (w.first * (w.span - 1) + w.last) for w in self.widths)
+        held = sum(width.times.sum() * width.held for width in self.widths)
         whole = np.array([self.node.cores, self.room[MEM], self.node.gpus or np.inf, np.inf])
         return max(one_task, float((held / whole).max()) * (1 + self.startup / usable))
 
@@ -263,7 +267,10 @@ def sort_into_widths(
     bookings: list[Booking],
     room: Capacity,
 ) -> list[Width]:
-    """Bookings with the same cores and GPUs, of which as many fit on a node, are one width."""
+    """Sort tasks into widths, the widest first. `booked` is each task's index into `bookings`.
+
+    Bookings with the same cores and GPUs, of which as many fit on a node, are one width.
+    """
     alike: dict[tuple[float, ...], list[tuple[int, np.ndarray, np.ndarray]]] = {}
     for index in np.flatnonzero(np.bincount(booked)).tolist():
         first, last = vectors(bookings[index])

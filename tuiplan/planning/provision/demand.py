@@ -103,7 +103,9 @@ class Demand:
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         self.pool_of = self.by_choice([numbers[name] for name in names], NOWHERE)
         self.priorities = self.by_choice([needs.priority for needs, _ in self.choices], 0)
-        self.is_alone = self.by_choice([bool(it.option.apart.alone) for it in self.choices], False)
+        self.is_alone = self.by_choice(
+            [bool(option.apart.alone) for _, option in self.choices], False
+        )
         is_held = np.isin(self.ids, list(work.held))
         # No task follows another into a job that is for one.
         stays_behind = self.is_alone | is_held

@@ -24,8 +24,8 @@ from tuiplan.schedulers.simulated.runners import Behaviour, Running, SimRunner
 from tuiplan.simulation.cluster import Cluster, Policy
 from tuiplan.simulation.failures import Failures
 from tuiplan.simulation.job import SimJob
-from tuiplan.simulation.machines import Pool
-from tuiplan.simulation.policies import easy, shadow
+from tuiplan.simulation.machines import FlatMachine
+from tuiplan.simulation.policies import easy, reservation_for
 
 _USUAL_NODE = Node(count=16, cores=16, memory=65536)
 _REACTION = 5  # seconds from a job's end to the daemon's next tick
@@ -80,7 +80,7 @@ class Simulated(Scheduler):
         self._behaviour = behaviour
         self.disk = runners.Disk()
         self.runners_poll = False  # as real ones do; otherwise they look only when it can help
-        self.cluster = Cluster(Pool(cores or cores_in(machine)), policy, others, failures)
+        self.cluster = Cluster(FlatMachine(cores or cores_in(machine)), policy, others, failures)
         self.cluster.advance(time.time() // 1 if start is None else start)
         self.cluster.on_start, self.cluster.on_end = self._started, self._ended
         self.live: dict[SimJob, UserJob] = {}
@@ -368,7 +368,7 @@ class Simulated(Scheduler):
         return replace(
             own.report,
             reason="it is next, and waits for nodes to come free",
-            expected_start=shadow(self.cluster, own.job)[0],
+            expected_start=reservation_for(self.cluster, own.job)[0],
         )
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
@@ -388,7 +388,7 @@ class Simulated(Scheduler):
                 self._stop(own, JOB_ENDED, JobState.CANCELLED)
 
     def idle_nodes(self) -> dict[str, int]:
-        assert isinstance(self.cluster.machine, Pool)
+        assert isinstance(self.cluster.machine, FlatMachine)
         return dict.fromkeys(
             self._machine.queues, len(self.cluster.machine.free) // self.node.cores
         )

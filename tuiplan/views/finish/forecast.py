@@ -14,8 +14,8 @@ from tuiplan.planning.estimate.learning import learn
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import Option, options
 from tuiplan.planning.forecast import trials
-from tuiplan.planning.forecast.supply import supply_of
-from tuiplan.planning.forecast.trials import Stage, Supply
+from tuiplan.planning.forecast.supply import Supply, supply_of
+from tuiplan.planning.forecast.trials import Stage
 from tuiplan.store import jobs, remaining, settings, submission, work
 from tuiplan.store.database import Store
 from tuiplan.store.remaining import Group, Sample
@@ -157,11 +157,10 @@ class Forecast:
     def _supplies(self, wanted: dict[_Where, list[Option]], stages: list[Stage]) -> list[Supply]:
         store, found = self._store, []
         ours = remaining.latest_jobs(store, _JOBS_RECALLED) + jobs.planned(store, _JOBS_PLANNED)
-        others = [job for job in jobs.watched(store) if job.live and not job.managed]
-        idle = work.idle_nodes(store, self._now)
+        situation = work.situation(store, work.NOTHING, self._now)
         for number, (where, its_options) in enumerate(wanted.items()):
             own = [job for job in ours if job.shape and (job.shape.queue, job.shape.kind) in where]
-            found.append(supply_of(its_options, own, others, idle, self._now))
+            found.append(supply_of(its_options, own, situation))
             if not any(job.claimed for job in own) and not self._machine.traits.starts_at_once:
                 doubt = _Doubt(f"no job of ours has started in queue {where[0][0]} yet")
                 for stage in stages:
