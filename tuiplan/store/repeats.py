@@ -37,12 +37,13 @@ class _Identities:
 
     def of(self, campaign: int | None, needs: Needs, setup: Setup) -> _Identity:
         if self._version < 3:  # a replay must give the ids that the earlier release gave
-            setup = replace(setup, retries=0, timeout=None, pilot=None)
-            result: Hashable = needs.ranks, setup_key(setup)
+            whole = setup_key(replace(setup, retries=0, timeout=None, pilot=None))
+            result: Hashable = needs.ranks, whole
         else:
-            result = result_key(needs, setup)
+            whole = setup_key(setup)
+            result = result_key(needs, whole)
         shared = self._numbers[campaign, needs.group, result]
-        return shared, self._numbers[shared, setup_key(setup)]
+        return shared, self._numbers[shared, whole]
 
 
 def known_tasks(store: Store, action: Add) -> dict[int, int]:
