@@ -138,6 +138,8 @@ def _script(home: Home, machine: Machine, made: Plan, number: int) -> str:
 
 def _show(made: Plan, machine: Machine, lanes: bool) -> None:
     if not made.jobs:
+        if made.later or made.deferred:
+            say("No job would be submitted now.")
         return
     tasks = sum(len(job.layout.tasks) for job in made.jobs)
     say(

@@ -29,7 +29,7 @@ def _on_other_jobs(plan: Plan) -> Iterator[str]:
     if plan.later:
         yield (
             f"Room will be found later for {plural(len(plan.later), 'more task')}, in these jobs "
-            "or in new ones. The cost and the finish allow for that."
+            "or in new ones. That is included in the cost."
         )
     if deferred := plan.deferred:
         yield f"The jobs that are out are expected to take {plural(len(deferred), 'task')}."

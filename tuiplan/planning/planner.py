@@ -118,4 +118,11 @@ class Plan:
             nodes = job.node_hours * 3600 / max(job.seconds, 1e-9)
             by_queue[job.shape.queue].append((nodes, job.seconds))
         ends = [outlook_of(widest[queue]).finish(jobs) for queue, jobs in by_queue.items()]
-        return max(ends, default=0)
+        # Those jobs are packed as if no task waited for another.
+        return max([*ends, self._longest_chain()])
+
+    def _longest_chain(self) -> float:
+        demand = self.demand
+        heads = (demand.paths > 0) & ~self._is_deferred
+        startups = demand.by_choice([option.startup for _, option in demand.choices], 0)
+        return float((startups + demand.own_seconds + demand.paths)[heads].max(initial=0))
