@@ -14,6 +14,8 @@ from tuiplan.rules import timing
 from tuiplan.store import attempts, bundles, campaigns, jobs, limits, parents, settings
 from tuiplan.store.database import Store
 
+NOTHING = Work([], [], [], {})
+
 _NO_TASK = 0
 _NOBODY = -1
 _OBSERVED = 400  # the latest attempts of each group
