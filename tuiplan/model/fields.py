@@ -7,7 +7,7 @@ from here. A new field is a row in this table, and an attribute of `Needs` or `S
 from collections.abc import Hashable
 from enum import Enum
 from operator import attrgetter
-from typing import NamedTuple, NewType, get_args
+from typing import NamedTuple, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -166,22 +166,23 @@ def of_kind(*kinds: Kind) -> tuple[str, ...]:
 SHELL_FIELDS = of_kind(Kind.COMMAND, Kind.STEPS)
 PATH_FIELDS = of_kind(Kind.PATH, Kind.FILES, Kind.STAGING)
 
-SetupKey = NewType("SetupKey", Setup)  # with its maps as JSON, so that it can be hashed
-
 _MAPS = of_kind(Kind.VARIABLES, Kind.JSON)
 _OF_NEEDS = [name for name in Needs.__struct_fields__ if DECIDES_RESULT.get(name)]
 _OF_SETUP = [name for name in Setup.__struct_fields__ if DECIDES_RESULT.get(name)]
 _deciding_needs, _deciding_setup = attrgetter(*_OF_NEEDS), attrgetter(*_OF_SETUP)
 
 
-def setup_key(setup: Setup) -> SetupKey:
+def setup_key(setup: Setup) -> Hashable:
     """Return a key that is equal for equal setups. Their JSON may differ, and so is no key."""
     maps = {name: msgspec.json.encode(getattr(setup, name), order="sorted") for name in _MAPS}
-    return SetupKey(replace(setup, **maps))
+    return replace(setup, **maps)
 
 
-def result_key(needs: Needs, setup: SetupKey) -> Hashable:
-    """Return a key that is equal for two tasks of one command if they make the same result."""
+def result_key(needs: Needs, setup: Hashable) -> Hashable:
+    """Return a key that is equal for two tasks of one command if they make the same result.
+
+    `setup` is what `setup_key` has returned.
+    """
     return _deciding_needs(needs), _deciding_setup(setup)
 
 
