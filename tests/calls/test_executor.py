@@ -96,12 +96,12 @@ def test_calls_share_interpreters_and_files_and_show_under_their_own_names(pool,
     def announce(n, unit):
         print(n, unit)
         ctypes.CDLL(None).puts(b"from C")
-        return os.getpid(), os.environ["TUIPLAN_TASK_ID"]
+        return os.getpid(), os.environ["TUIPLAN_TASK_ID"], os.environ["TUIPLAN_JOB"]
 
     files = len(list(shared_home.rglob("*")))
     futures = [pool.submit(announce, n, unit="kg") for n in range(300)]
-    pids, ids = zip(*(future.result() for future in futures), strict=True)
-    assert len(set(pids)) <= 2
+    pids, ids, jobs = zip(*(future.result() for future in futures), strict=True)
+    assert len(set(pids)) <= 2 * len(set(jobs)) < 20
     assert list(ids) == [str(future.id) for future in futures]
     assert len(list(shared_home.rglob("*"))) - files < 100
     task = Campaign(shared_home).tasks(group="announce")[7]

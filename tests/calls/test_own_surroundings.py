@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("surroundings")
 
 @pytest.fixture
 def pool(local):
-    with Executor(max_workers=1) as executor:
+    with Executor() as executor:
         yield executor
 
 
@@ -28,10 +28,10 @@ def test_a_call_finds_its_tmpdir_empty_and_has_an_id_of_its_own(pool):
         Path(tempfile.gettempdir(), str(number)).touch()
         return found, os.environ["TUIPLAN_TASK_JOB_ID"], os.getpid()
 
-    found, ids, pids = zip(*pool.map(litter, range(3)), strict=True)
-    assert found == ([], [], [])
-    assert len(set(ids)) == 3
-    assert len(set(pids)) < 3
+    found, ids, pids = zip(*pool.map(litter, range(12)), strict=True)
+    assert not any(found)
+    assert len(set(ids)) == 12
+    assert len(set(pids)) < 12
 
 
 @pytest.mark.parametrize("line", ["exec sleep 99", "setsid sleep 99 > /dev/null 2>&1 & echo $!"])
@@ -51,7 +51,7 @@ def test_what_an_initializer_has_started_lives_on_between_calls(local):
     def ask(_):
         return os.environ["SERVER"], Path(f"/proc/{os.environ['SERVER']}/cwd").exists()
 
-    with Executor(max_workers=1, initializer=serve) as pool:
-        answers = list(pool.map(ask, range(3)))
+    with Executor(initializer=serve) as pool:
+        answers = list(pool.map(ask, range(12)))
     assert all(is_up for _, is_up in answers)
-    assert len(set(answers)) < 3
+    assert len(set(answers)) < 12
