@@ -2,9 +2,8 @@
 
 import json
 import os
-import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,22 +16,19 @@ from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import check_variables
-from tuiplan.model.actions import Add, AnyAction, Cancel, Inquire, Result, in_columns
-from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
+from tuiplan.model.actions import Add, AnyAction, Cancel, Result, in_columns
+from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Machine
-from tuiplan.model.notes import EventKind
-from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner.env import inherited
 from tuiplan.runner.env.environment import as_added
-from tuiplan.store import adding, dependencies, settings
+from tuiplan.store import adding, dependencies
 from tuiplan.store.database import Store, StoreError
 
 _PATIENCE = 6
-_A_TICK_TAKES = 30
 _TAKE_OVER_TAKES = 120
 
 _ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be alike
@@ -192,35 +188,3 @@ def check_queue(queue: str | None, machine: Machine | None) -> None:
             queues_for(Needs(queue=queue), machine)
     except Unfit as error:
         raise InputError(str(error)) from error
-
-
-def outcomes_of_jobs(home: Home, count: int, deliver: Callable[[], None]) -> list[tuple[str, str]]:
-    """What the tick made of the last request to submit ordinary jobs again: levels and messages."""
-    deliver()
-    for _ in polling.turns(patience=_A_TICK_TAKES):
-        with closing(access.read(home)) as store:
-            events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
-        found = [
-            (event.level, event.text)
-            for event in events
-            if event.kind == EventKind.JOB_RESUBMISSION
-        ]
-        if len(found) >= count:
-            return found[::-1]
-    return [
-        ("info", "The daemon will submit it again; the dashboard's events will tell how that went.")
-    ]
-
-
-def submit_line(home: Home, jobs: Sequence[int]) -> SubmitLine:
-    """The daemon asks the scheduler for it."""
-    action = Inquire(at=time.time(), jobs=list(jobs))
-    perform(home, action)
-    for _ in polling.turns(patience=_A_TICK_TAKES):
-        with closing(access.read(home)) as store:
-            found = settings.INQUIRY.read(store)
-        if found and found.at == action.at and found.is_answered:
-            if not found.line:
-                raise InputError(f"it cannot be submitted again: {found.refusal}")
-            return found.line
-    raise SchedulerError("the daemon has not said in time how the job was submitted")

@@ -112,14 +112,13 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
 
-def say_wrapped(text: str, indent: str = "") -> None:
-    """Prose, broken between words on a terminal, and left on one line for other programs."""
-    if not sys.stdout.isatty():
-        say(indent + text)
-        return
-    width = min(100, shutil.get_terminal_size().columns)
-    lines = textwrap.wrap(printable(text), max(20, width - len(indent)), break_on_hyphens=False)
-    say("\n".join(indent + line for line in lines))
+def say_wrapped(text: str, indent: str = "", bullet: str = "") -> None:
+    """Print prose. It is broken between words only on a terminal, so grep finds whole sentences."""
+    lines, margin = [printable(text)], " " * len(indent + bullet)
+    if sys.stdout.isatty():
+        width = max(20, min(100, shutil.get_terminal_size().columns) - len(margin))
+        lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+    click.echo(indent + bullet + f"\n{margin}".join(lines))
 
 
 def price_first(amount: float | None, currency: str | None) -> str:

@@ -14,6 +14,7 @@ from tuiplan.daemon.service import installing
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.model.errors import InputError
+from tuiplan.model.text import sentence
 from tuiplan.views.status import status_document
 
 take_over_option = click.option(
@@ -107,11 +108,9 @@ def show_status(home: Home, as_json: bool) -> None:
     if as_json:
         print_json(status_document(now)["daemon"])
     else:
-        said = now.driver(time.time())
-        say(
-            f"{said[0].upper()}{said[1:]}."
-            + (f"\nWaiting: {now.waiting_because}" if now.waiting_because else "")
-        )
+        say(sentence(now.driver(time.time())))
+        if now.waiting_because:
+            say(f"Waiting: {now.waiting_because}")
 
 
 @main.command()

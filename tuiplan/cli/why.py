@@ -1,12 +1,8 @@
 """`tuiplan why`."""
 
-import shutil
-import sys
-import textwrap
-
 import click
 
-from tuiplan.cli.common import home_option, json_option, print_json
+from tuiplan.cli.common import home_option, json_option, print_json, say_wrapped
 from tuiplan.cli.selecting import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
@@ -15,35 +11,17 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.text import printable
 from tuiplan.views.why.answer import Answer, answer_document, findings_document
 
-_WIDEST = 100
-
-
-def _paragraph(text: str, first: str = "", indent: str = "") -> None:
-    """It is wrapped only on a terminal, so that grep finds whole sentences."""
-    text = printable(text)
-    if sys.stdout.isatty():
-        width = min(_WIDEST, shutil.get_terminal_size().columns)
-        text = f"\n{indent}{' ' * len(first)}".join(
-            textwrap.wrap(
-                text,
-                max(20, width - len(indent + first)),
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        )
-    click.echo(indent + first + text)
-
 
 def _print(answer: Answer, indent: str = "") -> None:
     for at, step in enumerate(answer.chain):
-        _paragraph(step, "- " if at else "", indent)
+        say_wrapped(step, indent, "- " if at else "")
     if answer.said.lines:
-        _paragraph(answer.said.heading, "- ", indent)
+        say_wrapped(answer.said.heading, indent, "- ")
         for line in answer.said.lines:
             click.echo(f"{indent}  | {printable(line)}")
     if not indent:
         click.echo()
-    _paragraph(answer.remedy.advice, "", indent)
+    say_wrapped(answer.remedy.advice, indent)
     click.secho(f"{indent}  {printable(answer.remedy.command)}", bold=True)
 
 

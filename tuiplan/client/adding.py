@@ -12,10 +12,7 @@ from tuiplan.actions import machines
 from tuiplan.client.base import Progress
 from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
-from tuiplan.model.actions import (
-    Add,
-    Result,
-)
+from tuiplan.model.actions import Add, Result
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine

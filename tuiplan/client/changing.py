@@ -1,26 +1,24 @@
 """Cancelling, resubmitting, forgetting and pausing work."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 
 from tuiplan.actions import selecting
 from tuiplan.client.driving import DrivingClient
 from tuiplan.client.machine import MachineClient
-from tuiplan.model.actions import (
-    AnyAction,
-    Choose,
-    Pause,
-    Refresh,
-    Result,
-    Resume,
-    Revise,
-)
+from tuiplan.home import polling
+from tuiplan.model.actions import AnyAction, Choose, Inquire, Pause, Refresh, Result, Resume, Revise
+from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Changes
 from tuiplan.model.machine import Objective
+from tuiplan.model.notes import EventKind
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.selection import Selection
-from tuiplan.store import campaigns
+from tuiplan.store import campaigns, settings
 from tuiplan.store.database import Store
+
+_A_TICK_TAKES = 30  # seconds, at most
 
 
 class ChangingClient(MachineClient, DrivingClient):
@@ -87,16 +85,28 @@ class ChangingClient(MachineClient, DrivingClient):
         return result
 
     def outcomes_of_jobs(self, count: int) -> list[tuple[str, str]]:
-        """Levels and messages: only a tick can tell whether an ordinary job was resubmitted."""
-        from tuiplan.actions import requests
-
-        return requests.outcomes_of_jobs(self.home, count, self.deliver)
+        """Wait for the tick to submit ordinary jobs again, and return its levels and messages."""
+        self.deliver()
+        for _ in polling.turns(patience=_A_TICK_TAKES):
+            with self._read() as store:
+                events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
+            found = [event for event in events if event.kind == EventKind.JOB_RESUBMISSION]
+            if len(found) >= count:
+                return [(event.level, event.text) for event in reversed(found)]
+        later = "The daemon will submit it again; the dashboard's events will tell how that went."
+        return [("info", later)]
 
     def submit_line(self, jobs: Sequence[int]) -> SubmitLine:
-        """What would submit an ordinary job, or elements of one array, again. It needs a daemon."""
-        from tuiplan.actions import requests
-
-        return requests.submit_line(self.home, jobs)
+        """Ask the daemon what would submit an ordinary job, or elements of one array, again."""
+        self._perform(action := Inquire(at=time.time(), jobs=list(jobs)))
+        for _ in polling.turns(patience=_A_TICK_TAKES):
+            with self._read() as store:
+                found = settings.INQUIRY.read(store)
+            if found and found.at == action.at and found.is_answered:
+                if not found.line:
+                    raise InputError(f"it cannot be submitted again: {found.refusal}")
+                return found.line
+        raise SchedulerError("the daemon has not said in time how the job was submitted")
 
     def refresh(self) -> Result:
         """Have the daemon poll the scheduler, as soon as it may."""

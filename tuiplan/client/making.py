@@ -9,9 +9,7 @@ from msgspec.structs import replace
 from tuiplan.client.driving import DrivingClient
 from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
-from tuiplan.model.actions import (
-    Revise,
-)
+from tuiplan.model.actions import Revise
 from tuiplan.model.making import Decision
 from tuiplan.store.database import Store
 

@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING
 from tuiplan.actions import machines
 from tuiplan.client.base import Base
 from tuiplan.home import ownership
-from tuiplan.model.actions import (
-    Record,
-    Result,
-)
+from tuiplan.model.actions import Record, Result
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport
 from tuiplan.schedulers.choose import open_scheduler

@@ -17,6 +17,7 @@ from textual.widgets import Static
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.notes import EventKind
+from tuiplan.model.text import sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.tui import flows, marks
 from tuiplan.tui.accounting_pane import AccountingPane
@@ -236,13 +237,12 @@ class Dashboard(BaseApp):
         if self.source.machine_problem:
             return self.source.machine_problem
         if now.trouble:
-            return f"{now.trouble[0].upper()}{now.trouble[1:].rstrip('.')}."
+            return sentence(now.trouble)
         if not now.driven and not now.paused and not self.demo:
             return "No daemon runs, so nothing is submitted or followed. Press d to start it."
-        reason = now.waiting_because
-        return (
-            reason and f"{reason[0].upper()}{reason[1:].rstrip('.')}." + " Or press p." * now.paused
-        )
+        if now.waiting_because and now.paused:
+            return f"{sentence(now.waiting_because)} Or press p."
+        return now.waiting_because and sentence(now.waiting_because)
 
     def _show_lines(self, top: Text, trouble: str | None) -> None:
         if (top, trouble) != self._lines:

@@ -115,15 +115,6 @@ class Look:
 
     # Tasks.
 
-    def has_jobs_out(self) -> bool:
-        return any(job.managed for job in jobs.watched(self._store))
-
-    def is_settled(self) -> bool:
-        """Whether the jobs are on record as ended, or have other work to go on with."""
-        counts = tasks.counts(self._store)
-        has_more = any(counts[state] for state in UNFINISHED)
-        return (has_more or not self.has_jobs_out()) and not notices.any_awaited(self._store)
-
     def counts(self, which: Selection | None = None) -> dict[str, int]:
         return tasks.counts(self._store, which)
 
@@ -213,6 +204,15 @@ class Look:
         return why_job(self._scene, *found) if len(found) == 1 else why_array(self._scene, found)
 
     # Jobs.
+
+    def has_jobs_out(self) -> bool:
+        return any(job.managed for job in jobs.watched(self._store))
+
+    def is_settled(self) -> bool:
+        """Whether the jobs are on record as ended, or have other work to go on with."""
+        counts = tasks.counts(self._store)
+        has_more = any(counts[state] for state in UNFINISHED)
+        return (has_more or not self.has_jobs_out()) and not notices.any_awaited(self._store)
 
     def job_counts(self) -> dict[str, int]:
         return jobs.counts(self._store)
