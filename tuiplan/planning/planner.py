@@ -52,8 +52,8 @@ class Plan:
 
     @cached_property
     def _has_job(self) -> np.ndarray:
-        ids = [np.array(job.layout.tasks, dtype=np.int64) for job in self.jobs]
-        return np.isin(self.demand.ids, np.concatenate(ids) if ids else [])
+        in_rungs = [task for job in self._rungs for task in job.layout.tasks]
+        return self._packed.has_job | np.isin(self.demand.ids, in_rungs)
 
     @cached_property
     def _is_deferred(self) -> np.ndarray:

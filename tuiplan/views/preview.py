@@ -63,9 +63,10 @@ def preview(
         given = given if machine_file else machines.under_shell(home, given)
         tasks = _checked(work_of(given), machine)
         last_id = selecting.highest_id(store)
-        if last_id or controls or any(map(_may_wait, given)):
+        is_limited = bool(controls and controls[0].max_running)
+        if last_id or is_limited or _some_may_wait(given, tasks):
             action = as_action(given, source)
-            action = replace(action, controls=controls[0]) if controls else action
+            action = replace(action, controls=controls[0]) if is_limited else action
             tasks, known = _backlog_after(store, action, now)
             earlier = sum(task <= last_id for task in tasks.ids)
         del given  # the planner can use their memory
@@ -79,9 +80,11 @@ def preview(
     return Preview(machine, made, cost, intensity.source, known, earlier)
 
 
-def _may_wait(task: Task) -> bool:
-    needs, setup = task.needs, task.setup
-    return bool(needs.after or needs.after_any or needs.start_by or setup.inputs or setup.pilot)
+def _some_may_wait(given: list[Task], tasks: Work) -> bool:
+    """Whether it takes a database to tell which of the tasks are ready."""
+    if any(needs.after or needs.after_any or needs.start_by for needs in tasks.needs.values()):
+        return True
+    return any(task.setup.inputs or task.setup.pilot for task in given)
 
 
 def _backlog_after(store: Store, action: Add, now: float) -> tuple[Work, int]:

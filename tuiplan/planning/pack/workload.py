@@ -82,7 +82,7 @@ class Workload:
     def is_launched(self) -> bool:
         return self.option.booking.is_launched
 
-    @cached_property
+    @property
     def tasks(self) -> np.ndarray:
         return np.concatenate([width.tasks for width in self.widths])
 

@@ -116,8 +116,10 @@ class Demand:
         following, paths = self.dependencies.time_after(self.own_seconds)
         # A worker is busy with a task, and with its part of what follows the task there.
         self.seconds = np.minimum(self.own_seconds + following, usable)
-        waves = np.where(self.is_alone, 0, column_of(work.waves, self.ids))
-        self.paths = paths + waves * self.own_seconds  # the time that jobs go on after each task
+        self.paths = paths  # the time that jobs go on after each task
+        if work.waves:
+            waves = np.where(self.is_alone, 0, column_of(work.waves, self.ids))
+            self.paths += waves * self.own_seconds
         self.time_to_start = self._time_to_start(usable)
         in_order = list(numbers)
         self.pools = [
@@ -148,13 +150,14 @@ class Demand:
     def _pool(self, name: str, number: int, tasks: np.ndarray) -> Pool:
         choices = [self.choices[choice] for choice in self.choices_of(tasks)]
         objectives = [needs.objective or self.machine.planning.objective for needs, _ in choices]
+        is_ready = self.is_ready[tasks]
         return Pool(
             name=name,
             number=number,
             choice=choices[0],
             objective=max(objectives, key=_EAGERNESS.index),
             tasks=tasks,
-            ready=tasks[self.is_ready[tasks]],
+            ready=tasks if is_ready.all() else tasks[is_ready],
             is_uniform=len({(option.limits.time, option.capacity) for _, option in choices}) == 1,
             loads=[load for load in self.situation.loads if name in (load.job.pool, load.job.name)],
         )

@@ -45,6 +45,7 @@ class PackedJobs:
         self, demand: Demand, tasks: Mapping[Pool, np.ndarray], seconds: np.ndarray
     ) -> None:
         self._demand, self._columns = demand, demand.columns(seconds.copy())
+        self.has_job = np.zeros(len(seconds), dtype=bool)  # for each task
         shares = self._share_out(tasks)
         self.workloads = [share.workload for share in shares]
         drafted: dict[Pool, list[tuple[_Share, list[Draft]]]] = defaultdict(list)
@@ -107,6 +108,7 @@ class PackedJobs:
             elif pool.objective != "cost" and not (pool.is_alone or share.workload.is_launched):
                 drafts = self._split(share.workload, drafts, nodes)
             for placed in place_tasks(drafts, self._columns):
+                self.has_job[placed.tasks] = True
                 yield sizer.job(placed, scout_walltime)
 
     def _split(self, workload: Workload, drafts: list[Draft], pool_nodes: int) -> list[Draft]:
