@@ -9,8 +9,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests, service, site_checks
 from tuiplan.daemon.finding import Finding as Finding
@@ -20,9 +18,6 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, Job, JobRef, JobState
 from tuiplan.model.machine import Machine
-from tuiplan.model.plan import Work
-from tuiplan.model.task import Needs
-from tuiplan.planning.planner import plan
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.commands import user_name
@@ -178,9 +173,7 @@ def _daemon(home: Home) -> Finding:
 
 
 def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
-    # With a margin, a job asks for no time to spare, and so it fits any gap.
-    brief = replace(machine, planning=replace(machine.planning, margin=0))
-    trial = plan(Work([1], [1.0], [0], {0: Needs()}), brief)
+    trial = site_checks.smallest_plan(machine)  # which fits any gap
     if not trial.jobs:
         return Finding("compute nodes", "problem", "no job can be made", "Mend the queues first")
     scratch = Home(Path(tempfile.mkdtemp(prefix="doctor-", dir=home.path)))

@@ -41,7 +41,7 @@ def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
         pending = work.backlog(store, store.now(), held_too=True)
         situation = work.situation(store, pending, store.now())
     try:
-        own, small = plan(pending, machine, situation), plan(_tasks(1, 1, Needs()), machine)
+        own, small = plan(pending, machine, situation), smallest_plan(machine)
     except InputError as error:
         yield Finding("queues", "problem", str(error), f"Mend {_place(home, 'planning')}")
         return
@@ -68,6 +68,12 @@ def _tasks(count: int, seconds: float, needs: Needs) -> Work:
 def _place(home: Home, *keys: str) -> str:
     text = read_text(home.machine_file) if home.machine_file.exists() else ""
     return f"{home.machine_file}{line_of(keys, text)}"
+
+
+def smallest_plan(machine: Machine) -> Plan:
+    """Plan one task of a second, in a job that asks for no time to spare."""
+    brief = replace(machine, planning=replace(machine.planning, margin=0))
+    return plan(_tasks(1, 1, Needs()), brief)
 
 
 def _queues(home: Home, machine: Machine, small: Plan, own: Plan) -> Iterator[Finding]:
