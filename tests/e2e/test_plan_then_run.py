@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.labs.sites import SLURM, Site
+from tests.labs.sites import SLURM
 from tests.support import BIN, until, until_exists
 
 pytestmark = SLURM
@@ -26,7 +26,7 @@ each = {{ n = "1..40" }}
 
 @pytest.fixture
 def user(labuser):
-    Site(labuser, "slurm").init()
+    labuser.init('poll = "5m"')  # each poll may bring news, and with it another plan
     return labuser
 
 
