@@ -16,7 +16,7 @@ from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.background import other_users
-from tuiplan.store import tasks
+from tuiplan.store.queries import tasks
 
 START = 1e9
 FIRST_SEED = int(os.environ.get("TUIPLAN_BENCH_SEED", "0"))  # it was developed on 1,000 and up

@@ -15,7 +15,8 @@ from tuiplan.inputs.machine import parse_machine_file
 from tuiplan.model.task import Needs, Task
 from tuiplan.protocol import shelves
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.store import jobs, tasks
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
 
 START, NODES = 1e9, 1000
 MACHINE = """

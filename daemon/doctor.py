@@ -22,7 +22,7 @@ from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.commands import user_name
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler
-from tuiplan.store import submission
+from tuiplan.store.campaigns import submission
 
 _SHARED = (
     "nfs",

@@ -27,7 +27,9 @@ from tuiplan.resources.cores import inspect_cores
 from tuiplan.schedulers import enclosing
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Allotment
-from tuiplan.store import jobs, pilots, task_ids
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import pilots
+from tuiplan.store.tasks import task_ids
 
 _T = TypeVar("_T")
 

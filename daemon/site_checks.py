@@ -28,18 +28,18 @@ from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import limits
 from tuiplan.rules.asking import charged_to, narrowed
 from tuiplan.schedulers.protocol import Accepted, Rejected
-from tuiplan.store import work
+from tuiplan.store.planning import planner_input
 
 _SHAPES_ASKED = 8
 
 
 def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
-    pending, situation = work.NOTHING, Situation()
+    pending, situation = planner_input.NOTHING, Situation()
     # A database that cannot be read has had a finding of its own.
     with contextlib.suppress(TuiplanError), contextlib.closing(access.read(home)) as store:
         machine = machines.adjusted(machine, store, store.now())
-        pending = work.backlog(store, store.now(), held_too=True)
-        situation = work.situation(store, pending, store.now())
+        pending = planner_input.backlog(store, store.now(), held_too=True)
+        situation = planner_input.situation(store, pending, store.now())
     try:
         own, small = plan(pending, machine, situation), smallest_plan(machine)
     except InputError as error:

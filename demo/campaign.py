@@ -25,7 +25,8 @@ from tuiplan.schedulers.simulated.backend import Simulated, cores_in, main_node
 from tuiplan.simulation.cluster import Cluster, Policy
 from tuiplan.simulation.failures import Failures
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import jobs, tasks
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.background import other_users
-from tuiplan.store import tasks
+from tuiplan.store.queries import tasks
 from tuiplan.views.look import Look
 
 DEFAULT_SPEED = 120

@@ -11,8 +11,9 @@ from tuiplan.home.ownership import Deposed, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.selection import Selection
-from tuiplan.store import jobs, notices
-from tuiplan.store.database import Store, StoreError
+from tuiplan.store.campaigns import notices
+from tuiplan.store.db.database import Store, StoreError
+from tuiplan.store.jobs import jobs
 from tuiplan.views.look import Look
 from tuiplan.views.status import Status
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tuiplan.model.task import UNFINISHED
 from tuiplan.protocol import files
-from tuiplan.store import jobs, tasks
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
 
 if TYPE_CHECKING:
     from tuiplan.daemon.service.ticker import Ticker

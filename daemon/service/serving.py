@@ -14,7 +14,7 @@ from tuiplan.home import ownership
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.store.database import TooNew
+from tuiplan.store.db.database import TooNew
 
 if TYPE_CHECKING:
     from tuiplan.daemon.service.ticker import Ticker

@@ -27,8 +27,10 @@ from tuiplan.model.notes import MachineKeys
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.store import settings, submission, tasks
-from tuiplan.store.database import Damaged, StoreError
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Damaged, StoreError
+from tuiplan.store.queries import tasks
 
 log = logging.getLogger(__name__)
 

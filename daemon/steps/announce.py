@@ -17,8 +17,8 @@ from tuiplan.home.output import last_line
 from tuiplan.model.text import tally
 from tuiplan.protocol import files
 from tuiplan.rules import timing
-from tuiplan.store import notices, submission
-from tuiplan.store.notices import Due, Notice
+from tuiplan.store.campaigns import notices, submission
+from tuiplan.store.campaigns.notices import Due, Notice
 
 _DETACHED = """
 base=$1 directory=$2; shift 2

@@ -11,7 +11,10 @@ from tuiplan.model.notes import Doubt
 from tuiplan.model.text import plural
 from tuiplan.rules import brakes
 from tuiplan.rules.brakes import Blame, Verdict
-from tuiplan.store import campaigns, evidence, hosts, jobs, settings, submission
+from tuiplan.store.attempts import brake_evidence
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import avoided_hosts, jobs
 
 _FORGIVEN_DEPTH = 10 * brakes.DEPTH
 _TASKS_IN_A_DOUBT = 64
@@ -46,17 +49,17 @@ def brake(context: Context) -> None:
     news = settings.ENDED.read(store) + settings.TURNOVER.read(store)
     if news == settings.JUDGED.read(store):
         return
-    if evidence.any_failure(store, brakes.DEPTH) or settings.DOUBTED_HOSTS.read(store):
-        verdicts = evidence.latest(store, brakes.DEPTH)
+    if brake_evidence.any_failure(store, brakes.DEPTH) or settings.DOUBTED_HOSTS.read(store):
+        verdicts = brake_evidence.latest(store, brakes.DEPTH)
         with store.transaction(notable=False):
             _doubt_hosts(context, verdicts)
             _try_hosts(context, verdicts)
-    for campaign in evidence.with_failures(store, brakes.DEPTH):
+    for campaign in brake_evidence.with_failures(store, brakes.DEPTH):
         _pause_if_failing(context, campaign)
     settings.JUDGED.write(store, news)
 
 
-def _pause_if_failing(context: Context, campaign: evidence.Braked) -> None:
+def _pause_if_failing(context: Context, campaign: brake_evidence.Braked) -> None:
     store = context.store
     if not (trouble := _trouble(context, campaign)):
         return
@@ -74,17 +77,17 @@ def _pause_if_failing(context: Context, campaign: evidence.Braked) -> None:
                 withdraw(context, job, JobCause.BRAKED)
 
 
-def _trouble(context: Context, campaign: evidence.Braked) -> str | None:
+def _trouble(context: Context, campaign: brake_evidence.Braked) -> str | None:
     store = context.store
     if campaign.max_failures:
-        failed = evidence.failed_tasks(store, campaign)
+        failed = brake_evidence.failed_tasks(store, campaign)
         if len(failed) >= campaign.max_failures:
             return (
                 f"{plural(len(failed), 'task')} failed, and --max-failures is "
                 f"{campaign.max_failures}. See `tuiplan logs {failed[0]} --stderr`"
             )
-    verdicts = evidence.latest_of(store, campaign, brakes.DEPTH)
-    if failing := brakes.nearly_all_fail(verdicts, hosts.to_avoid(store, context.now)):
+    verdicts = brake_evidence.latest_of(store, campaign, brakes.DEPTH)
+    if failing := brakes.nearly_all_fail(verdicts, avoided_hosts.to_avoid(store, context.now)):
         return (
             f"{failing.failed} of the last {failing.ended} tasks failed, mostly with "
             f"{failing.cause}. See `tuiplan logs {failing.example} --stderr`"
@@ -94,9 +97,9 @@ def _trouble(context: Context, campaign: evidence.Braked) -> str | None:
 
 def _doubt_hosts(context: Context, verdicts: list[Verdict]) -> None:
     store = context.store
-    doubts, avoided = settings.DOUBTED_HOSTS.read(store), hosts.to_avoid(store, context.now)
+    doubts, avoided = settings.DOUBTED_HOSTS.read(store), avoided_hosts.to_avoid(store, context.now)
     streaks = brakes.streaks(verdicts, doubts)
-    for host, blown in evidence.departures(store, list(streaks.keys() - avoided)).items():
+    for host, blown in brake_evidence.departures(store, list(streaks.keys() - avoided)).items():
         failed = tuple(dict.fromkeys(each.task for each in streaks[host].failures))
         if brakes.is_suspect(streaks[host], blown, brakes.their_like(verdicts, host, set(failed))):
             doubts = doubts | {host: Doubt(context.now, failed[:_TASKS_IN_A_DOUBT])}
@@ -115,7 +118,7 @@ def _try_hosts(context: Context, verdicts: list[Verdict]) -> None:
         if context.since(doubt.at) >= brakes.BAN_LASTS:
             del doubts[host]
         elif doubt.cleared is None:
-            blame = brakes.blame(host, evidence.of_tasks(store, doubt.tasks))
+            blame = brakes.blame(host, brake_evidence.of_tasks(store, doubt.tasks))
             if blame is Blame.HOST:
                 _ban(context, host)
                 del doubts[host]
@@ -135,14 +138,16 @@ def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[Verdict]) -
     store = context.store
     if doubt.probed or not context.machine.traits.avoids_hosts:
         return False
-    if evidence.any_unfinished(store, doubt.tasks):
+    if brake_evidence.any_unfinished(store, doubt.tasks):
         return False
     if not brakes.is_worth_probing(brakes.their_like(verdicts, host, set(doubt.tasks))):
         return False
     failed = [
-        task for task in evidence.failed_on(store, host, _FORGIVEN_DEPTH) if task in doubt.tasks
+        task
+        for task in brake_evidence.failed_on(store, host, _FORGIVEN_DEPTH)
+        if task in doubt.tasks
     ]
-    evidence.try_again(store, failed[: brakes.PROBES], with_retries=False)
+    brake_evidence.try_again(store, failed[: brakes.PROBES], with_retries=False)
     return True
 
 
@@ -156,7 +161,9 @@ def _ban(context: Context, host: str) -> None:
         )
         return
     settings.BANNED_HOSTS.write(store, settings.BANNED_HOSTS.read(store) | {host: context.now})
-    evidence.try_again(store, evidence.failed_on(store, host, _FORGIVEN_DEPTH), with_retries=True)
+    brake_evidence.try_again(
+        store, brake_evidence.failed_on(store, host, _FORGIVEN_DEPTH), with_retries=True
+    )
     submission.ask_for_plan(store)
     context.event(
         f"Tasks that failed on {host} succeed elsewhere, so it is avoided for a day. "

@@ -5,7 +5,8 @@ from tuiplan.model.job import Job, Phase
 from tuiplan.planning.fit.job_space import Space
 from tuiplan.protocol import jobdir
 from tuiplan.rules import timing
-from tuiplan.store import bundles, custody, jobs, pilots
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import bundled_tasks, bundles, pilots
 
 
 def dismiss(context: Context) -> None:
@@ -21,7 +22,7 @@ def _has_had_all(context: Context, job: Job) -> bool:
         return context.since(job.claimed) > timing.OVERDUE
     if not jobs.takes_new_bundles(store, job.id):
         has_more = job.pool in bundles.outdated_pools(store)
-        return not has_more and not custody.holds_live_tasks(store, job.id)
+        return not has_more and not bundled_tasks.holds_live_tasks(store, job.id)
     if pilots.has_work_in_hand(store, job.pool or job.name):
         return False
     space = Space.of(job, context.machine, context.now)

@@ -2,7 +2,12 @@
 
 from tuiplan.daemon.context import Context
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import campaigns, holds, jobs, limits, settings, submission, tasks
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import max_running
+from tuiplan.store.queries import tasks
+from tuiplan.store.tasks import holds
 
 
 def explain(context: Context, held: str | None) -> None:
@@ -29,7 +34,7 @@ def _other_reason(context: Context) -> str | None:
             f"tasks wait until {local_time(hold[0])} for cleaner electricity, "
             f"which should save {hold[1]:.0%} of their CO2"
         )
-    for limit, room in limits.holding(store):
+    for limit, room in max_running.holding(store):
         if not room:
             return f"--max-running lets only {limit:,} run at once"
     for each in campaigns.listed(store) if campaigns.any_paused(store) else ():

@@ -11,8 +11,10 @@ from tuiplan.daemon.context import Context
 from tuiplan.model.errors import InputError
 from tuiplan.model.units import local_time
 from tuiplan.planning.planner import plan
-from tuiplan.store import holds, submission, work
-from tuiplan.store.database import Store
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db.database import Store
+from tuiplan.store.planning import planner_input
+from tuiplan.store.tasks import holds
 
 _WORTH_WAITING = 0.01
 
@@ -69,9 +71,9 @@ def decide(context: Context, *, news: bool, asking: bool) -> None:
     for start_by, kinds in by_deadline.items():
         window = Window(now, 0)
         if len(forecast) > 1 and forecast.end > now:
-            held = work.pending(store, set(kinds))
+            held = planner_input.pending(store, set(kinds))
             # The jobs that are out now will not take tasks that are held.
-            situation = replace(work.situation(store, held, now), loads=())
+            situation = replace(planner_input.situation(store, held, now), loads=())
             seconds = plan(held, context.machine, situation).seconds
             window = cleanest_start(forecast, now, start_by, seconds)
         window = window if window.saving >= _WORTH_WAITING else Window(now, 0)

@@ -8,7 +8,9 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.notes import LearntLimit
 from tuiplan.rules import admission, refusals, timing
 from tuiplan.rules.asking import queue_of
-from tuiplan.store import jobs, settings, submission
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
 
 _NO_CERTAIN_CAUSE = (None, "max_time", "min_time")  # a site's filter says these of anything
 

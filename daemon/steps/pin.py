@@ -10,7 +10,9 @@ from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.planning.bundles.cutting import Cutter
 from tuiplan.planning.fit.job_space import Space, time_left
 from tuiplan.planning.provision.demand import Demand
-from tuiplan.store import jobs, pilots, plans, work
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import planner_input, plans
+from tuiplan.store.pools import pilots
 
 
 def publish_pinned(context: Context, asked: int) -> bool:
@@ -26,14 +28,14 @@ def publish_pinned(context: Context, asked: int) -> bool:
 
 def _publish(context: Context, pool: str, drawing: list[Job], asked: int) -> bool:
     store, now = context.store, context.now
-    backlog = work.backlog(store, now, pool)
+    backlog = planner_input.backlog(store, now, pool)
     if not backlog.ids:
         return True
     job = max(drawing, key=lambda each: each.shape.cores if each.shape else 0)
     assert job.shape
     needs = {kind: replace(each, queue=None, label=None) for kind, each in backlog.needs.items()}
     backlog = replace(backlog, needs=needs)
-    situation = work.situation(store, backlog, now)
+    situation = planner_input.situation(store, backlog, now)
     demand = Demand(backlog, _as_machine(context.machine, job), situation, pool)
     reasons = {task: f"in job {job.id}, {why}" for task, why in demand.to_block.items()}
     is_mpi = demand.by_choice([booking.mpi for booking in demand.bookings], False)

@@ -12,7 +12,8 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase
 from tuiplan.model.notes import Polls
 from tuiplan.rules import timing
-from tuiplan.store import jobs, outbox, settings
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs, outbox
 
 log = logging.getLogger(__name__)
 

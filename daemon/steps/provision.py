@@ -19,7 +19,12 @@ from tuiplan.planning.bundles.publishing import Offer, offer_for, stale_bundles
 from tuiplan.planning.estimate.learning import learn
 from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import timing
-from tuiplan.store import bundles, holds, jobs, plans, settings, submission, work
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import planner_input, plans
+from tuiplan.store.pools import bundles
+from tuiplan.store.tasks import holds
 
 _GROUPS_WATCHED = 200
 _RUNNING_LOW = 0.5  # of what the last plan left on offer
@@ -98,7 +103,9 @@ def _has_learnt(context: Context, last: LastPlan) -> bool:
     if ended - last.looked < max(1, min(last.looked - last.ended, 2000)):
         return False
     settings.LAST_PLAN.write(store, replace(last, looked=ended))
-    return timing.has_learnt(last.lessons, _lessons(work.history(store, last.lessons, context.now)))
+    return timing.has_learnt(
+        last.lessons, _lessons(planner_input.history(store, last.lessons, context.now))
+    )
 
 
 def _lessons(history: Mapping[str, Sequence[Observation]]) -> dict[str, Lesson]:
@@ -158,20 +165,22 @@ def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) ->
 
 def _make(context: Context, ask: bool) -> Plan:
     store, now = context.store, context.now
-    backlog = work.backlog(store, now)
+    backlog = planner_input.backlog(store, now)
     if backlog.ids:
         if ask:
             _refresh_idle_nodes(context)
         try:
-            return plan(backlog, context.machine, work.situation(store, backlog, now))
+            return plan(backlog, context.machine, planner_input.situation(store, backlog, now))
         except InputError as error:
             submission.pause(store, now, f"the machine file's [planning] cannot be met: {error}")
-    return plan(work.NOTHING, context.machine)
+    return plan(planner_input.NOTHING, context.machine)
 
 
 def _refresh_idle_nodes(context: Context) -> None:
     store = context.store
-    if not settings.POLLS.read(store).failures and work.are_idle_nodes_stale(store, context.now):
+    if not settings.POLLS.read(store).failures and planner_input.are_idle_nodes_stale(
+        store, context.now
+    ):
         idle = {}
         with contextlib.suppress(SchedulerError):
             idle = context.scheduler.idle_nodes()

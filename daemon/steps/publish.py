@@ -9,10 +9,11 @@ from tuiplan.home import leases
 from tuiplan.model.plan import Cut, ShelfPlan
 from tuiplan.protocol import files, shelves
 from tuiplan.protocol.shelves import Label, Summary
-from tuiplan.store import bundles, custody, settings
-from tuiplan.store.bundles import ShelfState
-from tuiplan.store.database import Store
-from tuiplan.store.entries import Entries
+from tuiplan.store.attempts.entries import Entries
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.pools import bundled_tasks, bundles
+from tuiplan.store.pools.bundles import ShelfState
 
 _USERS_KEPT = 16
 
@@ -29,7 +30,7 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
         entries = Entries(store)
         contents = [entries.of(cut.pieces) for cut in plan.cuts]
         for number, (summary, own) in enumerate(zip(label["bundles"], contents, strict=True)):
-            custody.publish(store, bundles.add(store, shelf, number, summary, own), own)
+            bundled_tasks.publish(store, bundles.add(store, shelf, number, summary, own), own)
         _note_users(store, plan.pool, {entry["campaign"] for own in contents for entry in own})
     shelves.write(str(context.home.pools / name), label, entries.origins, contents)
     # If another has taken over since, it has either seen this shelf or is never to.

@@ -4,7 +4,7 @@ from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.withdraw import record_withdrawal
 from tuiplan.home import journals
 from tuiplan.model.job import Job, JobCause, JobState
-from tuiplan.store import jobs
+from tuiplan.store.jobs import jobs
 
 _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
 

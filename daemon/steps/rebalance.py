@@ -4,7 +4,12 @@ from tuiplan.daemon.context import Context
 from tuiplan.model.job import Phase
 from tuiplan.model.plan import Stock
 from tuiplan.rules import balance
-from tuiplan.store import bundles, hands, jobs, recalls, settings, submission, tasks
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import bundles, runner_loads
+from tuiplan.store.queries import tasks
+from tuiplan.store.tasks import recalls
 
 
 def rebalance(context: Context) -> None:
@@ -29,7 +34,7 @@ def rebalance(context: Context) -> None:
         surplus = [
             task
             for job in started
-            for hand in hands.of(store, job, context.now)
+            for hand in runner_loads.of(store, job, context.now)
             for task in balance.surplus(hand, alone=alone)
         ]
         if surplus:

@@ -7,8 +7,9 @@ from tuiplan.daemon.steps.tend import announce_more
 from tuiplan.home import claims
 from tuiplan.model.job import Job
 from tuiplan.protocol import jobdir
-from tuiplan.store import jobs, outbox, recalls
-from tuiplan.store.recalls import Recall
+from tuiplan.store.jobs import jobs, outbox
+from tuiplan.store.tasks import recalls
+from tuiplan.store.tasks.recalls import Recall
 
 
 def recall(context: Context) -> None:

@@ -13,7 +13,8 @@ from tuiplan.model.notes import EventKind
 from tuiplan.model.ordinary import Again, SubmitLine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission
-from tuiplan.store import jobs, outbox, settings
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs, outbox
 
 
 def send(context: Context) -> None:

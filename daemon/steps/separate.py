@@ -4,7 +4,8 @@ from tuiplan.daemon.context import Context
 from tuiplan.model.job import Job
 from tuiplan.model.text import as_ranges
 from tuiplan.rules.deaths import TO_BE_SUSPECTED, split
-from tuiplan.store import deaths, jobs, tasks
+from tuiplan.store.jobs import deaths, jobs
+from tuiplan.store.queries import tasks
 
 _RANGES_SPELT = 10
 

@@ -17,7 +17,10 @@ from tuiplan.planning.fit.job_space import Space, time_for_tasks
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.rules import timing
 from tuiplan.runner.task.verdict import JOB_ENDED
-from tuiplan.store import attempts, bundles, custody, jobs, pilots, settings
+from tuiplan.store.attempts import attempts
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import bundled_tasks, bundles, pilots
 
 _STARTUPS_KEPT = 9
 _OUTPUT_SEARCHED = 1 << 16  # bytes
@@ -120,7 +123,7 @@ def _settle_started(context: Context, job: Job) -> None:
             reason, booked = "its job ran out of memory", _bookings(context, job)  # any may be why
         for node in lost:
             attempts.interrupt(store, job, node, reason, booked)
-        custody.let_go_of_job(store, job.id)
+        bundled_tasks.let_go_of_job(store, job.id)
         tasks, imbalance = attempts.as_run(store, job)
         fields: dict[str, object] = {"tasks": tasks, "actual_imbalance": imbalance}
         if job.state not in ENDED:

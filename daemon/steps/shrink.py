@@ -6,7 +6,9 @@ from tuiplan.model.job import Job, Phase
 from tuiplan.model.notes import BackOff
 from tuiplan.model.text import plural
 from tuiplan.rules import timing
-from tuiplan.store import attempts, jobs, settings
+from tuiplan.store.attempts import attempts
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
 
 
 def shrink(context: Context) -> None:

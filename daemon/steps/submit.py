@@ -20,7 +20,11 @@ from tuiplan.protocol import jobdir
 from tuiplan.rules import admission, timing
 from tuiplan.rules.admission import most_it_costs
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission
-from tuiplan.store import bundles, hosts, jobs, settings, submission, task_ids
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import avoided_hosts, jobs
+from tuiplan.store.pools import bundles
+from tuiplan.store.tasks import task_ids
 
 _JOBS_IN_A_TICK = 25  # of each pool
 _JOBS_LOOKED_AT = 100
@@ -162,7 +166,7 @@ def _submit(context: Context, planned: Job) -> bool:
             shape=planned.shape,
             runner=manifests.runner_command(context.home, machine),
             directory=manifests.write(context.home, header),
-            avoid=tuple(hosts.to_avoid(store, context.now)),
+            avoid=tuple(avoided_hosts.to_avoid(store, context.now)),
         )
         store.check_claim()
         reply = context.scheduler.submit(request)

@@ -4,8 +4,13 @@ from tuiplan.daemon.context import Context
 from tuiplan.home import leases
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import timing
-from tuiplan.store import bundles, jobs, limits, recalls, settings, submission
-from tuiplan.store.bundles import ShelfState
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import max_running
+from tuiplan.store.pools import bundles
+from tuiplan.store.pools.bundles import ShelfState
+from tuiplan.store.tasks import recalls
 
 
 def tend_pools(context: Context) -> None:
@@ -39,7 +44,7 @@ def _pools_with_more(context: Context) -> set[str]:
     is_rebalancing = context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
     if is_rebalancing or settings.RETURNED.read(store) or recalls.any_posted(store):
         return drawn_from
-    if limits.holding(store):
+    if max_running.holding(store):
         return drawn_from
     last = settings.LAST_PLAN.read(store)
     fed, users = leases.expecting(context.home), settings.POOL_USERS.read(store)

@@ -1,12 +1,14 @@
 """Asking for a plan when tasks that `--max-running` holds back have room."""
 
 from tuiplan.daemon.context import Context
-from tuiplan.store import limits, settings, tasks
+from tuiplan.store.db import settings
+from tuiplan.store.planning import max_running
+from tuiplan.store.queries import tasks
 
 
 def throttle(context: Context) -> None:
     store = context.store
-    if held := limits.holding(store):
+    if held := max_running.holding(store):
         seen = sum(room for _, room in held), tasks.counts(store)["pending"]
         if seen != settings.THROTTLED.read(store):
             with store.transaction(notable=False):

@@ -6,7 +6,10 @@ from tuiplan.model.plan import Offered
 from tuiplan.planning.fit.job_space import Space
 from tuiplan.protocol import jobdir
 from tuiplan.rules import timing
-from tuiplan.store import bundles, custody, jobs, outbox, pilots, recalls, settings
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs, outbox
+from tuiplan.store.pools import bundled_tasks, bundles, pilots
+from tuiplan.store.tasks import recalls
 
 _REASONS = {
     JobCause.NEEDLESS: "no task needs it any more",
@@ -54,7 +57,7 @@ def record_withdrawal(
             ended=job.ended or context.now,
             live=is_in_queue,
         )
-        custody.let_go_of_job(store, job.id)
+        bundled_tasks.let_go_of_job(store, job.id)
         pilots.after_job(store, job)
         if is_in_queue:
             outbox.post(store, job.id)
@@ -82,7 +85,7 @@ def withdraw_needless(context: Context) -> None:
                 or (last is not None and job.pool in last.withheld)
                 or (job.pool in stock and _has_work(context, job, running))
             )
-        if not is_needed and not custody.holds_live_tasks(store, job.id):
+        if not is_needed and not bundled_tasks.holds_live_tasks(store, job.id):
             with context.apart(job):
                 withdraw(context, job, JobCause.NEEDLESS)
 

@@ -8,7 +8,9 @@ from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import as_estimated
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import jobs, submission, tasks
+from tuiplan.store.campaigns import submission
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
 
 START = 1e9
 

@@ -12,8 +12,9 @@ from tuiplan.planning import tuning
 from tuiplan.planning.notes import notes_on
 from tuiplan.planning.planner import plan
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import exports, work
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.export import exports
+from tuiplan.store.planning import planner_input
 
 REASON = "it uses a directory that only the site makes"
 
@@ -110,7 +111,7 @@ def test_a_task_that_a_runner_hands_back_as_unsafe_gets_its_own_job(handed_back)
 
 
 def test_the_plan_gives_the_runners_reason(handed_back):
-    ready = work.backlog(handed_back.store, handed_back.backend.now)
+    ready = planner_input.backlog(handed_back.store, handed_back.backend.now)
     notes = notes_on(plan(ready, machines.known(handed_back.home)))
     assert f"Task 3 runs alone in a job of its own: {REASON}." in notes
 

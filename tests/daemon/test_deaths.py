@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.daemon.simulated import START
 from tuiplan.model.job import JobState
 from tuiplan.runner.task.verdict import JOB_ENDED
-from tuiplan.store import submission
+from tuiplan.store.campaigns import submission
 
 WHOLE_NODES = "exclusive = true"
 

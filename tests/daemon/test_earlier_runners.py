@@ -5,7 +5,7 @@ import pytest
 from tests.daemon.simulated import full_for
 from tuiplan.model.job import JobState
 from tuiplan.protocol import jobdir, shelves
-from tuiplan.store import settings
+from tuiplan.store.db import settings
 
 
 @pytest.fixture

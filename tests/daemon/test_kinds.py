@@ -11,7 +11,7 @@ from tuiplan.home import journals
 from tuiplan.model.actions import Cancel, Pause, Resubmit
 from tuiplan.model.notes import EventKind
 from tuiplan.runner.task.verdict import CANCELLED_ITSELF
-from tuiplan.store import database
+from tuiplan.store.db import database
 
 EARLIER_ENDS = [
     ("failed", "killed by signal 11 (Segmentation fault)", "signalled"),

@@ -14,8 +14,9 @@ from tuiplan.model.actions import Cancel, Pause, Resubmit, Resume
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import attempts, tasks
-from tuiplan.store.database import StoreError
+from tuiplan.store.attempts import attempts
+from tuiplan.store.db.database import StoreError
+from tuiplan.store.queries import tasks
 from tuiplan.views.status import status, status_document
 from tuiplan.views.workers import workers_of
 

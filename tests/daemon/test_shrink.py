@@ -15,7 +15,9 @@ from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.schedulers.simulated.traits import SIMULATED
-from tuiplan.store import accounts, exports, jobs
+from tuiplan.store.export import exports
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import accounts
 
 
 @pytest.fixture

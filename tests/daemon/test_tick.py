@@ -10,7 +10,9 @@ from tuiplan.model.job import Changes, JobState
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob
-from tuiplan.store import dependencies, jobs, submission
+from tuiplan.store.campaigns import submission
+from tuiplan.store.graph import dependencies
+from tuiplan.store.jobs import jobs
 
 
 @pytest.mark.parametrize("estimate", [60, 6000 / 2, None])

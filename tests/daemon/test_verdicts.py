@@ -8,7 +8,7 @@ from tests.daemon.simulated import START
 from tuiplan.model.job import JobState
 from tuiplan.model.task import Setup
 from tuiplan.protocol import reserve
-from tuiplan.store import tasks
+from tuiplan.store.queries import tasks
 
 REQUEUED = {"outcome": "sliced", "reason": "it asked to be requeued"}
 

@@ -32,8 +32,11 @@ from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import database, jobs, settings, submission, tasks
-from tuiplan.store.database import Store, StoreError
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import database, settings
+from tuiplan.store.db.database import Store, StoreError
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
 from tuiplan.views import reports
 
 START, GRACE = 1_700_000_000.0, 240

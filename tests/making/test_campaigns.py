@@ -8,7 +8,11 @@ from tests.making.project import step
 from tuiplan.api import Campaign, task
 from tuiplan.home import upgrade
 from tuiplan.model.selection import Selection
-from tuiplan.store import campaigns, database, exports, tasks, work
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import database
+from tuiplan.store.export import exports
+from tuiplan.store.planning import planner_input
+from tuiplan.store.queries import tasks
 
 
 def pair(first="true", **more):
@@ -52,7 +56,9 @@ def test_groups_of_one_name_learn_apart_and_share_jobs(project):
     project.add(lines(3), cwd="A")
     project.add(lines(2), cwd="B")
     project.finish()
-    history = work.history(project.site.store, ["1/work", "2/work"], project.site.backend.now)
+    history = planner_input.history(
+        project.site.store, ["1/work", "2/work"], project.site.backend.now
+    )
     assert {group: len(seen) for group, seen in history.items()} == {"1/work": 3, "2/work": 2}
     first, second = (
         {job["id"] for job in project.json("jobs", "--campaign", name)} for name in "AB"
@@ -138,7 +144,7 @@ def test_tasks_of_the_first_format_join_the_campaigns_of_their_directories(tmp_p
         (each.name, each.tasks["done"], each.tasks["pending"]) for each in campaigns.listed(store)
     ]
     assert found == [("A", 1, 1), ("B", 0, 2)]
-    backlog = work.backlog(store, 0)
+    backlog = planner_input.backlog(store, 0)
     groups = [backlog.needs[kind].group for kind in backlog.kinds]
     assert backlog.ids == [2, 3, 4]
     assert groups == ["1/default", "2/default", "2/default"]

@@ -11,7 +11,7 @@ from tests.making.project import Project
 from tests.making.test_campaigns import lines
 from tests.support import until, until_exists
 from tuiplan.actions import upkeep
-from tuiplan.store import notices
+from tuiplan.store.campaigns import notices
 
 HOOK = "echo $TUIPLAN_CAMPAIGN $TUIPLAN_EVENT $TUIPLAN_DONE $TUIPLAN_FAILED >> told"
 

@@ -7,7 +7,11 @@ import pytest
 from tests.making.project import step
 from tests.support import ROOT
 from tuiplan.model.selection import Selection
-from tuiplan.store import database, exports, gates, tasks, upgrades
+from tuiplan.store import upgrades
+from tuiplan.store.db import database
+from tuiplan.store.export import exports
+from tuiplan.store.graph import gates
+from tuiplan.store.queries import tasks
 
 SWEEP = [
     {"name": "first", "command": "false"},

@@ -16,8 +16,9 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobReport, JobState
 from tuiplan.model.task import Needs, Setup, Staging, Task
 from tuiplan.protocol import jobdir
-from tuiplan.store import database, export_format, exports
-from tuiplan.store.database import TooNew
+from tuiplan.store.db import database
+from tuiplan.store.db.database import TooNew
+from tuiplan.store.export import export_format, exports
 
 
 def adding(**needs):

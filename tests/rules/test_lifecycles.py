@@ -8,8 +8,9 @@ from tests.support import ROOT
 from tuiplan.model.job import JobCause, JobState, Phase
 from tuiplan.model.task import TaskCause
 from tuiplan.rules.lifecycles import JOB, TASK, Forbidden
-from tuiplan.store import jobs, states
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
+from tuiplan.store.tasks import states
 
 LIFECYCLES = pytest.mark.parametrize(("title", "arrows"), [("task", TASK), ("job", JOB)])
 
@@ -49,7 +50,9 @@ def test_each_cause_has_an_arrow_and_is_used(causes, arrows):
 
 def test_one_file_writes_the_state_of_a_task():
     writes = re.compile(r"UPDATE tasks\s+SET\s(?:(?!WHERE).)*\bstate =", re.DOTALL)
-    assert {path for path, text in sources() if writes.search(text)} == {"tuiplan/store/states.py"}
+    assert {path for path, text in sources() if writes.search(text)} == {
+        "tuiplan/store/tasks/states.py"
+    }
 
 
 def test_a_task_takes_no_step_that_its_table_lacks():

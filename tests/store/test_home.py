@@ -12,7 +12,8 @@ from tests.support import ROOT, each_ran_once, marking
 from tuiplan.home import access, journals
 from tuiplan.home.paths import Home
 from tuiplan.model.job import JobReport, JobState
-from tuiplan.store import database, jobs
+from tuiplan.store.db import database
+from tuiplan.store.jobs import jobs
 
 
 def live_database(user):

@@ -10,7 +10,7 @@ import pytest
 from tests.support import BIN, User, until, until_exists
 from tuiplan.home import access
 from tuiplan.home.paths import Home
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
 
 
 def mount(*argv):

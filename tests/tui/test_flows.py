@@ -20,7 +20,9 @@ from tuiplan.model.actions import Record, Refresh
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import settings, submission, tasks
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.queries import tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.log_pane import back_from, find, lines_from
 from tuiplan.tui.pane import Pane

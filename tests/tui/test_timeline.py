@@ -10,7 +10,7 @@ from tests.daemon.simulated import Cluster
 from tests.tui.homes import press, screen_text, shows
 from tuiplan.model.task import Setup
 from tuiplan.schedulers.simulated.runners import Doing
-from tuiplan.store import tasks
+from tuiplan.store.queries import tasks
 from tuiplan.tui import lanes
 from tuiplan.tui.app import Dashboard
 from tuiplan.views.workers import busy_cores, workers_of

@@ -10,7 +10,8 @@ from tests.views.test_why import add, behaviour, task
 from tuiplan.client import Client
 from tuiplan.demo.scenario import Demo
 from tuiplan.model.actions import Pause
-from tuiplan.store import submission, tasks
+from tuiplan.store.campaigns import submission
+from tuiplan.store.queries import tasks
 from tuiplan.tui import tour
 from tuiplan.tui.app import Dashboard
 

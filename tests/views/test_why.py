@@ -17,7 +17,9 @@ from tuiplan.model.job import JobCause, JobReport, JobState, Phase
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
 from tuiplan.rules import lifecycles
 from tuiplan.schedulers.simulated.runners import Doing, as_estimated
-from tuiplan.store import holds, states, tracing, upgrades
+from tuiplan.store import upgrades
+from tuiplan.store.queries import root_causes
+from tuiplan.store.tasks import holds, states
 
 
 def behaviour(entry, host):
@@ -299,7 +301,9 @@ def test_a_wait_for_cleaner_electricity_is_ended_by_the_remedy(cluster):
     site = cluster()
     site.tick()
     add(site, task("sleep 5", start_by=site.backend.now + 7200))
-    holds.hold(site.store, [tracing.standing(site.store, 1).needs], site.backend.now + 3600, 0.2)
+    holds.hold(
+        site.store, [root_causes.standing(site.store, 1).needs], site.backend.now + 3600, 0.2
+    )
     answer, asked = why(site, 1), site.backend.now
     assert "cleaner electricity" in answer["because"]
     assert mend(site, answer) == {"done": 1}

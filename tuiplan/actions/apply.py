@@ -33,19 +33,13 @@ from tuiplan.model.job import JobState
 from tuiplan.model.ordinary import Again, Inquiry
 from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
-from tuiplan.store import (
-    adding,
-    campaigns,
-    changes,
-    exports,
-    jobs,
-    ordinary,
-    outbox,
-    outputs,
-    settings,
-    submission,
-)
-from tuiplan.store.placing import Placing
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db import settings
+from tuiplan.store.editing import adding, changes
+from tuiplan.store.export import exports
+from tuiplan.store.graph import output_files
+from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.jobs import jobs, ordinary, outbox
 
 Progress = Callable[[int], None]
 
@@ -262,7 +256,7 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
             )
         else:
             serials |= changes.select(store, changes.RESUBMITTABLE, groups=action.groups)
-        for task in outputs.lost_to_others(store):
+        for task in output_files.lost_to_others(store):
             serials.pop(task, None)
     for job, elements, *_ in others:
         again = Again(elements=elements, words=tuple(action.line), environment=action.environment)

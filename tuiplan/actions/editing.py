@@ -6,8 +6,11 @@ from tuiplan.home.access import Owned
 from tuiplan.model.actions import Action, Forget, Result, Revise
 from tuiplan.model.campaign import Controls
 from tuiplan.model.text import plural
-from tuiplan.store import campaigns, changes, gates, pilots, revising, submission
-from tuiplan.store.placing import Placing
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.editing import changes, revising
+from tuiplan.store.graph import gates
+from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.pools import pilots
 
 
 def note_work(placing: Placing, *, is_new: bool) -> None:

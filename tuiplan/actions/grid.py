@@ -14,8 +14,9 @@ from tuiplan.inputs.intensity_services import Refused, Sample, ServiceError, Unr
 from tuiplan.model.machine import FROM_FILE, Carbon
 from tuiplan.model.notes import GridState
 from tuiplan.model.units import iso_time
-from tuiplan.store import accounts, settings
-from tuiplan.store.database import Store
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import accounts
 
 REFRESH = 1800
 ON_THE_WORLD_AVERAGE = "the world's yearly average"

@@ -12,7 +12,7 @@ from tuiplan.model.job import ENDED, JobRef
 from tuiplan.model.text import plural
 from tuiplan.protocol import files
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs
+from tuiplan.store.jobs import jobs
 
 
 def cancel_everything(home: Home, cause: Exception, *, posted: bool) -> Result:

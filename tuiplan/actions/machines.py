@@ -28,8 +28,9 @@ from tuiplan.rules import refusals
 from tuiplan.rules.limits import own_limits
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
-from tuiplan.store import hosts, settings
-from tuiplan.store.database import Store
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import avoided_hosts
 
 
 class Detected(NamedTuple):
@@ -202,7 +203,7 @@ def adjusted(machine: Machine, store: Store, now: float) -> Machine:
             nodes = [replace(node, startup=seconds) for node in queue.nodes]
             sources = queue.sources | {"startup": "learnt from our jobs"}
             queues[name] = replace(queue, nodes=tuple(nodes), sources=sources)
-    if avoided := len(hosts.banned(store, now)):
+    if avoided := len(avoided_hosts.banned(store, now)):
         for name, queue in queues.items():
             nodes = [
                 replace(node, count=max(1, node.count - avoided)) if node.count and not at else node

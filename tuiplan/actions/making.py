@@ -21,10 +21,12 @@ from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.model.text import plural
 from tuiplan.rules import making
 from tuiplan.rules.graphs import Graph
-from tuiplan.store import campaigns, outputs, placing, tasks
-from tuiplan.store.comparing import Versions
-from tuiplan.store.database import Store
-from tuiplan.store.placing import Addressed
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db.database import Store
+from tuiplan.store.editing.comparing import Versions
+from tuiplan.store.graph import memberships, output_files
+from tuiplan.store.graph.memberships import Addressed
+from tuiplan.store.queries import tasks
 
 
 class Given(NamedTuple):
@@ -125,7 +127,7 @@ def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
 
 def _check(store: Store, given: Given, decision: Decision, revision: Revise) -> None:
     """What the owner would refuse, so that a dry run says so too."""
-    placing.refuse_unknown_names(store, given.action, [each.id for each in decision.removed])
+    memberships.refuse_unknown_names(store, given.action, [each.id for each in decision.removed])
     leaving = {*revision.ids, *revision.retire}
     claims = {
         path: step.stored.id if step.stored else 0
@@ -133,7 +135,7 @@ def _check(store: Store, given: Given, decision: Decision, revision: Revise) -> 
         if step.afresh or step.differs
         for path in step.wanted.outputs
     }
-    outputs.refuse_rivals(store, claims, given.action.source, leaving)
+    output_files.refuse_rivals(store, claims, given.action.source, leaving)
 
 
 def with_controls(store: Store, action: Add, controls: Controls) -> Add:

@@ -25,8 +25,9 @@ from tuiplan.planning.fit.options import queues_for
 from tuiplan.protocol import files
 from tuiplan.runner.env import inherited
 from tuiplan.runner.env.environment import as_added
-from tuiplan.store import adding, dependencies
-from tuiplan.store.database import Store, StoreError
+from tuiplan.store.db.database import Store, StoreError
+from tuiplan.store.editing import adding
+from tuiplan.store.graph import dependencies
 
 _PATIENCE = 6
 _TAKE_OVER_TAKES = 120

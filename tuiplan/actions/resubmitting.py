@@ -22,9 +22,13 @@ from tuiplan.model.job import Changes
 from tuiplan.model.machine import Machine
 from tuiplan.model.selection import UNSUCCESSFUL, Selection
 from tuiplan.runner.env.environment import outside_any_job
-from tuiplan.store import campaigns, changes, ordinary, outputs, parents, tasks
-from tuiplan.store.database import Store
-from tuiplan.store.selecting import resolve, resolve_jobs
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db.database import Store
+from tuiplan.store.editing import changes
+from tuiplan.store.graph import output_files, parents
+from tuiplan.store.jobs import ordinary
+from tuiplan.store.queries import tasks
+from tuiplan.store.queries.selections import resolve, resolve_jobs
 
 
 class Wish(NamedTuple):
@@ -104,7 +108,7 @@ def _revising(store: Store, wish: Wish, machine: Machine) -> tuple[list[int], Re
     with store.snapshot():
         meant = _meant(store, wish.selection)
         free = changes.select(store, changes.RESUBMITTABLE, tasks=meant)
-        ids = sorted(free.keys() - outputs.lost_to_others(store))
+        ids = sorted(free.keys() - output_files.lost_to_others(store))
         later = parents.descendants(store, ids) if wish.descendants else []
         seen = campaigns.edits(store, campaigns.of_tasks(store, ids + later).values())
         changing = tasks.among(store, ids) if fields else []

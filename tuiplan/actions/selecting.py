@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tuiplan.model.actions import Cancel, Forget
 from tuiplan.model.selection import Selection
-from tuiplan.store import selecting, tasks
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import selections, tasks
 
 
 def cancelling(store: Store, selection: Selection) -> Cancel:
@@ -19,7 +19,7 @@ def cancelling(store: Store, selection: Selection) -> Cancel:
         at=store.now(),
         tasks=task_ids(store, selection, with_filtered=not by_group),
         groups=list(selection.groups) if by_group else [],
-        jobs=selecting.resolve_jobs(store, selection.jobs),
+        jobs=selections.resolve_jobs(store, selection.jobs),
         everything=selection.everything,
     )
 
@@ -29,13 +29,13 @@ def forgetting(store: Store, selection: Selection) -> Forget:
 
 
 def matching(store: Store, selection: Selection) -> list[int]:
-    selecting.check_groups(store, selection.groups)
+    selections.check_groups(store, selection.groups)
     return list(tasks.matching(store, selection))
 
 
 def task_ids(store: Store, selection: Selection, *, with_filtered: bool) -> list[int]:
-    selecting.check_groups(store, selection.groups)
-    named = selecting.resolve(store, selection.tasks)
+    selections.check_groups(store, selection.groups)
+    named = selections.resolve(store, selection.tasks)
     if with_filtered and selection.filters:
         return list(dict.fromkeys([*named, *tasks.matching(store, selection.filters)]))
     return named

@@ -13,9 +13,13 @@ from tuiplan.home.ownership import Claim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.shelves import BUNDLES
-from tuiplan.store import bundles, following, jobs, revising, settings
-from tuiplan.store.bundles import ShelfState
-from tuiplan.store.database import Store
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.editing import revising
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import bundles
+from tuiplan.store.pools.bundles import ShelfState
+from tuiplan.store.queries import task_updates
 
 _DAY = 24 * 3600
 
@@ -62,7 +66,7 @@ class Pruned(NamedTuple):
 def _spent_calls(store: Store, home: Home, before: float) -> list[Path]:
     """The arguments of Python calls that failed, or whose script was killed."""
     old = [path for path in home.calls.glob("*.calls") if path.stat().st_mtime < before]
-    in_use = {Path(each).name for each in following.files_of_calls(store)} if old else set()
+    in_use = {Path(each).name for each in task_updates.files_of_calls(store)} if old else set()
     return [path for path in old if path.name not in in_use]
 
 

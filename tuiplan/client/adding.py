@@ -17,8 +17,8 @@ from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Task
-from tuiplan.store import repeats
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.editing import repeats
 
 if TYPE_CHECKING:
     from subprocess import Popen

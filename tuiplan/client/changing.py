@@ -15,8 +15,9 @@ from tuiplan.model.machine import Objective
 from tuiplan.model.notes import EventKind
 from tuiplan.model.ordinary import SubmitLine
 from tuiplan.model.selection import Selection
-from tuiplan.store import campaigns, settings
-from tuiplan.store.database import Store
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
 
 _A_TICK_TAKES = 30  # seconds, at most
 

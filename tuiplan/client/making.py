@@ -11,7 +11,7 @@ from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
 from tuiplan.model.actions import Revise
 from tuiplan.model.making import Decision
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
 
 if TYPE_CHECKING:
     from subprocess import Popen

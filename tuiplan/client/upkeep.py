@@ -14,8 +14,8 @@ from tuiplan.model.actions import Record, Result
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import campaigns
-from tuiplan.store.database import Store
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db.database import Store
 from tuiplan.views.look import Look
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class UpkeepClient(Base):
 
     def export(self, only: Sequence[str] = ()) -> Iterator[bytes]:
         """From a copy, so that a slow reader of it never keeps the daemon waiting."""
-        from tuiplan.store import exports
+        from tuiplan.store.export import exports
 
         with tempfile.TemporaryDirectory() as scratch:
             with self._read() as store:

@@ -13,8 +13,8 @@ from tuiplan.home.ownership import Claim, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.files import exists, stir, sync_directory
-from tuiplan.store import settings
-from tuiplan.store.database import Damaged, Store, StoreError
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3
 _LOOKING_LASTS = 90  # longer than NFS may take to show it

@@ -9,8 +9,10 @@ from pathlib import Path
 from tuiplan.home.access import Owned
 from tuiplan.protocol import files, shelves
 from tuiplan.protocol.shelves import Ticket
-from tuiplan.store import attempts, bundles, jobs
-from tuiplan.store.bundles import Bundle
+from tuiplan.store.attempts import attempts
+from tuiplan.store.jobs import jobs
+from tuiplan.store.pools import bundles
+from tuiplan.store.pools.bundles import Bundle
 
 
 def take_back(store: Owned, ids: Sequence[int] = ()) -> None:

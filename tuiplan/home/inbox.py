@@ -12,7 +12,7 @@ from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model import actions
 from tuiplan.model.actions import Action, AnyAction, Cancel, Result
 from tuiplan.protocol import files
-from tuiplan.store.database import Store, TooNew
+from tuiplan.store.db.database import Store, TooNew
 
 _EMPTY_CANCEL = "-cancel-all"  # ends the id of a letter whose name says it all
 

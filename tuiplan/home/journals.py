@@ -9,9 +9,10 @@ import msgspec
 from tuiplan.home.paths import Home
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase
 from tuiplan.protocol import files, jobdir, reserve
-from tuiplan.store import attempts, jobs
-from tuiplan.store.attempts import Line
-from tuiplan.store.database import Store, TooNew
+from tuiplan.store.attempts import attempts
+from tuiplan.store.attempts.attempts import Line
+from tuiplan.store.db.database import Store, TooNew
+from tuiplan.store.jobs import jobs
 
 log = logging.getLogger(__name__)
 

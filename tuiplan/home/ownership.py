@@ -17,7 +17,7 @@ from tuiplan.home import polling
 from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol import files
-from tuiplan.store.database import Damaged
+from tuiplan.store.db.database import Damaged
 
 SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
 

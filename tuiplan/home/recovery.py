@@ -10,9 +10,14 @@ from tuiplan.home.access import Owned
 from tuiplan.model.job import Job, JobCause, JobState, Phase, Shape
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Header
-from tuiplan.store import bundles, campaigns, custody, gates, jobs, plans, settings
-from tuiplan.store.bundles import ShelfState
-from tuiplan.store.database import TooNew
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import TooNew
+from tuiplan.store.graph import gates
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import plans
+from tuiplan.store.pools import bundled_tasks, bundles
+from tuiplan.store.pools.bundles import ShelfState
 
 
 def adopt_jobs(store: Owned) -> int:
@@ -102,4 +107,4 @@ def adopt_shelves(store: Owned) -> None:
             _, lines = shelves.read_bundle(directory, label, number)
             entries = [json.loads(line) for line in lines]
             bundle = bundles.add(store, shelf, number, label["bundles"][number], entries)
-            custody.adopt(store, bundle, entries)
+            bundled_tasks.adopt(store, bundle, entries)

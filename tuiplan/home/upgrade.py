@@ -15,8 +15,10 @@ from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, Phase
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry
-from tuiplan.store import attempts, custody, upgrades
-from tuiplan.store.database import Store
+from tuiplan.store import upgrades
+from tuiplan.store.attempts import attempts
+from tuiplan.store.db.database import Store
+from tuiplan.store.pools import bundled_tasks
 
 _THE_MANIFEST = 0  # as a task's bundle
 
@@ -36,7 +38,7 @@ def adopt_manifest(store: Store, home: Home, job: Job) -> None:
     if job.pool:
         return
     entries = {entry["task"]: entry for entry in _read_entries(home.job(job.name))}
-    spent = custody.spent_in(store, job.id)
+    spent = bundled_tasks.spent_in(store, job.id)
     for runner in attempts.runners(store, job):
         if runner.left_at is None:
             held = [
@@ -44,9 +46,9 @@ def adopt_manifest(store: Store, home: Home, job: Job) -> None:
                 for task, entry in entries.items()
                 if entry["node"] == runner.node and (task, entry["attempt"]) not in spent
             ]
-            custody.adopt(store, _THE_MANIFEST, held)
+            bundled_tasks.adopt(store, _THE_MANIFEST, held)
             tasks = [entry["task"] for entry in held]
-            custody.note_holder(store, _THE_MANIFEST, tasks, job.id, runner.node)
+            bundled_tasks.note_holder(store, _THE_MANIFEST, tasks, job.id, runner.node)
     if job.phase is Phase.STARTED:  # before a later manifest or shelf takes its tasks
         journals.read(store, home, job)
 

@@ -1,4 +1,4 @@
-"""What the tick remembers from one pass to the next. `store/settings.py` keeps each by a key."""
+"""What the tick remembers from one pass to the next. `store/db/settings.py` keeps each by a key."""
 
 from enum import StrEnum, auto
 from typing import NamedTuple

@@ -5,8 +5,11 @@ from functools import cache
 from tuiplan.model.campaign import Aside, file_path, real_directory
 from tuiplan.model.job import JobCause, Phase
 from tuiplan.model.task import TaskCause, TaskState
-from tuiplan.store import campaigns, gates, parents, placing, settings, specs
-from tuiplan.store.database import Store
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import gates, memberships, parents
+from tuiplan.store.tasks import specs
 
 # The step that a task or a job has last taken, where none was stored. Tasks are keyed by what
 # blocks them, or else by their state.
@@ -127,7 +130,7 @@ def _split_groups(store: Store) -> None:
     for group, campaign, needs, first, last in shares:
         name, keeper = group_at(group)
         if campaign != keeper:
-            own = placing.group_id(store, name, campaign, first, last)
+            own = memberships.group_id(store, name, campaign, first, last)
             _move(store, needs, own, campaign, (first, last))
 
 

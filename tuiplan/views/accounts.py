@@ -13,7 +13,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
 from tuiplan.views import history, reports
 
 if TYPE_CHECKING:

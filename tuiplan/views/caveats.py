@@ -12,7 +12,7 @@ from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
 from tuiplan.model.machine import FROM_FILE, Machine, Prices
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_fraction, iso_time
-from tuiplan.store.accounts import Ran
+from tuiplan.store.queries.accounts import Ran
 
 _NAMED = 8
 

@@ -19,7 +19,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.machine import Objective
 from tuiplan.planning.planner import plan
-from tuiplan.store import work
+from tuiplan.store.planning import planner_input
 
 
 def compare(home: Home) -> list[dict[str, Any]]:
@@ -34,9 +34,9 @@ def _summaries(home: Home) -> list[dict[str, Any]]:
     with contextlib.closing(access.read(home)) as store:
         now = store.now()
         machine = machines.adjusted(machines.known(home), store, now)
-        tasks = work.backlog(store, now, held_too=True)
+        tasks = planner_input.backlog(store, now, held_too=True)
         known, intensity = (
-            work.situation(store, tasks, now),
+            planner_input.situation(store, tasks, now),
             grid.series(home, store, machine.carbon),
         )
     found = []

@@ -26,8 +26,8 @@ from tuiplan.model.units import (
 )
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import Option, options
-from tuiplan.store import results
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import results
 from tuiplan.views import reports
 from tuiplan.views.reports import Report
 

@@ -8,9 +8,10 @@ from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
-from tuiplan.store import campaigns, following, submission
-from tuiplan.store.database import Store
-from tuiplan.store.following import News
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import task_updates
+from tuiplan.store.queries.task_updates import News
 from tuiplan.views.look import Look
 
 __all__ = ["Following", "News"]
@@ -22,10 +23,10 @@ class Following(Look):
         self._campaign = campaign
 
     def news(self, ids: Sequence[int]) -> list[News]:
-        return following.news(self._store, ids)
+        return task_updates.news(self._store, ids)
 
     def latest_named(self, names: Sequence[str]) -> dict[str, tuple[int, TaskState]]:
-        return following.latest_named(self._store, self._campaign, names)
+        return task_updates.latest_named(self._store, self._campaign, names)
 
     def is_behind(self) -> bool:
         """Whether some action has been accepted, and does not show yet."""
@@ -45,7 +46,7 @@ class Following(Look):
         return (found.waiting_because or "", not self.is_braked()) if found.paused else None
 
     def unfinished_in(self, groups: Sequence[str]) -> list[int]:
-        return following.unfinished_in(self._store, self._campaign, groups)
+        return task_updates.unfinished_in(self._store, self._campaign, groups)
 
     def last_words(self, task: int) -> str:
         """Return the end of its last attempt's errors, with room for a traceback."""

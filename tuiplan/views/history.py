@@ -5,8 +5,8 @@ import numpy as np
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import ledger
 from tuiplan.model.machine import Machine
-from tuiplan.store import accounts
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import accounts
 
 
 def mean_height(

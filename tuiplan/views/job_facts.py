@@ -11,9 +11,9 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.protocol import job_ids, scripts
 from tuiplan.runner.commands.job_facts import JobFacts
-from tuiplan.store import selecting, tasks
-from tuiplan.store.database import Store
-from tuiplan.store.task_ids import task_of
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import selections, tasks
+from tuiplan.store.tasks.task_ids import task_of
 
 _STATES = {
     TaskState.PENDING: "PENDING",
@@ -37,7 +37,7 @@ def tasks_meant_by(home: Home, store: Store, word: str) -> list[int]:
     if not (held := Shelf(home, keeps=False).holding(number)):
         return []
     try:
-        elements = selecting.resolve(store, [f"{held[0]}{found[2] or ''}"])
+        elements = selections.resolve(store, [f"{held[0]}{found[2] or ''}"])
     except InputError:
         return []
     if number == held[0]:

@@ -18,21 +18,13 @@ from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.notes import Event
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, Attempt, Task, TaskStatus
-from tuiplan.store import (
-    browsing,
-    campaigns,
-    jobs,
-    notices,
-    ordinary,
-    results,
-    selecting,
-    tasks,
-    tracing,
-)
-from tuiplan.store.database import Store
-from tuiplan.store.ordinary import Repeat
-from tuiplan.store.results import Result
-from tuiplan.store.tasks import ORDERS, Cause
+from tuiplan.store.campaigns import campaigns, notices
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs, ordinary
+from tuiplan.store.jobs.ordinary import Repeat
+from tuiplan.store.queries import job_lists, results, root_causes, selections, tasks
+from tuiplan.store.queries.results import Result
+from tuiplan.store.queries.tasks import ORDERS, Cause
 from tuiplan.views.output import explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
 from tuiplan.views.status import Status, status
@@ -124,7 +116,7 @@ class Look:
         return tasks.counts_by_group(self._store, limit, which)
 
     def check_groups(self, names: Sequence[str]) -> None:
-        selecting.check_groups(self._store, names)
+        selections.check_groups(self._store, names)
 
     def rates(self) -> dict[str, float]:
         return tasks.rates(self._store, self.now)
@@ -173,7 +165,7 @@ class Look:
         return output_of(self.home, self._store, attempt, 2 if stderr else 1, known)
 
     def count_alone(self, which: Selection) -> int:
-        return tracing.count_alone(self._store, which)
+        return root_causes.count_alone(self._store, which)
 
     def output_is_kept(self, attempt: Attempt) -> bool:
         return not jobs.is_pruned(self._store, attempt.job)
@@ -200,7 +192,7 @@ class Look:
         """By our id, the scheduler's, or its name. An array is asked about as a whole."""
         from tuiplan.views.why.of_job import why_array, why_job
 
-        found = jobs.among(self._store, selecting.resolve_jobs(self._store, [str(job)]))
+        found = jobs.among(self._store, selections.resolve_jobs(self._store, [str(job)]))
         return why_job(self._scene, *found) if len(found) == 1 else why_array(self._scene, found)
 
     # Jobs.
@@ -238,7 +230,7 @@ class Look:
         unfolded: Collection[str],
         ours: bool,
     ) -> Sequence[int]:
-        return browsing.job_ids(
+        return job_lists.job_ids(
             self._store, states=states, queues=queues, words=words, unfolded=unfolded, ours=ours
         )
 
@@ -251,7 +243,7 @@ class Look:
         return ordinary.repeats(self._store, ids)
 
     def array_elements(self, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:
-        return browsing.array_elements(self._store, arrays)
+        return job_lists.array_elements(self._store, arrays)
 
     def tasks_planned_for(self, job: int) -> list[int]:
         return sorted(jobs.layout(self._store, job).tasks)

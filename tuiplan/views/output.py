@@ -8,9 +8,10 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.task import SLICES, Attempt, TaskStatus
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.scripts import STARTS_A_SCRIPT, WRITTEN_TO
-from tuiplan.store import jobs, tasks
-from tuiplan.store.database import Store
-from tuiplan.store.tasks import Cause
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import tasks
+from tuiplan.store.queries.tasks import Cause
 
 
 def output_of(

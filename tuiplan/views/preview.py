@@ -24,9 +24,13 @@ from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import timing
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
-from tuiplan.store import adding, jobs, selecting, settings, work
-from tuiplan.store.database import Store
-from tuiplan.store.placing import Placing
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.editing import adding
+from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import planner_input
+from tuiplan.store.queries import selections
 from tuiplan.views.plans import work_of
 
 
@@ -62,7 +66,7 @@ def preview(
         given, source, *controls = read(machine.kernels, now)
         given = given if machine_file else machines.under_shell(home, given)
         tasks = _checked(work_of(given), machine)
-        last_id = selecting.highest_id(store)
+        last_id = selections.highest_id(store)
         is_limited = bool(controls and controls[0].max_running)
         if last_id or is_limited or _some_may_wait(given, tasks):
             action = as_action(given, source)
@@ -71,7 +75,11 @@ def preview(
             earlier = sum(task <= last_id for task in tasks.ids)
         del given  # the planner can use their memory
     else:
-        tasks = work.pending(store) if machine_file else work.backlog(store, now, held_too=True)
+        tasks = (
+            planner_input.pending(store)
+            if machine_file
+            else planner_input.backlog(store, now, held_too=True)
+        )
     made = plan(tasks, machine, None if machine_file else _situation(home, store, machine, tasks))
     beside = Home(machine_file.parent) if machine_file else home
     intensity = grid.series(beside, store, machine.carbon)
@@ -93,20 +101,20 @@ def _backlog_after(store: Store, action: Add, now: float) -> tuple[Work, int]:
         placing = Placing(copy, action)
         result = adding.add(placing, None, check=False)
         editing.note_work(placing, is_new=True)
-        return work.backlog(copy, now, held_too=True), result.known
+        return planner_input.backlog(copy, now, held_too=True), result.known
 
 
 def _situation(home: Home, store: Store, machine: Machine, tasks: Work) -> Situation:
     """Return what the home knows, with what the daemon would first ask the scheduler."""
     now = store.now()
-    situation = work.situation(store, tasks, now)
+    situation = planner_input.situation(store, tasks, now)
     if not (tasks.ids and machine.traits.has_site):
         return situation
     scheduler = open_scheduler(machine, home.jobs)
     try:
         if timing.is_poll_due(settings.POLLS.read(store), machine, now, early=False):
             situation = _with_other_jobs(situation, scheduler)
-        if work.are_idle_nodes_stale(store, now):
+        if planner_input.are_idle_nodes_stale(store, now):
             situation = replace(situation, idle_nodes=scheduler.idle_nodes())
     except SchedulerError as error:
         warnings.warn(f"the plan may not allow for how busy the queue is ({error})", stacklevel=1)

@@ -17,8 +17,9 @@ from tuiplan.rules.admission import counted_in
 from tuiplan.rules.asking import narrowed
 from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.choose import open_scheduler
-from tuiplan.store import jobs, settings
-from tuiplan.store.database import Store
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
 from tuiplan.views.binding import Binding, binding_document, binding_of
 
 _FRESH_POLL = 60

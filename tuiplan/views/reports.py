@@ -16,9 +16,9 @@ from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import iso_time
 from tuiplan.planning.fit.routing import resource_class
-from tuiplan.store import accounts
-from tuiplan.store.accounts import Ran, Use
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import accounts
+from tuiplan.store.queries.accounts import Ran, Use
 from tuiplan.views import caveats
 
 BY = ("job", "group", "queue", "label", "class", "day", "month", "task", "campaign")

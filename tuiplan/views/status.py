@@ -11,8 +11,11 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time
-from tuiplan.store import campaigns, hosts, jobs, selecting, settings, submission, tasks
-from tuiplan.store.database import Store
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import avoided_hosts, jobs
+from tuiplan.store.queries import selections, tasks
 
 _CRON_INTERVAL = 900  # a tick this recent is taken for one of a series
 
@@ -81,7 +84,7 @@ def status(
             in_inbox=len(inbox.waiting(home))
             + (0 if isinstance(store, Owned) else inbox.unseen(home, store)),
             simulated=bool(settings.CLOCK.read(store)),
-            avoided=tuple(hosts.to_avoid(store, store.now())),
+            avoided=tuple(avoided_hosts.to_avoid(store, store.now())),
         )
     # A simulation that stands still sends no heartbeat.
     if problem := trouble.describe(home, claim, None if found.simulated else found.heartbeat):
@@ -99,7 +102,7 @@ def status(
 def _why(store: Store, which: Selection | None) -> tuple[bool, str | None]:
     """Whether a pause holds all of these tasks that are left, and why they wait."""
     if which and not submission.paused(store) and campaigns.any_paused(store):
-        standstill = campaigns.standstill(store, *selecting.condition(store, which))
+        standstill = campaigns.standstill(store, *selections.condition(store, which))
         return bool(standstill), standstill or settings.WAITING_BECAUSE.read(store)
     return submission.is_at_a_standstill(store), submission.waiting_because(store)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from tuiplan.model.job import Job
 from tuiplan.rules import balance
-from tuiplan.store import jobs, timelines
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import timelines
 
 PLANNED, RUNNING = "planned", "running"  # as outcomes
 FAILURES = ("failed", "timeout", "memory")

@@ -16,9 +16,13 @@ from tuiplan.planning.fit.options import Option, options
 from tuiplan.planning.forecast import trials
 from tuiplan.planning.forecast.supply import Supply, supply_of
 from tuiplan.planning.forecast.trials import Stage
-from tuiplan.store import jobs, remaining, settings, submission, work
-from tuiplan.store.database import Store
-from tuiplan.store.remaining import Group, Sample
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import planner_input
+from tuiplan.store.queries import remaining
+from tuiplan.store.queries.remaining import Group, Sample
 from tuiplan.views.finish.answer import Finish
 from tuiplan.views.finish.order import Order, Place
 from tuiplan.views.finish.stages import Member, is_measured, stage_of
@@ -130,7 +134,7 @@ class Forecast:
         samples, objective = remaining.samples(self._store, going), self._machine.planning.objective
         for group in going:
             key = f"{group.campaign_id}/{group.name}"
-            learnt = learn(work.history(self._store, [key], self._now).get(key, ()))
+            learnt = learn(planner_input.history(self._store, [key], self._now).get(key, ()))
             own = samples[group.id]
             running = sum(bool(each.started) for each in own)
             alike = defaultdict[tuple[Place, _Where], list[Member]](list)
@@ -157,7 +161,7 @@ class Forecast:
     def _supplies(self, wanted: dict[_Where, list[Option]], stages: list[Stage]) -> list[Supply]:
         store, found = self._store, []
         ours = remaining.latest_jobs(store, _JOBS_RECALLED) + jobs.planned(store, _JOBS_PLANNED)
-        situation = work.situation(store, work.NOTHING, self._now)
+        situation = planner_input.situation(store, planner_input.NOTHING, self._now)
         for number, (where, its_options) in enumerate(wanted.items()):
             own = [job for job in ours if job.shape and (job.shape.queue, job.shape.kind) in where]
             found.append(supply_of(its_options, own, situation))

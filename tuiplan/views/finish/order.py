@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
 
-from tuiplan.store.remaining import Link
+from tuiplan.store.queries.remaining import Link
 
 _LEVELS = 12
 

@@ -12,7 +12,7 @@ from tuiplan.planning.estimate.learning import Learnt
 from tuiplan.planning.fit.options import Option
 from tuiplan.planning.forecast.trials import Stage
 from tuiplan.planning.provision.coverage import patience
-from tuiplan.store.remaining import Sample
+from tuiplan.store.queries.remaining import Sample
 
 _BEGUN_SAMPLED = 24
 _UNTRIED_DOUBT = 0.45  # of a group's estimates, until some of its tasks have ended

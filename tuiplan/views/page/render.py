@@ -12,8 +12,8 @@ from tuiplan.model import units
 from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural, printable
-from tuiplan.store import results, tasks
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import results, tasks
 from tuiplan.views import efficiency, history, reports
 from tuiplan.views.page import charts
 

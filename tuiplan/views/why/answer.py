@@ -11,8 +11,8 @@ from tuiplan.model.job import Changes, Job
 from tuiplan.model.machine import Machine
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import format_duration, format_size
-from tuiplan.store import jobs
-from tuiplan.store.database import Store
+from tuiplan.store.db.database import Store
+from tuiplan.store.jobs import jobs
 from tuiplan.views.status import Status, status
 
 _NO_CHANGES = Changes()

@@ -9,8 +9,9 @@ from tuiplan.model.task import Attempt, Task, TaskCause
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules.deaths import blame
-from tuiplan.store import deaths, jobs, tasks
-from tuiplan.store.tracing import Standing
+from tuiplan.store.jobs import deaths, jobs
+from tuiplan.store.queries import tasks
+from tuiplan.store.queries.root_causes import Standing
 from tuiplan.views.why import last_words, symptoms
 from tuiplan.views.why.answer import Fix, Said, Scene
 from tuiplan.views.why.symptoms import Symptoms

@@ -10,7 +10,8 @@ from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
 from tuiplan.rules import admission
 from tuiplan.rules.admission import Full, Hindrance
-from tuiplan.store import settings, submission
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db import settings
 from tuiplan.views.binding import in_words
 from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tuiplan.home.output import last_words
 from tuiplan.model.job import Job
 from tuiplan.model.task import Attempt, Setup
-from tuiplan.store import tracing
+from tuiplan.store.queries import root_causes
 from tuiplan.views.job_files import files_of
 from tuiplan.views.output import output_of
 from tuiplan.views.why.answer import Said, Scene
@@ -15,7 +15,7 @@ def of_attempt(scene: Scene, attempt: Attempt, setup: Setup) -> Said:
     """Its errors or, if it wrote none, its output."""
     for stream, what, file in ((2, "errors", setup.stderr), (1, "output", setup.stdout)):
         if file:
-            path = Path(tracing.directory_of(scene.store, attempt.task), setup.cwd or "", file)
+            path = Path(root_causes.directory_of(scene.store, attempt.task), setup.cwd or "", file)
             said = Said(f"The end of {path}:", last_words(path))
         else:
             lines = last_words(output_of(scene.home, scene.store, attempt, stream))

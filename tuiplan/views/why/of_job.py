@@ -9,7 +9,8 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural, sentence, tally
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules import admission, asking, limits
-from tuiplan.store import jobs, tracing
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import root_causes
 from tuiplan.views.why import holdups, last_words, symptoms
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 from tuiplan.views.why.holdups import WAIT, job_name
@@ -135,7 +136,7 @@ def _own_wait(scene: Scene, job: Job) -> Answer | None:
 
 
 def _ours(scene: Scene, job: Job) -> Answer:
-    cause = tracing.job_cause(scene.store, job.id)
+    cause = root_causes.job_cause(scene.store, job.id)
     if job.phase is Phase.PLANNED:
         what = (
             STEPS[cause][0] if cause else f"is planned for about {plural(job.tasks or 0, 'task')}"
@@ -149,7 +150,7 @@ def _ours(scene: Scene, job: Job) -> Answer:
         answer.chain.append(_its_run(scene, job))
     if job.state not in (JobState.COMPLETED, JobState.RUNNING):
         answer = answer._replace(said=last_words.of_job(scene, job))
-    if held := tracing.holdings(scene.store, job.id):
+    if held := root_causes.holdings(scene.store, job.id):
         answer.chain.append(f"Of the tasks that it took last: {tally(held)}.")
     if held.get("failed"):
         advice = "Some of its tasks have failed. To see why:"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import as_ranges, plural, tally
-from tuiplan.store import tasks, tracing
+from tuiplan.store.queries import root_causes, tasks
 from tuiplan.views.why import failures, holdups, last_words
 from tuiplan.views.why.answer import Answer, Finding, Remedy, Scene
 from tuiplan.views.why.of_task import parent_of, why_task
@@ -50,11 +50,11 @@ def _failures(scene: Scene, which: Selection) -> list[Finding]:
     states = [TaskState.FAILED, TaskState.BLOCKED]
     states += [TaskState.CANCELLED] if TaskState.CANCELLED in which.only_states else []
     alike: dict[object, list[int]] = defaultdict(list)
-    for each in tracing.unsuccessful(scene.store, which, states):
+    for each in root_causes.unsuccessful(scene.store, which, states):
         alike[each.state, each.blocked_by, _pattern(each.reason), each.exit_code] += each.ids
     blocks, unfollowed = _roots(scene, which)
     for root in blocks.keys() - {task for ids in alike.values() for task in ids}:
-        task = tracing.standing(scene.store, root)
+        task = root_causes.standing(scene.store, root)
         alike[task.state, None, _pattern(task.reason), task.exit_code].append(root)
     causes, reads_left = [], _LOGS_READ
     for ids in sorted(alike.values(), key=len):
@@ -74,13 +74,13 @@ def _failures(scene: Scene, which: Selection) -> list[Finding]:
 
 def _roots(scene: Scene, which: Selection) -> tuple[Counter[int], int]:
     """How many tasks each root blocks, and how many were not followed to theirs."""
-    gates, blocks = tracing.behind_gates(scene.store, which), Counter[int]()
+    gates, blocks = root_causes.behind_gates(scene.store, which), Counter[int]()
     root_of: dict[int, int] = {}  # by gate
     for number, count in gates[:_GATES_FOLLOWED]:
-        task, passed = tracing.standing(scene.store, number), []
+        task, passed = root_causes.standing(scene.store, number), []
         while task.needs not in root_of and (parent := parent_of(scene, task)):
             passed.append(task.needs)
-            task = tracing.standing(scene.store, parent.task)
+            task = root_causes.standing(scene.store, parent.task)
         root = root_of.get(task.needs, task.id)
         root_of |= dict.fromkeys(passed, root)
         blocks[root] += count - (root == number)
@@ -99,7 +99,7 @@ def _by_last_words(scene: Scene, ids: Sequence[int]) -> list[list[int]]:
 
 
 def _finding(scene: Scene, cause: _Cause) -> Finding:
-    task, count = tracing.standing(scene.store, cause.ids[0]), len(cause.ids)
+    task, count = root_causes.standing(scene.store, cause.ids[0]), len(cause.ids)
     heading = f"{plural(count, 'task')} {task.state}"
     heading += (
         f", which {'blocks' if count == 1 else 'block'} {cause.blocks:,} more"
@@ -125,10 +125,10 @@ def _on_a_command_line(scene: Scene, ids: Sequence[int]) -> tuple[list[str], str
     """Words that select them, and a warning if they may select more."""
     if len(ranges := as_ranges(ids)) <= _RANGES_SPELT:
         return ranges, ""
-    homes = sorted(tracing.homes_of(scene.store, ids))
+    homes = sorted(root_causes.homes_of(scene.store, ids))
     campaigns, groups = ({home[at] for home in homes} for at in (0, 1))
     selection = Selection(groups=sorted(groups), campaigns=sorted(campaigns))
-    state = tracing.standing(scene.store, ids[0]).state
+    state = root_causes.standing(scene.store, ids[0]).state
     words = [word for name in selection.campaigns for word in ("--campaign", name)]
     words += [word for name in selection.groups for word in ("--group", name)]
     others = tasks.counts(scene.store, selection)[state] - len(ids)
@@ -139,7 +139,7 @@ def _on_a_command_line(scene: Scene, ids: Sequence[int]) -> tuple[list[str], str
 def _waits(scene: Scene, which: Selection) -> list[Finding]:
     """Tasks that wait for the same thing in the end are told of once."""
     counts, answers = Counter[object](), dict[object, Answer]()
-    for number, count in tracing.waiting_alike(scene.store, which, _KINDS_WAITING):
+    for number, count in root_causes.waiting_alike(scene.store, which, _KINDS_WAITING):
         answer = why_task(scene, number)
         key = (_pattern(answer.chain[-1]), _pattern(answer.remedy.command))
         counts[key] += count

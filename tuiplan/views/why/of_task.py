@@ -3,8 +3,9 @@
 from tuiplan.model.task import ASKED_TO_BE_ALONE, TaskCause, TaskState
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.store import specs, tasks, tracing
-from tuiplan.store.tracing import Parent, Standing
+from tuiplan.store.queries import root_causes, tasks
+from tuiplan.store.queries.root_causes import Parent, Standing
+from tuiplan.store.tasks import specs
 from tuiplan.views.why import failures, holdups, waiting
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 
@@ -38,18 +39,18 @@ def task_name(task: Standing) -> str:
 def parent_of(scene: Scene, task: Standing) -> Parent | None:
     """The one that holds it, if any does."""
     if task.cause is TaskCause.PARENT_FAILED:
-        return tracing.parent(scene.store, task.needs, _HOPELESS)
+        return root_causes.parent(scene.store, task.needs, _HOPELESS)
     if task.state in (TaskState.PENDING, TaskState.QUEUED) and task.gate in ("waiting", "blocked"):
         states = _HOPELESS if task.gate == "blocked" else _UNFINISHED
-        return tracing.parent(scene.store, task.needs, states)
+        return root_causes.parent(scene.store, task.needs, states)
     return None
 
 
 def why_task(scene: Scene, number: int) -> Answer:
-    asked = task = tracing.standing(scene.store, number)
+    asked = task = root_causes.standing(scene.store, number)
     links = list[str]()
     while len(links) < _LONGEST_CHAIN and (parent := parent_of(scene, task)):
-        child, task = task, tracing.standing(scene.store, parent.task)
+        child, task = task, root_causes.standing(scene.store, parent.task)
         links.append(_link(child, parent, task))
     if len(links) > 2 * _LINKS_SHOWN + 1:
         between = f"So it goes on, through {plural(len(links) - 2 * _LINKS_SHOWN, 'more task')}."

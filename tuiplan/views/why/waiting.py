@@ -5,8 +5,10 @@ import shlex
 from tuiplan.model.job import Job, Phase
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
-from tuiplan.store import jobs, settings, tracing
-from tuiplan.store.tracing import Standing
+from tuiplan.store.db import settings
+from tuiplan.store.jobs import jobs
+from tuiplan.store.queries import root_causes
+from tuiplan.store.queries.root_causes import Standing
 from tuiplan.views.why import holdups, of_job
 from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
 from tuiplan.views.why.holdups import WAIT, job_name
@@ -35,7 +37,11 @@ def obstacle(scene: Scene, task: Standing) -> Answer:
         return Answer(task.state, [text], fix.for_task(task.id))
     if task.state == "queued" and task.job and (job := jobs.get(scene.store, task.job)):
         return _in_hand(scene, job)
-    if task.state == "pending" and task.max_running and tracing.is_throttled(scene.store, task.id):
+    if (
+        task.state == "pending"
+        and task.max_running
+        and root_causes.is_throttled(scene.store, task.id)
+    ):
         text = f"--max-running lets only {task.max_running:,} of its file's tasks run at once."
         advice = "It starts as others end. To lift the limit, add its file again with:"
         again = shlex.join(["tuiplan", "add", task.file or "FILE", "--max-running", "0"])
@@ -46,7 +52,7 @@ def obstacle(scene: Scene, task: Standing) -> Answer:
 def _in_hand(scene: Scene, job: Job) -> Answer:
     if job.phase is not Phase.STARTED:
         return of_job.explained(scene, job)
-    held = tracing.holdings(scene.store, job.id)
+    held = root_causes.holdings(scene.store, job.id)
     text = (
         f"{job_name(job)} has taken it, and starts it once there is room: it runs "
         f"{plural(held.get('running', 0), 'task')}, and has {held.get('queued', 0):,} in hand"
@@ -56,7 +62,7 @@ def _in_hand(scene: Scene, job: Job) -> Answer:
 
 def _for_a_job(scene: Scene, task: Standing) -> Answer:
     """The jobs that may take it are full, or wait, or are still to be submitted."""
-    store, pool = scene.store, tracing.pool_of(scene.store, task.id)
+    store, pool = scene.store, root_causes.pool_of(scene.store, task.id)
     out = [
         job for job in jobs.out(store) if pool in (job.pool, job.name) or not (pool or job.attached)
     ]
@@ -66,7 +72,7 @@ def _for_a_job(scene: Scene, task: Standing) -> Answer:
     planned = [job for job in jobs.planned_first(store, 1) if pool in (None, job.pool)]
     turn = ""
     if running:
-        busy = sum(tracing.holdings(store, job.id).get("running", 0) for job in running)
+        busy = sum(root_causes.holdings(store, job.id).get("running", 0) for job in running)
         which = job_name(running[0]) if len(running) == 1 else plural(len(running), "job")
         turn = f"It waits for its turn in {which}, where {plural(busy, 'task')} run now."
     # A task that is on offer goes to the jobs that are out. Any other waits for more jobs.

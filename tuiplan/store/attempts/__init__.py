@@ -1,0 +1,1 @@
+"""Hands tasks to runners, and records what their attempts make of them."""

@@ -1,0 +1,1 @@
+"""Keeps campaigns: their counts, their pauses, and what is to be announced of them."""

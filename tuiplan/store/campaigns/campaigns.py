@@ -1,0 +1,201 @@
+"""Campaigns and their task files: finding them, counting their tasks, and pausing them."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+from tuiplan.model.campaign import CampaignStatus, Controls
+from tuiplan.model.errors import InputError
+from tuiplan.model.notes import EventKind
+from tuiplan.model.task import TaskState
+from tuiplan.model.text import suggestion
+from tuiplan.store.db.database import Store
+from tuiplan.store.tasks import recalls
+
+GROUPS_OF = "SELECT id FROM groups WHERE campaign = ?"
+PAUSED_GROUPS = """
+    SELECT g.id FROM campaigns c CROSS JOIN groups g ON g.campaign = c.id
+    WHERE c.paused IS NOT NULL
+"""
+# Tasks that have a job of their own go on unless the user has asked for the pause.
+STOPPED_GROUPS = PAUSED_GROUPS + " AND (c.by_user OR c.max_failures)"
+
+
+def implied_name(store: Store, directory: str) -> str:
+    """Of the campaign for tasks that name none, whether or not it is there yet."""
+    if name := store.value("SELECT name FROM campaigns WHERE implied AND directory = ?", directory):
+        return name
+    plain = PurePath(directory).name.strip() or "root"
+    names = itertools.chain([plain], (f"{plain}-{number}" for number in itertools.count(2)))
+    taken = "SELECT 1 FROM campaigns WHERE name = ? AND directory != ?"
+    return next(name for name in names if not store.value(taken, name, directory))
+
+
+def find(store: Store, name: str) -> int | None:
+    return store.value("SELECT id FROM campaigns WHERE name = ?", name)
+
+
+def ensure(store: Store, name: str, directory: str) -> int:
+    implied = name == implied_name(store, directory)
+    number = find(store, name) or store.insert(
+        "campaigns", name=name, directory=directory, implied=implied
+    )
+    store.change("UPDATE campaigns SET implied = 1 WHERE id = ? AND ?", number, implied)
+    return number
+
+
+def resolve(store: Store, names: Sequence[str]) -> list[int]:
+    known = dict(store.rows("SELECT name, id FROM campaigns")) if names else {}
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) or ". `tuiplan campaigns` lists them"
+            raise InputError(f"there is no campaign {name!r}{hint}")
+    return [known[name] for name in names]
+
+
+def of_tasks(store: Store, tasks: Sequence[int]) -> dict[int, str]:
+    query = """
+        SELECT DISTINCT c.id, c.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
+        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
+    """
+    return dict(store.rows_among(query, tasks))
+
+
+def listed(store: Store) -> list[CampaignStatus]:
+    query = "SELECT id, name, directory, paused, trouble FROM campaigns ORDER BY id"
+    found = {
+        number: CampaignStatus(
+            number, name, path, why, trouble, dict.fromkeys(map(str, TaskState), 0)
+        )
+        for number, name, path, why, trouble in store.rows(query)
+    }
+    for number, state, count in store.rows(
+        """
+        SELECT g.campaign, c.state, sum(c.n) FROM counts c JOIN groups g ON g.id = c.grp
+        WHERE c.n GROUP BY 1, 2
+        """
+    ):
+        found[number].tasks[state] = count
+    return list(found.values())
+
+
+def find_file(store: Store, campaign: int | None, path: str) -> int | None:
+    return store.value("SELECT id FROM files WHERE campaign = ? AND path = ?", campaign, path)
+
+
+def ensure_file(store: Store, campaign: int, path: str) -> int:
+    return find_file(store, campaign, path) or store.insert("files", campaign=campaign, path=path)
+
+
+def edits(store: Store, names: Iterable[str]) -> dict[str, int]:
+    query = "SELECT edits FROM campaigns WHERE name = ?"
+    return {name: store.value(query, name) or 0 for name in names}
+
+
+def note_edit(store: Store, campaigns: Iterable[int], new_work_at: float | None = None) -> None:
+    store.change_each(
+        "UPDATE campaigns SET edits = edits + 1, began = coalesce(?, began) WHERE id = ?",
+        ((new_work_at, number) for number in campaigns),
+    )
+
+
+def control(
+    store: Store, campaigns: Iterable[int], file: int, controls: Controls, origin: str
+) -> None:
+    if controls.max_running is not None and store.change(
+        "UPDATE files SET max_running = ?1 WHERE id = ?2 AND max_running IS NOT ?1",
+        *(controls.max_running or None, file),
+    ):
+        _recall_queued(store, "batch IN (SELECT id FROM batches WHERE file = ?)", file)
+    for number in campaigns:
+        if controls.max_failures is not None:
+            query = "UPDATE campaigns SET max_failures = ? WHERE id = ?"
+            store.change(query, controls.max_failures or None, number)
+        if controls.on_end is not None:
+            query = "UPDATE campaigns SET on_end = ?, origin = ? WHERE id = ?"
+            store.change(query, controls.on_end or None, origin, number)
+
+
+def has_controls(store: Store, campaign: int, file: int | None) -> bool:
+    query = """
+        SELECT 1 FROM campaigns WHERE id = ? AND coalesce(max_failures, on_end) IS NOT NULL
+        UNION ALL SELECT 1 FROM files WHERE id = ? AND max_running IS NOT NULL
+    """
+    return bool(store.value(query, campaign, file))
+
+
+def pause(store: Store, campaign: int, at: float, reason: str, *, by_user: bool = False) -> None:
+    """Its running tasks go on, and the others come back from their bundles."""
+    with store.transaction():
+        query = "UPDATE campaigns SET paused = ?, by_user = ? WHERE id = ?"
+        store.change(query, reason, by_user, campaign)
+        name = store.value("SELECT name FROM campaigns WHERE id = ?", campaign)
+        level = "info" if by_user else "error"
+        store.event(at, f"Campaign {name} is paused: {reason}", level, EventKind.PAUSE)
+        recall_paused(store)
+
+
+def recall_paused(store: Store) -> None:
+    _recall_queued(
+        store, f"(grp IN ({STOPPED_GROUPS}) OR pilot IS NULL AND grp IN ({PAUSED_GROUPS}))"
+    )
+
+
+def _recall_queued(store: Store, condition: str, *values: object) -> None:
+    query = f"SELECT id FROM tasks WHERE state = 'queued' AND {condition}"
+    recalls.post(store, store.column(query, *values), stop=False)
+
+
+def resume(store: Store, campaigns: Iterable[int] | None, *, even_by_user: bool) -> None:
+    """These, or all. Their failures until now are forgiven."""
+    numbers = store.column("SELECT id FROM campaigns") if campaigns is None else campaigns
+    store.change_each(
+        """
+        UPDATE campaigns
+        SET paused = CASE WHEN by_user AND NOT ?1 THEN paused END, by_user = by_user AND NOT ?1,
+            forgiven = (SELECT coalesce(max(id), 0) FROM attempts)
+        WHERE id = ?2
+        """,
+        ((even_by_user, number) for number in numbers),
+    )
+
+
+def note_resumed(store: Store, campaigns: Sequence[int] | None, at: float) -> None:
+    """So that their next pause is another one."""
+    numbers = store.column("SELECT id FROM campaigns") if campaigns is None else campaigns
+    store.change_each("UPDATE campaigns SET resumed = ? WHERE id = ?", ((at, n) for n in numbers))
+
+
+def any_paused(store: Store) -> bool:
+    return bool(store.value("SELECT 1 FROM campaigns WHERE paused IS NOT NULL LIMIT 1"))
+
+
+def is_braked(store: Store, name: str) -> bool:
+    query = "SELECT 1 FROM campaigns WHERE name = ? AND paused IS NOT NULL AND NOT by_user"
+    return bool(store.value(query, name))
+
+
+def standstill(store: Store, among: str = "1", values: Sequence[object] = ()) -> str | None:
+    """Why these tasks, of `tasks t`, cannot go on, if pauses of campaigns hold them all."""
+    if not any_paused(store):
+        return None
+    moving = f"""
+        SELECT 1 FROM tasks t CROSS JOIN needs n ON n.id = t.needs
+        WHERE t.state IN ('pending', 'queued', 'running') AND t.grp NOT IN ({PAUSED_GROUPS})
+          AND (t.state != 'pending' OR coalesce(n.gate, 'open') = 'open') AND {{}} LIMIT 1
+    """
+    if store.value(moving.replace("{}", among), *values):
+        return None
+    held = """
+        SELECT c.name, c.paused FROM tasks t CROSS JOIN groups g ON g.id = t.grp
+        CROSS JOIN campaigns c ON c.id = g.campaign
+        WHERE t.state IN ('pending', 'queued', 'running') AND {} LIMIT 1
+    """
+    unpaused = store.rows(held.replace("{}", f"c.paused IS NULL AND {among}"), *values)
+    if not unpaused:
+        found = store.rows(held.replace("{}", among), *values)
+    elif store.value(moving.replace("{}", "1")):  # they may be waiting for those
+        return None
+    else:
+        found = store.rows(held.replace("{}", "c.paused IS NOT NULL"))
+    return f"campaign {found[0][0]} is paused: {found[0][1]}" if found else None

@@ -1,0 +1,85 @@
+"""Ends and pauses of campaigns that are still to be announced, and announcements under way."""
+
+from typing import NamedTuple
+
+from tuiplan.model.campaign import CampaignStatus
+from tuiplan.model.task import UNFINISHED
+from tuiplan.store.campaigns import campaigns, submission
+from tuiplan.store.db.database import Store
+
+
+class Due(NamedTuple):
+    campaign: CampaignStatus
+    event: str  # done, failed or paused
+    occasion: str  # the same for every owner of the home, since it comes from actions
+    on_end: str | None
+    origin: str | None
+
+
+class Notice(NamedTuple):
+    name: str
+    campaign: int
+    what: str
+    at: float
+    overdue: bool
+
+
+def due(store: Store) -> list[Due]:
+    rows = store.rows(
+        "SELECT id, began, resumed, told, on_end, origin FROM campaigns WHERE began IS NOT NULL"
+    )
+    known = {each.id: each for each in campaigns.listed(store)} if rows else {}
+    found = []
+    for number, began, resumed, told, on_end, origin in rows:
+        campaign, pause = known[number], f"{began!r} paused {resumed!r}"
+        if not any(campaign.tasks[state] for state in UNFINISHED):
+            event = "done" if campaign.tasks["done"] == sum(campaign.tasks.values()) else "failed"
+            found.append(Due(campaign, event, f"{began!r} ended", on_end, origin))
+        elif (campaign.paused or submission.paused(store)) and pause != told:
+            found.append(Due(campaign, "paused", pause, on_end, origin))
+    return found
+
+
+def note_told(store: Store, news: Due, started: dict[str, str], at: float) -> None:
+    """`started` says what each of its notices is. Work that has just come keeps its turn."""
+    number = news.campaign.id
+    with store.transaction(notable=bool(started)):
+        store.change("UPDATE campaigns SET told = ? WHERE id = ?", news.occasion, number)
+        if news.event != "paused":
+            began = float(news.occasion.split()[0])
+            store.change(
+                "UPDATE campaigns SET began = NULL WHERE id = ? AND began = ?", number, began
+            )
+        if started:
+            store.change("UPDATE campaigns SET trouble = NULL WHERE id = ?", number)
+        store.change_each(
+            "REPLACE INTO notices (name, campaign, what, at) VALUES (?, ?, ?, ?)",
+            ((name, number, what, at) for name, what in started.items()),
+        )
+
+
+def under_way(store: Store) -> list[Notice]:
+    return store.made(Notice, "SELECT * FROM notices") if _any(store) else []
+
+
+def _any(store: Store) -> bool:
+    return bool(store.value("SELECT 1 FROM notices LIMIT 1"))
+
+
+def any_awaited(store: Store) -> bool:
+    """Whether a command that is about to return would do well to wait a moment."""
+    return any(not each.overdue for each in under_way(store)) or bool(due(store))
+
+
+def note_outcome(
+    store: Store, notice: Notice, at: float, trouble: str | None, *, over: bool
+) -> None:
+    with store.transaction():
+        if over:
+            store.change("DELETE FROM notices WHERE name = ?", notice.name)
+        else:
+            store.change("UPDATE notices SET overdue = 1 WHERE name = ?", notice.name)
+        if trouble or notice.overdue:
+            store.change("UPDATE campaigns SET trouble = ? WHERE id = ?", trouble, notice.campaign)
+        if trouble:
+            store.event(at, trouble[0].upper() + trouble[1:], "warning")

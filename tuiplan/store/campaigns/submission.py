@@ -1,0 +1,52 @@
+"""Whether jobs may be submitted, and why none is."""
+
+from collections.abc import Iterable
+
+from tuiplan.model.notes import EventKind, Paused
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+
+
+def paused(store: Store) -> Paused | None:
+    return settings.PAUSED.read(store)
+
+
+def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> None:
+    if by_user or not paused(store):
+        with store.transaction():
+            settings.PAUSED.write(store, Paused(reason, by_user))
+            level = "info" if by_user else "error"
+            store.event(at, f"Submission is paused: {reason}", level, EventKind.PAUSE)
+
+
+def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = None) -> None:
+    """Failures until now are forgiven. The user's own word also clears bans and guesses.
+
+    It lifts the home's pause, and those of all campaigns or `only` of some.
+    """
+    campaigns.resume(store, only, even_by_user=even_by_user)
+    if (current := paused(store)) and (even_by_user or not current.by_user):
+        settings.PAUSED.clear(store)
+    if even_by_user:
+        settings.BANNED_HOSTS.clear(store)
+        settings.LEARNT_LIMITS.clear(store)
+    for setting in (settings.FRUITLESS, settings.BACK_OFF, settings.DOUBTED_HOSTS):
+        setting.clear(store)
+    settings.FORGIVEN.write(store, store.value("SELECT max(id) FROM attempts") or 0)
+    ask_for_plan(store)
+
+
+def ask_for_plan(store: Store) -> None:
+    settings.PLAN_ASKED.write(store, max(store.revision, settings.PLAN_ASKED.read(store) + 1))
+
+
+def is_at_a_standstill(store: Store) -> bool:
+    """Whether pauses, of the home or of campaigns, hold all the work that is left."""
+    return bool(paused(store) or campaigns.standstill(store))
+
+
+def waiting_because(store: Store) -> str | None:
+    if current := paused(store):
+        return f"submission is paused: {current.reason}"
+    return campaigns.standstill(store) or settings.WAITING_BECAUSE.read(store)

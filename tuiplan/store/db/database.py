@@ -1,0 +1,290 @@
+"""An open database: its transactions, migrations, settings and events."""
+
+import json
+import logging
+import sqlite3
+import time
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache, cached_property
+from importlib import resources
+from itertools import starmap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tuiplan.model.errors import TuiplanError
+from tuiplan.model.notes import Event, EventKind
+from tuiplan.store.db.query_cache import Answers
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+log = logging.getLogger("tuiplan")
+log.addHandler(logging.NullHandler())  # only the daemon keeps a log
+
+OLDEST_SQLITE = (3, 24)  # for upserts
+_T = TypeVar("_T")
+
+_BUSY_SECONDS = 120
+_EVENTS_KEPT = 5000
+_IDS_AT_ONCE = 900  # old SQLite takes 999 parameters
+
+
+class StoreError(TuiplanError):
+    """The database cannot be used just now, as when the disk is full."""
+
+
+class Damaged(StoreError):
+    def __init__(self, path: object, cause: object) -> None:
+        super().__init__(f"the database {path} is damaged ({cause}). Run `tuiplan recover`")
+
+
+class TooNew(TuiplanError):
+    pass
+
+
+@cache
+def schema() -> dict[str, str]:
+    files = sorted((resources.files(__package__) / "schema").iterdir(), key=lambda f: f.name)
+    return {file.name[:-4]: file.read_text() for file in files if file.name.endswith(".sql")}
+
+
+def _statements(script: str) -> Iterator[str]:
+    """sqlite-utils would look for their ends at every character, which is slow."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
+class Store:
+    """`path` None is an empty database in memory. `frozen` opens a copy, with no locks."""
+
+    def __init__(self, path: Path | None, *, frozen: bool = False, create: bool = False) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise TuiplanError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, "
+                "and tuiplan needs 3.24 or later. Use a Python from a module or from conda"
+            )
+        self.path = path
+        self._answers: Answers | None = None
+        mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
+        with self._translated():
+            self._connection = sqlite3.connect(
+                f"{path.absolute().as_uri()}?{mode}" if path else ":memory:",
+                uri=True,
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        if path is None:
+            self._connection.executescript("".join(schema().values()))
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._answers:
+            self._answers.close()
+            self._answers = None
+
+    def remember_answers(self) -> None:
+        """Spare the file system the locks of queries whose answers cannot have changed.
+
+        Only for the live database, in a process that has no other connection to it.
+        """
+        if self.path and not self._answers:
+            self._answers = Answers(self.path)
+
+    def stamp(self) -> bytes | None:
+        """What changes with every commit by any process, once answers are remembered."""
+        return self._answers.header() if self._answers else None
+
+    @cached_property
+    def _database(self) -> "Database":
+        from sqlite_utils import Database  # slow to import, and only writers need it
+
+        return Database(self._connection, execute_plugins=False)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return Damaged(self.path, error)
+        if isinstance(error, sqlite3.OperationalError) and name != "SQLITE_ERROR":
+            return StoreError(f"cannot use the database {self.path}: {error}")
+        return error
+
+    def rows(self, sql: str, *parameters: object) -> list[Any]:
+        """All rows at once: a cursor left open would keep writers out."""
+        if self._answers is None or self._connection.in_transaction or sql.startswith("PRAGMA"):
+            return self._ask(sql, parameters)
+        query = (sql, parameters, self._connection.total_changes)  # which counts temporary tables
+        return self._answers.to(query, lambda: self._ask(sql, parameters))
+
+    def _ask(self, sql: str, parameters: Sequence[object]) -> list[Any]:
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *parameters)]
+
+    def parts(self, sql: str, size: int) -> Iterator[list[Any]]:
+        """Rows, so many at a time. Only for a copy, as the cursor stays open."""
+        with self._translated():
+            cursor = self._connection.execute(sql)
+            while rows := cursor.fetchmany(size):
+                yield rows
+
+    def made(self, make: Callable[..., _T], sql: str, *parameters: object) -> list[_T]:
+        """Each row as the arguments of `make`, so that the rows are never all held beside."""
+        with self._translated():
+            return list(starmap(make, self._connection.execute(sql, parameters)))
+
+    def packed(self, sql: str, *parameters: object) -> Sequence[int]:
+        """One column of ids, at four bytes each."""
+        with self._translated():
+            return array("i", (row[0] for row in self._connection.execute(sql, parameters)))
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def rows_among(self, sql: str, values: Sequence[object], *before: object) -> list[Any]:
+        """`{}` in the query stands for the values, however many they are."""
+        found = []
+        for at in range(0, len(values), _IDS_AT_ONCE):
+            part = values[at : at + _IDS_AT_ONCE]
+            found += self.rows(sql.format(",".join("?" * len(part))), *before, *part)
+        return found
+
+    def change(self, sql: str, *parameters: object) -> int:
+        """The number of rows changed."""
+        if self._answers:
+            self._answers.forget()
+        with self._translated():
+            return self._connection.execute(sql, parameters).rowcount
+
+    def change_each(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        with self._translated():
+            return self._connection.executemany(sql, rows).rowcount
+
+    def insert(self, table: str, **values: object) -> int:
+        sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({','.join('?' * len(values))})"
+        with self._translated():
+            return self._connection.execute(sql, tuple(values.values())).lastrowid or 0
+
+    @contextmanager
+    def transaction(self, *, notable: bool = True) -> Iterator[None]:
+        """A notable one raises the revision, by which copies and screens know that they are old."""
+        if self._connection.in_transaction:
+            yield
+            return
+        with self._translated(), self._database.atomic():
+            # Writing first takes the lock at once. A reader that turns writer could deadlock.
+            self.change(
+                "UPDATE settings SET value = value + ? WHERE key = 'revision'", int(notable)
+            )
+            yield
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """A part of a transaction that is undone alone if it fails."""
+        with self._translated(), self._database.atomic():
+            yield
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads of one state. Keep it short: it keeps writers out."""
+        self.change("SAVEPOINT snapshot")
+        try:
+            yield
+        finally:
+            self.change("RELEASE snapshot")
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = json.loads(self.value("SELECT value FROM settings WHERE key = ?", key) or "null")
+        return default if value is None else value
+
+    def set(self, key: str, value: object, *, notable: bool = True) -> None:
+        if json.dumps(value) != json.dumps(self.get(key)):
+            with self.transaction(notable=notable):
+                self.change("REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value))
+
+    @property
+    def revision(self) -> int:
+        return int(self.get("revision", 0))
+
+    def now(self) -> float:
+        """A simulated machine has a clock of its own."""
+        return self.get("clock") or time.time()
+
+    def event(
+        self, at: float, text: str, level: str = "info", kind: EventKind | None = None
+    ) -> None:
+        text = text.encode(errors="replace").decode()
+        log.log(logging.INFO if level == "info" else logging.WARNING, "%s", text)
+        with self.transaction():
+            number = self.insert("events", at=at, level=level, kind=kind, text=text)
+            self.change("DELETE FROM events WHERE id <= ?", number - _EVENTS_KEPT)
+
+    def events(self, limit: int, after: int = 0) -> list[Event]:
+        """The latest, newest first."""
+        query = "SELECT id, at, level, kind, text FROM events WHERE id > ? ORDER BY id DESC LIMIT ?"
+        return self.made(Event, query, after, limit)
+
+    def missing_migrations(self) -> list[str]:
+        """Raises if the database is not one of ours, or was made by a later tuiplan."""
+        if not self.value("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'"):
+            raise Damaged(self.path, "it has no tables")
+        applied = self.column("SELECT name FROM _sqlite_migrations")
+        if later := [name for name in applied if name not in schema()]:
+            raise TooNew(
+                f"the database {self.path} was written by a newer tuiplan (it has the format "
+                f"{later[-1]}). Upgrade tuiplan; nothing was changed"
+            )
+        return [name for name in schema() if name not in applied]
+
+    def migrate(self, finish: Callable[["Store"], None] | None = None) -> None:
+        """Apply the missing files of the schema. `finish` is committed together with the last."""
+        from sqlite_utils import Migrations
+
+        def step(name: str, sql: str) -> Callable[["Database"], None]:
+            def apply(database: "Database") -> None:
+                for statement in _statements(sql):
+                    database.execute(statement)
+                if finish and name == max(schema()):
+                    finish(self)
+
+            return apply
+
+        migrations = Migrations("tuiplan")
+        for name, sql in schema().items():
+            migrations(name=name)(step(name, sql))
+        with self._translated():
+            migrations.apply(self._database)
+        self.change("INSERT OR IGNORE INTO settings VALUES ('revision', '0')")
+
+    def check(self) -> None:
+        if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
+            raise Damaged(self.path, verdict)
+
+    def copy_to(self, path: Path) -> None:
+        with self._translated(), closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA journal_mode = OFF")  # a part of a copy is thrown away
+            self._connection.backup(copy)
+
+    def in_memory(self) -> "Store":
+        copy = Store(None)
+        with self._translated():
+            self._connection.backup(copy._connection)
+        return copy

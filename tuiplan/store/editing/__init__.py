@@ -1,0 +1,1 @@
+"""Adds tasks, changes them, cancels them and queues them again."""

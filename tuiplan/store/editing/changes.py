@@ -1,0 +1,113 @@
+"""Cancelling and resubmitting tasks.
+
+Each task's attempts are numbered. An action names the last attempt that it covers, so it means
+the same when it is replayed before the journals that it came after.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from tuiplan.model.campaign import Aside
+from tuiplan.model.job import Changes
+from tuiplan.model.task import TaskCause
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import gates, memberships
+from tuiplan.store.tasks import recalls, specs, states
+
+UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
+UNSUCCESSFUL = "('failed', 'blocked', 'cancelled')"
+ENDED = "('done', 'failed', 'blocked', 'cancelled')"
+ANY = "('pending', 'queued', 'running', 'done', 'failed', 'blocked', 'cancelled')"
+RESUBMITTABLE = "('pending', 'queued', 'done', 'failed', 'blocked', 'cancelled')"
+# A task that is blocked only by a parent is freed with it, and keeps its own needs.
+FAILED = "('failed', 'blocked') AND blocked_by IS NOT 'after'"
+
+
+def select(
+    store: Store,
+    among: str,
+    *,
+    tasks: Sequence[int] = (),
+    groups: Sequence[str] = (),
+    jobs: Sequence[int] = (),
+    everything: bool = False,
+) -> dict[int, int]:
+    """The tasks in those states, each with its last attempt, those reserved for it included."""
+    last = "CASE WHEN bundle IS NULL THEN serial ELSE max(serial, reserved) END"
+    query = (
+        f"SELECT id, {last} FROM tasks WHERE state IN {among} AND +aside IS NOT {Aside.FORGOTTEN}"
+    )
+    by_state = query.replace("WHERE state", "WHERE +state")  # keeps SQLite off that index
+    return dict(
+        store.rows(query)
+        if everything
+        else store.rows_among(by_state + " AND id IN ({})", tasks)
+        + store.rows_among(by_state + " AND job IN ({})", jobs)
+        + store.rows_among(query + " AND grp IN (SELECT id FROM groups WHERE name IN ({}))", groups)
+    )
+
+
+def waiting_for_any_job(store: Store, tasks: Sequence[int]) -> list[int]:
+    """Those of the tasks that no runner holds."""
+    query = "SELECT id FROM tasks WHERE id IN ({}) AND (bundle IS NULL OR job IS NULL)"
+    return [task for (task,) in store.rows_among(query, tasks)]
+
+
+def cancel(store: Store, serials: dict[int, int]) -> None:
+    recalls.post(store, serials, stop=True)
+    states.move(
+        store,
+        TaskCause.CANCELLED,
+        "id = ?1",
+        serials.items(),
+        also="reason = 'cancelled by you', serial = max(serial, ?2)",
+    )
+    gates.after_changes(store, list(serials))
+
+
+def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
+    """One that is still in a bundle is published again only once it has left that."""
+    states.move(
+        store,
+        TaskCause.RESUBMITTED,
+        "id = ?4",
+        ((serial, changes.time, changes.mem, task) for task, serial in serials.items()),
+        also="""
+            reason = NULL, exit_code = NULL, pilot = NULL, setbacks = 0, outlasted = NULL,
+            serial = max(serial, ?1), floor = ?1, time = coalesce(?2, time),
+            outgrew = CASE WHEN ?3 IS NULL THEN outgrew END
+        """,
+    )
+    recalls.post(store, serials, stop=True)
+    needs: dict[str, object] = {
+        name: value for name in ("mem", "queue", "account") if (value := getattr(changes, name))
+    }
+    if changes.mem:
+        needs |= {"mem_per_rank": None, "mem_per_core": None}
+
+    @cache
+    def new_needs(old: int, group: int) -> int:
+        if not needs:
+            return old
+        new = replace(specs.stored_needs(store, old), **needs)
+        return memberships.needs_id(store, new, group, memberships.waits_at(store, old))
+
+    @cache
+    def new_setup(old: int) -> int:
+        if changes.timeout is None:
+            return old
+        setup = replace(specs.stored_setup(store, old), timeout=changes.timeout or None)
+        return store.insert("setups", spec=specs.spec(setup))
+
+    if needs or changes.timeout is not None:
+        rows = store.rows_among(
+            "SELECT needs, grp, setup, id FROM tasks WHERE id IN ({})", list(serials)
+        )
+        store.change_each(
+            "UPDATE tasks SET needs = ?, setup = ? WHERE id = ?",
+            [(new_needs(old, group), new_setup(setup), task) for old, group, setup, task in rows],
+        )
+    gates.reopen(store)
+    gates.after_new_parents(store, list(serials))

@@ -1,0 +1,85 @@
+"""The stored tasks that a file's tasks are compared with."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from tuiplan.model.campaign import Aside, is_a_file, real_directory
+from tuiplan.model.making import Maker, Stored
+from tuiplan.model.task import Needs, Setup, Task, TaskState
+from tuiplan.store.graph import parents
+from tuiplan.store.graph.memberships import Addressed
+from tuiplan.store.queries.selections import LAST_ATTEMPT
+
+_STORED = f"""
+    SELECT t.id, t.command, t.name, t.time, t.parameters, n.spec, s.spec, t.grp, t.batch, t.state,
+           t.aside, a.started, a.ended
+    FROM tasks t CROSS JOIN needs n ON n.id = t.needs CROSS JOIN setups s ON s.id = t.setup
+    LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}
+"""
+_STATES = {str(state): state for state in TaskState}
+
+
+class Versions:
+    """With `whole_file` false, a table is made with several templates, each for its own groups."""
+
+    def __init__(self, addressed: Addressed, *, whole_file: bool = True) -> None:
+        self._addressed, store = addressed, addressed.store
+        self._needs = cache(msgspec.json.Decoder(Needs).decode)
+        self._setup = msgspec.json.Decoder(Setup).decode
+        query = "SELECT g.id, g.name, c.name FROM groups g JOIN campaigns c ON c.id = g.campaign"
+        self._groups = {row[0]: row[1:] for row in store.rows(query)}
+        variants = addressed.action.variants
+        own = {
+            (needs.group, name) for (needs, _), name in zip(variants, addressed.names, strict=True)
+        }
+        self._own_groups = {group for group, key in self._groups.items() if key in own}
+        self._whole_file = whole_file
+        self._file = addressed.file if is_a_file(addressed.action.source) else None
+        self._origin_of = cache(self._origin)
+        self._loaded: dict[int, Stored] = {}
+
+    def _origin(self, batch: int) -> tuple[bool, bool]:
+        """Whether it is of the same file, and from the same directory."""
+        query = "SELECT file, origin FROM batches WHERE id = ?"
+        file, origin = self._addressed.store.rows(query, batch)[0]
+        return file == self._file, real_directory(origin) == self._addressed.directory
+
+    def _keep(self, rows: list[Any]) -> None:
+        for task, command, name, time, cells, needs, setup, *rest in rows:
+            group, batch, state, aside, *times = rest
+            own, here = self._origin_of(batch)
+            self._loaded[task] = Stored(
+                task,
+                Task(command, name, time, self._needs(needs), self._setup(setup), None, cells),
+                self._groups[group][1],
+                _STATES[state],
+                aside and Aside(aside),
+                own and (self._whole_file or group in self._own_groups),
+                here,
+                *times,
+            )
+
+    def _load(self, tasks: Sequence[int]) -> None:
+        lacking = list(set(tasks) - self._loaded.keys())
+        self._keep(self._addressed.store.rows_among(_STORED + "WHERE t.id IN ({})", lacking))
+
+    def stored(self) -> list[Stored]:
+        """Those of the same file or groups, and those that its tasks come after."""
+        store, groups = self._addressed.store, ",".join(map(str, self._own_groups))
+        own = f"t.grp IN ({groups}) OR t.batch IN (SELECT id FROM batches WHERE file = ?)"
+        self._keep(
+            store.rows(f"{_STORED} WHERE t.aside IS NOT {Aside.FORGOTTEN} AND ({own})", self._file)
+        )
+        awaited = {name for needs, _ in self._addressed.action.variants for name in needs.awaited}
+        found = parents.tasks(store, [(name, parents.IN_THE_HOME) for name in awaited])
+        self._load([task for tasks in found.values() for task in tasks])
+        return list(self._loaded.values())
+
+    def makers(self, paths: Sequence[str]) -> dict[str, Maker]:
+        query = "SELECT path, task, claimed FROM outputs WHERE path IN ({})"
+        rows = self._addressed.store.rows_among(query, paths)
+        self._load([task for _, task, _ in rows])
+        return {path: Maker(self._loaded[task], claimed) for path, task, claimed in rows}

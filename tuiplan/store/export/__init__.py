@@ -1,0 +1,1 @@
+"""Writes a home as versioned JSON, and reads it back."""

@@ -1,0 +1,55 @@
+"""Checking what tasks wait for, as they are stored. `gates` follows it from then on."""
+
+from collections import defaultdict
+
+from tuiplan.model.actions import Add
+from tuiplan.rules import graphs
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import parents
+from tuiplan.store.graph.memberships import Addressed, refuse_unknown_names
+
+
+def check(store: Store, action: Add) -> None:
+    """Refuse names that nothing has, and tasks that would wait for themselves."""
+    refuse_unknown_names(store, action)
+    check_cycles(store, action)
+
+
+def check_cycles(store: Store, action: Add) -> None:
+    """Among the action's own names. It needs nothing that another host's copy could lack."""
+    if not any(needs.awaited for needs, _ in action.variants):
+        return
+    addressed = Addressed(store, action)
+    # A name, or a variant, -> what it waits for. Hashing a tuple of names takes as long as it is.
+    graph: dict[object, set[object]] = defaultdict(set)
+    for kind, (needs, _) in enumerate(action.variants):
+        graph[kind] = {(name, addressed.names[kind]) for name in needs.awaited}
+        graph[needs.group, addressed.names[kind]].add(kind)
+    for at, name in enumerate(action.names):
+        graph[name, addressed.names[addressed.kind(at)]].add(addressed.kind(at))
+    graphs.ordered(graph, action.source, _name_of)
+
+
+def check_stored(store: Store, source: str) -> None:
+    """The same among all stored tasks, those of an action included, before it is committed."""
+    graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
+    closed = "SELECT id FROM needs WHERE gate IN ('waiting', 'blocked')"
+    for gate, name, scope in store.rows(
+        f"SELECT needs, name, scope FROM waits WHERE needs IN ({closed})"
+    ):
+        graph[gate].add((name, scope))
+    gate_of = dict(
+        store.rows(
+            f"""
+            SELECT id, needs FROM tasks INDEXED BY tasks_gated
+            WHERE gated AND needs IN ({closed}) AND state IN ('pending', 'queued', 'blocked')
+            """
+        )
+    )
+    for task, key in parents.keys_of(store, list(gate_of)):
+        graph[key].add(gate_of[task])
+    graphs.ordered(graph, source, _name_of)
+
+
+def _name_of(node: object) -> str | None:
+    return node[0] if isinstance(node, tuple) else None

@@ -1,0 +1,183 @@
+"""Opening and blocking gates. The work is in proportion to the tasks that have changed.
+
+Tasks that come after the same names share a gate, so a group costs what a task does.
+"""
+
+from collections.abc import Collection, Sequence
+
+from tuiplan.model.task import UNFINISHED, TaskCause, TaskState
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import output_files, parents
+from tuiplan.store.tasks import recalls, states, task_ids
+
+_HOPELESS = {
+    TaskState.BLOCKED: "is blocked",
+    TaskState.CANCELLED: "was cancelled",
+    TaskState.FAILED: "has failed",
+}
+
+
+def _any(store: Store, *conditions: str) -> bool:
+    return bool(store.rows_among("SELECT 1 FROM needs WHERE gate IN ({}) LIMIT 1", conditions))
+
+
+def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
+    """Return all names by which these are waited for: of tasks, groups, outputs and job ids."""
+    rows = store.rows_among(
+        """
+        SELECT DISTINCT t.name, g.name
+        FROM tasks t CROSS JOIN groups g ON g.id = t.grp WHERE t.id IN ({})
+        """,
+        tasks,
+    )
+    if output_files.any_known(store):
+        rows += store.rows_among("SELECT path FROM outputs WHERE task IN ({})", tasks)
+    rows.append(tuple(task_ids.awaited_names(store, tasks).values()))
+    return {name for row in rows for name in row if name is not None}
+
+
+def after_changes(store: Store, tasks: Sequence[int]) -> None:
+    """For tasks that have ended, or have come back from a bundle."""
+    if tasks and _any(store, "blocked"):
+        gates = store.rows_among(
+            """
+            SELECT DISTINCT n.id FROM tasks t CROSS JOIN needs n ON n.id = t.needs
+            WHERE t.id IN ({}) AND +t.state = 'pending' AND n.gate = 'blocked'
+            """,
+            tasks,
+        )
+        store.change_each("UPDATE needs SET gate = 'waiting' WHERE id = ?", gates)
+        judge(store, awaited_by(store, [gate for (gate,) in gates]))
+    if tasks and _any(store, "waiting"):
+        judge(store, names_of(store, tasks))
+
+
+def after_new_parents(store: Store, tasks: Sequence[int]) -> None:
+    """For tasks that are new, or are to run again. Published children know nothing of them."""
+    if not tasks or not _any(store, "waiting", "blocked"):
+        return
+    names = names_of(store, tasks)
+    judge(store, names)
+    children = store.rows_among(
+        """
+        SELECT t.id FROM waits w CROSS JOIN needs n ON n.id = w.needs
+        CROSS JOIN tasks t INDEXED BY tasks_gated ON t.needs = n.id AND t.gated
+        WHERE w.name IN ({}) AND n.gate != 'open' AND +t.state = 'queued' AND NOT w.met
+        """,
+        list(names),
+    )
+    recalls.post(store, (task for (task,) in children), stop=False)
+
+
+def awaited_by(store: Store, gates: Sequence[int]) -> set[str]:
+    rows = store.rows_among("SELECT DISTINCT name FROM waits WHERE needs IN ({})", gates)
+    return {name for (name,) in rows}
+
+
+def judge_new(store: Store, gates: Sequence[int]) -> None:
+    """For gates that have just been made, or set to wait again."""
+    judge(store, awaited_by(store, gates))
+    _open(store, gates)
+
+
+def judge(store: Store, names: Collection[str]) -> None:
+    """Open the gates whose parents are now done, and block those with a parent that cannot be."""
+    while names:
+        query = "SELECT DISTINCT name, scope, any_end, met FROM waits WHERE name IN ({})"
+        waits = store.rows_among(query, list(names))
+        found = parents.states(store, list({wait[:2] for wait in waits}))
+        turned, hopeless = [], {}
+        for name, scope, any_end, was_met in waits:
+            own = set(found[name, scope])
+            met = own.isdisjoint(UNFINISHED) if any_end else own <= {TaskState.DONE}
+            if met != was_met:
+                turned.append((name, scope, any_end, met))
+            if not any_end and (bad := own & _HOPELESS.keys()):
+                hopeless[name, scope] = TaskState(max(bad))
+        query = "SELECT needs FROM waits WHERE met = 0 AND name IN ({})"
+        gates = store.rows_among(query, [name for name, _, _, met in turned if met])
+        store.change_each(
+            "UPDATE waits SET met = ?4 WHERE (name, met, scope, any_end) = (?1, 1 - ?4, ?2, ?3)",
+            turned,
+        )
+        _open(store, list({gate for (gate,) in gates}))
+        names = _block(store, hopeless)
+
+
+def _open(store: Store, gates: Sequence[int]) -> None:
+    rows = store.rows_among(
+        """
+        SELECT id FROM needs
+        WHERE id IN ({}) AND +gate = 'waiting' AND NOT EXISTS (
+            SELECT 1 FROM waits INDEXED BY waits_unmet WHERE needs = needs.id AND NOT met
+        )
+        """,
+        gates,
+    )
+    store.change_each("UPDATE needs SET gate = 'open' WHERE id = ?", rows)
+    # A child that travels with its parents needs no plan.
+    unheld = store.rows_among(
+        """
+        SELECT count(*) FROM tasks INDEXED BY tasks_gated LEFT JOIN bundles b ON b.id = bundle
+        WHERE gated AND needs IN ({})
+          AND (tasks.state = 'pending' OR b.gate = needs AND b.state = 'offered')
+        """,
+        [gate for (gate,) in rows],
+    )
+    settings.RETURNED.add(store, sum(count for (count,) in unheld))
+
+
+def _block(store: Store, hopeless: dict[parents.Key, TaskState]) -> set[str]:
+    """Returns the names of the tasks that this blocks."""
+    reasons: dict[int, str] = {}
+    for name, scope, gate, is_group in store.rows_among(
+        """
+        SELECT w.name, w.scope, w.needs, EXISTS (SELECT 1 FROM groups g WHERE g.name = w.name)
+        FROM waits w CROSS JOIN needs n ON n.id = w.needs
+        WHERE w.name IN ({}) AND n.gate = 'waiting' AND NOT w.any_end
+        """,
+        list({name for name, _ in hopeless}),
+    ):
+        if state := hopeless.get((name, scope)):
+            which = "of which a task" if is_group else "which"
+            parent = f"the maker of {name}" if scope == parents.AN_OUTPUT else name
+            reasons.setdefault(gate, f"it comes after {parent}, {which} {_HOPELESS[state]}")
+    if not reasons:
+        return set()
+    store.change_each("UPDATE needs SET gate = 'blocked' WHERE id = ?", zip(reasons))
+    waiting = store.rows_among(
+        """
+        SELECT needs, id, state FROM tasks INDEXED BY tasks_gated
+        WHERE gated AND needs IN ({}) AND state IN ('pending', 'queued')
+        """,
+        list(reasons),
+    )
+    recalls.post(store, (task for _, task, state in waiting if state == "queued"), stop=False)
+    pending = [(reasons[gate], task) for gate, task, state in waiting if state == "pending"]
+    states.move(store, TaskCause.PARENT_FAILED, "id = ?2", pending, also="reason = ?1")
+    return names_of(store, [task for _, task in pending])
+
+
+def judge_all(store: Store) -> None:
+    """Judge every gate that waits from the start, as after rows have come from outside."""
+    store.change(
+        """
+        UPDATE tasks SET gated = 1
+        WHERE gated IS NULL AND needs IN (SELECT id FROM needs WHERE gate IS NOT NULL)
+        """
+    )
+    judge_new(store, store.column("SELECT id FROM needs WHERE gate = 'waiting'"))
+
+
+def reopen(store: Store) -> None:
+    """Judge every gate anew, as some parent is to run again."""
+    if store.change("UPDATE needs SET gate = 'waiting' WHERE gate IS NOT NULL"):
+        freed = "state = 'blocked' AND blocked_by = 'after'"
+        states.move(store, TaskCause.PARENT_FREED, freed, also="reason = NULL")
+        judge_new(store, store.column("SELECT id FROM needs WHERE gate = 'waiting'"))
+
+
+def reopen_if_any_blocked(store: Store) -> None:
+    if _any(store, "blocked"):
+        reopen(store)

@@ -1,0 +1,176 @@
+"""Where the tasks of one action go: their campaigns, groups and gates, and the files they make."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
+
+from tuiplan.model.actions import Add
+from tuiplan.model.campaign import file_path, paths_of, real_directory
+from tuiplan.model.errors import InputError
+from tuiplan.model.task import Needs, TaskState
+from tuiplan.model.text import suggestion
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import output_files, parents
+from tuiplan.store.graph.parents import AN_OUTPUT, IN_THE_HOME, Key, Wait
+from tuiplan.store.tasks.specs import spec
+
+_NAMES_COMPARED = 5000
+
+
+def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Wait] = ()) -> int:
+    """Tasks that wait get a row of their own, since it holds whether they still do."""
+    query = "SELECT id FROM needs WHERE spec = ? AND grp = ? AND +gate IS NULL"
+    if not (waits or needs.start_by) and (known := store.value(query, spec(needs), group)):
+        return known
+    gate = "waiting" if waits else None
+    number = store.insert(
+        "needs", grp=group, label=needs.label, spec=spec(needs), gate=gate, start_by=needs.start_by
+    )
+    query = f"INSERT OR IGNORE INTO waits (needs, name, scope, any_end) VALUES ({number}, ?, ?, ?)"
+    store.change_each(query, waits)
+    return number
+
+
+def waits_at(store: Store, gate: int) -> list[Wait]:
+    return store.made(Wait, "SELECT name, scope, any_end FROM waits WHERE needs = ?", gate)
+
+
+def group_id(store: Store, name: str, campaign: int, first: int, last: int) -> int:
+    """It is to hold tasks with ids from `first` to `last`."""
+    if number := store.value(
+        "SELECT id FROM groups WHERE name = ? AND campaign = ?", name, campaign
+    ):
+        query = "UPDATE groups SET first = min(first, ?), last = max(last, ?) WHERE id = ?"
+        store.change(query, first, last, number)
+    else:
+        number = store.insert("groups", name=name, campaign=campaign, first=first, last=last)
+        rows = ((number, state) for state in TaskState)
+        store.change_each("INSERT INTO counts (grp, state, n) VALUES (?, ?, 0)", rows)
+    return number
+
+
+class Addressed:
+    """What an action's names mean here. It only reads."""
+
+    def __init__(self, store: Store, action: Add) -> None:
+        self.store, self.action = store, action
+        self.directory = real_directory(action.origin)
+        self.default = action.campaign or campaigns.implied_name(store, self.directory)
+        self.path = file_path(self.directory, action.source)
+        # That of each variant.
+        self.names = [needs.campaign or self.default for needs, _ in action.variants]
+        self.first = self.names[0] if self.names else self.default  # the file is this one's
+
+    @property
+    def file(self) -> int | None:
+        return campaigns.find_file(self.store, campaigns.find(self.store, self.first), self.path)
+
+    def kind(self, at: int) -> int:
+        return self.action.kinds[at] if self.action.kinds else 0
+
+
+class Placing(Addressed):
+    """`directories` are those of the variants, where they are not the action's own.
+
+    An action with only some of a file's tasks `also` names the campaigns of all, in their order.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        action: Add,
+        directories: Mapping[int, str] = {},
+        also: Sequence[str] = (),
+    ) -> None:
+        super().__init__(store, action)
+        self.first = also[0] if also else self.first
+        self._directories = directories
+        self.campaigns = {
+            name: campaigns.ensure(store, name, self.directory)
+            for name in dict.fromkeys([self.first, *self.names, *also])
+        }
+        self._needs_id = cache(lambda needs, group, waits: needs_id(store, needs, group, waits))
+        self._setup_id = cache(lambda text: store.insert("setups", spec=text))
+
+    @cached_property
+    def file(self) -> int:
+        return campaigns.ensure_file(self.store, self.campaigns[self.first], self.path)
+
+    @cached_property
+    def batch(self) -> int:
+        action = self.action
+        return self.store.insert(
+            "batches", at=action.at, source=action.source, origin=action.origin, file=self.file
+        )
+
+    def _paths(self, kind: int, given: tuple[str, ...]) -> list[str]:
+        directory = self._directories.get(kind, self.directory)
+        return paths_of(given, directory, self.action.variants[kind][1].cwd) if given else []
+
+    def claim_outputs(self, ids: Iterable[int], *, check: bool) -> None:
+        """`ids` are those of all its tasks. This comes before any call of `rows`."""
+        variants = self.action.variants
+        if any(setup.outputs for _, setup in variants):
+            claims = {
+                path: task
+                for at, task in enumerate(ids)
+                for path in self._paths(self.kind(at), variants[self.kind(at)][1].outputs)
+            }
+            if check:
+                output_files.refuse_rivals(self.store, claims, self.action.source)
+            output_files.claim(self.store, claims)
+
+    def rows(self, kinds: Iterable[int], first: int, last: int) -> dict[int, tuple[object, ...]]:
+        """For each variant, the `grp`, `needs`, `setup`, `pilot` and `gated` of its tasks."""
+        group_of = cache(lambda name, campaign: group_id(self.store, name, campaign, first, last))
+        found: dict[int, tuple[object, ...]] = {}
+        for kind in kinds:
+            needs, setup = self.action.variants[kind]
+            campaign = self.campaigns[self.names[kind]]
+            group, waits = group_of(needs.group, campaign), self._waits(kind, campaign)
+            numbers = self._needs_id(needs, group, waits), self._setup_id(spec(setup))
+            found[kind] = (group, *numbers, setup.pilot, 1 if waits else None)
+        return found
+
+    def _waits(self, kind: int, campaign: int) -> tuple[Wait, ...]:
+        needs, setup = self.action.variants[kind]
+        inputs = self._paths(kind, setup.inputs)
+        return (
+            *(Wait(name, self._scope(name, campaign)) for name in needs.after),
+            *(Wait(name, self._scope(name, campaign), True) for name in needs.after_any),
+            *(Wait(path, AN_OUTPUT) for path in inputs if path in self._made),
+        )
+
+    @cached_property
+    def _made(self) -> set[str]:
+        variants = enumerate(self.action.variants)
+        inputs = {path for kind, (_, setup) in variants for path in self._paths(kind, setup.inputs)}
+        return output_files.claimed(self.store, list(inputs))
+
+    @cached_property
+    def _known(self) -> set[Key]:
+        action, numbers = self.action, [self.campaigns[name] for name in self.names]
+        own = {(needs.group, numbers[kind]) for kind, (needs, _) in enumerate(action.variants)}
+        own |= {(name, numbers[self.kind(at)]) for at, name in enumerate(action.names) if name}
+        awaited = {name for needs, _ in action.variants for name in needs.awaited}
+        own |= {(name, IN_THE_HOME) for name, _ in own}
+        return own | parents.scopes(self.store, list(awaited))
+
+    def _scope(self, name: str, campaign: int) -> int:
+        return campaign if (name, campaign) in self._known else IN_THE_HOME
+
+
+def refuse_unknown_names(store: Store, action: Add, leaving: Sequence[int] = ()) -> None:
+    """The names of the tasks that are `leaving` no longer count."""
+    awaited = {name for needs, _ in action.variants for name in needs.awaited}
+    own = {needs.group for needs, _ in action.variants} | set(action.names) if awaited else set()
+    others = sorted(awaited - own)
+    known = parents.scopes(store, others)
+    if leaving:
+        bearers, gone = parents.tasks(store, [(name, IN_THE_HOME) for name in others]), set(leaving)
+        known -= {key for key, own in bearers.items() if gone.issuperset(own)}
+    for name in others:
+        if (name, IN_THE_HOME) not in known:
+            near = [*filter(None, own), *store.column("SELECT name FROM groups")][:_NAMES_COMPARED]
+            hint = suggestion(name, near)
+            raise InputError(f"{action.source}: after: no task or group is named {name!r}{hint}")

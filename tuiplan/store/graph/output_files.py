@@ -1,0 +1,54 @@
+"""Which task makes which file."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from tuiplan.model.campaign import Aside
+from tuiplan.model.errors import InputError
+from tuiplan.store.db.database import Store
+
+
+def any_known(store: Store) -> bool:
+    return bool(store.value("SELECT 1 FROM outputs LIMIT 1"))
+
+
+def claimed(store: Store, paths: Sequence[str]) -> set[str]:
+    query = "SELECT path FROM outputs WHERE path IN ({}) AND claimed"
+    return {path for (path,) in store.rows_among(query, paths)}
+
+
+def refuse_rivals(
+    store: Store, claims: Mapping[str, int], source: str, leaving: Container[int] = ()
+) -> None:
+    """A file cannot pass from a task that may still write it, unless that is `leaving`."""
+    for path, task, name, batch in store.rows_among(
+        """
+        SELECT o.path, t.id, t.name, b.source FROM outputs o CROSS JOIN tasks t ON t.id = o.task
+        CROSS JOIN batches b ON b.id = t.batch
+        WHERE o.path IN ({}) AND o.claimed
+          AND +t.state IN ('pending', 'queued', 'running', 'blocked')
+        """,
+        list(claims),
+    ):
+        if claims[path] != task and task not in leaving:
+            raise InputError(
+                f"{source}: outputs: {path} is also to be made by task {task} "
+                f"({f'{name}, ' if name else ''}from {batch}), which has not ended. "
+                "`tuiplan make` replaces an earlier version, and `tuiplan cancel` stops a task"
+            )
+
+
+def claim(store: Store, claims: Mapping[str, int]) -> None:
+    store.change_each("REPLACE INTO outputs VALUES (?, ?, 1)", claims.items())
+
+
+def release(store: Store, tasks: Iterable[int]) -> None:
+    store.change_each("UPDATE outputs SET claimed = 0 WHERE task = ?", zip(tasks))
+
+
+def lost_to_others(store: Store) -> set[int]:
+    """Tasks that were replaced, and would overwrite what their successors make."""
+    query = f"""
+        SELECT t.id FROM tasks t CROSS JOIN setups s ON s.id = t.setup
+        WHERE t.aside = {Aside.REPLACED} AND s.spec LIKE '%"outputs":%'
+    """
+    return set(store.column(query))

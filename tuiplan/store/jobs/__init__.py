@@ -1,0 +1,1 @@
+"""Keeps jobs, ours and the user's others, and what is still to be asked of the scheduler."""

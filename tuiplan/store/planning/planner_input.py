@@ -1,0 +1,300 @@
+"""What the planner is told from the store."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tuiplan.model.plan import Apart, Load, Observation, Running, Situation, Work
+from tuiplan.model.task import SLICES, Needs
+from tuiplan.protocol import shelves
+from tuiplan.rules import timing
+from tuiplan.store.attempts import attempts
+from tuiplan.store.campaigns import campaigns
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import parents
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import max_running
+from tuiplan.store.pools import bundles
+
+NOTHING = Work([], [], [], {})
+
+_NO_TASK = 0
+_NOBODY = -1
+_OBSERVED = 400  # the latest attempts of each group
+_ROWS_AT_ONCE = 100_000
+_IDLE_NODES_LAST = 3600
+_GREEN = "start_by IS NOT NULL AND coalesce(held_until, start_by) > ?"
+
+# Tasks that no runner holds.
+_PENDING = "state = 'pending' AND bundle IS NULL"
+_UNFIT = "state = 'blocked' AND blocked_by = 'plan' AND bundle IS NULL"
+# What an earlier release has put on offer is left to its own jobs.
+_ON_OFFER = f"""
+    state = 'queued' AND +job IS NULL AND +bundle NOT IN (
+        SELECT b.id FROM shelves s CROSS JOIN bundles b ON b.shelf = s.id
+        WHERE s.state = 'open' AND s.version < {shelves.VERSION}
+    )
+"""
+
+
+def in_campaign(needs: Needs, campaign: int | None) -> Needs:
+    """The planner tells groups apart by name, so it gets names that only one campaign has."""
+    return replace(needs, group=f"{campaign or 0}/{needs.group}")
+
+
+class _Columns:
+    def __init__(self) -> None:
+        self.ids: list[int] = []
+        self.times: list[float | None] = []
+        self.kinds: list[int] = []
+        self.bundles: list[int] = []
+        self.batches: list[int] = []  # 0 for a task that has been resubmitted
+        self.outlasted: dict[int, float] = {}
+        self.outgrew: dict[int, int] = {}
+        self.apart: dict[int, Apart] = {}
+        self.fragile: set[int] = set()
+        self.held_back: set[int] = set()
+
+    def read(self, store: Store, condition: str, pilot: str | None, left_out: set[int]) -> None:
+        once = set(
+            store.column("""SELECT id FROM setups WHERE spec LIKE '%"restartable":false%'""")
+        )
+        query = f"""
+            SELECT id, time, needs, coalesce(bundle, 0), outlasted, outgrew, setup,
+                   CASE WHEN floor THEN 0 ELSE batch END, alone, cohort
+            FROM tasks
+            WHERE {condition} AND pilot IS ? AND id > ? ORDER BY id LIMIT ?
+        """
+        after = 0
+        while rows := store.rows(query, pilot, after, _ROWS_AT_ONCE):
+            after = rows[-1][0]
+            if left_out or self.held_back:
+                rows = [
+                    row for row in rows if row[2] not in left_out and row[0] not in self.held_back
+                ]
+            columns: tuple[list[Any], ...] = (self.ids, self.times, self.kinds, self.bundles)
+            for column, values in zip(columns, zip(*rows, strict=True), strict=False):
+                column += values
+            self.batches += [row[7] for row in rows]
+            self.outlasted |= {row[0]: row[4] for row in rows if row[4]}
+            self.outgrew |= {row[0]: row[5] for row in rows if row[5]}
+            self.apart |= {row[0]: Apart(*row[8:]) for row in rows if row[8] or row[9]}
+            if once:
+                self.fragile |= {row[0] for row in rows if row[6] in once}
+
+    def work(self, store: Store) -> Work:
+        query = """
+            SELECT n.id, n.spec, g.campaign FROM needs n CROSS JOIN groups g ON g.id = n.grp
+            WHERE n.id IN ({})
+        """
+        decode = msgspec.json.Decoder(Needs).decode
+        needs = {
+            kind: in_campaign(decode(spec), campaign)
+            for kind, spec, campaign in store.rows_among(query, [*set(self.kinds)])
+        }
+        adder_of = _adders(store, self.batches)
+        return Work(
+            self.ids,
+            self.times,
+            self.kinds,
+            needs,
+            self.outlasted,
+            self.outgrew,
+            [adder_of.get(batch, _NOBODY) for batch in self.batches],
+            frozenset(self.fragile),
+            self.apart,
+        )
+
+
+def _adders(store: Store, batches: Iterable[int]) -> dict[int, int]:
+    """A program may add its tasks in many batches."""
+    query = "SELECT id, coalesce(json_extract(origin, '$.adder'), id) FROM batches WHERE id IN ({})"
+    return dict(store.rows_among(query, list(set(batches))))
+
+
+def pending(store: Store, kinds: set[int] | None = None) -> Work:
+    """Return the unpublished tasks, or those of some kinds, as if they waited for nothing.
+
+    It serves questions about another time or another machine.
+    """
+    left_out = set() if kinds is None else set(store.column("SELECT id FROM needs")) - kinds
+    columns = _Columns()
+    for condition in (_PENDING, _UNFIT):
+        columns.read(store, condition, None, left_out)
+    return columns.work(store)
+
+
+def backlog(store: Store, now: float, pilot: str | None = None, *, held_too: bool = False) -> Work:
+    """Return the tasks that no runner holds, whether they are on offer or wait for their parents.
+
+    With `held_too`, it also has those that wait for a green window, a resumption or a free place
+    under `--max-running`. They get no job, but count for the predicted cost.
+    """
+    query = f"SELECT id FROM needs WHERE gate = 'blocked' UNION SELECT id FROM needs WHERE {_GREEN}"
+    paused = campaigns.STOPPED_GROUPS if pilot else campaigns.PAUSED_GROUPS
+    if campaigns.any_paused(store):
+        query += f" UNION SELECT id FROM needs WHERE grp IN ({paused})"
+    left_out = set(store.column(query, now))
+    columns = _Columns()
+    columns.held_back, waves = max_running.throttle(store, left_out)
+    columns.read(store, _PENDING, pilot, left_out)
+    if not pilot:
+        columns.read(store, _UNFIT, pilot, left_out)
+    planned = len(columns.ids)
+    if held_too and (left_out or columns.held_back):
+        columns.held_back = set(columns.ids)
+        columns.read(store, _PENDING, pilot, set())
+    unpublished = len(columns.ids)
+    columns.read(store, _ON_OFFER, pilot, left_out)
+    work = columns.work(store)
+    waiting = set(store.column("SELECT id FROM needs WHERE gate = 'waiting'"))
+    gates = {kind: kind for kind in work.needs if kind in waiting}
+    work = _keeping_to_their_queues(store, work, columns, unpublished, gates)
+    gates = {kind: gate for kind, gate in gates.items() if kind in work.needs}
+    work, bearers = _with_their_parents(store, work, gates)
+    offered = list(bundles.on_offer(store))
+    held = frozenset(columns.ids[planned:unpublished])
+    return replace(
+        work,
+        gates=gates,
+        bearers=bearers,
+        held=held,
+        waves=waves,
+        bundles=columns.bundles,
+        offered=offered,
+    )
+
+
+def _keeping_to_their_queues(
+    store: Store, work: Work, columns: _Columns, first: int, gates: dict[int, int]
+) -> Work:
+    """Tasks on offer get kinds of their own, which name the queue that they were published for."""
+    queues = bundles.queues_on_offer(store)
+    pinned: dict[tuple[int, str | None], int] = {}
+    needs = dict(work.needs)
+    for at in range(first, len(columns.ids)):
+        kind, queue = key = columns.kinds[at], queues.get(columns.bundles[at])
+        if key not in pinned:
+            pinned[key] = -1 - len(pinned)
+            needs[pinned[key]] = replace(needs[kind], queue=queue)
+            if kind in gates:
+                gates[pinned[key]] = kind
+        columns.kinds[at] = pinned[key]
+    return replace(work, needs={kind: needs[kind] for kind in set(columns.kinds)})
+
+
+def _with_their_parents(
+    store: Store, work: Work, gates: dict[int, int]
+) -> tuple[Work, dict[str, list[int]]]:
+    """All that each gate still waits for becomes its `after`, by names that hold in the home."""
+    query = "SELECT needs, name, scope, any_end FROM waits WHERE needs IN ({}) AND NOT met"
+    waits = store.rows_among(query, list(set(gates.values())))
+    found = parents.tasks(store, list({wait[1:3] for wait in waits}), "+t.state != 'done'")
+    after, bearers = defaultdict(list), {}
+    for gate, name, scope, any_end in waits:
+        key = f"{scope}/{any_end}/{name}"
+        after[gate].append(key)
+        # A runner follows only success, so the daemon must open the others.
+        bearers[key] = [_NO_TASK] if any_end else found.get((name, scope), [_NO_TASK])
+    names = {gate: tuple(keys) for gate, keys in after.items()}
+    own = {
+        kind: replace(work.needs[kind], after=names.get(gate, ())) for kind, gate in gates.items()
+    }
+    return replace(work, needs={**work.needs, **own}), bearers
+
+
+def _loads(store: Store, now: float) -> list[Load]:
+    running = defaultdict(list)
+    for job, *facts in store.rows(
+        """
+        SELECT a.job, a.cores, max(0, ? - a.started), t.time
+        FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
+        WHERE a.outcome IS NULL
+        """,
+        now,
+    ):
+        running[job].append(Running(*facts))
+    query = "SELECT count(*) FROM tasks WHERE job = ? AND +state = 'queued'"
+    return [
+        Load(
+            job,
+            sum(runner.left_at is None for runner in attempts.runners(store, job)),
+            running[job.id],
+            store.value(query, job.id),
+        )
+        for job in jobs.out(store)
+        if not job.attached
+    ]
+
+
+def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[Observation]]:
+    """A failure says nothing of how long a task takes. A running attempt is a lower bound."""
+    query = f"""
+        SELECT t.time,
+               (max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
+                   + CASE WHEN a.number = 1 OR n.spec NOT LIKE '%"checkpoint":%' THEN 0 ELSE (
+                       SELECT total(ended - started) FROM attempts
+                       WHERE task = a.task AND number > t.floor AND number < a.number
+                         AND outcome IN {SLICES}
+                   ) END
+               ) / j.time_factor,
+               a.outcome IS 'done', a.peak_memory, CASE WHEN t.floor THEN 0 ELSE t.batch END
+        FROM (
+            SELECT * FROM attempts
+            WHERE grp = (SELECT id FROM groups WHERE campaign = ? AND name = ?)
+            ORDER BY id DESC LIMIT ?
+        ) a
+        JOIN tasks t ON t.id = a.task JOIN own_jobs j ON j.id = a.job
+        JOIN needs n ON n.id = t.needs
+        LEFT JOIN journals r ON r.job = a.job AND r.node = a.node
+        WHERE a.outcome IS NULL OR a.outcome IN ('done', 'interrupted', 'timeout')
+    """
+    running = dict(
+        store.rows(
+            """
+            SELECT g.campaign || '/' || g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp
+            WHERE c.state = 'running' AND c.n
+            """
+        )
+    )
+    found = {}
+    for group in groups:
+        depth = _OBSERVED + min(running.get(group, 0), 20_000)
+        campaign, _, name = group.partition("/")
+        if rows := store.rows(query, now, campaign, name, depth):
+            adder_of = _adders(store, [row[-1] for row in rows])
+            found[group] = [
+                Observation(estimate, seconds, complete, peak, adder_of.get(batch))
+                for estimate, seconds, complete, peak, batch in rows
+            ]
+    return found
+
+
+def _idle_nodes(store: Store, now: float) -> dict[str, int]:
+    idle = settings.IDLE_NODES.read(store)
+    return idle.queues if idle.at and now - idle.at < _IDLE_NODES_LAST else {}
+
+
+def are_idle_nodes_stale(store: Store, now: float) -> bool:
+    """Whether a plan should ask the scheduler for them again."""
+    known = settings.IDLE_NODES.read(store)
+    # What was busy then may have been busy with jobs of ours.
+    has_emptied = settings.TURNOVER.read(store) != known.turnover and not jobs.out(store)
+    return has_emptied or timing.since(now, known.at) >= timing.IDLE_NODES_LAST
+
+
+def situation(store: Store, tasks: Work, now: float) -> Situation:
+    return Situation(
+        now=now,
+        history=history(store, {needs.group for needs in tasks.needs.values()}, now),
+        jobs=[job for job in jobs.watched(store) if job.live and (job.open or not job.managed)],
+        loads=_loads(store, now) if tasks.ids else (),
+        waits=jobs.waits(store, now),
+        idle_nodes=_idle_nodes(store, now),
+        spent_node_hours=jobs.spent_node_hours(store)[0],
+        crowded_out=settings.CROWDED_OUT.read(store),
+    )

@@ -1,0 +1,88 @@
+"""The stored plan: jobs that are not yet submitted, and the tasks that fit nowhere."""
+
+import json
+import statistics
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from tuiplan.model.job import JobState, Phase
+from tuiplan.model.plan import PlannedJob
+from tuiplan.model.task import TaskCause
+from tuiplan.rules import naming
+from tuiplan.store.campaigns import submission
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import gates
+from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import max_running
+from tuiplan.store.tasks import states
+
+_NAMED_AFTER = 7  # so many of its tasks
+
+
+def drop(store: Store) -> None:
+    planned = "SELECT id FROM own_jobs WHERE phase = 'planned'"
+    store.change(f"DELETE FROM layouts WHERE job IN ({planned})")
+    store.change(f"DELETE FROM seen_jobs WHERE id IN ({planned})")
+    store.change("DELETE FROM own_jobs WHERE phase = 'planned'")
+
+
+def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]) -> None:
+    """It takes the place of the last one."""
+    drop(store)
+    samples = {}
+    for job in planned:
+        number = jobs.insert_own(
+            store,
+            Phase.PLANNED,
+            **jobs.shape_fields(job.shape),
+            name="",
+            state=JobState.PLANNED,
+            pool=job.pool,
+            tasks=len(job.layout.tasks),
+            workers=len(job.layout.worker_nodes),
+            seconds=job.seconds,
+            node_hours=job.node_hours,
+            share=job.node_hours * 3600 / job.seconds if job.seconds else job.shape.nodes,
+            imbalance=job.imbalance,
+            priority=job.priority,
+            resource_class=job.resource_class,
+            scouts=json.dumps(job.scouts) if job.scouts else None,
+        )
+        store.insert("layouts", job=number, layout=msgspec.msgpack.encode(job.layout))
+        samples[number] = job.layout.tasks[:: len(job.layout.tasks) // _NAMED_AFTER + 1]
+    _name(store, samples)
+    was_blocked = store.column(
+        "SELECT id FROM tasks WHERE state = 'blocked' AND blocked_by = 'plan' AND pilot IS NULL"
+    )
+    freed = [(task,) for task in was_blocked if task not in blocked]
+    if freed:
+        states.move(store, TaskCause.FITS_AGAIN, "id = ?", freed, also="reason = NULL")
+        gates.reopen_if_any_blocked(store)
+        if max_running.any_set(store):  # this plan has not counted them against a limit
+            submission.ask_for_plan(store)
+    block(store, blocked)
+
+
+def _name(store: Store, samples: Mapping[int, Sequence[int]]) -> None:
+    """Each job after the commonest group among those of its tasks."""
+    query = """
+        SELECT t.id, c.name, g.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
+        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
+    """
+    rows = store.rows_among(query, [task for own in samples.values() for task in own])
+    groups = {task: (campaign, group) for task, campaign, group in rows}
+    store.change_each(
+        "UPDATE seen_jobs SET name = ? WHERE id = ?",
+        (
+            (naming.planned_name(job, *statistics.mode(groups[task] for task in own)), job)
+            for job, own in samples.items()
+            if own  # a short job for a gap may have none in view
+        ),
+    )
+
+
+def block(store: Store, reasons: Mapping[int, str]) -> None:
+    if reasons:
+        states.move(store, TaskCause.FITS_NOWHERE, "id = ?1", reasons.items(), also="reason = ?2")
+        gates.after_changes(store, list(reasons))

@@ -1,0 +1,106 @@
+"""Which bundle a task is in. It enters one only from none, so it never has two live attempts."""
+
+from collections.abc import Iterable, Sequence
+
+from tuiplan.model.task import TaskCause
+from tuiplan.protocol.jobdir import Entry
+from tuiplan.rules.lifecycles import Forbidden
+from tuiplan.store.db import settings
+from tuiplan.store.db.database import Store
+from tuiplan.store.graph import gates
+from tuiplan.store.tasks import recalls, states
+
+
+def held_by(job: int, node: int) -> str:
+    """As a condition on tasks."""
+    return f"(bundle IS NOT NULL AND +job IS {job:d} AND node IS {node:d})"
+
+
+def _last_attempt(entry: Entry) -> int:
+    return entry["attempt"] + entry.get("retries", 0)
+
+
+def publish(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
+    moved = states.move(
+        store,
+        TaskCause.PUBLISHED,
+        "id = ?1 AND bundle IS NULL",
+        ((entry["task"], _last_attempt(entry)) for entry in entries),
+        also=f"bundle = {bundle:d}, reserved = ?2, job = NULL, node = NULL, reason = NULL",
+    )
+    if moved != len(entries):
+        raise Forbidden("a task was to be published that is not pending, or is in a bundle")
+
+
+def adopt(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
+    """The same for a bundle that is on disk, and newer than all that this database knows."""
+    rows = [(entry["task"], entry["attempt"], _last_attempt(entry)) for entry in entries]
+    recalls.forget(store, (row[0] for row in rows))
+    store.change_each(
+        f"""
+        UPDATE tasks SET bundle = {bundle:d}, reserved = ?3, job = NULL, node = NULL
+        WHERE id = ?1 AND ?2
+        """,
+        rows,
+    )
+    states.move(
+        store,
+        TaskCause.ADOPTED,
+        "id = ?1 AND serial < ?2 AND ?3",
+        rows,
+        also="serial = ?2 - 1, reason = NULL",
+    )
+    unwanted = store.rows_among(
+        "SELECT id FROM tasks WHERE id IN ({}) AND +state != 'queued'", [row[0] for row in rows]
+    )
+    recalls.post(store, (task for (task,) in unwanted), stop=True)
+
+
+def note_holder(store: Store, bundle: int, tasks: Iterable[int], job: int, node: int) -> None:
+    store.change_each(
+        f"UPDATE tasks SET job = {job:d}, node = {node:d} WHERE id = ? AND bundle = {bundle:d}",
+        zip(tasks),
+    )
+
+
+def let_go(store: Store, tasks: Sequence[int]) -> None:
+    """Their bundle can no longer run them. Those that were still to run there are pending again."""
+    if not tasks:
+        return
+    handed_back = states.move(store, TaskCause.HANDED_BACK, "id = ?", zip(tasks))
+    store.change_each(
+        """
+        UPDATE tasks
+        SET bundle = NULL,
+            job = (SELECT job FROM attempts WHERE task = tasks.id ORDER BY id DESC LIMIT 1)
+        WHERE id = ?
+        """,
+        zip(tasks),
+    )
+    recalls.forget(store, tasks)
+    if handed_back < len(tasks):  # one that was resubmitted may have waited for this
+        query = "SELECT count(*) FROM tasks WHERE id IN ({}) AND +state = 'pending'"
+        pending = sum(count for (count,) in store.rows_among(query, tasks))
+        settings.RETURNED.add(store, pending - handed_back)
+    gates.after_changes(store, tasks)
+
+
+def let_go_of_bundle(store: Store, bundle: int, members: Sequence[int]) -> None:
+    query = "SELECT id FROM tasks WHERE bundle = ? AND id IN ({})"
+    let_go(store, [task for (task,) in store.rows_among(query, members, bundle)])
+
+
+def let_go_of_job(store: Store, job: int, node: int | None = None) -> None:
+    """Of all that it holds, or that one of its runners does."""
+    query = "SELECT id FROM tasks WHERE job = ? AND bundle IS NOT NULL AND node = coalesce(?, node)"
+    let_go(store, store.column(query, job, node))
+
+
+def holds_live_tasks(store: Store, job: int) -> bool:
+    query = "SELECT 1 FROM tasks WHERE job = ? AND +state IN ('queued', 'running') LIMIT 1"
+    return bool(store.value(query, job))
+
+
+def spent_in(store: Store, job: int) -> set[tuple[int, int]]:
+    """The attempts that are known to have begun in a job, each as its task and number."""
+    return set(store.rows("SELECT task, number FROM attempts WHERE job = ?", job))

@@ -1,0 +1,227 @@
+"""Shelves and their bundles, as far as the database knows of their claims."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tuiplan.model.plan import Offered, Stock
+from tuiplan.protocol.jobdir import Entry
+from tuiplan.protocol.shelves import VERSION, Label, Offer, Summary
+from tuiplan.store.db.database import Store
+from tuiplan.store.pools import bundled_tasks
+
+_UNCLAIMED = "b.state IN ('offered', 'wanted')"
+
+
+class ShelfState(StrEnum):
+    UNWRITTEN = auto()  # committed, and perhaps not on disk
+    OPEN = auto()
+    SPENT = auto()
+    PRUNED = auto()
+
+
+class Shelf(NamedTuple):
+    id: int
+    state: ShelfState
+    unclaimed: int
+    offer: Offer
+
+
+class Bundle(NamedTuple):
+    id: int
+    shelf: str
+    number: int
+
+
+def next_shelf(store: Store) -> int:
+    return 1 + (store.value("SELECT max(id) FROM shelves") or 0)
+
+
+def offer_of(name: str, label: Label) -> Offer:
+    priority = max(bundle["priority"] for bundle in label["bundles"])
+    return Offer(label["pool"], priority, name, len(label["bundles"]))
+
+
+def add_shelf(store: Store, name: str, label: Label, at: float, state: ShelfState) -> int:
+    return store.insert(
+        "shelves",
+        name=name,
+        version=label["version"],
+        pool=label["pool"],
+        queue=label["queue"],
+        runners=label["runners"],
+        priority=offer_of(name, label).priority,
+        bundles=len(label["bundles"]),
+        at=at,
+        state=state,
+    )
+
+
+def add(store: Store, shelf: int, number: int, summary: Summary, entries: Sequence[Entry]) -> int:
+    return store.insert(
+        "bundles",
+        shelf=shelf,
+        number=number,
+        state="offered",
+        size=len(entries),
+        gate=summary.get("gate"),
+        summary=json.dumps(summary),
+        members=json.dumps([entry["task"] for entry in entries]),
+    )
+
+
+def set_state(store: Store, shelf: int, state: ShelfState) -> None:
+    with store.transaction(notable=False):
+        store.change("UPDATE shelves SET state = ? WHERE id = ?", state, shelf)
+
+
+def shelves_in_use(store: Store) -> list[Shelf]:
+    rows = store.rows(
+        f"""
+        SELECT id, state, (SELECT count(*) FROM bundles b WHERE shelf = s.id AND {_UNCLAIMED}),
+               pool, priority, name, bundles
+        FROM shelves s WHERE state IN ('unwritten', 'open')
+        """
+    )
+    return [Shelf(row[0], ShelfState(row[1]), row[2], Offer(*row[3:])) for row in rows]
+
+
+def outdated_pools(store: Store) -> list[str]:
+    """Return the pools in which only shelves of an earlier release are open."""
+    query = "SELECT pool FROM shelves WHERE state = 'open' GROUP BY pool HAVING max(version) < ?"
+    return store.column(query, VERSION)
+
+
+def known_shelves(store: Store) -> set[str]:
+    return set(store.column("SELECT name FROM shelves"))
+
+
+def prunable_shelves(store: Store, before: float) -> list[tuple[int, str]]:
+    """Spent ones, from before then, that no job which is still followed can have drawn from."""
+    return store.rows(
+        """
+        SELECT id, name FROM shelves
+        WHERE state = 'spent' AND at < ?
+          AND pool NOT IN (
+              SELECT pool FROM jobs WHERE open AND pool IS NOT NULL
+              UNION SELECT name FROM jobs WHERE open
+          )
+        """,
+        before,
+    )
+
+
+def _unclaimed(store: Store, columns: str, condition: str, *values: object) -> list[Any]:
+    return store.rows(
+        f"""
+        SELECT {columns}
+        FROM bundles b INDEXED BY bundles_unclaimed CROSS JOIN shelves s ON s.id = b.shelf
+        WHERE {_UNCLAIMED} AND {condition}
+        """,
+        *values,
+    )
+
+
+def unclaimed(store: Store, pools: Sequence[str] | None = None) -> list[Bundle]:
+    rows = _unclaimed(store, "s.pool, b.id, s.name, b.number", "1")
+    return [Bundle(*row[1:]) for row in rows if pools is None or row[0] in pools]
+
+
+def wanted(store: Store) -> list[Bundle]:
+    condition = "(b.state = 'wanted' OR s.state = 'unwritten')"
+    return [Bundle(*row) for row in _unclaimed(store, "b.id, s.name, b.number", condition)]
+
+
+def want_back(store: Store, ids: Sequence[int]) -> None:
+    """Recorded before their claims are taken, so that a crash in between is mended."""
+    if ids:
+        with store.transaction(notable=False):
+            query = "UPDATE bundles SET state = 'wanted' WHERE id = ? AND state = 'offered'"
+            store.change_each(query, zip(ids))
+
+
+def stock(store: Store) -> dict[str, Stock]:
+    """For each pool that has any on offer."""
+    rows = _unclaimed(
+        store,
+        "s.pool, total(b.size * (b.gate IS NULL)), total(b.size * (b.gate IS NOT NULL))",
+        "b.state = 'offered' GROUP BY s.pool",
+    )
+    return {pool: Stock(int(ready), int(gated)) for pool, ready, gated in rows}
+
+
+def on_offer(store: Store, pool: str | None = None) -> Iterator[Offered]:
+    """The last first, as those are the smallest. They are read as they are needed."""
+    query = """
+        SELECT id, pool, runners FROM shelves
+        WHERE state = 'open' AND pool = coalesce(?, pool) ORDER BY id DESC
+    """
+    for shelf, name, runners in store.rows(query, pool):
+        before, count = math.inf, 8
+        while rows := store.rows(
+            """
+            SELECT id, gate IS NOT NULL, summary FROM bundles INDEXED BY bundles_unclaimed
+            WHERE state IN ('offered', 'wanted') AND +state = 'offered' AND shelf = ? AND id < ?
+            ORDER BY id DESC LIMIT ?
+            """,
+            *(shelf, before, count),
+        ):
+            for number, gated, text in rows:
+                summary: Summary = msgspec.json.decode(text)
+                facts = summary["tasks"], summary["longest"], summary["bookings"]
+                yield Offered(number, name, runners, bool(gated), *facts)
+            before, count = rows[-1][0], 8 * count
+
+
+def queues_on_offer(store: Store) -> dict[int, str | None]:
+    return dict(_unclaimed(store, "b.id, s.queue", "1"))
+
+
+def opened_gates(store: Store) -> list[tuple[str, int]]:
+    """Shelves, each with a gate that has opened and that some bundle of it still waits for."""
+    condition = "b.gate IS NOT NULL AND (SELECT gate FROM needs WHERE id = b.gate) = 'open'"
+    return _unclaimed(store, "DISTINCT s.name, b.gate", condition)
+
+
+def note_opened(store: Store, opened: Sequence[tuple[str, int]]) -> None:
+    with store.transaction(notable=False):
+        store.change_each(
+            """
+            UPDATE bundles SET gate = NULL
+            WHERE shelf = (SELECT id FROM shelves WHERE name = ?) AND gate = ?
+            """,
+            opened,
+        )
+
+
+def named(store: Store, name: str) -> int | None:
+    shelf, _, number = name.partition("/")
+    return store.value(
+        """
+        SELECT b.id FROM shelves s JOIN bundles b ON b.shelf = s.id
+        WHERE s.name = ? AND b.number = ?
+        """,
+        shelf,
+        number,
+    )
+
+
+def _settle_claim(store: Store, bundle: int, state: str) -> list[int]:
+    """Its tasks, unless its claim was known already."""
+    members = store.value("SELECT members FROM bundles WHERE id = ?", bundle)
+    if members:
+        query = "UPDATE bundles SET state = ?, summary = NULL, members = NULL WHERE id = ?"
+        store.change(query, state, bundle)
+    return json.loads(members or "[]")
+
+
+def note_claimed(store: Store, bundle: int, job: int, node: int) -> None:
+    bundled_tasks.note_holder(store, bundle, _settle_claim(store, bundle, "claimed"), job, node)
+
+
+def note_withdrawn(store: Store, bundle: int) -> None:
+    bundled_tasks.let_go_of_bundle(store, bundle, _settle_claim(store, bundle, "withdrawn"))

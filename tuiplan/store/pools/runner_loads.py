@@ -1,0 +1,47 @@
+"""What each runner of a job holds, and how it is getting on."""
+
+import statistics
+from collections import defaultdict
+
+from tuiplan.model.job import Job
+from tuiplan.rules.balance import Hand
+from tuiplan.store.db.database import Store
+
+_SEEN_FOR_A_WORKER = 4
+
+
+def of(store: Store, job: Job, now: float) -> list[Hand]:
+    """For those with tasks that could run elsewhere. Those of a tag stay together."""
+    waiting = defaultdict(list)
+    for node, task in store.rows(
+        """
+        SELECT t.node, t.id FROM tasks t CROSS JOIN needs n ON n.id = t.needs
+        WHERE t.state = 'queued' AND +t.job = ? AND coalesce(n.gate, 'open') = 'open'
+          AND n.spec NOT LIKE '%"tag":%'
+        """,
+        job.id,
+    ):
+        waiting[node].append(task)
+    if not waiting:
+        return []
+    query = """
+        SELECT node, started, ended FROM attempts WHERE job = ?1 AND outcome IS NULL
+        UNION ALL
+        SELECT * FROM (
+            SELECT node, started, ended FROM attempts WHERE job = ?1 AND outcome IS NOT NULL
+            ORDER BY id DESC LIMIT ?2
+        )
+    """
+    seen = defaultdict(list)
+    for node, *times in store.rows(query, job.id, _SEEN_FOR_A_WORKER * (job.workers or 1)):
+        seen[node].append(times)
+    return [
+        Hand(
+            waiting=tasks,
+            running=sum(ended is None for _, ended in own),
+            usual=max(0.001, statistics.median((ended or now) - began for began, ended in own)),
+            stalled=now - max(began for began, _ in own),
+        )
+        for node, tasks in waiting.items()
+        if (own := seen.get(node))
+    ]

@@ -1,0 +1,1 @@
+"""Answers what commands and the dashboard ask. Nothing here writes."""

@@ -1,0 +1,200 @@
+"""Looking at stored tasks, their attempts and their output."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tuiplan.model.campaign import Aside
+from tuiplan.model.selection import Selection
+from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
+from tuiplan.store.db.database import Store
+from tuiplan.store.queries import selections
+from tuiplan.store.queries.selections import LAST_ATTEMPT, highest_id
+from tuiplan.store.tasks import specs
+
+_ROWS_AT_ONCE = 20_000
+_STATUS = (
+    "SELECT t.id, t.name, g.name, t.command, t.state, t.reason, t.exit_code, t.attempts, t.job, "
+    "a.host, a.started, a.ended, c.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp "
+    "CROSS JOIN campaigns c ON c.id = g.campaign "
+    f"LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}"
+)
+_STATES = {str(state): state for state in TaskState}
+# A group as it is shown: with its campaign, where the home has several.
+GROUP_LABEL = """(
+    SELECT CASE WHEN (SELECT count(*) FROM campaigns) > 1 THEN name || '/' ELSE '' END
+    FROM campaigns WHERE id = g.campaign
+) || g.name"""
+ORDERS = {
+    "id": "t.id",
+    "state": "t.state",
+    "group": "(SELECT name FROM groups WHERE id = t.grp)",
+    "name": "coalesce(t.name, t.command)",
+    "attempts": "t.attempts",
+    "time": f"(SELECT ended - started FROM attempts WHERE t.attempts AND id = {LAST_ATTEMPT})",
+}
+
+
+def _status(row: Sequence[Any]) -> TaskStatus:
+    return TaskStatus(*row[:4], _STATES[row[4]], *row[5:])  # type: ignore[call-arg]
+
+
+def counts(store: Store, which: Selection | None = None) -> dict[str, int]:
+    query, values = "SELECT state, sum(n) FROM counts GROUP BY state", list[object]()
+    if which and not replace(which, campaigns=(), may_be_new=False):
+        own = f"WHERE grp IN ({selections.groups_of_campaigns(store, which)}) GROUP"
+        query = query.replace("GROUP", own)
+    elif which:
+        condition, values = selections.condition(store, which)
+        query = f"SELECT t.state, count(*) FROM tasks t WHERE {condition} GROUP BY 1"
+    return dict.fromkeys(_STATES, 0) | dict(store.rows(query, *values))
+
+
+def any_still_stopping(store: Store) -> bool:
+    """Whether a task that is to run again still has an attempt under way."""
+    query = """
+        SELECT 1 FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
+        WHERE a.outcome IS NULL AND +t.state = 'pending'
+    """
+    return bool(store.value(query))
+
+
+def counts_by_group(
+    store: Store, limit: int = -1, which: Selection | None = None
+) -> dict[str, dict[str, int]]:
+    """The latest groups that have tasks."""
+    condition, values = selections.condition(store, which or Selection())
+    counted = "counts"
+    if which:
+        counted = f"(SELECT grp, state, count(*) AS n FROM tasks t WHERE {condition} GROUP BY 1, 2)"
+    found: dict[str, dict[str, int]] = {}
+    for name, state, count in store.rows(
+        f"""
+        WITH c AS (SELECT * FROM {counted} WHERE n)
+        SELECT {GROUP_LABEL}, c.state, c.n FROM c JOIN groups g ON g.id = c.grp
+        WHERE g.id IN (SELECT DISTINCT grp FROM c ORDER BY 1 DESC LIMIT ?) ORDER BY g.campaign, g.id
+        """,
+        *values,
+        limit,
+    ):
+        found.setdefault(name, dict.fromkeys(_STATES, 0))[state] = count
+    return found
+
+
+def listed(store: Store, which: Selection) -> Iterator[TaskStatus]:
+    """Read in parts, so that a slow reader never keeps the daemon waiting."""
+    condition, values = selections.condition(store, which)
+    query, after = f"{_STATUS} WHERE {condition} AND t.id > ? ORDER BY t.id LIMIT ?", 0
+    while rows := store.rows(query, *values, after, _ROWS_AT_ONCE):
+        after = rows[-1][0]
+        yield from map(_status, rows)
+
+
+def matching(
+    store: Store, which: Selection, order: str = "id", descending: bool = False
+) -> Sequence[int]:
+    """The ids alone, packed, since a screen shows few of them at a time."""
+    highest = highest_id(store)
+    is_all = (which.everything or not which) and not which.is_narrowed
+    if is_all and order == "id" and sum(counts(store).values()) == highest:
+        return range(highest, 0, -1) if descending else range(1, highest + 1)
+    condition, values = selections.condition(store, which)
+    direction = "DESC" if descending else ""
+    query = f"SELECT t.id FROM tasks t WHERE {condition} ORDER BY {ORDERS[order]} {direction}, t.id"
+    return store.packed(query, *values)
+
+
+def among(store: Store, ids: Sequence[int]) -> list[TaskStatus]:
+    found = {row[0]: _status(row) for row in store.rows_among(_STATUS + " WHERE t.id IN ({})", ids)}
+    return [found[task] for task in ids if task in found]
+
+
+def added(store: Store, task: int) -> tuple[float, str]:
+    """Return when a task was added, and its origin as JSON."""
+    query = "SELECT b.at, b.origin FROM tasks t JOIN batches b ON b.id = t.batch WHERE t.id = ?"
+    at, origin = store.rows(query, task)[0]
+    return at, origin
+
+
+def as_given(store: Store, task: int) -> Task:
+    command, name, time, needs, setup, parameters = store.rows(
+        "SELECT command, name, time, needs, setup, parameters FROM tasks WHERE id = ?", task
+    )[0]
+    stored = specs.stored_needs(store, needs), specs.stored_setup(store, setup)
+    return Task(command, name, time, *stored, parameters=parameters)
+
+
+_ATTEMPT = f"SELECT {', '.join(Attempt.__struct_fields__)} FROM attempts"
+
+
+def attempts(store: Store, task: int) -> list[Attempt]:
+    rows = store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)
+    found = (Attempt(*row) for row in rows)
+    return [replace(attempt, output_cut=bool(attempt.output_cut)) for attempt in found]
+
+
+def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
+    """Where an attempt's output lies in its node's log."""
+    return store.rows(
+        "SELECT start, size FROM chunks "
+        "WHERE task = ? AND number = ? AND job = ? AND stream = ? AND start > ? ORDER BY start",
+        *(attempt.task, attempt.number, attempt.job, stream, after),
+    )
+
+
+class Cause(NamedTuple):
+    state: str
+    reason: str
+    tasks: int
+    example: int
+
+
+def causes(store: Store, limit: int = 20, which: Selection | None = None) -> list[Cause]:
+    """Why tasks failed or are blocked, the commonest first."""
+    condition, values = selections.condition(store, which or Selection())
+    rows = store.rows(
+        "SELECT state, coalesce(reason, ''), count(*), min(id) FROM tasks t "
+        f"WHERE state IN ('failed', 'blocked') AND {condition} "
+        "GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?",
+        *values,
+        limit,
+    )
+    return [Cause(*row) for row in rows]
+
+
+def remarks(store: Store, which: Selection, since: float, limit: int) -> list[Cause]:
+    """What runners have said of tasks that are done, the commonest first."""
+    condition, values = selections.condition(store, which)
+    query = f"""
+        SELECT state, reason, count(*), min(id) FROM tasks t
+        WHERE reason IS NOT NULL AND +state = 'done' AND {condition}
+          AND EXISTS (SELECT 1 FROM attempts WHERE task = t.id AND ended >= ?)
+        GROUP BY 2 ORDER BY 3 DESC LIMIT ?
+    """
+    return store.made(Cause, query, *values, since, limit)
+
+
+def replaced_failures(store: Store, which: Selection) -> list[int]:
+    """Tasks that did not succeed, and of which there is a later version."""
+    condition, values = selections.condition(store, which)
+    query = f"""
+        SELECT id FROM tasks t
+        WHERE aside = {Aside.REPLACED} AND +state IN ('failed', 'blocked') AND {condition}
+    """
+    return store.column(query, *values)
+
+
+def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
+    """Tasks that each group finishes in a second, judged by the latest attempts."""
+    rows = store.rows(
+        f"SELECT {GROUP_LABEL}, sum(a.outcome IS 'done'), min(a.started) "
+        "FROM (SELECT grp, outcome, started "
+        "FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
+        depth,
+    )
+    return {group: done / (now - since) for group, done, since in rows if done and now > since}
+
+
+def last_end(store: Store) -> float | None:
+    return store.value("SELECT max(ended) FROM attempts")

@@ -1,0 +1,31 @@
+"""Where and when a job's attempts ran."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tuiplan.store.db.database import Store
+
+_ROWS_AT_ONCE = 10_000
+
+
+def attempts_of(store: Store, job: int, now: float) -> Iterator[list[Any]]:
+    """In parts. Each is its node, worker, task, number, group, start, end, cores and outcome."""
+    query = """
+        SELECT id, node, worker, task, number, grp, started, max(started, coalesce(ended, ?)),
+               cores, outcome
+        FROM attempts WHERE job = ? AND id > ? ORDER BY id LIMIT ?
+    """
+    after = 0
+    while rows := store.rows(query, now, job, after, _ROWS_AT_ONCE):
+        after = rows[-1][0]
+        yield [row[1:] for row in rows]
+
+
+def hosts_of(store: Store, job: int) -> dict[int, str]:
+    """By node. A restored job has no journals, so its attempts are asked."""
+    query = "SELECT node, host FROM attempts WHERE job = ? AND host IS NOT NULL GROUP BY node"
+    return dict(store.rows(query, job))
+
+
+def group_names(store: Store, groups: Sequence[int]) -> dict[int, str]:
+    return dict(store.rows_among("SELECT id, name FROM groups WHERE id IN ({})", groups))

@@ -1,0 +1,31 @@
+"""Tasks that wait for cleaner electricity."""
+
+from collections.abc import Sequence
+
+from tuiplan.store.db.database import Store
+
+
+def green_undecided(store: Store, now: float) -> list[tuple[int, float, float | None]]:
+    """Needs that may still wait for cleaner electricity: each with its last start and its hold."""
+    return store.rows(
+        "SELECT id, start_by, held_until FROM needs WHERE start_by IS NOT NULL "
+        "AND coalesce(gate, 'open') = 'open' AND (held_until IS NULL OR held_until > ?)",
+        now,
+    )
+
+
+def hold(store: Store, needs: Sequence[int], until: float, saving: float) -> None:
+    with store.transaction():
+        store.change_each(
+            "UPDATE needs SET held_until = ?, saving = ? WHERE id = ?",
+            ((until, saving, each) for each in needs),
+        )
+
+
+def next_hold(store: Store, now: float) -> tuple[float, float] | None:
+    """The earliest time for which tasks wait, and what that should save."""
+    query = (
+        "SELECT held_until, saving FROM needs "
+        "WHERE start_by IS NOT NULL AND held_until > ? ORDER BY 1 LIMIT 1"
+    )
+    return next(iter(store.rows(query, now)), None)

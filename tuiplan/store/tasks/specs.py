@@ -1,0 +1,24 @@
+"""A task's `Needs` and `Setup` as they are stored: JSON in rows that like tasks share."""
+
+import msgspec
+from msgspec.structs import replace
+
+from tuiplan.model.task import Needs, Setup
+from tuiplan.store.db.database import Store
+
+
+def spec(value: Needs | Setup) -> str:
+    """Return the text to store. A task's campaign is its group's, so it is left out."""
+    if isinstance(value, Needs) and value.campaign:
+        value = replace(value, campaign=None)
+    return msgspec.json.encode(value).decode()
+
+
+def stored_needs(store: Store, number: int) -> Needs:
+    text = store.value("SELECT spec FROM needs WHERE id = ?", number)
+    return msgspec.json.decode(text, type=Needs)
+
+
+def stored_setup(store: Store, number: int) -> Setup:
+    text = store.value("SELECT spec FROM setups WHERE id = ?", number)
+    return msgspec.json.decode(text, type=Setup)
