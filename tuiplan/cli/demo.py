@@ -3,7 +3,7 @@
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say
-from tuiplan.cli.status import full_document
+from tuiplan.cli.show.status import full_document
 from tuiplan.client import Client
 from tuiplan.demo.scenario import DEFAULT_SPEED, Demo
 from tuiplan.model.text import tally

@@ -17,7 +17,7 @@ from tuiplan.cli.common import (
     stopped_as_by_ctrl_c,
     warn,
 )
-from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
+from tuiplan.cli.options.task_input import TakesCommand, task_options, tasks_from
 from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
 from tuiplan.inputs import values
@@ -162,7 +162,7 @@ def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> N
     Example:
       tuiplan run tasks.sh --time 5m --retries 1
     """
-    from tuiplan.cli.wait import follow
+    from tuiplan.cli.run.wait import follow
 
     client = Client(home, note)
     action = _adding(client, options, again=again, here=here)

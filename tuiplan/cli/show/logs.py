@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import click
 
-from tuiplan.cli import streams
+from tuiplan.cli import task_output
 from tuiplan.cli.common import home_option, warn
-from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
@@ -28,7 +28,7 @@ _AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 class _Printing(NamedTuple):
     client: Client
     shared: Look | None
-    write: streams.Write
+    write: task_output.Write
     errors: bool
     follow: bool
     gaps: list[str]  # it adds a sentence for each output that is not whole
@@ -85,8 +85,8 @@ def logs(
             for task in found[start : start + _AT_ONE_LOOK]:
                 if has_headings:
                     warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
-                write = streams.Tagging(
-                    streams.writer(sys.stdout), _tag(look, task) if tag else None
+                write = task_output.Tagging(
+                    task_output.writer(sys.stdout), _tag(look, task) if tag else None
                 )
                 _print(
                     _Printing(client, None if follow else look, write, errors, follow, gaps),
@@ -168,7 +168,7 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
 
 
 def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
-    write, written = streams.writer(sys.stdout), 0
+    write, written = task_output.writer(sys.stdout), 0
     for _ in client.watching(pause=1):
         with client.look() as look:
             job = look.find_job(word)

@@ -23,7 +23,7 @@ from tuiplan.cli.common import (
     say,
     say_wrapped,
 )
-from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs import values

@@ -9,10 +9,10 @@ from typing import Any, TextIO
 
 import click
 
-from tuiplan.cli import streams
-from tuiplan.cli.borrowed import Borrowing
+from tuiplan.cli import task_output
 from tuiplan.cli.common import home_option, note, stopped_as_by_ctrl_c
-from tuiplan.cli.reading import field_options, pairs_of
+from tuiplan.cli.options.other_programs import Borrowing
+from tuiplan.cli.options.task_input import field_options, pairs_of
 from tuiplan.client import Client
 from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
@@ -88,11 +88,11 @@ def parallel(
     like = TaskMaker(fields, {}, client.now()).make({"command": "true"})
     commands = commands_of(words, options)
     if "dry-run" in options.given:
-        write = streams.writer(sys.stdout)
+        write = task_output.writer(sys.stdout)
         for command in commands:
-            streams.Tagging(write, command.tag)(f"{command.text}\n".encode())
+            task_output.Tagging(write, command.tag)(f"{command.text}\n".encode())
         return
-    from tuiplan.cli.parallel_run import LOG_HEADER, Run
+    from tuiplan.cli.run.parallel_output import LOG_HEADER, Run
 
     with _job_log(options.given.get("joblog"), LOG_HEADER) as log, stopped_as_by_ctrl_c():
         run = Run(client, commands, like, options, campaign, log) if commands else None

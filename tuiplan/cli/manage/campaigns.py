@@ -3,8 +3,8 @@
 import click
 
 from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
-from tuiplan.cli.control import tell
-from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.manage.control import tell
+from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError

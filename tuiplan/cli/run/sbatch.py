@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from tuiplan.cli.add import add_with_progress, warn_if_undriven
-from tuiplan.cli.borrowed import Borrowing
 from tuiplan.cli.common import home_option, json_option, note, print_json, say
-from tuiplan.cli.reading import pairs_of
+from tuiplan.cli.options.other_programs import Borrowing
+from tuiplan.cli.options.task_input import pairs_of
+from tuiplan.cli.run.add import add_with_progress, warn_if_undriven
 from tuiplan.client import Client
 from tuiplan.getopt.sbatch import GRAMMAR
 from tuiplan.getopt.scanner import Option
@@ -103,7 +103,7 @@ def sbatch(
     if "wait" not in added.options:
         warn_if_undriven(client)
         return
-    from tuiplan.cli.wait import follow
+    from tuiplan.cli.run.wait import follow
 
     group = added.tasks[0].needs.group
     remedy = f"and run them again with `tuiplan resubmit --failed --group {shlex.quote(group)}`"

@@ -3,7 +3,7 @@
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say_wrapped
-from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from tuiplan.cli.add import control_options, controls_from, here_option, warn_if_undriven
 from tuiplan.cli.common import (
     home_option,
     json_option,
@@ -19,9 +18,10 @@ from tuiplan.cli.common import (
     say,
     stopped_as_by_ctrl_c,
 )
-from tuiplan.cli.reading import TakesCommand, task_options, tasks_from
-from tuiplan.cli.status import full_document
-from tuiplan.cli.wait import follow
+from tuiplan.cli.options.task_input import TakesCommand, task_options, tasks_from
+from tuiplan.cli.run.add import control_options, controls_from, here_option, warn_if_undriven
+from tuiplan.cli.run.wait import follow
+from tuiplan.cli.show.status import full_document
 from tuiplan.client import Client, Made
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError

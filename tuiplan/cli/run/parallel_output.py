@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 
 from msgspec.structs import replace
 
-from tuiplan.cli import streams
+from tuiplan.cli import task_output
 from tuiplan.cli.common import note, warn
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
@@ -191,7 +191,7 @@ def _ending_of(look: Following, job: _Job, task: int) -> _Ending | None:
 def _print(job: _Job) -> None:
     ending = job.ending or _Ending()
     for outputs, stream in ((ending.outputs, sys.stdout), (ending.errors, sys.stderr)):
-        write = streams.Tagging(streams.writer(stream), job.command.tag)
+        write = task_output.Tagging(task_output.writer(stream), job.command.tag)
         for output in outputs:
             for block in output.blocks():
                 write(block)

@@ -15,7 +15,7 @@ from tuiplan.cli.common import (
     stopped_as_by_ctrl_c,
     warn,
 )
-from tuiplan.cli.selecting import campaign_option
+from tuiplan.cli.options.selection import campaign_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.dates import parse_since

@@ -17,7 +17,7 @@ from tuiplan.cli.common import (
     print_table,
     say,
 )
-from tuiplan.cli.reading import TakesCommand, gives_tasks, task_options, tasks_from
+from tuiplan.cli.options.task_input import TakesCommand, gives_tasks, task_options, tasks_from
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import PLANNING, find_machine_file

@@ -15,7 +15,7 @@ from tuiplan.cli.common import (
     say,
     warn,
 )
-from tuiplan.cli.selecting import selection_options
+from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 import click
 
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
-from tuiplan.cli.selecting import selection_options
-from tuiplan.cli.status import full_document
+from tuiplan.cli.options.selection import selection_options
+from tuiplan.cli.show.status import full_document
 from tuiplan.client import Client
 from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home

@@ -20,7 +20,7 @@ from tuiplan.cli.common import (
     print_table,
     say,
 )
-from tuiplan.cli.selecting import campaign_option, selection_options, state_option
+from tuiplan.cli.options.selection import campaign_option, selection_options, state_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState

@@ -6,8 +6,8 @@ import click
 from msgspec.structs import replace
 
 from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, note, print_json, say, warn
-from tuiplan.cli.reading import pairs_of
-from tuiplan.cli.selecting import campaign_option, selection_options
+from tuiplan.cli.options.selection import campaign_option, selection_options
+from tuiplan.cli.options.task_input import pairs_of
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.fields import parse_fields

@@ -1,0 +1,1 @@
+"""Declares the options and arguments that several commands share."""

@@ -1,0 +1,1 @@
+"""Holds the commands that plan tasks, add them and see them through."""
