@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.harness import TUIPLAN, measure, report, shared
 from tuiplan.accounting.intensity import Series, cleanest_start
-from tuiplan.inputs.intensity_file import read_intensity
+from tuiplan.inputs.carbon.intensity_file import read_intensity
 from tuiplan.model.units import iso_time
 
 START, YEAR = 1_735_689_600, 365 * 86400

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.harness import report, shared
 from tuiplan.demo.campaign import run_campaign, simulated_machine
-from tuiplan.inputs.machine import find_machine_file, parse_machine_file
+from tuiplan.inputs.machine.machine_file import find_machine_file, parse_machine_file
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import Doing

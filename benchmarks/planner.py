@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from benchmarks.harness import TUIPLAN, measure, report
 from tuiplan.actions.machines import undetected
-from tuiplan.inputs.machine import find_machine_file, read_machine_file
+from tuiplan.inputs.machine.machine_file import find_machine_file, read_machine_file
 from tuiplan.model.machine import Objective, Planning
 from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs

@@ -11,7 +11,7 @@ from unittest import mock
 from benchmarks.harness import report
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.task import Needs, Task
 from tuiplan.protocol import shelves
 from tuiplan.schedulers.simulated.backend import Simulated

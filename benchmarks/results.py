@@ -9,7 +9,7 @@ from benchmarks.harness import TUIPLAN, measure, report
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
 from tuiplan.home.paths import Home
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated

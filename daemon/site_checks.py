@@ -12,9 +12,9 @@ from tuiplan.daemon.finding import Finding
 from tuiplan.daemon.rehearsal import Mend, Rehearsal
 from tuiplan.home import access
 from tuiplan.home.paths import Home
-from tuiplan.inputs import shell_settings
-from tuiplan.inputs.machine import line_of
-from tuiplan.inputs.text import read_text
+from tuiplan.inputs.machine import shell_settings
+from tuiplan.inputs.machine.machine_file import line_of
+from tuiplan.inputs.text.files import read_text
 from tuiplan.model import directives
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Shape

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from tuiplan.actions import machines, requests
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.home.paths import Home
-from tuiplan.inputs.machine import find_machine_file, read_machine_file
-from tuiplan.inputs.overlay import MachineFile
-from tuiplan.inputs.tasks import Reading, read_tasks
-from tuiplan.inputs.traces import Trace
+from tuiplan.inputs.machine.machine_file import find_machine_file, read_machine_file
+from tuiplan.inputs.machine.overlay import MachineFile
+from tuiplan.inputs.past.traces import Trace
+from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
 from tuiplan.model.task import Task

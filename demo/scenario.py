@@ -13,7 +13,7 @@ from tuiplan.actions import machines, requests
 from tuiplan.actions.resubmitting import Wish, resubmitting
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, throw_away_home
-from tuiplan.inputs.tasks import Reading, make_tasks
+from tuiplan.inputs.tasks.task_files import Reading, make_tasks
 from tuiplan.model.job import JobState
 from tuiplan.model.units import iso_time
 from tuiplan.protocol.jobdir import Entry

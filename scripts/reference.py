@@ -16,7 +16,7 @@ import click
 from tuiplan import api
 from tuiplan.accounting.intensity import YEARLY
 from tuiplan.cli import daemon, main
-from tuiplan.inputs.machine import shipped_machines
+from tuiplan.inputs.machine.machine_file import shipped_machines
 from tuiplan.model.fields import FIELDS, Field, Kind
 
 ROOT = Path(__file__).parent.parent

@@ -13,7 +13,7 @@ from snakemake_executor_plugin_tuiplan.resources import fields_of
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.home.paths import Home, default_home
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.campaign import Controls
 from tuiplan.model.task import Task, TaskState
 from tuiplan.views.following import Following, News

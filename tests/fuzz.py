@@ -18,11 +18,13 @@ from tuiplan.actions.machines import undetected
 from tuiplan.home import journals
 from tuiplan.home.paths import Home
 from tuiplan.home.scripts import Shelf
-from tuiplan.inputs import dates, history, intensity_file, traces
-from tuiplan.inputs import tasks as task_files
 from tuiplan.inputs.batch import scripts
 from tuiplan.inputs.batch.site import Site
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.carbon import intensity_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
+from tuiplan.inputs.past import history, traces
+from tuiplan.inputs.tasks import task_files as task_files
+from tuiplan.inputs.text import dates
 from tuiplan.model import units
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.machine import Machine

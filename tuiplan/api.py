@@ -28,9 +28,9 @@ from tuiplan.calls.answers import CallError
 from tuiplan.calls.executor import Executor
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, default_home
-from tuiplan.inputs.controls import take_controls
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.tasks import Reading, make_tasks
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.tasks.controls import take_controls
+from tuiplan.inputs.tasks.task_files import Reading, make_tasks
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection

@@ -11,7 +11,7 @@ import platformdirs
 
 from tuiplan.daemon.service.control import command_line
 from tuiplan.home.paths import Home, replace_file
-from tuiplan.inputs.intensity_services import KEY_VARIABLE
+from tuiplan.inputs.carbon.intensity_services import KEY_VARIABLE
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.traits import DECLARED, traits_of
 

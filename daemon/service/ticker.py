@@ -20,7 +20,7 @@ from tuiplan.home import access, ownership, trouble
 from tuiplan.home.access import Owned
 from tuiplan.home.ownership import Deposed, Kind
 from tuiplan.home.paths import Home
-from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
 from tuiplan.model.machine import Machine
 from tuiplan.model.notes import MachineKeys

@@ -11,8 +11,12 @@ import pytest
 
 from tests.accounting.conftest import MACHINE
 from tests.support import until
-from tuiplan.inputs.intensity_file import read_intensity
-from tuiplan.inputs.machine import find_machine_file, read_machine_file, shipped_machines
+from tuiplan.inputs.carbon.intensity_file import read_intensity
+from tuiplan.inputs.machine.machine_file import (
+    find_machine_file,
+    read_machine_file,
+    shipped_machines,
+)
 
 DAY = 86400
 

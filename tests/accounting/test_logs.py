@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import ROOT, shared
 from tuiplan.accounting.ledger import MEASURES
-from tuiplan.inputs.history import parse_history
+from tuiplan.inputs.past.history import parse_history
 from tuiplan.model.errors import InputError
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
 

@@ -10,7 +10,7 @@ from tests.support import ROOT, shared
 from tuiplan.accounting import formulas
 from tuiplan.accounting.intensity import Series, cleanest_start
 from tuiplan.accounting.ledger import known
-from tuiplan.inputs.intensity_file import read_intensity
+from tuiplan.inputs.carbon.intensity_file import read_intensity
 from tuiplan.model.machine import ResourceClass
 from tuiplan.model.task import Needs
 from tuiplan.planning.fit import routing

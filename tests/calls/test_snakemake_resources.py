@@ -3,7 +3,7 @@
 import pytest
 
 from snakemake_executor_plugin_tuiplan.resources import fields_of
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.errors import InputError
 
 

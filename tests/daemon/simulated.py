@@ -3,7 +3,7 @@
 from tuiplan.actions import requests
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.backend import Simulated
 from tuiplan.schedulers.simulated.runners import as_estimated

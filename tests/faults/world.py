@@ -22,7 +22,7 @@ from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import simulated_machine, throw_away_home
 from tuiplan.home import access, ownership
 from tuiplan.home.ownership import Deposed
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.actions import Cancel, Resubmit, Resume, Revise
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState

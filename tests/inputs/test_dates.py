@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tuiplan.inputs.dates import moment_reader, parse_moment, parse_since
+from tuiplan.inputs.text.dates import moment_reader, parse_moment, parse_since
 from tuiplan.model.errors import InputError
 
 

@@ -6,8 +6,8 @@ import warnings
 import pytest
 
 from tuiplan.api import task
-from tuiplan.inputs import bash, pieces
-from tuiplan.inputs.tasks import Reading, read_tasks
+from tuiplan.inputs.shell import bash, script_pieces
+from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 from tuiplan.model.errors import InputError
 
 
@@ -79,7 +79,7 @@ PIECES = [
 def test_a_line_that_is_too_plain_to_ask_bash_about_is_whole_for_bash():
     rng = random.Random(1)
     lines = {"".join(rng.choices(PIECES, k=rng.randint(1, 7))) for _ in range(20_000)}
-    plain = [line for line in lines if pieces._PLAIN.fullmatch(line)]
+    plain = [line for line in lines if script_pieces._PLAIN.fullmatch(line)]
     assert len(plain) > 300
     assert bash.first_broken(plain) is None
 

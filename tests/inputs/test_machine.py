@@ -4,7 +4,11 @@ import re
 import pytest
 
 from tuiplan.actions.machines import is_complete, undetected
-from tuiplan.inputs.machine import parse_machine_file, read_machine_file, shipped_machines
+from tuiplan.inputs.machine.machine_file import (
+    parse_machine_file,
+    read_machine_file,
+    shipped_machines,
+)
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine, Node, Queue
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tuiplan.inputs.tasks import Reading, read_tasks, sweep_tasks
+from tuiplan.inputs.tasks.task_files import Reading, read_tasks, sweep_tasks
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Staging, Task
 from tuiplan.model.units import parse_duration, parse_size

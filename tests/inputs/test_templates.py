@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tuiplan.inputs.tasks import Reading, sweep_tasks
+from tuiplan.inputs.tasks.task_files import Reading, sweep_tasks
 from tuiplan.model.errors import InputError
 
 # Each prints what is beside it, with @ for the cell. These take any cell.

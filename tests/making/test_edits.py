@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tuiplan.actions import requests
-from tuiplan.inputs.tasks import Reading, read_tasks
+from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 
 WORK = {"command": "work", "checkpoint": "1m", "output_staging": "a"}
 HARMLESS = [

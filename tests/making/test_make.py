@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.making.project import SECONDS, Project, joined, step
 from tuiplan.actions import making, requests, upkeep
 from tuiplan.client import Client
-from tuiplan.inputs.tasks import Reading, read_tasks
+from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 
 
 def pipeline(samples="ab", trim="v1", **salts):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from benchmarks.planner import CORI
 from tuiplan.actions.machines import undetected
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.machine import Planning
 from tuiplan.model.plan import Observation, Situation, Work
 from tuiplan.model.task import Needs

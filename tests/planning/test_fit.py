@@ -4,7 +4,7 @@ import pytest
 
 from tests.planning.support import GB, machine, on_cori, work
 from tuiplan.actions.machines import undetected
-from tuiplan.inputs.machine import find_machine_file, read_machine_file
+from tuiplan.inputs.machine.machine_file import find_machine_file, read_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan

@@ -10,8 +10,8 @@ import pytest
 
 from tests.runner.running import Run
 from tests.support import User
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.paths import literal
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.records.paths import literal
 from tuiplan.model.errors import InputError
 from tuiplan.resources import gpus
 from tuiplan.runner.node import pinning

@@ -11,7 +11,7 @@ from tests.shelving import entry, offer
 from tuiplan.actions import machines
 from tuiplan.daemon import manifests
 from tuiplan.home.paths import Home
-from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.model.job import ENDED, Job, JobRef, JobState, Shape
 from tuiplan.protocol import jobdir
 from tuiplan.rules.limits import in_force

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support import ROOT
 from tuiplan.actions.machines import undetected
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.job import Shape
 from tuiplan.model.plan import Work
 from tuiplan.planning.planner import plan

@@ -2,7 +2,7 @@
 
 from tests.support import ROOT
 from tuiplan.actions.machines import undetected
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan

@@ -9,7 +9,7 @@ import pytest
 from tests.schedulers.slurm_sites import PLAIN, machine, planned, row, site
 from tuiplan.actions import machines
 from tuiplan.home.paths import Home
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.limits import NAMED
 from tuiplan.rules import admission

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.schedulers.slurm_sites import PLAIN, THREADED, machine, options, planned, site
-from tuiplan.inputs import shell_settings
-from tuiplan.inputs.machine import parse_machine_file, shipped_machines
+from tuiplan.inputs.machine import shell_settings
+from tuiplan.inputs.machine.machine_file import parse_machine_file, shipped_machines
 from tuiplan.model import directives
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Setup, Task

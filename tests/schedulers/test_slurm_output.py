@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support import ROOT
-from tuiplan.inputs.history import parse_history
+from tuiplan.inputs.past.history import parse_history
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, Shape
 from tuiplan.model.machine import Machine

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.support import ROOT
 from tuiplan.actions import machines
 from tuiplan.home.paths import Home
-from tuiplan.inputs.machine import parse_machine_file
+from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Work

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import ROOT, shared
-from tuiplan.inputs.traces import parse_trace, read_trace
+from tuiplan.inputs.past.traces import parse_trace, read_trace
 from tuiplan.simulation import replay, schedules
 from tuiplan.simulation.cluster import Cluster
 from tuiplan.simulation.failures import Failures, weibull_times

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from tuiplan.accounting.intensity import WORLD, Series, unsampled, yearly_average
 from tuiplan.home.paths import Home
-from tuiplan.inputs import intensity_services as services
-from tuiplan.inputs.intensity_file import read_intensity
-from tuiplan.inputs.intensity_services import Refused, Sample, ServiceError, Unreachable
+from tuiplan.inputs.carbon import intensity_services as services
+from tuiplan.inputs.carbon.intensity_file import read_intensity
+from tuiplan.inputs.carbon.intensity_services import Refused, Sample, ServiceError, Unreachable
 from tuiplan.model.machine import FROM_FILE, Carbon
 from tuiplan.model.notes import GridState
 from tuiplan.model.units import iso_time

@@ -13,11 +13,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.home.paths import Home, read_file, replace_file
-from tuiplan.inputs import shell_settings
-from tuiplan.inputs.intensity_file import read_intensity
-from tuiplan.inputs.machine import parse_machine_file, read_machine_file
-from tuiplan.inputs.overlay import MachineFile
-from tuiplan.inputs.text import read_text
+from tuiplan.inputs.carbon.intensity_file import read_intensity
+from tuiplan.inputs.machine import shell_settings
+from tuiplan.inputs.machine.machine_file import parse_machine_file, read_machine_file
+from tuiplan.inputs.machine.overlay import MachineFile
+from tuiplan.inputs.text.files import read_text
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.machine import Machine, SchedulerName
 from tuiplan.model.task import Task

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.actions import requests
-from tuiplan.inputs import stamps
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs import file_times
+from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.actions import Add, Revise, in_columns
 from tuiplan.model.campaign import Controls, is_a_file, paths_of
 from tuiplan.model.errors import InputError
@@ -88,7 +88,7 @@ def check_files(store: Store, given: Given) -> None:
         graph = Graph(wanted, given.action.source)
         paths = list({path for each in wanted for path in each.inputs} - graph.makers.keys())
         makers = Versions(addressed).makers(paths)
-        making.check_inputs(wanted, graph, makers, stamps.modified(paths), given.action.source)
+        making.check_inputs(wanted, graph, makers, file_times.modified(paths), given.action.source)
 
 
 def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
@@ -103,7 +103,7 @@ def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
         stored, makers = versions.stored(), versions.makers(paths)
         is_braked = any(campaigns.is_braked(store, name) for name in seen)
     # After the states, so that a task that is known to be done is not found without its outputs.
-    times = stamps.modified(paths)
+    times = file_times.modified(paths)
     decision = making.decide(wanted, stored, makers, times, action.source, always=action.again)
     sent = [step for step in decision.steps if step.afresh or step.differs]
     is_steered = is_braked or action.controls != Controls()

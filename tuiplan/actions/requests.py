@@ -15,7 +15,7 @@ from tuiplan.home import access, inbox, ownership, polling
 from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
-from tuiplan.inputs.fields import check_variables
+from tuiplan.inputs.records.fields import check_variables
 from tuiplan.model.actions import Add, AnyAction, Cancel, Result, in_columns
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Machine

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from tuiplan.actions import requests, selecting
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.actions import Resubmit, Revise
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes

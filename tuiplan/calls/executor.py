@@ -27,9 +27,9 @@ from tuiplan.calls.packing import Pack, Part, Parts
 from tuiplan.calls.worker import Stored
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, default_home
-from tuiplan.inputs.controls import take_controls
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.records.records import TaskMaker
+from tuiplan.inputs.tasks.controls import take_controls
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.fields import FIELDS

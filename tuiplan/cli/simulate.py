@@ -19,8 +19,8 @@ from tuiplan.cli.common import (
     say,
     warn,
 )
-from tuiplan.inputs import traces
-from tuiplan.inputs.traces import Trace
+from tuiplan.inputs.past import traces
+from tuiplan.inputs.past.traces import Trace
 from tuiplan.model.errors import InputError
 from tuiplan.model.text import bars, plural, spreadsheet_cell
 from tuiplan.model.units import format_duration, format_number

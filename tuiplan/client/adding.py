@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from tuiplan.actions.making import Given
     from tuiplan.inputs.batch.site import Site
-    from tuiplan.inputs.tasks import TaskReader
+    from tuiplan.inputs.tasks.task_files import TaskReader
     from tuiplan.views.preview import Preview
 
 _NO_CONTROLS = Controls()

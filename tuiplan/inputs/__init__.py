@@ -1,1 +1,4 @@
-"""Task files, machine files and accounting logs, read into the model."""
+"""Reads what users bring into the model: task files, machine files, scripts and logs.
+
+Bad input raises `InputError`, which names the place. Other packages may import any module.
+"""

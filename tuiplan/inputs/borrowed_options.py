@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tuiplan.getopt.scanner import Grammar, Option, scan
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.text import suggestion
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.text import Text
 
 from tuiplan.client import Client
-from tuiplan.inputs import values
-from tuiplan.inputs.fields import environment, parse_fields
-from tuiplan.inputs.tasks import Read, Reading, read_file
+from tuiplan.inputs.records.fields import environment, parse_fields
+from tuiplan.inputs.tasks.task_files import Read, Reading, read_file
+from tuiplan.inputs.text import values
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import format_grams, format_scaled, local_time

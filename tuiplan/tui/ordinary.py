@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.job import Changes
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural

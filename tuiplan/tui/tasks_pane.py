@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.text import plural

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tuiplan.accounting.ledger import MEASURES, predicted
 from tuiplan.actions import editing, grid, machines
 from tuiplan.home.paths import Home
-from tuiplan.inputs.tasks import TaskReader
+from tuiplan.inputs.tasks.task_files import TaskReader
 from tuiplan.model.actions import Add
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import ENDED

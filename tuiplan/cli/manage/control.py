@@ -10,7 +10,7 @@ from tuiplan.cli.options.selection import campaign_option, selection_options
 from tuiplan.cli.options.task_input import pairs_of
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.inputs.fields import parse_fields
+from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes

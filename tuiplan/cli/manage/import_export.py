@@ -18,9 +18,9 @@ from tuiplan.cli.common import (
 from tuiplan.cli.options.selection import campaign_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.inputs.dates import parse_since
-from tuiplan.inputs.history import History, parse_history
-from tuiplan.inputs.text import place_of, read_text
+from tuiplan.inputs.past.history import History, parse_history
+from tuiplan.inputs.text.dates import parse_since
+from tuiplan.inputs.text.files import place_of, read_text
 from tuiplan.model.job import JobReport
 from tuiplan.model.text import plural
 

@@ -9,8 +9,8 @@ import click
 from tuiplan.cli.common import home_option, json_option, print_json, say, warn
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, make_default
-from tuiplan.inputs.machine import find_machine_file, shipped_machines
-from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.machine.machine_file import find_machine_file, shipped_machines
+from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.model.limits import TIME, USUAL, Limit
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.rules.asking import charged_to

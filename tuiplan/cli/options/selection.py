@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState
 

@@ -9,9 +9,16 @@ from typing import Any, TypeVar
 import click
 
 from tuiplan.inputs.batch.site import Site
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.tasks import FORMATS, Read, Reading, make_tasks, read_file, sweep_tasks
-from tuiplan.inputs.text import place_of
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.tasks.task_files import (
+    FORMATS,
+    Read,
+    Reading,
+    make_tasks,
+    read_file,
+    sweep_tasks,
+)
+from tuiplan.inputs.text.files import place_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS
 

@@ -20,8 +20,8 @@ from tuiplan.cli.common import (
 from tuiplan.cli.options.task_input import TakesCommand, task_options, tasks_from
 from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
-from tuiplan.inputs import values
-from tuiplan.inputs.records import check_length
+from tuiplan.inputs.records.records import check_length
+from tuiplan.inputs.text import values
 from tuiplan.model.actions import Add, Result
 from tuiplan.model.campaign import Controls
 from tuiplan.model.selection import Selection

@@ -18,7 +18,7 @@ from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
 from tuiplan.inputs.parallel.commands import commands_of
 from tuiplan.inputs.parallel.options import GRAMMAR, Options
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.errors import InputError
 
 _FIELDS = ("time", "ranks", "threads", "gpus", "mem", "queue", "account")

@@ -20,7 +20,7 @@ from tuiplan.cli.common import (
 from tuiplan.cli.options.task_input import TakesCommand, gives_tasks, task_options, tasks_from
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.inputs.machine import PLANNING, find_machine_file
+from tuiplan.inputs.machine.machine_file import PLANNING, find_machine_file
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import Machine
 from tuiplan.model.plan import PlannedJob

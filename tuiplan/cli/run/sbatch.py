@@ -16,7 +16,7 @@ from tuiplan.getopt.sbatch import GRAMMAR
 from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
 from tuiplan.inputs.batch import options, scripts
-from tuiplan.inputs.text import place_of, read_text
+from tuiplan.inputs.text.files import place_of, read_text
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection

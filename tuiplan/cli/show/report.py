@@ -26,8 +26,8 @@ from tuiplan.cli.common import (
 from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.inputs import values
-from tuiplan.inputs.dates import parse_since
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.dates import parse_since
 from tuiplan.model.errors import InputError
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from tuiplan.inputs import values
 from tuiplan.inputs.batch import arrays
 from tuiplan.inputs.batch.site import Shelf
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.protocol import job_ids
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 
 from tuiplan.getopt import scanner
 from tuiplan.getopt.sbatch import GRAMMAR
-from tuiplan.inputs import borrowed_options, values
+from tuiplan.inputs import borrowed_options
+from tuiplan.inputs.text import values
 from tuiplan.model.directives import MEMORY_FLAGS
 from tuiplan.model.errors import InputError
 

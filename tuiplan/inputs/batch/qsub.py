@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tuiplan.inputs import values
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import Option
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.schedulers import qsub
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from tuiplan.inputs import values
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, Options
+from tuiplan.inputs.text import values
 from tuiplan.model.directives import Gres
 from tuiplan.model.errors import InputError
 from tuiplan.model.machine import ANY_PARTITION, Machine

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.inputs import paths, values
 from tuiplan.inputs.batch import arrays, dependencies, qsub, resources, starter
 from tuiplan.inputs.batch.dialects import PREFIXES, Dialect, dialects_in
 from tuiplan.inputs.batch.options import Option, Options, of_directive, of_environment
 from tuiplan.inputs.batch.site import Site
 from tuiplan.inputs.batch.variables import Job
-from tuiplan.inputs.records import TaskMaker
+from tuiplan.inputs.records import paths
+from tuiplan.inputs.records.records import TaskMaker
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.scripts import Submission
 from tuiplan.model.task import Task

@@ -10,10 +10,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tuiplan.inputs import values
 from tuiplan.inputs.batch import variables
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, Job
+from tuiplan.inputs.text import values
 from tuiplan.protocol.scripts import HAD_BYTES, OTHER_COPY, WRITTEN_TO
 from tuiplan.runner.env.environment import STAND_INS
 

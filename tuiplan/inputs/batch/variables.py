@@ -10,10 +10,10 @@ import socket
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tuiplan.inputs import values
 from tuiplan.inputs.batch.arrays import Array
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import Options
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.runner.env.environment import differs_in_a_job
 from tuiplan.schedulers import qsub

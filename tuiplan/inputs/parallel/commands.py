@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tuiplan.inputs import lines, values
 from tuiplan.inputs.parallel import replacing, sources
 from tuiplan.inputs.parallel.options import Options
-from tuiplan.inputs.records import check_length
+from tuiplan.inputs.records.records import check_length
+from tuiplan.inputs.tasks import lines
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import spell_parameters
 

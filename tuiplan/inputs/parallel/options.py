@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from tuiplan.getopt.scanner import Grammar, Option, by_name, names, pairs
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.units import parse_duration
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tuiplan.inputs import quoting
 from tuiplan.inputs.parallel.options import Options
 from tuiplan.inputs.parallel.sources import Row
+from tuiplan.inputs.shell import quoting
 from tuiplan.model.errors import InputError
 
 Filler = Callable[[Row, int], str]  # of a row and its number

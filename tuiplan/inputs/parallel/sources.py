@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tuiplan.inputs import values
 from tuiplan.inputs.parallel.options import Options
-from tuiplan.inputs.text import place_of, read_bytes, read_text
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.files import place_of, read_bytes, read_text
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS
 

@@ -1,1 +1,1 @@
-"""A reader for each scheduler's record of past jobs."""
+"""Reads records of past jobs: `history` for the accounts, and `traces` for the simulator."""

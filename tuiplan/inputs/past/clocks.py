@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, MutableMapping, Sequence
 from itertools import product
 
-from tuiplan.inputs.dates import moment_reader
 from tuiplan.inputs.past.remarks import Remarks
+from tuiplan.inputs.text.dates import moment_reader
 
 _BEFORE_A_CHANGE = 7200  # seconds in which a time may have a second meaning
 _NO_TIME = ("", "unknown", "none", "n/a", "0", "-/-")

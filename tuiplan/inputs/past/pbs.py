@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tuiplan.inputs import pbs_log
+from tuiplan.inputs.past import pbs_log
+from tuiplan.inputs.past.pbs_log import Entry
 from tuiplan.inputs.past.remarks import Remarks
-from tuiplan.inputs.pbs_log import Entry
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.pbs import jobs as pbs_jobs

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tuiplan.inputs.past.clocks import Clocks
 from tuiplan.inputs.past.remarks import Remarks
-from tuiplan.inputs.tables import read_table
+from tuiplan.inputs.text.tables import read_table
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.schedulers import quantities

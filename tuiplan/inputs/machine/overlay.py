@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.limits import NAMED, Limit
 from tuiplan.model.machine import (

@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
-from tuiplan.inputs import staging, values
-from tuiplan.inputs.paths import expand_fields
+from tuiplan.inputs.records import staging
+from tuiplan.inputs.records.paths import expand_fields
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS, Field, Kind
 from tuiplan.model.units import parse_duration

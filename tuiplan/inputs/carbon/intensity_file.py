@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from tuiplan.inputs import values
-from tuiplan.inputs.dates import moment_reader
-from tuiplan.inputs.tables import read_table, with_decimal_point
-from tuiplan.inputs.text import read_text
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.dates import moment_reader
+from tuiplan.inputs.text.files import read_text
+from tuiplan.inputs.text.tables import read_table, with_decimal_point
 from tuiplan.model.errors import InputError
 
 # For each thing wanted, the columns that may hold it, the best first.

@@ -10,14 +10,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.inputs import disbatch, lines, values
 from tuiplan.inputs.batch.dialects import dialects_in
 from tuiplan.inputs.batch.site import Site
-from tuiplan.inputs.fields import KNOWN, MAX_NESTING
-from tuiplan.inputs.records import TaskMaker
-from tuiplan.inputs.tables import read_table, semicolon_number
-from tuiplan.inputs.templates import instances
-from tuiplan.inputs.text import place_of, read_text
+from tuiplan.inputs.records.fields import KNOWN, MAX_NESTING
+from tuiplan.inputs.records.records import TaskMaker
+from tuiplan.inputs.records.templates import instances
+from tuiplan.inputs.tasks import disbatch, lines
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.files import place_of, read_text
+from tuiplan.inputs.text.tables import read_table, semicolon_number
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS, Kind, of_kind

@@ -11,7 +11,8 @@ from functools import lru_cache
 from itertools import accumulate, dropwhile
 from typing import TYPE_CHECKING
 
-from tuiplan.inputs import bash, values
+from tuiplan.inputs.shell import bash
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 
 if TYPE_CHECKING:

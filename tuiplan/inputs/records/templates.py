@@ -10,9 +10,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from tuiplan.inputs import fields, paths, placeholders, quoting, staging, values
-from tuiplan.inputs.tables import Table, is_grouped, read_table, semicolon_number
-from tuiplan.inputs.text import place_of, read_text
+from tuiplan.inputs.records import fields, paths, placeholders, staging
+from tuiplan.inputs.shell import quoting
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.files import place_of, read_text
+from tuiplan.inputs.text.tables import Table, is_grouped, read_table, semicolon_number
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS, PATH_FIELDS, SHELL_FIELDS, Kind
 from tuiplan.model.task import MAX_TASKS

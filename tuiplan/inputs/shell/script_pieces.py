@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from tuiplan.inputs import bash, values
+from tuiplan.inputs.shell import bash
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Staging
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.overlay import MachineFile
+from tuiplan.inputs.machine.overlay import MachineFile
+from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.directives import value_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import Needs, Task

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tuiplan.inputs import pbs_log
-from tuiplan.inputs.past import pbs, sacct, sge
+from tuiplan.inputs.past import pbs, pbs_log, sacct, sge
 from tuiplan.inputs.past.remarks import Remarks
 from tuiplan.model.job import JobReport
 

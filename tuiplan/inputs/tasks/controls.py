@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.campaign import Controls
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from tuiplan.inputs import values
-from tuiplan.inputs.fields import is_empty, parse_fields, paths
-from tuiplan.inputs.paths import expand_fields
+from tuiplan.inputs.records.fields import is_empty, parse_fields, paths
+from tuiplan.inputs.records.paths import expand_fields
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS, Kind, of_kind
 from tuiplan.model.task import Needs, Setup, Task

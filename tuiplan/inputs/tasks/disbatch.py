@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.inputs import lines, values
+from tuiplan.inputs.tasks import lines
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS, Task
 

@@ -8,10 +8,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
 
-from tuiplan.inputs import values
-from tuiplan.inputs.fields import parse_fields
-from tuiplan.inputs.overlay import MachineFile
-from tuiplan.inputs.text import read_text
+from tuiplan.inputs.machine.overlay import MachineFile
+from tuiplan.inputs.records.fields import parse_fields
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.files import read_text
 from tuiplan.model.errors import InputError
 from tuiplan.model.limits import MEMORY, NAMED, TIME, Limit
 from tuiplan.model.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass

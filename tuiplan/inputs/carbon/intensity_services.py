@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tuiplan.inputs.dates import parse_moment
+from tuiplan.inputs.text.dates import parse_moment
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.machine import Carbon
 

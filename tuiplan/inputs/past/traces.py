@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tuiplan.inputs import pbs_log, values
-from tuiplan.inputs.dates import parse_moment
-from tuiplan.inputs.text import read_text
+from tuiplan.inputs.past import pbs_log
+from tuiplan.inputs.text import values
+from tuiplan.inputs.text.dates import parse_moment
+from tuiplan.inputs.text.files import read_text
 from tuiplan.model.errors import InputError
 from tuiplan.schedulers import quantities
 from tuiplan.simulation.cluster import Policy

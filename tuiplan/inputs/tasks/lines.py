@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tuiplan.inputs import bash, pieces
-from tuiplan.inputs.records import MAX_COMMAND_BYTES, check_length
+from tuiplan.inputs.records.records import MAX_COMMAND_BYTES, check_length
+from tuiplan.inputs.shell import bash, script_pieces
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import MAX_TASKS
 
@@ -33,17 +33,17 @@ def commands_of(text: str, place: str, *, insisted: bool) -> list[str]:
         raise too_many(place)
     check(commands, lambda at: f"{place}, line {lines.index(commands[at]) + 1}", insisted=insisted)
     if not insisted:
-        pieces.check_interpreter(lines[0], place)
+        script_pieces.check_interpreter(lines[0], place)
     return commands
 
 
-def check(commands: list[str], place_of: pieces.Placer, *, insisted: bool) -> None:
+def check(commands: list[str], place_of: script_pieces.Placer, *, insisted: bool) -> None:
     if commands and len(longest := max(commands, key=len)) > MAX_COMMAND_BYTES // 4:
         try:
             check_length(longest)
         except InputError as error:
             raise InputError(f"{place_of(commands.index(longest))}: {error}") from error
-    pieces.check(commands, place_of, insisted=insisted)
+    script_pieces.check(commands, place_of, insisted=insisted)
 
 
 def _joined(lines: list[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from tuiplan.inputs.values import normal_name
+from tuiplan.inputs.text.values import normal_name
 from tuiplan.model.errors import InputError
 
 MAX_CELL = 1_000_000

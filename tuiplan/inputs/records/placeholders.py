@@ -8,7 +8,7 @@ from operator import itemgetter
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from tuiplan.inputs import values
+from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.text import suggestion
 

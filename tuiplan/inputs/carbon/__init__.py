@@ -1,0 +1,1 @@
+"""Reads the grid's carbon intensity from a file or a service."""
