@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuiplan.demo.scenario import Demo
 from tuiplan.tui.app import Dashboard
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
 
 
 async def picture() -> str:

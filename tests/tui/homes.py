@@ -5,7 +5,7 @@ import time
 
 from textual.worker import WorkerState
 
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
 
 
 def screen_text(app):

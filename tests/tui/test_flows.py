@@ -24,9 +24,9 @@ from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
 from tuiplan.store.queries import tasks
 from tuiplan.tui.app import Dashboard
-from tuiplan.tui.log_pane import back_from, find, lines_from
-from tuiplan.tui.pane import Pane
-from tuiplan.tui.table import Table
+from tuiplan.tui.panes.log import back_from, find, lines_from
+from tuiplan.tui.panes.pane import Pane
+from tuiplan.tui.widgets.table import Table
 
 HOSTILE = "[/ x [b + [link=x]\x1b[2J\x1b]0;title\x07\u202e计算"
 

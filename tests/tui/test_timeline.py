@@ -11,8 +11,8 @@ from tests.tui.homes import press, screen_text, shows
 from tuiplan.model.task import Setup
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store.queries import tasks
-from tuiplan.tui import lanes
 from tuiplan.tui.app import Dashboard
+from tuiplan.tui.widgets import lanes
 from tuiplan.views.workers import busy_cores, workers_of
 
 FAILS = 1234  # at its first attempt

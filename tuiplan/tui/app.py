@@ -19,20 +19,21 @@ from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.notes import EventKind
 from tuiplan.model.text import sentence
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.tui import flows, marks
-from tuiplan.tui.accounting_pane import AccountingPane
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.details import JobScreen, TaskScreen
-from tuiplan.tui.dialogs import Help
-from tuiplan.tui.footer import Footer
-from tuiplan.tui.jobs_pane import JobsPane
-from tuiplan.tui.log_pane import LogPane
-from tuiplan.tui.overview import Overview
-from tuiplan.tui.pane import Pane, Target
-from tuiplan.tui.queues_pane import QueuesPane
-from tuiplan.tui.tabs import Tabbed
-from tuiplan.tui.tasks_pane import TasksPane
-from tuiplan.tui.workers_pane import PlanPane
+from tuiplan.tui.flows import changes
+from tuiplan.tui.panes.accounting import AccountingPane
+from tuiplan.tui.panes.jobs import JobsPane
+from tuiplan.tui.panes.log import LogPane
+from tuiplan.tui.panes.overview import Overview
+from tuiplan.tui.panes.pane import Pane, Target
+from tuiplan.tui.panes.queues import QueuesPane
+from tuiplan.tui.panes.tabs import Tabbed
+from tuiplan.tui.panes.tasks import TasksPane
+from tuiplan.tui.panes.workers import PlanPane
+from tuiplan.tui.widgets import marks
+from tuiplan.tui.widgets.dialogs import Help
+from tuiplan.tui.widgets.footer import Footer
 from tuiplan.views.look import Event, Look
 from tuiplan.views.status import Status
 
@@ -296,38 +297,38 @@ class Dashboard(BaseApp):
         }.get(action, True)
 
     def action_resubmit(self, changed: bool = False) -> None:
-        self.attempt(flows.resubmit(self, self._target(), changed=changed))
+        self.attempt(changes.resubmit(self, self._target(), changed=changed))
 
     def action_why(self) -> None:
-        from tuiplan.tui.why import explain  # the first screen does not wait for it
+        from tuiplan.tui.flows.why import explain  # the first screen does not wait for it
 
         self.attempt(explain(self, self._target().selection))
 
     def action_cancel(self) -> None:
-        self.attempt(flows.cancel(self, self._target()))
+        self.attempt(changes.cancel(self, self._target()))
 
     def action_forget(self) -> None:
-        self.attempt(flows.forget(self, self._target()))
+        self.attempt(changes.forget(self, self._target()))
 
     def action_campaigns(self) -> None:
-        self.attempt(flows.choose_campaign(self))
+        self.attempt(changes.choose_campaign(self))
 
     def action_pause(self) -> None:
-        self.attempt(flows.pause_or_resume(self))
+        self.attempt(changes.pause_or_resume(self))
 
     action_resume = action_pause
 
     def action_add(self) -> None:
-        self.attempt(flows.add(self))
+        self.attempt(changes.add(self))
 
     def action_daemon(self) -> None:
-        self.attempt(flows.start_daemon(self))
+        self.attempt(changes.start_daemon(self))
 
     def action_poll(self) -> None:
-        self.attempt(flows.refresh(self))
+        self.attempt(changes.refresh(self))
 
     def action_objectives(self) -> None:
-        self.attempt(flows.choose_objective(self))
+        self.attempt(changes.choose_objective(self))
 
     def action_speed(self, factor: float) -> None:
         assert self.demo

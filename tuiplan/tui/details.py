@@ -21,14 +21,14 @@ from tuiplan.model.units import (
     format_size,
     local_time,
 )
-from tuiplan.tui import marks
-from tuiplan.tui.footer import Footer
-from tuiplan.tui.jobs_pane import why
-from tuiplan.tui.log_pane import LogPane, Opener
-from tuiplan.tui.pane import Pane, Target
-from tuiplan.tui.tabs import Tabbed
-from tuiplan.tui.tasks_pane import TasksPane
-from tuiplan.tui.workers_pane import WorkersPane
+from tuiplan.tui.panes.jobs import why
+from tuiplan.tui.panes.log import LogPane, Opener
+from tuiplan.tui.panes.pane import Pane, Target
+from tuiplan.tui.panes.tabs import Tabbed
+from tuiplan.tui.panes.tasks import TasksPane
+from tuiplan.tui.panes.workers import WorkersPane
+from tuiplan.tui.widgets import marks
+from tuiplan.tui.widgets.footer import Footer
 from tuiplan.views.job_files import files_of, output_of_job
 from tuiplan.views.look import Look
 from tuiplan.views.plans import script_of

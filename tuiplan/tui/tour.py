@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from textual.widgets import Static
 
-from tuiplan.tui import marks
 from tuiplan.tui.base_app import BaseApp
-from tuiplan.tui.why import Why
+from tuiplan.tui.flows.why import Why
+from tuiplan.tui.widgets import marks
 
 READING = 8.0  # seconds for a caption
 

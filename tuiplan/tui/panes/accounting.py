@@ -14,8 +14,8 @@ from textual.widgets import Static
 
 from tuiplan.accounting.intensity import Series
 from tuiplan.model.units import format_fraction, format_grams, format_number, format_scaled
-from tuiplan.tui import marks
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
+from tuiplan.tui.widgets import marks
 from tuiplan.views import reports
 from tuiplan.views.look import Look
 

@@ -9,11 +9,11 @@ from textual.widgets import Static
 
 from tuiplan.model.text import as_ranges, plural
 from tuiplan.model.units import format_duration, local_time
-from tuiplan.tui import lanes, marks
-from tuiplan.tui.jobs_pane import JobsPane
-from tuiplan.tui.pane import Pane, Target
-from tuiplan.tui.table import Table
-from tuiplan.tui.timeline import Timeline
+from tuiplan.tui.panes.jobs import JobsPane
+from tuiplan.tui.panes.pane import Pane, Target
+from tuiplan.tui.widgets import lanes, marks
+from tuiplan.tui.widgets.table import Table
+from tuiplan.tui.widgets.timeline import Timeline
 from tuiplan.views.look import Look
 from tuiplan.views.workers import Span, Workers
 

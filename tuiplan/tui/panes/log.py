@@ -13,7 +13,7 @@ from textual.widgets import Input, Static
 from tuiplan.home.output import Output
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_scaled
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
 from tuiplan.views.look import Look
 
 Opener = Callable[

@@ -16,10 +16,11 @@ from tuiplan.model.job import Changes
 from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
-from tuiplan.tui import marks, ordinary
 from tuiplan.tui.base_app import BaseApp
-from tuiplan.tui.dialogs import CHANGES, Confirm, Form, Pick
-from tuiplan.tui.pane import Target
+from tuiplan.tui.flows import ordinary_jobs
+from tuiplan.tui.panes.pane import Target
+from tuiplan.tui.widgets import marks
+from tuiplan.tui.widgets.dialogs import CHANGES, Confirm, Form, Pick
 from tuiplan.views.look import Look, Repeat
 
 _NAMED = 1000  # rows looked at, to word a question
@@ -67,7 +68,7 @@ async def resubmit(app: BaseApp, target: Target, *, changed: bool) -> None:
 
     others, done = await app.source.read(facts)
     if others:
-        await ordinary.submit_again(app, selection, others, Changes())
+        await ordinary_jobs.submit_again(app, selection, others, Changes())
         return
     if not target.chosen:  # the cursor alone means something only on an ordinary job
         selection, done = ALL_FAILED, False

@@ -14,10 +14,10 @@ from tuiplan.model.units import (
     format_scaled,
     local_time,
 )
-from tuiplan.tui import marks
-from tuiplan.tui.jobs_pane import JobsPane
-from tuiplan.tui.pane import Pane
-from tuiplan.tui.progress import Progress
+from tuiplan.tui.panes.jobs import JobsPane
+from tuiplan.tui.panes.pane import Pane
+from tuiplan.tui.panes.progress import Progress
+from tuiplan.tui.widgets import marks
 from tuiplan.views.look import Event, Look
 
 _SHORT = 26  # lines, below which the events give way to the progress

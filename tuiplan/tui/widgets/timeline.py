@@ -13,9 +13,9 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from tuiplan.model.units import format_duration
-from tuiplan.tui import lanes, marks
-from tuiplan.tui.lanes import Window
-from tuiplan.tui.table import text_strip
+from tuiplan.tui.widgets import lanes, marks
+from tuiplan.tui.widgets.lanes import Window
+from tuiplan.tui.widgets.table import text_strip
 from tuiplan.views.workers import Span, Workers
 
 _NAMES, _LOADS = 15, 8

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Label, OptionList, Static
 
 from tuiplan.model.errors import TuiplanError
-from tuiplan.tui import marks
+from tuiplan.tui.widgets import marks
 
 CHANGES = {"time": "as before; or 2h", "mem": "as before; or 8G", "queue": "as before"}
 _KEYS = (

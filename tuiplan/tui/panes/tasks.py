@@ -15,11 +15,11 @@ from tuiplan.model.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration
-from tuiplan.tui import marks
-from tuiplan.tui.dialogs import Pick
-from tuiplan.tui.filtering import FilteredPane, parse_terms
-from tuiplan.tui.pane import Target
-from tuiplan.tui.table import Column, Rows, Table
+from tuiplan.tui.panes.filtering import FilteredPane, parse_terms
+from tuiplan.tui.panes.pane import Target
+from tuiplan.tui.widgets import marks
+from tuiplan.tui.widgets.dialogs import Pick
+from tuiplan.tui.widgets.table import Column, Rows, Table
 from tuiplan.views.look import ORDERS, Look
 
 _COLUMNS = (

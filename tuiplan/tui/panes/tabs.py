@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
 
 
 class Tabbed(Vertical):

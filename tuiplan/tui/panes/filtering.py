@@ -10,8 +10,8 @@ from textual.widgets import Input
 
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
-from tuiplan.tui.pane import Pane
-from tuiplan.tui.table import Table
+from tuiplan.tui.panes.pane import Pane
+from tuiplan.tui.widgets.table import Table
 
 Terms = dict[str, list[str]]  # a key -> its values; "" -> the plain words
 

@@ -13,8 +13,9 @@ from textual.widgets import Static
 from tuiplan.model.job import JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.text import plural
-from tuiplan.tui import flows, marks, ordinary
 from tuiplan.tui.base_app import BaseApp
+from tuiplan.tui.flows import changes, ordinary_jobs
+from tuiplan.tui.widgets import marks
 from tuiplan.views.look import Look
 from tuiplan.views.why.answer import Answer, Deed, Finding
 
@@ -124,16 +125,16 @@ async def explain(app: BaseApp, selection: Selection) -> None:
 async def _carry_out(app: BaseApp, deed: Deed) -> None:
     selection = deed.selection
     if deed.verb == "drive":
-        await flows.start_daemon(app)
+        await changes.start_daemon(app)
     elif deed.verb == "resume":
-        await flows.resume(app, selection.campaigns)
+        await changes.resume(app, selection.campaigns)
     elif others := await app.source.read(lambda look: look.repeats([*map(int, selection.jobs)])):
-        await ordinary.submit_again(app, selection, others, deed.changes)
+        await ordinary_jobs.submit_again(app, selection, others, deed.changes)
     elif deed.verb == "resubmit":
-        await flows.run_again(app, selection, deed.changes, deed.fields)
+        await changes.run_again(app, selection, deed.changes, deed.fields)
     else:
         filled = {}
         if "command" in deed.fields and len(selection.tasks) == 1:
             given = await app.source.read(lambda look: look.as_given(int(selection.tasks[0])))
             filled["command"] = given.command
-        await flows.ask_for_changes(app, selection, filled)
+        await changes.ask_for_changes(app, selection, filled)

@@ -11,8 +11,8 @@ from textual.widgets import Static
 from tuiplan.model.campaign import CampaignStatus
 from tuiplan.model.task import UNFINISHED
 from tuiplan.model.units import format_scaled
-from tuiplan.tui import marks
-from tuiplan.tui.pane import Pane
+from tuiplan.tui.panes.pane import Pane
+from tuiplan.tui.widgets import marks
 from tuiplan.views.finish.answer import Finish
 from tuiplan.views.look import Look
 

@@ -14,10 +14,10 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.selection import Selection
 from tuiplan.model.units import format_grams, format_scaled, local_time
 from tuiplan.rules.naming import label_of
-from tuiplan.tui import marks
-from tuiplan.tui.filtering import FilteredPane, Terms, parse_terms
-from tuiplan.tui.pane import Target
-from tuiplan.tui.table import Column, Rows, Table
+from tuiplan.tui.panes.filtering import FilteredPane, Terms, parse_terms
+from tuiplan.tui.panes.pane import Target
+from tuiplan.tui.widgets import marks
+from tuiplan.tui.widgets.table import Column, Rows, Table
 from tuiplan.views.look import Look
 from tuiplan.views.status import imbalance_of, time_used
 

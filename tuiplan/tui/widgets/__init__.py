@@ -1,0 +1,1 @@
+"""Draws tables, timelines and dialogs, whatever they show."""
