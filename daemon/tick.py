@@ -1,23 +1,23 @@
 """The tick: one pass that reads, polls, settles, brakes, provisions and submits."""
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.announce import announce
-from tuiplan.daemon.steps.brake import brake
-from tuiplan.daemon.steps.dismiss import dismiss
-from tuiplan.daemon.steps.explain import explain
-from tuiplan.daemon.steps.poll import poll_if_due
-from tuiplan.daemon.steps.provision import provision, take_back_if_paused
-from tuiplan.daemon.steps.read import read_journals
-from tuiplan.daemon.steps.rebalance import rebalance
-from tuiplan.daemon.steps.recall import recall
-from tuiplan.daemon.steps.reclaim import reclaim_outdated
-from tuiplan.daemon.steps.send import send
-from tuiplan.daemon.steps.settle import settle
-from tuiplan.daemon.steps.shrink import shrink
-from tuiplan.daemon.steps.submit import submit_jobs
-from tuiplan.daemon.steps.tend import tend_pools
-from tuiplan.daemon.steps.throttle import throttle
-from tuiplan.daemon.steps.withdraw import withdraw_needless
+from tuiplan.daemon.steps.jobs.dismiss import dismiss
+from tuiplan.daemon.steps.jobs.poll import poll_if_due
+from tuiplan.daemon.steps.jobs.send import send
+from tuiplan.daemon.steps.jobs.shrink import shrink
+from tuiplan.daemon.steps.jobs.submit import submit_jobs
+from tuiplan.daemon.steps.jobs.withdraw import withdraw_needless
+from tuiplan.daemon.steps.outcomes.announce import announce
+from tuiplan.daemon.steps.outcomes.brake import brake
+from tuiplan.daemon.steps.outcomes.explain import explain
+from tuiplan.daemon.steps.outcomes.read import read_journals
+from tuiplan.daemon.steps.outcomes.settle import settle
+from tuiplan.daemon.steps.pools.provision import provision, take_back_if_paused
+from tuiplan.daemon.steps.pools.rebalance import rebalance
+from tuiplan.daemon.steps.pools.recall import recall
+from tuiplan.daemon.steps.pools.reclaim import reclaim_outdated
+from tuiplan.daemon.steps.pools.tend import tend_pools
+from tuiplan.daemon.steps.pools.throttle import throttle
 
 
 def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = True) -> None:

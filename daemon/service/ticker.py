@@ -14,7 +14,7 @@ from tuiplan.actions.apply import drain
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.service.copying import Copier
 from tuiplan.daemon.service.presence import Presence
-from tuiplan.daemon.steps import hold
+from tuiplan.daemon.steps.pools import hold
 from tuiplan.daemon.tick import tick
 from tuiplan.home import access, ownership, trouble
 from tuiplan.home.access import Owned

@@ -5,7 +5,7 @@ import pytest
 
 from tests.faults import world
 from tests.faults.world import Violation, simulate
-from tuiplan.daemon.steps import submit, withdraw
+from tuiplan.daemon.steps.jobs import submit, withdraw
 from tuiplan.home import claims, inbox, journals, recovery
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import admission

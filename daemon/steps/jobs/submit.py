@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from tuiplan.daemon import manifests
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.learn import learn_or_pause, learn_submit_limit, replan_if_outdated
-from tuiplan.daemon.steps.poll import poll_unless_fresh
-from tuiplan.daemon.steps.withdraw import take_claim, withdraw
+from tuiplan.daemon.steps.jobs.learn import learn_or_pause, learn_submit_limit, replan_if_outdated
+from tuiplan.daemon.steps.jobs.poll import poll_unless_fresh
+from tuiplan.daemon.steps.jobs.withdraw import take_claim, withdraw
 from tuiplan.model.job import Job, JobCause, JobState, Phase
 from tuiplan.model.notes import BackOff
 from tuiplan.model.task import URGENT

@@ -2,7 +2,7 @@
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.rehearsal import Rehearsal
-from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.job import Job, JobCause, Phase
 from tuiplan.model.machine import Machine
 from tuiplan.model.notes import LearntLimit

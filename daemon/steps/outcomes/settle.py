@@ -5,10 +5,10 @@ import re
 import statistics
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.brake import note_fruitless, pause_for_dead_job
-from tuiplan.daemon.steps.learn import replan_if_outdated
-from tuiplan.daemon.steps.separate import is_put_down_to_a_task, separate_suspects
-from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.daemon.steps.jobs.learn import replan_if_outdated
+from tuiplan.daemon.steps.jobs.withdraw import withdraw
+from tuiplan.daemon.steps.outcomes.brake import note_fruitless, pause_for_dead_job
+from tuiplan.daemon.steps.outcomes.separate import is_put_down_to_a_task, separate_suspects
 from tuiplan.home import claims, journals, upgrade
 from tuiplan.home.output import last_words, whole_file
 from tuiplan.model.job import ENDED, Job, JobCause, JobState, Phase

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.publish import publish
+from tuiplan.daemon.steps.pools.publish import publish
 from tuiplan.model.job import Job
 from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.planning.bundles.cutting import Cutter

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.learn import learn_or_pause, look_into_waits
-from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.daemon.steps.jobs.learn import learn_or_pause, look_into_waits
+from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase
 from tuiplan.model.notes import Polls

@@ -6,7 +6,7 @@ import shlex
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobCause
 from tuiplan.model.notes import EventKind

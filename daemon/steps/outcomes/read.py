@@ -1,7 +1,7 @@
 """Reading what our jobs have written: their claims, and their runners' journals."""
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.withdraw import record_withdrawal
+from tuiplan.daemon.steps.jobs.withdraw import record_withdrawal
 from tuiplan.home import journals
 from tuiplan.model.job import Job, JobCause, JobState
 from tuiplan.store.jobs import jobs

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.pin import publish_pinned
-from tuiplan.daemon.steps.publish import publish
-from tuiplan.daemon.steps.submit import admitted, has_work_for
-from tuiplan.daemon.steps.tend import announce_more
+from tuiplan.daemon.steps.jobs.submit import admitted, has_work_for
+from tuiplan.daemon.steps.pools.pin import publish_pinned
+from tuiplan.daemon.steps.pools.publish import publish
+from tuiplan.daemon.steps.pools.tend import announce_more
 from tuiplan.home import claims
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Job

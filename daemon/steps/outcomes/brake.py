@@ -5,7 +5,7 @@ import shlex
 from msgspec.structs import replace
 
 from tuiplan.daemon.context import Context
-from tuiplan.daemon.steps.withdraw import withdraw
+from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.job import Job, JobCause, Phase
 from tuiplan.model.notes import Doubt
 from tuiplan.model.text import plural

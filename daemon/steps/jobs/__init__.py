@@ -1,0 +1,1 @@
+"""Deals with the scheduler: submits jobs, polls them, and gives them up."""

@@ -1,0 +1,1 @@
+"""Takes in what has happened to jobs and tasks, and acts on it."""

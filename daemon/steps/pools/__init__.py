@@ -1,0 +1,1 @@
+"""Plans, and keeps the right tasks on offer to the runners."""
