@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from benchmarks.harness import TUIPLAN, measure, report
 from tuiplan.actions.machines import undetected
 from tuiplan.inputs.machine.machine_file import find_machine_file, read_machine_file
-from tuiplan.model.machine import Objective, Planning
 from tuiplan.model.plan import Work
+from tuiplan.model.site.machine import Objective, Planning
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import Plan, plan
 

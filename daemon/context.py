@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tuiplan.home.access import Owned
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Scheduler
 

@@ -17,7 +17,7 @@ from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, Job, JobRef, JobState
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.commands import user_name

@@ -15,11 +15,11 @@ from tuiplan.actions import machines, requests
 from tuiplan.daemon import manifests
 from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Add, Attach
 from tuiplan.model.campaign import real_directory
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobState, Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.requests.actions import Add, Attach
+from tuiplan.model.site.machine import Machine
 from tuiplan.protocol import jobdir
 from tuiplan.resources import gpus
 from tuiplan.resources.allocation import job_hosts

@@ -12,7 +12,7 @@ import msgspec
 
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.planning.fit.job_space import is_longest, node_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header

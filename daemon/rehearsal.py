@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.units import format_duration
 from tuiplan.planning.fit.job_space import longest_allowed, node_of
 from tuiplan.rules.asking import charged_to, queue_of

@@ -15,12 +15,12 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import shell_settings
 from tuiplan.inputs.machine.machine_file import line_of
 from tuiplan.inputs.text.files import read_text
-from tuiplan.model import directives
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Shape
-from tuiplan.model.limits import FROM_FILE
-from tuiplan.model.machine import Machine, Queue
 from tuiplan.model.plan import Situation, Work
+from tuiplan.model.site import directives
+from tuiplan.model.site.limits import FROM_FILE
+from tuiplan.model.site.machine import Machine, Queue
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size

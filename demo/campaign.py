@@ -19,7 +19,7 @@ from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.inputs.past.traces import Trace
 from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Task
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in, main_node
 from tuiplan.simulation.cluster import Cluster, Policy

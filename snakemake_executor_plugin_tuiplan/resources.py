@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tuiplan.model import directives
 from tuiplan.model.errors import InputError
+from tuiplan.model.site import directives
 
 _SAME = {"slurm_partition": "queue", "slurm_account": "account", "gpu_model": "gpu_model"}
 _OPTIONS = {"constraint": "--constraint", "qos": "--qos"}

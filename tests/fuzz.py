@@ -27,7 +27,7 @@ from tuiplan.inputs.tasks import task_files as task_files
 from tuiplan.inputs.text import dates
 from tuiplan.model import units
 from tuiplan.model.errors import TuiplanError
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.resources import hostlist
 from tuiplan.schedulers.pbs import jobs as pbs_jobs
 from tuiplan.schedulers.pbs import site as pbs_site

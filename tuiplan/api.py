@@ -33,7 +33,7 @@ from tuiplan.inputs.tasks.controls import take_controls
 from tuiplan.inputs.tasks.task_files import Reading, make_tasks
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
+from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.views.look import Look
 from tuiplan.views.output import last_run, what_is_missing

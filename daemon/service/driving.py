@@ -10,7 +10,7 @@ from tuiplan.home import access, ownership, trouble
 from tuiplan.home.ownership import Deposed, Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store.campaigns import notices
 from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.jobs import jobs

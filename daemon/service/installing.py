@@ -13,7 +13,7 @@ from tuiplan.daemon.service.control import command_line
 from tuiplan.home.paths import Home, replace_file
 from tuiplan.inputs.carbon.intensity_services import KEY_VARIABLE
 from tuiplan.model.errors import TuiplanError
-from tuiplan.model.traits import DECLARED, traits_of
+from tuiplan.model.site.traits import DECLARED, traits_of
 
 
 def _tag(home: Home) -> str:

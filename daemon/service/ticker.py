@@ -22,8 +22,8 @@ from tuiplan.home.ownership import Deposed, Kind
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.model.errors import InputError, SchedulerError, TuiplanError
-from tuiplan.model.machine import Machine
 from tuiplan.model.notes import MachineKeys
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.schedulers.simulated.backend import Simulated

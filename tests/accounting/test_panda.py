@@ -11,7 +11,7 @@ from tuiplan.accounting import formulas
 from tuiplan.accounting.intensity import Series, cleanest_start
 from tuiplan.accounting.ledger import known
 from tuiplan.inputs.carbon.intensity_file import read_intensity
-from tuiplan.model.machine import ResourceClass
+from tuiplan.model.site.machine import ResourceClass
 from tuiplan.model.task import Needs
 from tuiplan.planning.fit import routing
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.accounting.conftest import MACHINE
 from tuiplan.accounting.rates import rates
-from tuiplan.model.machine import Carbon, Node
+from tuiplan.model.site.machine import Carbon, Node
 
 SACCT = """JobID|JobName|Partition|State|Start|End|AllocTRES|TotalCPU
 1|=SUM(A1)|local|COMPLETED|2026-03-01T23:00:00|2026-03-02T01:00:00|cpu=4,gres/gpu=1,mem=8G,node=1|04:00:00

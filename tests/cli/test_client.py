@@ -13,7 +13,7 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import ALL_FAILED, EVERYTHING, UNSUCCESSFUL, Selection
+from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, UNSUCCESSFUL, Selection
 
 CLUSTER = """
 scheduler = "slurm"

@@ -8,8 +8,8 @@ import pytest
 from tests.daemon.simulated import full_for
 from tuiplan.client import Client
 from tuiplan.home import journals
-from tuiplan.model.actions import Cancel, Pause, Resubmit
 from tuiplan.model.notes import EventKind
+from tuiplan.model.requests.actions import Cancel, Pause, Resubmit
 from tuiplan.runner.task.verdict import CANCELLED_ITSELF
 from tuiplan.store.db import database
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tests.daemon.simulated import START, full_for
 from tuiplan.actions import machines
-from tuiplan.model.actions import Resume
 from tuiplan.model.job import JobState
-from tuiplan.model.limits import NAMED
+from tuiplan.model.requests.actions import Resume
+from tuiplan.model.site.limits import NAMED
 from tuiplan.rules.limits import broken_by, in_force
 from tuiplan.schedulers.protocol import Rejected
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.daemon.simulated import START, full_for
 from tuiplan.actions import machines
 from tuiplan.demo.campaign import add_tasks
-from tuiplan.model.actions import Cancel, Pause, Resubmit, Resume
+from tuiplan.model.requests.actions import Cancel, Pause, Resubmit, Resume
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob

@@ -5,7 +5,7 @@ import pytest
 from tests.daemon.simulated import full_for
 from tuiplan.client import Client
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store.queries import tasks
 
 pytestmark = pytest.mark.parametrize("others", [{}, {"priority": 5}])

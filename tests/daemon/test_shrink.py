@@ -12,7 +12,7 @@ from tuiplan.actions import machines
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import throw_away_home
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.schedulers.simulated.traits import SIMULATED
 from tuiplan.store.export import exports

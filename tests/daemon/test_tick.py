@@ -4,9 +4,9 @@ import pytest
 
 from tests.daemon.simulated import START, full_for
 from tuiplan.actions import requests
-from tuiplan.model.actions import Cancel, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobState
+from tuiplan.model.requests.actions import Cancel, Resubmit
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.job import SimJob

@@ -8,7 +8,7 @@ import pytest
 
 from tests.labs.sites import on
 from tests.support import ROOT, each_ran_once, marking, until, until_exists
-from tuiplan.model.limits import FROM_REJECTION
+from tuiplan.model.site.limits import FROM_REJECTION
 
 LABS = ("slurm", "slurm-root", "sge", "openpbs")
 

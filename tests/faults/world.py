@@ -23,10 +23,10 @@ from tuiplan.demo.campaign import simulated_machine, throw_away_home
 from tuiplan.home import access, ownership
 from tuiplan.home.ownership import Deposed
 from tuiplan.inputs.machine.machine_file import parse_machine_file
-from tuiplan.model.actions import Cancel, Resubmit, Resume, Revise
 from tuiplan.model.errors import SchedulerError, TuiplanError
 from tuiplan.model.job import JobRef, JobState
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import Cancel, Resubmit, Resume, Revise
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown

@@ -15,7 +15,7 @@ from tuiplan.home.scripts import Shelf
 from tuiplan.inputs.batch import options, scripts
 from tuiplan.inputs.batch.site import Site
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 
 NODES = (Node(cores=8, memory=16384, gpus=2, count=4),)
 QUEUES = {name: Queue(name=name, nodes=NODES, max_time=3600) for name in ("short", "long")}

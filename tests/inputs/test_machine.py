@@ -10,7 +10,7 @@ from tuiplan.inputs.machine.machine_file import (
     shipped_machines,
 )
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 
 NODES = (Node(count=3, cores=8, memory=1000), Node(count=1, cores=8, gpus=2))
 DETECTED = Machine(

@@ -7,7 +7,7 @@ import pytest
 from tests.making.project import step
 from tuiplan.api import Campaign, task
 from tuiplan.home import upgrade
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db import database
 from tuiplan.store.export import exports

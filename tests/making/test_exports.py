@@ -6,7 +6,7 @@ import pytest
 
 from tests.making.project import step
 from tests.support import ROOT
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store import upgrades
 from tuiplan.store.db import database
 from tuiplan.store.export import exports

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from benchmarks.planner import CORI
 from tuiplan.actions.machines import undetected
 from tuiplan.inputs.machine.machine_file import parse_machine_file
-from tuiplan.model.machine import Planning
 from tuiplan.model.plan import Observation, Situation, Work
+from tuiplan.model.site.machine import Planning
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
 

@@ -12,8 +12,8 @@ from tests.planning.support import (
     tasks_of,
     work,
 )
-from tuiplan.model.machine import Machine, Node, Planning, Queue, ceiling
 from tuiplan.model.plan import Situation
+from tuiplan.model.site.machine import Machine, Node, Planning, Queue, ceiling
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
 from tuiplan.runner.choose import Chooser, Room, demands

@@ -10,10 +10,10 @@ from tests.support import ROOT
 from tuiplan.actions import requests
 from tuiplan.home import inbox
 from tuiplan.home.paths import Home
-from tuiplan.model import actions
-from tuiplan.model.actions import Cancel, Pause, Record, Resubmit
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobReport, JobState
+from tuiplan.model.requests import actions
+from tuiplan.model.requests.actions import Cancel, Pause, Record, Resubmit
 from tuiplan.model.task import Needs, Setup, Staging, Task
 from tuiplan.protocol import jobdir
 from tuiplan.store.db import database

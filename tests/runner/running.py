@@ -13,8 +13,8 @@ from tests.shelving import entry, offer
 from tuiplan.daemon import manifests
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState, Shape
-from tuiplan.model.machine import Machine
-from tuiplan.model.traits import traits_of
+from tuiplan.model.site.machine import Machine
+from tuiplan.model.site.traits import traits_of
 from tuiplan.protocol import files, jobdir
 
 REAL_ID = "424242"

@@ -13,7 +13,7 @@ import pytest
 from tests.runner.running import Run, is_alive
 from tests.shelving import entry
 from tests.support import until, until_exists
-from tuiplan.model.traits import traits_of
+from tuiplan.model.site.traits import traits_of
 from tuiplan.protocol import files, jobdir
 from tuiplan.runner.choose import Chooser, Room, demands
 from tuiplan.runner.env.environment import base_environment, outside_any_job

@@ -5,7 +5,7 @@ import pytest
 from tests.schedulers.sites import directives, planned
 from tuiplan.actions.machines import undetected
 from tuiplan.inputs.machine.machine_file import find_machine_file, read_machine_file
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.task import Needs
 
 

@@ -8,7 +8,7 @@ from tests.schedulers.sites import PBS, SGE, replies
 from tests.support import shared
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import commands
 from tuiplan.schedulers.choose import which_qstat
 from tuiplan.schedulers.commands import Reply

@@ -11,7 +11,7 @@ from tuiplan.actions import machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import NAMED
+from tuiplan.model.site.limits import NAMED
 from tuiplan.rules import admission
 from tuiplan.rules.limits import in_force
 from tuiplan.schedulers.slurm import listings

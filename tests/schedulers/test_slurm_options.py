@@ -8,10 +8,10 @@ import pytest
 from tests.schedulers.slurm_sites import PLAIN, THREADED, machine, options, planned, site
 from tuiplan.inputs.machine import shell_settings
 from tuiplan.inputs.machine.machine_file import parse_machine_file, shipped_machines
-from tuiplan.model import directives
 from tuiplan.model.errors import InputError
+from tuiplan.model.site import directives
+from tuiplan.model.site.traits import traits_of
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.model.traits import traits_of
 from tuiplan.schedulers.slurm import backend
 
 TYPED = site(nodes=[f"{PLAIN} Gres=gpu:a100:2,gpu:a100_1g.5gb:2 AvailableFeatures=ib,new"] * 2)

@@ -9,7 +9,7 @@ from tests.support import ROOT
 from tuiplan.inputs.past.history import parse_history
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import Reply
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Unknown

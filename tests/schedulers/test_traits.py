@@ -12,10 +12,10 @@ from tuiplan.actions import machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Work
+from tuiplan.model.site.machine import Machine, Node, Queue
+from tuiplan.model.site.traits import DECLARED, Traits, traits_of
 from tuiplan.model.task import Needs
-from tuiplan.model.traits import DECLARED, Traits, traits_of
 from tuiplan.planning.planner import plan
 from tuiplan.runner.cluster.grant import granted_walltime
 from tuiplan.runner.cluster.spread import spread_commands
@@ -26,7 +26,7 @@ from tuiplan.schedulers.choose import find_scheduler
 BACKENDS = re.compile(r"tuiplan/(schedulers/(\w+/|local\.py)|runner/commands/)")
 MAY_NAME_A_SCHEDULER = {
     "tuiplan/inputs/batch/dialects.py",  # that a user's script was written for
-    "tuiplan/model/traits.py",
+    "tuiplan/model/site/traits.py",
     "tuiplan/resources/allocation.py",
     "tuiplan/runner/env/identity.py",
     "tuiplan/runner/env/scheduler_variables.py",

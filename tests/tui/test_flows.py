@@ -16,8 +16,8 @@ from tuiplan.demo.scenario import Demo
 from tuiplan.home import trouble
 from tuiplan.home.output import whole_file
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Record, Refresh
 from tuiplan.model.job import JobReport, JobState
+from tuiplan.model.requests.actions import Record, Refresh
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store.campaigns import submission

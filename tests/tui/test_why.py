@@ -9,7 +9,7 @@ from tests.tui.homes import press, screen_text, shows, until
 from tests.views.test_why import add, behaviour, task
 from tuiplan.client import Client
 from tuiplan.demo.scenario import Demo
-from tuiplan.model.actions import Pause
+from tuiplan.model.requests.actions import Pause
 from tuiplan.store.campaigns import submission
 from tuiplan.store.queries import tasks
 from tuiplan.tui import tour

@@ -9,7 +9,7 @@ import pytest
 from tests.daemon.simulated import START, Cluster, full_for
 from tests.views.test_why import add, task, tuiplan
 from tuiplan.client import Client
-from tuiplan.model.actions import Pause
+from tuiplan.model.requests.actions import Pause
 from tuiplan.store.queries import remaining, tasks
 from tuiplan.views.finish import forecast
 from tuiplan.views.finish.answer import Finish

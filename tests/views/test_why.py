@@ -12,8 +12,8 @@ from tests.daemon.simulated import Cluster, full_for
 from tuiplan.cli.main import main
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Cancel, Pause, Record
 from tuiplan.model.job import JobCause, JobReport, JobState, Phase
+from tuiplan.model.requests.actions import Cancel, Pause, Record
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
 from tuiplan.rules import lifecycles
 from tuiplan.schedulers.simulated.runners import Doing, as_estimated

@@ -10,8 +10,8 @@ import numpy as np
 from tuiplan.accounting import formulas
 from tuiplan.accounting.intensity import WORLD, YEARLY, Series
 from tuiplan.accounting.rates import Figure, prices, rates
-from tuiplan.model.machine import Machine, Node
 from tuiplan.model.plan import PlannedJob
+from tuiplan.model.site.machine import Machine, Node
 from tuiplan.model.units import format_number, format_scaled
 
 MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g", "gpu_hours", "cost")

@@ -10,7 +10,9 @@ from msgspec.structs import asdict, replace
 from tuiplan.actions import editing
 from tuiplan.home import inbox, journals, recovery
 from tuiplan.home.access import Owned
-from tuiplan.model.actions import (
+from tuiplan.model.errors import InputError
+from tuiplan.model.job import JobState
+from tuiplan.model.requests.actions import (
     Action,
     Add,
     AnyAction,
@@ -28,9 +30,7 @@ from tuiplan.model.actions import (
     Resume,
     Revise,
 )
-from tuiplan.model.errors import InputError
-from tuiplan.model.job import JobState
-from tuiplan.model.ordinary import Again, Inquiry
+from tuiplan.model.requests.ordinary_jobs import Again, Inquiry
 from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
 from tuiplan.store.campaigns import campaigns, submission

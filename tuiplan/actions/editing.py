@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from tuiplan.home.access import Owned
-from tuiplan.model.actions import Action, Forget, Result, Revise
 from tuiplan.model.campaign import Controls
+from tuiplan.model.requests.actions import Action, Forget, Result, Revise
 from tuiplan.model.text import plural
 from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.editing import changes, revising

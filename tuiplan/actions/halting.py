@@ -6,9 +6,9 @@ from contextlib import closing
 from tuiplan.actions import machines
 from tuiplan.home import access, inbox
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import Result
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, JobRef
+from tuiplan.model.requests.actions import Result
 from tuiplan.model.text import plural
 from tuiplan.protocol import files
 from tuiplan.schedulers.choose import open_scheduler

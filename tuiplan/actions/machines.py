@@ -19,9 +19,9 @@ from tuiplan.inputs.machine.machine_file import parse_machine_file, read_machine
 from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.inputs.text.files import read_text
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import Machine, SchedulerName
+from tuiplan.model.site.machine import Machine, SchedulerName
+from tuiplan.model.site.traits import NO_SCHEDULER, USUAL_SCHEDULER, traits_of
 from tuiplan.model.task import Task
-from tuiplan.model.traits import NO_SCHEDULER, USUAL_SCHEDULER, traits_of
 from tuiplan.protocol.files import exists
 from tuiplan.protocol.scripts import STARTS_A_SCRIPT
 from tuiplan.rules import refusals

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from tuiplan.actions import requests
 from tuiplan.inputs import file_times
 from tuiplan.inputs.records.fields import parse_fields
-from tuiplan.model.actions import Add, Revise, in_columns
 from tuiplan.model.campaign import Controls, is_a_file, paths_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import changed_result
-from tuiplan.model.making import Decision, Step, Wanted
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import Add, Revise, in_columns
+from tuiplan.model.requests.making import Decision, Step, Wanted
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.model.text import plural
 from tuiplan.rules import making

@@ -16,9 +16,9 @@ from tuiplan.home.inbox import Letter
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import check_variables
-from tuiplan.model.actions import Add, AnyAction, Cancel, Result, in_columns
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.machine import Machine
+from tuiplan.model.requests.actions import Add, AnyAction, Cancel, Result, in_columns
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import queues_for

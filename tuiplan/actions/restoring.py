@@ -5,8 +5,8 @@ import json
 import msgspec
 
 from tuiplan.actions.requests import origin
-from tuiplan.model.actions import Restore
 from tuiplan.model.errors import InputError
+from tuiplan.model.requests.actions import Restore
 
 
 def restoring(text: str, place: str, now: float) -> Restore:

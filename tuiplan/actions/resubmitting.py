@@ -16,11 +16,11 @@ from msgspec.structs import asdict, replace
 from tuiplan.actions import requests, selecting
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.records.records import TaskMaker
-from tuiplan.model.actions import Resubmit, Revise
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.model.requests.actions import Resubmit, Revise
+from tuiplan.model.requests.selection import UNSUCCESSFUL, Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.runner.env.environment import outside_any_job
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store

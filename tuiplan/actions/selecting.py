@@ -5,8 +5,8 @@ Groups and failures are left for the owner to look up, since another host's copy
 
 from msgspec.structs import replace
 
-from tuiplan.model.actions import Cancel, Forget
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import Cancel, Forget
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import selections, tasks
 

@@ -21,7 +21,7 @@ from tuiplan.calls.worker import Stored
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.model.campaign import Controls
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.views.following import Following, News
 

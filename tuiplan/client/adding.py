@@ -12,10 +12,10 @@ from tuiplan.actions import machines
 from tuiplan.client.base import Progress
 from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
-from tuiplan.model.actions import Add, Result
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import Machine
+from tuiplan.model.requests.actions import Add, Result
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Task
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import repeats

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from tuiplan.home import access, ownership, polling
 from tuiplan.home.paths import Home
-from tuiplan.model.actions import AnyAction, Result, Revise
-from tuiplan.model.machine import Machine
+from tuiplan.model.requests.actions import AnyAction, Result, Revise
+from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
 from tuiplan.views.look import Look
 from tuiplan.views.status import Status

@@ -8,13 +8,22 @@ from tuiplan.actions import selecting
 from tuiplan.client.driving import DrivingClient
 from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
-from tuiplan.model.actions import AnyAction, Choose, Inquire, Pause, Refresh, Result, Resume, Revise
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Changes
-from tuiplan.model.machine import Objective
 from tuiplan.model.notes import EventKind
-from tuiplan.model.ordinary import SubmitLine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import (
+    AnyAction,
+    Choose,
+    Inquire,
+    Pause,
+    Refresh,
+    Result,
+    Resume,
+    Revise,
+)
+from tuiplan.model.requests.ordinary_jobs import SubmitLine
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Objective
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tuiplan.client.base import Base
 from tuiplan.home import polling
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.views.following import Following
 from tuiplan.views.look import Look
 from tuiplan.views.status import Status

@@ -9,7 +9,7 @@ from tuiplan.actions import machines
 from tuiplan.client.base import Base
 from tuiplan.home import access
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.views.look import Look
 from tuiplan.views.queues import QueueUse, polled_jobs

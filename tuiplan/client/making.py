@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tuiplan.client.driving import DrivingClient
 from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
-from tuiplan.model.actions import Revise
-from tuiplan.model.making import Decision
+from tuiplan.model.requests.actions import Revise
+from tuiplan.model.requests.making import Decision
 from tuiplan.store.db.database import Store
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from tuiplan.actions import machines
 from tuiplan.client.base import Base
 from tuiplan.home import ownership
-from tuiplan.model.actions import Record, Result
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport
+from tuiplan.model.requests.actions import Record, Result
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store

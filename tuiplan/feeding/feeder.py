@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from tuiplan.client import Client
 from tuiplan.feeding import leftovers
 from tuiplan.home import leases, polling
-from tuiplan.model.actions import Add, in_columns
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import Add, in_columns
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Task, TaskState
 from tuiplan.views.following import Following, News
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tuiplan.client import Client
 from tuiplan.home import leases, polling
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.views.following import Following
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from tuiplan.home.paths import Home, read_file, replace_file
-from tuiplan.model import actions
-from tuiplan.model.actions import Action, AnyAction, Cancel, Result
+from tuiplan.model.requests import actions
+from tuiplan.model.requests.actions import Action, AnyAction, Cancel, Result
 from tuiplan.protocol import files
 from tuiplan.store.db.database import Store, TooNew
 

@@ -1,1 +1,4 @@
-"""Tasks, jobs, machines, states and units: frozen data, no I/O."""
+"""Defines tasks, jobs, machines and plans as frozen data. Nothing here reads or writes a file.
+
+Every package above the runner may import any of it.
+"""

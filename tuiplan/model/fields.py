@@ -12,7 +12,7 @@ from typing import NamedTuple, get_args
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import Needs, Setup, Task
 
 

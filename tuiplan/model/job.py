@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
-from tuiplan.model.directives import for_several
+from tuiplan.model.site.directives import for_several
 
 
 class JobState(StrEnum):

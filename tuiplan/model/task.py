@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 
 
 class TaskState(StrEnum):

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tuiplan.model.machine import Machine
 from tuiplan.model.plan import PlannedJob, Situation, Work
+from tuiplan.model.site.machine import Machine
 from tuiplan.planning.fit.assignment import NOWHERE
 from tuiplan.planning.pack.outlook import Outlook
 from tuiplan.planning.pack.workload import Workload

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import (
+from tuiplan.model.site.limits import (
     CORES,
     EVERY_QUEUE,
     FROM_FILE,
@@ -18,7 +18,7 @@ from tuiplan.model.limits import (
     Limit,
     Scope,
 )
-from tuiplan.model.machine import Machine, Queue
+from tuiplan.model.site.machine import Machine, Queue
 from tuiplan.model.task import URGENT
 from tuiplan.model.text import plural
 from tuiplan.rules import limits

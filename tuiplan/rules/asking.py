@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tuiplan.model import directives
-from tuiplan.model.directives import Wishes, value_of, wishes_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Shape
-from tuiplan.model.limits import GPUS, MEMORY, NODES, TIME, Limit, Scope
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site import directives
+from tuiplan.model.site.directives import Wishes, value_of, wishes_of
+from tuiplan.model.site.limits import GPUS, MEMORY, NODES, TIME, Limit, Scope
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.units import parse_duration, parse_size
 
 

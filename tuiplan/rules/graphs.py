@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import TypeVar
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.making import Wanted
+from tuiplan.model.requests.making import Wanted
 
 _Node = TypeVar("_Node")
 _NAMED = 8

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import GPU_PARTS
 from tuiplan.model.job import Job, Shape
-from tuiplan.model.limits import (
+from tuiplan.model.site.directives import GPU_PARTS
+from tuiplan.model.site.limits import (
     BILLING,
     CORES,
     EVERY_QUEUE,
@@ -21,7 +21,7 @@ from tuiplan.model.limits import (
     Limit,
     Scope,
 )
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.rules.asking import charged_to, narrowed, queue_of
 
 _NO_FLOOR = {"min_nodes": 1, "min_time": 0}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import changed_result, setup_key
-from tuiplan.model.making import Decision, Maker, Step, Stored, Wanted
+from tuiplan.model.requests.making import Decision, Maker, Step, Stored, Wanted
 from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.rules.graphs import Graph, Key, names_of, placed
 

@@ -7,9 +7,9 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from tuiplan.model.job import Job, Shape
-from tuiplan.model.limits import FROM_FILE, FROM_REJECTION, NAMED, TIME, UNLIMITED, Limit
-from tuiplan.model.machine import Machine, Queue
 from tuiplan.model.notes import LearntLimit
+from tuiplan.model.site.limits import FROM_FILE, FROM_REJECTION, NAMED, TIME, UNLIMITED, Limit
+from tuiplan.model.site.machine import Machine, Queue
 from tuiplan.rules import limits
 from tuiplan.rules.asking import narrowed, queue_of
 from tuiplan.rules.timing import since

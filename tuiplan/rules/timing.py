@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from tuiplan.model.job import Job, Phase
-from tuiplan.model.machine import Machine
 from tuiplan.model.notes import BackOff, Lesson, Polls, Silence
+from tuiplan.model.site.machine import Machine
 
 LONGEST_BACK_OFF = 900
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine, SchedulerName
-from tuiplan.model.traits import DECLARED, NO_SCHEDULER, traits_of
+from tuiplan.model.site.machine import Machine, SchedulerName
+from tuiplan.model.site.traits import DECLARED, NO_SCHEDULER, traits_of
 from tuiplan.schedulers.commands import ask
 from tuiplan.schedulers.protocol import Scheduler
 

@@ -4,8 +4,8 @@ import os
 import warnings
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import SchedulerName
-from tuiplan.model.traits import DECLARED, NO_SCHEDULER, Traits, traits_of
+from tuiplan.model.site.machine import SchedulerName
+from tuiplan.model.site.traits import DECLARED, NO_SCHEDULER, Traits, traits_of
 from tuiplan.resources.allocation import count_in
 from tuiplan.schedulers import quantities
 

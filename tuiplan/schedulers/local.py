@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuiplan.model.job import JobRef, JobReport, JobState
-from tuiplan.model.machine import Machine, Node, Queue
-from tuiplan.model.traits import Traits
+from tuiplan.model.site.machine import Machine, Node, Queue
+from tuiplan.model.site.traits import Traits
 from tuiplan.protocol import jobdir
 from tuiplan.resources import gpus
 from tuiplan.resources.cores import inspect_cores

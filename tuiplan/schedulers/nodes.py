@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tuiplan.model.machine import Node
+from tuiplan.model.site.machine import Node
 
 
 def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport, Shape
-from tuiplan.model.machine import Machine
-from tuiplan.model.ordinary import SubmitLine
+from tuiplan.model.requests.ordinary_jobs import SubmitLine
+from tuiplan.model.site.machine import Machine
 
 _ONLY_SLURM = "only Slurm keeps what is needed to submit such a job again"
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 
 _GPU_MODEL_NAMES = ("gpu_model", "gpu_type", "gputype", "gpu_name")
 _QUOTED = r"\"[^\"]*\"|'[^']*'"

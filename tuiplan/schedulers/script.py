@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.protocol import jobdir
 from tuiplan.runner.task.activation import define_functions
 from tuiplan.runner.task.shell import checked

@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from tuiplan.home.output import Output, whole_file
 from tuiplan.model.job import JobState
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import (

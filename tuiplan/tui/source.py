@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine
-from tuiplan.model.traits import NO_SCHEDULER
+from tuiplan.model.site.machine import Machine
+from tuiplan.model.site.traits import NO_SCHEDULER
 from tuiplan.views.look import Look
 
 _T = TypeVar("_T")

@@ -11,8 +11,8 @@ from tuiplan.accounting.ledger import MEASURES
 from tuiplan.actions import grid
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
 from tuiplan.views import history, reports
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import EVERY_QUEUE, JOBS, UNLIMITED, Limit
-from tuiplan.model.machine import Machine, Queue
+from tuiplan.model.site.limits import EVERY_QUEUE, JOBS, UNLIMITED, Limit
+from tuiplan.model.site.machine import Machine, Queue
 from tuiplan.model.text import plural, sentence
 from tuiplan.rules import admission, limits
 from tuiplan.rules.admission import Full, Hindrance

@@ -17,7 +17,7 @@ from tuiplan.actions import grid, machines
 from tuiplan.home import access
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 from tuiplan.planning.planner import plan
 from tuiplan.store.planning import planner_input
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from tuiplan.accounting.advice import Advice, Finished, advise
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import Held, known, ledger
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import (

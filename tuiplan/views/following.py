@@ -6,7 +6,7 @@ from tuiplan.home import inbox
 from tuiplan.home.access import Owned
 from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db.database import Store

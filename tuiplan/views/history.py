@@ -4,7 +4,7 @@ import numpy as np
 
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import ledger
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import accounts
 

@@ -14,9 +14,9 @@ from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
 from tuiplan.model.campaign import CampaignStatus, real_directory
 from tuiplan.model.job import Job
-from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.notes import Event
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine, Objective
 from tuiplan.model.task import UNFINISHED, Attempt, Task, TaskStatus
 from tuiplan.store.campaigns import campaigns, notices
 from tuiplan.store.db.database import Store

@@ -4,7 +4,7 @@ import os
 
 from tuiplan.home.output import Output, last_line, whole_file
 from tuiplan.home.paths import Home
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import SLICES, Attempt, TaskStatus
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.scripts import STARTS_A_SCRIPT, WRITTEN_TO

@@ -5,8 +5,8 @@ from typing import Any
 
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Layout, PlannedJob, Work
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.notes import notes_on
 from tuiplan.planning.planner import Plan

@@ -12,11 +12,11 @@ from tuiplan.accounting.ledger import MEASURES, predicted
 from tuiplan.actions import editing, grid, machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.tasks.task_files import TaskReader
-from tuiplan.model.actions import Add
 from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import ENDED
-from tuiplan.model.machine import Machine
 from tuiplan.model.plan import Situation, Work
+from tuiplan.model.requests.actions import Add
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Task
 from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import queues_for

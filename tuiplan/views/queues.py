@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from tuiplan.home.paths import Home
 from tuiplan.model.job import ENDED, Job, JobState
-from tuiplan.model.limits import UNLIMITED, USUAL, Limit
-from tuiplan.model.machine import Figure, Machine, Node, Queue
+from tuiplan.model.site.limits import UNLIMITED, USUAL, Limit
+from tuiplan.model.site.machine import Figure, Machine, Node, Queue
 from tuiplan.model.units import format_size
 from tuiplan.rules.admission import counted_in
 from tuiplan.rules.asking import narrowed

@@ -12,8 +12,8 @@ import numpy as np
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import MEASURES, Held, Ledger, ledger
 from tuiplan.accounting.shares import Share, Shares
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.units import iso_time
 from tuiplan.planning.fit.routing import resource_class
 from tuiplan.store.db.database import Store

@@ -7,7 +7,7 @@ from tuiplan.home.access import Owned
 from tuiplan.home.ownership import Heartbeat
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, iso_time

@@ -4,8 +4,8 @@ from tuiplan.daemon.context import Context
 from tuiplan.daemon.rehearsal import Rehearsal
 from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.job import Job, JobCause, Phase
-from tuiplan.model.machine import Machine
 from tuiplan.model.notes import LearntLimit
+from tuiplan.model.site.machine import Machine
 from tuiplan.rules import admission, refusals, timing
 from tuiplan.rules.asking import queue_of
 from tuiplan.store.campaigns import submission

@@ -10,7 +10,7 @@ from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobCause
 from tuiplan.model.notes import EventKind
-from tuiplan.model.ordinary import Again, SubmitLine
+from tuiplan.model.requests.ordinary_jobs import Again, SubmitLine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission
 from tuiplan.store.db import settings

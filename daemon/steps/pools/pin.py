@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.pools.publish import publish
 from tuiplan.model.job import Job
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.planning.bundles.cutting import Cutter
 from tuiplan.planning.fit.job_space import Space, time_left
 from tuiplan.planning.provision.demand import Demand

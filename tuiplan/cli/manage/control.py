@@ -11,10 +11,10 @@ from tuiplan.cli.options.task_input import pairs_of
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import parse_fields
-from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import UNSUCCESSFUL, Selection
+from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.selection import UNSUCCESSFUL, Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import parse_duration
 

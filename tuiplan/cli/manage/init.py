@@ -11,8 +11,8 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home, make_default
 from tuiplan.inputs.machine.machine_file import find_machine_file, shipped_machines
 from tuiplan.inputs.machine.overlay import MachineFile
-from tuiplan.model.limits import TIME, USUAL, Limit
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.limits import TIME, USUAL, Limit
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.rules.asking import charged_to
 from tuiplan.rules.limits import own_limits, tightest
 from tuiplan.schedulers import quantities

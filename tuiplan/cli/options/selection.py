@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tuiplan.inputs.text import values
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 
 _Command = Callable[..., Any]

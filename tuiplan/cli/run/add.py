@@ -22,9 +22,9 @@ from tuiplan.client import Client, Progress
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.records import check_length
 from tuiplan.inputs.text import values
-from tuiplan.model.actions import Add, Result
 from tuiplan.model.campaign import Controls
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.actions import Add, Result
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 
 _WORTH_A_BAR = 50_000

@@ -25,8 +25,8 @@ from tuiplan.cli.show.status import full_document
 from tuiplan.client import Client, Made
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.making import Decision
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.making import Decision
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 
 _REASONS_SHOWN = 5

@@ -22,8 +22,8 @@ from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine.machine_file import PLANNING, find_machine_file
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine
 from tuiplan.model.plan import PlannedJob
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.text import bars, plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
 from tuiplan.planning.notes import notes_on

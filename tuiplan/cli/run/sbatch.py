@@ -19,7 +19,7 @@ from tuiplan.inputs.batch import options, scripts
 from tuiplan.inputs.text.files import place_of, read_text
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 
 
 class _LikeSbatch(Borrowing):

@@ -19,7 +19,7 @@ from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.notes import EventKind
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.model.text import plural, printable, tally
 from tuiplan.model.units import format_duration, parse_duration

@@ -5,7 +5,7 @@ import click
 from tuiplan.cli.common import home_option, print_json
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 
 
 @click.command("job-ids", hidden=True)

@@ -24,7 +24,7 @@ from tuiplan.cli.options.selection import campaign_option, selection_options, st
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
 from tuiplan.views.look import Result

@@ -15,7 +15,7 @@ from tuiplan.client import Client
 from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
 from tuiplan.views.job_files import output_of_job

@@ -29,7 +29,7 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.text import values
 from tuiplan.inputs.text.dates import parse_since
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import (
     format_fraction,

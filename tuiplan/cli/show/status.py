@@ -19,7 +19,7 @@ from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled

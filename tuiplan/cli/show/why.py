@@ -7,7 +7,7 @@ from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import printable
 from tuiplan.views.why.answer import Answer, answer_document, findings_document
 

@@ -8,8 +8,8 @@ from tuiplan.getopt import scanner
 from tuiplan.getopt.sbatch import GRAMMAR
 from tuiplan.inputs import borrowed_options
 from tuiplan.inputs.text import values
-from tuiplan.model.directives import MEMORY_FLAGS
 from tuiplan.model.errors import InputError
+from tuiplan.model.site.directives import MEMORY_FLAGS
 
 _T = TypeVar("_T")
 

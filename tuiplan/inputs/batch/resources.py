@@ -9,9 +9,9 @@ from typing import Any
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, Options
 from tuiplan.inputs.text import values
-from tuiplan.model.directives import Gres
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import ANY_PARTITION, Machine
+from tuiplan.model.site.directives import Gres
+from tuiplan.model.site.machine import ANY_PARTITION, Machine
 from tuiplan.model.task import Needs
 
 _COUNT = values.whole(1, 10_000_000)

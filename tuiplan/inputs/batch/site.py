@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from tuiplan.model.machine import Machine
 from tuiplan.model.scripts import Submission
+from tuiplan.model.site.machine import Machine
 
 
 class Shelf(Protocol):

@@ -14,7 +14,7 @@ from typing import Any
 
 from tuiplan.inputs.text.dates import parse_moment
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.machine import Carbon
+from tuiplan.model.site.machine import Carbon
 
 KEY_VARIABLE = "ELECTRICITYMAPS_KEY"
 TIMEOUT = 10

@@ -13,9 +13,9 @@ from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.text import values
 from tuiplan.inputs.text.files import read_text
 from tuiplan.model.errors import InputError
-from tuiplan.model.limits import MEMORY, NAMED, TIME, Limit
-from tuiplan.model.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass
-from tuiplan.model.traits import DECLARED
+from tuiplan.model.site.limits import MEMORY, NAMED, TIME, Limit
+from tuiplan.model.site.machine import GpuRequest, MemoryRequest, Price, Prices, ResourceClass
+from tuiplan.model.site.traits import DECLARED
 from tuiplan.planning.fit.routing import parse_standby
 from tuiplan.runner.cluster.launcher import PLACEHOLDERS
 from tuiplan.runner.env import inherited

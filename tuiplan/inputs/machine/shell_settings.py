@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.inputs.records.fields import parse_fields
-from tuiplan.model.directives import value_of
 from tuiplan.model.errors import InputError
+from tuiplan.model.site.directives import value_of
+from tuiplan.model.site.traits import DECLARED, Traits, traits_of
 from tuiplan.model.task import Needs, Task
-from tuiplan.model.traits import DECLARED, Traits, traits_of
 
 # A variable, less its prefix -> its option, and the settings of a machine file that say the same.
 _OBEYED = {

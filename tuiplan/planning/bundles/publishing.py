@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.job import Job
-from tuiplan.model.machine import ceiling
 from tuiplan.model.plan import Load, ShelfPlan
+from tuiplan.model.site.machine import ceiling
 from tuiplan.planning import tuning
 from tuiplan.planning.bundles.cutting import Cutter
 from tuiplan.planning.columns import positions_by

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Apart, Situation, Work
+from tuiplan.model.site.machine import Machine, Objective
 from tuiplan.model.task import Needs
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.planning import tuning

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from tuiplan.model.limits import BILLING, CORES, GPUS, JOBS, MEMORY, NODES, TIME, Limit, Scope
-from tuiplan.model.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.plan import Booking
+from tuiplan.model.site.limits import BILLING, CORES, GPUS, JOBS, MEMORY, NODES, TIME, Limit, Scope
+from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.task import Needs
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size

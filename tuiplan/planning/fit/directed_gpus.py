@@ -4,8 +4,8 @@ import math
 
 from msgspec.structs import replace
 
-from tuiplan.model.asks import asks_of
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.asks import asks_of
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs
 from tuiplan.planning.fit.options import options
 

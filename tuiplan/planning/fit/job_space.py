@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.job import Job, Shape
-from tuiplan.model.machine import Machine, Node, ceiling
+from tuiplan.model.site.machine import Machine, Node, ceiling
 from tuiplan.planning.fit.limits import startup
 from tuiplan.rules.asking import queue_of
 from tuiplan.rules.limits import amount, applying, holding_of, tightest

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.limits import GPUS, JOBS, TIME, Limit, Scope
-from tuiplan.model.machine import Machine, Node, Queue, ceiling
+from tuiplan.model.site.limits import GPUS, JOBS, TIME, Limit, Scope
+from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.model.units import format_duration
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.slots import Slots, slots_for

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.asks import asks_of
-from tuiplan.model.directives import OURS, all_of, parse, value_of, wishes_of
-from tuiplan.model.limits import GPUS
-from tuiplan.model.machine import Machine, Node, Queue
 from tuiplan.model.plan import Apart, Booking, Situation
+from tuiplan.model.site.asks import asks_of
+from tuiplan.model.site.directives import OURS, all_of, parse, value_of, wishes_of
+from tuiplan.model.site.limits import GPUS
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.task import ASKED_TO_BE_ALONE, Needs
 from tuiplan.model.text import suggestion
 from tuiplan.planning import tuning

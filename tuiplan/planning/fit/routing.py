@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.machine import Machine, Queue, ResourceClass
+from tuiplan.model.site.machine import Machine, Queue, ResourceClass
 from tuiplan.model.task import Needs
 
 UNDEFINED = "Undefined"

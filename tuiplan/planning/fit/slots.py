@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tuiplan.model.limits import Limit, Scope
-from tuiplan.model.machine import Machine, Node, Queue
+from tuiplan.model.site.limits import Limit, Scope
+from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.planning import tuning
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from tuiplan.model.limits import TIME, Limit
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.limits import TIME, Limit
+from tuiplan.model.site.machine import Machine
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.booking import capacity_for, least_held
 from tuiplan.planning.fit.limits import Limits, on_nodes, whole_minutes

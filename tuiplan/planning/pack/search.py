@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 from tuiplan.planning import tuning
 from tuiplan.planning.pack.drafts import Draft, cut_into_jobs, runs_of_blocks
 from tuiplan.planning.pack.outlook import Outlook

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from tuiplan.model.job import Shape
-from tuiplan.model.limits import BILLING, MEMORY
-from tuiplan.model.machine import Node, Queue
 from tuiplan.model.plan import Booking
+from tuiplan.model.site.limits import BILLING, MEMORY
+from tuiplan.model.site.machine import Node, Queue
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate import learning
 from tuiplan.planning.fit.booking import Capacity

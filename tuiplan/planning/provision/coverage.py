@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Objective
 from tuiplan.model.plan import Load
+from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import URGENT
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.job_space import time_left

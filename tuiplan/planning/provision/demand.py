@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.model.machine import Machine, Objective
 from tuiplan.model.plan import Load, Situation, Work
+from tuiplan.model.site.machine import Machine, Objective
 from tuiplan.planning import tuning
 from tuiplan.planning.columns import column_of, positions_by
 from tuiplan.planning.fit.assignment import NOWHERE, Assignment

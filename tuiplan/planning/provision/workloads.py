@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.model.machine import Objective
 from tuiplan.model.plan import Booking
+from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import URGENT
 from tuiplan.planning import tuning
 from tuiplan.planning.columns import positions_by

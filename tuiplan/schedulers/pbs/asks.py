@@ -2,9 +2,9 @@
 
 import re
 
-from tuiplan.model.asks import Asks, GpuAsk
-from tuiplan.model.limits import Counted
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.asks import Asks, GpuAsk
+from tuiplan.model.site.limits import Counted
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import qsub, quantities
 from tuiplan.schedulers.pbs.options import PREFIX
 

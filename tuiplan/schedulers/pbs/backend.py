@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobRef, JobReport
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import commands
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.pbs import jobs, site

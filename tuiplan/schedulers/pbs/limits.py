@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.limits import CORES, GPUS, JOBS, MEMORY, NODES, TIME, UNLIMITED, Limit, Scope
+from tuiplan.model.site.limits import (
+    CORES,
+    GPUS,
+    JOBS,
+    MEMORY,
+    NODES,
+    TIME,
+    UNLIMITED,
+    Limit,
+    Scope,
+)
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.pbs.listings import Record
 

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterable
 
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import qsub, quantities
 from tuiplan.schedulers.pbs.limits import Owner
 from tuiplan.schedulers.protocol import JobRequest

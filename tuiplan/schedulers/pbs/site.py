@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tuiplan.model.machine import Machine, Node, Queue, SchedulerName
+from tuiplan.model.site.machine import Machine, Node, Queue, SchedulerName
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import kinds_of, own_cpu_model
 from tuiplan.schedulers.pbs import limits, options

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tuiplan.model.traits import Traits
+from tuiplan.model.site.traits import Traits
 
 PBS = Traits(
     backend="tuiplan.schedulers.pbs.backend:Pbs",

@@ -1,8 +1,8 @@
 """The GPUs and consumable resources that a task's options of qsub ask for."""
 
-from tuiplan.model.asks import Asks, GpuAsk
-from tuiplan.model.limits import Counted
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.asks import Asks, GpuAsk
+from tuiplan.model.site.limits import Counted
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.qsub import settings_in
 from tuiplan.schedulers.sge.options import hard_and_soft, number
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobRef, JobReport, JobState
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import commands
 from tuiplan.schedulers.commands import ask, query, user_groups, user_name
 from tuiplan.schedulers.protocol import JobRequest, Rejected, Scheduler, Submission

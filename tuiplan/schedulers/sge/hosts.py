@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from tuiplan.model.machine import Node
+from tuiplan.model.site.machine import Node
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.qsub import gpu_model_among

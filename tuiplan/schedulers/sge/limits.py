@@ -3,8 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tuiplan.model.limits import CORES, GPUS, JOBS, MEMORY, NODES, TIME, UNLIMITED, Limit, Scope
-from tuiplan.model.machine import Machine, Node, Queue, ceiling
+from tuiplan.model.site.limits import (
+    CORES,
+    GPUS,
+    JOBS,
+    MEMORY,
+    NODES,
+    TIME,
+    UNLIMITED,
+    Limit,
+    Scope,
+)
+from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import kinds_of
 from tuiplan.schedulers.sge import hosts, quotas

@@ -7,7 +7,7 @@ all else that the user names is kept.
 import math
 from collections.abc import Iterator
 
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import qsub, quantities
 from tuiplan.schedulers.protocol import JobRequest
 from tuiplan.schedulers.qsub import Asking, Option, last_value, settings_in, spelt

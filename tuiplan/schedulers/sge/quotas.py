@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.limits import CORES, GPUS, MEMORY, TIME, UNLIMITED, Limit, Scope
+from tuiplan.model.site.limits import CORES, GPUS, MEMORY, TIME, UNLIMITED, Limit, Scope
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.sge.hosts import name_of
 from tuiplan.schedulers.sge.listings import Host, Settings, joined, megabytes, values_in

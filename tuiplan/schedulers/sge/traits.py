@@ -1,6 +1,6 @@
 """What sets Grid Engine apart."""
 
-from tuiplan.model.traits import Traits
+from tuiplan.model.site.traits import Traits
 
 GRID_ENGINE = Traits(
     backend="tuiplan.schedulers.sge.backend:GridEngine",

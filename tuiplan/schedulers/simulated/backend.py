@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tuiplan.model.job import JobRef, JobReport, JobState
-from tuiplan.model.machine import Machine, Node, Queue, ceiling
+from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.planning.fit.limits import startup
 from tuiplan.protocol import jobdir
 from tuiplan.runner.choose import usable_time

@@ -1,6 +1,6 @@
 """What sets the simulated scheduler apart."""
 
-from tuiplan.model.traits import Traits
+from tuiplan.model.site.traits import Traits
 
 SIMULATED = Traits(
     backend="tuiplan.schedulers.simulated.backend:Simulated",

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tuiplan.model import directives
-from tuiplan.model.asks import Asks, GpuAsk
-from tuiplan.model.directives import GPU_FLAGS, Directive, Gres
-from tuiplan.model.limits import Counted
-from tuiplan.model.machine import Machine
+from tuiplan.model.site import directives
+from tuiplan.model.site.asks import Asks, GpuAsk
+from tuiplan.model.site.directives import GPU_FLAGS, Directive, Gres
+from tuiplan.model.site.limits import Counted
+from tuiplan.model.site.machine import Machine
 
 _PER_TASK = "--tres-per-task"
 

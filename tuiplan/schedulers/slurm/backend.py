@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Changes, JobRef, JobReport
-from tuiplan.model.machine import ANY_PARTITION, Machine
-from tuiplan.model.ordinary import SubmitLine
+from tuiplan.model.requests.ordinary_jobs import SubmitLine
+from tuiplan.model.site.machine import ANY_PARTITION, Machine
 from tuiplan.schedulers import commands, quantities
 from tuiplan.schedulers.commands import ask, query, user_name
 from tuiplan.schedulers.protocol import Allotment, JobRequest, Rejected, Scheduler, Submission

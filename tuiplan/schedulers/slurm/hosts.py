@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tuiplan.accounting.hardware import find_cpu, find_gpu
-from tuiplan.model.directives import GPU_PARTS, Gres, meets
-from tuiplan.model.machine import Node, ceiling
+from tuiplan.model.site.directives import GPU_PARTS, Gres, meets
+from tuiplan.model.site.machine import Node, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.slurm.listings import Row, Site

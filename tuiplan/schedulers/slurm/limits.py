@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.limits import (
+from tuiplan.model.site.limits import (
     CORES,
     EVERY_QUEUE,
     GPUS,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tuiplan.model import directives
-from tuiplan.model.directives import GPU_FLAGS, MEMORY_FLAGS, OURS, Directive, Gres, Wishes
 from tuiplan.model.job import Shape
-from tuiplan.model.machine import ANY_PARTITION, Machine, Node, Queue
+from tuiplan.model.site import directives
+from tuiplan.model.site.directives import GPU_FLAGS, MEMORY_FLAGS, OURS, Directive, Gres, Wishes
+from tuiplan.model.site.machine import ANY_PARTITION, Machine, Node, Queue
 from tuiplan.protocol import jobdir
 from tuiplan.rules.asking import queue_of
 from tuiplan.schedulers import quantities

@@ -2,7 +2,7 @@
 
 import re
 
-from tuiplan.model.limits import BILLING, CORES, GPUS, MEMORY, NAMED, NODES, TIME, Limit, Scope
+from tuiplan.model.site.limits import BILLING, CORES, GPUS, MEMORY, NAMED, NODES, TIME, Limit, Scope
 from tuiplan.schedulers.commands import Reply
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tuiplan.getopt.sbatch import GRAMMAR, options_in_script
 from tuiplan.getopt.scanner import Option, by_name, scan, words_of
 from tuiplan.model.job import Changes
-from tuiplan.model.ordinary import SubmitLine
+from tuiplan.model.requests.ordinary_jobs import SubmitLine
 from tuiplan.model.text import as_ranges
 
 # The jobs that it waited for are long gone, and we must not wait for it.

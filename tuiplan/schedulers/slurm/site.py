@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.model.directives import licences_of, value_of
-from tuiplan.model.machine import ANY_PARTITION, Machine, Queue
+from tuiplan.model.site.directives import licences_of, value_of
+from tuiplan.model.site.machine import ANY_PARTITION, Machine, Queue
 from tuiplan.schedulers.nodes import kinds_of
 from tuiplan.schedulers.slurm import limits
 from tuiplan.schedulers.slurm.hosts import nodes_of

@@ -1,6 +1,6 @@
 """What sets Slurm apart."""
 
-from tuiplan.model.traits import Traits
+from tuiplan.model.site.traits import Traits
 
 # In the user's own job, srun would read these and give each runner only one task's part of a node.
 _OF_ONE_TASK = (

@@ -5,7 +5,6 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from tuiplan.model.machine import Objective
 from tuiplan.model.notes import (
     BackOff,
     Doubt,
@@ -19,7 +18,8 @@ from tuiplan.model.notes import (
     Polls,
     Silence,
 )
-from tuiplan.model.ordinary import Inquiry
+from tuiplan.model.requests.ordinary_jobs import Inquiry
+from tuiplan.model.site.machine import Objective
 from tuiplan.store.db.database import Store
 
 _T = TypeVar("_T")

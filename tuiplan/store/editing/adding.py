@@ -7,9 +7,9 @@ from itertools import count, islice, repeat
 
 from msgspec.structs import replace
 
-from tuiplan.model.actions import Add, Result
 from tuiplan.model.campaign import Aside, is_a_file
 from tuiplan.model.errors import InputError
+from tuiplan.model.requests.actions import Add, Result
 from tuiplan.model.task import TaskCause
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import repeats

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.campaign import Aside, is_a_file, real_directory
-from tuiplan.model.making import Maker, Stored
+from tuiplan.model.requests.making import Maker, Stored
 from tuiplan.model.task import Needs, Setup, Task, TaskState
 from tuiplan.store.graph import parents
 from tuiplan.store.graph.memberships import Addressed

@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tuiplan.model.actions import Add
 from tuiplan.model.campaign import Aside, real_directory
 from tuiplan.model.fields import result_key, setup_key
+from tuiplan.model.requests.actions import Add
 from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.rules.making import progress
 from tuiplan.store.campaigns import campaigns

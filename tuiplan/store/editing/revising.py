@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 
-from tuiplan.model.actions import Result, Revise
 from tuiplan.model.campaign import Aside, real_directory
 from tuiplan.model.job import Changes
+from tuiplan.model.requests.actions import Result, Revise
 from tuiplan.model.task import TaskCause
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import adding, changes

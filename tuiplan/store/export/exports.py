@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
+from tuiplan.model.requests.actions import Result
 from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.store import upgrades
 from tuiplan.store.campaigns import submission

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tuiplan.model.actions import Add
+from tuiplan.model.requests.actions import Add
 from tuiplan.rules import graphs
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import parents

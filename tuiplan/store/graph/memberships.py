@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
-from tuiplan.model.actions import Add
 from tuiplan.model.campaign import file_path, paths_of, real_directory
 from tuiplan.model.errors import InputError
+from tuiplan.model.requests.actions import Add
 from tuiplan.model.task import Needs, TaskState
 from tuiplan.model.text import suggestion
 from tuiplan.store.campaigns import campaigns

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tuiplan.model.ordinary import Again
+from tuiplan.model.requests.ordinary_jobs import Again
 from tuiplan.store.db.database import Store
 
 

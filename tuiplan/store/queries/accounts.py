@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tuiplan.accounting.ledger import Held
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs.jobs import HELD_PART
 from tuiplan.store.queries import selections

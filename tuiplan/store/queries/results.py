@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import SLICES, Needs, TaskStatus
 from tuiplan.planning.fit.routing import memory_need
 from tuiplan.store.db.database import Store

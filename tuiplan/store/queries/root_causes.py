@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuiplan.model.job import JobCause
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskCause, TaskState
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import memberships, parents

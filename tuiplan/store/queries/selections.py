@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import suggestion
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tuiplan.model.campaign import Aside
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import selections

@@ -10,10 +10,10 @@ from tuiplan.client import Client
 from tuiplan.inputs.records.fields import environment, parse_fields
 from tuiplan.inputs.tasks.task_files import Read, Reading, read_file
 from tuiplan.inputs.text import values
-from tuiplan.model.actions import Result
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import ALL_FAILED, EVERYTHING, Selection
+from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
 from tuiplan.tui.base_app import BaseApp

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.job import Changes
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.tui.base_app import BaseApp

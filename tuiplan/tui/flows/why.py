@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from tuiplan.model.job import JobState
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.flows import changes, ordinary_jobs

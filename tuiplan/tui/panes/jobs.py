@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from tuiplan.inputs.text import values
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.units import format_grams, format_scaled, local_time
 from tuiplan.rules.naming import label_of
 from tuiplan.tui.panes.filtering import FilteredPane, Terms, parse_terms

@@ -8,7 +8,7 @@ from textual.containers import Vertical
 from textual.geometry import Size
 
 from tuiplan.model.errors import TuiplanError
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.views.look import Look
 

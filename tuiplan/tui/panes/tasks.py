@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from tuiplan.inputs.text import values
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import learn

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import Needs
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import Learnt

@@ -9,8 +9,8 @@ import numpy as np
 from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import equivalents, ledger
 from tuiplan.model import units
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.text import plural, printable
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import results, tasks

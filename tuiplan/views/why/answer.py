@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 from tuiplan.actions import machines
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Changes, Job
-from tuiplan.model.machine import Machine
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.machine import Machine
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs

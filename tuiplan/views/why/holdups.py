@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.limits import FROM_FILE
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.limits import FROM_FILE
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
 from tuiplan.rules import admission

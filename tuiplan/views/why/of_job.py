@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tuiplan.model.job import Changes, Job, JobCause, JobState, Phase
-from tuiplan.model.limits import UNLIMITED, Scope
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
+from tuiplan.model.site.limits import UNLIMITED, Scope
 from tuiplan.model.text import plural, sentence, tally
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules import admission, asking, limits

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tuiplan.model.selection import Selection
+from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.text import as_ranges, plural, tally
 from tuiplan.store.queries import root_causes, tasks

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuiplan.model.job import Changes
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.machine import Machine
 from tuiplan.views.why.answer import Fix
 
 _NO_MEMORY = re.compile(

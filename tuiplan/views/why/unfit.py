@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from tuiplan.model.job import Changes
-from tuiplan.model.machine import Machine, ceiling
 from tuiplan.model.plan import Work
+from tuiplan.model.site.machine import Machine, ceiling
 from tuiplan.model.task import Task
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size

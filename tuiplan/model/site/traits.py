@@ -22,7 +22,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     """A job's runners get all of these, by the same names, in the manifest's header."""
 
     backend: str  # `module:Class` of its `Scheduler`
-    # `module:function` that finds what a task's directives ask for. See `model/asks.py`.
+    # `module:function` that finds what a task's directives ask for. See `model/site/asks.py`.
     reads_directives: str = "tuiplan.schedulers.slurm.asks:read_with_no_slurm"
 
     # What it can do.

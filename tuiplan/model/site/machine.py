@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tuiplan.model.limits import FROM_FILE as FROM_FILE
-from tuiplan.model.limits import UNLIMITED, Counted, Limit
-from tuiplan.model.traits import DECLARED, Traits, traits_of
+from tuiplan.model.site.limits import FROM_FILE as FROM_FILE
+from tuiplan.model.site.limits import UNLIMITED, Counted, Limit
+from tuiplan.model.site.traits import DECLARED, Traits, traits_of
 
 Figure = float | None
 """A number, UNLIMITED, or None where it is unknown."""

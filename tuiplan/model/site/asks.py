@@ -3,8 +3,8 @@
 from pkgutil import resolve_name
 from typing import Literal, NamedTuple
 
-from tuiplan.model.limits import Counted
-from tuiplan.model.machine import Machine
+from tuiplan.model.site.limits import Counted
+from tuiplan.model.site.machine import Machine
 
 
 class GpuAsk(NamedTuple):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.campaign import Controls
 from tuiplan.model.job import Changes, JobReport
-from tuiplan.model.machine import Objective
+from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import Needs, Setup, Task
 
 # It rises when an action comes to mean something else. A new field needs no new version, since a
