@@ -21,7 +21,7 @@ from tuiplan.schedulers.simulated.backend import Simulated, cores_in
 from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.simulation.background import other_users
 from tuiplan.store.queries import tasks
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 DEFAULT_SPEED = 120
 START = 1_772_438_400.0  # a Monday at 08:00 UTC

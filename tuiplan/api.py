@@ -35,8 +35,8 @@ from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
-from tuiplan.views.look import Look
-from tuiplan.views.output import last_run, what_is_missing
+from tuiplan.views.home_view import Look
+from tuiplan.views.jobs.output import last_run, what_is_missing
 
 __all__ = [
     "Attempt",

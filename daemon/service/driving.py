@@ -14,7 +14,7 @@ from tuiplan.model.requests.selection import Selection
 from tuiplan.store.campaigns import notices
 from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.jobs import jobs
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import Status
 
 _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs

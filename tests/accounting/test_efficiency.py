@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.accounting.conftest import MACHINE
-from tuiplan.views.reports import BY
+from tuiplan.views.accounts.reports import BY
 
 OTHER_JOBS = (
     "JobID|Partition|Start|Elapsed|NCPUS|TotalCPU\n"

@@ -17,8 +17,8 @@ from tuiplan.simulation.job import SimJob
 from tuiplan.store.attempts import attempts
 from tuiplan.store.db.database import StoreError
 from tuiplan.store.queries import tasks
+from tuiplan.views.jobs.workers import workers_of
 from tuiplan.views.status import status, status_document
-from tuiplan.views.workers import workers_of
 
 
 def add(site, given):

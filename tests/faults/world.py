@@ -37,7 +37,7 @@ from tuiplan.store.db import database, settings
 from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import tasks
-from tuiplan.views import reports
+from tuiplan.views.accounts import reports
 
 START, GRACE = 1_700_000_000.0, 240
 ORIGIN = '{"cwd": "/", "environment": {}}'

@@ -8,7 +8,7 @@ import pytest
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Changes, Job, JobReport, JobState
 from tuiplan.schedulers.slurm import files, jobs, resubmit
-from tuiplan.views.job_files import files_of
+from tuiplan.views.jobs.job_files import files_of
 
 ELEMENT = {"jobid": "2_1", "jobidraw": "9", "user": "ann", "jobname": "a.sh", "workdir": "/w"}
 PLAIN = ELEMENT | {"jobid": "3", "jobidraw": "3"}

@@ -13,7 +13,7 @@ from tuiplan.schedulers.simulated.runners import Doing
 from tuiplan.store.queries import tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.widgets import lanes
-from tuiplan.views.workers import busy_cores, workers_of
+from tuiplan.views.jobs.workers import busy_cores, workers_of
 
 FAILS = 1234  # at its first attempt
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from tuiplan.actions.making import Given
     from tuiplan.inputs.batch.site import Site
     from tuiplan.inputs.tasks.task_files import TaskReader
-    from tuiplan.views.preview import Preview
+    from tuiplan.views.plans.preview import Preview
 
 _NO_CONTROLS = Controls()
 
@@ -54,7 +54,7 @@ class AddingClient(MachineClient):
         planning: Mapping[str, Any],
         campaign: str | None = None,
     ) -> "Preview":
-        from tuiplan.views.preview import preview
+        from tuiplan.views.plans.preview import preview
 
         def as_action(tasks: list[Task], source: str) -> Add:
             from tuiplan.actions import making

@@ -9,7 +9,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.requests.actions import AnyAction, Result, Revise
 from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import Status
 
 Progress = Callable[[int], None]  # is told how many more tasks have been stored

@@ -8,7 +8,7 @@ from tuiplan.client.base import Base
 from tuiplan.home import polling
 from tuiplan.model.requests.selection import Selection
 from tuiplan.views.following import Following
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import Status
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from tuiplan.home import access
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.queues import QueueUse, polled_jobs
 
 if TYPE_CHECKING:

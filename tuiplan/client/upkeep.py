@@ -16,7 +16,7 @@ from tuiplan.model.requests.actions import Record, Result
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 if TYPE_CHECKING:
     from tuiplan.actions.upkeep import Pruned

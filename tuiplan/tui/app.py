@@ -34,7 +34,7 @@ from tuiplan.tui.panes.workers import PlanPane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import Help
 from tuiplan.tui.widgets.footer import Footer
-from tuiplan.views.look import Event, Look
+from tuiplan.views.home_view import Event, Look
 from tuiplan.views.status import Status
 
 if TYPE_CHECKING:

@@ -29,9 +29,9 @@ from tuiplan.tui.panes.tasks import TasksPane
 from tuiplan.tui.panes.workers import WorkersPane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.footer import Footer
-from tuiplan.views.job_files import files_of, output_of_job
-from tuiplan.views.look import Look
-from tuiplan.views.plans import script_of
+from tuiplan.views.home_view import Look
+from tuiplan.views.jobs.job_files import files_of, output_of_job
+from tuiplan.views.plans.plans import script_of
 from tuiplan.views.status import time_used
 
 _ATTEMPTS_SHOWN = 4

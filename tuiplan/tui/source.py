@@ -12,7 +12,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.site.traits import NO_SCHEDULER
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 _T = TypeVar("_T")
 

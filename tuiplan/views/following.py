@@ -12,7 +12,7 @@ from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import task_updates
 from tuiplan.store.queries.task_updates import News
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 __all__ = ["Following", "News"]
 

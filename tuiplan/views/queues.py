@@ -20,7 +20,7 @@ from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs
-from tuiplan.views.binding import Binding, binding_document, binding_of
+from tuiplan.views.binding_limit import Binding, binding_document, binding_of
 
 _FRESH_POLL = 60
 # What a limit may measure of a job.

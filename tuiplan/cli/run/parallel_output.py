@@ -21,7 +21,7 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.model.task import Attempt, Task, TaskState
 from tuiplan.model.text import plural
 from tuiplan.views.following import Following, News
-from tuiplan.views.output import last_run, what_is_missing
+from tuiplan.views.jobs.output import last_run, what_is_missing
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
 _EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest

@@ -28,7 +28,7 @@ from tuiplan.model.text import bars, plural
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
 from tuiplan.planning.notes import notes_on
 from tuiplan.planning.planner import Plan
-from tuiplan.views.plans import plan_document, script_of, worker_loads
+from tuiplan.views.plans.plans import plan_document, script_of, worker_loads
 
 _JOBS_SHOWN = 20
 

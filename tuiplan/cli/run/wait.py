@@ -24,7 +24,7 @@ from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.model.text import plural, printable, tally
 from tuiplan.model.units import format_duration, parse_duration
 from tuiplan.protocol import jobdir
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file

@@ -27,7 +27,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
-from tuiplan.views.look import Result
+from tuiplan.views.home_view import Result
 from tuiplan.views.queues import QueueUse, describe_node, queue_document
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
 

@@ -18,9 +18,9 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
-from tuiplan.views.job_files import output_of_job
-from tuiplan.views.look import Look
-from tuiplan.views.output import file_of_script, last_run, runs_a_script, what_is_missing
+from tuiplan.views.home_view import Look
+from tuiplan.views.jobs.job_files import output_of_job
+from tuiplan.views.jobs.output import file_of_script, last_run, runs_a_script, what_is_missing
 
 _AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 

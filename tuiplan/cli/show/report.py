@@ -38,10 +38,10 @@ from tuiplan.model.units import (
     format_number,
     format_scaled,
 )
-from tuiplan.views import reports
+from tuiplan.views.accounts import reports
 
 if TYPE_CHECKING:
-    from tuiplan.views.efficiency import GroupUse
+    from tuiplan.views.accounts.efficiency import GroupUse
 
 _ROWS_SHOWN = 60
 _ADVICE_SHOWN = 20
@@ -149,7 +149,7 @@ def report(
 def _columns_of_none(by: str, with_advice: bool) -> list[str]:
     if not with_advice:
         return [by, "jobs", *FIGURES]
-    from tuiplan.views.efficiency import COLUMNS
+    from tuiplan.views.accounts.efficiency import COLUMNS
 
     return [by, "campaign", "jobs", *FIGURES, *COLUMNS]
 
@@ -239,7 +239,7 @@ def _show_basis(made: reports.Report, source: str) -> None:
 def _show_efficiency(
     made: reports.Report, uses: "list[GroupUse | None]", currency: str | None
 ) -> None:
-    from tuiplan.views import efficiency
+    from tuiplan.views.accounts import efficiency
 
     several = len({row["campaign"] for row in made.rows} - {None}) > 1
     titles = [

@@ -24,7 +24,7 @@ from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
 from tuiplan.views.finish.answer import Finish, finish_document
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import Status, status_document
 
 _GROUPS_SHOWN = 20

@@ -21,7 +21,7 @@ from tuiplan.tui.flows import ordinary_jobs
 from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import CHANGES, Confirm, Form, Pick
-from tuiplan.views.look import Look, Repeat
+from tuiplan.views.home_view import Look, Repeat
 
 _NAMED = 1000  # rows looked at, to word a question
 
@@ -239,7 +239,7 @@ async def start_daemon(app: BaseApp) -> None:
 
 
 async def choose_objective(app: BaseApp) -> None:
-    from tuiplan.views.comparison import compare
+    from tuiplan.views.plans.comparison import compare
 
     app.tell("Planning the pending tasks three ways...")
     plans, current = await app.source.read(

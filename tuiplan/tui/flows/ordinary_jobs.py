@@ -9,7 +9,7 @@ from tuiplan.model.text import plural
 from tuiplan.model.units import format_duration, format_size
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.widgets.dialogs import CHANGES, Form
-from tuiplan.views.look import Repeat
+from tuiplan.views.home_view import Repeat
 
 _ENVIRONMENT = "It gets this dashboard's environment, as the scheduler keeps none."
 _NAMED = 3

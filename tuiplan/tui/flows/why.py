@@ -16,7 +16,7 @@ from tuiplan.model.text import plural
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.flows import changes, ordinary_jobs
 from tuiplan.tui.widgets import marks
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.why.answer import Answer, Deed, Finding
 
 _VERBS = {

@@ -16,8 +16,8 @@ from tuiplan.accounting.intensity import Series
 from tuiplan.model.units import format_fraction, format_grams, format_number, format_scaled
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
-from tuiplan.views import reports
-from tuiplan.views.look import Look
+from tuiplan.views.accounts import reports
+from tuiplan.views.home_view import Look
 
 _RANGES = (("all time", None), ("30 days", 30 * 86400), ("7 days", 7 * 86400), ("24 hours", 86400))
 _TILES = {

@@ -18,7 +18,7 @@ from tuiplan.tui.panes.filtering import FilteredPane, Terms, parse_terms
 from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (

@@ -14,7 +14,7 @@ from tuiplan.home.output import Output
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_scaled
 from tuiplan.tui.panes.pane import Pane
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 Opener = Callable[
     [Look, Output | None], Output | str

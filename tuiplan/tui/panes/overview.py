@@ -18,7 +18,7 @@ from tuiplan.tui.panes.jobs import JobsPane
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.panes.progress import Progress
 from tuiplan.tui.widgets import marks
-from tuiplan.views.look import Event, Look
+from tuiplan.views.home_view import Event, Look
 
 _SHORT = 26  # lines, below which the events give way to the progress
 

@@ -10,7 +10,7 @@ from textual.geometry import Size
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.tui.base_app import BaseApp
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 _T = TypeVar("_T")
 

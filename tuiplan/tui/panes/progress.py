@@ -14,7 +14,7 @@ from tuiplan.model.units import format_scaled
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
 from tuiplan.views.finish.answer import Finish
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 
 if TYPE_CHECKING:
     from tuiplan.views.finish.forecast import Forecast

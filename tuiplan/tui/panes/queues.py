@@ -12,7 +12,7 @@ from tuiplan.model.units import format_duration, format_limit, local_time
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.look import Look
+from tuiplan.views.home_view import Look
 from tuiplan.views.queues import QueueUse, describe_node
 from tuiplan.views.why.holdups import who_holds
 

@@ -20,7 +20,7 @@ from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import Pick
 from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.look import ORDERS, Look
+from tuiplan.views.home_view import ORDERS, Look
 
 _COLUMNS = (
     Column("id", 7, right=True),

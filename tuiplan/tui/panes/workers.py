@@ -14,8 +14,8 @@ from tuiplan.tui.panes.pane import Pane, Target
 from tuiplan.tui.widgets import lanes, marks
 from tuiplan.tui.widgets.table import Table
 from tuiplan.tui.widgets.timeline import Timeline
-from tuiplan.views.look import Look
-from tuiplan.views.workers import Span, Workers
+from tuiplan.views.home_view import Look
+from tuiplan.views.jobs.workers import Span, Workers
 
 _TASKS_LISTED = 40
 

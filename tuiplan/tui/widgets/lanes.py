@@ -6,7 +6,7 @@ import numpy as np
 from rich.text import Text
 
 from tuiplan.model.task import SLICES
-from tuiplan.views.workers import FAILURES, PLANNED, RUNNING, Span, Workers, busy_cores
+from tuiplan.views.jobs.workers import FAILURES, PLANNED, RUNNING, Span, Workers, busy_cores
 
 _GROUP_COLOURS = ("green", "blue", "magenta", "bright_green", "bright_blue")
 _GAP = 2  # eighths of a line above a full chart, which part it from the next

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 
 from tuiplan.model.text import printable
-from tuiplan.views.look import Cause
+from tuiplan.views.home_view import Cause
 
 # Each state has a sign and a word, so that colour is never the only signal.
 _LOOKS = {

@@ -16,7 +16,7 @@ from tuiplan.model.units import format_duration
 from tuiplan.tui.widgets import lanes, marks
 from tuiplan.tui.widgets.lanes import Window
 from tuiplan.tui.widgets.table import text_strip
-from tuiplan.views.workers import Span, Workers
+from tuiplan.views.jobs.workers import Span, Workers
 
 _NAMES, _LOADS = 15, 8
 _TALLEST = 4  # lines for a node

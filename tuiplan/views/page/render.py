@@ -14,7 +14,7 @@ from tuiplan.model.site.machine import Machine
 from tuiplan.model.text import plural, printable
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import results, tasks
-from tuiplan.views import efficiency, history, reports
+from tuiplan.views.accounts import efficiency, history, reports
 from tuiplan.views.page import charts
 
 MOST_ROWS = 100  # of each table

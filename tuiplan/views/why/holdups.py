@@ -12,7 +12,7 @@ from tuiplan.rules import admission
 from tuiplan.rules.admission import Full, Hindrance
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
-from tuiplan.views.binding import in_words
+from tuiplan.views.binding_limit import in_words
 from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene
 
 _HOLDERS_NAMED = 4

@@ -6,8 +6,8 @@ from tuiplan.home.output import last_words
 from tuiplan.model.job import Job
 from tuiplan.model.task import Attempt, Setup
 from tuiplan.store.queries import root_causes
-from tuiplan.views.job_files import files_of
-from tuiplan.views.output import output_of
+from tuiplan.views.jobs.job_files import files_of
+from tuiplan.views.jobs.output import output_of
 from tuiplan.views.why.answer import Said, Scene
 
 

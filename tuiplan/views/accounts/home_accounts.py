@@ -14,10 +14,10 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
-from tuiplan.views import history, reports
+from tuiplan.views.accounts import history, reports
 
 if TYPE_CHECKING:
-    from tuiplan.views.efficiency import GroupUse
+    from tuiplan.views.accounts.efficiency import GroupUse
 
 Cost = dict[str, float | None]  # by the ledger's measures
 
@@ -62,7 +62,7 @@ class Accounts:
     def efficiency(
         self, since: float, until: float, which: Selection
     ) -> "tuple[reports.Report, list[GroupUse | None]]":
-        from tuiplan.views import efficiency  # it needs the planner's modules
+        from tuiplan.views.accounts import efficiency
 
         return efficiency.report(self._store, self._machine, self.grid, which, since, until)
 

@@ -25,16 +25,16 @@ from tuiplan.store.jobs.ordinary import Repeat
 from tuiplan.store.queries import job_lists, results, root_causes, selections, tasks
 from tuiplan.store.queries.results import Result
 from tuiplan.store.queries.tasks import ORDERS, Cause
-from tuiplan.views.output import explained_causes, output_of
+from tuiplan.views.jobs.output import explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
 from tuiplan.views.status import Status, status
 
 if TYPE_CHECKING:
     from tuiplan.runner.commands.job_facts import JobFacts
-    from tuiplan.views.accounts import Accounts
+    from tuiplan.views.accounts.home_accounts import Accounts
     from tuiplan.views.finish.forecast import Forecast
+    from tuiplan.views.jobs.workers import Workers
     from tuiplan.views.why.answer import Answer, Finding, Scene
-    from tuiplan.views.workers import Workers
 
 __all__ = ["ORDERS", "Cause", "Event", "Look", "Repeat", "Result"]
 
@@ -101,7 +101,7 @@ class Look:
 
     def accounts(self, region: str | None = None, *, strict: bool = True) -> "Accounts":
         """Unless `strict`, a grid's file that cannot be read only makes the CO2 unknown."""
-        from tuiplan.views.accounts import Accounts
+        from tuiplan.views.accounts.home_accounts import Accounts
 
         return Accounts(self.home, self._store, self.machine, region, strict=strict)
 
@@ -153,7 +153,7 @@ class Look:
 
     def job_facts(self, job_id: str) -> list["JobFacts"]:
         """Return the tasks that one of tuiplan's job ids means, as Slurm would describe them."""
-        from tuiplan.views.job_facts import facts_of
+        from tuiplan.views.jobs.job_facts import facts_of
 
         return facts_of(self.home, self._store, job_id)
 
@@ -249,6 +249,6 @@ class Look:
         return sorted(jobs.layout(self._store, job).tasks)
 
     def workers(self, job: Job) -> "Workers":
-        from tuiplan.views.workers import workers_of
+        from tuiplan.views.jobs.workers import workers_of
 
         return workers_of(self._store, job, self.now)

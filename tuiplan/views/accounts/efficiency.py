@@ -28,8 +28,8 @@ from tuiplan.planning.fit.booking import Unfit
 from tuiplan.planning.fit.options import Option, options
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import results
-from tuiplan.views import reports
-from tuiplan.views.reports import Report
+from tuiplan.views.accounts import reports
+from tuiplan.views.accounts.reports import Report
 
 SAVED = ("core_hours", "gb_hours", "kwh", "co2_g", "cost")
 COLUMNS = (

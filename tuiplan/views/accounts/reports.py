@@ -19,7 +19,7 @@ from tuiplan.planning.fit.routing import resource_class
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import accounts
 from tuiplan.store.queries.accounts import Ran, Use
-from tuiplan.views import caveats
+from tuiplan.views.accounts import caveats
 
 BY = ("job", "group", "queue", "label", "class", "day", "month", "task", "campaign")
 EACH_GROUP = "grp"  # as `group`, but with those of one name in different campaigns kept apart

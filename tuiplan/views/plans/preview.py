@@ -31,7 +31,7 @@ from tuiplan.store.graph.memberships import Placing
 from tuiplan.store.jobs import jobs
 from tuiplan.store.planning import planner_input
 from tuiplan.store.queries import selections
-from tuiplan.views.plans import work_of
+from tuiplan.views.plans.plans import work_of
 
 
 class Preview(NamedTuple):

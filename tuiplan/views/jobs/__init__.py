@@ -1,0 +1,1 @@
+"""Shows one job: its workers, its files, and what its tasks wrote."""

@@ -1,0 +1,1 @@
+"""Shows plans without storing them: for a file's tasks, or under each objective."""
