@@ -37,8 +37,8 @@ from tuiplan.schedulers.sge import limits as sge_limits
 from tuiplan.schedulers.sge.accounting import parse_qacct
 from tuiplan.schedulers.sge.hosts import queue_hosts
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
-from tuiplan.schedulers.slurm import listings as slurm_listings
-from tuiplan.schedulers.slurm import site as slurm_site
+from tuiplan.schedulers.slurm.site import listings as slurm_listings
+from tuiplan.schedulers.slurm.site import queues as slurm_site
 
 PROMPTLY = 2  # seconds of CPU
 _ODD = [

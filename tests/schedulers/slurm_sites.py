@@ -7,9 +7,9 @@ from tuiplan.model.plan import Work
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
 from tuiplan.schedulers.protocol import JobRequest
-from tuiplan.schedulers.slurm import listings
 from tuiplan.schedulers.slurm.backend import Slurm
-from tuiplan.schedulers.slurm.site import machine_of
+from tuiplan.schedulers.slurm.site import listings
+from tuiplan.schedulers.slurm.site.queues import machine_of
 
 CAPTURES = ROOT / "tests/captures/slurm-22.05"
 PLAIN = "CPUTot=8 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=16384"

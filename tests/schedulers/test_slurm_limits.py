@@ -14,7 +14,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.site.limits import NAMED
 from tuiplan.rules import admission
 from tuiplan.rules.limits import in_force
-from tuiplan.schedulers.slurm import listings
+from tuiplan.schedulers.slurm.site import listings
 
 
 def values(on, queue="regular"):

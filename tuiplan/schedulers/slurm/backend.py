@@ -19,10 +19,10 @@ from tuiplan.schedulers.protocol import Allotment, JobRequest, Rejected, Schedul
 from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.slurm import jobs, reasons, resubmit, steps
 from tuiplan.schedulers.slurm.allotments import allotments_in
-from tuiplan.schedulers.slurm.detection import read_site
-from tuiplan.schedulers.slurm.listings import Site
 from tuiplan.schedulers.slurm.options import options_for
-from tuiplan.schedulers.slurm.site import machine_of
+from tuiplan.schedulers.slurm.site.detection import read_site
+from tuiplan.schedulers.slurm.site.listings import Site
+from tuiplan.schedulers.slurm.site.queues import machine_of
 
 _HISTORY_WINDOW = 30 * 86400
 _IDS_AT_ONCE = 500

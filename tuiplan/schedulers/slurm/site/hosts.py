@@ -10,7 +10,7 @@ from tuiplan.model.site.directives import GPU_PARTS, Gres, meets
 from tuiplan.model.site.machine import Node, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
-from tuiplan.schedulers.slurm.listings import Row, Site
+from tuiplan.schedulers.slurm.site.listings import Row, Site
 
 _GPUS = re.compile(r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*|\d+(?=:)))?:(\d{1,4})")
 _SLICE = re.compile(r"\dg\.\d+gb")  # NVIDIA's MIG

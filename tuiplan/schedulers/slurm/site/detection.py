@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.schedulers.commands import query, user_groups, user_name
-from tuiplan.schedulers.slurm import listings
-from tuiplan.schedulers.slurm.listings import ASSOCIATION_FIELDS, QOS_FIELDS, Row, Site
+from tuiplan.schedulers.slurm.site import listings
+from tuiplan.schedulers.slurm.site.listings import ASSOCIATION_FIELDS, QOS_FIELDS, Row, Site
 
 
 def read_site(on_cluster: Sequence[str]) -> Site:

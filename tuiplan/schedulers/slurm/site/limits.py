@@ -26,7 +26,7 @@ from tuiplan.model.site.limits import (
     Scope,
 )
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.slurm.listings import Row, Site, tres_values
+from tuiplan.schedulers.slurm.site.listings import Row, Site, tres_values
 
 _OVER_PARTITION, _OF_PARTITION, _OF_JOB, _OF_ASSOCIATION = range(4)
 _RESOURCES = {"cpu": CORES, "mem": MEMORY, "node": NODES}

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from tuiplan.model.site.directives import licences_of, value_of
 from tuiplan.model.site.machine import ANY_PARTITION, Machine, Queue
 from tuiplan.schedulers.nodes import kinds_of
-from tuiplan.schedulers.slurm import limits
-from tuiplan.schedulers.slurm.hosts import nodes_of
-from tuiplan.schedulers.slurm.listings import Row, Site
+from tuiplan.schedulers.slurm.site import limits
+from tuiplan.schedulers.slurm.site.hosts import nodes_of
+from tuiplan.schedulers.slurm.site.listings import Row, Site
 
 
 class _Way(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finds a Slurm site's queues, nodes and limits, as they are to one user."""
