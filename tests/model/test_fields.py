@@ -8,7 +8,7 @@ import pytest
 from tuiplan.model.fields import DECIDES_RESULT, FIELDS, Kind, of_kind
 from tuiplan.model.task import Needs, Setup, Staging, Task
 from tuiplan.protocol import jobdir
-from tuiplan.runner.task import paths, shell
+from tuiplan.runner.start import paths, shell
 
 
 def test_every_attribute_of_a_task_has_a_row_and_every_row_an_attribute():

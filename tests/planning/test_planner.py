@@ -16,7 +16,7 @@ from tuiplan.model.plan import Situation
 from tuiplan.model.site.machine import Machine, Node, Planning, Queue, ceiling
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
-from tuiplan.runner.choose import Chooser, Room, demands
+from tuiplan.runner.dispatch.choose import Chooser, Room, demands
 
 
 @st.composite

@@ -7,7 +7,7 @@ from tests.runner.running import Run
 from tests.shelving import entry
 from tests.support import until, until_exists
 from tuiplan.protocol import files, shelves
-from tuiplan.runner.dispatcher import Dispatcher
+from tuiplan.runner.dispatch.dispatcher import Dispatcher
 
 SHAPE = {"cores": 2, "memory": 100_000, "gpus": 0, "lfs": 0, "nodes": 1, "launched": False}
 

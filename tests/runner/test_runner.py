@@ -15,7 +15,7 @@ from tests.shelving import entry
 from tests.support import until, until_exists
 from tuiplan.model.site.traits import traits_of
 from tuiplan.protocol import files, jobdir
-from tuiplan.runner.choose import Chooser, Room, demands
+from tuiplan.runner.dispatch.choose import Chooser, Room, demands
 from tuiplan.runner.env.environment import base_environment, outside_any_job
 
 

@@ -8,7 +8,7 @@ from tests.schedulers import sites, test_grid_engine_site, test_pbs_site
 from tests.schedulers.slurm_sites import PLAIN, machine, options, planned, site
 from tuiplan.model.task import Needs
 from tuiplan.planning.notes import notes_on
-from tuiplan.runner.choose import Chooser, demands, rooms_of
+from tuiplan.runner.dispatch.choose import Chooser, demands, rooms_of
 from tuiplan.schedulers.sge import hosts
 
 NODES = [f"{PLAIN} Gres=gpu:a100:4(S:0-1),shard:a100:16(S:0-1),lscratch:ssd:900,bw:10G"] * 4

@@ -1,1 +1,5 @@
-"""What executes inside a job. Standard library only."""
+"""Runs tasks inside a job, on the standard library alone, as compute nodes may have nothing else.
+
+`loop.Runner` asks `dispatch` what to start, has `start` start it within what `env` and `node`
+provide, and watches it through `task`. `commands` answers a task's calls of Slurm's commands.
+"""

@@ -10,18 +10,18 @@ import time
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.jobdir import Header, Record
 from tuiplan.runner.cluster.preemption import Notice
-from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.dispatch.dispatcher import Start
+from tuiplan.runner.dispatch.work_source import Share
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.env.sharing import NeedsOwnJob
 from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.node.host import Host
-from tuiplan.runner.share import Share
+from tuiplan.runner.start.starter import Starter
 from tuiplan.runner.task import slices
 from tuiplan.runner.task.attempt import Attempt
 from tuiplan.runner.task.endings import STOP_SIGNALS, Endings
 from tuiplan.runner.task.memory_watch import MemoryWatch
-from tuiplan.runner.task.starter import Starter
 from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10

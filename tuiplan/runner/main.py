@@ -8,9 +8,9 @@ import sys
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Claim, Header
 from tuiplan.resources.allocation import job_hosts
-from tuiplan.runner.choose import usable_time
 from tuiplan.runner.cluster import spread
 from tuiplan.runner.cluster.grant import granted_walltime
+from tuiplan.runner.dispatch.choose import usable_time
 from tuiplan.runner.env import environment
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.loop import Runner

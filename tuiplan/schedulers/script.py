@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tuiplan.model.site.machine import Machine
 from tuiplan.protocol import jobdir
-from tuiplan.runner.task.activation import define_functions
-from tuiplan.runner.task.shell import checked
+from tuiplan.runner.start.activation import define_functions
+from tuiplan.runner.start.shell import checked
 from tuiplan.schedulers.protocol import JobRequest
 
 

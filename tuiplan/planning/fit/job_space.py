@@ -11,7 +11,7 @@ from tuiplan.model.site.machine import Machine, Node, ceiling
 from tuiplan.planning.fit.limits import startup
 from tuiplan.rules.asking import queue_of
 from tuiplan.rules.limits import amount, applying, holding_of, tightest
-from tuiplan.runner.choose import demands, place, rooms_of, usable_time
+from tuiplan.runner.dispatch.choose import demands, place, rooms_of, usable_time
 
 
 def node_of(shape: Shape, machine: Machine) -> Node:

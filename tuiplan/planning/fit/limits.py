@@ -15,7 +15,7 @@ from tuiplan.model.units import format_duration
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.slots import Slots, slots_for
 from tuiplan.rules.limits import Holding, applying, holding, in_force, tightest
-from tuiplan.runner.choose import usable_time
+from tuiplan.runner.dispatch.choose import usable_time
 
 
 def startup(node: Node, nodes: int) -> float:

@@ -16,7 +16,7 @@ from tuiplan.planning.estimate import learning
 from tuiplan.planning.fit.booking import Capacity
 from tuiplan.planning.fit.limits import Limits, Size, on_nodes, startup, whole_minutes
 from tuiplan.planning.fit.options import Choice, Option
-from tuiplan.runner.choose import demands
+from tuiplan.runner.dispatch.choose import demands
 
 CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
 

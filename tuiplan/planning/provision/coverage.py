@@ -14,7 +14,7 @@ from tuiplan.planning import tuning
 from tuiplan.planning.fit.job_space import time_left
 from tuiplan.planning.fit.options import Option
 from tuiplan.planning.provision.demand import Demand, Pool
-from tuiplan.runner.choose import usable_time
+from tuiplan.runner.dispatch.choose import usable_time
 
 
 def patience(option: Option, objective: Objective) -> float:

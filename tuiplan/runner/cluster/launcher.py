@@ -9,9 +9,9 @@ from typing import Any
 
 from tuiplan.protocol.jobdir import Header
 from tuiplan.resources.gpus import Masks
-from tuiplan.runner.choose import Place
 from tuiplan.runner.cluster import ranks
 from tuiplan.runner.cluster.spread import typed_gpus
+from tuiplan.runner.dispatch.choose import Place
 
 PLACEHOLDERS = ("ranks", "ppn", "nodes", "threads", "gpus", "hostfile", "hosts")
 

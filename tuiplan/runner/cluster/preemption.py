@@ -5,8 +5,8 @@ import os
 import signal
 
 from tuiplan.protocol.jobdir import Header
+from tuiplan.runner.start.spawning import spawn_from_path
 from tuiplan.runner.task.attempt import Attempt
-from tuiplan.runner.task.spawning import spawn_from_path
 
 
 class Notice:

@@ -15,7 +15,7 @@ from tuiplan.runner.commands import job_facts, requests, stand_ins
 from tuiplan.runner.commands.job_facts import JobFacts
 from tuiplan.runner.env.environment import without_stand_ins
 from tuiplan.runner.node import runner_files
-from tuiplan.runner.task.shell import find_program
+from tuiplan.runner.start.shell import find_program
 
 _JOB_ID = re.compile(r"(\d+)(?:_(\d+))?(?:\.(\w+))?")  # with an index, and a step
 _PATIENCE = 60  # seconds

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 from tuiplan.protocol.jobdir import Entry
-from tuiplan.runner.choose import Place
+from tuiplan.runner.dispatch.choose import Place
 
 _LONGEST_COMMAND = 500
 

@@ -16,5 +16,5 @@ def main(path: str, words: list[str]) -> NoReturn:
     else:
         del os.environ["LD_LIBRARY_PATH"]
     context = Context(path)
-    import_module(f"tuiplan.runner.commands.{context.name}").main(context, words)
+    import_module(f"tuiplan.runner.commands.slurm.{context.name}").main(context, words)
     sys.exit(0)

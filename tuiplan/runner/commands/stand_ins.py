@@ -9,13 +9,13 @@ from functools import lru_cache
 from typing import TypedDict
 
 from tuiplan.protocol.jobdir import Header
-from tuiplan.runner.choose import Choice, Place
 from tuiplan.runner.cluster import launcher
 from tuiplan.runner.commands import requests
 from tuiplan.runner.commands.requests import Request
+from tuiplan.runner.dispatch.choose import Choice, Place
 from tuiplan.runner.env.environment import STAND_INS
 from tuiplan.runner.node.runner_files import RunnerFiles
-from tuiplan.runner.task.shell import find_bash
+from tuiplan.runner.start.shell import find_bash
 
 NAMES = ("srun", "sbatch", "squeue", "scontrol", "scancel", "sacct", "sstat")
 

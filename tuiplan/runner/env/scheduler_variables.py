@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
-from tuiplan.runner.choose import Demand
+from tuiplan.runner.dispatch.choose import Demand
 
 
 class OwnJob(NamedTuple):

@@ -10,7 +10,7 @@ from tuiplan.runner.cluster import launcher, ranks
 from tuiplan.runner.cluster.ranks import RankSetup
 from tuiplan.runner.commands import job_facts
 from tuiplan.runner.commands.stand_ins import BOOKING, StandIns
-from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.env.identity import Identity
 from tuiplan.runner.env.job_places import JobPlaces

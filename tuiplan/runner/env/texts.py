@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from tuiplan.runner.task.shell import find_program
+from tuiplan.runner.start.shell import find_program
 
 _LARGEST_SCRIPT = 1 << 18
 _MOST_SCRIPTS = 20

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
 from tuiplan.resources.gpus import Masks, visible_gpus
-from tuiplan.runner.choose import Place
+from tuiplan.runner.dispatch.choose import Place
 from tuiplan.runner.env import scheduler_variables
 from tuiplan.runner.env.environment import (
     CORE_VARIABLES,

@@ -1,4 +1,4 @@
-"""Running one task: starting it, watching it, and judging how it ended.
+"""Watches a running task, and judges how it ended.
 
 An *attempt* is one run of a task. `attempt.Attempt` owns all that a job of the task's own would.
 """

@@ -10,14 +10,15 @@ import time
 from tuiplan.protocol.jobdir import Header, Record
 from tuiplan.runner.commands import requests
 from tuiplan.runner.commands.requests import Request
-from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.journal import Journal
 from tuiplan.runner.node.processes import Members
-from tuiplan.runner.task import shell, signals, slices
+from tuiplan.runner.start import shell
+from tuiplan.runner.start.interpreters import STATUS
+from tuiplan.runner.start.starter import Started
+from tuiplan.runner.task import signals, slices
 from tuiplan.runner.task.capture import CHUNK, Capture
 from tuiplan.runner.task.errors import Errors
-from tuiplan.runner.task.interpreters import STATUS
-from tuiplan.runner.task.starter import Started
 from tuiplan.runner.task.verdict import CANCELLED_ITSELF, Evidence, Verdict, judge
 
 # In seconds.

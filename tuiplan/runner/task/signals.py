@@ -13,8 +13,8 @@ from tuiplan.runner.commands import requests
 from tuiplan.runner.node import processes
 from tuiplan.runner.node.descendants import send
 from tuiplan.runner.node.processes import Members, Process
+from tuiplan.runner.start.starter import Started
 from tuiplan.runner.task import slices
-from tuiplan.runner.task.starter import Started
 
 _SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"))
 _SIGNALS_ITS_GROUP = "timeout"  # it would pass the warning on to the helpers too

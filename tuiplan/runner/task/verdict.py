@@ -4,7 +4,8 @@ import signal
 from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, How, Outcome, Record
-from tuiplan.runner.task import shell, slices
+from tuiplan.runner.start import shell
+from tuiplan.runner.task import slices
 from tuiplan.runner.task.outputs import Outputs
 
 

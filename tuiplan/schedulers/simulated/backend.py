@@ -15,7 +15,7 @@ from tuiplan.model.job import JobRef, JobReport, JobState
 from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.planning.fit.limits import startup
 from tuiplan.protocol import jobdir
-from tuiplan.runner.choose import usable_time
+from tuiplan.runner.dispatch.choose import usable_time
 from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script

@@ -6,8 +6,8 @@ from typing import NamedTuple, Unpack
 
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header, Record
-from tuiplan.runner.dispatcher import Start
-from tuiplan.runner.share import Share
+from tuiplan.runner.dispatch.dispatcher import Start
+from tuiplan.runner.dispatch.work_source import Share
 from tuiplan.runner.task.verdict import Verdict
 
 

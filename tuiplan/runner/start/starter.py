@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Entry, Header, Origin
-from tuiplan.runner.choose import Place
 from tuiplan.runner.cluster import launcher
-from tuiplan.runner.dispatcher import Start
+from tuiplan.runner.dispatch.choose import Place
+from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.env import inherited
 from tuiplan.runner.env.scratch import Lease
 from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
@@ -16,12 +16,12 @@ from tuiplan.runner.node import pinning
 from tuiplan.runner.node.descendants import ProcessTree
 from tuiplan.runner.node.host import Host
 from tuiplan.runner.node.removal import remove_file
-from tuiplan.runner.task import interpreters, spawner
-from tuiplan.runner.task.interpreters import Interpreter, Interpreters
+from tuiplan.runner.start import interpreters, spawner
+from tuiplan.runner.start.interpreters import Interpreter, Interpreters
+from tuiplan.runner.start.paths import sandbox_places, with_variables
+from tuiplan.runner.start.spawner import Command, Spawner
+from tuiplan.runner.start.spawning import spawn_from_path
 from tuiplan.runner.task.outputs import Outputs
-from tuiplan.runner.task.paths import sandbox_places, with_variables
-from tuiplan.runner.task.spawner import Command, Spawner
-from tuiplan.runner.task.spawning import spawn_from_path
 
 Undo = list[Callable[[], None]]  # what gives back an attempt's cores, and removes its small files
 

@@ -13,11 +13,11 @@ from tuiplan.getopt.scanner import Option, by_name, scan, words_of
 from tuiplan.resources.gpus import GPU_VARIABLES, Masks, listed
 from tuiplan.resources.hostlist import expand_hosts
 from tuiplan.runner.cluster import ranks
-from tuiplan.runner.commands import srun_options, step_layout
 from tuiplan.runner.commands.context import Context
 from tuiplan.runner.commands.job_facts import JobFacts
+from tuiplan.runner.commands.slurm import srun_options, step_layout
+from tuiplan.runner.commands.slurm.step_layout import DoesNotFit
 from tuiplan.runner.commands.stand_ins import BOOKING, Booking, SharedJob
-from tuiplan.runner.commands.step_layout import DoesNotFit
 
 _CPUS_OF_A_RANK = ("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
 _LAYS_OUT = {"nodelist", "nodefile", "relative", "exclude", "overlap", "overcommit"}

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from tuiplan.runner.task import shell
+from tuiplan.runner.start import shell
 
 # Python ignores the first two, and `nohup` or `&` may have left the runner deaf to the others.
 MAY_BE_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, signal.SIGTSTP, signal.SIGALRM)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from tuiplan.protocol.jobdir import Setup
-from tuiplan.runner.task import activation
+from tuiplan.runner.start import activation
 
 # Before each step, a task's script writes a line to this: what is to be said if it ends there.
 STEP_DESCRIPTOR = 9

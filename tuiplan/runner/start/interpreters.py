@@ -14,7 +14,7 @@ from tuiplan.protocol.jobdir import ANSWER, Setup
 from tuiplan.runner.env.scratch import Lease
 from tuiplan.runner.node import pinning
 from tuiplan.runner.node.descendants import Descendants, ProcessTree
-from tuiplan.runner.task import activation, shell
+from tuiplan.runner.start import activation, shell
 
 STATUS = 4
 STREAMS = (1, 2, ANSWER, STATUS)

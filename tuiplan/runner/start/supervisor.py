@@ -6,8 +6,9 @@ import signal
 from typing import NoReturn
 
 from tuiplan.protocol.jobdir import Entry
-from tuiplan.runner.task import shell, slices
-from tuiplan.runner.task.spawning import MAY_BE_IGNORED
+from tuiplan.runner.start import shell
+from tuiplan.runner.start.spawning import MAY_BE_IGNORED
+from tuiplan.runner.task import slices
 
 
 def fork(
@@ -39,7 +40,7 @@ def fork(
 def _supervise(
     argv: list[str], environment: dict[str, str], places: dict[str, str], entry: Entry
 ) -> NoReturn:
-    from tuiplan.runner.task.staging import Sandbox
+    from tuiplan.runner.start.staging import Sandbox
 
     setup = entry.get("setup", {})
     stops = {signal.SIGTERM, slices.warning_of(entry)} - {signal.SIGKILL}

@@ -9,8 +9,8 @@ from typing import Protocol, Unpack
 
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header, Origin, Record
-from tuiplan.runner.dispatcher import Dispatcher, Start, Wish
-from tuiplan.runner.drawing import Drawing
+from tuiplan.runner.dispatch.dispatcher import Dispatcher, Start, Wish
+from tuiplan.runner.dispatch.pool_client import Drawing
 
 _LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
 _QUICKEST_LOOK = 0.05

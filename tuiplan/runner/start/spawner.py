@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.runner.node.runner_files import RunnerFiles
-from tuiplan.runner.task import activation, shell, slices, supervisor
-from tuiplan.runner.task.spawning import spawn, spawn_from_path
+from tuiplan.runner.start import activation, shell, supervisor
+from tuiplan.runner.start.spawning import spawn, spawn_from_path
+from tuiplan.runner.task import slices
 
 _T = TypeVar("_T")
 _LONGEST_ARGUMENT = 30_000  # characters, which may be four bytes each; Linux takes 128 kB

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Control, Entry, Header, Record
 from tuiplan.protocol.shelves import Summary
-from tuiplan.runner.choose import Choice, Chooser, Demand, demands, place, rooms_of
+from tuiplan.runner.dispatch.choose import Choice, Chooser, Demand, demands, place, rooms_of
 from tuiplan.runner.task.endings import KILLED
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Header, Origin
 from tuiplan.protocol.shelves import Label, Offer, Ticket
-from tuiplan.runner.dispatcher import Suits, Wish
+from tuiplan.runner.dispatch.dispatcher import Suits, Wish
 
 _WIDEST_CHOICE = 64
 

@@ -1,0 +1,1 @@
+"""Answers each of Slurm's commands in the module of its name."""

@@ -1,0 +1,1 @@
+"""Starts an attempt: its files, its shell and its first process. `starter` is the way in."""
