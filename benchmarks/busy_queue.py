@@ -16,7 +16,7 @@ from tuiplan.demo.campaign import run_campaign, simulated_machine
 from tuiplan.inputs.machine.machine_file import find_machine_file, parse_machine_file
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.simulation.job import SimJob
 
 MODEL = "reference/pilots_model.py"
@@ -100,7 +100,7 @@ def poorly_known(estimated: bool) -> float:
     cluster = Simulated(
         simulated_machine(file),
         start=1e9,
-        behaviour=lambda entry, _: Doing(true[entry["task"] - 1]),
+        behaviour=lambda entry, _: SimOutcome(true[entry["task"] - 1]),
     )
     result = run_campaign(file, cluster, tasks)
     assert result["done"] == len(tasks)

@@ -175,9 +175,9 @@ def main() -> None:
             detail=f"{many:.2f} s, {empty:.2f} s",
         )
         report("first screen over that with 100 tasks", many / few, at_most=1.5)
-        with Client(Home(large)).look() as look:
+        with Client(Home(large)).view() as view:
             began = time.process_time()
-            assert look.forecast().finish().earliest
+            assert view.forecast().finish().earliest
             report("forecast of the finish, CPU seconds", time.process_time() - began)
         with terminal(TUIPLAN, "--home", large) as shown:
             shown.rest(4)

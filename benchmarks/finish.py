@@ -14,7 +14,7 @@ from tuiplan.demo.campaign import add_tasks, simulated_machine, throw_away_home
 from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.task import Needs, Task
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.simulation.background import other_users
 from tuiplan.store.queries import tasks
 
@@ -95,7 +95,7 @@ def campaign(seed: int) -> Outcome:
         machine,
         start=START,
         others=others,
-        behaviour=lambda entry, _: Doing(true[entry["task"] - 1]),
+        behaviour=lambda entry, _: SimOutcome(true[entry["task"] - 1]),
     )
     with throw_away_home() as home:
         home.machine_file.write_text(text)
@@ -105,8 +105,8 @@ def campaign(seed: int) -> Outcome:
                 ticker.tick(cluster.now)
                 asked = cluster.now
                 cluster.advance_to_news(60)
-            with Client(home).look() as look:
-                finish = look.forecast().finish()
+            with Client(home).view() as view:
+                finish = view.forecast().finish()
             for _ in ticker.run_ahead():
                 pass
             assert tasks.counts(ticker.store)["done"] == len(given)

@@ -13,7 +13,7 @@ from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 
 START = 1_767_225_600
 MACHINE = """
@@ -35,10 +35,10 @@ GROUPS = {
 def run(home: Home, count: int) -> None:
     rng = random.Random(1)
 
-    def behave(entry: Entry, _host: str) -> Doing:
+    def behave(entry: Entry, _host: str) -> SimOutcome:
         _, seconds, _, busy, peak = GROUPS[entry["command"].split()[0]]
         took = seconds * math.exp(rng.gauss(0, 0.4))
-        return Doing(took, busy_cores=busy, peak_mem=peak * rng.uniform(0.7, 1))
+        return SimOutcome(took, busy_cores=busy, peak_mem=peak * rng.uniform(0.7, 1))
 
     home.machine_file.write_text(MACHINE)
     machine = simulated_machine(parse_machine_file(MACHINE, ""))

@@ -25,7 +25,7 @@ _MOST_CHANGES = 3
 _OF_A_KIND = 4  # accounts, QOSs or features to try
 
 
-class Mend(NamedTuple):
+class QueueFix(NamedTuple):
     """Settings of a queue with which the scheduler takes the job."""
 
     queue: str
@@ -35,8 +35,8 @@ class Mend(NamedTuple):
     def keys(self) -> list[str]:
         return list(self.settings)
 
-    def joined(self, other: "Mend") -> "Mend":
-        return Mend(self.queue, self.settings | other.settings)
+    def joined(self, other: "QueueFix") -> "QueueFix":
+        return QueueFix(self.queue, self.settings | other.settings)
 
     def advice(self, home: Home) -> str:
         name = self.queue if re.fullmatch(r"[\w-]+", self.queue, re.ASCII) else f'"{self.queue}"'
@@ -81,7 +81,7 @@ class Rehearsal:
         except (SchedulerError, OSError) as error:
             return Unknown(str(error))
 
-    def mend(self, shape: Shape, machine: Machine) -> Mend | None:
+    def mend(self, shape: Shape, machine: Machine) -> QueueFix | None:
         """None if the job is not refused, or no setting is found that helps."""
         if machine.traits.virtual_clock or shape.queue not in machine.queues:
             return None
@@ -93,7 +93,7 @@ class Rehearsal:
         if found is None:
             return None
         self._helped |= found.settings
-        return Mend(shape.queue, found.settings)
+        return QueueFix(shape.queue, found.settings)
 
     def _search(self, base: _Trial, refusal: Rejected) -> _Trial | None:
         """A site may have several rules. A change that meets one brings another complaint."""

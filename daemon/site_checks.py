@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tuiplan.actions import machines
 from tuiplan.daemon.finding import Finding
-from tuiplan.daemon.rehearsal import Mend, Rehearsal
+from tuiplan.daemon.rehearsal import QueueFix, Rehearsal
 from tuiplan.home import access
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine import shell_settings
@@ -196,7 +196,7 @@ def _in_words(shape: Shape) -> str:
 def _rehearsed(home: Home, machine: Machine, shapes: list[Shape]) -> Iterator[Finding]:
     rehearsal, accepted = Rehearsal(home), 0
     found: dict[str, Finding] = {}  # by the refusal, or by the queue that a setting would mend
-    mends: dict[str, Mend] = {}
+    mends: dict[str, QueueFix] = {}
     for shape in shapes:
         reply = rehearsal.answer(shape, machine)
         accepted += isinstance(reply, Accepted)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from tuiplan.actions import machines, requests
-from tuiplan.actions.resubmitting import Wish, resubmitting
+from tuiplan.actions.resubmitting import ResubmitRequest, resubmitting
 from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import add_tasks, throw_away_home
 from tuiplan.inputs.tasks.task_files import Reading, make_tasks
@@ -18,10 +18,10 @@ from tuiplan.model.job import JobState
 from tuiplan.model.units import iso_time
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.schedulers.simulated.backend import Simulated, cores_in
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.simulation.background import other_users
 from tuiplan.store.queries import tasks
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 DEFAULT_SPEED = 120
 START = 1_772_438_400.0  # a Monday at 08:00 UTC
@@ -136,7 +136,7 @@ class Demo:
         self._stop.set()
         self._held.close()
 
-    def _behaviour(self, entry: Entry, host: str) -> Doing:
+    def _behaviour(self, entry: Entry, host: str) -> SimOutcome:
         """A task's length is its own, and some fail the first time only."""
         rng = random.Random(f"{self.seed} {entry['task']}")
         usual = {"extract": 600, "mocks": 420}.get(entry["group"]) or entry.get("time", 60)
@@ -149,15 +149,15 @@ class Demo:
         cores, memory = _USES.get(entry["group"], _USUAL_USE)
         if entry["task"] == _HUNGRY_TASK:
             if entry["booking"]["mem"] < _HUNGRY_MB:
-                return Doing(seconds / 3, 1, head, _NO_MEMORY)
+                return SimOutcome(seconds / 3, 1, head, _NO_MEMORY)
             memory = _HUNGRY_MB
         if entry["attempt"] == 1 and rng.random() < {"extract": 0.015, "mocks": 0.04}.get(
             entry["group"], 0
         ):
             code, complaint = rng.choice(_FAULTS)
-            return Doing(seconds / 3, code, head + "".join(steps[:2]), complaint)
+            return SimOutcome(seconds / 3, code, head + "".join(steps[:2]), complaint)
         used = rng.uniform(0.85, 1)
-        return Doing(seconds, 0, head + "".join(steps), "", cores * used, memory * used)
+        return SimOutcome(seconds, 0, head + "".join(steps), "", cores * used, memory * used)
 
     def advance(self, seconds: float) -> None:
         end = self.cluster.now + seconds
@@ -178,10 +178,10 @@ class Demo:
         store = self._ticker.store
         while not tasks.counts(store)["blocked"]:
             self.advance(_LONGEST_STEP)
-        look = Look(self.home, store)
-        deed = look.why_task(_HUNGRY_TASK).remedy.deed
+        view = HomeView(self.home, store)
+        deed = view.why_task(_HUNGRY_TASK).remedy.deed
         assert deed
-        _, action = resubmitting(store, Wish(deed.selection, deed.changes), look.machine)
+        _, action = resubmitting(store, ResubmitRequest(deed.selection, deed.changes), view.machine)
         requests.perform(self.home, action)
 
     def run_to_the_end(self) -> None:

@@ -16,7 +16,7 @@ from tuiplan.home.paths import Home, default_home
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.campaign import Controls
 from tuiplan.model.task import Task, TaskState
-from tuiplan.views.following import Following, News
+from tuiplan.views.following import Following, TaskUpdate
 
 _LOGS = Path(".snakemake/tuiplan_logs")
 
@@ -68,31 +68,31 @@ class Jobs(Feeder[Job]):
     def on_error(self, order: Job, error: BaseException) -> None:
         order.failure = f"tuiplan: {error}."
 
-    def on_news(self, look: Following, news: list[tuple[Job, News]]) -> list[int]:
+    def on_news(self, view: Following, news: list[tuple[Job, TaskUpdate]]) -> list[int]:
         ended = [(job, its) for job, its in news if its.state is not TaskState.RUNNING]
         for job, its in ended:
             if its.state is TaskState.DONE:
                 job.is_done = True
             else:
-                job.log = self._save_log(look, job, its.task)
+                job.log = self._save_log(view, job, its.task)
                 job.failure = self._failure(its, job.log)
         return [its.task for _, its in ended]
 
-    def _save_log(self, look: Following, job: Job, task: int) -> str | None:
+    def _save_log(self, view: Following, job: Job, task: int) -> str | None:
         """As a file of its own, which `--show-failed-logs` can print. Only failures get one."""
         path = self._logs / f"{job.task.name}.{task}.log"
-        for attempt in look.attempts(task)[-1:]:
+        for attempt in view.attempts(task)[-1:]:
             try:
                 self._logs.mkdir(parents=True, exist_ok=True)
                 with path.open("wb") as file:
                     for stderr in (False, True):
-                        file.writelines(look.output(attempt, stderr=stderr).blocks())
+                        file.writelines(view.output(attempt, stderr=stderr).blocks())
             except OSError:
                 return None
             return str(path)
         return None
 
-    def _failure(self, news: News, log: str | None) -> str:
+    def _failure(self, news: TaskUpdate, log: str | None) -> str:
         state = "cannot run" if news.state is TaskState.BLOCKED else news.state
         text = f"tuiplan's task {news.task}: {state}"
         text += f" on {news.host}" if news.host else ""

@@ -17,9 +17,9 @@ from tests.support import ROOT
 from tuiplan.actions.machines import undetected
 from tuiplan.home import journals
 from tuiplan.home.paths import Home
-from tuiplan.home.scripts import Shelf
+from tuiplan.home.scripts import ScriptCopies
 from tuiplan.inputs.batch import scripts
-from tuiplan.inputs.batch.site import Site
+from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.inputs.carbon import intensity_file
 from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.inputs.past import history, traces
@@ -76,7 +76,7 @@ def from_file(name, read):
 
 def batch_script(text):
     machine = Machine(name="m", scheduler="slurm")
-    site = Site(Shelf(Home(Path("nowhere")), keeps=False), lambda: machine)
+    site = ScriptSite(ScriptCopies(Home(Path("nowhere")), keeps=False), lambda: machine)
     scripts.tasks_of(scripts.Script(text, "f", "f"), site, {}, 0, is_new=True)
 
 
@@ -96,7 +96,9 @@ def refusing(parse):
 
 def sge_machine(quotas):
     hosts = capture("sge-8.1.9/qhost-q.xml", 9999)
-    site = sge_limits.Site({}, {}, {"all.q": {}}, {}, "", quotas, hosts, "u", set(), ["p"])
+    site = sge_limits.GridEngineSite(
+        {}, {}, {"all.q": {}}, {}, "", quotas, hosts, "u", set(), ["p"]
+    )
     return sge_limits.machine_of(site, "fuzz")
 
 
@@ -107,7 +109,7 @@ def pbs_machine(text):
 def slurm_machine(text):
     rows = slurm_listings.key_values(text)
     return slurm_site.machine_of(
-        slurm_listings.Site({}, rows, rows), Machine(name="", scheduler="slurm")
+        slurm_listings.SlurmSite({}, rows, rows), Machine(name="", scheduler="slurm")
     )
 
 
@@ -116,7 +118,7 @@ def slurm_accounting(text):
     rows = slurm_listings.manager_rows(text, (*fields, "maxtres", "grptres", "grptresmins"))
     rows = [row for row in rows if "account" in row]
     config, partition = {"AccountingStorageEnforce": "all"}, {"PartitionName": "p", "QoS": "a"}
-    site = slurm_listings.Site(config, [partition], [], qos=rows, associations=rows)
+    site = slurm_listings.SlurmSite(config, [partition], [], qos=rows, associations=rows)
     site.accounts = {row["account"]: row for row in rows}
     return slurm_site.machine_of(site, Machine(name="", scheduler="slurm"))
 

@@ -35,7 +35,7 @@ from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.job import Changes
 from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.jobs.output import last_run, what_is_missing
 
 __all__ = [
@@ -96,9 +96,9 @@ class Campaign:
             replace(selection, campaigns=[self.name], may_be_new=True) if self.name else selection
         )
 
-    def _latest(self, look: Look, task: int | str) -> int:
+    def _latest(self, view: HomeView, task: int | str) -> int:
         """Several tasks may have one name."""
-        if not (found := look.task_ids(self._own(Selection(tasks=[task])))):
+        if not (found := view.task_ids(self._own(Selection(tasks=[task])))):
             raise InputError(f"campaign {self.name} has no task {task}")
         return found[-1]
 
@@ -130,8 +130,8 @@ class Campaign:
         Raises TimeoutError after so many seconds; the jobs go on.
         """
         began, done = time.monotonic(), True
-        with contextlib.closing(self._client.drive(which=self._own())) as looks:
-            for now, _ in looks:
+        with contextlib.closing(self._client.drive(which=self._own())) as views:
+            for now, _ in views:
                 done = now.tasks["done"] == sum(now.tasks.values())
                 if timeout is not None and now.unfinished and time.monotonic() - began > timeout:
                     raise TimeoutError(f"{now.unfinished} tasks are unfinished")
@@ -139,31 +139,31 @@ class Campaign:
 
     def counts(self) -> dict[str, int]:
         """The number of tasks in each state."""
-        with self._client.look() as look:
-            return look.counts(self._own())
+        with self._client.view() as view:
+            return view.counts(self._own())
 
     def tasks(self, *, state: str | None = None, group: str | None = None) -> list[TaskStatus]:
         """Its tasks, or those in one state or group."""
         states, groups = [TaskState(state)] if state else [], [group] if group else []
-        with self._client.look() as look:
-            return list(look.tasks(self._own(Selection(states=states, groups=groups))))
+        with self._client.view() as view:
+            return list(view.tasks(self._own(Selection(states=states, groups=groups))))
 
     def attempts(self, task: int | str) -> list[Attempt]:
         """Of a task, by its id or its name."""
-        with self._client.look() as look:
-            return look.attempts(self._latest(look, task))
+        with self._client.view() as view:
+            return view.attempts(self._latest(view, task))
 
     def metadata(self, task: int | str) -> Any:
         """The field of that name, as the task was given it."""
-        with self._client.look() as look:
-            return look.as_given(self._latest(look, task)).setup.metadata
+        with self._client.view() as view:
+            return view.as_given(self._latest(view, task)).setup.metadata
 
     def output(self, task: int | str, *, stderr: bool = False) -> bytes:
         """Of its last attempt and the slices before it. Raises TuiplanError if it is not whole."""
-        with self._client.look() as look:
+        with self._client.view() as view:
             blocks: list[bytes] = []
-            for attempt in last_run(look.attempts(self._latest(look, task))):
-                output = look.output(attempt, stderr=stderr)
+            for attempt in last_run(view.attempts(self._latest(view, task))):
+                output = view.output(attempt, stderr=stderr)
                 if attempt.outcome and (gap := what_is_missing(attempt, output)):
                     raise TuiplanError(gap)
                 blocks += output.blocks()
@@ -195,5 +195,5 @@ class Campaign:
 
     def campaigns(self) -> dict[str, dict[str, int]]:
         """Each campaign of the home, with the number of its tasks in each state."""
-        with self._client.look() as look:
-            return {each.name: each.tasks for each in look.campaigns()}
+        with self._client.view() as view:
+            return {each.name: each.tasks for each in view.campaigns()}

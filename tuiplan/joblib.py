@@ -15,7 +15,7 @@ from typing import Any
 import joblib
 
 from tuiplan.calls import naming
-from tuiplan.calls.executor import Executor, Series
+from tuiplan.calls.executor import CallSeries, Executor
 from tuiplan.calls.following import Call
 
 __all__ = ["Backend", "cluster"]
@@ -35,7 +35,7 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         super().__init__(nesting_level=nesting_level)
         self.executor = Executor(**options)
         self._unfinished: set[Call] = set()
-        self._series: dict[str, Series] = {}
+        self._series: dict[str, CallSeries] = {}
 
     def start_call(self) -> None:
         """The arguments may have changed since the last `Parallel` call."""
@@ -59,7 +59,7 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         future: Future[Any]
         try:
             # joblib takes many items before it hands one over, so none may change meanwhile.
-            series = self._series.setdefault(name, Series(_runner(), name, is_fixed=True))
+            series = self._series.setdefault(name, CallSeries(_runner(), name, is_fixed=True))
             future = self.executor._submit_in(series, (arguments, {}), shown)
             self._unfinished.add(future)
             future.add_done_callback(self._unfinished.discard)

@@ -14,7 +14,7 @@ from tuiplan.model.requests.selection import Selection
 from tuiplan.store.campaigns import notices
 from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.jobs import jobs
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs
@@ -111,7 +111,7 @@ class Driver:
 
 def drive(
     home: Home, *, inside: str | None = None, which: Selection | None = None
-) -> Generator[tuple[Status, Look], None, None]:
+) -> Generator[tuple[Status, HomeView], None, None]:
     """Yield after each tick, until no selected task is unfinished or submission has paused.
 
     With `inside`, the name of an attached job, it submits nothing and goes on until that has ended.
@@ -119,15 +119,15 @@ def drive(
     with contextlib.closing(Driver(home)) as driver:
         for _ in driver.ticks(lambda: not inside, ask=not inside):
             with contextlib.closing(access.read(home)) as store:
-                look = Look(home, store)
-                now = look.status(which=which)
-                yield now, look
+                view = HomeView(home, store)
+                now = view.status(which=which)
+                yield now, view
                 if inside:
                     if not now.in_inbox and _has_ended(store, inside):
                         return
                     continue
                 finished = not now.in_inbox and bool(now.paused or not now.unfinished)
-                if driver.may_leave(finished=finished, settled=finished and look.is_settled()):
+                if driver.may_leave(finished=finished, settled=finished and view.is_settled()):
                     return
             if not now.trouble:
                 driver.name_the_owner()

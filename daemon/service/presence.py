@@ -8,7 +8,7 @@ import time
 from types import FrameType
 
 from tuiplan.home import ownership
-from tuiplan.home.ownership import Claim, Kind
+from tuiplan.home.ownership import Kind, OwnerClaim
 from tuiplan.home.paths import Home
 
 _BEAT_EVERY = 20
@@ -21,7 +21,7 @@ class Presence:
     def __init__(self, home: Home, kind: Kind) -> None:
         self._home = home
         self._kind = kind
-        self._claim: Claim | None = None
+        self._claim: OwnerClaim | None = None
         self._beat_at = float("-inf")
         self._pid = os.getpid()
         self._lock = contextlib.ExitStack()
@@ -29,7 +29,7 @@ class Presence:
             self._lock.enter_context(ownership.lock(home, "command", wait=5, shared=True))
             self._replace_handlers(signal.SIG_DFL, self._die)
 
-    def arrive(self, claim: Claim) -> None:
+    def arrive(self, claim: OwnerClaim) -> None:
         """Keep other hosts from taking over. A daemon is only a command until it has started."""
         self._claim = claim
         if self._speaks_for_host():
@@ -38,13 +38,13 @@ class Presence:
         if self._kind == "command":
             self._beat_at = time.monotonic()
 
-    def beat(self, claim: Claim) -> None:
+    def beat(self, claim: OwnerClaim) -> None:
         self._claim = claim
         self._beat_at = time.monotonic()
         if self._speaks_for_host():
             ownership.beat(self._home, claim, self._kind)
 
-    def beat_if_due(self, claim: Claim) -> None:
+    def beat_if_due(self, claim: OwnerClaim) -> None:
         if claim != self._claim or time.monotonic() - self._beat_at >= _BEAT_EVERY:
             with contextlib.suppress(OSError):  # a full disk must not stop the rest of the tick
                 self.beat(claim)

@@ -15,7 +15,7 @@ _LONGEST_REST = 10
 _QUIET_FOR_HELD = 60  # tasks that have got no job for so long are paused, or wait for the clock
 
 
-class Signs(NamedTuple):
+class SignsOfWork(NamedTuple):
     """All that can give an idle daemon work, but for the clock. It costs two calls on NFS."""
 
     owners: set[str]  # a take-over, a reader on another host, a request to stop
@@ -27,26 +27,26 @@ class Signs(NamedTuple):
 class Rest:
     def __init__(self, ticker: "Ticker") -> None:
         self._ticker = ticker
-        self._signs: Signs | None = None
+        self._signs: SignsOfWork | None = None
         self._until = 0.0
         self._revision = -1
         self._revised_at = 0.0
 
-    def signs(self) -> Signs:
+    def signs(self) -> SignsOfWork:
         ticker = self._ticker
-        return Signs(
+        return SignsOfWork(
             owners=files.listed(ticker.home.owners),
             inbox=files.listed(ticker.home.inbox),
             database=ticker.store.stamp(),
             machine_file=ticker.machine_stamp(),
         )
 
-    def goes_on(self, signs: Signs) -> bool:
+    def goes_on(self, signs: SignsOfWork) -> bool:
         if signs != self._signs:
             self._until = 0.0
         return time.monotonic() < self._until
 
-    def begin_if_idle(self, signs: Signs) -> None:
+    def begin_if_idle(self, signs: SignsOfWork) -> None:
         """After a tick, with the signs from before it: one that changed anything gets another."""
         self._signs = signs
         if self._is_idle():

@@ -6,13 +6,13 @@ from click.testing import CliRunner
 
 from tests.daemon.simulated import Cluster
 from tuiplan.cli.main import main
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 
 
 def _as_it_says(entry, _host):
     """A command is `use SECONDS [BUSY_CORES PEAK_MB]`, or `fail` with the same."""
     verb, seconds, *used = entry["command"].split("#")[0].split()
-    return Doing(float(seconds), int(verb == "fail"), "", "", *map(float, used))
+    return SimOutcome(float(seconds), int(verb == "fail"), "", "", *map(float, used))
 
 
 class Study:

@@ -125,8 +125,8 @@ def test_the_tasks_of_a_killed_run_without_a_campaign_are_gone_before_new_ones_s
     alive.cover(ids[1:])
     alive.expect_no_more()
     dead._file.close()  # as the end of its process does
-    with contextlib.closing(Client(home).drive()) as looks:
-        next(_ for _ in looks if campaign.counts()["done"] and (local.directory / "begun").exists())
+    with contextlib.closing(Client(home).drive()) as views:
+        next(_ for _ in views if campaign.counts()["done"] and (local.directory / "begun").exists())
     with Executor() as pool:
         assert pool.submit(os.path.exists, "ended").result()
     alive.close()

@@ -40,8 +40,8 @@ def client(tmp_path, monkeypatch):
 
 
 def ids(client, selection):
-    with client.look() as look:
-        return list(look.task_ids(selection))
+    with client.view() as view:
+        return list(view.task_ids(selection))
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,8 @@ def test_a_selection_picks_the_same_tasks_to_list_to_cancel_and_to_resubmit(
 ):
     assert ids(client, selection) == expected
     assert client.resubmit(selection, Changes(time=77)).count == len(expected)
-    with client.look() as look:
-        assert [task for task in range(1, 7) if look.as_given(task).time == 77] == expected
+    with client.view() as view:
+        assert [task for task in range(1, 7) if view.as_given(task).time == 77] == expected
     client.cancel(selection)
     assert ids(client, Selection(states=["cancelled"])) == expected
 
@@ -90,8 +90,8 @@ def test_a_word_that_names_nothing_is_refused_and_nothing_changes(client, select
 
 def test_failed_tasks_are_picked_within_a_group_or_a_job(client):
     Campaign(client.home.path).wait()
-    with client.look() as look:
-        job = look.tasks_among([1])[0].job
+    with client.view() as view:
+        job = view.tasks_among([1])[0].job
     assert 1 in ids(client, Selection(jobs=[str(job)]))
     client.resubmit(Selection(states=UNSUCCESSFUL, groups=["plot"]), Changes())
     assert ids(client, Selection(states=["pending"])) == [5]
@@ -114,8 +114,8 @@ def test_run_and_the_api_store_an_objective_for_their_own_tasks_only(user, monke
     campaign = Campaign(user.home)
     campaign.add(["echo a", {"command": "echo b", "objective": "balanced"}], objective="cost")
     campaign.add(["echo c"])
-    with Client(Home(user.home)).look() as look:
-        stored = [look.as_given(task).needs.objective for task in range(1, 5)]
+    with Client(Home(user.home)).view() as view:
+        stored = [view.as_given(task).needs.objective for task in range(1, 5)]
     assert stored == ["time", "cost", "balanced", None]
     with pytest.raises(InputError, match=r"objective.*cheap"):
         campaign.add(["echo d"], objective="cheap")

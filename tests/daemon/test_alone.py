@@ -11,7 +11,7 @@ from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.planning import tuning
 from tuiplan.planning.notes import notes_on
 from tuiplan.planning.planner import plan
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.store.db.database import Store
 from tuiplan.store.export import exports
 from tuiplan.store.planning import planner_input
@@ -76,7 +76,7 @@ def test_parents_and_children_wait_for_one_another_and_share_no_job(cluster):
 
 
 def test_its_retries_run_in_its_job(cluster):
-    site = cluster(behaviour=lambda entry, _: Doing(10, int(entry["attempt"] < 3)))
+    site = cluster(behaviour=lambda entry, _: SimOutcome(10, int(entry["attempt"] < 3)))
     site.add(2, setup=Setup(retries=2), alone=True)
     assert site.finish() == {"done": 2}
     assert len(site.jobs()) == 2

@@ -52,8 +52,8 @@ def test_a_pause_is_an_event_of_its_kind_and_a_name_that_sounds_like_one_is_not(
 
 
 def why(site):
-    with Client(site.home).look() as look:
-        return look.why_task(1).chain[0]
+    with Client(site.home).view() as view:
+        return view.why_task(1).chain[0]
 
 
 def test_a_task_is_said_to_have_cancelled_itself_only_until_it_is_resubmitted(cluster):

@@ -12,7 +12,7 @@ from tuiplan.actions import machines
 from tuiplan.demo.campaign import add_tasks
 from tuiplan.model.requests.actions import Cancel, Pause, Resubmit, Resume
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.simulation.job import SimJob
 from tuiplan.store.attempts import attempts
 from tuiplan.store.db.database import StoreError
@@ -76,7 +76,9 @@ def test_a_job_whose_cores_are_all_busy_is_balanced_however_wide_its_tasks(clust
 
 
 def test_after_one_tick_chains_retries_and_a_merge_finish_with_no_daemon(cluster):
-    site = cluster(behaviour=lambda entry, _: Doing(5, int(entry["attempt"] == entry["task"] % 9)))
+    site = cluster(
+        behaviour=lambda entry, _: SimOutcome(5, int(entry["attempt"] == entry["task"] % 9))
+    )
     merge = Task("merge", None, None, Needs(group="merge", threads=3, after=("stage 2",)))
     add(site, [*chains(40, 3, retries=1), merge])
     site.tick(0)
@@ -98,7 +100,7 @@ def test_a_small_trial_goes_wide_with_no_estimates(cluster):
 
 
 def test_tasks_that_are_added_one_by_one_join_a_job_with_idle_cores(cluster):
-    site = cluster(queue="exclusive = true", behaviour=lambda entry, _: Doing(entry["time"]))
+    site = cluster(queue="exclusive = true", behaviour=lambda entry, _: SimOutcome(entry["time"]))
     site.add(1, 600)
     site.tick(times=3)
     for _ in range(20):
@@ -120,7 +122,7 @@ def test_a_child_that_is_added_later_follows_its_running_parent(cluster):
 
 
 def test_a_child_on_offer_also_waits_for_a_task_that_joins_its_parents_group(cluster):
-    site = cluster(behaviour=lambda entry, _: Doing(entry["time"]))
+    site = cluster(behaviour=lambda entry, _: SimOutcome(entry["time"]))
     add(
         site,
         [
@@ -135,7 +137,7 @@ def test_a_child_on_offer_also_waits_for_a_task_that_joins_its_parents_group(clu
 
 
 def test_a_straggler_holds_one_node_and_is_not_cut_off(cluster):
-    site = cluster(behaviour=lambda entry, _: Doing(3000 if entry["task"] == 7 else 60))
+    site = cluster(behaviour=lambda entry, _: SimOutcome(3000 if entry["task"] == 7 else 60))
     site.add(160, 60)
     assert site.finish() == {"done": 160}
     assert site.task(7).attempts == 1
@@ -148,7 +150,7 @@ def test_tasks_that_wait_behind_stragglers_move_to_another_runner(cluster):
     def behaviour(entry, host):
         if host == "node001" and len(slow) < 4:
             slow.add(entry["task"])
-        return Doing(3000 if entry["task"] in slow else 20)
+        return SimOutcome(3000 if entry["task"] in slow else 20)
 
     site = cluster(behaviour=behaviour)
     site.add(400, 20)
@@ -229,7 +231,7 @@ def test_a_task_for_a_pilot_runs_once_though_the_store_fails_as_it_is_handed_ove
     starts = []
     site = cluster(
         queue="exclusive = true",
-        behaviour=lambda entry, _: starts.append(entry["task"]) or Doing(600),
+        behaviour=lambda entry, _: starts.append(entry["task"]) or SimOutcome(600),
     )
     site.add(1)
     site.tick(times=3)
@@ -279,7 +281,9 @@ def test_a_job_that_is_suspended_past_its_walltime_is_not_given_up(cluster):
 @pytest.mark.parametrize("failing", [range(0, 640, 16), range(40), range(600, 640)], ids=str)
 def test_tasks_that_fail_everywhere_get_their_retries_and_no_node_is_blamed(cluster, failing):
     site = cluster(
-        behaviour=lambda entry, _: Doing(*((0.1, 1) if entry["task"] - 1 in failing else (20,)))
+        behaviour=lambda entry, _: SimOutcome(
+            *((0.1, 1) if entry["task"] - 1 in failing else (20,))
+        )
     )
     site.add(640, 20, Setup(retries=1))
     assert site.finish() == {"done": 600, "failed": 40}
@@ -289,7 +293,9 @@ def test_tasks_that_fail_everywhere_get_their_retries_and_no_node_is_blamed(clus
 
 @pytest.mark.parametrize("retries", [0, 1])
 def test_a_node_that_fails_tasks_which_succeed_elsewhere_is_banned_until_resume(cluster, retries):
-    site = cluster(behaviour=lambda _, host: Doing(1, 1) if host == "node001" else Doing(600))
+    site = cluster(
+        behaviour=lambda _, host: SimOutcome(1, 1) if host == "node001" else SimOutcome(600)
+    )
     site.add(64, setup=Setup(retries=retries))
     assert site.finish() == {"done": 64}
     assert status_document(status(site.home, site.store))["avoided_hosts"] == ["node001"]
@@ -298,7 +304,9 @@ def test_a_node_that_fails_tasks_which_succeed_elsewhere_is_banned_until_resume(
 
 
 def test_a_bad_node_does_not_eat_the_pool_while_no_daemon_runs(cluster):
-    site = cluster(behaviour=lambda _, host: Doing(0.01, 1) if host == "node001" else Doing(10))
+    site = cluster(
+        behaviour=lambda _, host: SimOutcome(0.01, 1) if host == "node001" else SimOutcome(10)
+    )
     site.add(2000, 10)
     site.tick(0)
     site.backend.advance(START + 3000)

@@ -13,7 +13,7 @@ from tuiplan.daemon.service.ticker import Ticker
 from tuiplan.demo.campaign import throw_away_home
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.site.machine import Machine
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.schedulers.simulated.traits import SIMULATED
 from tuiplan.store.export import exports
 from tuiplan.store.jobs import jobs
@@ -30,7 +30,7 @@ def site(monkeypatch):
             held,
             top="planning.objective = 'time'",
             queue="submit_limit = 1",
-            behaviour=lambda entry, *_: Doing(1200 if entry["task"] == 4 else 60),
+            behaviour=lambda entry, *_: SimOutcome(1200 if entry["task"] == 4 else 60),
         )
         site.kept = []
         site.backend.shrink = lambda _job, keep: site.kept.append(keep)

@@ -4,21 +4,21 @@ import pytest
 
 from tuiplan.model.task import Setup, TaskCause
 from tuiplan.rules import attempts
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 
 HOUR = 3600
 
 
 @pytest.mark.parametrize("estimate", [10 * HOUR, HOUR / 2, None])
 def test_a_task_of_ten_hours_finishes_in_jobs_of_one_whatever_its_estimate(cluster, estimate):
-    site = cluster(behaviour=lambda *_: Doing(10 * HOUR))
+    site = cluster(behaviour=lambda *_: SimOutcome(10 * HOUR))
     site.add(4, estimate, Setup(restartable=False), checkpoint=60)
     assert site.finish() == {"done": 4}
     assert 11 <= site.task(1).attempts <= 13
 
 
 def test_a_task_that_never_gets_on_is_blocked_at_max_slices(cluster):
-    site = cluster(behaviour=lambda *_: Doing(1e9))
+    site = cluster(behaviour=lambda *_: SimOutcome(1e9))
     site.add(1, None, Setup(max_slices=21), checkpoint=60)
     assert (site.finish(), site.task(1).attempts) == ({"blocked": 1}, 21)
     assert "21 slices" in site.task(1).reason
@@ -50,7 +50,7 @@ def test_a_task_that_ignores_its_warning_has_three_slices_in_a_row(slices, resta
 )
 def test_what_unlike_tasks_taught_cuts_no_task_off(cluster, seconds, restartable, by_another):
     takes = (seconds or 600) - 10
-    site = cluster(behaviour=lambda entry, _: Doing(1 if entry["task"] <= 12 else takes))
+    site = cluster(behaviour=lambda entry, _: SimOutcome(1 if entry["task"] <= 12 else takes))
     site.add(12, 600)
     site.finish()
     site.add(1, seconds, Setup(restartable=restartable), adder=int(by_another))
@@ -58,7 +58,7 @@ def test_what_unlike_tasks_taught_cuts_no_task_off(cluster, seconds, restartable
 
 
 def test_like_tasks_still_shorten_an_estimate(cluster):
-    site = cluster("planning.margin = 0.1", behaviour=lambda *_: Doing(100))
+    site = cluster("planning.margin = 0.1", behaviour=lambda *_: SimOutcome(100))
     for _ in range(2):
         site.add(12, 3000)
         site.finish()

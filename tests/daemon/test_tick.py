@@ -8,7 +8,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes, JobState
 from tuiplan.model.requests.actions import Cancel, Resubmit
 from tuiplan.model.task import Needs, Setup, Task
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.simulation.job import SimJob
 from tuiplan.store.campaigns import submission
 from tuiplan.store.graph import dependencies
@@ -17,14 +17,14 @@ from tuiplan.store.jobs import jobs
 
 @pytest.mark.parametrize("estimate", [60, 6000 / 2, None])
 def test_tasks_finish_whatever_their_estimates(cluster, estimate):
-    site = cluster(behaviour=lambda *_: Doing(600))
+    site = cluster(behaviour=lambda *_: SimOutcome(600))
     site.add(200, estimate)
     assert site.finish() == {"done": 200}
     assert sum(job.node_hours for job in site.jobs()) < 1.35 * 200 / 4 / 6
 
 
 def test_a_task_that_outlasts_the_longest_job_is_blocked_and_nothing_loops(cluster):
-    site = cluster(behaviour=lambda *_: Doing(1e6))
+    site = cluster(behaviour=lambda *_: SimOutcome(1e6))
     site.add(1, 60)
     assert site.finish() == {"blocked": 1}
     assert "outlasted a whole job" in site.task(1).reason
@@ -32,7 +32,7 @@ def test_a_task_that_outlasts_the_longest_job_is_blocked_and_nothing_loops(clust
 
 
 def test_a_task_that_is_not_restartable_fails_when_it_is_cut_off(cluster):
-    site = cluster(behaviour=lambda *_: Doing(10_000))
+    site = cluster(behaviour=lambda *_: SimOutcome(10_000))
     site.add(1, 60, Setup(restartable=False, retries=3))
     assert (site.finish(), site.task(1).attempts) == ({"failed": 1}, 1)
 
@@ -139,7 +139,7 @@ def test_labels_choose_among_queues(cluster):
 def test_tasks_that_nearly_all_fail_pause_submission(cluster, count, paused):
     site = cluster(
         queue="max_nodes = 1\nsubmit_limit = 2",
-        behaviour=lambda entry, _: Doing(5, int(entry["attempt"] < 3)),
+        behaviour=lambda entry, _: SimOutcome(5, int(entry["attempt"] < 3)),
     )
     site.add(count, setup=Setup(retries=1))
     assert ("pending" in site.finish(), bool(site.why)) == (paused, paused)
@@ -171,7 +171,9 @@ def test_a_pilot_runs_its_tasks_and_those_of_an_ended_one_are_blocked(cluster):
 
 
 def test_a_failed_parent_blocks_its_descendants_until_it_is_resubmitted(cluster):
-    site = cluster(behaviour=lambda entry, _: Doing(5, int(entry["task"] == entry["attempt"] == 1)))
+    site = cluster(
+        behaviour=lambda entry, _: SimOutcome(5, int(entry["task"] == entry["attempt"] == 1))
+    )
     site.add(3, group="a")
     site.add(1, name="b1", group="b", after=("a",))
     site.add(2, group="c", after=("b1",))

@@ -31,7 +31,7 @@ from tuiplan.model.task import Needs, Setup, Task
 from tuiplan.protocol import files, jobdir
 from tuiplan.schedulers.protocol import Rejected, Unknown
 from tuiplan.schedulers.simulated.backend import Simulated
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import database, settings
 from tuiplan.store.db.database import Store, StoreError
@@ -238,7 +238,7 @@ class World:
         self.starts[task] += 1
         if self.starts[task] > failures:
             self.successes.setdefault(task, now + seconds)
-        return Doing(seconds, int(self.starts[task] <= failures), f"{task}\n")
+        return SimOutcome(seconds, int(self.starts[task] <= failures), f"{task}\n")
 
     def note_records(self, data):
         """They can now be read."""

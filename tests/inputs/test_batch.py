@@ -11,9 +11,9 @@ from tuiplan.cli.main import main
 from tuiplan.getopt.sbatch import GRAMMAR
 from tuiplan.getopt.scanner import scan
 from tuiplan.home.paths import Home
-from tuiplan.home.scripts import Shelf
+from tuiplan.home.scripts import ScriptCopies
 from tuiplan.inputs.batch import options, scripts
-from tuiplan.inputs.batch.site import Site
+from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.model.errors import InputError
 from tuiplan.model.site.machine import Machine, Node, Queue
 
@@ -29,7 +29,7 @@ def add(tmp_path, monkeypatch):
         machine = Machine(name="m", scheduler=scheduler, queues=QUEUES, use_queues=("short",))
         given = options.placed(scan(words, GRAMMAR)[0], "the command line")
         script = scripts.Script(text + "\n", "j.sh", "j.sh", (), given, ignored)
-        site = Site(Shelf(Home(tmp_path / "home"), keeps=True), lambda: machine)
+        site = ScriptSite(ScriptCopies(Home(tmp_path / "home"), keeps=True), lambda: machine)
         return scripts.tasks_of(script, site, flags, 0, is_new=True)
 
     return adder

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from tests.daemon.simulated import Cluster
 from tuiplan.cli.main import main
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 
 SECONDS = 30
 
@@ -41,13 +41,13 @@ class Project:
         self.ran.append(entry.get("name", entry["command"]))
         self.spans.append((now, now + SECONDS, entry.get("name")))
         if verb != "join":
-            return Doing(SECONDS, int(verb == "false"), entry["command"])
+            return SimOutcome(SECONDS, int(verb == "false"), entry["command"])
         salt, output, *inputs = words
         if not all((self.directory / each).exists() for each in inputs):
-            return Doing(SECONDS, 1)
+            return SimOutcome(SECONDS, 1)
         contents = [(self.directory / each).read_text() for each in inputs]
         self._put(output, "half" if salt == "typo" else joined(salt, contents))
-        return Doing(SECONDS, int(salt == "typo"))
+        return SimOutcome(SECONDS, int(salt == "typo"))
 
     def _put(self, name, text):
         path = self.directory / name

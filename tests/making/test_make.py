@@ -162,8 +162,8 @@ def test_a_running_task_that_is_replaced_stops_before_its_new_version_starts(pro
     project.tick_until_it_has_started("a")
     project.tasks_file([step("a", "v2", "x"), step("b", "v1", "y", "x")])
     assert project.make() == ["a", "a", "b"]
-    with Client(project.site.home).look() as look:
-        old, new = look.attempts(1)
+    with Client(project.site.home).view() as view:
+        old, new = view.attempts(1)
     assert old.outcome == "cancelled"
     assert old.ended <= new.started
     assert (project.directory / "y").read_text() == "v1(v2())"

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.planning.support import WHOLE_NODES, machine, nodes_of, seen, tasks_of, unknown, work
 from tuiplan.model.job import Job, JobState
-from tuiplan.model.plan import Load, Situation, Wait
+from tuiplan.model.plan import JobLoad, Situation, Wait
 from tuiplan.model.task import Needs
 from tuiplan.planning.planner import plan
 
@@ -90,7 +90,7 @@ def test_the_first_jobs_keep_within_the_submit_limit():
 
 def test_the_first_width_grows_only_once_tasks_have_proved_not_to_be_instant():
     jobs = out(plan(unknown(5000), machine()))
-    ours = {"jobs": jobs, "loads": [Load(job, job.shares) for job in jobs]}
+    ours = {"jobs": jobs, "loads": [JobLoad(job, job.shares) for job in jobs]}
     early, later = (
         plan(unknown(50_000), machine(), replace(seen(seconds, complete=False), **ours))
         for seconds in (5, 300)
@@ -135,7 +135,7 @@ def test_a_job_that_starts_at_once_asks_for_time_to_spare():
 def test_tasks_that_the_jobs_out_will_take_get_no_other_job():
     tasks = work(([10] * 80, Needs()))
     jobs = out(plan(tasks, HUNDRED_NODES))
-    made = plan(tasks, HUNDRED_NODES, Situation(loads=[Load(job, job.shares) for job in jobs]))
+    made = plan(tasks, HUNDRED_NODES, Situation(loads=[JobLoad(job, job.shares) for job in jobs]))
     assert made.jobs == []
     assert made.deferred == list(tasks.ids)
 

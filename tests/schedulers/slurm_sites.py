@@ -25,7 +25,7 @@ def site(*, nodes=(PLAIN,) * 4, partition=None, config=None, user=None, qos=None
     text = (CAPTURES / "scontrol-partition-oneline.out").read_text()
     debug, regular = listings.key_values(text)
     parents = {"physics": "science", "science": "root", "root": ""}
-    return listings.Site(
+    return listings.SlurmSite(
         config=listings.config_values((CAPTURES / "scontrol-config.out").read_text())
         | (config or {}),
         partitions=[debug, regular | (partition or {})],

@@ -15,7 +15,7 @@ def machine(text="", user="labuser", lists=(), quotas=None):
         return (SGE / name).read_text()
 
     short = settings(said("qconf-sq-override.txt"))
-    site = limits.Site(
+    site = limits.GridEngineSite(
         config=settings(said("qconf-sconf.txt")),
         scheduling={},
         queues={"short.q": short, "all.q": short | {"h_rt": "01:00:00"}},

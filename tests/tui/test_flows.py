@@ -19,21 +19,21 @@ from tuiplan.home.paths import Home
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.model.requests.actions import Record, Refresh
 from tuiplan.model.task import Needs, Task
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
 from tuiplan.store.queries import tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.panes.log import back_from, find, lines_from
 from tuiplan.tui.panes.pane import Pane
-from tuiplan.tui.widgets.table import Table
+from tuiplan.tui.widgets.table import VirtualTable
 
 HOSTILE = "[/ x [b + [link=x]\x1b[2J\x1b]0;title\x07\u202e计算"
 
 
 def behaviour(entry, _):
     failing = entry["task"] % 50 == 0 and entry["attempt"] == 1
-    return Doing(
+    return SimOutcome(
         60,
         int(failing),
         "".join(f"line {n}\n" for n in range(500)) + HOSTILE,
@@ -56,7 +56,7 @@ def opened(site, size=(100, 30)):
 
 
 def table(pilot):
-    return next(each for each in pilot.app.screen.query(Table) if each.has_focus)
+    return next(each for each in pilot.app.screen.query(VirtualTable) if each.has_focus)
 
 
 async def typed(pilot, text):

@@ -9,7 +9,7 @@ import pytest
 from tests.daemon.simulated import Cluster
 from tests.tui.homes import press, screen_text, shows
 from tuiplan.model.task import Setup
-from tuiplan.schedulers.simulated.runners import Doing
+from tuiplan.schedulers.simulated.runners import SimOutcome
 from tuiplan.store.queries import tasks
 from tuiplan.tui.app import Dashboard
 from tuiplan.tui.widgets import lanes
@@ -20,7 +20,7 @@ FAILS = 1234  # at its first attempt
 
 def behaviour(entry, _):
     is_failing = (entry["task"], entry["attempt"]) == (FAILS, 1)
-    return Doing(0.01 if is_failing else entry["time"], int(is_failing))
+    return SimOutcome(0.01 if is_failing else entry["time"], int(is_failing))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_every_attempt_is_there_and_the_busy_cores_add_up_to_their_time(workers)
 
 def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
     wide = workers.spans[workers.spans["cores"] == 4][0]
-    window = lanes.Window(wide["start"] + 1, 98, 10)
+    window = lanes.TimeWindow(wide["start"] + 1, 98, 10)
     top, bottom = lanes.load(workers, [wide["node"]], window, 2)
     assert (top.plain, bottom.plain) == ("▆" * 10, "█" * 10)
 
@@ -78,5 +78,5 @@ def test_each_slice_of_a_task_is_drawn_in_its_job():
         site.add(1, 9000, checkpoint=60)
         assert site.finish() == {"done": 1}
         ran = [workers_of(site.store, job, site.backend.now) for job in site.jobs() if job.started]
-    lines = [lanes.attempts(each, 0, lanes.Window(0, each.seconds, 20), None) for each in ran]
+    lines = [lanes.attempts(each, 0, lanes.TimeWindow(0, each.seconds, 20), None) for each in ran]
     assert [line.plain[10] for line in lines] == ["»", "»", "━"]

@@ -86,8 +86,8 @@ async def test_the_demo_shows_a_failure_why_and_its_repair_within_a_minute(monke
             demo.advance(reading * demo.speed)
             await until(pilot, lambda: app.status and app.status.tasks["blocked"] == 901)
             await shows(pilot, "It runs again")
-        with Client(demo.home).look() as look:
-            assert look.as_given(17).needs.mem == 8192
+        with Client(demo.home).view() as view:
+            assert view.as_given(17).needs.mem == 8192
         demo.advance((60 - 3.5 * reading) * demo.speed)
-        with Client(demo.home).look() as look:
-            assert look.tasks_among([17])[0].state == "done"
+        with Client(demo.home).view() as view:
+            assert view.tasks_among([17])[0].state == "done"

@@ -17,8 +17,8 @@ def cluster():
 
 def queue_of(site):
     site.tick(60, times=2)
-    with Client(site.home).look() as look:
-        (use,) = look.queues()
+    with Client(site.home).view() as view:
+        (use,) = view.queues()
     return use
 
 

@@ -22,8 +22,8 @@ def cluster():
 
 
 def finish_of(site, group=None):
-    with Client(site.home).look() as look:
-        return look.forecast().finish(lambda each: group in (None, each.name))
+    with Client(site.home).view() as view:
+        return view.forecast().finish(lambda each: group in (None, each.name))
 
 
 def assert_comes_true(site, widest=math.inf):

@@ -16,7 +16,7 @@ from tuiplan.model.job import JobCause, JobReport, JobState, Phase
 from tuiplan.model.requests.actions import Cancel, Pause, Record
 from tuiplan.model.task import Needs, Setup, Task, TaskCause, TaskState
 from tuiplan.rules import lifecycles
-from tuiplan.schedulers.simulated.runners import Doing, as_estimated
+from tuiplan.schedulers.simulated.runners import SimOutcome, as_estimated
 from tuiplan.store import upgrades
 from tuiplan.store.queries import root_causes
 from tuiplan.store.tasks import holds, states
@@ -28,7 +28,7 @@ def behaviour(entry, host):
     if word != "fail" or entry["attempt"] > 1:
         return as_estimated(entry, host)
     code, _, said = rest.partition(" ")
-    return Doing(10, int(code), "working\n", f"first line\n{said}\n")
+    return SimOutcome(10, int(code), "working\n", f"first line\n{said}\n")
 
 
 @pytest.fixture

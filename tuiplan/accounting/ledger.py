@@ -17,7 +17,7 @@ from tuiplan.model.units import format_number, format_scaled
 MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g", "gpu_hours", "cost")
 
 
-class Held(NamedTuple):
+class Reservation(NamedTuple):
     """What a job reserved, in all, and when."""
 
     started: float | None
@@ -69,7 +69,7 @@ def _whole_node(machine: Machine, queue: str | None, node: Node) -> tuple[float,
     return math.nan, math.nan, math.nan
 
 
-def ledger(jobs: Sequence[Held], machine: Machine, grid: Series) -> Ledger:
+def ledger(jobs: Sequence[Reservation], machine: Machine, grid: Series) -> Ledger:
     started, ended, cores, nodes, gpus, memory = (
         np.array([job[column] for job in jobs], dtype=float) for column in range(6)
     )
@@ -126,7 +126,7 @@ def predicted(jobs: Iterable[PlannedJob], machine: Machine, grid: Series, now: f
         cores, gpus = (node.cores, node.gpus) if shape.exclusive else (shape.cores, shape.gpus)
         sizes = (cores * shape.nodes, shape.nodes, gpus * shape.nodes)
         memory = shape.memory and shape.memory * shape.nodes
-        held.append(Held(now, now + job.seconds, *sizes, memory, shape.queue, shape.kind))
+        held.append(Reservation(now, now + job.seconds, *sizes, memory, shape.queue, shape.kind))
     return ledger(held, machine, grid)
 
 

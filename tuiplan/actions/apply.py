@@ -14,6 +14,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobState
 from tuiplan.model.requests.actions import (
     Action,
+    ActionResult,
     Add,
     AnyAction,
     Attach,
@@ -26,11 +27,10 @@ from tuiplan.model.requests.actions import (
     Refresh,
     Restore,
     Resubmit,
-    Result,
     Resume,
     Revise,
 )
-from tuiplan.model.requests.ordinary_jobs import Again, Inquiry
+from tuiplan.model.requests.ordinary_jobs import Inquiry, Resubmission
 from tuiplan.model.text import plural
 from tuiplan.protocol import jobdir
 from tuiplan.store.campaigns import campaigns, submission
@@ -38,7 +38,7 @@ from tuiplan.store.db import settings
 from tuiplan.store.editing import adding, changes
 from tuiplan.store.export import exports
 from tuiplan.store.graph import output_files
-from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.graph.memberships import Memberships
 from tuiplan.store.jobs import jobs, ordinary, outbox
 
 Progress = Callable[[int], None]
@@ -63,7 +63,7 @@ def drain(
     return len(letters)
 
 
-def _open(store: Owned, letter: inbox.Letter) -> AnyAction | None:
+def _open(store: Owned, letter: inbox.InboxFile) -> AnyAction | None:
     try:
         return inbox.open_letter(letter)
     except msgspec.DecodeError as error:
@@ -107,16 +107,16 @@ def _apply_once(
             with store.savepoint():
                 result, resolved = _apply(store, action, progress, replay)
         except InputError as error:
-            result = Result(error=str(error))
+            result = ActionResult(error=str(error))
             store.event(action.at, f"Refused: {error}", "warning")
         inbox.note_applied(store, action_id, result, None if replay else resolved)
 
 
 def _apply(
     store: Owned, action: AnyAction, progress: Progress | None, replay: bool
-) -> tuple[Result, Action | None]:
+) -> tuple[ActionResult, Action | None]:
     """The result; and what to replay, where that is not the action itself."""
-    result = Result()
+    result = ActionResult()
     match action:
         case Add():
             result = _add(store, action, progress, replay)
@@ -139,7 +139,7 @@ def _apply(
             _ask_scheduler(store, action)
         case Record():
             new, known = jobs.record(store, action.jobs)
-            result = Result(jobs=new, known=known)
+            result = ActionResult(jobs=new, known=known)
         case Restore():
             result = exports.restore(store, bytes(action.export), action.environment, action.at)
             submission.ask_for_plan(store)
@@ -183,8 +183,8 @@ def _resume(store: Owned, action: Resume) -> None:
         store.event(action.at, "Submission resumes")
 
 
-def _add(store: Owned, action: Add, progress: Progress | None, replay: bool) -> Result:
-    placing = Placing(store, action)
+def _add(store: Owned, action: Add, progress: Progress | None, replay: bool) -> ActionResult:
+    placing = Memberships(store, action)
     result = adding.add(placing, progress, check=not replay)
     # A replay finds tasks pending that had long ended, and must not announce their end again.
     editing.note_work(placing, is_new=bool(result.count or (result.changed and not replay)))
@@ -202,7 +202,7 @@ def _catch_up(store: Owned) -> None:
             journals.catch_up(store, store.home, job)
 
 
-def _edit(store: Owned, action: Revise | Forget, replay: bool) -> tuple[Result, Action]:
+def _edit(store: Owned, action: Revise | Forget, replay: bool) -> tuple[ActionResult, Action]:
     if not replay:
         _catch_up(store)
     if isinstance(action, Revise):
@@ -210,7 +210,7 @@ def _edit(store: Owned, action: Revise | Forget, replay: bool) -> tuple[Result, 
     return editing.forget(store, action, replay)
 
 
-def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]:
+def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[ActionResult, Action]:
     stopped = 0
     if replay:
         serials = dict(zip(action.tasks, action.serials, strict=True))
@@ -238,10 +238,10 @@ def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[Result, Action]
         store.event(action.at, f"Cancelled {plural(len(serials), 'task')}")
         submission.ask_for_plan(store)
     resolved = Cancel(at=action.at, tasks=list(serials), serials=list(serials.values()))
-    return Result(count=len(serials), jobs=stopped), resolved
+    return ActionResult(count=len(serials), jobs=stopped), resolved
 
 
-def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Action]:
+def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[ActionResult, Action]:
     others = [] if replay else ordinary.repeats(store, action.jobs)
     if replay:
         serials = dict(zip(action.tasks, action.serials, strict=True))
@@ -259,7 +259,9 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
         for task in output_files.lost_to_others(store):
             serials.pop(task, None)
     for job, elements, *_ in others:
-        again = Again(elements=elements, words=tuple(action.line), environment=action.environment)
+        again = Resubmission(
+            elements=elements, words=tuple(action.line), environment=action.environment
+        )
         outbox.post(store, job.id, replace(again, **asdict(action.changes)))
         settings.JOBS_ASKED_FOR.write(store, next((event.id for event in store.events(1)), 0))
     changes.resubmit(store, serials, action.changes)
@@ -271,4 +273,4 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[Result, Act
     resolved = Resubmit(
         at=action.at, tasks=list(serials), serials=list(serials.values()), changes=action.changes
     )
-    return Result(count=len(serials), jobs=len(others)), resolved
+    return ActionResult(count=len(serials), jobs=len(others)), resolved

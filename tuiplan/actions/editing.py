@@ -4,16 +4,16 @@ from msgspec.structs import replace
 
 from tuiplan.home.access import Owned
 from tuiplan.model.campaign import Controls
-from tuiplan.model.requests.actions import Action, Forget, Result, Revise
+from tuiplan.model.requests.actions import Action, ActionResult, Forget, Revise
 from tuiplan.model.text import plural
 from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.editing import changes, revising
 from tuiplan.store.graph import gates
-from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.graph.memberships import Memberships
 from tuiplan.store.pools import pilots
 
 
-def note_work(placing: Placing, *, is_new: bool) -> None:
+def note_work(placing: Memberships, *, is_new: bool) -> None:
     """After tasks were added or revised."""
     store, action, own = placing.store, placing.action, list(placing.campaigns.values())
     campaigns.note_edit(store, own, action.at if is_new else None)
@@ -24,12 +24,12 @@ def note_work(placing: Placing, *, is_new: bool) -> None:
     submission.ask_for_plan(store)
 
 
-def revise(store: Owned, action: Revise, replay: bool) -> tuple[Result, Action]:
+def revise(store: Owned, action: Revise, replay: bool) -> tuple[ActionResult, Action]:
     ending = [*action.redo, *action.retire]
     if replay:
         serials = dict(zip(ending, action.serials, strict=True))
     elif campaigns.edits(store, action.seen) != action.seen:
-        return Result(overtaken=True), Forget(at=action.at, tasks=[])
+        return ActionResult(overtaken=True), Forget(at=action.at, tasks=[])
     else:
         serials = changes.select(store, changes.ANY, tasks=ending)
     placing = revising.placing_for(store, action)
@@ -49,7 +49,7 @@ def revise(store: Owned, action: Revise, replay: bool) -> tuple[Result, Action]:
     return result, replace(action, serials=[serials[task] for task in ending])
 
 
-def forget(store: Owned, action: Forget, replay: bool) -> tuple[Result, Action]:
+def forget(store: Owned, action: Forget, replay: bool) -> tuple[ActionResult, Action]:
     if replay:
         serials = dict(zip(action.tasks, action.serials, strict=True))
     else:
@@ -61,4 +61,4 @@ def forget(store: Owned, action: Forget, replay: bool) -> tuple[Result, Action]:
         submission.ask_for_plan(store)
         store.event(action.at, f"Forgot {plural(len(serials), 'task')}")
     resolved = Forget(at=action.at, tasks=list(serials), serials=list(serials.values()))
-    return Result(count=len(serials)), resolved
+    return ActionResult(count=len(serials)), resolved

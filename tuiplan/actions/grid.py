@@ -51,7 +51,7 @@ def _from_file(path: Path, _changed: int, region: str | None) -> Series:
     return Series(samples, f"{path.name}" + (f" ({region})" if region else ""))
 
 
-class Wanted(NamedTuple):
+class SamplesWanted(NamedTuple):
     carbon: Carbon
     now: float
     since: float  # when the first job started
@@ -60,7 +60,7 @@ class Wanted(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    wanted: Wanted
+    wanted: SamplesWanted
     samples: list[Sample]
     covered: tuple[float, float]
     error: str | None
@@ -71,7 +71,7 @@ def state(store: Store, carbon: Carbon) -> GridState | None:
     return settings.grid(services.series_name(carbon)).read(store)
 
 
-def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:
+def wanted(store: Store, carbon: Carbon, now: float) -> SamplesWanted | None:
     """None if no service is configured, or it was asked lately for all that is needed."""
     if not carbon.source:
         return None
@@ -81,14 +81,14 @@ def wanted(store: Store, carbon: Carbon, now: float) -> Wanted | None:
     if abs(now - last.at) < REFRESH and (last.error or not lacking):
         return None
     if not lacking and abs(now - last.swept) < _SWEEP:
-        return Wanted(carbon, now, since, last.covered)
+        return SamplesWanted(carbon, now, since, last.covered)
     # Only the samples that came count as covered, whatever was asked for.
     times = [at for at, _ in accounts.samples(store, services.series_name(carbon))]
     gaps = unsampled(times, since - 3 * 3600, min(now, last.covered[1]))
-    return Wanted(carbon, now, since, last.covered, gaps)
+    return SamplesWanted(carbon, now, since, last.covered, gaps)
 
 
-def fetch(asked: Wanted) -> Fetched:
+def fetch(asked: SamplesWanted) -> Fetched:
     """It touches no store, so it may run on another thread. What came before an error is kept."""
     carbon, now, since, (first, last), gaps = asked
     samples: list[Sample] = []

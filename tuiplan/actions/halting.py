@@ -8,14 +8,14 @@ from tuiplan.home import access, inbox
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.job import ENDED, JobRef
-from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.actions import ActionResult
 from tuiplan.model.text import plural
 from tuiplan.protocol import files
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store.jobs import jobs
 
 
-def cancel_everything(home: Home, cause: Exception, *, posted: bool) -> Result:
+def cancel_everything(home: Home, cause: Exception, *, posted: bool) -> ActionResult:
     """Have the scheduler stop our jobs, and leave word for the next tick that works."""
     posted = posted or inbox.post_empty_cancel(home)
     trouble = f"the home {home.path} cannot be written ({cause})"
@@ -34,7 +34,7 @@ def cancel_everything(home: Home, cause: Exception, *, posted: bool) -> Result:
     if not posted:
         raise TuiplanError(told)
     warnings.warn(told, stacklevel=1)
-    return Result(waiting=True)
+    return ActionResult(waiting=True)
 
 
 def _stop_jobs(home: Home) -> int:

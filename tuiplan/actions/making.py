@@ -15,7 +15,7 @@ from tuiplan.model.campaign import Controls, is_a_file, paths_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import changed_result
 from tuiplan.model.requests.actions import Add, Revise, in_columns
-from tuiplan.model.requests.making import Decision, Step, Wanted
+from tuiplan.model.requests.making import Decision, FileTask, Step
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.model.text import plural
@@ -25,11 +25,11 @@ from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing.comparing import Versions
 from tuiplan.store.graph import memberships, output_files
-from tuiplan.store.graph.memberships import Addressed
+from tuiplan.store.graph.memberships import ResolvedNames
 from tuiplan.store.queries import tasks
 
 
-class Given(NamedTuple):
+class ReadTasks(NamedTuple):
     """Tasks as they were read, and as an action."""
 
     tasks: Sequence[Task]
@@ -40,7 +40,7 @@ class Given(NamedTuple):
     def has_files(self) -> bool:
         return any(setup.inputs or setup.outputs for _, setup in self.action.variants)
 
-    def pinned(self, pilot: str) -> "Given":
+    def pinned(self, pilot: str) -> "ReadTasks":
         setups = {id(setup): replace(setup, pilot=pilot) for _, setup in self.action.variants}
         tasks = [replace(task, setup=setups[id(task.setup)]) for task in self.tasks]
         return self._replace(tasks=tasks, action=in_columns(self.action, tasks))
@@ -54,7 +54,7 @@ def given(
     *,
     again: bool = False,
     whole_file: bool = True,
-) -> Given:
+) -> ReadTasks:
     """`campaign` wins over their own, and those over $TUIPLAN_CAMPAIGN."""
     action = requests.adding_of(tasks, source, now, again=again)
     named = parse_fields({"campaign": campaign or os.environ.get("TUIPLAN_CAMPAIGN")})
@@ -62,15 +62,15 @@ def given(
         freed = cache(lambda needs: replace(needs, campaign=None))
         tasks = [replace(task, needs=freed(task.needs)) for task in tasks]
         action = in_columns(action, tasks)
-    return Given(tasks, replace(action, campaign=named.get("campaign")), whole_file)
+    return ReadTasks(tasks, replace(action, campaign=named.get("campaign")), whole_file)
 
 
-def _wanted(given: Given, addressed: Addressed) -> list[Wanted]:
+def _wanted(given: ReadTasks, addressed: ResolvedNames) -> list[FileTask]:
     directory, default = addressed.directory, addressed.default
     if given.has_files and directory != json.loads(given.action.origin).get("real", directory):
         raise InputError(f"inputs and outputs need a directory whose name is UTF-8: {directory}")
     return [
-        Wanted(
+        FileTask(
             task,
             task.needs.campaign or default,
             paths_of(task.setup.inputs, directory, task.setup.cwd),
@@ -80,10 +80,10 @@ def _wanted(given: Given, addressed: Addressed) -> list[Wanted]:
     ]
 
 
-def check_files(store: Store, given: Given) -> None:
+def check_files(store: Store, given: ReadTasks) -> None:
     """For `add`: refuse rivals for an output, a cycle, and an input that will not be there."""
     if given.has_files:
-        addressed = Addressed(store, given.action)
+        addressed = ResolvedNames(store, given.action)
         wanted = _wanted(given, addressed)
         graph = Graph(wanted, given.action.source)
         paths = list({path for each in wanted for path in each.inputs} - graph.makers.keys())
@@ -91,10 +91,10 @@ def check_files(store: Store, given: Given) -> None:
         making.check_inputs(wanted, graph, makers, file_times.modified(paths), given.action.source)
 
 
-def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
+def decide(store: Store, given: ReadTasks) -> tuple[Decision, Revise | None]:
     """The action is None if there is nothing to change."""
     action = given.action
-    addressed = Addressed(store, action)
+    addressed = ResolvedNames(store, action)
     wanted = _wanted(given, addressed)
     paths = list({path for each in wanted for own in (each.inputs, each.outputs) for path in own})
     with store.snapshot():
@@ -125,7 +125,7 @@ def decide(store: Store, given: Given) -> tuple[Decision, Revise | None]:
     return decision, revision
 
 
-def _check(store: Store, given: Given, decision: Decision, revision: Revise) -> None:
+def _check(store: Store, given: ReadTasks, decision: Decision, revision: Revise) -> None:
     """What the owner would refuse, so that a dry run says so too."""
     memberships.refuse_unknown_names(store, given.action, [each.id for each in decision.removed])
     leaving = {*revision.ids, *revision.retire}
@@ -140,7 +140,7 @@ def _check(store: Store, given: Given, decision: Decision, revision: Revise) -> 
 
 def with_controls(store: Store, action: Add, controls: Controls) -> Add:
     """Those of earlier work stay while it is unfinished. After its end, new work starts free."""
-    addressed = Addressed(store, action)
+    addressed = ResolvedNames(store, action)
     campaign = campaigns.find(store, addressed.first)
     if campaign and campaigns.has_controls(store, campaign, addressed.file):
         counts = tasks.counts(store, Selection(campaigns=[addressed.first]))
@@ -153,7 +153,7 @@ def with_controls(store: Store, action: Add, controls: Controls) -> Add:
     return replace(action, controls=controls)
 
 
-def advice(store: Store, given: Given) -> list[str]:
+def advice(store: Store, given: ReadTasks) -> list[str]:
     """What `add` and `run` are about to leave undone, that `make` would do."""
     action = given.action
     is_linked = action.names or given.has_files or any(n.awaited for n, _ in action.variants)
@@ -161,7 +161,7 @@ def advice(store: Store, given: Given) -> list[str]:
         action.again
         or not is_a_file(action.source)
         or not is_linked
-        or not Addressed(store, action).file
+        or not ResolvedNames(store, action).file
     ):
         return []
     try:

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from tuiplan.actions import halting
 from tuiplan.actions.apply import Progress, drain
 from tuiplan.home import access, inbox, ownership, polling
-from tuiplan.home.inbox import Letter
+from tuiplan.home.inbox import InboxFile
 from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import check_variables
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.requests.actions import Add, AnyAction, Cancel, Result, in_columns
+from tuiplan.model.requests.actions import ActionResult, Add, AnyAction, Cancel, in_columns
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.fit.booking import Unfit
@@ -37,7 +37,7 @@ _ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be a
 
 def perform(
     home: Home, action: AnyAction, progress: Progress | None = None, *, patience: float = _PATIENCE
-) -> Result:
+) -> ActionResult:
     """`patience` is how long to wait for the answer of an owner on another host."""
     if claim := ownership.current_claim(home):
         access.refuse_newer(home, claim)
@@ -58,8 +58,8 @@ def perform(
 
 
 def _see_through(
-    home: Home, letter: Letter, action: AnyAction, progress: Progress | None, patience: float
-) -> Result:
+    home: Home, letter: InboxFile, action: AnyAction, progress: Progress | None, patience: float
+) -> ActionResult:
     # Whoever takes the home over from now on finds the letter, so there is no need to take it back.
     up_to, taken_at = _latest_claim(home), 0.0
     for waited in polling.turns(patience=patience, pause=0.3):
@@ -71,7 +71,7 @@ def _see_through(
         result = _apply_here(home, letter, action, progress, up_to) or inbox.answer(home, letter.id)
         if result:
             return result
-    return Result(waiting=True)
+    return ActionResult(waiting=True)
 
 
 def _latest_claim(home: Home) -> int:
@@ -80,8 +80,8 @@ def _latest_claim(home: Home) -> int:
 
 
 def _apply_here(
-    home: Home, letter: Letter, action: AnyAction, progress: Progress | None, up_to: int
-) -> Result | None:
+    home: Home, letter: InboxFile, action: AnyAction, progress: Progress | None, up_to: int
+) -> ActionResult | None:
     """None if it is for another host to do."""
     try:
         with closing(access.own(home, up_to=up_to)) as store:
@@ -97,9 +97,9 @@ def _apply_here(
         raise
 
 
-def _withdraw(home: Home, letter: Letter) -> str:
+def _withdraw(home: Home, letter: InboxFile) -> str:
     """Stop an interrupted request from being applied later, if it can be. Says what holds."""
-    undone = Result(error="it was interrupted")
+    undone = ActionResult(error="it was interrupted")
     with suppress(TuiplanError, OSError), closing(access.own(home, up_to=0)) as store:
         with store.transaction():  # a daemon may be applying it at this moment
             if not inbox.result_of(store, letter.id) and files.exists(letter.path):
@@ -115,7 +115,7 @@ def _withdraw(home: Home, letter: Letter) -> str:
     return "the request was withdrawn, and nothing has changed"
 
 
-def _explained(home: Home, letter: Letter, action: AnyAction, error: Exception) -> StoreError:
+def _explained(home: Home, letter: InboxFile, action: AnyAction, error: Exception) -> StoreError:
     cause = str(error)
     if isinstance(error, OSError):
         cause = f"cannot write in the home {home.path}: {error.strerror or error}"

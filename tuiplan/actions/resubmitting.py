@@ -31,7 +31,7 @@ from tuiplan.store.queries import tasks
 from tuiplan.store.queries.selections import resolve, resolve_jobs
 
 
-class Wish(NamedTuple):
+class ResubmitRequest(NamedTuple):
     selection: Selection
     changes: Changes
     fields: Mapping[str, object] = {}  # any others, as a task file spells them
@@ -44,7 +44,9 @@ class Wish(NamedTuple):
         return bool(self.fields or self.descendants or self.selection.is_narrowed)
 
 
-def resubmitting(store: Store, wish: Wish, machine: Machine) -> tuple[list[int], Resubmit | Revise]:
+def resubmitting(
+    store: Store, wish: ResubmitRequest, machine: Machine
+) -> tuple[list[int], Resubmit | Revise]:
     """Return the tasks that are known to be meant, and the action."""
     if wish.fields or wish.descendants:
         return _revising(store, wish, machine)
@@ -102,7 +104,7 @@ def _words_of(line: str) -> list[str]:
     return words
 
 
-def _revising(store: Store, wish: Wish, machine: Machine) -> tuple[list[int], Revise]:
+def _revising(store: Store, wish: ResubmitRequest, machine: Machine) -> tuple[list[int], Revise]:
     """Write out the selected tasks with their new fields. Their descendants keep their own."""
     now, fields = store.now(), {**_as_fields(wish.changes), **wish.fields}
     with store.snapshot():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tuiplan.actions.apply import drain
 from tuiplan.home import access, inbox, ownership
 from tuiplan.home.access import Owned
-from tuiplan.home.ownership import Claim
+from tuiplan.home.ownership import OwnerClaim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.shelves import BUNDLES
@@ -40,7 +40,7 @@ def back_up(store: Owned, now: float) -> None:
 
 
 def recover(
-    home: Home, *, take_over: bool = False, on_claim: Callable[[Claim], None] | None = None
+    home: Home, *, take_over: bool = False, on_claim: Callable[[OwnerClaim], None] | None = None
 ) -> Owned:
     """Start again from the last good copy, the actions since, and the journals."""
     store = access.own(home, start_afresh=True, take_over=take_over, on_claim=on_claim)

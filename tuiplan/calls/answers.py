@@ -38,7 +38,7 @@ def refuse_unless_private(path: Path, found: os.stat_result) -> None:
         )
 
 
-class Answer:
+class CallResult:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.has_returned = data[:1] == worker.RETURNED
@@ -69,7 +69,7 @@ def _with_sources(traceback: str) -> str:
     return re.sub(r'(?m)^  File "(.+)", line (\d+), in .*\n(?!    )', completed, traceback)
 
 
-class Answers(contextlib.ExitStack):
+class ResultReader(contextlib.ExitStack):
     """For one look: it keeps the logs open, and remembers which sources are unchanged."""
 
     def __init__(self, home: Home) -> None:
@@ -80,7 +80,7 @@ class Answers(contextlib.ExitStack):
         self._unchanged: dict[bytes, bool] = {}
         self.enter_context(self._logs)
 
-    def read(self, job: str, node: int, chunks: list[tuple[int, int]]) -> Answer | None:
+    def read(self, job: str, node: int, chunks: list[tuple[int, int]]) -> CallResult | None:
         """None unless it is whole, as it may not be until it has reached this host."""
         if not self._log or self._log[0] != (job, node):
             self._logs.close()
@@ -93,9 +93,9 @@ class Answers(contextlib.ExitStack):
         data = b"".join(os.pread(self._log[1].fileno(), size, start) for start, size in chunks)
         if len(data) < _HEAD + 4 or zlib.crc32(memoryview(data)[:-4]).to_bytes(4) != data[-4:]:
             return None
-        return Answer(data)
+        return CallResult(data)
 
-    def is_current(self, answer: Answer) -> bool:
+    def is_current(self, answer: CallResult) -> bool:
         """Whether every module that its interpreter had imported is as it was then."""
         if answer.sources not in self._unchanged:
             path = Path(worker.sources_path(str(self._home.calls), answer.sources))

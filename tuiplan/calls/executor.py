@@ -47,7 +47,7 @@ class UnpicklableCall(InputError, pickle.PicklingError):
     """Raised by `submit`."""
 
 
-class Series:
+class CallSeries:
     """Calls of one function. If `is_fixed`, nothing changes between them, so what they share is
     pickled once. Otherwise it is pickled for each, and stored once if it has stayed the same."""
 
@@ -131,10 +131,10 @@ class Executor(concurrent.futures.Executor):
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
         """The call is pickled before this returns. One that cannot be raises `InputError`."""
-        series = Series(fn)
+        series = CallSeries(fn)
         return self._submit_in(series, (args, kwargs), naming.spelt(series.name, args, kwargs))
 
-    def _submit_in(self, series: Series, arguments: object, shown: str) -> Call:
+    def _submit_in(self, series: CallSeries, arguments: object, shown: str) -> Call:
         """For `map` and the joblib backend. `shown` stands for the task's command."""
         calls = self._calls
         with calls.lock:
@@ -161,7 +161,7 @@ class Executor(concurrent.futures.Executor):
             calls.place([call])
         return call
 
-    def _lasting_mark(self, pack: Pack, series: Series, arguments: object, parts: Parts) -> str:
+    def _lasting_mark(self, pack: Pack, series: CallSeries, arguments: object, parts: Parts) -> str:
         """The same for the nth such call of every run, so that repeats stay calls of their own."""
 
         def of(part: Part) -> bytes:
@@ -187,7 +187,7 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("chunksize and buffersize must be >= 1.")
         deadline = None if timeout is None else time.monotonic() + timeout
         is_fixed = buffersize is None and all(type(each) in _FIXED for each in iterables)
-        series = Series(fn, in_chunks=chunksize > 1, is_fixed=is_fixed)
+        series = CallSeries(fn, in_chunks=chunksize > 1, is_fixed=is_fixed)
         submitted = self._submit_each(series, zip(*iterables, strict=False), chunksize)
         futures: deque[Call] = deque()
         try:
@@ -209,7 +209,9 @@ class Executor(concurrent.futures.Executor):
 
         return results()
 
-    def _submit_each(self, series: Series, rows: Iterator[Any], chunksize: int) -> Iterator[Call]:
+    def _submit_each(
+        self, series: CallSeries, rows: Iterator[Any], chunksize: int
+    ) -> Iterator[Call]:
         while chunk := list(itertools.islice(rows, chunksize)):
             shown = naming.spelt(series.name, chunk[0], {})
             if len(chunk) > 1:

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tuiplan.calls import naming, worker
-from tuiplan.calls.answers import Answer, Answers, CallError
+from tuiplan.calls.answers import CallError, CallResult, ResultReader
 from tuiplan.calls.packing import Classes, Pack
 from tuiplan.calls.worker import Stored
 from tuiplan.client import Client
@@ -23,7 +23,7 @@ from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.model.campaign import Controls
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
-from tuiplan.views.following import Following, News
+from tuiplan.views.following import Following, TaskUpdate
 
 _CALLS_IN_AN_INDEX = 2000  # which each interpreter holds in memory
 _ARRIVING_TAKES = 120  # seconds until a shared file system shows all of a log
@@ -167,8 +167,8 @@ class Calls(Feeder[Call]):
 
     def _without_known(self, calls: list[Call]) -> list[Call]:
         """The others follow the tasks of an earlier run. Useless ones are forgotten."""
-        with self.client.following(self.campaign) as look:
-            known = look.latest_named([call.name for call in calls])
+        with self.client.following(self.campaign) as view:
+            known = view.latest_named([call.name for call in calls])
         useless = []
         for call in (each for each in calls if each.name in known):
             task, state = known[call.name]
@@ -186,8 +186,8 @@ class Calls(Feeder[Call]):
 
     def _name_leftovers(self, groups: list[str], wanted: set[int | None]) -> None:
         """Calls of a function that has been edited would run for nobody. Only the user can tell."""
-        with self.client.following(self.campaign) as look:
-            left = [task for task in look.unfinished_in(groups) if task not in wanted]
+        with self.client.following(self.campaign) as view:
+            left = [task for task in view.unfinished_in(groups) if task not in wanted]
         if left:
             self._note(
                 f"{len(left):,} unfinished calls of {', '.join(groups)} from an earlier run are "
@@ -206,17 +206,19 @@ class Calls(Feeder[Call]):
             failure.__cause__ = error
             order.set_exception(failure)
 
-    def on_news(self, look: Following, news: list[tuple[Call, News]]) -> list[int]:
+    def on_news(self, view: Following, news: list[tuple[Call, TaskUpdate]]) -> list[int]:
         over = []
-        with Answers(self.client.home) as answers:
+        with ResultReader(self.client.home) as answers:
             for call, its in sorted(news, key=lambda pair: (pair[1].job or "", pair[1].node or 0)):
                 if its.state is TaskState.RUNNING:
                     call.begin()
-                elif self._conclude(look, answers, call, its):
+                elif self._conclude(view, answers, call, its):
                     over.append(its.task)
         return over
 
-    def _conclude(self, look: Following, answers: Answers, call: Call, news: News) -> bool:
+    def _conclude(
+        self, view: Following, answers: ResultReader, call: Call, news: TaskUpdate
+    ) -> bool:
         """False while its answer is on the way to this host."""
         if news.state is TaskState.CANCELLED and call.cancel():
             return True
@@ -236,10 +238,10 @@ class Calls(Feeder[Call]):
         self.unfinished.discard(call)
         self._any_failed |= news.state is TaskState.FAILED
         if call.begin():
-            self._resolve(look, call, news, answer)
+            self._resolve(view, call, news, answer)
         return True
 
-    def _answer(self, answers: Answers, call: Call, news: News) -> Answer | None:
+    def _answer(self, answers: ResultReader, call: Call, news: TaskUpdate) -> CallResult | None:
         has_answered = news.state in (TaskState.DONE, TaskState.FAILED) and news.exit_code in (0, 1)
         if not (has_answered and news.answer and news.job and news.node is not None):
             return None
@@ -253,10 +255,12 @@ class Calls(Feeder[Call]):
             return answer
         raise _NotYet
 
-    def _resolve(self, look: Following, call: Call, news: News, answer: Answer | None) -> None:
+    def _resolve(
+        self, view: Following, call: Call, news: TaskUpdate, answer: CallResult | None
+    ) -> None:
         where = f"{call.shown}, task {news.task}" + (f" on {news.host}," if news.host else ",")
         if answer is None:
-            fate = f"{where} {self._fate(look, news)}"
+            fate = f"{where} {self._fate(view, news)}"
             if news.state is TaskState.FAILED:
                 self.last_failure = fate
             call.set_exception(CallError(fate))
@@ -271,7 +275,7 @@ class Calls(Feeder[Call]):
             else:
                 call.set_result(value)
 
-    def _fate(self, look: Following, news: News) -> str:
+    def _fate(self, view: Following, news: TaskUpdate) -> str:
         if news.state is TaskState.CANCELLED:
             return "was cancelled"
         if news.state is TaskState.BLOCKED:
@@ -280,7 +284,7 @@ class Calls(Feeder[Call]):
             lost = "its log is damaged or gone" if news.answer else "it ended its process"
             return f"left no result: {news.reason or lost}"
         text = f"failed: {news.reason}"
-        if said := look.last_words(news.task):
+        if said := view.last_words(news.task):
             command = f"tuiplan logs {news.task} --stderr --home {self._home_word}"
             return f"{text}. `{command}` ends with:\n{said}"
         if news.exit_code in (126, 127):

@@ -1,7 +1,7 @@
 """The interpreter that makes calls on a node, one after another.
 
 It runs from a copy in the home, so an upgrade cannot touch it, and it imports nothing of tuiplan's.
-`runner/start/interpreters.py` is the other end of its socket, and `packing.py` writes what it reads.
+`runner.start.interpreters` is the other end of its socket, and `packing` writes what it reads.
 """
 
 import contextlib

@@ -21,7 +21,7 @@ from tuiplan.model.text import printable, spreadsheet_cell
 from tuiplan.model.units import format_money, parse_duration, parse_size
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     """Shows an expected error as a short message, and exits with its status."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -7,7 +7,7 @@ import time
 
 import click
 
-from tuiplan.cli.common import Group, home_option, json_option, print_json, say
+from tuiplan.cli.common import CommandGroup, home_option, json_option, print_json, say
 from tuiplan.client import Client
 from tuiplan.daemon import service
 from tuiplan.daemon.service import installing
@@ -24,7 +24,7 @@ take_over_option = click.option(
 )
 
 
-@click.group(cls=Group, invoke_without_command=True)
+@click.group(cls=CommandGroup, invoke_without_command=True)
 @take_over_option
 @home_option
 @click.version_option(package_name="tuiplan")

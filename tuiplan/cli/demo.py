@@ -37,9 +37,9 @@ def demo(seed: int, speed: float, headless: bool, as_json: bool, home: object) -
             open_dashboard(world.home, world)
             return
         world.run_to_the_end()
-        with Client(world.home).look() as look:
-            now = look.status()
+        with Client(world.home).view() as view:
+            now = view.status()
             if as_json:
-                print_json(full_document(look, now) | {"simulated": True})
+                print_json(full_document(view, now) | {"simulated": True})
             else:
                 say(f"Simulated tasks: {tally(now.tasks)}.\nSimulated jobs: {tally(now.jobs)}.")

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from tuiplan.cli.common import Group, home_option
+from tuiplan.cli.common import CommandGroup, home_option
 from tuiplan.home.paths import Home
 
 # A command is the function of its name in this module of `tuiplan.cli`.
@@ -43,7 +43,7 @@ _MODULES = {
 _HIDDEN = {"job-ids": "show.job_ids"}
 
 
-class _LazyGroup(Group):
+class _LazyGroup(CommandGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

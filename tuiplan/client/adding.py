@@ -14,7 +14,7 @@ from tuiplan.client.machine import MachineClient
 from tuiplan.home import polling
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import SchedulerError
-from tuiplan.model.requests.actions import Add, Result
+from tuiplan.model.requests.actions import ActionResult, Add
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Task
 from tuiplan.store.db.database import Store
@@ -23,8 +23,8 @@ from tuiplan.store.editing import repeats
 if TYPE_CHECKING:
     from subprocess import Popen
 
-    from tuiplan.actions.making import Given
-    from tuiplan.inputs.batch.site import Site
+    from tuiplan.actions.making import ReadTasks
+    from tuiplan.inputs.batch.site import ScriptSite
     from tuiplan.inputs.tasks.task_files import TaskReader
     from tuiplan.views.plans.preview import Preview
 
@@ -32,10 +32,12 @@ _NO_CONTROLS = Controls()
 
 
 class AddingClient(MachineClient):
-    def site(self, *, keeps: bool, again: bool = False, machine_file: Path | None = None) -> "Site":
+    def site(
+        self, *, keeps: bool, again: bool = False, machine_file: Path | None = None
+    ) -> "ScriptSite":
         """For reading batch scripts. Unless it `keeps` copies of them, the home stays as it is."""
-        from tuiplan.home.scripts import Shelf
-        from tuiplan.inputs.batch.site import Site
+        from tuiplan.home.scripts import ScriptCopies
+        from tuiplan.inputs.batch.site import ScriptSite
 
         def machine() -> Machine:
             if machine_file:
@@ -45,7 +47,7 @@ class AddingClient(MachineClient):
             except SchedulerError:
                 return self.machine()
 
-        return Site(Shelf(self.home, keeps=keeps, again=again), machine)
+        return ScriptSite(ScriptCopies(self.home, keeps=keeps, again=again), machine)
 
     def plan(
         self,
@@ -73,7 +75,7 @@ class AddingClient(MachineClient):
         campaign: str | None = None,
         controls: Controls = _NO_CONTROLS,
         whole_file: bool = True,
-    ) -> "Given":
+    ) -> "ReadTasks":
         """Read tasks, for `make`. `campaign` wins over what their records say."""
         from tuiplan.actions import making
 
@@ -113,8 +115,8 @@ class AddingClient(MachineClient):
             warnings.warn(line, stacklevel=1)
         return action
 
-    def add(self, action: Add, progress: Progress | None = None) -> Result:
-        return self._perform(action, progress) if action.commands else Result()
+    def add(self, action: Add, progress: Progress | None = None) -> ActionResult:
+        return self._perform(action, progress) if action.commands else ActionResult()
 
     def add_for_ids(self, action: Add) -> list[int]:
         """It waits for the owner however long that takes. Known tasks keep their ids."""
@@ -132,11 +134,13 @@ class AddingClient(MachineClient):
                 break
         return list(found.values())
 
-    def attached(self, action: Add) -> AbstractContextManager[tuple[str, Result, "Popen[bytes]"]]:
+    def attached(
+        self, action: Add
+    ) -> AbstractContextManager[tuple[str, ActionResult, "Popen[bytes]"]]:
         """Add the tasks for the enclosing job, and run them there."""
         from tuiplan.daemon.here import attached
 
-        def send(pilot: str) -> Result:
+        def send(pilot: str) -> ActionResult:
             variants = [(needs, replace(setup, pilot=pilot)) for needs, setup in action.variants]
             return self._perform(replace(action, variants=variants))
 

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from tuiplan.home import access, ownership, polling
 from tuiplan.home.paths import Home
-from tuiplan.model.requests.actions import AnyAction, Result, Revise
+from tuiplan.model.requests.actions import ActionResult, AnyAction, Revise
 from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 Progress = Callable[[int], None]  # is told how many more tasks have been stored
@@ -17,7 +17,7 @@ Progress = Callable[[int], None]  # is told how many more tasks have been stored
 _T = TypeVar("_T")
 
 
-class Base:
+class ClientBase:
     """Looking makes no home, and takes nothing over."""
 
     def __init__(self, home: Home, note: Callable[[str], None] = lambda _: None) -> None:
@@ -27,14 +27,14 @@ class Base:
     def _read(self) -> closing[Store]:
         return closing(access.read(self.home))
 
-    def _perform(self, action: AnyAction, progress: Progress | None = None) -> Result:
+    def _perform(self, action: AnyAction, progress: Progress | None = None) -> ActionResult:
         from tuiplan.actions import requests
 
         return requests.perform(self.home, action, progress)
 
     def _decide_and_perform(
         self, decide: Callable[[Store], tuple[_T, AnyAction | None]]
-    ) -> tuple[_T, Result]:
+    ) -> tuple[_T, ActionResult]:
         """Decide anew for as long as other edits come between the deciding and the doing."""
         from tuiplan.actions import requests
 
@@ -42,7 +42,7 @@ class Base:
             with self._read() as store:
                 decided, action = decide(store)
             if action is None:
-                return decided, Result()
+                return decided, ActionResult()
             if not isinstance(action, Revise):  # nothing else can be overtaken
                 return decided, self._perform(action)
             result = requests.perform(self.home, action, patience=float("inf"))
@@ -51,17 +51,17 @@ class Base:
         return decided, result
 
     @contextmanager
-    def look(self, machine: Machine | None = None) -> Iterator[Look]:
+    def view(self, machine: Machine | None = None) -> Iterator[HomeView]:
         with self._read() as store:
-            yield Look(self.home, store, machine)
+            yield HomeView(self.home, store, machine)
 
     def now(self) -> float:
-        with self.look() as look:
-            return look.now
+        with self.view() as view:
+            return view.now
 
     def status(self) -> Status:
-        with self.look() as look:
-            return look.status()
+        with self.view() as view:
+            return view.status()
 
     def has_been_used(self) -> bool:
         return ownership.current_claim(self.home) is not None

@@ -12,12 +12,12 @@ from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Changes
 from tuiplan.model.notes import EventKind
 from tuiplan.model.requests.actions import (
+    ActionResult,
     AnyAction,
     Choose,
     Inquire,
     Pause,
     Refresh,
-    Result,
     Resume,
     Revise,
 )
@@ -40,7 +40,7 @@ class ChangingClient(MachineClient, DrivingClient):
             listing = ", ".join(names.values())
             self._note(f"these tasks are in the campaigns {listing}. --campaign keeps to one")
 
-    def cancel(self, selection: Selection) -> Result:
+    def cancel(self, selection: Selection) -> ActionResult:
         """The next tick tells the jobs. With no daemon, `deliver` makes one."""
         with self._read() as store:
             action = selecting.cancelling(store, selection)
@@ -55,14 +55,17 @@ class ChangingClient(MachineClient, DrivingClient):
         *,
         descendants: bool = False,
         line: str | None = None,
-    ) -> Result:
+    ) -> ActionResult:
         """`fields` are any others to change, as a task file spells them.
 
         `line` is the command that submits an ordinary job, in place of the one on record.
         """
-        from tuiplan.actions.resubmitting import Wish, resubmitting
+        from tuiplan.actions.resubmitting import ResubmitRequest, resubmitting
 
-        wish, machine = Wish(selection, changes, fields, descendants, line), self.machine()
+        wish, machine = (
+            ResubmitRequest(selection, changes, fields, descendants, line),
+            self.machine(),
+        )
 
         def decide(store: Store) -> tuple[list[int], AnyAction | None]:
             meant, action = resubmitting(store, wish, machine)
@@ -79,7 +82,7 @@ class ChangingClient(MachineClient, DrivingClient):
             )
         return result
 
-    def forget(self, selection: Selection) -> Result:
+    def forget(self, selection: Selection) -> ActionResult:
         from tuiplan.actions import upkeep
 
         self._catch_up()
@@ -87,7 +90,7 @@ class ChangingClient(MachineClient, DrivingClient):
             action = selecting.forgetting(store, selection)
             self._note_campaigns(store, selection, action.tasks)
         if not action.tasks:
-            return Result()
+            return ActionResult()
         result = self._perform(action)
         if not result.waiting and result.count < len(action.tasks):
             self._note("tasks that have not ended were left as they are. Cancel them first.")
@@ -118,16 +121,16 @@ class ChangingClient(MachineClient, DrivingClient):
                 return found.line
         raise SchedulerError("the daemon has not said in time how the job was submitted")
 
-    def refresh(self) -> Result:
+    def refresh(self) -> ActionResult:
         """Have the daemon poll the scheduler, as soon as it may."""
         return self._perform(Refresh(at=self.now()))
 
-    def pause(self, only: Sequence[str] = ()) -> Result:
+    def pause(self, only: Sequence[str] = ()) -> ActionResult:
         """The home, or `only` some campaigns."""
         return self._perform(Pause(at=self.now(), campaigns=list(only)))
 
-    def resume(self, only: Sequence[str] = ()) -> Result:
+    def resume(self, only: Sequence[str] = ()) -> ActionResult:
         return self._perform(Resume(at=self.now(), campaigns=list(only)))
 
-    def choose(self, objective: Objective) -> Result:
+    def choose(self, objective: Objective) -> ActionResult:
         return self._perform(Choose(at=self.now(), objective=objective))

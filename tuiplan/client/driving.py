@@ -4,21 +4,21 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tuiplan.client.base import Base
+from tuiplan.client.base import ClientBase
 from tuiplan.home import polling
 from tuiplan.model.requests.selection import Selection
 from tuiplan.views.following import Following
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 if TYPE_CHECKING:
     from tuiplan.daemon.service.driving import Driver
 
 
-class DrivingClient(Base):
+class DrivingClient(ClientBase):
     def drive(
         self, inside: str | None = None, which: Selection | None = None
-    ) -> Generator[tuple[Status, Look], None, None]:
+    ) -> Generator[tuple[Status, HomeView], None, None]:
         """Yields after each look, until no task is unfinished or submission has paused."""
         from tuiplan.daemon.service.driving import drive
 
@@ -53,8 +53,8 @@ class DrivingClient(Base):
 
     def _catch_up(self) -> None:
         """With nothing to follow them, tasks may have ended unseen."""
-        with self.look() as look:
-            counts = look.counts()
+        with self.view() as view:
+            counts = view.counts()
         if counts["queued"] + counts["running"]:
             self._deliver_unless_driven()
 

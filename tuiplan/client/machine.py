@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuiplan.actions import machines
-from tuiplan.client.base import Base
+from tuiplan.client.base import ClientBase
 from tuiplan.home import access
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers.choose import find_scheduler, open_scheduler
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.queues import QueueUse, polled_jobs
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has read
 
 
-class MachineClient(Base):
+class MachineClient(ClientBase):
     def machine(self) -> Machine:
         """Without asking the scheduler anything."""
         return machines.known(self.home)
@@ -62,10 +62,10 @@ class MachineClient(Base):
                 live = polled_jobs(self.home, store, machine)
             except SchedulerError as error:
                 self._note(f"the counts of jobs may be old ({error})")
-            return Look(self.home, store, machine).queues(live)
+            return HomeView(self.home, store, machine).queues(live)
 
     @contextmanager
-    def look_with_fresh_grid(self) -> Iterator[Look]:
+    def look_with_fresh_grid(self) -> Iterator[HomeView]:
         """It first asks the service for carbon intensity, if the machine file names one."""
         from tuiplan.actions import grid
 
@@ -79,4 +79,4 @@ class MachineClient(Base):
                 if not isinstance(store, access.Owned):  # only the owner's host can keep it
                     source = store.in_memory()
                 grid.save(source, fetched)
-            yield Look(self.home, source, machine)
+            yield HomeView(self.home, source, machine)

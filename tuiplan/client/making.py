@@ -16,23 +16,23 @@ from tuiplan.store.db.database import Store
 if TYPE_CHECKING:
     from subprocess import Popen
 
-    from tuiplan.actions.making import Given
+    from tuiplan.actions.making import ReadTasks
 
 
-class Made(NamedTuple):
+class MakeResult(NamedTuple):
     decision: Decision
     ids: list[int]  # of the file's tasks
 
 
 class MakingClient(MachineClient, DrivingClient):
-    def would_make(self, given: "Given") -> Decision:
+    def would_make(self, given: "ReadTasks") -> Decision:
         from tuiplan.actions import making
 
         self._catch_up()
         with self._read() as store:
             return making.decide(store, given)[0]
 
-    def make(self, given: "Given", *, check_queues: bool = True) -> Made:
+    def make(self, given: "ReadTasks", *, check_queues: bool = True) -> MakeResult:
         from tuiplan.actions import making, requests
 
         def decide(store: Store) -> tuple[Decision, Revise | None]:
@@ -48,20 +48,20 @@ class MakingClient(MachineClient, DrivingClient):
         ids = [step.stored.id if step.stored else next(new) for step in decision.steps]
         if last := result.last:
             polling.until(lambda: self._shows(last))
-        return Made(decision, ids)
+        return MakeResult(decision, ids)
 
     def _shows(self, task: int) -> bool:
         """Another host's copy may be a moment behind."""
-        with self.look() as look:
-            return bool(look.tasks_among([task]))
+        with self.view() as view:
+            return bool(view.tasks_among([task]))
 
     def making_here(
-        self, given: "Given"
-    ) -> AbstractContextManager[tuple[str, Made, "Popen[bytes]"]]:
+        self, given: "ReadTasks"
+    ) -> AbstractContextManager[tuple[str, MakeResult, "Popen[bytes]"]]:
         """The same, with what is to run kept for the enclosing job."""
         from tuiplan.daemon.here import attached
 
-        def send(pilot: str) -> Made:
+        def send(pilot: str) -> MakeResult:
             return self.make(given.pinned(pilot), check_queues=False)
 
         return attached(self.home, given.action, send)

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuiplan.actions import machines
-from tuiplan.client.base import Base
+from tuiplan.client.base import ClientBase
 from tuiplan.home import ownership
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport
-from tuiplan.model.requests.actions import Record, Result
+from tuiplan.model.requests.actions import ActionResult, Record
 from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 if TYPE_CHECKING:
     from tuiplan.actions.upkeep import Pruned
 
 
-class UpkeepClient(Base):
-    def record(self, jobs: list[JobReport]) -> Result:
+class UpkeepClient(ClientBase):
+    def record(self, jobs: list[JobReport]) -> ActionResult:
         if not machines.last_detected(self.home) and not self.home.machine_file.exists():
             with suppress(SchedulerError):
                 machines.load(self.home)  # the nodes' kinds make the figures better
@@ -46,7 +46,7 @@ class UpkeepClient(Base):
                     exports.keep_only(copy, kept)
                 yield from exports.export(copy)
 
-    def restore(self, text: str, place: str) -> Result:
+    def restore(self, text: str, place: str) -> ActionResult:
         from tuiplan.actions.restoring import restoring
 
         return self._perform(restoring(text, place, time.time()))
@@ -65,4 +65,4 @@ class UpkeepClient(Base):
             ownership.lock(self.home, "tick", wait=600),
             closing(upkeep.recover(self.home)) as store,
         ):
-            return Look(self.home, store).counts()
+            return HomeView(self.home, store).counts()

@@ -20,7 +20,7 @@ from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.requests.actions import Add, in_columns
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Task, TaskState
-from tuiplan.views.following import Following, News
+from tuiplan.views.following import Following, TaskUpdate
 
 if TYPE_CHECKING:
     from tuiplan.client import Driver
@@ -71,8 +71,8 @@ class Feeder(Generic[_O]):
             lambda *_: ([sample], source), again=True, campaign=campaign, controls=controls
         )
         self._is_local = client.machine().traits.starts_at_once
-        with client.look() as look:
-            self.campaign = self._action.campaign or look.current_campaign()
+        with client.view() as view:
+            self.campaign = self._action.campaign or view.current_campaign()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._new: list[_O] = []
@@ -91,7 +91,7 @@ class Feeder(Generic[_O]):
         """Those to add. An order that is given an `id` instead is followed as that task."""
         raise NotImplementedError
 
-    def on_news(self, look: Following, news: list[tuple[_O, News]]) -> list[int]:
+    def on_news(self, view: Following, news: list[tuple[_O, TaskUpdate]]) -> list[int]:
         """Of orders that have started or ended. Returns the tasks that it is done with."""
         raise NotImplementedError
 
@@ -179,10 +179,10 @@ class Feeder(Generic[_O]):
         self._seen, busy_at = None, time.monotonic()
         for _ in driver.ticks(lambda: self._send(driver, lease), sleep=self._sleep):
             began, is_needless = time.monotonic(), False
-            with driver.patiently(), self.client.following(self.campaign) as look:
-                if look.version != self._seen:
-                    self._seen = look.version if self._follow(driver, look) else None
-                is_needless = not (self.has_orders or self._to_cancel) and self._is_needless(look)
+            with driver.patiently(), self.client.following(self.campaign) as view:
+                if view.version != self._seen:
+                    self._seen = view.version if self._follow(driver, view) else None
+                is_needless = not (self.has_orders or self._to_cancel) and self._is_needless(view)
             now = time.monotonic()
             self._look_took = now - began
             if self.has_orders or self._is_closing:
@@ -206,11 +206,11 @@ class Feeder(Generic[_O]):
             self._cancel()
         return self.has_orders
 
-    def _is_needless(self, look: Following) -> bool:
+    def _is_needless(self, view: Following) -> bool:
         """With no orders, it stays to keep the jobs for the next ones, or to see them end."""
         if not self._is_closing:
-            return look.is_settled() and not look.has_jobs_out()
-        return look.is_settled() or bool(leases.expecting(look.home))  # they stay for another
+            return view.is_settled() and not view.has_jobs_out()
+        return view.is_settled() or bool(leases.expecting(view.home))  # they stay for another
 
     def _heed_the_main_thread(self) -> None:
         """Python waits for this thread before it exits."""
@@ -273,9 +273,9 @@ class Feeder(Generic[_O]):
             with self._changed:
                 del self._to_cancel[: len(tasks)]
 
-    def _follow(self, driver: "Driver", look: Following) -> bool:
+    def _follow(self, driver: "Driver", view: Following) -> bool:
         """False if the same news must be looked at again."""
-        found = look.news(list(self._out))
+        found = view.news(list(self._out))
         running = {each.task for each in found if each.state is TaskState.RUNNING}
         news = [
             (order, each)
@@ -287,14 +287,14 @@ class Feeder(Generic[_O]):
             order.has_started = True
         if news and self._is_local:  # on a cluster, so many ticks would burden its file system
             driver.hurry()
-        for task in self.on_news(look, news) if news else ():
+        for task in self.on_news(view, news) if news else ():
             del self._out[task]
         ended = [each for _, each in news if each.task not in running]
         with self._changed:  # or a later plan might run one that nobody waits for
             self._to_cancel += [each.task for each in ended if each.state is TaskState.BLOCKED]
-        if self._out and self.outlasts_brakes and look.is_braked():
+        if self._out and self.outlasts_brakes and view.is_braked():
             self.client.resume([self.campaign])
-        elif self._out and (pause := look.pause()):
+        elif self._out and (pause := view.pause()):
             reason, is_wished = pause
             if is_wished:
                 driver.say(f"waiting, as {reason}")

@@ -22,30 +22,30 @@ def clear(client: Client, campaign: str, driver: "Driver") -> None:
         for _ in polling.turns(patience=_PATIENCE):
             with driver.patiently():
                 driver.step(submit=False)
-            with client.following(campaign) as look:
-                if condition(look):
+            with client.following(campaign) as view:
+                if condition(view):
                     return
 
     if not client.has_been_used():
         return
-    wait_until(lambda look: not look.is_behind())
+    wait_until(lambda view: not view.is_behind())
     if running := _cancel_orphans(client, campaign, driver.say):
         # A Snakemake that is stopped deletes its outputs, which by then might be its successor's.
-        wait_until(lambda look: all(look.attempts(task)[-1].outcome for task in running))
-    with client.following(campaign) as look:
-        counts = look.counts(Selection(campaigns=[campaign], may_be_new=True))
-        holds_nothing = look.is_braked() and not any(counts[state] for state in UNFINISHED)
+        wait_until(lambda view: all(view.attempts(task)[-1].outcome for task in running))
+    with client.following(campaign) as view:
+        counts = view.counts(Selection(campaigns=[campaign], may_be_new=True))
+        holds_nothing = view.is_braked() and not any(counts[state] for state in UNFINISHED)
     if holds_nothing:  # running the program again is trying again
         client.resume([campaign])
-        wait_until(lambda look: not look.is_braked())
+        wait_until(lambda view: not view.is_braked())
 
 
 def _cancel_orphans(client: Client, campaign: str, note: Callable[[str], None]) -> list[int]:
     """Returns those that were running."""
     running = []
     for orphans in leases.abandoned(client.home, campaign):
-        with client.look() as look:
-            found = look.tasks_among(orphans)
+        with client.view() as view:
+            found = view.tasks_among(orphans)
         if left := [each.id for each in found if each.state in (*UNFINISHED, TaskState.BLOCKED)]:
             client.cancel(Selection(tasks=left))
             note(f"cancelled {len(left):,} tasks of an earlier run that was killed")

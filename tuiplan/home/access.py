@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tuiplan.home import ownership, polling, upgrade
-from tuiplan.home.ownership import Claim, Heartbeat
+from tuiplan.home.ownership import Heartbeat, OwnerClaim
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.files import exists, stir, sync_directory
@@ -34,7 +34,7 @@ class OwnedElsewhere(TuiplanError):
 class Owned(Store):
     """The live database."""
 
-    def __init__(self, home: Home, claim: Claim) -> None:
+    def __init__(self, home: Home, claim: OwnerClaim) -> None:
         super().__init__(home.databases / claim.database)
         self.home, self.claim = home, claim
 
@@ -124,7 +124,7 @@ def _changed_at(path: Path) -> int | None:
     return None
 
 
-def _ask_for_copy(home: Home, claim: Claim) -> None:
+def _ask_for_copy(home: Home, claim: OwnerClaim) -> None:
     """The first look in a while gives the owner a moment to publish."""
     if somebody_looks(home):
         _looking(home).touch()
@@ -144,7 +144,7 @@ def is_ours(home: Home) -> bool:
     return claim is None or claim.host == ownership.this_host()
 
 
-def running_elsewhere(home: Home, claim: Claim | None) -> Heartbeat | None:
+def running_elsewhere(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
     """The heartbeat of an owner on another host, if that keeps this one from taking over."""
     if claim is None or claim.host == ownership.this_host():
         return None
@@ -170,7 +170,7 @@ def read(home: Home) -> Store:
     return _read_copy(home)
 
 
-def _read_live(home: Home, claim: Claim) -> Store:
+def _read_live(home: Home, claim: OwnerClaim) -> Store:
     store = Owned(home, claim)
     if not store.missing_migrations():
         return store
@@ -220,7 +220,7 @@ def own(
     take_over: bool = False,
     start_afresh: bool = False,
     up_to: int | None = None,
-    on_claim: Callable[[Claim], None] | None = None,
+    on_claim: Callable[[OwnerClaim], None] | None = None,
 ) -> Owned:
     """The live database, taken over if nothing runs on its owner's host.
 
@@ -247,7 +247,7 @@ def own(
         return store
 
 
-def _claim(home: Home, take_over: bool, start_afresh: bool, up_to: int | None) -> Claim | None:
+def _claim(home: Home, take_over: bool, start_afresh: bool, up_to: int | None) -> OwnerClaim | None:
     claim = ownership.current_claim(home, guess=start_afresh)
     if claim is None:
         return ownership.take_claim(home, None)
@@ -262,7 +262,7 @@ def _claim(home: Home, take_over: bool, start_afresh: bool, up_to: int | None) -
     return ownership.take_claim(home, claim)
 
 
-def refuse_newer(home: Home, claim: Claim) -> None:
+def refuse_newer(home: Home, claim: OwnerClaim) -> None:
     """Before claiming or posting, so that an older tuiplan cannot shut a newer one out."""
     is_here = claim.host == ownership.this_host()
     path = home.databases / claim.database if is_here else _published(home, claim.number)
@@ -285,7 +285,7 @@ def _copy_file(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def _rebuild(home: Home, claim: Claim) -> None:
+def _rebuild(home: Home, claim: OwnerClaim) -> None:
     """Each owner works on a new file, so that a stale one can only damage what nobody reads."""
     target = home.databases / claim.database
     temporary = target.with_name(f".{target.name}.tmp")

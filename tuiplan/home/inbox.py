@@ -10,25 +10,25 @@ import msgspec
 
 from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.requests import actions
-from tuiplan.model.requests.actions import Action, AnyAction, Cancel, Result
+from tuiplan.model.requests.actions import Action, ActionResult, AnyAction, Cancel
 from tuiplan.protocol import files
 from tuiplan.store.db.database import Store, TooNew
 
 _EMPTY_CANCEL = "-cancel-all"  # ends the id of a letter whose name says it all
 
 
-class Letter(NamedTuple):
+class InboxFile(NamedTuple):
     id: str
     path: Path
 
 
-def new_letter(home: Home, ending: str = "") -> Letter:
+def new_letter(home: Home, ending: str = "") -> InboxFile:
     """Its id and its place. Nothing is written."""
     action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}{ending}"
-    return Letter(action_id, home.inbox / f"{action_id}.json")
+    return InboxFile(action_id, home.inbox / f"{action_id}.json")
 
 
-def post(home: Home, action: Action, letter: Letter | None = None) -> Letter:
+def post(home: Home, action: Action, letter: InboxFile | None = None) -> InboxFile:
     home.create()
     letter = letter or new_letter(home)
     files.create(str(letter.path), [actions.encode(action)])
@@ -45,14 +45,14 @@ def post_empty_cancel(home: Home) -> bool:
     return True
 
 
-def waiting(home: Home) -> list[Letter]:
-    return [Letter(path.stem, path) for path in sorted(home.inbox.glob("*.json"))]
+def waiting(home: Home) -> list[InboxFile]:
+    return [InboxFile(path.stem, path) for path in sorted(home.inbox.glob("*.json"))]
 
 
-def filed(home: Home) -> list[Letter]:
+def filed(home: Home) -> list[InboxFile]:
     """In the order in which they were applied."""
     return [
-        Letter(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))
+        InboxFile(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))
     ]
 
 
@@ -62,7 +62,7 @@ def unseen(home: Home, copy: Store) -> int:
     return sum(int(letter.path.name[:9]) > seen for letter in filed(home))
 
 
-def _read(letter: Letter) -> bytes:
+def _read(letter: InboxFile) -> bytes:
     try:
         return read_file(letter.path)
     except FileNotFoundError:
@@ -73,7 +73,7 @@ def _read(letter: Letter) -> bytes:
         raise
 
 
-def open_letter(letter: Letter) -> AnyAction:
+def open_letter(letter: InboxFile) -> AnyAction:
     data = _read(letter)
     if not data and letter.id.endswith(_EMPTY_CANCEL):
         return Cancel(at=int(letter.id.partition("-")[0]) / 1e9, everything=True)
@@ -83,17 +83,19 @@ def open_letter(letter: Letter) -> AnyAction:
     return action
 
 
-def result_of(store: Store, action_id: str) -> Result | None:
+def result_of(store: Store, action_id: str) -> ActionResult | None:
     result = store.value("SELECT result FROM actions WHERE id = ?", action_id)
-    return result and msgspec.json.decode(result, type=Result)
+    return result and msgspec.json.decode(result, type=ActionResult)
 
 
-def note_applied(store: Store, action_id: str, result: Result, resolved: Action | None) -> None:
+def note_applied(
+    store: Store, action_id: str, result: ActionResult, resolved: Action | None
+) -> None:
     encoded = resolved and actions.encode(resolved)
     store.insert("actions", id=action_id, result=msgspec.json.encode(result), resolved=encoded)
 
 
-def file_away(store: Store, home: Home, letter: Letter) -> None:
+def file_away(store: Store, home: Home, letter: InboxFile) -> None:
     """Move an applied action out of the inbox, as what it came to mean."""
     query = "SELECT sequence, result, resolved FROM actions WHERE id = ?"
     sequence, result, resolved = store.rows(query, letter.id)[0]
@@ -103,7 +105,7 @@ def file_away(store: Store, home: Home, letter: Letter) -> None:
         if resolved:
             replace_file(path, resolved)
             letter.path.unlink()
-        elif msgspec.json.decode(result, type=Result).error:
+        elif msgspec.json.decode(result, type=ActionResult).error:
             letter.path.unlink()
         else:
             letter.path.replace(path)
@@ -113,10 +115,10 @@ def file_away(store: Store, home: Home, letter: Letter) -> None:
             store.change("UPDATE actions SET resolved = NULL WHERE id = ?", letter.id)
 
 
-def answer(home: Home, action_id: str) -> Result | None:
+def answer(home: Home, action_id: str) -> ActionResult | None:
     """What the owner made of an action, for a host that cannot ask the database."""
     path = home.applied / f"{action_id}.result"
-    return msgspec.json.decode(read_file(path), type=Result) if files.exists(path) else None
+    return msgspec.json.decode(read_file(path), type=ActionResult) if files.exists(path) else None
 
 
 def forget(home: Home, oldest_backup: Store) -> None:

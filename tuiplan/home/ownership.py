@@ -24,7 +24,7 @@ SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
 Kind = Literal["daemon", "command"]
 
 
-class Claim(NamedTuple):
+class OwnerClaim(NamedTuple):
     number: int
     host: str
     database: str
@@ -39,7 +39,7 @@ class Heartbeat(NamedTuple):
 
 
 class Deposed(TuiplanError):
-    def __init__(self, claim: Claim | None) -> None:
+    def __init__(self, claim: OwnerClaim | None) -> None:
         super().__init__(
             f"{claim.host} has taken this home over" if claim else "this home has been deleted"
         )
@@ -56,7 +56,7 @@ def this_host() -> str:
     return os.uname().nodename
 
 
-def current_claim(home: Home, *, guess: bool = False) -> Claim | None:
+def current_claim(home: Home, *, guess: bool = False) -> OwnerClaim | None:
     """`guess` makes do with a damaged one, for a recovery that is about to replace it."""
     numbers = [int(name) for name in files.listed(home.owners) if name.isdecimal()]
     if not numbers:
@@ -65,19 +65,19 @@ def current_claim(home: Home, *, guess: bool = False) -> Claim | None:
     path = home.owners / str(number)
     try:
         fields = json.loads(path.read_bytes())
-        return Claim(number, fields["host"], fields["database"])
+        return OwnerClaim(number, fields["host"], fields["database"])
     except (ValueError, KeyError, TypeError):
         if not guess:
             raise DamagedClaim(path) from None
-    claim = Claim(number, this_host(), f"{number}.sqlite")
+    claim = OwnerClaim(number, this_host(), f"{number}.sqlite")
     last = heartbeat(home, claim)
     return claim._replace(host=last.host) if last else claim
 
 
-def take_claim(home: Home, after: Claim | None) -> Claim | None:
+def take_claim(home: Home, after: OwnerClaim | None) -> OwnerClaim | None:
     """None if another took the next number first."""
     number = after.number + 1 if after else 1
-    claim = Claim(number, this_host(), f"{number}.sqlite")
+    claim = OwnerClaim(number, this_host(), f"{number}.sqlite")
     return (
         claim
         if files.create(str(home.owners / str(number)), [files.encode(claim._asdict())])
@@ -85,22 +85,22 @@ def take_claim(home: Home, after: Claim | None) -> Claim | None:
     )
 
 
-def check_claim(home: Home, claim: Claim) -> None:
+def check_claim(home: Home, claim: OwnerClaim) -> None:
     """To be called after committing, and before any side effect or acknowledgement."""
     if (current := current_claim(home)) != claim:
         raise Deposed(current)
 
 
-def _heartbeat_file(home: Home, claim: Claim) -> Path:
+def _heartbeat_file(home: Home, claim: OwnerClaim) -> Path:
     return home.owners / f"{claim.number}.heartbeat"
 
 
-def beat(home: Home, claim: Claim, kind: Kind, *, running: bool = True) -> None:
+def beat(home: Home, claim: OwnerClaim, kind: Kind, *, running: bool = True) -> None:
     heartbeat = Heartbeat(claim.host, os.getpid(), kind, time.time(), running)
     replace_file(_heartbeat_file(home, claim), files.encode(heartbeat._asdict()))
 
 
-def release(home: Home, claim: Claim, kind: Kind) -> None:
+def release(home: Home, claim: OwnerClaim, kind: Kind) -> None:
     """Let another host take over without waiting."""
     try:
         beat(home, claim, kind, running=False)
@@ -108,7 +108,7 @@ def release(home: Home, claim: Claim, kind: Kind) -> None:
         _heartbeat_file(home, claim).unlink(missing_ok=True)
 
 
-def heartbeat(home: Home, claim: Claim | None) -> Heartbeat | None:
+def heartbeat(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
     """The owner's last, with `running` as far as this host can tell."""
     if claim is None:
         return None

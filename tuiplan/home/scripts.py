@@ -13,7 +13,7 @@ from tuiplan.protocol import files, job_ids
 _FIRST_IDS = job_ids.OF_SCRIPTS[:: 10**6]
 
 
-class Shelf:
+class ScriptCopies:
     """Unless it `keeps`, nothing is written. Ids are claimed as files, so any host may take one."""
 
     def __init__(self, home: Home, *, keeps: bool, again: bool = False) -> None:

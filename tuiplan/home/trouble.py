@@ -6,18 +6,18 @@ import time
 from pathlib import Path
 
 from tuiplan.home import ownership
-from tuiplan.home.ownership import Claim, Heartbeat
+from tuiplan.home.ownership import Heartbeat, OwnerClaim
 from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.units import format_duration, local_time
 
 _OVERDUE = 90  # several heartbeats, and a tick that waits for the scheduler
 
 
-def _file(home: Home, claim: Claim) -> Path:
+def _file(home: Home, claim: OwnerClaim) -> Path:
     return home.owners / f"{claim.number}.trouble"
 
 
-def record(home: Home, claim: Claim, cause: str) -> None:
+def record(home: Home, claim: OwnerClaim, cause: str) -> None:
     with contextlib.suppress(OSError):
         try:
             replace_file(_file(home, claim), cause.encode(errors="replace"))
@@ -25,11 +25,11 @@ def record(home: Home, claim: Claim, cause: str) -> None:
             _file(home, claim).write_bytes(b"")
 
 
-def clear(home: Home, claim: Claim) -> None:
+def clear(home: Home, claim: OwnerClaim) -> None:
     _file(home, claim).unlink(missing_ok=True)
 
 
-def describe(home: Home, claim: Claim | None, beat: Heartbeat | None) -> str | None:
+def describe(home: Home, claim: OwnerClaim | None, beat: Heartbeat | None) -> str | None:
     """None if all is well."""
     if claim is None:
         return None

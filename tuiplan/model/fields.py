@@ -17,7 +17,7 @@ from tuiplan.model.task import Needs, Setup, Task
 
 
 class Kind(Enum):
-    """How a field is read, in the manual's words. `inputs/records/fields.py` has a reader for each."""
+    """How a field is read, in the manual's words. `inputs.records.fields` reads each kind."""
 
     COMMAND = "a line of bash"
     STEPS = "a line of bash, or a list of them"

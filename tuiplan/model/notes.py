@@ -42,7 +42,7 @@ class BackOff(Struct, frozen=True):
     reason: str
 
 
-class Fruitless(Struct, frozen=True, array_like=True):
+class FruitlessRounds(Struct, frozen=True, array_like=True):
     """Rounds of jobs in a row in which no task ended."""
 
     rounds: int

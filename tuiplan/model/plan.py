@@ -77,7 +77,7 @@ class Running(Struct, frozen=True, gc=False):
     estimate: float | None
 
 
-class Load(Struct, frozen=True):
+class JobLoad(Struct, frozen=True):
     """A job of ours that is out, and what it has in hand."""
 
     job: Job
@@ -92,7 +92,7 @@ class Situation(Struct, frozen=True, kw_only=True):
     now: float = 0
     history: Mapping[str, Sequence[Observation]] = {}  # by group
     jobs: Sequence[Job] = ()  # the user's live jobs, ours or not
-    loads: Sequence[Load] = ()  # our jobs that are out, and draw from pools
+    loads: Sequence[JobLoad] = ()  # our jobs that are out, and draw from pools
     waits: Sequence[Wait] = ()
     idle_nodes: Mapping[str, int] = {}  # by queue, where known
     spent_node_hours: float = 0

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Shape
 from tuiplan.model.site import directives
-from tuiplan.model.site.directives import Wishes, value_of, wishes_of
+from tuiplan.model.site.directives import DirectiveSummary, value_of, wishes_of
 from tuiplan.model.site.limits import GPUS, MEMORY, NODES, TIME, Limit, Scope
 from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.units import parse_duration, parse_size
@@ -95,7 +95,7 @@ def _obeying(queue: Queue, lines: tuple[str, ...]) -> Queue:
     )
 
 
-def _node_for(node: Node, wishes: Wishes) -> Node:
+def _node_for(node: Node, wishes: DirectiveSummary) -> Node:
     if wishes.constraints and node.features:
         meeting = sum(
             count
@@ -109,7 +109,7 @@ def _node_for(node: Node, wishes: Wishes) -> Node:
     return node
 
 
-def _as_limits(lines: tuple[str, ...], wishes: Wishes) -> Iterator[Limit]:
+def _as_limits(lines: tuple[str, ...], wishes: DirectiveSummary) -> Iterator[Limit]:
     """Plans keep to what directives ask for, so that no job needs to contradict them."""
 
     def exactly(resource: str, scope: Scope, value: float, text: str) -> Iterator[Limit]:

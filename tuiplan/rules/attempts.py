@@ -23,51 +23,51 @@ class Ended(NamedTuple):
     blame: str | None = None  # what shows that it is the cause of its jobs' deaths
 
 
-class Verdict(NamedTuple):
+class Consequence(NamedTuple):
     cause: TaskCause
     reason: str
     setbacks: int
 
 
-def judge(end: Ended) -> Verdict:
+def judge(end: Ended) -> Consequence:
     if end.outcome == "cancelled":
-        return Verdict(TaskCause.CANCELLED, end.reason, end.setbacks)
+        return Consequence(TaskCause.CANCELLED, end.reason, end.setbacks)
     if end.outcome in FAILURES:
         if end.again:
-            return Verdict(TaskCause.RETRIED_IN_JOB, end.reason, end.setbacks)
+            return Consequence(TaskCause.RETRIED_IN_JOB, end.reason, end.setbacks)
         cause = TaskCause.RETRIED_LATER if end.retries else TaskCause.OUT_OF_RETRIES
-        return Verdict(cause, end.reason, end.setbacks)
+        return Consequence(cause, end.reason, end.setbacks)
     if end.outcome == "sliced" and not end.saves:
         return _after_a_requeue(end)
     if end.outcome == "sliced" or (end.outcome in SLICES and end.restartable):
         return _after_a_slice(end)
     if not end.restartable:
         reason = f"{end.reason}, and it is not restartable"
-        return Verdict(TaskCause.NOT_RESTARTABLE, reason, end.setbacks)
+        return Consequence(TaskCause.NOT_RESTARTABLE, reason, end.setbacks)
     setbacks = end.setbacks + 1
     if end.blame:
-        return Verdict(TaskCause.CUT_OFF_TOO_OFTEN, f"{end.blame} ({end.reason})", setbacks)
+        return Consequence(TaskCause.CUT_OFF_TOO_OFTEN, f"{end.blame} ({end.reason})", setbacks)
     if setbacks >= MAX_SETBACKS:
         reason = f"it was cut off {setbacks} times, the last because {end.reason}"
-        return Verdict(TaskCause.CUT_OFF_TOO_OFTEN, reason, setbacks)
-    return Verdict(TaskCause.CUT_OFF, end.reason, setbacks)
+        return Consequence(TaskCause.CUT_OFF_TOO_OFTEN, reason, setbacks)
+    return Consequence(TaskCause.CUT_OFF, end.reason, setbacks)
 
 
-def _after_a_requeue(end: Ended) -> Verdict:
+def _after_a_requeue(end: Ended) -> Consequence:
     if len(end.slices) >= end.max_slices:
         times = plural(len(end.slices), "time")
         reason = f"it has asked to be requeued {times}, which is its max_slices"
-        return Verdict(TaskCause.OUT_OF_SLICES, reason, 0)
-    return Verdict(TaskCause.SLICED, end.reason, 0)
+        return Consequence(TaskCause.OUT_OF_SLICES, reason, 0)
+    return Consequence(TaskCause.SLICED, end.reason, 0)
 
 
-def _after_a_slice(end: Ended) -> Verdict:
+def _after_a_slice(end: Ended) -> Consequence:
     if end.slices[-MAX_UNSAVED:] == ("unsaved",) * MAX_UNSAVED:
         reason = f"{end.reason}, in {MAX_UNSAVED} slices in a row"
-        return Verdict(TaskCause.NEVER_SAVES, reason, 0)
+        return Consequence(TaskCause.NEVER_SAVES, reason, 0)
     if len(end.slices) >= end.max_slices:
         reason = (
             f"it has not finished in {plural(len(end.slices), 'slice')}, which is its max_slices"
         )
-        return Verdict(TaskCause.OUT_OF_SLICES, reason, 0)
-    return Verdict(TaskCause.SLICED, f"slice {len(end.slices)} has ended: {end.reason}", 0)
+        return Consequence(TaskCause.OUT_OF_SLICES, reason, 0)
+    return Consequence(TaskCause.SLICED, f"slice {len(end.slices)} has ended: {end.reason}", 0)

@@ -9,7 +9,7 @@ _WORTH_A_NEW_JOB = 300
 _TASKS_LOOKED_AT_IN_A_SECOND = 20_000
 
 
-class Hand(NamedTuple):
+class RunnerLoad(NamedTuple):
     """What one runner holds."""
 
     waiting: list[int]  # tasks that are ready, and free to run elsewhere
@@ -27,7 +27,7 @@ def may_look(held: int, since_last: float) -> bool:
     return since_last >= max(HAND_BACK_TAKES, held / _TASKS_LOOKED_AT_IN_A_SECOND)
 
 
-def surplus(hand: Hand, *, alone: bool) -> list[int]:
+def surplus(hand: RunnerLoad, *, alone: bool) -> list[int]:
     """`alone` if no other runner is there to take them, or waits to start."""
     worth = _WORTH_A_NEW_JOB if alone else _WORTH_MOVING
     if not hand.running:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tuiplan.model.job import Job
-from tuiplan.model.notes import Doubt, Fruitless
+from tuiplan.model.notes import Doubt, FruitlessRounds
 
 FRUITLESS_ROUNDS = 4
 DEPTH = 2000  # the latest attempts that are looked at
@@ -19,7 +19,7 @@ _FAILURES_OF_A_HOST = 8
 _FAILURES = ("failed", "timeout")
 
 
-class Verdict(NamedTuple):
+class AttemptOutcome(NamedTuple):
     """An attempt, as far as the brakes care."""
 
     id: int
@@ -37,16 +37,16 @@ class Failing(NamedTuple):
     example: int
 
 
-def after_fruitless_job(last: Fruitless | None, job: Job, now: float) -> Fruitless:
+def after_fruitless_job(last: FruitlessRounds | None, job: Job, now: float) -> FruitlessRounds:
     """Jobs that were out at the same time, and ended alike, are one round."""
     if last and (job.submitted or 0) < last.at:
         return last
-    return Fruitless(1 + (last.rounds if last else 0), now)
+    return FruitlessRounds(1 + (last.rounds if last else 0), now)
 
 
-def nearly_all_fail(verdicts: Sequence[Verdict], avoided: Collection[str]) -> Failing | None:
+def nearly_all_fail(verdicts: Sequence[AttemptOutcome], avoided: Collection[str]) -> Failing | None:
     """`verdicts` are the latest first."""
-    latest: dict[int, Verdict] = {}
+    latest: dict[int, AttemptOutcome] = {}
     for verdict in verdicts:
         if verdict.host not in avoided and verdict.outcome in (None, "done", *_FAILURES):
             latest.setdefault(verdict.task, verdict)
@@ -66,13 +66,13 @@ def nearly_all_fail(verdicts: Sequence[Verdict], avoided: Collection[str]) -> Fa
 class Streak(NamedTuple):
     """The failures with which a host's record ends."""
 
-    failures: list[Verdict]
+    failures: list[AttemptOutcome]
     is_all: bool  # it has no success at all
 
 
-def streaks(verdicts: Sequence[Verdict], doubts: Mapping[str, Doubt]) -> dict[str, Streak]:
+def streaks(verdicts: Sequence[AttemptOutcome], doubts: Mapping[str, Doubt]) -> dict[str, Streak]:
     """Those that are long enough to doubt a host by."""
-    failures: dict[str, list[Verdict]] = defaultdict(list)
+    failures: dict[str, list[AttemptOutcome]] = defaultdict(list)
     succeeded = set()
     for each in verdicts:
         host = each.host or ""
@@ -89,7 +89,7 @@ def streaks(verdicts: Sequence[Verdict], doubts: Mapping[str, Doubt]) -> dict[st
 
 
 def their_like(
-    verdicts: Sequence[Verdict], host: str, tasks: Collection[int]
+    verdicts: Sequence[AttemptOutcome], host: str, tasks: Collection[int]
 ) -> Counter[str | None]:
     """How tasks of the same groups fare on other hosts, by outcome."""
     groups = {each.group for each in verdicts if each.task in tasks}
@@ -112,7 +112,7 @@ class Blame(Enum):
     UNKNOWN = auto()
 
 
-def blame(host: str, attempts: Sequence[Verdict]) -> Blame:
+def blame(host: str, attempts: Sequence[AttemptOutcome]) -> Blame:
     """By all attempts of the tasks that failed there. Only their success elsewhere convicts it."""
     done = {each.task for each in attempts if each.host != host and each.outcome == "done"}
     failed = {each.task for each in attempts if each.host != host and each.outcome in _FAILURES}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import TypeVar
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.requests.making import Wanted
+from tuiplan.model.requests.making import FileTask
 
 _Node = TypeVar("_Node")
 _NAMED = 8
@@ -46,7 +46,7 @@ def names_of(name: str | None, group: str, campaign: str) -> list[Key]:
     return [*keys, (name, campaign), (name, None)] if name else keys
 
 
-def placed(wanted: Wanted) -> str:
+def placed(wanted: FileTask) -> str:
     return wanted.label + (f" ({wanted.task.place})" if wanted.task.place else "")
 
 
@@ -54,7 +54,7 @@ class Graph:
     """The tasks of one file, by position. `elsewhere` are the names of stored tasks."""
 
     def __init__(
-        self, wanted: Sequence[Wanted], source: str, elsewhere: Container[Key] = ()
+        self, wanted: Sequence[FileTask], source: str, elsewhere: Container[Key] = ()
     ) -> None:
         self.makers: dict[str, int] = {}
         for at, each in enumerate(wanted):
@@ -89,7 +89,7 @@ class Graph:
             )
 
     @staticmethod
-    def _awaited(wanted: Sequence[Wanted], elsewhere: Container[Key]) -> dict[int, list[Key]]:
+    def _awaited(wanted: Sequence[FileTask], elsewhere: Container[Key]) -> dict[int, list[Key]]:
         waiting = {at: each for at, each in enumerate(wanted) if each.task.needs.awaited}
         own = {
             key

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tuiplan.model.campaign import Aside
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import changed_result, setup_key
-from tuiplan.model.requests.making import Decision, Maker, Step, Stored, Wanted
+from tuiplan.model.requests.making import Decision, FileTask, Maker, Step, StoredTask
 from tuiplan.model.task import UNFINISHED, Task, TaskState
 from tuiplan.rules.graphs import Graph, Key, names_of, placed
 
@@ -56,12 +56,12 @@ def _is_alike(old: Task, new: Task) -> bool:
 
 
 class _Matcher:
-    def __init__(self, wanted: Sequence[Wanted], stored: Sequence[Stored]) -> None:
+    def __init__(self, wanted: Sequence[FileTask], stored: Sequence[StoredTask]) -> None:
         self._wanted, self._stored = wanted, stored
-        self.found: list[Stored | None] = [None] * len(wanted)
+        self.found: list[StoredTask | None] = [None] * len(wanted)
         self._taken: set[int] = set()
 
-    def take(self, at: int, old: Stored) -> bool:
+    def take(self, at: int, old: StoredTask) -> bool:
         is_free = self.found[at] is None and old.id not in self._taken
         if is_free and old.campaign == self._wanted[at].campaign:
             self.found[at] = old
@@ -71,7 +71,7 @@ class _Matcher:
     def by(
         self,
         key: Callable[[Task], Hashable],
-        fits: Callable[[Stored, Task], bool],
+        fits: Callable[[StoredTask, Task], bool],
         rank: Callable[[TaskState], int] = lambda _: 0,
     ) -> None:
         free = defaultdict(list)
@@ -91,11 +91,11 @@ class _Matcher:
 
 
 def match(
-    wanted: Sequence[Wanted], stored: Sequence[Stored], makers: Mapping[str, Maker]
-) -> list[Stored | None]:
+    wanted: Sequence[FileTask], stored: Sequence[StoredTask], makers: Mapping[str, Maker]
+) -> list[StoredTask | None]:
     """For each task, its stored version: by output, by name and command, and then by either."""
 
-    def is_same(old: Stored, task: Task) -> bool:
+    def is_same(old: StoredTask, task: Task) -> bool:
         is_near = old.own or old.task.needs.group == task.needs.group
         return old.here and is_near and not _change(old.task, task)
 
@@ -117,7 +117,7 @@ def _may_pass_on(maker: Maker) -> bool:
 
 
 def check_inputs(
-    wanted: Sequence[Wanted],
+    wanted: Sequence[FileTask],
     graph: Graph,
     makers: Mapping[str, Maker],
     times: Times,
@@ -142,12 +142,12 @@ def check_inputs(
                 )
 
 
-def _was_written_by(old: Stored, at: float) -> bool:
+def _was_written_by(old: StoredTask, at: float) -> bool:
     first, last = old.started or math.inf, old.ended or math.inf
     return first - _CLOCKS_DIFFER <= at <= last + _CLOCKS_DIFFER
 
 
-def _moment(old: Stored) -> float:
+def _moment(old: StoredTask) -> float:
     """What began before this cannot have used the task's result."""
     if old.state in (TaskState.PENDING, TaskState.QUEUED):
         return math.inf
@@ -173,7 +173,7 @@ class _Judge:
                     facts.setdefault(key, facts[at])
             self.note(key, *self.moments[at])
 
-    def step(self, at: int, new: Wanted, old: Stored | None, always: bool) -> Step:
+    def step(self, at: int, new: FileTask, old: StoredTask | None, always: bool) -> Step:
         names = self._graph.names.get(at, ())
         parents = [*names, *(self._graph.makers.get(path, path) for path in new.inputs)]
         why = self._why_afresh(new, old, parents, names) or (
@@ -190,7 +190,7 @@ class _Judge:
         return Step(new, old, f"it is still {old.state}", False, differs)
 
     def _why_afresh(
-        self, new: Wanted, old: Stored | None, parents: list[int | Key], names: Sequence[Key]
+        self, new: FileTask, old: StoredTask | None, parents: list[int | Key], names: Sequence[Key]
     ) -> str | None:
         if old is None:
             return None if self._is_made(new, parents) else "it is new"
@@ -208,7 +208,7 @@ class _Judge:
             return None if _is_alike(old.task, new.task) else "its settings changed"
         return self._overtaken(new, old, parents)
 
-    def _is_made(self, new: Wanted, parents: list[int | Key]) -> bool:
+    def _is_made(self, new: FileTask, parents: list[int | Key]) -> bool:
         """Files that another command made, or one that failed, do not count."""
         for path in new.outputs:
             old = self._makers[path].stored if path in self._makers else None
@@ -218,10 +218,10 @@ class _Judge:
             return False
         return not any(self.moments.get(key, (0,))[0] > self._made_at(new) for key in parents)
 
-    def _made_at(self, new: Wanted) -> float:
+    def _made_at(self, new: FileTask) -> float:
         return min([math.inf, *[self._times.get(path, -math.inf) for path in new.outputs]])
 
-    def _stale_files(self, new: Wanted, old: Stored | None) -> str | None:
+    def _stale_files(self, new: FileTask, old: StoredTask | None) -> str | None:
         times, setup = self._times, new.task.setup
         for path, spelt in zip(new.outputs, setup.outputs, strict=True):
             if path not in times:
@@ -234,7 +234,7 @@ class _Judge:
                 return f"its input {spelt} is newer"
         return None
 
-    def _overtaken(self, new: Wanted, old: Stored, parents: list[int | Key]) -> str | None:
+    def _overtaken(self, new: FileTask, old: StoredTask, parents: list[int | Key]) -> str | None:
         """For a task that is done or running."""
         began = old.started or self._made_at(new)
         for key in parents:
@@ -250,8 +250,8 @@ class _Judge:
 
 
 def decide(
-    wanted: Sequence[Wanted],
-    stored: Sequence[Stored],
+    wanted: Sequence[FileTask],
+    stored: Sequence[StoredTask],
     makers: Mapping[str, Maker],
     times: Times,
     source: str,
@@ -265,7 +265,7 @@ def decide(
     removed = [old for old in unmatched if old.own and not (old.aside and old.state == "done")]
     others = [old for old in unmatched if not old.own and not old.aside]
 
-    def keys(old: Stored) -> list[Key]:
+    def keys(old: StoredTask) -> list[Key]:
         return names_of(old.task.name, old.task.needs.group, old.campaign)
 
     graph = Graph(wanted, source, {key for old in others for key in keys(old)})

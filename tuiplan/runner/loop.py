@@ -9,9 +9,9 @@ import time
 
 from tuiplan.protocol import jobdir
 from tuiplan.protocol.jobdir import Header, Record
-from tuiplan.runner.cluster.preemption import Notice
+from tuiplan.runner.cluster.preemption import PreemptionStep
 from tuiplan.runner.dispatch.dispatcher import Start
-from tuiplan.runner.dispatch.work_source import Share
+from tuiplan.runner.dispatch.work_source import WorkSource
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.env.sharing import NeedsOwnJob
 from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
@@ -50,14 +50,14 @@ class Runner:
         self._journal = Journal(directory, node, workers)
         self._journal.record(e="hello", version=jobdir.VERSION, host=hosts[0], deadline=deadline)
         self._journal.flush(sync=True)
-        self._share = Share(directory, header, node, self._journal)
+        self._share = WorkSource(directory, header, node, self._journal)
         self._dispatcher = self._share.dispatcher
         self._surroundings = Surroundings(directory, header, job, hosts, self._host)
         self._starter = Starter(
             directory, header, self._share.origins, self._host, self._surroundings, workers
         )
         self._memory = MemoryWatch(header["memory_limit"])
-        self._notice = Notice(header)
+        self._notice = PreemptionStep(header)
         # Kept on the monotonic clock, which no correction of the time of day moves.
         self._looked = time.monotonic()
         self._deadline = self._looked + (deadline - time.time() if deadline else math.inf)

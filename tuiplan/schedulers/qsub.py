@@ -11,7 +11,7 @@ _GPU_MODEL_NAMES = ("gpu_model", "gpu_type", "gputype", "gpu_name")
 _QUOTED = r"\"[^\"]*\"|'[^']*'"
 
 
-class Option(NamedTuple):
+class QsubOption(NamedTuple):
     flag: str
     value: str = ""  # as it was written, with its quotes
 
@@ -19,26 +19,26 @@ class Option(NamedTuple):
         return f"{self.flag} {self.value}".strip()
 
 
-def options_in(lines: Iterable[str], prefix: str, *, one_letter: bool) -> list[Option]:
+def options_in(lines: Iterable[str], prefix: str, *, one_letter: bool) -> list[QsubOption]:
     """A line may hold several, and a comment. A flag of `one_letter` may touch its value."""
     found = []
     for line in lines:
-        options: list[Option] = []
+        options: list[QsubOption] = []
         for word in re.findall(rf"(?:{_QUOTED}|\S)+", line.strip().removeprefix(prefix)):
             if word.startswith("#"):
                 break
             if re.match(r"-[A-Za-z]", word):
-                options.append(Option(word[:2], word[2:]) if one_letter else Option(word))
+                options.append(QsubOption(word[:2], word[2:]) if one_letter else QsubOption(word))
             elif options:
                 flag, value = options.pop()
-                options.append(Option(flag, f"{value} {word}".strip()))
+                options.append(QsubOption(flag, f"{value} {word}".strip()))
             else:  # qsub will complain of it in its own words
-                options.append(Option(word))
+                options.append(QsubOption(word))
         found += options
     return found
 
 
-def last_value(options: Iterable[Option], flag: str) -> str | None:
+def last_value(options: Iterable[QsubOption], flag: str) -> str | None:
     return {each.flag: each.value.strip("\"'") for each in options}.get(flag)
 
 
@@ -64,7 +64,7 @@ def gpu_model_among(resources: Container[str]) -> dict[str, str]:
     return {"gpu_model": name} if name else {}
 
 
-class Asking(NamedTuple):
+class Destination(NamedTuple):
     """Where a job goes, and what it names to the scheduler there."""
 
     queue: Queue
@@ -76,13 +76,13 @@ class Asking(NamedTuple):
     gpu_model: str | None
 
 
-def asking(shape: Shape, machine: Machine) -> Asking:
+def asking(shape: Shape, machine: Machine) -> Destination:
     queue = machine.queues.get(shape.queue) or Queue(name=shape.queue)
     route = machine.queues.get(shape.via or "", queue)
     node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
     memory_way = queue.memory_request or route.memory_request or machine.memory_request
     gpu_way = queue.gpu_request or route.gpu_request or machine.gpu_request
-    return Asking(
+    return Destination(
         queue,
         route,
         node,

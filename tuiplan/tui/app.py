@@ -34,7 +34,7 @@ from tuiplan.tui.panes.workers import PlanPane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import Help
 from tuiplan.tui.widgets.footer import Footer
-from tuiplan.views.home_view import Event, Look
+from tuiplan.views.home_view import Event, HomeView
 from tuiplan.views.status import Status
 
 if TYPE_CHECKING:
@@ -170,12 +170,12 @@ class Dashboard(BaseApp):
             self._looking = True
             self.run_worker(self._look())
 
-    def _read(self, look: Look) -> tuple[Status, object, list[Event], str]:
-        version = look.version
-        now = look.status(self._jobs[1] if version == self._jobs[0] else None)
+    def _read(self, view: HomeView) -> tuple[Status, object, list[Event], str]:
+        version = view.version
+        now = view.status(self._jobs[1] if version == self._jobs[0] else None)
         self._jobs = (version, now.jobs)
         clock = now.now // _CLOCK_STEP if now.jobs["running"] + now.jobs["pending"] else None
-        machine = look.machine
+        machine = view.machine
         name = (
             machine.name + f" ({machine.scheduler})" * (machine.name != machine.scheduler)
             if machine.queues
@@ -184,7 +184,7 @@ class Dashboard(BaseApp):
         return (
             now,
             (version, clock, now.driven, now.trouble, self.source.machine_stamp()),
-            look.events(5, self._last_event or 0),
+            view.events(5, self._last_event or 0),
             name,
         )
 
@@ -256,7 +256,7 @@ class Dashboard(BaseApp):
 
     def open_job(self, job: int) -> None:
         async def opened() -> None:
-            if found := await self.source.read(lambda look: look.job(job)):
+            if found := await self.source.read(lambda view: view.job(job)):
                 await self.push_screen(JobScreen(job, ours=found.managed))
 
         self.attempt(opened())

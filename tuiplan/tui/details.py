@@ -29,7 +29,7 @@ from tuiplan.tui.panes.tasks import TasksPane
 from tuiplan.tui.panes.workers import WorkersPane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.footer import Footer
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.jobs.job_files import files_of, output_of_job
 from tuiplan.views.plans.plans import script_of
 from tuiplan.views.status import time_used
@@ -47,10 +47,10 @@ class _JobHeading(_Heading):
         super().__init__()
         self._job = job
 
-    def _read(self, look: Look) -> Text:
-        if not (job := look.job(self._job)):
+    def _read(self, view: HomeView) -> Text:
+        if not (job := view.job(self._job)):
             return Text("This job was only planned, and a newer plan has replaced it.", "dim")
-        cost = look.accounts(strict=False).by_job([job.id]).get(job.id)
+        cost = view.accounts(strict=False).by_job([job.id]).get(job.id)
         size = [
             plural(count, noun)
             for count, noun in ((job.nodes, "node"), (job.cores, "core"), (job.gpus, "GPU"))
@@ -59,7 +59,7 @@ class _JobHeading(_Heading):
         facts = [
             *size,
             *([format_size(job.memory)] if job.memory else []),
-            time_used(job, look.now),
+            time_used(job, view.now),
         ]
         facts += (
             [f"{format_scaled(cost['hs06_seconds'])} HS06-s", f"{format_grams(cost['co2_g'])} CO2"]
@@ -103,11 +103,11 @@ class _Script(Pane):
         with VerticalScroll():
             yield Static()
 
-    def _read(self, look: Look) -> Text:
-        job = look.job(self._job)
+    def _read(self, view: HomeView) -> Text:
+        job = view.job(self._job)
         if job and job.state is JobState.PLANNED and job.shape:
-            return marks.paragraph(script_of(look.home, look.machine, job.shape, job.id, job.name))
-        path = job and files_of(look.home, job).script
+            return marks.paragraph(script_of(view.home, view.machine, job.shape, job.id, job.name))
+        path = job and files_of(view.home, job).script
         if not path:
             return Text(
                 "It has no script file, as after sbatch --wrap. R shows its command.", "dim"
@@ -121,12 +121,12 @@ class _Script(Pane):
 
 
 def _job_log(job_id: int, *, errors: bool = False) -> Opener:
-    def opened(look: Look, _: Output | None) -> Output | str:
-        if not (job := look.job(job_id)):
+    def opened(view: HomeView, _: Output | None) -> Output | str:
+        if not (job := view.job(job_id)):
             return "The job is gone."
         if errors and job.log and job.errors in (None, job.log):
             return "Its errors are in its log."
-        return output_of_job(look.home, job, errors=errors)
+        return output_of_job(view.home, job, errors=errors)
 
     return opened
 
@@ -185,12 +185,12 @@ class _TaskHeading(_Heading):
         self.back = 0  # attempts before the last
         self.errors: bool | None = None  # None until it is known which stream tells more
 
-    def _read(self, look: Look) -> tuple[TaskStatus, Task, list[Attempt], bool]:
-        (status,), attempts = look.tasks_among([self._number]), look.attempts(self._number)
+    def _read(self, view: HomeView) -> tuple[TaskStatus, Task, list[Attempt], bool]:
+        (status,), attempts = view.tasks_among([self._number]), view.attempts(self._number)
         complained = bool(
-            attempts and attempts[-1].exit_code and look.output(attempts[-1], stderr=True).size
+            attempts and attempts[-1].exit_code and view.output(attempts[-1], stderr=True).size
         )
-        return status, look.as_given(self._number), attempts, complained
+        return status, view.as_given(self._number), attempts, complained
 
     async def load(self) -> None:
         status, given, self.attempts, complained = await self.read(self._read)
@@ -239,14 +239,14 @@ class TaskScreen(Screen[None]):
         yield Footer()
 
     def show_log(self, attempt: Attempt | None, errors: bool, task: Task) -> None:
-        def opened(look: Look, known: Output | None) -> Output | str:
+        def opened(view: HomeView, known: Output | None) -> Output | str:
             if attempt is None:
                 return "It has not run yet."
             if path := task.setup.stderr if errors else task.setup.stdout:
                 return f"The task writes this to {path}."
-            if not look.output_is_kept(attempt):
+            if not view.output_is_kept(attempt):
                 return "This output is no longer kept."
-            return look.output(attempt, stderr=errors, known=known)
+            return view.output(attempt, stderr=errors, known=known)
 
         if (showing := (attempt and (attempt.job, attempt.number), errors)) != self._showing:
             self._showing, pane = showing, self.query_one(LogPane)

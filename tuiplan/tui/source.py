@@ -12,7 +12,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.site.traits import NO_SCHEDULER
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 _T = TypeVar("_T")
 
@@ -71,12 +71,12 @@ class Source:
                 self._machine, self.machine_problem = (stamp, self._machine[1]), str(error)
         return self._machine[1]
 
-    async def read(self, function: Callable[[Look], _T], *, slow: bool = False) -> _T:
-        def look() -> _T:
-            with self.client.look(self._current_machine()) as opened:
+    async def read(self, function: Callable[[HomeView], _T], *, slow: bool = False) -> _T:
+        def in_thread() -> _T:
+            with self.client.view(self._current_machine()) as opened:
                 return function(opened)
 
-        return await (self._slow if slow else self._quick).run(look)
+        return await (self._slow if slow else self._quick).run(in_thread)
 
     async def act(self, function: Callable[[], _T]) -> _T:
         return await self._acting.run(function)

@@ -11,18 +11,18 @@ from tuiplan.model.task import TaskState
 from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import task_updates
-from tuiplan.store.queries.task_updates import News
-from tuiplan.views.home_view import Look
+from tuiplan.store.queries.task_updates import TaskUpdate
+from tuiplan.views.home_view import HomeView
 
-__all__ = ["Following", "News"]
+__all__ = ["Following", "TaskUpdate"]
 
 
-class Following(Look):
+class Following(HomeView):
     def __init__(self, home: Home, store: Store, campaign: str) -> None:
         super().__init__(home, store)
         self._campaign = campaign
 
-    def news(self, ids: Sequence[int]) -> list[News]:
+    def news(self, ids: Sequence[int]) -> list[TaskUpdate]:
         return task_updates.news(self._store, ids)
 
     def latest_named(self, names: Sequence[str]) -> dict[str, tuple[int, TaskState]]:

@@ -23,7 +23,7 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs, ordinary
 from tuiplan.store.jobs.ordinary import Repeat
 from tuiplan.store.queries import job_lists, results, root_causes, selections, tasks
-from tuiplan.store.queries.results import Result
+from tuiplan.store.queries.results import TaskResult
 from tuiplan.store.queries.tasks import ORDERS, Cause
 from tuiplan.views.jobs.output import explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
@@ -34,12 +34,12 @@ if TYPE_CHECKING:
     from tuiplan.views.accounts.home_accounts import Accounts
     from tuiplan.views.finish.forecast import Forecast
     from tuiplan.views.jobs.workers import Workers
-    from tuiplan.views.why.answer import Answer, Finding, Scene
+    from tuiplan.views.why.answer import Answer, SharedCause, Sources
 
-__all__ = ["ORDERS", "Cause", "Event", "Look", "Repeat", "Result"]
+__all__ = ["ORDERS", "Cause", "Event", "HomeView", "Repeat", "TaskResult"]
 
 
-class Look:
+class HomeView:
     """`machine` spares reading the machine's files again, where the caller keeps track of them."""
 
     def __init__(self, home: Home, store: Store, machine: Machine | None = None) -> None:
@@ -133,7 +133,7 @@ class Look:
     def tasks(self, selection: Selection) -> Iterator[TaskStatus]:
         return tasks.listed(self._store, selection)
 
-    def results(self, selection: Selection) -> Iterator[Result]:
+    def results(self, selection: Selection) -> Iterator[TaskResult]:
         """The same tasks, each with its parameters and what it asked for and used."""
         return results.listed(self._store, selection)
 
@@ -173,17 +173,17 @@ class Look:
     # Why things are as they are.
 
     @cached_property
-    def _scene(self) -> "Scene":
-        from tuiplan.views.why.answer import Scene
+    def _scene(self) -> "Sources":
+        from tuiplan.views.why.answer import Sources
 
-        return Scene(self.home, self._store, self.machine)
+        return Sources(self.home, self._store, self.machine)
 
     def why_task(self, task: int) -> "Answer":
         from tuiplan.views.why.of_task import why_task
 
         return why_task(self._scene, task)
 
-    def why_tasks(self, which: Selection) -> list["Finding"]:
+    def why_tasks(self, which: Selection) -> list["SharedCause"]:
         from tuiplan.views.why.of_many import why_tasks
 
         return why_tasks(self._scene, which)

@@ -10,7 +10,7 @@ from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import Job, JobCause
 from tuiplan.model.notes import EventKind
-from tuiplan.model.requests.ordinary_jobs import Again, SubmitLine
+from tuiplan.model.requests.ordinary_jobs import Resubmission, SubmitLine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission
 from tuiplan.store.db import settings
@@ -64,7 +64,7 @@ def _answer_inquiry(context: Context) -> None:
     settings.INQUIRY.write(context.store, inquiry)
 
 
-def _resubmitted(context: Context, job: Job, wanted: Again) -> Submission:
+def _resubmitted(context: Context, job: Job, wanted: Resubmission) -> Submission:
     try:
         line = context.scheduler.submit_line(job.ref, wanted.elements)
     except SchedulerError as error:
@@ -80,7 +80,7 @@ def _resubmitted(context: Context, job: Job, wanted: Again) -> Submission:
     return reply
 
 
-def _submit_again(context: Context, job: Job, wanted: Again) -> None:
+def _submit_again(context: Context, job: Job, wanted: Resubmission) -> None:
     reply = _resubmitted(context, job, wanted)
     what = f"Job {job.scheduler_id} ({job.name})"
     if len(wanted.elements) > 1:

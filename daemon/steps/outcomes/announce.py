@@ -18,7 +18,7 @@ from tuiplan.model.text import tally
 from tuiplan.protocol import files
 from tuiplan.rules import timing
 from tuiplan.store.campaigns import notices, submission
-from tuiplan.store.campaigns.notices import Due, Notice
+from tuiplan.store.campaigns.notices import DueNotice, Notice
 
 _DETACHED = """
 base=$1 directory=$2; shift 2
@@ -53,7 +53,7 @@ def announce(context: Context) -> None:
             _follow(context, notice, has_ended=f"{notice.name}.exit" in names)
 
 
-def _commands(context: Context, news: Due) -> list[_Command]:
+def _commands(context: Context, news: DueNotice) -> list[_Command]:
     campaign, found = news.campaign, []
     if news.on_end and news.origin:
         origin = json.loads(news.origin)

@@ -10,7 +10,7 @@ from tuiplan.model.job import Job, JobCause, Phase
 from tuiplan.model.notes import Doubt
 from tuiplan.model.text import plural
 from tuiplan.rules import brakes
-from tuiplan.rules.brakes import Blame, Verdict
+from tuiplan.rules.brakes import AttemptOutcome, Blame
 from tuiplan.store.attempts import brake_evidence
 from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db import settings
@@ -59,7 +59,7 @@ def brake(context: Context) -> None:
     settings.JUDGED.write(store, news)
 
 
-def _pause_if_failing(context: Context, campaign: brake_evidence.Braked) -> None:
+def _pause_if_failing(context: Context, campaign: brake_evidence.BrakeState) -> None:
     store = context.store
     if not (trouble := _trouble(context, campaign)):
         return
@@ -77,7 +77,7 @@ def _pause_if_failing(context: Context, campaign: brake_evidence.Braked) -> None
                 withdraw(context, job, JobCause.BRAKED)
 
 
-def _trouble(context: Context, campaign: brake_evidence.Braked) -> str | None:
+def _trouble(context: Context, campaign: brake_evidence.BrakeState) -> str | None:
     store = context.store
     if campaign.max_failures:
         failed = brake_evidence.failed_tasks(store, campaign)
@@ -95,7 +95,7 @@ def _trouble(context: Context, campaign: brake_evidence.Braked) -> str | None:
     return None
 
 
-def _doubt_hosts(context: Context, verdicts: list[Verdict]) -> None:
+def _doubt_hosts(context: Context, verdicts: list[AttemptOutcome]) -> None:
     store = context.store
     doubts, avoided = settings.DOUBTED_HOSTS.read(store), avoided_hosts.to_avoid(store, context.now)
     streaks = brakes.streaks(verdicts, doubts)
@@ -111,7 +111,7 @@ def _doubt_hosts(context: Context, verdicts: list[Verdict]) -> None:
             )
 
 
-def _try_hosts(context: Context, verdicts: list[Verdict]) -> None:
+def _try_hosts(context: Context, verdicts: list[AttemptOutcome]) -> None:
     store = context.store
     doubts = dict(settings.DOUBTED_HOSTS.read(store))
     for host, doubt in list(doubts.items()):
@@ -133,7 +133,7 @@ def _try_hosts(context: Context, verdicts: list[Verdict]) -> None:
         settings.DOUBTED_HOSTS.clear(store)
 
 
-def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[Verdict]) -> bool:
+def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[AttemptOutcome]) -> bool:
     """If none of its tasks has a retry left to tell by, a few get one attempt more."""
     store = context.store
     if doubt.probed or not context.machine.traits.avoids_hosts:

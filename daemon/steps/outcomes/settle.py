@@ -150,7 +150,7 @@ def _note_fruitless(context: Context, job: Job, reason: str) -> None:
         note_fruitless(context, job, "; ".join(filter(None, (reason, _last_words(context, job)))))
 
 
-def _end_by_journals(context: Context, job: Job, runners: list[attempts.Runner]) -> JobState:
+def _end_by_journals(context: Context, job: Job, runners: list[attempts.RunnerState]) -> JobState:
     """Until the scheduler's record says better, if it keeps one."""
     if not attempts.all_left(runners):
         return JobState.LOST

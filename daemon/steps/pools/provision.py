@@ -15,7 +15,7 @@ from tuiplan.model.errors import InputError, SchedulerError
 from tuiplan.model.job import Job
 from tuiplan.model.notes import IdleNodes, LastPlan, Lesson
 from tuiplan.model.plan import Observation, Stock
-from tuiplan.planning.bundles.publishing import Offer, offer_for, stale_bundles
+from tuiplan.planning.bundles.publishing import Publication, offer_for, stale_bundles
 from tuiplan.planning.estimate.learning import learn
 from tuiplan.planning.planner import Plan, plan
 from tuiplan.rules import timing
@@ -136,7 +136,7 @@ def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) ->
         if len(blocked) > (last.blocked if last else 0):
             task, reason = next(iter(blocked.items()))
             context.event(f"Blocked: {len(blocked):,}, such as task {task}: {reason}", "warning")
-    shelves, withheld, expecting = Offer([], [], [])
+    shelves, withheld, expecting = Publication([], [], [])
     if made.demand.pools and not submission.paused(store):
         shelves, withheld, expecting = offer_for(made, admitted(context) if submit else [])
     if not all(publish(context, shelf, asked) for shelf in shelves):

@@ -22,8 +22,8 @@ def campaigns(home: Home, as_json: bool) -> None:
     Example:
       tuiplan campaigns
     """
-    with Client(home).look() as look:
-        found = look.campaigns()
+    with Client(home).view() as view:
+        found = view.campaigns()
     if as_json:
         print_json(
             [

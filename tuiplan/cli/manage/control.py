@@ -13,7 +13,7 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.actions import ActionResult
 from tuiplan.model.requests.selection import UNSUCCESSFUL, Selection
 from tuiplan.model.text import plural
 from tuiplan.model.units import parse_duration
@@ -25,7 +25,7 @@ job_option = click.option(
 )
 
 
-def tell(result: Result, verb: str, as_json: bool) -> None:
+def tell(result: ActionResult, verb: str, as_json: bool) -> None:
     if as_json:
         print_json({"tasks": result.count, "jobs": result.jobs, "waiting": result.waiting})
     elif result.waiting:
@@ -116,7 +116,7 @@ def resubmit(
     _hint_if_unattended(client)
 
 
-def _see_jobs_out(client: Client, result: Result, as_json: bool) -> None:
+def _see_jobs_out(client: Client, result: ActionResult, as_json: bool) -> None:
     outcomes = client.outcomes_of_jobs(result.jobs)
     if as_json or result.count:
         tell(result, "Resubmitted", as_json)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tuiplan.inputs.batch.site import Site
+from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.tasks.task_files import (
     FORMATS,
@@ -106,7 +106,7 @@ def tasks_from(
     options: Mapping[str, Any],
     kernels: Mapping[str, Mapping[str, object]],
     now: float,
-    site: Site | None = None,
+    site: ScriptSite | None = None,
 ) -> Read:
     """The tasks, and where they came from."""
     file, words, template = options["file"], options["words"], options["template"]

@@ -23,7 +23,7 @@ from tuiplan.home.paths import Home
 from tuiplan.inputs.records.records import check_length
 from tuiplan.inputs.text import values
 from tuiplan.model.campaign import Controls
-from tuiplan.model.requests.actions import Add, Result
+from tuiplan.model.requests.actions import ActionResult, Add
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 
@@ -84,12 +84,12 @@ def _bar(total: int) -> Iterator[Progress | None]:
         yield bar.update
 
 
-def add_with_progress(client: Client, action: Add) -> Result:
+def add_with_progress(client: Client, action: Add) -> ActionResult:
     with stopped_as_by_ctrl_c(), _bar(len(action.commands)) as progress:
         return client.add(action, progress)
 
 
-def _tell(action: Add, result: Result, *, err: bool) -> None:
+def _tell(action: Add, result: ActionResult, *, err: bool) -> None:
     if result.waiting:
         say(
             f"Accepted {plural(len(action.commands), 'task')}; "

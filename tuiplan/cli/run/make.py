@@ -22,7 +22,7 @@ from tuiplan.cli.options.task_input import TakesCommand, task_options, tasks_fro
 from tuiplan.cli.run.add import control_options, controls_from, here_option, warn_if_undriven
 from tuiplan.cli.run.wait import follow
 from tuiplan.cli.show.status import full_document
-from tuiplan.client import Client, Made
+from tuiplan.client import Client, MakeResult
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.requests.making import Decision
@@ -91,7 +91,7 @@ def _not_collecting() -> Iterator[None]:
         gc.enable()
 
 
-def _conclude(client: Client, made: Made, as_json: bool, no_wait: bool) -> None:
+def _conclude(client: Client, made: MakeResult, as_json: bool, no_wait: bool) -> None:
     waits = bool(made.decision.to_run) and not no_wait
     _tell(made, err=waits or as_json)
     selection = Selection(tasks=made.ids)
@@ -99,8 +99,8 @@ def _conclude(client: Client, made: Made, as_json: bool, no_wait: bool) -> None:
         follow(client.home, as_json, selection, remedy="mend the cause, and `tuiplan make` again")
         return
     if as_json:
-        with client.look() as look:
-            print_json(full_document(look, look.status(which=selection), selection))
+        with client.view() as view:
+            print_json(full_document(view, view.status(which=selection), selection))
     if made.decision.to_run:
         warn_if_undriven(client)
 
@@ -114,7 +114,7 @@ def _summary(decision: Decision) -> str:
     return ", ".join(parts + [f"{retired:,} to retire"] * bool(retired)) + "."
 
 
-def _tell(made: Made, *, err: bool) -> None:
+def _tell(made: MakeResult, *, err: bool) -> None:
     say(_summary(made.decision), err=err)
     steps = made.decision.to_run
     examples = {step.why: step.wanted.label for step in reversed(steps)}

@@ -17,7 +17,7 @@ from tuiplan.client import Client
 from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
 from tuiplan.inputs.parallel.commands import commands_of
-from tuiplan.inputs.parallel.options import GRAMMAR, Options
+from tuiplan.inputs.parallel.options import GRAMMAR, ParallelOptions
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.errors import InputError
 
@@ -80,7 +80,7 @@ def parallel(
       tuiplan parallel gzip ::: *.fastq
       tuiplan parallel -k --tag --time 5m fit --seed {1} {2} ::: 1 2 3 ::: a.dat b.dat
     """
-    options = Options(found)
+    options = ParallelOptions(found)
     program = re.match(r"[\w./-]*", words[0] if words else "")
     group = "-".join(filter(None, ("parallel", program and Path(program[0]).name[:100])))
     fields = {"group": group, **options.fields, **flags, **pairs_of("--set", others)}
@@ -92,9 +92,9 @@ def parallel(
         for command in commands:
             task_output.Tagging(write, command.tag)(f"{command.text}\n".encode())
         return
-    from tuiplan.cli.run.parallel_output import LOG_HEADER, Run
+    from tuiplan.cli.run.parallel_output import LOG_HEADER, ParallelRun
 
     with _job_log(options.given.get("joblog"), LOG_HEADER) as log, stopped_as_by_ctrl_c():
-        run = Run(client, commands, like, options, campaign, log) if commands else None
+        run = ParallelRun(client, commands, like, options, campaign, log) if commands else None
         status = run.see_through() if run else 0
     sys.exit(status)

@@ -14,13 +14,13 @@ from tuiplan.cli.common import note, warn
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.home.output import Output
-from tuiplan.inputs.parallel.commands import Command
-from tuiplan.inputs.parallel.options import Options, usual_status
+from tuiplan.inputs.parallel.commands import ParallelCommand
+from tuiplan.inputs.parallel.options import ParallelOptions, usual_status
 from tuiplan.model.campaign import Controls
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.task import Attempt, Task, TaskState
 from tuiplan.model.text import plural
-from tuiplan.views.following import Following, News
+from tuiplan.views.following import Following, TaskUpdate
 from tuiplan.views.jobs.output import last_run, what_is_missing
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
@@ -36,19 +36,19 @@ class _Ending(NamedTuple):
 
 
 class _Job(Order):
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: ParallelCommand) -> None:
         self.command = command
         self.ending: _Ending | None = None
         self.seen_ended: float | None = None
 
 
-class Run(Feeder[_Job]):
+class ParallelRun(Feeder[_Job]):
     def __init__(
         self,
         client: Client,
-        commands: list[Command],
+        commands: list[ParallelCommand],
         like: Task,
-        options: Options,
+        options: ParallelOptions,
         campaign: str | None,
         log: TextIO | None,
     ) -> None:
@@ -102,15 +102,15 @@ class Run(Feeder[_Job]):
     def tasks_for(self, orders: list[_Job]) -> list[tuple[_Job, Task]]:
         return [(job, self._task_of(job.command)) for job in orders]
 
-    def _task_of(self, command: Command) -> Task:
+    def _task_of(self, command: ParallelCommand) -> Task:
         text = command.text if command.text.strip() else ":"
         return replace(self._like, command=text, parameters=command.parameters)
 
-    def on_news(self, look: Following, news: list[tuple[_Job, News]]) -> list[int]:
+    def on_news(self, view: Following, news: list[tuple[_Job, TaskUpdate]]) -> list[int]:
         ended = [
             (job, each, ending)
             for job, each in news
-            if each.state is not TaskState.RUNNING and (ending := _ending_of(look, job, each.task))
+            if each.state is not TaskState.RUNNING and (ending := _ending_of(view, job, each.task))
         ]
         ended.sort(key=lambda found: found[2].attempt.ended or 0 if found[2].attempt else 0)
         try:
@@ -131,7 +131,7 @@ class Run(Feeder[_Job]):
         if not any(isinstance(error, OSError) for error in self._errors[:1]):
             self._print_in_turn()
 
-    def _finish(self, job: _Job, news: News, ending: _Ending) -> None:
+    def _finish(self, job: _Job, news: TaskUpdate, ending: _Ending) -> None:
         job.ending, succeeded = ending, news.state is TaskState.DONE
         if "keep-order" in self._options.given:
             self._print_in_turn()
@@ -171,13 +171,13 @@ class Run(Feeder[_Job]):
             _print(self._unprinted.popleft())
 
 
-def _ending_of(look: Following, job: _Job, task: int) -> _Ending | None:
+def _ending_of(view: Following, job: _Job, task: int) -> _Ending | None:
     """None while its output has yet to reach this host."""
-    if not (attempts := look.attempts(task)):
+    if not (attempts := view.attempts(task)):
         return _Ending()
     run = last_run(attempts)
-    outputs = [look.output(attempt, stderr=False) for attempt in run]
-    errors = [look.output(attempt, stderr=True) for attempt in run]
+    outputs = [view.output(attempt, stderr=False) for attempt in run]
+    errors = [view.output(attempt, stderr=True) for attempt in run]
     if all(output.is_whole for output in outputs + errors):
         gap = next(filter(None, map(what_is_missing, run, outputs)), None)
         return _Ending(attempts[-1], outputs, errors, gap)
@@ -198,7 +198,7 @@ def _print(job: _Job) -> None:
         stream.flush()
 
 
-def _exit_of(news: News, attempt: Attempt | None) -> tuple[int, int]:
+def _exit_of(news: TaskUpdate, attempt: Attempt | None) -> tuple[int, int]:
     """Its exit value and signal, as a job log has them: -1 for one that was stopped."""
     if not attempt or attempt.outcome not in ("done", "failed"):
         return -1, 15 * bool(attempt)
@@ -207,7 +207,7 @@ def _exit_of(news: News, attempt: Attempt | None) -> tuple[int, int]:
     return news.exit_code or int(news.state is not TaskState.DONE), 0
 
 
-def _log_line(command: Command, ending: _Ending, status: int, signal: int) -> str:
+def _log_line(command: ParallelCommand, ending: _Ending, status: int, signal: int) -> str:
     attempt = ending.attempt
     began, took = (attempt.started, (attempt.ended or 0) - attempt.started) if attempt else (0, 0)
     cells = (

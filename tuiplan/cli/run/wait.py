@@ -24,7 +24,7 @@ from tuiplan.model.task import UNFINISHED, TaskState
 from tuiplan.model.text import plural, printable, tally
 from tuiplan.model.units import format_duration, parse_duration
 from tuiplan.protocol import jobdir
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
@@ -95,14 +95,14 @@ def _stopping_between_ticks() -> Iterator[list[int]]:
 class _News:
     """What to say as the work goes on, each thing once."""
 
-    def __init__(self, look: Look, which: Selection, inside: bool) -> None:
-        self._seen = max((event.id for event in look.events(1)), default=0)
+    def __init__(self, view: HomeView, which: Selection, inside: bool) -> None:
+        self._seen = max((event.id for event in view.events(1)), default=0)
         self._reason: str | None = None
         self._inside = inside
-        self._own = None if which else look.current_campaign()
+        self._own = None if which else view.current_campaign()
 
-    def since_last(self, now: Status, look: Look) -> list[str]:
-        events = look.events(50, self._seen)[::-1]
+    def since_last(self, now: Status, view: HomeView) -> list[str]:
+        events = view.events(50, self._seen)[::-1]
         self._seen = events[-1].id if events else self._seen
         if now.paused:  # the last lines say that
             events = [event for event in events if event.kind != EventKind.PAUSE]
@@ -110,15 +110,15 @@ class _News:
         if now.waiting_because not in (None, self._reason) and not now.paused and not self._inside:
             news.append(f"Waiting: {now.waiting_because}")
         self._reason = now.waiting_because
-        if self._own and now.unfinished and (others := _others(look, self._own, UNFINISHED)):
+        if self._own and now.unfinished and (others := _others(view, self._own, UNFINISHED)):
             news.append(f"Waiting only for {others}. {_keeping_to(self._own)}")
             self._own = None
         return news
 
 
-def _others(look: Look, own: str, states: Sequence[str]) -> str | None:
+def _others(view: HomeView, own: str, states: Sequence[str]) -> str | None:
     """The campaigns with tasks in these states, if this one is there and has none."""
-    found = {each.name: any(each.tasks[state] for state in states) for each in look.campaigns()}
+    found = {each.name: any(each.tasks[state] for state in states) for each in view.campaigns()}
     names = [name for name, has_any in found.items() if has_any]
     if found.get(own) is not False or not names:
         return None
@@ -140,17 +140,17 @@ def follow(
 ) -> None:
     """Exits with 0 only if every selected task is done. `remedy` is for those that fail."""
     client, deadline = Client(home), time.monotonic() + timeout
-    with client.look() as look:
-        news = _News(look, which, bool(inside))
+    with client.view() as view:
+        news = _News(view, which, bool(inside))
     runner_gone, caught, began = None, list[int](), time.time()
     if client.has_been_used():
         with (
             _stopping_between_ticks() as caught,
             _display() as show,
-            contextlib.closing(client.drive(inside[0] if inside else None, which)) as looks,
+            contextlib.closing(client.drive(inside[0] if inside else None, which)) as views,
         ):
-            for now, look in looks:
-                show(now, news.since_last(now, look))
+            for now, view in views:
+                show(now, news.since_last(now, view))
                 if caught and not inside:
                     break
                 if now.unfinished and time.monotonic() >= deadline:
@@ -180,8 +180,8 @@ def _has_died(
     return bool(gone) and time.monotonic() - gone > _RUNNER_GONE
 
 
-def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> Iterator[str]:
-    causes, replaced = look.causes(5, which), look.replaced_failures(which)
+def _advice(view: HomeView, now: Status, which: Selection, remedy: str | None) -> Iterator[str]:
+    causes, replaced = view.causes(5, which), view.replaced_failures(which)
     for cause, said in causes:
         example = f"task {cause.example}" + f": {said}" * bool(said)
         yield f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})"
@@ -196,8 +196,8 @@ def _advice(look: Look, now: Status, which: Selection, remedy: str | None) -> It
         flags = "".join(f" --campaign {shlex.quote(name)}" for name in which.campaigns)
         remedy = remedy or f"and run them again with `tuiplan resubmit --failed{flags}`"
         yield f"See `tuiplan logs {task} --stderr`, {remedy}."
-    own, not_done = look.current_campaign(), [state for state in TaskState if state != "done"]
-    if not which and (others := _others(look, own, not_done)):
+    own, not_done = view.current_campaign(), [state for state in TaskState if state != "done"]
+    if not which and (others := _others(view, own, not_done)):
         yield f"All that is not done is in {others}. {_keeping_to(own)}"
 
 
@@ -205,16 +205,16 @@ def _conclude(
     home: Home, as_json: bool, which: Selection, remedy: str | None, began: float, *, inside: bool
 ) -> bool:
     """Tells whether all are done."""
-    with Client(home).look() as look:
-        now = look.status(which=which)
+    with Client(home).view() as view:
+        now = view.status(which=which)
         advice = [
             f"  {cause.tasks:,} done, but {cause.reason} (task {cause.example})"
-            for cause in look.remarks(which, began, 3)
+            for cause in view.remarks(which, began, 3)
         ]
-        advice += _advice(look, now, which, remedy)
-        alone = look.count_alone(which) if inside else 0
+        advice += _advice(view, now, which, remedy)
+        alone = view.count_alone(which) if inside else 0
         if as_json:
-            print_json(full_document(look, now, which))
+            print_json(full_document(view, now, which))
     total = sum(now.tasks.values())
     say(
         f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",
@@ -252,10 +252,10 @@ def wait(home: Home, as_json: bool, selection: Selection, timeout: str | None) -
       tuiplan wait --campaign rnaseq --timeout 2h
     """
     seconds = math.inf if timeout is None else parse_duration(timeout, need_unit=True)
-    with Client(home).look() as look:
-        look.check_groups(selection.groups)
+    with Client(home).view() as view:
+        view.check_groups(selection.groups)
         if selection.only_states:  # it follows those tasks out of that state
-            selection = Selection(tasks=look.task_ids(selection))
+            selection = Selection(tasks=view.task_ids(selection))
             if not selection:
                 raise InputError("no task is in that selection")
     follow(home, as_json, selection, timeout=seconds)

@@ -15,8 +15,8 @@ from tuiplan.model.requests.selection import Selection
 def job_ids(home: Home, what: str, words: tuple[str, ...]) -> None:
     """Print the tasks that these job ids mean, by id, or cancel them."""
     client = Client(home)
-    with client.look() as look:
-        known = {word: facts for word in words if (facts := look.job_facts(word))}
+    with client.view() as view:
+        known = {word: facts for word in words if (facts := view.job_facts(word))}
     if what == "show":
         print_json(known)
     elif known:

@@ -27,7 +27,7 @@ from tuiplan.model.job import Job, JobState
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
 from tuiplan.model.units import format_duration, format_grams, format_limit, format_scaled
-from tuiplan.views.home_view import Result
+from tuiplan.views.home_view import TaskResult
 from tuiplan.views.queues import QueueUse, describe_node, queue_document
 from tuiplan.views.status import imbalance_of, job_document, task_document, time_used
 
@@ -51,11 +51,11 @@ def _print_list(documents: Iterable[dict[str, Any]]) -> None:
     sys.stdout.write("[]\n" if separator == "[" else "]\n")
 
 
-def _result_document(result: Result) -> dict[str, Any]:
-    return task_document(result.status) | dict(zip(Result._fields[1:], result[1:], strict=True))
+def _result_document(result: TaskResult) -> dict[str, Any]:
+    return task_document(result.status) | dict(zip(TaskResult._fields[1:], result[1:], strict=True))
 
 
-def _print_results(found: Iterable[Result], parameters: list[str]) -> None:
+def _print_results(found: Iterable[TaskResult], parameters: list[str]) -> None:
     """A parameter that is named as one of our own columns is headed `parameters.NAME`."""
     taken = {*_BEFORE_PARAMETERS, *_AFTER_PARAMETERS}
     titles = [f"parameters.{name}" if name in taken else name for name in parameters]
@@ -72,7 +72,7 @@ def _print_results(found: Iterable[Result], parameters: list[str]) -> None:
     )
 
 
-def _task_row(result: Result, now: float, with_campaign: bool) -> list[object]:
+def _task_row(result: TaskResult, now: float, with_campaign: bool) -> list[object]:
     task, seconds = result.status, result.seconds
     if task.state is TaskState.RUNNING and task.started and not task.ended:
         seconds = now - task.started
@@ -122,16 +122,16 @@ def list_tasks(
     """
     at_most_one(json=as_json, csv=as_csv)
     selection = replace(selection, in_jobs=in_jobs)
-    with Client(home).look() as look:
-        found = look.results(selection)
+    with Client(home).view() as view:
+        found = view.results(selection)
         if as_json:
             _print_list(map(_result_document, found))
         elif as_csv:
-            _print_results(found, look.parameter_names(selection))
+            _print_results(found, view.parameter_names(selection))
         else:
             header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
-            several = len(look.campaigns()) > 1 and len(selection.campaigns) != 1
-            print_table(header, (_task_row(task, look.now, several) for task in found))
+            several = len(view.campaigns()) > 1 and len(selection.campaigns) != 1
+            print_table(header, (_task_row(task, view.now, several) for task in found))
 
 
 @click.command("jobs")
@@ -153,9 +153,9 @@ def list_jobs(
     Example:
       tuiplan jobs --state planned,pending
     """
-    with Client(home).look() as look:
-        found, now = look.jobs(states, groups, campaigns), look.now
-        costs = look.accounts().by_job([job.id for job in found])
+    with Client(home).view() as view:
+        found, now = view.jobs(states, groups, campaigns), view.now
+        costs = view.accounts().by_job([job.id for job in found])
     if as_json:
         _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in found)
         return

@@ -18,7 +18,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import SLICES, UNFINISHED, Attempt, TaskStatus
 from tuiplan.model.text import printable
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.jobs.job_files import output_of_job
 from tuiplan.views.jobs.output import file_of_script, last_run, runs_a_script, what_is_missing
 
@@ -27,14 +27,14 @@ _AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
 
 class _Printing(NamedTuple):
     client: Client
-    shared: Look | None
+    shared: HomeView | None
     write: task_output.Write
     errors: bool
     follow: bool
     gaps: list[str]  # it adds a sentence for each output that is not whole
 
-    def look(self) -> AbstractContextManager[Look]:
-        return contextlib.nullcontext(self.shared) if self.shared else self.client.look()
+    def view(self) -> AbstractContextManager[HomeView]:
+        return contextlib.nullcontext(self.shared) if self.shared else self.client.view()
 
 
 @click.command()
@@ -73,23 +73,23 @@ def logs(
             raise InputError("--job goes with --stderr and --follow, and not with tasks")
         _print_job(client, job, errors, follow)
         return
-    with client.look() as look:
-        found = _chosen(look, selection)
+    with client.view() as view:
+        found = _chosen(view, selection)
     if len(found) > 1 and number:
         raise InputError(f"--attempt needs one task, such as {found[0].id}")
     is_piped_by_hand = sys.stderr.isatty() and not sys.stdout.isatty()
     has_headings = len(found) > 1 and not tag and not is_piped_by_hand
     gaps: list[str] = []
     for start in range(0, len(found), _AT_ONE_LOOK):
-        with client.look() as look:
+        with client.view() as view:
             for task in found[start : start + _AT_ONE_LOOK]:
                 if has_headings:
                     warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
                 write = task_output.Tagging(
-                    task_output.writer(sys.stdout), _tag(look, task) if tag else None
+                    task_output.writer(sys.stdout), _tag(view, task) if tag else None
                 )
                 _print(
-                    _Printing(client, None if follow else look, write, errors, follow, gaps),
+                    _Printing(client, None if follow else view, write, errors, follow, gaps),
                     task.id,
                     number,
                 )
@@ -101,18 +101,18 @@ def logs(
         sys.exit(1)
 
 
-def _tag(look: Look, task: TaskStatus) -> str:
-    parameters = None if task.name else look.as_given(task.id).parameters
+def _tag(view: HomeView, task: TaskStatus) -> str:
+    parameters = None if task.name else view.as_given(task.id).parameters
     return printable(task.name or " ".join(json.loads(parameters or "{}").values()) or str(task.id))
 
 
-def _chosen(look: Look, selection: Selection) -> list[TaskStatus]:
+def _chosen(view: HomeView, selection: Selection) -> list[TaskStatus]:
     if not selection:
         raise InputError("say whose output to print: a task, --group, --campaign or --state")
-    found = list(look.tasks(selection))
+    found = list(view.tasks(selection))
     word = str(selection.tasks[0]) if selection == Selection(tasks=selection.tasks[:1]) else None
     if word and all(task.name == word for task in found):
-        here = look.current_campaign()
+        here = view.current_campaign()
         found = [task for task in found if task.campaign == here] or found
         if len(found) > 1:
             raise InputError(
@@ -128,8 +128,8 @@ def _print(how: _Printing, task_id: int, number: int | None) -> None:
     if number:
         _print_attempt(how, task_id, number)
         return
-    with how.look() as look:
-        (task,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
+    with how.view() as view:
+        (task,), attempts = view.tasks_among([task_id]), view.attempts(task_id)
     has_one_file = runs_a_script(task)
     earlier_slices = [] if has_one_file else last_run(attempts)[:-1]
     number = max(1, len(attempts) - len(earlier_slices))
@@ -144,17 +144,17 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
     (client, _, write, errors, follow, gaps), written = how, 0
     output: Output | None = None
     for _ in client.watching(pause=0.5):
-        with how.look() as look:
-            (now,), attempts = look.tasks_among([task_id]), look.attempts(task_id)
+        with how.view() as view:
+            (now,), attempts = view.tasks_among([task_id]), view.attempts(task_id)
             if asked and number > len(attempts) and not follow:
                 raise InputError(f"task {task_id} has had {len(attempts)} attempts")
             attempt = next(iter(attempts[number - 1 : number]), None)
             if attempt:
-                output = look.output(attempt, stderr=errors, known=output)
+                output = view.output(attempt, stderr=errors, known=output)
             over = not follow or (attempt.outcome if attempt else now.state not in UNFINISHED)
             is_last = asked or number == max(1, len(attempts))
             if over and is_last and not (output and output.size):
-                _explain_silence(look, now, attempt, errors)
+                _explain_silence(view, now, attempt, errors)
         shown = output and (file_of_script(now, output) or output)
         for block in shown.blocks(written) if shown else ():
             write(block)
@@ -170,8 +170,8 @@ def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = T
 def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
     write, written = task_output.writer(sys.stdout), 0
     for _ in client.watching(pause=1):
-        with client.look() as look:
-            job = look.find_job(word)
+        with client.view() as view:
+            job = view.find_job(word)
         output = output_of_job(client.home, job, errors=errors)
         for block in () if isinstance(output, str) else output.blocks(written):
             write(block)
@@ -183,14 +183,16 @@ def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
             return
 
 
-def _explain_silence(look: Look, task: TaskStatus, attempt: Attempt | None, errors: bool) -> None:
-    setup = look.as_given(task.id).setup
+def _explain_silence(
+    view: HomeView, task: TaskStatus, attempt: Attempt | None, errors: bool
+) -> None:
+    setup = view.as_given(task.id).setup
     if not attempt:
         warn(
             f"Task {task.id} has not run: it is {task.state}"
             + (f" ({task.reason})." if task.reason else ".")
         )
-    elif not look.output_is_kept(attempt):
+    elif not view.output_is_kept(attempt):
         warn(f"The output of task {task.id} is no longer kept.")
     elif path := setup.stderr if errors else setup.stdout:
         warn(f"Task {task.id} writes that to {path}.")

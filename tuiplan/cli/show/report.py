@@ -118,9 +118,9 @@ def report(
     last = _end_of(until, now) if until else math.inf
     if first >= last:
         raise InputError("--since must come before --until")
-    with client.look_with_fresh_grid() as look:
-        look.check_groups(selection.groups)
-        accounts, currency = look.accounts(region), look.machine.cost.currency
+    with client.look_with_fresh_grid() as view:
+        view.check_groups(selection.groups)
+        accounts, currency = view.accounts(region), view.machine.cost.currency
         intensity = accounts.grid
         if region and not len(intensity):
             raise values.unknown("region", region, (name for name in YEARLY if "-" not in name))

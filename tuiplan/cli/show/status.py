@@ -24,15 +24,15 @@ from tuiplan.model.task import TaskState
 from tuiplan.model.text import plural, tally
 from tuiplan.model.units import format_duration, format_grams, format_number, format_scaled
 from tuiplan.views.finish.answer import Finish, finish_document
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status, status_document
 
 _GROUPS_SHOWN = 20
 
 
-def _totals(look: Look, which: Selection | None) -> dict[str, float | None]:
+def _totals(view: HomeView, which: Selection | None) -> dict[str, float | None]:
     try:
-        return look.accounts().totals(which)
+        return view.accounts().totals(which)
     except InputError as error:
         from tuiplan.accounting.ledger import MEASURES  # `make` would wait for numpy
 
@@ -40,12 +40,12 @@ def _totals(look: Look, which: Selection | None) -> dict[str, float | None]:
         return dict.fromkeys(MEASURES)
 
 
-def _finish(look: Look, which: Selection) -> Finish | None:
+def _finish(view: HomeView, which: Selection) -> Finish | None:
     """Only whole groups have one."""
     if replace(which, campaigns=(), groups=(), may_be_new=False):
         return None
     try:
-        forecast = look.forecast()
+        forecast = view.forecast()
     except InputError:
         return Finish(unknown="the machine file cannot be read")
     return forecast.finish(
@@ -56,8 +56,8 @@ def _finish(look: Look, which: Selection) -> Finish | None:
     )
 
 
-def full_document(look: Look, now: Status, which: Selection | None = None) -> dict[str, Any]:
-    return status_document(now) | _totals(look, which) | {"home": str(look.home.path)}
+def full_document(view: HomeView, now: Status, which: Selection | None = None) -> dict[str, Any]:
+    return status_document(now) | _totals(view, which) | {"home": str(view.home.path)}
 
 
 @click.command("status")
@@ -71,15 +71,15 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
     Example:
       tuiplan status --json
     """
-    with Client(home).look() as look:
-        now = look.status(which=selection)
-        finish = _finish(look, selection) if now.unfinished else None
+    with Client(home).view() as view:
+        now = view.status(which=selection)
+        finish = _finish(view, selection) if now.unfinished else None
         if as_json:
-            print_json(full_document(look, now, selection) | {"finish": finish_document(finish)})
+            print_json(full_document(view, now, selection) | {"finish": finish_document(finish)})
             return
-        cost, groups = _totals(look, selection), look.counts_by_group(_GROUPS_SHOWN, selection)
+        cost, groups = _totals(view, selection), view.counts_by_group(_GROUPS_SHOWN, selection)
         named = selection.campaigns
-        campaigns = [each for each in look.campaigns() if each.name in named or not named]
+        campaigns = [each for each in view.campaigns() if each.name in named or not named]
     polled = (
         f"; the scheduler answered {format_duration(round(max(0, now.now - now.polled)))} ago"
         if now.polled
@@ -90,7 +90,7 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
     say(f"Tasks    {tally(now.tasks)}")
     say(f"Jobs     {tally(now.jobs)}")
     say(
-        f"Cost     {price_first(cost['cost'], look.machine.cost.currency)}"
+        f"Cost     {price_first(cost['cost'], view.machine.cost.currency)}"
         f"{format_number(cost['core_hours'])} core-hours, "
         f"{format_scaled(cost['hs06_seconds'])} HS06-seconds, "
         f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"

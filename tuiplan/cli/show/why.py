@@ -46,15 +46,15 @@ def why(home: Home, as_json: bool, selection: Selection, job: str | None) -> Non
     """
     if job and selection:
         raise InputError("ask about tasks or about a job, and not about both at once")
-    with Client(home).look() as look:
-        look.check_groups(selection.groups)
-        ids = look.task_ids(selection) if selection else ()
+    with Client(home).view() as view:
+        view.check_groups(selection.groups)
+        ids = view.task_ids(selection) if selection else ()
         if selection and not ids:
             raise InputError("no task is in that selection")
         if job or len(ids) == 1:
-            answer = look.why_job(job) if job else look.why_task(ids[0])
+            answer = view.why_job(job) if job else view.why_task(ids[0])
             return print_json(answer_document(answer)) if as_json else _print(answer)
-        findings = look.why_tasks(selection)
+        findings = view.why_tasks(selection)
     if as_json:
         return print_json(findings_document(findings))
     for at, finding in enumerate(findings):

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from tuiplan.inputs.batch import arrays
-from tuiplan.inputs.batch.site import Shelf
+from tuiplan.inputs.batch.site import ScriptKeeper
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.protocol import job_ids
@@ -25,7 +25,7 @@ class Awaited:
         return tuple(f"{at}_{index}" if index in own else group for at, group, own in self.arrays)
 
 
-def parse(text: str, shelf: Shelf) -> Awaited:
+def parse(text: str, shelf: ScriptKeeper) -> Awaited:
     if "?" in text:
         raise InputError("`?` cannot be honoured: a task waits for all that it names")
     awaited = Awaited()
@@ -38,7 +38,7 @@ def parse(text: str, shelf: Shelf) -> Awaited:
     return awaited
 
 
-def _add(awaited: Awaited, kind: str, job: str, shelf: Shelf) -> None:
+def _add(awaited: Awaited, kind: str, job: str, shelf: ScriptKeeper) -> None:
     match = re.fullmatch(r"([0-9]{1,15})(?:_(?:([0-9]{1,10})|\*))?", job)
     names = awaited.after_any if kind == "afterany" else awaited.after
     if match and int(match[1]) in job_ids.OF_TASKS and not match[2]:

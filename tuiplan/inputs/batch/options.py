@@ -69,7 +69,7 @@ _VARIABLES = {
 _RIVALS = ([flag[2:] for flag in MEMORY_FLAGS], ["requeue", "no-requeue"])
 
 
-class Option(NamedTuple):
+class ScriptOption(NamedTuple):
     name: str  # sbatch's long one, where it has one
     value: str
     spelt: str
@@ -87,11 +87,11 @@ class Option(NamedTuple):
         )
 
 
-class Options(dict[str, Option]):
+class ScriptOptions(dict[str, ScriptOption]):
     """The one that counts, of each name."""
 
     @classmethod
-    def of(cls, given: Iterable[Option], ignored: Iterable[str] = ()) -> "Options":
+    def of(cls, given: Iterable[ScriptOption], ignored: Iterable[str] = ()) -> "ScriptOptions":
         """A later one wins."""
         found, left_out = cls(), {word.lstrip("-") for word in ignored}
         for option in given:
@@ -111,11 +111,11 @@ class Options(dict[str, Option]):
             raise self[name].error(error) from error
 
 
-def placed(found: Iterable[scanner.Option], place: str) -> list[Option]:
-    return [Option(option.name, option.value or "", option.flag, place) for option in found]
+def placed(found: Iterable[scanner.Option], place: str) -> list[ScriptOption]:
+    return [ScriptOption(option.name, option.value or "", option.flag, place) for option in found]
 
 
-def of_directive(line: str, place: str) -> list[Option]:
+def of_directive(line: str, place: str) -> list[ScriptOption]:
     try:
         found, rest = borrowed_options.read(shlex.split(line, comments=True), GRAMMAR, UNKNOWN)
     except ValueError as error:
@@ -127,14 +127,14 @@ def of_directive(line: str, place: str) -> list[Option]:
     return placed(found, place)
 
 
-def of_environment(environment: Mapping[str, str]) -> Iterator[Option]:
+def of_environment(environment: Mapping[str, str]) -> Iterator[ScriptOption]:
     for ending, name in _VARIABLES.items():
         if (value := environment.get(variable := f"SBATCH_{ending}")) is None:
             continue
         if name in GRAMMAR.valued:
             if value:
-                yield Option(name, value, f"--{name}", f"${variable}")
+                yield ScriptOption(name, value, f"--{name}", f"${variable}")
         elif value.lower() not in ("0", "no"):
-            yield Option(
+            yield ScriptOption(
                 name, value if value in ("user", "mcs") else "", f"--{name}", f"${variable}"
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tuiplan.inputs.batch.dialects import Dialect
-from tuiplan.inputs.batch.options import Option
+from tuiplan.inputs.batch.options import ScriptOption
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.schedulers import qsub
@@ -68,9 +68,9 @@ class Translator:
     def _last(self, flag: str) -> str | None:
         return qsub.last_value((option for option, _ in self._given), flag)
 
-    def options(self, place: str) -> Iterator[Option]:
+    def options(self, place: str) -> Iterator[ScriptOption]:
         for name, value in self._defaults():
-            yield Option(name, str(value), f"--{name}", place)
+            yield ScriptOption(name, str(value), f"--{name}", place)
         for option, where in self._given:
             for flag, value, spelt in self._parts(option):
                 native = f"{flag} {value}".strip()
@@ -80,9 +80,9 @@ class Translator:
                     raise InputError(f"{where}: {spelt}: {error}") from error
                 for name, meant in meaning:
                     name = f"{name} {spelt}" if name in ("native", "refused") else name
-                    yield Option(name, str(meant), spelt, where, native)
+                    yield ScriptOption(name, str(meant), spelt, where, native)
 
-    def _parts(self, option: qsub.Option) -> list[tuple[str, str, str]]:
+    def _parts(self, option: qsub.QsubOption) -> list[tuple[str, str, str]]:
         """A list of settings counts as an option for each."""
         if option.flag not in ("-l", "-W"):
             return [(*option, option.flag)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuiplan.inputs.batch.dialects import Dialect
-from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, Options
+from tuiplan.inputs.batch.options import OF_THE_JOB, REFUSED, ScriptOptions
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.site.directives import Gres
@@ -21,7 +21,7 @@ _ROOM_TO_FOLLOW = 0.9
 _SCHEDULERS = {Dialect.SLURM: "Slurm", Dialect.PBS: "PBS", Dialect.SGE: "Grid Engine"}
 
 
-def fields_of(options: Options, dialect: Dialect, machine: Machine) -> dict[str, Any]:
+def fields_of(options: ScriptOptions, dialect: Dialect, machine: Machine) -> dict[str, Any]:
     ranks, nodes, per_node = _layout(options)
     threads, queue = options.read("cpus-per-task", _COUNT), _queue(options, machine)
     nodes = nodes or _fewest_nodes(ranks, threads or 1, queue, machine)
@@ -51,7 +51,7 @@ def _limit(text: str) -> float | None:
     return (seconds if text.endswith("s") else math.ceil(seconds / 60) * 60) or None
 
 
-def _layout(options: Options) -> tuple[int, int | None, int | None]:
+def _layout(options: ScriptOptions) -> tuple[int, int | None, int | None]:
     """The ranks; and the nodes, and ranks on each, if those are laid down."""
     nodes = options.read("nodes", lambda text: _COUNT(text.partition("-")[0]))
     ranks, per_node = options.read("ntasks", _COUNT), options.read("ntasks-per-node", _COUNT)
@@ -72,7 +72,7 @@ def _fewest_nodes(ranks: int, threads: int, queue: str | None, machine: Machine)
     return math.ceil(ranks / max(1, cores // threads)) if cores else 1
 
 
-def _is_so_anyway(name: str, options: Options, machine: Machine) -> bool:
+def _is_so_anyway(name: str, options: ScriptOptions, machine: Machine) -> bool:
     value = options.text(name)
     return {
         "ntasks-per-core": value == "1",
@@ -84,12 +84,12 @@ def _is_so_anyway(name: str, options: Options, machine: Machine) -> bool:
     }.get(name, False)
 
 
-def _gres(options: Options) -> list[Gres]:
+def _gres(options: ScriptOptions) -> list[Gres]:
     text = options.text("gres", "none")
     return [] if text.lower() == "none" else [Gres.of(each) for each in text.split(",")]
 
 
-def _gpus(options: Options, ranks: int, nodes: int) -> tuple[int, str | None]:
+def _gpus(options: ScriptOptions, ranks: int, nodes: int) -> tuple[int, str | None]:
     for name, times in (("gpus", 1), ("gpus-per-task", ranks), ("gpus-per-node", nodes)):
         if name in options:
             count = options.read(name, lambda text: values.whole()(text.rpartition(":")[2]))
@@ -100,7 +100,7 @@ def _gpus(options: Options, ranks: int, nodes: int) -> tuple[int, str | None]:
     return (values.whole()(found[0].amount) * nodes, found[0].model) if found else (0, None)
 
 
-def _memory(options: Options, nodes: int, gpus: int) -> dict[str, int | None]:
+def _memory(options: ScriptOptions, nodes: int, gpus: int) -> dict[str, int | None]:
     each_gpu = options.read("mem-per-gpu", values.size) or 0
     return {
         "mem": (options.read("mem", values.size) or 0) * nodes or each_gpu * gpus or None,
@@ -108,7 +108,7 @@ def _memory(options: Options, nodes: int, gpus: int) -> dict[str, int | None]:
     }
 
 
-def _queue(options: Options, machine: Machine) -> str | None:
+def _queue(options: ScriptOptions, machine: Machine) -> str | None:
     """Of several partitions, any would do. At some sites, it is the QOS that names a queue."""
     named, qos = (
         [each for each in options.text("partition").split(",") if each],
@@ -127,7 +127,7 @@ def _queue(options: Options, machine: Machine) -> str | None:
     return fitting[0].name if fitting else next(iter(named), None)
 
 
-def _directives(options: Options, dialect: Dialect, machine: Machine) -> Iterator[str]:
+def _directives(options: ScriptOptions, dialect: Dialect, machine: Machine) -> Iterator[str]:
     """Those that the job must carry. What nothing can honour is refused here."""
     here = machine.traits.host_reader
     for name, option in options.items():
@@ -158,7 +158,7 @@ def _word(value: str) -> str:
     return value if re.fullmatch(r"[^\s'\"\\#]+", value) else shlex.quote(value)
 
 
-def takes_whole_nodes(options: Options) -> bool:
+def takes_whole_nodes(options: ScriptOptions) -> bool:
     return options.text("exclusive", "no") == "" or options.read("mem", values.size) == 0
 
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from tuiplan.inputs.batch import arrays, dependencies, qsub, resources, starter
 from tuiplan.inputs.batch.dialects import PREFIXES, Dialect, dialects_in
-from tuiplan.inputs.batch.options import Option, Options, of_directive, of_environment
-from tuiplan.inputs.batch.site import Site
-from tuiplan.inputs.batch.variables import Job
+from tuiplan.inputs.batch.options import ScriptOption, ScriptOptions, of_directive, of_environment
+from tuiplan.inputs.batch.site import ScriptSite
+from tuiplan.inputs.batch.variables import ScriptJob
 from tuiplan.inputs.records import paths
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.inputs.text import values
@@ -32,7 +32,7 @@ class Script(NamedTuple):
     place: str
     name: str  # of its job, unless an option gives another
     arguments: Sequence[str] = ()
-    given: Sequence[Option] = ()  # on the command line
+    given: Sequence[ScriptOption] = ()  # on the command line
     ignored: Sequence[str] = ()
 
 
@@ -40,7 +40,7 @@ class Added(NamedTuple):
     tasks: list[Task]
     id: int
     throttle: int | None
-    options: Options
+    options: ScriptOptions
 
 
 def _directives(script: Script, dialect: Dialect) -> list[tuple[str, str]]:
@@ -64,7 +64,7 @@ def _directives(script: Script, dialect: Dialect) -> list[tuple[str, str]]:
     return found
 
 
-def _options(script: Script) -> tuple[Dialect, Options]:
+def _options(script: Script) -> tuple[Dialect, ScriptOptions]:
     """The command line wins over the variables, and those over the script."""
     dialects = dialects_in(script.text)
     outer = [*of_environment(os.environ), *script.given]
@@ -81,10 +81,10 @@ def _options(script: Script) -> tuple[Dialect, Options]:
         own = [option for line, place in lines for option in of_directive(line, place)]
     else:
         own = list(qsub.Translator(dialect, lines, script.text, script.name).options(script.place))
-    return dialect, Options.of([*own, *outer], script.ignored)
+    return dialect, ScriptOptions.of([*own, *outer], script.ignored)
 
 
-def _interpreter(script: Script, dialect: Dialect, options: Options) -> list[str]:
+def _interpreter(script: Script, dialect: Dialect, options: ScriptOptions) -> list[str]:
     """It is started by name, as the home's file system may not let a copy be executed."""
     first = script.text.partition("\n")[0]
     named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
@@ -93,7 +93,11 @@ def _interpreter(script: Script, dialect: Dialect, options: Options) -> list[str
 
 
 def _alike(
-    options: Options, dialect: Dialect, site: Site, flags: Mapping[str, object], now: float
+    options: ScriptOptions,
+    dialect: Dialect,
+    site: ScriptSite,
+    flags: Mapping[str, object],
+    now: float,
 ) -> tuple[Task, bool]:
     """What all its tasks share; and whether the scheduler here is the script's own."""
     machine = site.machine()
@@ -109,14 +113,14 @@ def _alike(
         like = replace(like, time=time, needs=replace(like.needs, threads=threads))
     for field, name in (("threads", "cpus-per-task"), ("ranks", "ntasks")):
         if field in flags:  # so that the script is told of it
-            options[name] = Option(name, str(getattr(like.needs, field)), field, "")
+            options[name] = ScriptOption(name, str(getattr(like.needs, field)), field, "")
     if any(re.match("--mail-type|-m ", each) for each in like.needs.directives):
         warnings.warn("mail comes for each job of tuiplan's, and not for each task", stacklevel=2)
     return like, machine.traits.host_reader == dialect
 
 
 def tasks_of(
-    script: Script, site: Site, flags: Mapping[str, object], now: float, *, is_new: bool
+    script: Script, site: ScriptSite, flags: Mapping[str, object], now: float, *, is_new: bool
 ) -> Added:
     """`flags` are fields that win over the script's. Unless it `is_new`, it may keep an old id."""
     if not script.text.strip() or len(script.text) > MAX_BYTES:
@@ -139,7 +143,7 @@ def tasks_of(
     known_as = None if is_new else hashlib.sha256(digest.encode()).hexdigest()
     number = site.shelf.claim(submission, known_as)
     nodes = math.ceil(like.needs.ranks / (like.needs.ranks_per_node or like.needs.ranks or 1))
-    job = Job(number, name, str(Path.cwd()), array, options, is_native, nodes or 1)
+    job = ScriptJob(number, name, str(Path.cwd()), array, options, is_native, nodes or 1)
     copy = site.shelf.keep(number, "script", script.text)
     # Like Slurm, it knows no path for a script that was wrapped or piped.
     original = str(Path(script.place).absolute()) if Path(script.place).is_file() else "(null)"
@@ -151,7 +155,9 @@ def tasks_of(
     return Added(_elements(like, start, job, awaited), number, throttle, options)
 
 
-def _elements(like: Task, start: str, job: Job, awaited: dependencies.Awaited | None) -> list[Task]:
+def _elements(
+    like: Task, start: str, job: ScriptJob, awaited: dependencies.Awaited | None
+) -> list[Task]:
     awaited = awaited or dependencies.Awaited()
     after = (*like.needs.after, *awaited.after)
     needs = replace(like.needs, after=after, after_any=(*like.needs.after_any, *awaited.after_any))

@@ -8,12 +8,12 @@ from tuiplan.model.scripts import Submission
 from tuiplan.model.site.machine import Machine
 
 
-class Shelf(Protocol):
+class ScriptKeeper(Protocol):
     def holding(self, wanted: int) -> tuple[int, Submission] | None: ...
     def claim(self, submission: Submission, digest: str | None) -> int: ...
     def keep(self, number: int, kind: str, text: str) -> Path: ...
 
 
-class Site(NamedTuple):
-    shelf: Shelf
+class ScriptSite(NamedTuple):
+    shelf: ScriptKeeper
     machine: Callable[[], Machine]  # it may ask the scheduler

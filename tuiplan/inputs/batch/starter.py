@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tuiplan.inputs.batch import variables
 from tuiplan.inputs.batch.dialects import Dialect
-from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, Job
+from tuiplan.inputs.batch.variables import INDEX, OWN_ID, Export, ScriptJob
 from tuiplan.inputs.text import values
 from tuiplan.protocol.scripts import HAD_BYTES, OTHER_COPY, WRITTEN_TO
 from tuiplan.runner.env.environment import STAND_INS
@@ -61,7 +61,7 @@ class Program(NamedTuple):
     original: str  # the path of the script that was added, if it was a file
 
 
-def text_of(dialect: Dialect, job: Job, script: str, program: Program) -> str:
+def text_of(dialect: Dialect, job: ScriptJob, script: str, program: Program) -> str:
     """Return the starter of a script with this text. It is given the element's id and index."""
     export = job.options.read("export", Export.of) or Export.of("ALL")
     mode = job.options.read("open-mode", values.one_of("append", "truncate"))
@@ -109,7 +109,7 @@ def _settings(own: variables.Variables) -> Iterator[str]:
         yield f"unset {name}" if value is None else f"export {name}={value}"
 
 
-def _files(job: Job) -> tuple[str, str]:
+def _files(job: ScriptJob) -> tuple[str, str]:
     options = job.options
     output = options.text("output") or ("slurm-%A_%a.out" if job.array else "slurm-%j.out")
     error = options.text("error") or output
@@ -119,7 +119,7 @@ def _files(job: Job) -> tuple[str, str]:
     return _word(output, job), _word(error, job)
 
 
-def _word(pattern: str, job: Job) -> str:
+def _word(pattern: str, job: ScriptJob) -> str:
     """A file's name with sbatch's `%` patterns, as one word of bash."""
     if pattern.lower() == "none":
         return os.devnull

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tuiplan.inputs.batch.arrays import Array
 from tuiplan.inputs.batch.dialects import Dialect
-from tuiplan.inputs.batch.options import Options
+from tuiplan.inputs.batch.options import ScriptOptions
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.runner.env.environment import differs_in_a_job
@@ -25,19 +25,19 @@ _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "PWD", "SHLVL", "_")
 Variables = dict[str, object]  # None unsets one
 
 
-class Job(NamedTuple):
+class ScriptJob(NamedTuple):
     """The job that the script takes itself to be in."""
 
     id: int
     name: str
     directory: str  # that it was submitted from
     array: Array | None
-    options: Options
+    options: ScriptOptions
     is_native: bool  # the real job is of the script's own scheduler
     nodes: int
 
 
-def _slurm(job: Job) -> Variables:
+def _slurm(job: ScriptJob) -> Variables:
     options = job.options
     found: Variables = {
         "SLURM_JOB_NAME": shlex.quote(job.name),
@@ -68,7 +68,7 @@ def _slurm(job: Job) -> Variables:
     return found
 
 
-def _pbs(job: Job) -> Variables:
+def _pbs(job: ScriptJob) -> Variables:
     found: Variables = {
         "PBS_JOBNAME": shlex.quote(job.name),
         "PBS_O_WORKDIR": shlex.quote(job.directory),
@@ -87,7 +87,7 @@ def _pbs(job: Job) -> Variables:
     return found
 
 
-def _grid_engine(job: Job) -> Variables:
+def _grid_engine(job: ScriptJob) -> Variables:
     array = job.array
     own = (INDEX, array.indices[0], array.indices[-1], array.step) if array else ("undefined",) * 4
     return {
@@ -102,7 +102,7 @@ def _grid_engine(job: Job) -> Variables:
     }
 
 
-def of_job(dialect: Dialect, job: Job) -> Variables:
+def of_job(dialect: Dialect, job: ScriptJob) -> Variables:
     return {Dialect.SLURM: _slurm, Dialect.PBS: _pbs, Dialect.SGE: _grid_engine}[dialect](job)
 
 

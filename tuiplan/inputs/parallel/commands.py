@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tuiplan.inputs.parallel import replacing, sources
-from tuiplan.inputs.parallel.options import Options
+from tuiplan.inputs.parallel.options import ParallelOptions
 from tuiplan.inputs.records.records import check_length
 from tuiplan.inputs.tasks import lines
 from tuiplan.inputs.text import values
@@ -12,14 +12,14 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.task import spell_parameters
 
 
-class Command(NamedTuple):
+class ParallelCommand(NamedTuple):
     number: int  # from 1
     text: str
     tag: str | None
     parameters: str | None
 
 
-def commands_of(words: Sequence[str], options: Options) -> list[Command]:
+def commands_of(words: Sequence[str], options: ParallelOptions) -> list[ParallelCommand]:
     template, names, rows = sources.read(words, options)
     fill, are_commands = replacing.command(list(map(values.text, template)), names, options)
     usual = options.given.get("replace", "{}") if "tag" in options.given else None
@@ -32,7 +32,9 @@ def commands_of(words: Sequence[str], options: Options) -> list[Command]:
         except InputError as error:
             raise InputError(f"input {number}: {error}") from error
         cells = {names[at] if at < len(names) else str(at + 1): cell for at, cell in enumerate(row)}
-        found.append(Command(number, text, tag and tag(row, number), spell_parameters(cells)))
+        found.append(
+            ParallelCommand(number, text, tag and tag(row, number), spell_parameters(cells))
+        )
     if are_commands:
         texts = [each.text.strip() or ":" for each in found]
         lines.check(texts, lambda at: f"input {at + 1}", insisted=True)

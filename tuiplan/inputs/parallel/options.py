@@ -56,7 +56,7 @@ def usual_status(failed: int) -> int:
     return min(failed, _MOST_COUNTED)
 
 
-class Options:
+class ParallelOptions:
     def __init__(self, found: list[Option]) -> None:
         self.given = given = by_name(found)
         self.files = [each.value or "" for each in found if each.name == "arg-file"]

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tuiplan.inputs.parallel.options import Options
+from tuiplan.inputs.parallel.options import ParallelOptions
 from tuiplan.inputs.parallel.sources import Row
 from tuiplan.inputs.shell import quoting
 from tuiplan.model.errors import InputError
@@ -41,7 +41,7 @@ class _Split(NamedTuple):
     gaps: list[_Gap]
 
 
-def _split(text: str, names: list[str], options: Options) -> _Split:
+def _split(text: str, names: list[str], options: ParallelOptions) -> _Split:
     if re.search(r"\{-?\d*=.*=\}", text, re.DOTALL):
         raise InputError("{= ... =} is not supported by `tuiplan parallel`, which runs no Perl")
     if re.search(r"\{%\}", text):
@@ -98,12 +98,12 @@ def _filler(split: _Split, joiners: Sequence[Callable[[Sequence[str]], str]]) ->
     )
 
 
-def plain(text: str, names: list[str], options: Options) -> Filler:
+def plain(text: str, names: list[str], options: ParallelOptions) -> Filler:
     split = _split(text, names, options)
     return _filler(split, [" ".join] * len(split.gaps))
 
 
-def command(words: list[str], names: list[str], options: Options) -> tuple[Filler, bool]:
+def command(words: list[str], names: list[str], options: ParallelOptions) -> tuple[Filler, bool]:
     """Also whether the values are commands themselves, as they are where the command begins."""
     if "quote" in options.given:
         split = _quoted([_split(word, names, options) for word in words])

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tuiplan.inputs.parallel.options import Options
+from tuiplan.inputs.parallel.options import ParallelOptions
 from tuiplan.inputs.text import values
 from tuiplan.inputs.text.files import place_of, read_bytes, read_text
 from tuiplan.model.errors import InputError
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     rows: Iterator[Row]
 
 
-def read(words: Sequence[str], options: Options) -> Inputs:
+def read(words: Sequence[str], options: ParallelOptions) -> Inputs:
     """`words` are all that follow the options."""
     cuts = [at for at, word in enumerate(words) if word in _MARKS]
     sources = [(False, _lines(name, options)) for name in options.files]
@@ -53,11 +53,11 @@ def read(words: Sequence[str], options: Options) -> Inputs:
     return Inputs(list(words[: cuts[0] if cuts else None]), names, _product(factors, options))
 
 
-def _ending(options: Options) -> str:
+def _ending(options: ParallelOptions) -> str:
     return "\0" if "null" in options.given else "\n"
 
 
-def _lines(name: str, options: Options) -> list[str]:
+def _lines(name: str, options: ParallelOptions) -> list[str]:
     if "null" not in options.given:
         text = read_text(Path(name))
     else:
@@ -68,7 +68,7 @@ def _lines(name: str, options: Options) -> list[str]:
     return text.removesuffix(_ending(options)).split(_ending(options)) if text else []
 
 
-def _columns(lines: list[str], options: Options) -> list[Row]:
+def _columns(lines: list[str], options: ParallelOptions) -> list[Row]:
     separator = options.given.get("colsep", "\t" if "header" in options.given else None)
     if separator is None:
         return [(line,) for line in lines]
@@ -92,7 +92,7 @@ def _side_by_side(sources: list[list[Row]], *, wraps: bool) -> list[Row]:
     ]
 
 
-def _product(factors: list[list[Row]], options: Options) -> Iterator[Row]:
+def _product(factors: list[list[Row]], options: ParallelOptions) -> Iterator[Row]:
     if math.prod(len(rows) or 1 for rows in factors) > MAX_TASKS:
         raise InputError(f"these values would make more than the limit of {MAX_TASKS:,} tasks")
     for parts in itertools.product(*(rows or [("",)] for rows in factors)) if any(factors) else ():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tuiplan.inputs.past import pbs_log
-from tuiplan.inputs.past.pbs_log import Entry
+from tuiplan.inputs.past.pbs_log import LogEntry
 from tuiplan.inputs.past.remarks import Remarks
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.schedulers import quantities
@@ -14,7 +14,7 @@ from tuiplan.schedulers.pbs import jobs as pbs_jobs
 
 def jobs(text: str, remarks: Remarks) -> Iterator[tuple[str, JobReport]]:
     """Each run with its user's name. An array is counted by its elements."""
-    running: dict[str, Entry] = {}
+    running: dict[str, LogEntry] = {}
     for entry in pbs_log.entries(text):
         if entry is None:
             remarks.skipped["not a line of the log"] += 1
@@ -38,7 +38,7 @@ def _report(job: str, fields: dict[str, str]) -> JobReport:
     return pbs_jobs.job_report(job, {"Exit_status": "0"} | fields, is_torque)
 
 
-def _ended(entry: Entry, fields: dict[str, str], remarks: Remarks) -> JobReport:
+def _ended(entry: LogEntry, fields: dict[str, str], remarks: Remarks) -> JobReport:
     if "excl" in fields.get("Resource_List.place", ""):
         remarks.doubt(
             "it held whole nodes, but the log has only the cores that it asked for. "
@@ -51,7 +51,7 @@ def _ended(entry: Entry, fields: dict[str, str], remarks: Remarks) -> JobReport:
     return report
 
 
-def _until(began: Entry, ended: Entry) -> dict[str, str]:
+def _until(began: LogEntry, ended: LogEntry) -> dict[str, str]:
     """What a run's first record says. Torque's record of a requeue has nothing but its stamp."""
     if "end" in ended.fields or "resources_used.walltime" in ended.fields:
         return began.fields
@@ -62,7 +62,7 @@ def _until(began: Entry, ended: Entry) -> dict[str, str]:
     return began.fields | {"end": str(round(start + stamps[1] - stamps[0]))}
 
 
-def _unended(began: Entry) -> tuple[str, JobReport]:
+def _unended(began: LogEntry) -> tuple[str, JobReport]:
     report = replace(
         _report(began.job, began.fields),
         state=JobState.UNKNOWN,

@@ -10,7 +10,7 @@ LINE = re.compile(
 _PAIR = re.compile(r"""(?:^|\s)([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     line: int
     stamp: str
     kind: str  # Q for queued, S for started, E for ended, R for run again, and so on
@@ -18,11 +18,11 @@ class Entry(NamedTuple):
     fields: dict[str, str]
 
 
-def entries(text: str) -> Iterator[Entry | None]:
+def entries(text: str) -> Iterator[LogEntry | None]:
     """None for a line that is not a record."""
     for number, line in enumerate(text.split("\n"), 1):
         if match := LINE.match(line):
             fields = {key: value.strip("\"'") for key, value in _PAIR.findall(match[4])}
-            yield Entry(number, match[1], match[2].upper(), match[3], fields)
+            yield LogEntry(number, match[1], match[2].upper(), match[3], fields)
         elif line.strip() and not line.lstrip().startswith(("#", ";")):
             yield None

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tuiplan.inputs.batch.dialects import dialects_in
-from tuiplan.inputs.batch.site import Site
+from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.inputs.records.fields import KNOWN, MAX_NESTING
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.inputs.records.templates import instances
@@ -46,7 +46,7 @@ class Reading:
     defaults: Mapping[str, object] = field(default_factory=dict)
     kernels: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     now: float = 0
-    site: Site | None = None  # for batch scripts
+    site: ScriptSite | None = None  # for batch scripts
 
 
 def group_of(path: Path | None) -> str:

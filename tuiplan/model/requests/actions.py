@@ -168,7 +168,7 @@ def decode(data: bytes) -> AnyAction | None:
     return replace(action, version=version) if version <= VERSION else None
 
 
-class Result(Struct, omit_defaults=True, kw_only=True):
+class ActionResult(Struct, omit_defaults=True, kw_only=True):
     """What an action did."""
 
     count: int = 0  # tasks or jobs changed

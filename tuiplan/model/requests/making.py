@@ -6,7 +6,7 @@ from tuiplan.model.campaign import Aside
 from tuiplan.model.task import Task, TaskState
 
 
-class Wanted(Struct, frozen=True, gc=False):
+class FileTask(Struct, frozen=True, gc=False):
     """A task of the file, with its paths in full."""
 
     task: Task
@@ -19,7 +19,7 @@ class Wanted(Struct, frozen=True, gc=False):
         return self.task.name or self.task.command[:60]
 
 
-class Stored(Struct, frozen=True, gc=False):
+class StoredTask(Struct, frozen=True, gc=False):
     id: int
     task: Task
     campaign: str
@@ -34,15 +34,15 @@ class Stored(Struct, frozen=True, gc=False):
 class Maker(Struct, frozen=True, gc=False):
     """The last task to claim a file."""
 
-    stored: Stored
+    stored: StoredTask
     claimed: bool  # still
 
 
 class Step(Struct, frozen=True, gc=False):
     """What becomes of one task of the file."""
 
-    wanted: Wanted
-    stored: Stored | None
+    wanted: FileTask
+    stored: StoredTask | None
     why: str | None  # it is to run; None if it is up to date
     afresh: bool  # whatever it has done or is doing no longer counts
     differs: bool  # from what is stored
@@ -50,12 +50,12 @@ class Step(Struct, frozen=True, gc=False):
 
 class Decision(Struct, frozen=True):
     steps: list[Step]  # in the file's order
-    removed: list[Stored]
+    removed: list[StoredTask]
 
     @property
     def to_run(self) -> list[Step]:
         return [step for step in self.steps if step.why]
 
     @property
-    def retired(self) -> list[Stored]:
+    def retired(self) -> list[StoredTask]:
         return [each for each in self.removed if each.state is not TaskState.DONE]

@@ -18,7 +18,7 @@ class SubmitLine(Struct, frozen=True):
         return shlex.join(self.words)
 
 
-class Again(Changes, frozen=True, omit_defaults=True, kw_only=True):
+class Resubmission(Changes, frozen=True, omit_defaults=True, kw_only=True):
     """One submission that is still to be made."""
 
     elements: tuple[str, ...] = ()  # of an array, by the scheduler's ids

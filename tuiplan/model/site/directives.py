@@ -90,7 +90,7 @@ class Gres(NamedTuple):
         return ":".join(filter(None, self))
 
 
-class Wishes(NamedTuple):
+class DirectiveSummary(NamedTuple):
     """What directives say of the things that tuiplan also decides. A later one wins."""
 
     memory: Directive | None = None
@@ -107,8 +107,8 @@ class Wishes(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def wishes_of(lines: tuple[str, ...]) -> Wishes:
-    found, others = Wishes(), {}
+def wishes_of(lines: tuple[str, ...]) -> DirectiveSummary:
+    found, others = DirectiveSummary(), {}
     for directive in parse(lines):
         flag, value = directive
         if flag == "--exclusive" and not value:

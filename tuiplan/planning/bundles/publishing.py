@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuiplan.model.job import Job
-from tuiplan.model.plan import Load, ShelfPlan
+from tuiplan.model.plan import JobLoad, ShelfPlan
 from tuiplan.model.site.machine import ceiling
 from tuiplan.planning import tuning
 from tuiplan.planning.bundles.cutting import Cutter
@@ -18,7 +18,7 @@ from tuiplan.planning.provision.coverage import Coverage
 from tuiplan.planning.provision.demand import Pool
 
 
-class Offer(NamedTuple):
+class Publication(NamedTuple):
     shelves: list[ShelfPlan]
     withheld: list[str]  # pools with ready tasks that stay pending
     expecting: list[str]  # pools with any tasks that stay pending
@@ -73,12 +73,12 @@ def stale_bundles(plan: Plan) -> list[int]:
     return stale
 
 
-def offer_for(plan: Plan, admitted: Sequence[Job]) -> Offer:
+def offer_for(plan: Plan, admitted: Sequence[Job]) -> Publication:
     """Return what to put on offer if these of the plan's jobs go out now."""
-    demand, offer = plan.demand, Offer([], [], [])
+    demand, offer = plan.demand, Publication([], [], [])
     for pool in demand.pools:
         takers = _takers(plan, pool)
-        new = [Load(job, job.shares) for job in admitted if job.pool == pool.name]
+        new = [JobLoad(job, job.shares) for job in admitted if job.pool == pool.name]
         loads = [load for load in pool.loads if load.runners] + new
         roots = _tasks_to_offer(plan, pool, loads, all_go_out=len(new) == takers.planned)
         shelves = []
@@ -94,7 +94,9 @@ def offer_for(plan: Plan, admitted: Sequence[Job]) -> Offer:
     return offer
 
 
-def _tasks_to_offer(plan: Plan, pool: Pool, loads: list[Load], *, all_go_out: bool) -> np.ndarray:
+def _tasks_to_offer(
+    plan: Plan, pool: Pool, loads: list[JobLoad], *, all_go_out: bool
+) -> np.ndarray:
     """Return ready tasks for these jobs. The rest stay pending, and can still be changed."""
     demand, coverage = plan.demand, Coverage(plan.demand, pool)
     is_offered = demand.bundles[coverage.queue] > 0

@@ -18,7 +18,7 @@ from tuiplan.planning.estimate.run_times import predict
 from tuiplan.planning.fit.booking import Unfit, node_memory
 from tuiplan.planning.fit.directed_gpus import with_directed_gpus
 from tuiplan.planning.fit.limits import check_caps
-from tuiplan.planning.fit.options import Choice, Option, options
+from tuiplan.planning.fit.options import Choice, QueueOption, options
 from tuiplan.planning.fit.timed_limits import time_limit_of, within_timed_limits
 
 NOWHERE = -1  # the choice of a task that fits no queue
@@ -30,7 +30,7 @@ class _Alike(NamedTuple):
     """Tasks that have the same needs and options."""
 
     needs: Needs
-    options: list[Option]
+    options: list[QueueOption]
     tasks: np.ndarray
 
 
@@ -81,7 +81,7 @@ class Assignment:
                 else:
                     yield from _kept_apart(alike, self.ids, work.apart)
 
-    def _options(self, needs: Needs, killed_at: int) -> list[Option]:
+    def _options(self, needs: Needs, killed_at: int) -> list[QueueOption]:
         """Book the memory that the group was seen to use, or twice what the task was killed at."""
         as_asked = options(needs, self._machine)
         most = max(
@@ -139,7 +139,7 @@ class Assignment:
         at_once = min(limits.nodes_at_once, limits.jobs_at_once * limits.nodes)
         return cost * option.node.cores, max(cost / at_once, longest + startup)
 
-    def _assign(self, needs: Needs, ranked: list[Option], tasks: np.ndarray) -> None:
+    def _assign(self, needs: Needs, ranked: list[QueueOption], tasks: np.ndarray) -> None:
         """Send each task to the first queue where it fits with head-room, else to the longest."""
         if len(ranked) > 1:
             for option in ranked:
@@ -153,12 +153,12 @@ class Assignment:
         for task in tasks[~fits].tolist():
             self.blocked[int(self.ids[task])] = self._why_too_long(task, longest)
 
-    def _choose(self, needs: Needs, option: Option, tasks: np.ndarray) -> None:
+    def _choose(self, needs: Needs, option: QueueOption, tasks: np.ndarray) -> None:
         self.seconds[tasks] = np.minimum(self._time_wanted(needs, option, tasks), option.usable)
         self.choice_of[tasks] = len(self.choices)
         self.choices.append(Choice(needs, option))
 
-    def _time_wanted(self, needs: Needs, option: Option, tasks: np.ndarray) -> np.ndarray:
+    def _time_wanted(self, needs: Needs, option: QueueOption, tasks: np.ndarray) -> np.ndarray:
         seconds = self.run_times.seconds[tasks] * option.node.time_factor
         if needs.checkpoint:  # past its estimate, it is taken to be two thirds done
             spent = self.run_times.spent[tasks]
@@ -166,7 +166,7 @@ class Assignment:
         return np.maximum(seconds, 2 * self.run_times.outlasted[tasks])
 
     def _margin(
-        self, option: Option, ranked: list[Option], tasks: np.ndarray
+        self, option: QueueOption, ranked: list[QueueOption], tasks: np.ndarray
     ) -> float | np.ndarray:
         """Head-room is worth a longer queue only if that queue's smallest job is no larger."""
         limits, fixed = option.limits, self._machine.planning.margin
@@ -175,14 +175,14 @@ class Assignment:
             return 0
         return self.run_times.spread[tasks] if fixed is None else fixed
 
-    def _is_worth_trying(self, needs: Needs, option: Option, tasks: np.ndarray) -> np.ndarray:
+    def _is_worth_trying(self, needs: Needs, option: QueueOption, tasks: np.ndarray) -> np.ndarray:
         usable, times = option.usable, self.run_times
         if needs.checkpoint:
             return np.full(len(tasks), usable > needs.checkpoint)
         too_long = times.least[tasks] * option.node.time_factor > usable + 1e-6
         return ~too_long & (times.outlasted[tasks] < option.limits.time) & (usable > 0)
 
-    def _why_too_long(self, task: int, option: Option) -> str:
+    def _why_too_long(self, task: int, option: QueueOption) -> str:
         times = self.run_times
         limit = f"{format_duration(option.limits.time)} in queue {option.queue.name}"
         if cause := time_limit_of(option):

@@ -22,7 +22,7 @@ from tuiplan.rules.asking import gpu_models, narrowed, with_gpu_model
 from tuiplan.rules.limits import amount
 
 
-class Option(NamedTuple):
+class QueueOption(NamedTuple):
     """A way to run a task: its booking on one kind of node in one queue."""
 
     queue: Queue
@@ -70,7 +70,7 @@ class Choice(NamedTuple):
     """What some tasks need, but for `after`, and the option that was chosen for them."""
 
     needs: Needs
-    option: Option
+    option: QueueOption
 
 
 def queues_for(needs: Needs, machine: Machine) -> list[Queue]:
@@ -111,7 +111,7 @@ def _destinations(queue: Queue, machine: Machine) -> list[Queue]:
     ] or [queue]
 
 
-def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[Option]:
+def options(needs: Needs, machine: Machine, least_mem: int = 0) -> list[QueueOption]:
     """Return an option for each queue, on its most frugal kind of node. Raises Unfit if none."""
     for flag, _ in parse(needs.directives):
         if machine.traits.has_srun and flag in OURS:
@@ -161,7 +161,7 @@ def _equipment(queue: Queue, needs: Needs, kind: int) -> tuple[float, ...]:
     return is_meant, gpus, node.memory or 0, node.cores, usable_count(queue, node)
 
 
-def _option(needs: Needs, machine: Machine, queue: Queue, kind: int, least_mem: int) -> Option:
+def _option(needs: Needs, machine: Machine, queue: Queue, kind: int, least_mem: int) -> QueueOption:
     if queue.closed:
         raise Unfit(routing.refusal(machine, queue, needs, routing.UNDEFINED))
     queue = with_gpu_model(queue, _gpu_model(needs, queue, queue.nodes[kind]))
@@ -175,7 +175,7 @@ def _option(needs: Needs, machine: Machine, queue: Queue, kind: int, least_mem: 
         raise Unfit(reason)
     own_class = task_class if machine.classes else None
     apart = Apart(_why_alone(needs, booking, queue, limits))
-    option = Option(queue, kind, booking, capacity, limits, own_class, apart)
+    option = QueueOption(queue, kind, booking, capacity, limits, own_class, apart)
     held = least_held(booking, queue, node, limits)
     minutes = [
         limit.value / per_minute
@@ -225,7 +225,7 @@ def _first_model(node: Node) -> str | None:
     return next((model for model, _ in node.gpu_types), None)
 
 
-def _extravagance(option: Option) -> tuple[bool, bool, float, float]:
+def _extravagance(option: QueueOption) -> tuple[bool, bool, float, float]:
     """Leave GPUs and rare nodes to those who need them, and prefer one node to several."""
     node = option.node
     idle_gpus = bool(node.gpus) and not option.booking.gpus

@@ -10,7 +10,7 @@ from tuiplan.model.site.machine import Machine
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.booking import capacity_for, least_held
 from tuiplan.planning.fit.limits import Limits, on_nodes, whole_minutes
-from tuiplan.planning.fit.options import Choice, Option
+from tuiplan.planning.fit.options import Choice, QueueOption
 from tuiplan.rules.limits import amount
 
 
@@ -52,7 +52,7 @@ def within_timed_limits(
     return changed
 
 
-def _lasting(option: Option, machine: Machine, wall: float) -> Option:
+def _lasting(option: QueueOption, machine: Machine, wall: float) -> QueueOption:
     """Return the option with jobs as wide as limits on minutes let them be for that long."""
     queue, node = option.queue, option.node
     limits = Limits.of(machine, queue, node, min(wall, option.limits.time))
@@ -60,7 +60,7 @@ def _lasting(option: Option, machine: Machine, wall: float) -> Option:
     return option._replace(limits=limits, capacity=capacity)
 
 
-def _free_length(options: list[Option], counts: list[int]) -> float:
+def _free_length(options: list[QueueOption], counts: list[int]) -> float:
     """Return how long jobs may be before that costs them any width that they could use."""
     first = options[0]
     queue, node = first.queue, first.node
@@ -77,7 +77,7 @@ def _free_length(options: list[Option], counts: list[int]) -> float:
     return min(lengths)
 
 
-def time_limit_of(option: Option) -> Limit | None:
+def time_limit_of(option: QueueOption) -> Limit | None:
     """Return the limit that keeps the option's jobs from being longer, if its source is known."""
     limits = option.limits
     held = least_held(option.booking, option.queue, option.node, limits)

@@ -10,7 +10,7 @@ from tuiplan.model.job import Job, JobState, Phase
 from tuiplan.model.plan import Situation
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.limits import Size, on_nodes, usable_count
-from tuiplan.planning.fit.options import Option
+from tuiplan.planning.fit.options import QueueOption
 
 
 class Supply(NamedTuple):
@@ -36,7 +36,7 @@ class _Past(NamedTuple):
     peak: float  # nodes
 
 
-def supply_of(options: Sequence[Option], ours: Sequence[Job], situation: Situation) -> Supply:
+def supply_of(options: Sequence[QueueOption], ours: Sequence[Job], situation: Situation) -> Supply:
     """Return the supply in these queues. `ours` are the latest jobs there, planned ones too."""
     now, first = situation.now, options[0]
     running = [job for job in ours if job.phase is Phase.STARTED]
@@ -102,7 +102,7 @@ def _past(jobs: Sequence[Job], now: float) -> _Past:
     return _Past(time_starved / (time_out or 1), given_while_starved / (time_starved or 1), peak)
 
 
-def _nodes_at_once(option: Option, situation: Situation, job_nodes: float) -> float:
+def _nodes_at_once(option: QueueOption, situation: Situation, job_nodes: float) -> float:
     """Return the nodes that the limits allow, in jobs of no more than that size."""
     limits, node = option.limits, option.node
     whole = Size(node.cores, node.memory or math.inf, node.gpus if option.booking.gpus else 0)

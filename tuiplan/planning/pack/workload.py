@@ -15,7 +15,7 @@ from tuiplan.planning import tuning
 from tuiplan.planning.estimate import learning
 from tuiplan.planning.fit.booking import Capacity
 from tuiplan.planning.fit.limits import Limits, Size, on_nodes, startup, whole_minutes
-from tuiplan.planning.fit.options import Choice, Option
+from tuiplan.planning.fit.options import Choice, QueueOption
 from tuiplan.runner.dispatch.choose import demands
 
 CORES, MEM, GPUS, LFS = range(4)  # the columns of every vector of resources
@@ -63,7 +63,7 @@ class Workload:
     is_endless: bool = False  # its jobs have no walltime
 
     @property
-    def option(self) -> Option:
+    def option(self) -> QueueOption:
         return self.choice.option
 
     @property

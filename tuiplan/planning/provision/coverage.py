@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from tuiplan.model.job import Shape
-from tuiplan.model.plan import Load
+from tuiplan.model.plan import JobLoad
 from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import URGENT
 from tuiplan.planning import tuning
 from tuiplan.planning.fit.job_space import time_left
-from tuiplan.planning.fit.options import Option
+from tuiplan.planning.fit.options import QueueOption
 from tuiplan.planning.provision.demand import Demand, Pool
 from tuiplan.runner.dispatch.choose import usable_time
 
 
-def patience(option: Option, objective: Objective) -> float:
+def patience(option: QueueOption, objective: Objective) -> float:
     """Return how long a task may wait for a busy worker, before a new job would serve it better."""
     if objective == "cost":
         return math.inf
@@ -45,7 +45,7 @@ class Coverage:
     def _mean_cores(self) -> float:
         return float(self._demand.cores[self._pool.ready].mean())
 
-    def uncovered(self, loads: Sequence[Load], horizon: float = math.inf) -> np.ndarray:
+    def uncovered(self, loads: Sequence[JobLoad], horizon: float = math.inf) -> np.ndarray:
         """Return the ready tasks that no worker reaches within the horizon or its job's plan."""
         if not loads:
             return self._pool.ready
@@ -57,7 +57,7 @@ class Coverage:
 
     def left_by(
         self,
-        loads: Sequence[Load],
+        loads: Sequence[JobLoad],
         tasks: np.ndarray,
         horizon: float = math.inf,
         stretch: float = 1,
@@ -68,11 +68,11 @@ class Coverage:
                 tasks = tasks[~self._is_taken(tasks, load, horizon, stretch)]
         return tasks
 
-    def _time_left(self, load: Load) -> float:
+    def _time_left(self, load: JobLoad) -> float:
         return time_left(load.job, self._demand.machine, self._demand.situation.now)
 
     def _is_taken(
-        self, tasks: np.ndarray, load: Load, horizon: float, stretch: float
+        self, tasks: np.ndarray, load: JobLoad, horizon: float, stretch: float
     ) -> np.ndarray:
         demand, job, shape = self._demand, load.job, load.job.shape
         assert shape
@@ -101,7 +101,7 @@ class Coverage:
         work = np.cumsum(np.where(later, shares, 0) * demand.seconds[tasks])
         return at_once | (later & (work <= stretch * nodes * span - spoken_for + 1e-6))
 
-    def _seconds_that_count(self, load: Load, horizon: float) -> float:
+    def _seconds_that_count(self, load: JobLoad, horizon: float) -> float:
         """Return how much of the job's time from now can be counted on."""
         job, startup, now = load.job, self._pool.option.startup, self._demand.situation.now
         assert job.shape

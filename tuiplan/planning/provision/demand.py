@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.model.plan import Load, Situation, Work
+from tuiplan.model.plan import JobLoad, Situation, Work
 from tuiplan.model.site.machine import Machine, Objective
 from tuiplan.planning import tuning
 from tuiplan.planning.columns import column_of, positions_by
 from tuiplan.planning.fit.assignment import NOWHERE, Assignment
-from tuiplan.planning.fit.options import Choice, Option
+from tuiplan.planning.fit.options import Choice, QueueOption
 from tuiplan.planning.pack.layouts import Columns
 from tuiplan.planning.pack.workload import CORES, vectors
 from tuiplan.planning.provision.dependencies import Dependencies
@@ -73,10 +73,10 @@ class Pool:
     tasks: np.ndarray
     ready: np.ndarray  # those of them that wait for nothing but a job
     is_uniform: bool  # the limits give all its tasks jobs of the same sizes
-    loads: list[Load]
+    loads: list[JobLoad]
 
     @property
-    def option(self) -> Option:
+    def option(self) -> QueueOption:
         return self.choice.option
 
     @property

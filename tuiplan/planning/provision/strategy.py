@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuiplan.model.plan import Load, PlannedJob
+from tuiplan.model.plan import JobLoad, PlannedJob
 from tuiplan.planning import tuning
 from tuiplan.planning.provision.coverage import Coverage, patience
 from tuiplan.planning.provision.demand import Demand, Pool
@@ -23,19 +23,19 @@ from tuiplan.planning.provision.ladder import Ladder
 from tuiplan.rules.timing import is_held_up
 
 
-class Order(NamedTuple):
+class PoolRequest(NamedTuple):
     """What a pool asks for."""
 
     to_pack: np.ndarray  # tasks, which get jobs that are made to measure
     rungs: list[PlannedJob]  # jobs that are shaped for the queue instead
 
 
-def order_for(demand: Demand, pool: Pool) -> Order:
+def order_for(demand: Demand, pool: Pool) -> PoolRequest:
     if not len(pool.ready):
-        return Order(pool.ready, [])
+        return PoolRequest(pool.ready, [])
     if pool.is_alone:
         coverage = Coverage(demand, pool)
-        return Order(coverage.left_by(pool.loads, coverage.queue)[: tuning.MOST_OWN_JOBS], [])
+        return PoolRequest(coverage.left_by(pool.loads, coverage.queue)[: tuning.MOST_OWN_JOBS], [])
     return _SharedPool(demand, pool).order()
 
 
@@ -51,7 +51,7 @@ class _SharedPool:
     def _ladder(self) -> Ladder:
         return Ladder(self._demand, self._pool, self._waiting)
 
-    def order(self) -> Order:
+    def order(self) -> PoolRequest:
         pool, coverage = self._pool, Coverage(self._demand, self._pool)
         horizon = patience(pool.option, pool.objective)
         rungs = self._ladder.narrower_job() if self._is_crowded_out() else []
@@ -61,10 +61,10 @@ class _SharedPool:
             elif self._is_busy():
                 if len(coverage.uncovered(self._running, horizon)):
                     rungs += self._ladder.missing_rungs()
-                return Order(pool.ready[:0], rungs)
+                return PoolRequest(pool.ready[:0], rungs)
         if self._hold_all_that_is_allowed(pool.loads):
             horizon = math.inf
-        return Order(coverage.uncovered(pool.loads, horizon), rungs)
+        return PoolRequest(coverage.uncovered(pool.loads, horizon), rungs)
 
     def _fits_any_shape(self) -> bool:
         return not any(needs.tag or option.booking.is_launched for needs, option in self._choices)
@@ -82,7 +82,7 @@ class _SharedPool:
             and not self._hold_all_that_is_allowed(running)
         )
 
-    def _hold_all_that_is_allowed(self, loads: Sequence[Load]) -> bool:
+    def _hold_all_that_is_allowed(self, loads: Sequence[JobLoad]) -> bool:
         option = self._pool.option
         here = [load for load in loads if load.job.queue == option.queue.name]
         nodes = sum((load.job.share or 0) * load.runners / load.job.shares for load in here)

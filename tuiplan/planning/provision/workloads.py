@@ -17,7 +17,7 @@ from tuiplan.planning import tuning
 from tuiplan.planning.columns import positions_by
 from tuiplan.planning.fit.booking import Capacity
 from tuiplan.planning.fit.limits import Limits
-from tuiplan.planning.fit.options import Choice, Option
+from tuiplan.planning.fit.options import Choice, QueueOption
 from tuiplan.planning.pack.lanes import level
 from tuiplan.planning.pack.layouts import Columns
 from tuiplan.planning.pack.workload import Workload, sort_into_widths
@@ -74,7 +74,7 @@ class Divider:
             is_unknown=is_unknown,
         )
 
-    def _is_endless(self, option: Option) -> bool:
+    def _is_endless(self, option: QueueOption) -> bool:
         return self._demand.machine.traits.starts_at_once and math.isinf(option.limits.time)
 
     def _keep_tag_together(

@@ -9,7 +9,7 @@ from tuiplan.runner.start.spawning import spawn_from_path
 from tuiplan.runner.task.attempt import Attempt
 
 
-class Notice:
+class PreemptionStep:
     """A step that does nothing, and that the notice ends."""
 
     def __init__(self, header: Header) -> None:

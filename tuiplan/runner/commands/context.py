@@ -21,7 +21,7 @@ _JOB_ID = re.compile(r"(\d+)(?:_(\d+))?(?:\.(\w+))?")  # with an index, and a st
 _PATIENCE = 60  # seconds
 
 
-class Context:
+class CallingTask:
     def __init__(self, path: str) -> None:
         """`path` is that of the stand-in."""
         self._directory, self.name = os.path.split(path)

@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.stand_ins import LIBRARIES
 
 
@@ -15,6 +15,6 @@ def main(path: str, words: list[str]) -> NoReturn:
         os.environ["LD_LIBRARY_PATH"] = libraries[1:]
     else:
         del os.environ["LD_LIBRARY_PATH"]
-    context = Context(path)
+    context = CallingTask(path)
     import_module(f"tuiplan.runner.commands.slurm.{context.name}").main(context, words)
     sys.exit(0)

@@ -12,7 +12,7 @@ from tuiplan.protocol.jobdir import Header
 from tuiplan.runner.cluster import launcher
 from tuiplan.runner.commands import requests
 from tuiplan.runner.commands.requests import Request
-from tuiplan.runner.dispatch.choose import Choice, Place
+from tuiplan.runner.dispatch.choose import NextTask, Place
 from tuiplan.runner.env.environment import STAND_INS
 from tuiplan.runner.node.runner_files import RunnerFiles
 from tuiplan.runner.start.shell import find_bash
@@ -40,7 +40,7 @@ class SharedJob(TypedDict):
     binds: bool  # Slurm can bind a step to cores
 
 
-class Booking(TypedDict):
+class StepBooking(TypedDict):
     nodes: list[tuple[str, int, int, int]]  # a host, and the task's cores, GPUs and MB there
     cpus: list[int]  # if it is pinned, the same number for each of its cores
     lock: str  # a file with one byte for each core, which the task's steps take turns at
@@ -94,7 +94,7 @@ class StandIns:
         for name, body in self._functions.items():
             environment.setdefault(name, body)
 
-    def booking(self, choice: Choice, cpus: list[int]) -> tuple[str, str]:
+    def booking(self, choice: NextTask, cpus: list[int]) -> tuple[str, str]:
         """Return a task's lock, and the value of BOOKING that keeps its `srun` within bounds."""
         return self._booking(choice.worker, choice.places, tuple(cpus))
 
@@ -102,7 +102,7 @@ class StandIns:
         self, worker: int, places: tuple[Place, ...], cpus: tuple[int, ...]
     ) -> tuple[str, str]:
         has_gpus = launcher.steps_get_gpus(self._header)
-        booking: Booking = {
+        booking: StepBooking = {
             "nodes": [
                 (self._hosts[node], demand.cores, len(gpus) if has_gpus else 0, demand.mem)
                 for node, demand, gpus in places

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 _CRUMB = 1e-6  # thirds of a GPU do not add up exactly
 
 
-class Demand(NamedTuple):
+class NodeUse(NamedTuple):
     """What a task holds on one node."""
 
     ranks: int
@@ -19,7 +19,7 @@ class Demand(NamedTuple):
     lfs: int
 
 
-def demands(booking: Mapping[str, Any]) -> tuple[Demand, ...]:
+def demands(booking: Mapping[str, Any]) -> tuple[NodeUse, ...]:
     """A booking, node by node, the fullest first."""
     ranks, nodes = booking.get("ranks", 1), booking.get("nodes", 1)
     ppn = booking.get("ppn") or ranks
@@ -27,7 +27,7 @@ def demands(booking: Mapping[str, Any]) -> tuple[Demand, ...]:
     # srun gives a step the same number of GPUs on each of its nodes.
     gpus_each = math.ceil(gpus * ppn / ranks - _CRUMB) if nodes > 1 else gpus
     return tuple(
-        Demand(
+        NodeUse(
             here,
             here * (booking.get("cpus") or booking.get("threads", 1)),
             booking.get("mem", 0) * here // ranks,
@@ -38,14 +38,14 @@ def demands(booking: Mapping[str, Any]) -> tuple[Demand, ...]:
     )
 
 
-class Sharing(NamedTuple):
+class SharingLimits(NamedTuple):
     """How far tasks may share a runner, whatever is free on its nodes."""
 
     alone: bool = False  # it takes one task, and never another
     slots: float = math.inf  # tasks at once, for which its job holds licences and the like
 
 
-_FREELY = Sharing()
+_FREELY = SharingLimits()
 
 
 class Room:
@@ -57,7 +57,7 @@ class Room:
         mem: int | None = None,
         gpus: int = 0,
         lfs: int = 0,
-        sharing: Sharing = _FREELY,
+        sharing: SharingLimits = _FREELY,
     ) -> None:
         self.sharing = sharing
         self.cores = cores
@@ -65,7 +65,7 @@ class Room:
         self.lfs = lfs or math.inf
         self.gpus = [1.0] * gpus
 
-    def offer(self, demand: Demand) -> tuple[int, ...] | None:
+    def offer(self, demand: NodeUse) -> tuple[int, ...] | None:
         """The GPUs that the demand would get, or None if it does not fit."""
         if demand.cores > self.cores or demand.mem > self.mem or demand.lfs > self.lfs:
             return None
@@ -76,7 +76,7 @@ class Room:
         fitting.sort(key=self.gpus.__getitem__)  # fill a shared GPU before opening another
         return tuple(fitting[:count]) if len(fitting) >= count else None
 
-    def change(self, demand: Demand, gpus: tuple[int, ...], sign: int) -> None:
+    def change(self, demand: NodeUse, gpus: tuple[int, ...], sign: int) -> None:
         self.cores += sign * demand.cores
         self.mem += sign * demand.mem
         self.lfs += sign * demand.lfs
@@ -86,11 +86,11 @@ class Room:
 
 class Place(NamedTuple):
     node: int
-    demand: Demand
+    demand: NodeUse
     gpus: tuple[int, ...]
 
 
-class Choice(NamedTuple):
+class NextTask(NamedTuple):
     key: int
     seconds: float
     worker: int
@@ -99,14 +99,14 @@ class Choice(NamedTuple):
 
 def rooms_of(shape: Mapping[str, Any], cores: int | None = None) -> list[Room]:
     """The nodes that one runner of a job of this shape fills."""
-    sharing = Sharing(shape.get("alone", False), shape.get("slots") or math.inf)
+    sharing = SharingLimits(shape.get("alone", False), shape.get("slots") or math.inf)
     return [
         Room(cores or shape["cores"], shape["memory"], shape["gpus"], shape["lfs"], sharing)
         for _ in range(shape["nodes"] if shape["launched"] else 1)
     ]
 
 
-def place(rooms: list[Room], needs: tuple[Demand, ...]) -> tuple[Place, ...]:
+def place(rooms: list[Room], needs: tuple[NodeUse, ...]) -> tuple[Place, ...]:
     """The fullest nodes that fit, which keeps whole nodes free for wide tasks. Empty if none."""
     unused = sorted(range(len(rooms)), key=lambda node: rooms[node].cores)
     places = []
@@ -124,7 +124,7 @@ def place(rooms: list[Room], needs: tuple[Demand, ...]) -> tuple[Place, ...]:
 class _Waiting(NamedTuple):
     seconds: float
     minus_key: int  # equal tasks start in order
-    needs: tuple[Demand, ...]
+    needs: tuple[NodeUse, ...]
     tail: float
 
     @property
@@ -160,7 +160,7 @@ class Chooser:
         self,
         key: int,
         seconds: float,
-        needs: tuple[Demand, ...],
+        needs: tuple[NodeUse, ...],
         priority: int = 0,
         tail: float = 0,
     ) -> None:
@@ -201,12 +201,12 @@ class Chooser:
         """By what this runner has seen: tasks that were slow, or the longest with no estimate."""
         return seconds * self._pace() if seconds else self._longest_unknown
 
-    def fits(self, needs: tuple[Demand, ...]) -> bool:
+    def fits(self, needs: tuple[NodeUse, ...]) -> bool:
         """Whether one more task, with these needs, could be taken on and started now."""
         is_open = self._free_slots > 0 and not self._is_spoken_for
         return is_open and bool(place(self._rooms, needs))
 
-    def take(self, time_left: float) -> Choice | None:
+    def take(self, time_left: float) -> NextTask | None:
         """Book the next task."""
         if not self.free_cores or not self._free_slots:
             return None
@@ -219,7 +219,7 @@ class Chooser:
                 if places := place(self._rooms, needs):
                     self.remove(-key)
                     self._change(places, -1)
-                    return Choice(-key, seconds, self._worker(), places)
+                    return NextTask(-key, seconds, self._worker(), places)
         return None
 
     def too_long(self, time_left: float) -> Iterator[int]:
@@ -233,7 +233,7 @@ class Chooser:
             return len(queue) if self._longest_unknown <= time_left else 0
         return bisect_right(queue, (time_left / self._pace(), 1))
 
-    def release(self, choice: Choice, seconds: float | None = None) -> None:
+    def release(self, choice: NextTask, seconds: float | None = None) -> None:
         """Free a task's place. `seconds` is how long it took, if it succeeded."""
         self._change(choice.places, +1)
         heappush(self._idle_workers, choice.worker)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tuiplan.protocol.jobdir import Control, Entry, Header, Record
 from tuiplan.protocol.shelves import Summary
-from tuiplan.runner.dispatch.choose import Choice, Chooser, Demand, demands, place, rooms_of
+from tuiplan.runner.dispatch.choose import Chooser, NextTask, NodeUse, demands, place, rooms_of
 from tuiplan.runner.task.endings import KILLED
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
@@ -23,7 +23,7 @@ _FAILURES_TO_BLOW = 32  # in a row, or four for each core
 
 class Start(NamedTuple):
     entry: Entry
-    choice: Choice
+    choice: NextTask
 
     def record(self) -> Record:
         return {
@@ -41,7 +41,7 @@ class Suits(IntEnum):
     WHOLE = 2
 
 
-class Wish(NamedTuple):
+class BundleWanted(NamedTuple):
     """What a runner would claim now. The two bounds spare asking `suits` of most bundles."""
 
     suits: Callable[[Summary], Suits]
@@ -73,7 +73,7 @@ class _Held:
     )
 
     def __init__(
-        self, bundle: _Bundle, line: bytes, entry: Entry, needs: tuple[Demand, ...]
+        self, bundle: _Bundle, line: bytes, entry: Entry, needs: tuple[NodeUse, ...]
     ) -> None:
         self.bundle, self.line, self.needs = bundle, line, needs
         self.attempt, self.retries = entry["attempt"], entry.get("retries", 0)
@@ -109,7 +109,7 @@ class Dispatcher:
     def has_room(self) -> bool:
         return bool(self._chooser.free_cores) and not self.blown
 
-    def wish(self, time_left: float, *, only_higher: bool = False) -> Wish:
+    def wish(self, time_left: float, *, only_higher: bool = False) -> BundleWanted:
         """`only_higher` in priority than all the tasks that wait here."""
         self._note_time(time_left)
 
@@ -118,13 +118,15 @@ class Dispatcher:
                 return Suits.NOT
             return self._suits(bundle, time_left)
 
-        return Wish(suits, math.inf if self._any_length else time_left, self.cores * time_left)
+        return BundleWanted(
+            suits, math.inf if self._any_length else time_left, self.cores * time_left
+        )
 
     def _note_time(self, time_left: float) -> None:
         self._most_time = max(self._most_time, time_left)
         self._any_length = self._any_length and time_left >= _NEARLY_ALL * self._most_time
 
-    def wish_for_longer(self, time_left: float) -> Wish | None:
+    def wish_for_longer(self, time_left: float) -> BundleWanted | None:
         """A chain that is begun only when the others have ended would keep everybody waiting."""
         chooser = self._chooser
         if not self._has_had_chains or chooser.is_well_stocked or not (top := chooser.top_path):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from tuiplan.protocol import files, jobdir, shelves
 from tuiplan.protocol.jobdir import Header, Origin
 from tuiplan.protocol.shelves import Label, Offer, Ticket
-from tuiplan.runner.dispatch.dispatcher import Suits, Wish
+from tuiplan.runner.dispatch.dispatcher import BundleWanted, Suits
 
 _WIDEST_CHOICE = 64
 
 
-class Drawn(NamedTuple):
+class ClaimedBundle(NamedTuple):
     name: str
     origins: dict[str, Origin]
     lines: list[bytes]
@@ -30,7 +30,7 @@ class _Shelf:
         self.label: Label | None = None
 
 
-class Drawing:
+class PoolClient:
     """What it remembers spares calls to the file system. Only a claim's own result is trusted."""
 
     def __init__(self, directory: str, header: Header, node: int) -> None:
@@ -60,7 +60,7 @@ class Drawing:
         ]
         self.more_is_coming = any(shelves.more_name(pool) in names for pool in self._pools)
 
-    def draw(self, wish: Wish, *, afresh: bool) -> Drawn | None:
+    def draw(self, wish: BundleWanted, *, afresh: bool) -> ClaimedBundle | None:
         """Claim the first bundle that suits. `afresh` also looks at gates that were shut."""
         self._look += 1
         for least in (Suits.WHOLE, Suits.IN_PART):
@@ -69,7 +69,7 @@ class Drawing:
                     return self._read()
         return None
 
-    def _claim_on(self, shelf: _Shelf, wish: Wish, least: Suits, afresh: bool) -> bool:
+    def _claim_on(self, shelf: _Shelf, wish: BundleWanted, least: Suits, afresh: bool) -> bool:
         def suitable(*, only_ready: bool) -> Iterator[int]:
             assert shelf.label
             bundles = shelf.label["bundles"]
@@ -129,7 +129,7 @@ class Drawing:
             self._choice = min(_WIDEST_CHOICE, 4 * self._choice)
         return won
 
-    def _read(self) -> Drawn:
+    def _read(self) -> ClaimedBundle:
         """If this fails, the bundle is still ours, and the next look reads it."""
         assert self._won
         shelf, number = self._won
@@ -137,7 +137,7 @@ class Drawing:
         label = shelf.label or shelves.read_label(shelf.directory)
         origins, lines = shelves.read_bundle(shelf.directory, label, number)
         self._won = None
-        return Drawn(shelves.bundle_name(shelf.offer.shelf, number), origins, lines)
+        return ClaimedBundle(shelves.bundle_name(shelf.offer.shelf, number), origins, lines)
 
     def mark(self, bundle: str, gate: int) -> None:
         shelf, _, number = bundle.partition("/")

@@ -9,8 +9,8 @@ from typing import Protocol, Unpack
 
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Header, Origin, Record
-from tuiplan.runner.dispatch.dispatcher import Dispatcher, Start, Wish
-from tuiplan.runner.dispatch.pool_client import Drawing
+from tuiplan.runner.dispatch.dispatcher import BundleWanted, Dispatcher, Start
+from tuiplan.runner.dispatch.pool_client import PoolClient
 
 _LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
 _QUICKEST_LOOK = 0.05
@@ -18,21 +18,21 @@ _BACKED_OFF_AFTER = 30  # seconds of finding nothing, by when it looks half as o
 _LOOK_FOR_HIGHER = 5  # seconds between a busy runner's looks for work of a higher priority
 
 
-class Journal(Protocol):
+class RecordWriter(Protocol):
     def record(self, **record: Unpack[Record]) -> None: ...
 
     def flush(self, sync: bool = False) -> bool: ...
 
 
-class Share:
+class WorkSource:
     """Times are on any one clock. A call to the file system that fails is made again later."""
 
-    def __init__(self, directory: str, header: Header, node: int, journal: Journal) -> None:
+    def __init__(self, directory: str, header: Header, node: int, journal: RecordWriter) -> None:
         self.dispatcher = Dispatcher(header, node)
         self.origins: dict[str, Origin] = {}
         self.next_look = self._next_look_for_higher = -math.inf
         self._directory, self._journal = directory, journal
-        self._drawing = Drawing(directory, header, node)
+        self._drawing = PoolClient(directory, header, node)
         self._linger, self._stay = header["linger"], header["stay"]
         self._is_local = header["traits"].get("starts_at_once", False)
         self._control_read = 0
@@ -92,7 +92,7 @@ class Share:
         if top is not None and self.dispatcher.outranks_all_held(top):
             self._claim(self.dispatcher.wish(time_left, only_higher=True), afresh=False)
 
-    def _claim(self, wish: Wish, *, afresh: bool) -> bool:
+    def _claim(self, wish: BundleWanted, *, afresh: bool) -> bool:
         try:
             if afresh:
                 self._drawing.refresh()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
-from tuiplan.runner.dispatch.choose import Demand
+from tuiplan.runner.dispatch.choose import NodeUse
 
 
 class OwnJob(NamedTuple):
@@ -16,7 +16,7 @@ class OwnJob(NamedTuple):
     submit_host: str | None
     threads: int
     hosts: list[str]
-    demands: list[Demand]  # on each host
+    demands: list[NodeUse]  # on each host
     gpus: list[str]  # on the first
     deadline: int
 

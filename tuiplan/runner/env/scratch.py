@@ -40,7 +40,7 @@ class Root:
         return set(names) == self.links and all(os.path.islink(f"{directory}/{n}") for n in names)
 
 
-class Lease:
+class AttemptScratch:
     """The directories of one attempt."""
 
     def __init__(self, remove: Callable[[list[str]], ProcessTree], *, is_reusable: bool) -> None:
@@ -123,9 +123,9 @@ class Scratch:
             self._on_used(os.path.join(path, self._name))
         return self._roots[path]
 
-    def lease(self, roots: Mapping[str, Root], job_id: str, *, is_reusable: bool) -> Lease:
+    def lease(self, roots: Mapping[str, Root], job_id: str, *, is_reusable: bool) -> AttemptScratch:
         """Give each variable a directory beneath its root. Raises OSError if none can be made."""
-        lease = Lease(self._start_removing, is_reusable=is_reusable)
+        lease = AttemptScratch(self._start_removing, is_reusable=is_reusable)
         given: dict[Root, str] = {}
         try:
             for name, root in roots.items():

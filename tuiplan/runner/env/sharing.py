@@ -41,7 +41,7 @@ class Fitted(NamedTuple):
     keeps_real_id: bool = False  # its launcher finds the job by that, and nothing else reads it
 
 
-class Sharing:
+class SharingCheck:
     """`id_variables` are the names of the job's id. Only Slurm's commands have stand-ins."""
 
     def __init__(self, places: JobPlaces, id_variables: list[str], *, has_stand_ins: bool) -> None:

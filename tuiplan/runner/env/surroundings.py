@@ -14,8 +14,8 @@ from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.env.environment import JobEnvironment
 from tuiplan.runner.env.identity import Identity
 from tuiplan.runner.env.job_places import JobPlaces
-from tuiplan.runner.env.scratch import Lease, Root, Scratch
-from tuiplan.runner.env.sharing import Sharing
+from tuiplan.runner.env.scratch import AttemptScratch, Root, Scratch
+from tuiplan.runner.env.sharing import SharingCheck
 from tuiplan.runner.env.variables import Variables
 from tuiplan.runner.node.host import Host
 
@@ -31,7 +31,7 @@ class Surroundings:
         self.variables = Variables(header, job, hosts, host.files)
         self.identity = Identity(header, job["job"])
         places = JobPlaces(self.identity.real_id, directory)
-        self.sharing = Sharing(
+        self.sharing = SharingCheck(
             places, self.identity.id_variables, has_stand_ins=header["traits"]["has_srun"]
         )
         self.scratch = Scratch(
@@ -66,9 +66,9 @@ class OwnSurroundings:
         self.entry = self._fitted.entry
         self.job_id = shared.identity.id_of(entry)
         self.of_this_attempt: dict[str, str] = {}  # the variables in which it differs from its like
-        self._scratch: Lease | None = None
+        self._scratch: AttemptScratch | None = None
 
-    def lease_scratch(self) -> Lease:
+    def lease_scratch(self) -> AttemptScratch:
         shared, setup = self._shared, self.entry.get("setup", {})
         roots = shared.roots_of(self.entry["origin"], self._origin)
         if (
@@ -83,7 +83,7 @@ class OwnSurroundings:
         # What ranks leave on other hosts is not seen here, so no name is used twice.
         return shared.scratch.lease(roots, self.job_id, is_reusable=not shared.has_other_hosts)
 
-    def move_in(self, scratch: Lease) -> None:
+    def move_in(self, scratch: AttemptScratch) -> None:
         """Complete the environment."""
         shared, own, self._scratch = self._shared, self.of_this_attempt, scratch
         own |= shared.identity.variables(

@@ -11,7 +11,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from tuiplan.protocol.jobdir import ANSWER, Setup
-from tuiplan.runner.env.scratch import Lease
+from tuiplan.runner.env.scratch import AttemptScratch
 from tuiplan.runner.node import pinning
 from tuiplan.runner.node.descendants import Descendants, ProcessTree
 from tuiplan.runner.start import activation, shell
@@ -36,9 +36,9 @@ class Interpreter:
         self._cpus: list[int] = []
         # A library may keep files there from one call to the next, so none is cleared before the
         # interpreter has ended. Only the last can still be empty.
-        self._scratch: list[Lease] = []
+        self._scratch: list[AttemptScratch] = []
 
-    def scratch(self, new: Callable[[], Lease]) -> Lease:
+    def scratch(self, new: Callable[[], AttemptScratch]) -> AttemptScratch:
         """Return empty scratch for the next call."""
         if not (self._scratch and self._scratch[-1].is_untouched):
             self._scratch.append(new())

@@ -10,7 +10,7 @@ from tuiplan.runner.cluster import launcher
 from tuiplan.runner.dispatch.choose import Place
 from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.env import inherited
-from tuiplan.runner.env.scratch import Lease
+from tuiplan.runner.env.scratch import AttemptScratch
 from tuiplan.runner.env.surroundings import OwnSurroundings, Surroundings
 from tuiplan.runner.node import pinning
 from tuiplan.runner.node.descendants import ProcessTree
@@ -29,7 +29,7 @@ Undo = list[Callable[[], None]]  # what gives back an attempt's cores, and remov
 class Started(NamedTuple):
     tree: ProcessTree
     pipes: dict[int, int]  # the end to read -> the task's descriptor
-    scratch: Lease
+    scratch: AttemptScratch
     undo: Undo
     outputs: Outputs | None
     interpreter: Interpreter | None  # that makes the call, if the task is one

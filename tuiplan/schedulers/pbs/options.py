@@ -14,7 +14,7 @@ from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import qsub, quantities
 from tuiplan.schedulers.pbs.limits import Owner
 from tuiplan.schedulers.protocol import JobRequest
-from tuiplan.schedulers.qsub import Asking, Option, last_value, settings_in, spelt
+from tuiplan.schedulers.qsub import Destination, QsubOption, last_value, settings_in, spelt
 from tuiplan.schedulers.script import own_directives
 
 PREFIX = "#PBS"
@@ -30,7 +30,7 @@ _OF_A_CHUNK = ("mem", "vmem", "ngpus", "arch", "host", "vnode")
 Settings = dict[str, str]
 
 
-def _parsed(directives: Iterable[str]) -> list[Option]:
+def _parsed(directives: Iterable[str]) -> list[QsubOption]:
     return qsub.options_in(directives, PREFIX, one_letter=True)
 
 
@@ -63,7 +63,7 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
     }
     return [
         *(str(each) for each in own if each.flag not in (*ours, "-l", "-e")),
-        *(str(Option(*each)) for each in ours.items()),
+        *(str(QsubOption(*each)) for each in ours.items()),
         *(f"-l {each}" for each in spelt(resources)),
         f"-l walltime={quantities.clock(shape.walltime)}",
     ]
@@ -81,7 +81,7 @@ def _rest_of_output(request: JobRequest, machine: Machine) -> str:
     return "localhost:" + (path if is_kept else "/dev/null")
 
 
-def _chunks(shape: Shape, asked: Asking, lists: list[Settings], model: str | None) -> Settings:
+def _chunks(shape: Shape, asked: Destination, lists: list[Settings], model: str | None) -> Settings:
     rest, given = _apart(lists, "select")
     place = settings_in((each.get("place") for each in lists), ":")
     chunk = {"ncpus": str(shape.cores)}
@@ -107,7 +107,7 @@ def _place(shape: Shape, given: Settings) -> list[str]:
     return [*(arrangement[-1:] or ["scatter"]), *sharing[-1:], *spelt(others)]
 
 
-def _nodes(shape: Shape, asked: Asking, lists: list[Settings], _model: str | None) -> Settings:
+def _nodes(shape: Shape, asked: Destination, lists: list[Settings], _model: str | None) -> Settings:
     """Torque's way. Its `mem` is for the whole job, and `pmem` for each core."""
     rest, given = _apart(lists, "nodes")
     node = {"ppn": str(shape.cores)} | _of_site(asked, given)
@@ -127,7 +127,7 @@ def _apart(lists: list[Settings], name: str) -> tuple[Settings, Settings]:
     return rest, settings_in(firsts, ":")
 
 
-def _of_site(asked: Asking, given: Settings) -> Settings:
+def _of_site(asked: Destination, given: Settings) -> Settings:
     more = [asked.route.select, asked.queue.select, asked.queue.constraint, asked.node.constraint]
     found = given | settings_in(more, ":")
     return {name: value for name, value in found.items() if name not in _PLANNED}

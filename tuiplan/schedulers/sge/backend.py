@@ -48,7 +48,7 @@ class GridEngine(Scheduler):
             for name in names_in(record.get(key))
         }
         own = {user_name(), *(f"@{group}" for group in user_groups())}
-        site = limits.Site(
+        site = limits.GridEngineSite(
             config=_show("-sconf"),
             scheduling=_show("-ssconf"),
             queues=queues,

@@ -7,7 +7,7 @@ from tuiplan.model.site.machine import Node
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
 from tuiplan.schedulers.qsub import gpu_model_among
-from tuiplan.schedulers.sge.listings import Host, Settings, hosts_in, megabytes
+from tuiplan.schedulers.sge.listings import HostListing, Settings, hosts_in, megabytes
 
 _USUAL_NAMES = {
     "memory": ("m_mem_free", "h_rss", "mem_free", "virtual_free", "h_data", "h_vmem", "mem"),
@@ -66,8 +66,8 @@ def name_of(what: str, requests: Mapping[str, str]) -> str:
 
 
 def with_nothing_in_use(
-    hosts: list[Host], requests: Mapping[str, str], capacity: Callable[[str], Settings]
-) -> Iterator[Host]:
+    hosts: list[HostListing], requests: Mapping[str, str], capacity: Callable[[str], Settings]
+) -> Iterator[HostListing]:
     """qhost shows what is left, so `capacity` asks for the rest: once for hosts that look alike."""
     wanted = {name_of(what, requests) for what in _USUAL_NAMES}
     asked: dict[tuple[object, ...], Settings] = {}
@@ -87,7 +87,9 @@ def with_nothing_in_use(
         yield host._replace(values=others | own)
 
 
-def node_of(host: Host, queue: str, offered: Settings, requests: Mapping[str, str]) -> Node | None:
+def node_of(
+    host: HostListing, queue: str, offered: Settings, requests: Mapping[str, str]
+) -> Node | None:
     """What one queue has of a host. `offered` is that queue's own `complex_values`."""
     slots = {name: quantities.count(each.get("slots")) or 0 for name, each in host.queues.items()}
     if slots.get(queue, 0) <= 0:

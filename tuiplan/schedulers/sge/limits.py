@@ -18,11 +18,18 @@ from tuiplan.model.site.machine import Machine, Node, Queue, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import kinds_of
 from tuiplan.schedulers.sge import hosts, quotas
-from tuiplan.schedulers.sge.listings import Host, Settings, hosts_in, megabytes, names_in, values_in
+from tuiplan.schedulers.sge.listings import (
+    HostListing,
+    Settings,
+    hosts_in,
+    megabytes,
+    names_in,
+    values_in,
+)
 
 
 @dataclass
-class Site:
+class GridEngineSite:
     """What qconf and qhost said."""
 
     config: Settings
@@ -40,7 +47,7 @@ class Site:
     capacity: Callable[[str], Settings] = field(default=lambda _host: {})  # its `complex_values`
 
 
-def machine_of(site: Site, name: str, known: Machine | None = None) -> Machine:
+def machine_of(site: GridEngineSite, name: str, known: Machine | None = None) -> Machine:
     """`known` is what the machine file says."""
     known = known or Machine(name=name, scheduler="sge")
     requests = hosts.requests_of(site.complexes, known.requests)
@@ -72,7 +79,7 @@ def machine_of(site: Site, name: str, known: Machine | None = None) -> Machine:
     )
 
 
-def _on_jobs(site: Site) -> Iterator[Limit]:
+def _on_jobs(site: GridEngineSite) -> Iterator[Limit]:
     """Each is 0 where there is none."""
     for settings, source, key, scope, queued in (
         (site.config, "the cluster", "max_u_jobs", Scope.USER, True),
@@ -83,7 +90,9 @@ def _on_jobs(site: Site) -> Iterator[Limit]:
         yield Limit(JOBS, scope, value, source, queued=queued, setting=key)
 
 
-def _queue(site: Site, name: str, every: list[Host], rules: quotas.Quotas, known: Machine) -> Queue:
+def _queue(
+    site: GridEngineSite, name: str, every: list[HostListing], rules: quotas.Quotas, known: Machine
+) -> Queue:
     queue, requests = site.queues[name], rules.requests
     offered = values_in(queue.get("complex_values"))
     own = [(host, node) for host in every if (node := hosts.node_of(host, name, offered, requests))]
@@ -115,7 +124,7 @@ def _queue(site: Site, name: str, every: list[Host], rules: quotas.Quotas, known
 
 
 def _environments(
-    site: Site, queue: Settings, nodes: tuple[Node, ...], has_exclusive: bool
+    site: GridEngineSite, queue: Settings, nodes: tuple[Node, ...], has_exclusive: bool
 ) -> tuple[str | None, str | None]:
     """The parallel environments for a job on one host, and for one on several."""
     named = (pe for pe in names_in(queue.get("pe_list")) if pe in site.environments)
@@ -139,7 +148,7 @@ def _on_time(name: str, queue: Settings) -> Limit:
     return Limit(TIME, Scope.JOB, times[key], f"queue {name}", setting=key)
 
 
-def _on_cores(site: Site, *environments: str | None) -> Limit:
+def _on_cores(site: GridEngineSite, *environments: str | None) -> Limit:
     slots = {
         pe: quantities.count(site.environments.get(pe, {}).get("slots")) or 1
         for pe in filter(None, environments)
@@ -151,7 +160,11 @@ def _on_cores(site: Site, *environments: str | None) -> Limit:
 
 
 def _on_nodes(
-    name: str, spanning: str | None, nodes: tuple[Node, ...], own: list[Host], rules: quotas.Quotas
+    name: str,
+    spanning: str | None,
+    nodes: tuple[Node, ...],
+    own: list[HostListing],
+    rules: quotas.Quotas,
 ) -> Limit:
     if not spanning:
         return Limit(NODES, Scope.JOB, 1, "no parallel environment gives whole hosts")

@@ -39,7 +39,7 @@ def megabytes(text: str | None) -> int | None:
     return quantities.megabytes(text, "b")
 
 
-class Host(NamedTuple):
+class HostListing(NamedTuple):
     name: str
     values: Settings  # of its resources, as they are now
     booked: tuple[str, ...]  # those of them that its jobs use up
@@ -50,12 +50,12 @@ class Host(NamedTuple):
         return not any(quantities.count(each.get("slots_used")) for each in self.queues.values())
 
 
-def hosts_in(text: str) -> Iterator[Host]:
+def hosts_in(text: str) -> Iterator[HostListing]:
     """From `qhost -q -xml`, with or without `-F`."""
     for host in parse_xml(text).iter("host"):
         resources = list(host.iter("resourcevalue"))
         values = [*host.iter("hostvalue"), *resources]
-        yield Host(
+        yield HostListing(
             host.get("name", "?"),
             {each.get("name", ""): each.text or "" for each in values},
             tuple(each.get("name", "") for each in resources if each.get("dominance") == "hc"),

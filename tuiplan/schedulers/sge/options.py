@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tuiplan.model.site.machine import Machine
 from tuiplan.schedulers import qsub, quantities
 from tuiplan.schedulers.protocol import JobRequest
-from tuiplan.schedulers.qsub import Asking, Option, last_value, settings_in, spelt
+from tuiplan.schedulers.qsub import Destination, QsubOption, last_value, settings_in, spelt
 from tuiplan.schedulers.script import own_directives
 from tuiplan.schedulers.sge.listings import Settings, megabytes
 
@@ -51,16 +51,16 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         resources["h"] = "&".join([*wanted, *(f"!{host}" for host in request.avoid)])
     return [
         *(str(option) for option in own if option.flag not in (*ours, "-l", "-e")),
-        *(str(Option(*option)) for option in ours.items()),
+        *(str(QsubOption(*option)) for option in ours.items()),
         *(f"-l {resource}" for resource in spelt(resources)),
         *(f"-soft {wish}" for wish in wishes),
     ]
 
 
-def hard_and_soft(directives: list[str]) -> tuple[list[Option], list[Option]]:
+def hard_and_soft(directives: list[str]) -> tuple[list[QsubOption], list[QsubOption]]:
     """From `-soft` to the end of its line, resources and queues are only wishes."""
-    hard: list[Option] = []
-    wishes: list[Option] = []
+    hard: list[QsubOption] = []
+    wishes: list[QsubOption] = []
     for line in directives:
         soft = False
         for option in qsub.options_in([line], PREFIX, one_letter=False):
@@ -72,7 +72,7 @@ def hard_and_soft(directives: list[str]) -> tuple[list[Option], list[Option]]:
 
 
 def _booked(
-    asked: Asking, slots: int, given: Settings, names: dict[str, str]
+    asked: Destination, slots: int, given: Settings, names: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
     """What the job needs on each host, where the user has not asked for as much already."""
     for per, among in (("slot", slots), ("job", 1)):

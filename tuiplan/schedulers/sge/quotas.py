@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tuiplan.model.site.limits import CORES, GPUS, MEMORY, TIME, UNLIMITED, Limit, Scope
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.sge.hosts import name_of
-from tuiplan.schedulers.sge.listings import Host, Settings, joined, megabytes, values_in
+from tuiplan.schedulers.sge.listings import HostListing, Settings, joined, megabytes, values_in
 
 _TERM = re.compile(r"([+-]?)(?:\$(\w+)|([\d.]+\w?))(?:\*(\d{1,9}(?:\.\d*)?))?")
 
@@ -47,7 +47,9 @@ class Quotas(NamedTuple):
     requests: Mapping[str, str]
     consumed: set[str]  # the resources that add up over jobs
 
-    def limits(self, queue: str, environment: str | None, hosts: list[Host]) -> Iterator[Limit]:
+    def limits(
+        self, queue: str, environment: str | None, hosts: list[HostListing]
+    ) -> Iterator[Limit]:
         """For jobs in that parallel environment, on those hosts."""
         for name, rules in self.sets.items():
             ours = [
@@ -71,7 +73,7 @@ class Quotas(NamedTuple):
                 yield from (replace(each, accounts=projects) for each in (*own, *lifted))
             yield from (replace(each, rank=1) for each in usual)
 
-    def _of_rules(self, name: str, rules: list[Rule], hosts: list[Host]) -> Iterator[Limit]:
+    def _of_rules(self, name: str, rules: list[Rule], hosts: list[HostListing]) -> Iterator[Limit]:
         firsts = [(self._first(rules, host), host) for host in hosts]
         ruled = [(rule, host) for rule, host in firsts if rule]
         if not ruled or len(ruled) < len(hosts):  # a job can go where none holds
@@ -90,7 +92,7 @@ class Quotas(NamedTuple):
                 limit = Limit(resource, Scope.JOB, most, source, setting=own_name, rivalry=name)
                 yield self._scoped(limit, rule, by_host=not alike or rule.is_for_each("hosts"))
 
-    def _first(self, rules: list[Rule], host: Host) -> Rule | None:
+    def _first(self, rules: list[Rule], host: HostListing) -> Rule | None:
         names = {host.name, host.name.partition(".")[0], *self.groups.get(host.name, ())}
         return next((rule for rule in rules if rule.takes("hosts", names)), None)
 
@@ -131,7 +133,7 @@ def named_in(sets: Mapping[str, list[Rule]], kind: str) -> set[str]:
     return {name for each in filters for name in re.findall(r"@[\w.-]+", each)}
 
 
-def _amount(resource: str, text: str | None, host: Host) -> float:
+def _amount(resource: str, text: str | None, host: HostListing) -> float:
     """A sum such as `$num_proc*2` is worked out for the host. What cannot be is no limit."""
     if not text or "$" not in text:
         value = (megabytes if resource == MEMORY else quantities.seconds)(text)

@@ -20,7 +20,7 @@ from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission
 from tuiplan.schedulers.script import job_script, write_script
 from tuiplan.schedulers.simulated import runners
-from tuiplan.schedulers.simulated.runners import Behaviour, Running, SimRunner
+from tuiplan.schedulers.simulated.runners import Behaviour, SimAttempt, SimRunner
 from tuiplan.simulation.cluster import Cluster, Policy
 from tuiplan.simulation.failures import Failures
 from tuiplan.simulation.job import SimJob
@@ -232,7 +232,7 @@ class Simulated(Scheduler):
                     runner.share.next_look = -math.inf
                 self._go_on(own, runner)
 
-    def _finish(self, own: UserJob, runner: SimRunner, running: Running) -> None:
+    def _finish(self, own: UserJob, runner: SimRunner, running: SimAttempt) -> None:
         if runner.running.get(running.start.entry["task"]) is running:
             runner.finish(running, self.now)
             self._go_on(own, runner)

@@ -7,11 +7,11 @@ from typing import NamedTuple, Unpack
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.jobdir import Entry, Header, Record
 from tuiplan.runner.dispatch.dispatcher import Start
-from tuiplan.runner.dispatch.work_source import Share
+from tuiplan.runner.dispatch.work_source import WorkSource
 from tuiplan.runner.task.verdict import Verdict
 
 
-class Doing(NamedTuple):
+class SimOutcome(NamedTuple):
     """What an attempt would do, on a node whose time factor is 1."""
 
     seconds: float
@@ -22,13 +22,13 @@ class Doing(NamedTuple):
     peak_mem: float | None = None  # MB
 
 
-Behaviour = Callable[[Entry, str], Doing]  # from the task and the host
+Behaviour = Callable[[Entry, str], SimOutcome]  # from the task and the host
 
 
-def as_estimated(entry: Entry, _host: str) -> Doing:
+def as_estimated(entry: Entry, _host: str) -> SimOutcome:
     """`sleep` takes its seconds, and anything else its estimate or a minute. `false` fails."""
     slept = re.match(r"sleep (\d{1,9}(?:\.\d+)?)\b", entry["command"])
-    return Doing(
+    return SimOutcome(
         float(slept[1]) if slept else entry.get("time", 60), int(entry["command"] == "false")
     )
 
@@ -38,10 +38,10 @@ def append(path: str, data: bytes) -> None:
         file.write(data)
 
 
-class Running(NamedTuple):
+class SimAttempt(NamedTuple):
     start: Start
     began: float
-    doing: Doing
+    outcome: SimOutcome
 
 
 class Disk:
@@ -99,10 +99,10 @@ class SimRunner:
         disk: Disk,
     ) -> None:
         self.host, self.deadline = host, deadline
-        self.running: dict[int, Running] = {}  # by task
+        self.running: dict[int, SimAttempt] = {}  # by task
         self.begun = self.left = False
         self.journal = _Journal(directory, node, disk)
-        self.share = Share(directory, header, node, self.journal)
+        self.share = WorkSource(directory, header, node, self.journal)
         self._dispatcher = self.share.dispatcher
         self._factor = header["plan"]["time_factor"]
         self._behaviour = behaviour
@@ -113,44 +113,44 @@ class SimRunner:
             e="hello", version=jobdir.VERSION, host=self.host, deadline=self.deadline
         )
 
-    def start_tasks(self, now: float) -> list[tuple[float, Running]]:
+    def start_tasks(self, now: float) -> list[tuple[float, SimAttempt]]:
         """Those that it starts, each with when it will end. It leaves if that is all."""
         started, self.journal.now = [], now
         for start in self.share.starts(now, lambda: self.deadline - now):
             self.journal.record(**start.record())
-            running = Running(start, now, self._rest_of(start.entry))
+            running = SimAttempt(start, now, self._rest_of(start.entry))
             self.running[start.entry["task"]] = running
-            seconds = running.doing.seconds * self._factor
+            seconds = running.outcome.seconds * self._factor
             timeout = start.entry.get("setup", {}).get("timeout")
             started.append((now + min(seconds, timeout or seconds), running))
         if not self.running and now >= self.share.leaves_at:
             self.leave(now)
         return started
 
-    def _rest_of(self, entry: Entry) -> Doing:
+    def _rest_of(self, entry: Entry) -> SimOutcome:
         """A slice goes on from the last, which has spent its `checkpoint` on saving."""
-        doing = self._behaviour(entry, self.host)
+        outcome = self._behaviour(entry, self.host)
         made = entry.get("spent", 0) - entry.get("slices", 0) * entry.get("checkpoint", 0)
-        return doing._replace(seconds=max(0, doing.seconds - max(0, made) / self._factor))
+        return outcome._replace(seconds=max(0, outcome.seconds - max(0, made) / self._factor))
 
-    def finish(self, running: Running, now: float) -> None:
-        doing, self.journal.now = running.doing, now
-        for stream, text in enumerate((doing.stdout, doing.stderr), 1):
+    def finish(self, running: SimAttempt, now: float) -> None:
+        outcome, self.journal.now = running.outcome, now
+        for stream, text in enumerate((outcome.stdout, outcome.stderr), 1):
             if text:
                 self.journal.output(running.start.entry, stream, text.encode())
-        if now - running.began < doing.seconds * self._factor - 1e-3:
+        if now - running.began < outcome.seconds * self._factor - 1e-3:
             self._end(running, now, {"outcome": "timeout", "reason": "stopped at its timeout"})
-        elif doing.exit_code:
-            self._end(running, now, {"outcome": "failed", "exit_code": doing.exit_code})
+        elif outcome.exit_code:
+            self._end(running, now, {"outcome": "failed", "exit_code": outcome.exit_code})
         else:
             self._end(running, now, {"outcome": "done", "exit_code": 0})
 
-    def _end(self, running: Running, now: float, facts: Record) -> None:
+    def _end(self, running: SimAttempt, now: float, facts: Record) -> None:
         entry, self.journal.now = running.start.entry, now
         del self.running[entry["task"]]
-        if (busy := running.doing.busy_cores) is not None:
+        if (busy := running.outcome.busy_cores) is not None:
             facts["cpu"] = busy * (now - running.began)
-        if (peak := running.doing.peak_mem) is not None:
+        if (peak := running.outcome.peak_mem) is not None:
             facts["rss"] = peak
         self._dispatcher.release(running.start, facts["outcome"], now - running.began)
         self._dispatcher.conclude(

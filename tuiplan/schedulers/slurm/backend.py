@@ -21,7 +21,7 @@ from tuiplan.schedulers.slurm import jobs, reasons, resubmit, steps
 from tuiplan.schedulers.slurm.allotments import allotments_in
 from tuiplan.schedulers.slurm.options import options_for
 from tuiplan.schedulers.slurm.site.detection import read_site
-from tuiplan.schedulers.slurm.site.listings import Site
+from tuiplan.schedulers.slurm.site.listings import SlurmSite
 from tuiplan.schedulers.slurm.site.queues import machine_of
 
 _HISTORY_WINDOW = 30 * 86400
@@ -29,7 +29,7 @@ _IDS_AT_ONCE = 500
 _RECORD_DELAYS = (0, 2, 3, 5)
 
 
-def _takes_oom_kill_step(site: Site) -> bool:
+def _takes_oom_kill_step(site: SlurmSite) -> bool:
     """The option came with 24.11, and the commands here may be older than the controller."""
     if "oomkillstep" in site.config.get("TaskPluginParam", "").lower():
         return True  # older commands could not read such a slurm.conf

@@ -7,7 +7,14 @@ from msgspec.structs import replace
 
 from tuiplan.model.job import Shape
 from tuiplan.model.site import directives
-from tuiplan.model.site.directives import GPU_FLAGS, MEMORY_FLAGS, OURS, Directive, Gres, Wishes
+from tuiplan.model.site.directives import (
+    GPU_FLAGS,
+    MEMORY_FLAGS,
+    OURS,
+    Directive,
+    DirectiveSummary,
+    Gres,
+)
 from tuiplan.model.site.machine import ANY_PARTITION, Machine, Node, Queue
 from tuiplan.protocol import jobdir
 from tuiplan.rules.asking import queue_of
@@ -57,7 +64,7 @@ def options_for(request: JobRequest, machine: Machine) -> list[str]:
     return list(_spelt([*theirs, *(each for each in added if each.flag not in given)]))
 
 
-def _cores(shape: Shape, node: Node, wishes: Wishes) -> dict[str, object]:
+def _cores(shape: Shape, node: Node, wishes: DirectiveSummary) -> dict[str, object]:
     """A site may allow one task on a core, so a core's threads are never asked for as tasks."""
     each = node.threads_per_core if shape.cores % node.threads_per_core == 0 else 1
     tasks = shape.cores // each if shape.launched else 1
@@ -69,7 +76,7 @@ def _cores(shape: Shape, node: Node, wishes: Wishes) -> dict[str, object]:
     }
 
 
-def _memory(shape: Shape, queue: Queue, wishes: Wishes) -> dict[str, object]:
+def _memory(shape: Shape, queue: Queue, wishes: DirectiveSummary) -> dict[str, object]:
     if wishes.memory:
         return {wishes.memory.flag: wishes.memory.value}
     if queue.memory_request == "none":
@@ -93,7 +100,9 @@ def _gpu_feature(shape: Shape, node: Node) -> str | None:
     return next((it for it in features if it.casefold() == shape.gpu_model.casefold()), None)
 
 
-def _generic(shape: Shape, queue: Queue, wishes: Wishes, model: str | None) -> dict[str, object]:
+def _generic(
+    shape: Shape, queue: Queue, wishes: DirectiveSummary, model: str | None
+) -> dict[str, object]:
     asked: dict[str, object] = {}
     if wishes.gpus:
         flag, gpus = wishes.gpus

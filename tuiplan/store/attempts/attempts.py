@@ -52,7 +52,7 @@ class Line(msgspec.Struct, gc=False):
     lost: bool = False  # not from a journal: the end of an attempt whose runner has died
 
 
-class Runner(NamedTuple):
+class RunnerState(NamedTuple):
     """What has been read of one runner's journal."""
 
     node: int
@@ -63,18 +63,18 @@ class Runner(NamedTuple):
     left_at: float | None = None
 
 
-def runners(store: Store, job: Job) -> list[Runner]:
+def runners(store: Store, job: Job) -> list[RunnerState]:
     """One for each share, heard from or not."""
-    query = f"SELECT {', '.join(Runner._fields)} FROM journals WHERE job = ?"
-    known = {runner.node: runner for runner in store.made(Runner, query, job.id)}
-    return [known.get(node) or Runner(node) for node in range(job.shares)]
+    query = f"SELECT {', '.join(RunnerState._fields)} FROM journals WHERE job = ?"
+    known = {runner.node: runner for runner in store.made(RunnerState, query, job.id)}
+    return [known.get(node) or RunnerState(node) for node in range(job.shares)]
 
 
-def last_heard(known: list[Runner]) -> float | None:
+def last_heard(known: list[RunnerState]) -> float | None:
     return max((runner.heard for runner in known if runner.heard), default=None)
 
 
-def all_left(known: list[Runner]) -> bool:
+def all_left(known: list[RunnerState]) -> bool:
     return all(runner.left_at is not None for runner in known)
 
 

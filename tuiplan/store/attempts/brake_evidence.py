@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tuiplan.model.task import TaskCause
 from tuiplan.protocol.jobdir import ANSWER
-from tuiplan.rules.brakes import Verdict
+from tuiplan.rules.brakes import AttemptOutcome
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store
@@ -24,13 +24,13 @@ _VERDICT = f"""
 """
 
 
-def latest(store: Store, limit: int) -> list[Verdict]:
+def latest(store: Store, limit: int) -> list[AttemptOutcome]:
     """The latest attempts since failures were last forgiven, newest first."""
     query = f"{_VERDICT} WHERE id > ? ORDER BY id DESC LIMIT ?"
-    return store.made(Verdict, query, settings.FORGIVEN.read(store), limit)
+    return store.made(AttemptOutcome, query, settings.FORGIVEN.read(store), limit)
 
 
-class Braked(NamedTuple):
+class BrakeState(NamedTuple):
     """A campaign that is not paused, as far as its brakes care."""
 
     id: int
@@ -38,7 +38,7 @@ class Braked(NamedTuple):
     max_failures: int | None
 
 
-def with_failures(store: Store, depth: int) -> list[Braked]:
+def with_failures(store: Store, depth: int) -> list[BrakeState]:
     """The campaigns that have failures among so many of the home's latest attempts."""
     query = """
         SELECT DISTINCT c.id, c.forgiven, c.max_failures FROM attempts a
@@ -49,15 +49,15 @@ def with_failures(store: Store, depth: int) -> list[Braked]:
         SELECT id, forgiven, max_failures FROM campaigns
         WHERE max_failures AND paused IS NULL AND began IS NOT NULL
     """
-    return store.made(Braked, query, depth)
+    return store.made(BrakeState, query, depth)
 
 
-def latest_of(store: Store, campaign: Braked, limit: int) -> list[Verdict]:
+def latest_of(store: Store, campaign: BrakeState, limit: int) -> list[AttemptOutcome]:
     query = f"{_VERDICT} WHERE id > ? AND +grp IN ({campaigns.GROUPS_OF}) ORDER BY id DESC LIMIT ?"
-    return store.made(Verdict, query, campaign.forgiven, campaign.id, limit)
+    return store.made(AttemptOutcome, query, campaign.forgiven, campaign.id, limit)
 
 
-def failed_tasks(store: Store, campaign: Braked) -> list[int]:
+def failed_tasks(store: Store, campaign: BrakeState) -> list[int]:
     """Those that have failed for good since its failures were last forgiven."""
     query = f"""
         SELECT id FROM tasks t WHERE state = 'failed' AND grp IN ({campaigns.GROUPS_OF})
@@ -76,8 +76,10 @@ def any_failure(store: Store, depth: int) -> bool:
     return bool(store.value(query, settings.FORGIVEN.read(store), depth))
 
 
-def of_tasks(store: Store, tasks: Sequence[int]) -> list[Verdict]:
-    return [Verdict(*row) for row in store.rows_among(f"{_VERDICT} WHERE task IN ({{}})", tasks)]
+def of_tasks(store: Store, tasks: Sequence[int]) -> list[AttemptOutcome]:
+    return [
+        AttemptOutcome(*row) for row in store.rows_among(f"{_VERDICT} WHERE task IN ({{}})", tasks)
+    ]
 
 
 def departures(store: Store, hosts: Sequence[str]) -> dict[str, bool]:

@@ -8,7 +8,7 @@ from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db.database import Store
 
 
-class Due(NamedTuple):
+class DueNotice(NamedTuple):
     campaign: CampaignStatus
     event: str  # done, failed or paused
     occasion: str  # the same for every owner of the home, since it comes from actions
@@ -24,7 +24,7 @@ class Notice(NamedTuple):
     overdue: bool
 
 
-def due(store: Store) -> list[Due]:
+def due(store: Store) -> list[DueNotice]:
     rows = store.rows(
         "SELECT id, began, resumed, told, on_end, origin FROM campaigns WHERE began IS NOT NULL"
     )
@@ -34,13 +34,13 @@ def due(store: Store) -> list[Due]:
         campaign, pause = known[number], f"{began!r} paused {resumed!r}"
         if not any(campaign.tasks[state] for state in UNFINISHED):
             event = "done" if campaign.tasks["done"] == sum(campaign.tasks.values()) else "failed"
-            found.append(Due(campaign, event, f"{began!r} ended", on_end, origin))
+            found.append(DueNotice(campaign, event, f"{began!r} ended", on_end, origin))
         elif (campaign.paused or submission.paused(store)) and pause != told:
-            found.append(Due(campaign, "paused", pause, on_end, origin))
+            found.append(DueNotice(campaign, "paused", pause, on_end, origin))
     return found
 
 
-def note_told(store: Store, news: Due, started: dict[str, str], at: float) -> None:
+def note_told(store: Store, news: DueNotice, started: dict[str, str], at: float) -> None:
     """`started` says what each of its notices is. Work that has just come keeps its turn."""
     number = news.campaign.id
     with store.transaction(notable=bool(started)):

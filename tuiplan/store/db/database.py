@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.notes import Event, EventKind
-from tuiplan.store.db.query_cache import Answers
+from tuiplan.store.db.query_cache import QueryCache
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -70,7 +70,7 @@ class Store:
                 "and tuiplan needs 3.24 or later. Use a Python from a module or from conda"
             )
         self.path = path
-        self._answers: Answers | None = None
+        self._answers: QueryCache | None = None
         mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
         with self._translated():
             self._connection = sqlite3.connect(
@@ -95,7 +95,7 @@ class Store:
         Only for the live database, in a process that has no other connection to it.
         """
         if self.path and not self._answers:
-            self._answers = Answers(self.path)
+            self._answers = QueryCache(self.path)
 
     def stamp(self) -> bytes | None:
         """What changes with every commit by any process, once answers are remembered."""

@@ -14,7 +14,7 @@ _MOST_ROWS = 1000
 _MOST_ANSWERS = 200
 
 
-class Answers:
+class QueryCache:
     """Closing any descriptor of a file drops all of the process's locks on it.
 
     So this is only for a process that has one connection to the database.

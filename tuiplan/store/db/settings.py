@@ -8,7 +8,7 @@ import msgspec
 from tuiplan.model.notes import (
     BackOff,
     Doubt,
-    Fruitless,
+    FruitlessRounds,
     GridState,
     IdleNodes,
     LastPlan,
@@ -82,7 +82,7 @@ JOBS_ASKED_FOR = Setting[int]("jobs_asked_for", int, 0)  # the last event before
 # Submission.
 PAUSED = Setting[Paused | None]("paused", Paused, None)
 BACK_OFF = Setting[BackOff | None]("retry_submission", BackOff, None)
-FRUITLESS = Setting[Fruitless | None]("fruitless", Fruitless, None)
+FRUITLESS = Setting[FruitlessRounds | None]("fruitless", FruitlessRounds, None)
 FORGIVEN = Setting[int]("judged_to", int, 0)  # attempts up to this one trip no brake
 WAITING_BECAUSE = Setting[str | None]("waiting_because", str, None)
 

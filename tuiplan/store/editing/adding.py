@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from tuiplan.model.campaign import Aside, is_a_file
 from tuiplan.model.errors import InputError
-from tuiplan.model.requests.actions import Add, Result
+from tuiplan.model.requests.actions import ActionResult, Add
 from tuiplan.model.task import TaskCause
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import repeats
 from tuiplan.store.graph import dependencies, gates, output_files
-from tuiplan.store.graph.memberships import Placing, refuse_unknown_names
+from tuiplan.store.graph.memberships import Memberships, refuse_unknown_names
 from tuiplan.store.tasks import states
 from tuiplan.store.tasks.specs import stored_needs, stored_setup
 
@@ -37,7 +37,9 @@ def pilot_name(store: Store, pilot: str) -> str:
     return name
 
 
-def add(placing: Placing, progress: Callable[[int], None] | None, *, check: bool) -> Result:
+def add(
+    placing: Memberships, progress: Callable[[int], None] | None, *, check: bool
+) -> ActionResult:
     """A replay does not `check`, since tasks may not yet be known to have ended."""
     store, action = placing.store, placing.action
     total, old_needs = len(action.commands), last_needs(store)
@@ -61,13 +63,13 @@ def add(placing: Placing, progress: Callable[[int], None] | None, *, check: bool
     if check and store.value("SELECT 1 FROM waits WHERE needs > ? LIMIT 1", old_needs):
         dependencies.check_stored(store, action.source)
     if not new:
-        return Result(known=len(known), changed=changed)
+        return ActionResult(known=len(known), changed=changed)
     last = first + len(new) - 1
-    return Result(count=len(new), first=first, last=last, known=len(known), changed=changed)
+    return ActionResult(count=len(new), first=first, last=last, known=len(known), changed=changed)
 
 
 def insert(
-    placing: Placing, new: Sequence[int], progress: Callable[[int], None] | None = None
+    placing: Memberships, new: Sequence[int], progress: Callable[[int], None] | None = None
 ) -> None:
     """The action's tasks at these positions. Their gates are still to be judged."""
     if not new:
@@ -120,7 +122,7 @@ def set_aside(store: Store, tasks: Iterable[int], how: Aside | None) -> int:
     return store.change_each(query, ((how, task) for task in tasks))
 
 
-def _set_earlier_versions_aside(placing: Placing, known: dict[int, int]) -> bool:
+def _set_earlier_versions_aside(placing: Memberships, known: dict[int, int]) -> bool:
     """Tasks of the same file whose names or outputs have passed to others. True if any has."""
     store, action = placing.store, placing.action
     own = "t.batch IN (SELECT id FROM batches WHERE file = ?) AND +t.aside IS NULL"
@@ -149,7 +151,7 @@ def _set_earlier_versions_aside(placing: Placing, known: dict[int, int]) -> bool
     return bool(set_aside(store, earlier, Aside.REPLACED) + set_aside(store, known.values(), None))
 
 
-def _update_known(placing: Placing, known: dict[int, int]) -> int:
+def _update_known(placing: Memberships, known: dict[int, int]) -> int:
     """Repeated tasks that are not yet in a job take the needs that they are given now."""
     store, action = placing.store, placing.action
     query = "SELECT id, time, needs, setup, pilot FROM tasks WHERE state IN ('pending', 'blocked')"

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.campaign import Aside, is_a_file, real_directory
-from tuiplan.model.requests.making import Maker, Stored
+from tuiplan.model.requests.making import Maker, StoredTask
 from tuiplan.model.task import Needs, Setup, Task, TaskState
 from tuiplan.store.graph import parents
-from tuiplan.store.graph.memberships import Addressed
+from tuiplan.store.graph.memberships import ResolvedNames
 from tuiplan.store.queries.selections import LAST_ATTEMPT
 
 _STORED = f"""
@@ -25,7 +25,7 @@ _STATES = {str(state): state for state in TaskState}
 class Versions:
     """With `whole_file` false, a table is made with several templates, each for its own groups."""
 
-    def __init__(self, addressed: Addressed, *, whole_file: bool = True) -> None:
+    def __init__(self, addressed: ResolvedNames, *, whole_file: bool = True) -> None:
         self._addressed, store = addressed, addressed.store
         self._needs = cache(msgspec.json.Decoder(Needs).decode)
         self._setup = msgspec.json.Decoder(Setup).decode
@@ -39,7 +39,7 @@ class Versions:
         self._whole_file = whole_file
         self._file = addressed.file if is_a_file(addressed.action.source) else None
         self._origin_of = cache(self._origin)
-        self._loaded: dict[int, Stored] = {}
+        self._loaded: dict[int, StoredTask] = {}
 
     def _origin(self, batch: int) -> tuple[bool, bool]:
         """Whether it is of the same file, and from the same directory."""
@@ -51,7 +51,7 @@ class Versions:
         for task, command, name, time, cells, needs, setup, *rest in rows:
             group, batch, state, aside, *times = rest
             own, here = self._origin_of(batch)
-            self._loaded[task] = Stored(
+            self._loaded[task] = StoredTask(
                 task,
                 Task(command, name, time, self._needs(needs), self._setup(setup), None, cells),
                 self._groups[group][1],
@@ -66,7 +66,7 @@ class Versions:
         lacking = list(set(tasks) - self._loaded.keys())
         self._keep(self._addressed.store.rows_among(_STORED + "WHERE t.id IN ({})", lacking))
 
-    def stored(self) -> list[Stored]:
+    def stored(self) -> list[StoredTask]:
         """Those of the same file or groups, and those that its tasks come after."""
         store, groups = self._addressed.store, ",".join(map(str, self._own_groups))
         own = f"t.grp IN ({groups}) OR t.batch IN (SELECT id FROM batches WHERE file = ?)"

@@ -18,7 +18,7 @@ from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.rules.making import progress
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
-from tuiplan.store.graph.memberships import Addressed
+from tuiplan.store.graph.memberships import ResolvedNames
 from tuiplan.store.tasks.specs import stored_needs, stored_setup
 
 _ROWS_AT_ONCE = 50_000
@@ -51,7 +51,7 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
 
     Each is taken at most once: first one with the very same setup, then the one furthest on.
     """
-    addressed, numbering = Addressed(store, action), _Identities(action)
+    addressed, numbering = ResolvedNames(store, action), _Identities(action)
     campaign_ids = {name: campaigns.find(store, name) for name in set(addressed.names)}
     variants = [
         (campaign_ids[name], needs, setup)
@@ -90,7 +90,7 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
     return known
 
 
-def _tasks_of(addressed: Addressed, groups: set[tuple[str, int | None]]) -> Iterator[Any]:
+def _tasks_of(addressed: ResolvedNames, groups: set[tuple[str, int | None]]) -> Iterator[Any]:
     """Yield the tasks of these groups that were added from the same directory, newest first."""
     store = addressed.store
     query = "SELECT id, first, last, name, campaign FROM groups WHERE name IN ({})"

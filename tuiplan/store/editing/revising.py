@@ -5,30 +5,32 @@ from functools import cache
 
 from tuiplan.model.campaign import Aside, real_directory
 from tuiplan.model.job import Changes
-from tuiplan.model.requests.actions import Result, Revise
+from tuiplan.model.requests.actions import ActionResult, Revise
 from tuiplan.model.task import TaskCause
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import adding, changes
 from tuiplan.store.graph import dependencies, gates, output_files
-from tuiplan.store.graph.memberships import Placing, refuse_unknown_names
+from tuiplan.store.graph.memberships import Memberships, refuse_unknown_names
 from tuiplan.store.queries import selections
 from tuiplan.store.tasks import states
 
 
-def placing_for(store: Store, action: Revise) -> Placing:
+def placing_for(store: Store, action: Revise) -> Memberships:
     """Tasks that keep their origins have their files there, and each is a variant of its own."""
     if not action.keep_origins:
-        return Placing(store, action.tasks, also=list(action.seen))
+        return Memberships(store, action.tasks, also=list(action.seen))
     directory = cache(
         lambda batch: real_directory(store.value("SELECT origin FROM batches WHERE id = ?", batch))
     )
     batches = dict(store.rows_among("SELECT id, batch FROM tasks WHERE id IN ({})", action.ids))
     kinds = action.tasks.kinds or [0] * len(action.ids)
     own = {kind: directory(batches[task]) for kind, task in zip(kinds, action.ids, strict=True)}
-    return Placing(store, action.tasks, own, list(action.seen))
+    return Memberships(store, action.tasks, own, list(action.seen))
 
 
-def revise(placing: Placing, action: Revise, serials: dict[int, int], *, check: bool) -> Result:
+def revise(
+    placing: Memberships, action: Revise, serials: dict[int, int], *, check: bool
+) -> ActionResult:
     """`serials` has the last attempt that no longer counts, for each task to redo or retire."""
     store, given = placing.store, action.tasks
     if check:
@@ -55,7 +57,7 @@ def revise(placing: Placing, action: Revise, serials: dict[int, int], *, check: 
     gates.after_new_parents(store, [ids[at] for at in new])
     if check:
         dependencies.check_stored(store, given.source)
-    return Result(
+    return ActionResult(
         count=len(new) + len(action.redo),
         changed=len(action.redo),
         first=first if new else None,
@@ -63,7 +65,7 @@ def revise(placing: Placing, action: Revise, serials: dict[int, int], *, check: 
     )
 
 
-def _rewrite(placing: Placing, action: Revise, old: Sequence[int]) -> list[tuple[object, int]]:
+def _rewrite(placing: Memberships, action: Revise, old: Sequence[int]) -> list[tuple[object, int]]:
     """Returns the pilots of those that have one, since a resubmission clears that."""
     if not old:
         return []

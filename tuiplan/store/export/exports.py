@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tuiplan.model.errors import InputError
-from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.actions import ActionResult
 from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.store import upgrades
 from tuiplan.store.campaigns import submission
@@ -73,7 +73,7 @@ def _iso(at: float | None) -> object:
     return None if at is None else datetime.fromtimestamp(at, UTC)
 
 
-def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
+def restore(store: Store, data: bytes, environment: str, now: float) -> ActionResult:
     try:
         document = msgspec.json.decode(data, type=dict[str, Any])
         export_format.upgrade(document)
@@ -92,10 +92,12 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> Result:
         raise InputError(f"the export is damaged: {error!r}") from error
 
 
-def _restore(store: Store, document: Document, environment: dict[str, str], now: float) -> Result:
+def _restore(
+    store: Store, document: Document, environment: dict[str, str], now: float
+) -> ActionResult:
     sizes = len(document["tasks"]), len(document["jobs"])
     if document["home"] in (settings.HOME.read(store), *settings.RESTORED.read(store)):
-        return Result(known=sum(sizes))
+        return ActionResult(known=sum(sizes))
     if document["tasks"] and store.value("SELECT 1 FROM tasks"):
         raise InputError(
             "an export with tasks needs a home that has none: choose another with --home"
@@ -127,7 +129,7 @@ def _restore(store: Store, document: Document, environment: dict[str, str], now:
             "and their old home may still run them. Then `tuiplan resume`"
         )
         submission.pause(store, now, reason, by_user=True)
-    return Result(count=sizes[0], jobs=sizes[1])
+    return ActionResult(count=sizes[0], jobs=sizes[1])
 
 
 def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]:

@@ -6,7 +6,7 @@ from tuiplan.model.requests.actions import Add
 from tuiplan.rules import graphs
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import parents
-from tuiplan.store.graph.memberships import Addressed, refuse_unknown_names
+from tuiplan.store.graph.memberships import ResolvedNames, refuse_unknown_names
 
 
 def check(store: Store, action: Add) -> None:
@@ -19,7 +19,7 @@ def check_cycles(store: Store, action: Add) -> None:
     """Among the action's own names. It needs nothing that another host's copy could lack."""
     if not any(needs.awaited for needs, _ in action.variants):
         return
-    addressed = Addressed(store, action)
+    addressed = ResolvedNames(store, action)
     # A name, or a variant, -> what it waits for. Hashing a tuple of names takes as long as it is.
     graph: dict[object, set[object]] = defaultdict(set)
     for kind, (needs, _) in enumerate(action.variants):

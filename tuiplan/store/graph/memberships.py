@@ -11,13 +11,13 @@ from tuiplan.model.text import suggestion
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import output_files, parents
-from tuiplan.store.graph.parents import AN_OUTPUT, IN_THE_HOME, Key, Wait
+from tuiplan.store.graph.parents import AN_OUTPUT, IN_THE_HOME, Dependency, Key
 from tuiplan.store.tasks.specs import spec
 
 _NAMES_COMPARED = 5000
 
 
-def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Wait] = ()) -> int:
+def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Dependency] = ()) -> int:
     """Tasks that wait get a row of their own, since it holds whether they still do."""
     query = "SELECT id FROM needs WHERE spec = ? AND grp = ? AND +gate IS NULL"
     if not (waits or needs.start_by) and (known := store.value(query, spec(needs), group)):
@@ -31,8 +31,8 @@ def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Wait] = ())
     return number
 
 
-def waits_at(store: Store, gate: int) -> list[Wait]:
-    return store.made(Wait, "SELECT name, scope, any_end FROM waits WHERE needs = ?", gate)
+def waits_at(store: Store, gate: int) -> list[Dependency]:
+    return store.made(Dependency, "SELECT name, scope, any_end FROM waits WHERE needs = ?", gate)
 
 
 def group_id(store: Store, name: str, campaign: int, first: int, last: int) -> int:
@@ -49,7 +49,7 @@ def group_id(store: Store, name: str, campaign: int, first: int, last: int) -> i
     return number
 
 
-class Addressed:
+class ResolvedNames:
     """What an action's names mean here. It only reads."""
 
     def __init__(self, store: Store, action: Add) -> None:
@@ -69,7 +69,7 @@ class Addressed:
         return self.action.kinds[at] if self.action.kinds else 0
 
 
-class Placing(Addressed):
+class Memberships(ResolvedNames):
     """`directories` are those of the variants, where they are not the action's own.
 
     An action with only some of a file's tasks `also` names the campaigns of all, in their order.
@@ -132,13 +132,13 @@ class Placing(Addressed):
             found[kind] = (group, *numbers, setup.pilot, 1 if waits else None)
         return found
 
-    def _waits(self, kind: int, campaign: int) -> tuple[Wait, ...]:
+    def _waits(self, kind: int, campaign: int) -> tuple[Dependency, ...]:
         needs, setup = self.action.variants[kind]
         inputs = self._paths(kind, setup.inputs)
         return (
-            *(Wait(name, self._scope(name, campaign)) for name in needs.after),
-            *(Wait(name, self._scope(name, campaign), True) for name in needs.after_any),
-            *(Wait(path, AN_OUTPUT) for path in inputs if path in self._made),
+            *(Dependency(name, self._scope(name, campaign)) for name in needs.after),
+            *(Dependency(name, self._scope(name, campaign), True) for name in needs.after_any),
+            *(Dependency(path, AN_OUTPUT) for path in inputs if path in self._made),
         )
 
     @cached_property

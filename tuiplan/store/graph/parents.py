@@ -14,7 +14,7 @@ Key = tuple[str, int]  # a name, and its scope
 _Row = tuple[str, int, Any]  # those two, and a fact of some task that they stand for
 
 
-class Wait(NamedTuple):
+class Dependency(NamedTuple):
     name: str
     scope: int
     any_end: bool = False

@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from tuiplan.model.requests.ordinary_jobs import Again
+from tuiplan.model.requests.ordinary_jobs import Resubmission
 from tuiplan.store.db.database import Store
 
 
 class Message(NamedTuple):
     id: int
     job: int
-    again: Again | None  # submit it again, rather than cancel it
+    again: Resubmission | None  # submit it again, rather than cancel it
 
 
-def post(store: Store, job: int, again: Again | None = None) -> None:
+def post(store: Store, job: int, again: Resubmission | None = None) -> None:
     store.insert("outbox", job=job, changes=again and msgspec.json.encode(again).decode())
 
 
 def posted(store: Store) -> list[Message]:
     return [
-        Message(number, job, again and msgspec.json.decode(again, type=Again))
+        Message(number, job, again and msgspec.json.decode(again, type=Resubmission))
         for number, job, again in store.rows("SELECT id, job, changes FROM outbox ORDER BY id")
     ]
 

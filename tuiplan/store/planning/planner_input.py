@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tuiplan.model.plan import Apart, Load, Observation, Running, Situation, Work
+from tuiplan.model.plan import Apart, JobLoad, Observation, Running, Situation, Work
 from tuiplan.model.task import SLICES, Needs
 from tuiplan.protocol import shelves
 from tuiplan.rules import timing
@@ -207,7 +207,7 @@ def _with_their_parents(
     return replace(work, needs={**work.needs, **own}), bearers
 
 
-def _loads(store: Store, now: float) -> list[Load]:
+def _loads(store: Store, now: float) -> list[JobLoad]:
     running = defaultdict(list)
     for job, *facts in store.rows(
         """
@@ -220,7 +220,7 @@ def _loads(store: Store, now: float) -> list[Load]:
         running[job].append(Running(*facts))
     query = "SELECT count(*) FROM tasks WHERE job = ? AND +state = 'queued'"
     return [
-        Load(
+        JobLoad(
             job,
             sum(runner.left_at is None for runner in attempts.runners(store, job)),
             running[job.id],

@@ -4,13 +4,13 @@ import statistics
 from collections import defaultdict
 
 from tuiplan.model.job import Job
-from tuiplan.rules.balance import Hand
+from tuiplan.rules.balance import RunnerLoad
 from tuiplan.store.db.database import Store
 
 _SEEN_FOR_A_WORKER = 4
 
 
-def of(store: Store, job: Job, now: float) -> list[Hand]:
+def of(store: Store, job: Job, now: float) -> list[RunnerLoad]:
     """For those with tasks that could run elsewhere. Those of a tag stay together."""
     waiting = defaultdict(list)
     for node, task in store.rows(
@@ -36,7 +36,7 @@ def of(store: Store, job: Job, now: float) -> list[Hand]:
     for node, *times in store.rows(query, job.id, _SEEN_FOR_A_WORKER * (job.workers or 1)):
         seen[node].append(times)
     return [
-        Hand(
+        RunnerLoad(
             waiting=tasks,
             running=sum(ended is None for _, ended in own),
             usual=max(0.001, statistics.median((ended or now) - began for began, ended in own)),

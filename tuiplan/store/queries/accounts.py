@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tuiplan.accounting.ledger import Held
+from tuiplan.accounting.ledger import Reservation
 from tuiplan.model.requests.selection import Selection
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs.jobs import HELD_PART
@@ -33,7 +33,7 @@ _OUTER = (
 _COUNTED = f"{_RAN} AND NOT (attached AND EXISTS ({_OUTER}))"
 
 
-class Ran(NamedTuple):
+class JobThatRan(NamedTuple):
     id: int
     scheduler_id: str | None
     name: str
@@ -57,25 +57,25 @@ class Use(NamedTuple):
     cpu: float
 
 
-def held(store: Store, now: float) -> list[Held]:
-    def make(*row: Any) -> Held:
-        return Held._make((*row[:6], row[6] and sys.intern(row[6]), *row[7:]))
+def held(store: Store, now: float) -> list[Reservation]:
+    def make(*row: Any) -> Reservation:
+        return Reservation._make((*row[:6], row[6] and sys.intern(row[6]), *row[7:]))
 
     return store.made(make, f"SELECT {_HELD} FROM {_UNTIL} WHERE {_COUNTED} ORDER BY id", now)
 
 
-def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Held]:
+def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Reservation]:
     query = f"SELECT id, {_HELD} FROM {_UNTIL} WHERE {_RAN} AND id IN ({{}})"
-    return {row[0]: Held._make(row[1:]) for row in store.rows_among(query, ids, now)}
+    return {row[0]: Reservation._make(row[1:]) for row in store.rows_among(query, ids, now)}
 
 
-def ran(store: Store, *, named: bool) -> list[Ran]:
+def ran(store: Store, *, named: bool) -> list[JobThatRan]:
     """The same jobs as `held` gives, in the same order. Names take room, so may be left out."""
 
-    def make(*row: Any) -> Ran:
-        return Ran._make((*row[:2], row[2] if named else "", sys.intern(row[3]), *row[4:]))
+    def make(*row: Any) -> JobThatRan:
+        return JobThatRan._make((*row[:2], row[2] if named else "", sys.intern(row[3]), *row[4:]))
 
-    query = f"SELECT {', '.join(Ran._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
+    query = f"SELECT {', '.join(JobThatRan._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
     return store.made(make, query)
 
 

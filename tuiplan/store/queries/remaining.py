@@ -15,7 +15,7 @@ _OF_A_RARE_GROUP = 20
 _IS_CHOSEN = "(t.id * 2654435761) % 4294967296 < ?"
 
 
-class Group(NamedTuple):
+class UnfinishedGroup(NamedTuple):
     id: int
     name: str
     label: str  # as it is shown
@@ -48,7 +48,7 @@ class Link(NamedTuple):
     parent_needs: int | None  # None: all of that group
 
 
-def groups(store: Store, limit: int) -> list[Group]:
+def groups(store: Store, limit: int) -> list[UnfinishedGroup]:
     query = f"""
         SELECT g.id, g.name, {GROUP_LABEL}, c.name, c.id, c.paused IS NOT NULL,
                sum(n.n * (n.state != 'running')), sum(n.n * (n.state = 'running'))
@@ -56,7 +56,7 @@ def groups(store: Store, limit: int) -> list[Group]:
         CROSS JOIN campaigns c ON c.id = g.campaign
         WHERE n.n AND n.state IN ('pending', 'queued', 'running') GROUP BY g.id LIMIT ?
     """
-    return store.made(Group, query, limit)
+    return store.made(UnfinishedGroup, query, limit)
 
 
 def _sampling(started: str, source: str, condition: str) -> str:
@@ -69,7 +69,7 @@ def _sampling(started: str, source: str, condition: str) -> str:
     """
 
 
-def samples(store: Store, of: list[Group]) -> dict[int, list[Sample]]:
+def samples(store: Store, of: list[UnfinishedGroup]) -> dict[int, list[Sample]]:
     """By group. However small a group is, some of its tasks are there."""
     waits, tasks = "t.state IN ('pending', 'queued')", "tasks t INDEXED BY tasks_state"
     attempts = "attempts a INDEXED BY attempts_running CROSS JOIN tasks t ON t.id = a.task"

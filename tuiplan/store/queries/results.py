@@ -30,7 +30,7 @@ _USED = """
 """
 
 
-class Result(NamedTuple):
+class TaskResult(NamedTuple):
     """None is unknown, or for `asked_mem`, not asked for. Memory is in MB."""
 
     status: TaskStatus
@@ -52,7 +52,7 @@ def _decoded(parameters: str | None) -> dict[str, str]:
     return json.loads(parameters) if parameters else {}
 
 
-def listed(store: Store, which: Selection) -> Iterator[Result]:
+def listed(store: Store, which: Selection) -> Iterator[TaskResult]:
     query = f"""
         SELECT t.id, t.needs, t.parameters, {_USED} FROM {_WITH_ITS_RUN}
         WHERE t.id IN ({{}}) GROUP BY t.id
@@ -64,7 +64,7 @@ def listed(store: Store, which: Selection) -> Iterator[Result]:
         for task in part:
             _, needs, parameters, seconds, cpu, peak = rows[task.id]
             asked = asked_memory(needs_of(needs))
-            yield Result(task, _decoded(parameters), seconds, cpu, asked, peak)
+            yield TaskResult(task, _decoded(parameters), seconds, cpu, asked, peak)
 
 
 def _in_parts(store: Store, query: str, values: Sequence[object]) -> Iterator[Any]:
@@ -99,7 +99,7 @@ def of_done(
             yield row[:-1]
 
 
-class Group(NamedTuple):
+class GroupResults(NamedTuple):
     id: int
     name: str
     campaign: str
@@ -110,7 +110,7 @@ class Group(NamedTuple):
         return f"{self.campaign}/{self.name}" if with_campaign else self.name
 
 
-def groups(store: Store, which: Selection) -> dict[int, Group]:
+def groups(store: Store, which: Selection) -> dict[int, GroupResults]:
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT g.id, g.name, c.name, coalesce(r.unfinished, 0), coalesce(r.outgrown, 0)
@@ -120,7 +120,7 @@ def groups(store: Store, which: Selection) -> dict[int, Group]:
             FROM tasks t WHERE {condition} AND state != 'done' GROUP BY grp
         ) r ON r.grp = g.id
     """
-    return {row[0]: Group(*row) for row in store.rows(query, *values)}
+    return {row[0]: GroupResults(*row) for row in store.rows(query, *values)}
 
 
 def needs_among(store: Store, ids: Sequence[int]) -> Iterator[tuple[int, Needs]]:

@@ -16,7 +16,7 @@ from tuiplan.store.tasks import task_ids
 _LAYOUTS_SEARCHED = 200
 
 
-class Standing(NamedTuple):
+class TaskStanding(NamedTuple):
     """Where a task stands."""
 
     id: int
@@ -48,7 +48,7 @@ class Standing(NamedTuple):
         return self.source if self.source and self.source.startswith("/") else None
 
 
-def standing(store: Store, task: int) -> Standing:
+def standing(store: Store, task: int) -> TaskStanding:
     number, name, state, cause, *rest = store.rows(
         """
         SELECT t.id, t.name, t.state, t.cause, t.reason, t.exit_code, g.name, c.name,
@@ -61,7 +61,7 @@ def standing(store: Store, task: int) -> Standing:
         """,
         task,
     )[0]
-    return Standing(number, name, TaskState(state), cause and TaskCause(cause), *rest)
+    return TaskStanding(number, name, TaskState(state), cause and TaskCause(cause), *rest)
 
 
 def directory_of(store: Store, task: int) -> str:
@@ -166,7 +166,7 @@ def job_cause(store: Store, job: int) -> JobCause | None:
     return JobCause(cause) if cause else None
 
 
-class Ended(NamedTuple):
+class EndedAlike(NamedTuple):
     """Tasks that have failed, or are blocked or cancelled, in just the same way."""
 
     state: str
@@ -176,7 +176,7 @@ class Ended(NamedTuple):
     ids: list[int]
 
 
-def unsuccessful(store: Store, which: Selection, states: Sequence[str]) -> list[Ended]:
+def unsuccessful(store: Store, which: Selection, states: Sequence[str]) -> list[EndedAlike]:
     """But for those that only a parent blocks."""
     condition, values = selections.condition(store, which)
     rows = store.rows(
@@ -188,7 +188,7 @@ def unsuccessful(store: Store, which: Selection, states: Sequence[str]) -> list[
         *states,
         *values,
     )
-    return [Ended(*row[:4], list(map(int, row[4].split(",")))) for row in rows]  # type: ignore[call-arg]
+    return [EndedAlike(*row[:4], list(map(int, row[4].split(",")))) for row in rows]  # type: ignore[call-arg]
 
 
 def behind_gates(store: Store, which: Selection) -> list[tuple[int, int]]:

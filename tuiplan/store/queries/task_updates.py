@@ -15,7 +15,7 @@ _TELLING_ATTEMPT = """(
 )"""
 
 
-class News(NamedTuple):
+class TaskUpdate(NamedTuple):
     """Of a task that no longer waits."""
 
     task: int
@@ -28,7 +28,7 @@ class News(NamedTuple):
     answer: list[tuple[int, int]]  # stretches of that node's log
 
 
-def news(store: Store, tasks: Sequence[int]) -> list[News]:
+def news(store: Store, tasks: Sequence[int]) -> list[TaskUpdate]:
     query = f"""
         SELECT t.id, t.state, coalesce(t.reason, a.reason), a.exit_code, a.host, j.name, a.node,
                c.start, c.size
@@ -40,10 +40,10 @@ def news(store: Store, tasks: Sequence[int]) -> list[News]:
         WHERE t.id IN ({{}}) AND +t.state NOT IN ('pending', 'queued')
         ORDER BY t.id, c.start
     """
-    found: list[News] = []
+    found: list[TaskUpdate] = []
     for task, state, *facts, start, size in store.rows_among(query, tasks):
         if not found or found[-1].task != task:
-            found.append(News._make((task, TaskState(state), *facts, [])))
+            found.append(TaskUpdate._make((task, TaskState(state), *facts, [])))
         if start is not None:
             found[-1].answer.append((start, size))
     return found

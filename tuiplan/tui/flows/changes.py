@@ -12,7 +12,7 @@ from tuiplan.inputs.tasks.task_files import Read, Reading, read_file
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Changes
-from tuiplan.model.requests.actions import Result
+from tuiplan.model.requests.actions import ActionResult
 from tuiplan.model.requests.selection import ALL_FAILED, EVERYTHING, Selection
 from tuiplan.model.text import plural, printable
 from tuiplan.model.units import format_duration, format_grams, format_number
@@ -21,18 +21,18 @@ from tuiplan.tui.flows import ordinary_jobs
 from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import CHANGES, Confirm, Form, Pick
-from tuiplan.views.home_view import Look, Repeat
+from tuiplan.views.home_view import HomeView, Repeat
 
 _NAMED = 1000  # rows looked at, to word a question
 
 
-async def _act(app: BaseApp, change: Callable[[Client], Result]) -> Result:
+async def _act(app: BaseApp, change: Callable[[Client], ActionResult]) -> ActionResult:
     result = await app.source.act(lambda: change(app.source.client))
     app.look_again()
     return result
 
 
-def _report(app: BaseApp, result: Result, verb: str) -> None:
+def _report(app: BaseApp, result: ActionResult, verb: str) -> None:
     if result.waiting:
         app.tell("Accepted. The host that owns this home will carry it out.")
         return
@@ -62,9 +62,9 @@ def _in_words(selection: Selection) -> str:
 async def resubmit(app: BaseApp, target: Target, *, changed: bool) -> None:
     selection = target.selection
 
-    def facts(look: Look) -> tuple[list[Repeat], bool]:
-        others = look.repeats([int(job) for job in selection.jobs])
-        return others, any(task.state == "done" for task in look.tasks_among(_ids(selection.tasks)))
+    def facts(view: HomeView) -> tuple[list[Repeat], bool]:
+        others = view.repeats([int(job) for job in selection.jobs])
+        return others, any(task.state == "done" for task in view.tasks_among(_ids(selection.tasks)))
 
     others, done = await app.source.read(facts)
     if others:
@@ -118,13 +118,13 @@ async def ask_for_changes(
 async def cancel(app: BaseApp, target: Target) -> None:
     selection = target.selection or EVERYTHING
 
-    def question(look: Look) -> str:
+    def question(view: HomeView) -> str:
         if selection.everything:
             return "Cancel all unfinished tasks? Your other jobs are left alone."
         if len(selection.tasks) == 1:
-            (task,) = look.tasks_among(_ids(selection.tasks))
+            (task,) = view.tasks_among(_ids(selection.tasks))
             return f"Cancel task {task.id}: {task.command[:200]}?"
-        if len(selection.jobs) == 1 and (job := look.job(int(selection.jobs[0]))):
+        if len(selection.jobs) == 1 and (job := view.job(int(selection.jobs[0]))):
             rest = " and its unfinished tasks?" if job.managed else ", which is not tuiplan's?"
             return f"Cancel job {job.id} ({job.name}){rest}"
         return f"Cancel {_in_words(selection)}?"
@@ -148,7 +148,7 @@ async def forget(app: BaseApp, target: Target) -> None:
 
 
 async def choose_campaign(app: BaseApp) -> None:
-    found = await app.source.read(Look.campaigns)
+    found = await app.source.read(HomeView.campaigns)
     if not found:
         app.tell("There are no campaigns yet.")
         return
@@ -188,7 +188,7 @@ async def resume(app: BaseApp, campaigns: Sequence[str]) -> None:
 
 
 async def add(app: BaseApp) -> None:
-    def work(typed: dict[str, str]) -> tuple[Result, list[str]]:
+    def work(typed: dict[str, str]) -> tuple[ActionResult, list[str]]:
         if (name := typed.pop("file", "-")) == "-":
             raise InputError("give the path of a task file")
 
@@ -243,7 +243,7 @@ async def choose_objective(app: BaseApp) -> None:
 
     app.tell("Planning the pending tasks three ways...")
     plans, current = await app.source.read(
-        lambda look: (compare(look.home), look.objective), slow=True
+        lambda view: (compare(view.home), view.objective), slow=True
     )
     app.clear_notifications()
     options = [

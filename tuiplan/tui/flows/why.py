@@ -16,8 +16,8 @@ from tuiplan.model.text import plural
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.flows import changes, ordinary_jobs
 from tuiplan.tui.widgets import marks
-from tuiplan.views.home_view import Look
-from tuiplan.views.why.answer import Answer, Deed, Finding
+from tuiplan.views.home_view import HomeView
+from tuiplan.views.why.answer import Answer, RemedyAction, SharedCause
 
 _VERBS = {
     "resubmit": "resubmits",
@@ -28,17 +28,17 @@ _VERBS = {
 _LONGEST_COMMAND = 200
 
 
-def _findings(look: Look, selection: Selection) -> list[Finding]:
+def _findings(view: HomeView, selection: Selection) -> list[SharedCause]:
     if len(selection.tasks) == 1:
         task = int(selection.tasks[0])
-        return [Finding(f"Task {task}", 1, look.why_task(task))]
-    if jobs := look.jobs_among([int(job) for job in selection.jobs]):
+        return [SharedCause(f"Task {task}", 1, view.why_task(task))]
+    if jobs := view.jobs_among([int(job) for job in selection.jobs]):
         if len(jobs) > 1 and (array := jobs[0].array) and all(job.array == array for job in jobs):
-            return [Finding(f"Array {array}", 0, look.why_job(f"{array}_*"))]
+            return [SharedCause(f"Array {array}", 0, view.why_job(f"{array}_*"))]
         job = next((each for each in jobs if each.state is not JobState.COMPLETED), jobs[0])
         among = f", one of {plural(len(jobs), 'job')}" if len(jobs) > 1 else ""
-        return [Finding(f"Job {job.id}{among}", 0, look.why_job(job.id))]
-    return look.why_tasks(Selection(tasks=selection.tasks))
+        return [SharedCause(f"Job {job.id}{among}", 0, view.why_job(job.id))]
+    return view.why_tasks(Selection(tasks=selection.tasks))
 
 
 def _reasons(answer: Answer) -> Text:
@@ -52,7 +52,7 @@ def _reasons(answer: Answer) -> Text:
     return Text("\n").join(lines)
 
 
-class Why(ModalScreen[Deed | int | None]):
+class Why(ModalScreen[RemedyAction | int | None]):
     """It closes with what is to be done, or with the task to open."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -65,7 +65,7 @@ class Why(ModalScreen[Deed | int | None]):
         Binding("k", "scroll(-1)"),
     ]
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
+    def __init__(self, findings: Sequence[SharedCause]) -> None:
         super().__init__()
         self._findings, self._at = findings, 0
 
@@ -114,7 +114,7 @@ class Why(ModalScreen[Deed | int | None]):
 
 async def explain(app: BaseApp, selection: Selection) -> None:
     """Of the whole home, if nothing is selected."""
-    findings = await app.source.read(lambda look: _findings(look, selection), slow=True)
+    findings = await app.source.read(lambda view: _findings(view, selection), slow=True)
     chosen = await app.push_screen_wait(Why(findings))
     if isinstance(chosen, int):
         app.open_task(chosen)
@@ -122,19 +122,19 @@ async def explain(app: BaseApp, selection: Selection) -> None:
         await _carry_out(app, chosen)
 
 
-async def _carry_out(app: BaseApp, deed: Deed) -> None:
+async def _carry_out(app: BaseApp, deed: RemedyAction) -> None:
     selection = deed.selection
     if deed.verb == "drive":
         await changes.start_daemon(app)
     elif deed.verb == "resume":
         await changes.resume(app, selection.campaigns)
-    elif others := await app.source.read(lambda look: look.repeats([*map(int, selection.jobs)])):
+    elif others := await app.source.read(lambda view: view.repeats([*map(int, selection.jobs)])):
         await ordinary_jobs.submit_again(app, selection, others, deed.changes)
     elif deed.verb == "resubmit":
         await changes.run_again(app, selection, deed.changes, deed.fields)
     else:
         filled = {}
         if "command" in deed.fields and len(selection.tasks) == 1:
-            given = await app.source.read(lambda look: look.as_given(int(selection.tasks[0])))
+            given = await app.source.read(lambda view: view.as_given(int(selection.tasks[0])))
             filled["command"] = given.command
         await changes.ask_for_changes(app, selection, filled)

@@ -17,7 +17,7 @@ from tuiplan.model.units import format_fraction, format_grams, format_number, fo
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
 from tuiplan.views.accounts import reports
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 _RANGES = (("all time", None), ("30 days", 30 * 86400), ("7 days", 7 * 86400), ("24 hours", 86400))
 _TILES = {
@@ -54,18 +54,18 @@ class AccountingPane(Pane):
         self._range = (self._range + 1) % len(_RANGES)
         self.outdate(at_once=True)
 
-    def _read(self, look: Look, bins: int) -> _Accounts:
+    def _read(self, view: HomeView, bins: int) -> _Accounts:
         span = _RANGES[self._range][1]
-        since = look.now - span if span else -np.inf
-        accounts = look.accounts(strict=False)
+        since = view.now - span if span else -np.inf
+        accounts = view.accounts(strict=False)
         by = accounts.several(("group", "queue"), since)
-        return _Accounts(*accounts.over_time(since, look.now, bins), accounts.grid, look.now, by)
+        return _Accounts(*accounts.over_time(since, view.now, bins), accounts.grid, view.now, by)
 
     async def load(self) -> None:
         if not self.size.width:  # it loads again once it is laid out
             return
         bins, height = max(8, self.size.width // 2 - 15), max(3, self.size.height // 3 - 4)
-        found = await self.read(lambda look: self._read(look, bins), slow=True)
+        found = await self.read(lambda view: self._read(view, bins), slow=True)
         ends = _stamps(found.edges[0], found.edges[-1])
         tiles = {
             "cores": marks.chart(

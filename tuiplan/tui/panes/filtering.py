@@ -11,7 +11,7 @@ from textual.widgets import Input
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
 from tuiplan.tui.panes.pane import Pane
-from tuiplan.tui.widgets.table import Table
+from tuiplan.tui.widgets.table import VirtualTable
 
 Terms = dict[str, list[str]]  # a key -> its values; "" -> the plain words
 
@@ -49,7 +49,7 @@ class FilteredPane(Pane):
         return box
 
     def take_focus(self) -> None:
-        self.query_one(Table).focus()
+        self.query_one(VirtualTable).focus()
 
     def action_filter(self) -> None:
         box = self.query_one(Input)
@@ -78,14 +78,14 @@ class FilteredPane(Pane):
         return (
             action != "clear"
             or self.query_one(Input).display
-            or bool(self.query_one(Table).selected_count)
+            or bool(self.query_one(VirtualTable).selected_count)
         )
 
     def action_clear(self) -> None:
-        if self.query_one(Table).selected_count and not self.query_one(Input).has_focus:
+        if self.query_one(VirtualTable).selected_count and not self.query_one(Input).has_focus:
             self.acted()
         else:
             self.set_filter("")
 
     def acted(self) -> None:
-        self.query_one(Table).clear_selection()
+        self.query_one(VirtualTable).clear_selection()

@@ -17,8 +17,8 @@ from tuiplan.rules.naming import label_of
 from tuiplan.tui.panes.filtering import FilteredPane, Terms, parse_terms
 from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
-from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.home_view import Look
+from tuiplan.tui.widgets.table import Column, Rows, VirtualTable
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import imbalance_of, time_used
 
 _COLUMNS = (
@@ -74,7 +74,7 @@ class JobsPane(FilteredPane):
                 "The daemon plans some for your tasks, and lists your others."
             )
         )
-        yield Table(
+        yield VirtualTable(
             _COLUMNS, self._rows, empty=empty, selectable=not self._states and not self._ours
         )
         yield Static(classes="detail")
@@ -92,7 +92,7 @@ class JobsPane(FilteredPane):
             terms.get("", ()),
         )
         keys = await self.read(
-            lambda look: look.job_ids(
+            lambda view: view.job_ids(
                 states=states,
                 queues=queues,
                 words=words,
@@ -101,23 +101,23 @@ class JobsPane(FilteredPane):
             )
         )
         from_the_top, self.from_the_top = self.from_the_top, False
-        await self.query_one(Table).show(keys, from_the_top=from_the_top)
+        await self.query_one(VirtualTable).show(keys, from_the_top=from_the_top)
         self._describe()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
-        return await self.read(lambda look: self._read_rows(look, list(keys)))
+        return await self.read(lambda view: self._read_rows(view, list(keys)))
 
-    def _read_rows(self, look: Look, keys: list[int]) -> Rows:
-        found = look.jobs_among(keys)
+    def _read_rows(self, view: HomeView, keys: list[int]) -> Rows:
+        found = view.jobs_among(keys)
         arrays: dict[str | None, list[tuple[int, str, int]]] = defaultdict(list)
-        for array, number, state, count in look.array_elements(
+        for array, number, state, count in view.array_elements(
             list({job.array for job in found if job.array} - self._unfolded)
         ):
             arrays[array].append((number, state, count))
         elements = {
             job.id: [each[0] for each in arrays[job.array]] for job in found if job.array in arrays
         }
-        costs = look.accounts(strict=False).by_job(
+        costs = view.accounts(strict=False).by_job(
             [*keys, *(each for own in elements.values() for each in own)],
         )
         kept = {key: job for key, job in self._known.items() if len(self._known) < 2000}
@@ -138,7 +138,7 @@ class JobsPane(FilteredPane):
             )
             rows[job.id] = _cells(
                 job,
-                look.now,
+                view.now,
                 *((format_scaled(work), format_grams(grams)) if own else (None, None)),
             )
             if job.id in elements:
@@ -166,13 +166,13 @@ class JobsPane(FilteredPane):
 
     @property
     def current(self) -> Job | None:
-        return self._known.get(self.query_one(Table).current or 0)
+        return self._known.get(self.query_one(VirtualTable).current or 0)
 
     def on_table_moved(self) -> None:
         self._describe()
 
     def _describe(self) -> None:
-        table, line = self.query_one(Table), Text(no_wrap=True, overflow="ellipsis")
+        table, line = self.query_one(VirtualTable), Text(no_wrap=True, overflow="ellipsis")
         if table.selected_count:
             line.append(f"{table.selected_count:,} selected  ", "bold")
         if (job := self.current) and job.id in self._elements:
@@ -200,7 +200,7 @@ class JobsPane(FilteredPane):
             self.outdate(at_once=True)
 
     def target(self) -> Target:
-        table = self.query_one(Table)
+        table = self.query_one(VirtualTable)
         rows = table.selection or ([table.current] if table.current else [])
         jobs = [each for row in rows for each in self._elements.get(row, [row])]
         return Target(Selection(jobs=jobs), chosen=bool(table.selected_count))

@@ -14,10 +14,10 @@ from tuiplan.home.output import Output
 from tuiplan.model.text import printable
 from tuiplan.model.units import format_scaled
 from tuiplan.tui.panes.pane import Pane
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 Opener = Callable[
-    [Look, Output | None], Output | str
+    [HomeView, Output | None], Output | str
 ]  # the log brought up to date, or why there is none
 
 _LINE = 4096  # bytes; a longer line is shown as several
@@ -108,8 +108,8 @@ class LogPane(Pane):
         )
         self._moves = 0
 
-        def read(look: Look) -> tuple[Output | str, list[tuple[int, bytes]], bool]:
-            if isinstance(output := opener(look, self._output), str):
+        def read(view: HomeView) -> tuple[Output | str, list[tuple[int, bytes]], bool]:
+            if isinstance(output := opener(view, self._output), str):
                 return output, [], True
             end = back_from(output, output.size, height)
             at = end if top is None else top
@@ -216,7 +216,7 @@ class LogPane(Pane):
         output, word = self._output, self._word
         start = (self._top or 0) if self._match is None else self._match + (not backwards)
 
-        def search(_: Look) -> tuple[int, int] | None:
+        def search(_: HomeView) -> tuple[int, int] | None:
             assert output
             found = find(output, word, start, backwards=backwards)
             if found is None:  # go round

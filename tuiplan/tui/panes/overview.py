@@ -18,7 +18,7 @@ from tuiplan.tui.panes.jobs import JobsPane
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.panes.progress import Progress
 from tuiplan.tui.widgets import marks
-from tuiplan.views.home_view import Event, Look
+from tuiplan.views.home_view import Event, HomeView
 
 _SHORT = 26  # lines, below which the events give way to the progress
 
@@ -29,8 +29,8 @@ class _Now(NamedTuple):
     events: list[Event]
 
 
-def _read(look: Look) -> _Now:
-    return _Now(look.counts(), look.job_counts(), look.events(60))
+def _read(view: HomeView) -> _Now:
+    return _Now(view.counts(), view.job_counts(), view.events(60))
 
 
 class Overview(Pane):
@@ -90,8 +90,8 @@ class _Cost(Pane):
         yield Static(Text.assemble(("Cost   ", "bold"), ("counting", "dim")))
 
     async def load(self) -> None:
-        def read(look: Look) -> tuple[dict[str, float | None], bool]:
-            accounts = look.accounts(strict=False)
+        def read(view: HomeView) -> tuple[dict[str, float | None], bool]:
+            accounts = view.accounts(strict=False)
             return accounts.totals(), accounts.on_the_world_average
 
         cost, on_average = await self.read(read, slow=True)
@@ -109,7 +109,7 @@ class _Trouble(Pane):
 
     async def load(self) -> None:
         most = 2 if self.app.size.height < 32 else 4
-        causes = await self.read(lambda look: look.causes(most), slow=True)
+        causes = await self.read(lambda view: view.causes(most), slow=True)
         lines = [marks.cause(*each) for each in causes]
         shown = self.query_one(Static)
         shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))

@@ -10,7 +10,7 @@ from textual.geometry import Size
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.tui.base_app import BaseApp
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 _T = TypeVar("_T")
 
@@ -39,7 +39,7 @@ class Pane(Vertical):
     def dashboard(self) -> BaseApp:
         return cast(BaseApp, self.app)
 
-    async def read(self, function: Callable[[Look], _T], *, slow: bool = False) -> _T:
+    async def read(self, function: Callable[[HomeView], _T], *, slow: bool = False) -> _T:
         return await self.dashboard.source.read(function, slow=slow)
 
     async def load(self) -> None:

@@ -14,7 +14,7 @@ from tuiplan.model.units import format_scaled
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
 from tuiplan.views.finish.answer import Finish
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 
 if TYPE_CHECKING:
     from tuiplan.views.finish.forecast import Forecast
@@ -49,14 +49,14 @@ def _is_unfinished(counts: dict[str, int]) -> bool:
     return any(counts[state] for state in UNFINISHED)
 
 
-def _rows(look: Look) -> list[_Row]:
-    total, groups = look.counts(), look.counts_by_group(_GROUPS_SHOWN)
-    rates = look.rates() if total["running"] + total["queued"] else {}
+def _rows(view: HomeView) -> list[_Row]:
+    total, groups = view.counts(), view.counts_by_group(_GROUPS_SHOWN)
+    rates = view.rates() if total["running"] + total["queued"] else {}
     rates = {
         label: rates.get(label, 0) if counts["running"] + counts["queued"] else 0
         for label, counts in groups.items()
     }
-    found = look.campaigns()
+    found = view.campaigns()
     found.sort(key=lambda each: not _is_unfinished(each.tasks))
     if len(found) > 1:
         rows = [row for each in found[:_GROUPS_SHOWN] for row in _of(each, groups, rates)]
@@ -107,7 +107,7 @@ class _Foresight(Pane):
     async def load(self) -> None:
         status = self.dashboard.status
         if not status or status.unfinished:
-            self._show(await self.read(Look.forecast, slow=True))
+            self._show(await self.read(HomeView.forecast, slow=True))
 
 
 class Progress(Pane):
@@ -122,7 +122,7 @@ class Progress(Pane):
         yield _Foresight(self._foreseen)
 
     async def load(self) -> None:
-        self._rows, self._now = await self.read(lambda look: (_rows(look), look.now))
+        self._rows, self._now = await self.read(lambda view: (_rows(view), view.now))
         self._draw()
 
     def _foreseen(self, forecast: "Forecast") -> None:

@@ -11,8 +11,8 @@ from tuiplan.model.text import bars
 from tuiplan.model.units import format_duration, format_limit, local_time
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
-from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.home_view import Look
+from tuiplan.tui.widgets.table import Column, Rows, VirtualTable
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.queues import QueueUse, describe_node
 from tuiplan.views.why.holdups import who_holds
 
@@ -45,7 +45,7 @@ class QueuesPane(Pane):
     uses: Sequence[QueueUse] = ()
 
     def compose(self) -> ComposeResult:
-        yield Table(
+        yield VirtualTable(
             _COLUMNS,
             self._rows,
             empty="The queues are not known yet. Press d: the daemon reads them.",
@@ -55,12 +55,12 @@ class QueuesPane(Pane):
             yield Static()
 
     async def load(self) -> None:
-        self.uses = found = await self.read(Look.queues)
+        self.uses = found = await self.read(HomeView.queues)
         # Each keeps its key, so that the cursor stays with it when the order changes.
         order = sorted(
             range(len(found)), key=lambda at: (not found[at].binding.binds, not found[at].in_use)
         )
-        await self.query_one(Table).show(order)
+        await self.query_one(VirtualTable).show(order)
         self.on_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
@@ -87,7 +87,7 @@ class QueuesPane(Pane):
         }
 
     def on_table_moved(self) -> None:
-        at = self.query_one(Table).current
+        at = self.query_one(VirtualTable).current
         self.query_one("#limits").display = at is not None
         if at is None or at >= len(self.uses):
             return

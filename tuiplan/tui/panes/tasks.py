@@ -19,8 +19,8 @@ from tuiplan.tui.panes.filtering import FilteredPane, parse_terms
 from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import Pick
-from tuiplan.tui.widgets.table import Column, Rows, Table
-from tuiplan.views.home_view import ORDERS, Look
+from tuiplan.tui.widgets.table import Column, Rows, VirtualTable
+from tuiplan.views.home_view import ORDERS, HomeView
 
 _COLUMNS = (
     Column("id", 7, right=True),
@@ -55,7 +55,7 @@ class TasksPane(FilteredPane):
         yield self.filter_box(
             "state:failed campaign:rna group:fit name:fit-* job:3 host:n1 exit:1 word"
         )
-        yield Table(_COLUMNS, self._rows, empty="", selectable=True)
+        yield VirtualTable(_COLUMNS, self._rows, empty="", selectable=True)
         yield Static(classes="detail")
 
     def use_filter(self, text: str) -> None:
@@ -75,14 +75,14 @@ class TasksPane(FilteredPane):
             words=tuple(terms[""]),
         )
 
-    def _keys(self, look: Look) -> Sequence[int]:
+    def _keys(self, view: HomeView) -> Sequence[int]:
         if self._job is None:
-            return look.task_ids(self._filter, *self._order)
-        held = look.task_ids(replace(self._filter, in_jobs=(self._job,)), *self._order)
-        return held if held or self._filter else look.tasks_planned_for(self._job)
+            return view.task_ids(self._filter, *self._order)
+        held = view.task_ids(replace(self._filter, in_jobs=(self._job,)), *self._order)
+        return held if held or self._filter else view.tasks_planned_for(self._job)
 
     async def load(self) -> None:
-        table, everything = self.query_one(Table), not self._filter
+        table, everything = self.query_one(VirtualTable), not self._filter
         from_the_top, self.from_the_top = self.from_the_top, False
         keys = await self.read(self._keys, slow=not everything or self._order[0] != "id")
         table.sorted_by = self._order
@@ -98,11 +98,11 @@ class TasksPane(FilteredPane):
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
         return await self.read(
-            lambda look: {task.id: _cells(task, look.now) for task in look.tasks_among(list(keys))}
+            lambda view: {task.id: _cells(task, view.now) for task in view.tasks_among(list(keys))}
         )
 
     def on_table_moved(self) -> None:
-        table = self.query_one(Table)
+        table = self.query_one(VirtualTable)
         line = Text(
             plural(len(table.keys), "task") + "  ", "dim", no_wrap=True, overflow="ellipsis"
         )
@@ -117,13 +117,13 @@ class TasksPane(FilteredPane):
         )
 
     def on_table_opened(self) -> None:
-        self.dashboard.open_task(self.query_one(Table).current or 0)
+        self.dashboard.open_task(self.query_one(VirtualTable).current or 0)
 
     def _sort(self, order: str, descending: bool) -> None:
         self._order, self.from_the_top = (order, descending), True
         self.outdate(at_once=True)
 
-    def on_table_header_clicked(self, event: Table.HeaderClicked) -> None:
+    def on_table_header_clicked(self, event: VirtualTable.HeaderClicked) -> None:
         if (order := {"command": "name"}.get(event.title, event.title)) in ORDERS:
             self._sort(order, self._order == (order, False))
 
@@ -139,7 +139,7 @@ class TasksPane(FilteredPane):
 
     def action_causes(self) -> None:
         async def choose() -> None:
-            found = await self.read(lambda look: look.causes(50), slow=True)
+            found = await self.read(lambda view: view.causes(50), slow=True)
             causes, options = [cause for cause, _ in found], [marks.cause(*each) for each in found]
             if not causes:
                 self.dashboard.tell("No task has failed or is blocked.")
@@ -151,7 +151,7 @@ class TasksPane(FilteredPane):
         self.dashboard.attempt(choose())
 
     def target(self) -> Target:
-        table = self.query_one(Table)
+        table = self.query_one(VirtualTable)
         rows = table.selection or ([table.current] if table.current else [])
         return Target(Selection(tasks=rows), chosen=bool(table.selected_count))
 

@@ -12,9 +12,9 @@ from tuiplan.model.units import format_duration, local_time
 from tuiplan.tui.panes.jobs import JobsPane
 from tuiplan.tui.panes.pane import Pane, Target
 from tuiplan.tui.widgets import lanes, marks
-from tuiplan.tui.widgets.table import Table
+from tuiplan.tui.widgets.table import VirtualTable
 from tuiplan.tui.widgets.timeline import Timeline
-from tuiplan.views.home_view import Look
+from tuiplan.views.home_view import HomeView
 from tuiplan.views.jobs.workers import Span, Workers
 
 _TASKS_LISTED = 40
@@ -75,9 +75,9 @@ class WorkersPane(Pane):
         yield Timeline()
         yield Static(classes="cursor")
 
-    def _read(self, look: Look) -> Workers | None:
-        job = look.job(self.job or 0)
-        return look.workers(job) if job and job.managed else None
+    def _read(self, view: HomeView) -> Workers | None:
+        job = view.job(self.job or 0)
+        return view.workers(job) if job and job.managed else None
 
     async def load(self) -> None:
         self.query_one(Timeline).show(await self.read(self._read, slow=True))
@@ -98,7 +98,7 @@ class WorkersPane(Pane):
         self.query_one(".cursor", Static).update(line, layout=False)
 
     async def _add_name(self, workers: Workers, span: Span) -> None:
-        for task in await self.read(lambda look: look.tasks_among([span.task])):
+        for task in await self.read(lambda view: view.tasks_among([span.task])):
             if self.is_attached and self.query_one(Timeline).span == span:
                 line = _of_attempt(workers, span, task.name or task.command)
                 self.query_one(".cursor", Static).update(line, layout=False)
@@ -124,14 +124,14 @@ class PlanPane(Pane):
         yield pane
 
     def take_focus(self) -> None:
-        self.query_one(Table).focus()
+        self.query_one(VirtualTable).focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "zoom" or not self.query_one("Input").has_focus
 
     def on_table_moved(self) -> None:
         pane = self.query_one(WorkersPane)
-        if pane.job != (job := self.query_one(Table).current):
+        if pane.job != (job := self.query_one(VirtualTable).current):
             pane.job = job
             pane.outdate(at_once=True)
 

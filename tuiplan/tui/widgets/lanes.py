@@ -20,7 +20,7 @@ _LOOKS = {
 }
 
 
-class Window(NamedTuple):
+class TimeWindow(NamedTuple):
     """The stretch of time that is shown, in so many cells."""
 
     start: float
@@ -49,7 +49,7 @@ def _look(workers: Workers, span: Span) -> tuple[str, str]:
     return _LOOKS.get(span.outcome or "") or (sign, colours(workers).get(span.group, ""))
 
 
-def _with_failures(workers: Workers, spans: np.ndarray, window: Window) -> dict[int, int]:
+def _with_failures(workers: Workers, spans: np.ndarray, window: TimeWindow) -> dict[int, int]:
     """A cell -> a span that failed in it. However short it was, it must be seen."""
     ends = spans["end"]
     is_shown = (ends >= window.start) & (ends <= window.start + window.seconds)
@@ -58,7 +58,7 @@ def _with_failures(workers: Workers, spans: np.ndarray, window: Window) -> dict[
     return dict(zip(cells.tolist(), failed.tolist(), strict=True))
 
 
-def attempts(workers: Workers, worker: int, window: Window, chosen: int | None) -> Text:
+def attempts(workers: Workers, worker: int, window: TimeWindow, chosen: int | None) -> Text:
     """Each as a stretch, with its task's id where there is room. `chosen` is one of them."""
     spans, edges = workers.of_workers(worker, worker), window.edges
     shown = np.searchsorted(spans["start"], (edges[:-1] + edges[1:]) / 2, "right") - 1
@@ -79,7 +79,7 @@ def attempts(workers: Workers, worker: int, window: Window, chosen: int | None) 
     return line
 
 
-def load(workers: Workers, nodes: list[int], window: Window, height: int) -> list[Text]:
+def load(workers: Workers, nodes: list[int], window: TimeWindow, height: int) -> list[Text]:
     """The part of their cores that is busy, in columns so high, coloured by the main group."""
     spans, edges = workers.of_workers(*workers.workers_on(nodes)), window.edges
     busy = busy_cores(spans, edges)

@@ -28,7 +28,7 @@ class Column(NamedTuple):
     needs: int = 0  # shown only in a table at least so wide
 
 
-class Table(ScrollView, can_focus=True):
+class VirtualTable(ScrollView, can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"table--header", "table--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", "Down", show=False),

@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from tuiplan.model.units import format_duration
 from tuiplan.tui.widgets import lanes, marks
-from tuiplan.tui.widgets.lanes import Window
+from tuiplan.tui.widgets.lanes import TimeWindow
 from tuiplan.tui.widgets.table import text_strip
 from tuiplan.views.jobs.workers import Span, Workers
 
@@ -59,7 +59,7 @@ class Timeline(ScrollView, can_focus=True):
         self.worker, self.moment = 0, 0.0  # the cursor
         self._zoomed: bool | None = None  # None: by worker if they all fit
         self._stretch: tuple[float, float] | None = None  # its start and length; None: all
-        self._charts: dict[tuple[int, int, int, Window], list[Text]] = {}
+        self._charts: dict[tuple[int, int, int, TimeWindow], list[Text]] = {}
 
     # What is shown.
 
@@ -73,9 +73,9 @@ class Timeline(ScrollView, can_focus=True):
         return fit if self._zoomed is None else self._zoomed
 
     @property
-    def window(self) -> Window:
+    def window(self) -> TimeWindow:
         start, seconds = self._stretch or (0, self.shown.seconds if self.shown else 1)
-        return Window(start, seconds, max(4, self.size.width - 1 - _NAMES - _LOADS))
+        return TimeWindow(start, seconds, max(4, self.size.width - 1 - _NAMES - _LOADS))
 
     def _bands(self, workers: Workers) -> tuple[int, int]:
         """Nodes to a band, and its lines."""

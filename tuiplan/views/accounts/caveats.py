@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import Held, Ledger
+from tuiplan.accounting.ledger import Ledger, Reservation
 from tuiplan.accounting.rates import prices
 from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
 from tuiplan.model.site.machine import FROM_FILE, Machine, Prices
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_fraction, iso_time
-from tuiplan.store.queries.accounts import Ran
+from tuiplan.store.queries.accounts import JobThatRan
 
 _NAMED = 8
 
 
-def credible_cpu(job: Ran, held: Held) -> float | None:
+def credible_cpu(job: JobThatRan, held: Reservation) -> float | None:
     """A scheduler's CPU time can be zero, or more than the job's cores could have given."""
     reserved = (held.cores or 1) * ((held.ended or 0) - (held.started or 0) + 1)
     return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= 2.05 * reserved else None
 
 
-def left_out(job: Ran, held: Held, grid: Series) -> dict[str, Any]:
+def left_out(job: JobThatRan, held: Reservation, grid: Series) -> dict[str, Any]:
     """A job that some total lacks, with the reason."""
     timed = held.started is not None and held.ended is not None
     return {
@@ -46,7 +46,7 @@ def estimates(book: Ledger, grid: Series) -> list[str]:
     return found
 
 
-def of_the_grid(pieces: Sequence[Held], grid: Series) -> Iterator[str]:
+def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
     if grid.source == ON_THE_WORLD_AVERAGE:
         yield (
             "CO2 is on the world's average, and regions differ tenfold. "
@@ -76,7 +76,7 @@ def _minute(at: float) -> str:
     return (iso_time(at) or "")[:16].replace("T", " ")
 
 
-def of_the_jobs(jobs: Sequence[tuple[Ran, Held]], machine: Machine) -> Iterator[str]:
+def of_the_jobs(jobs: Sequence[tuple[JobThatRan, Reservation]], machine: Machine) -> Iterator[str]:
     gone = sorted({held.queue or "(none)" for _, held in jobs if held.queue not in machine.queues})
     if gone and machine.queues:
         yield (
@@ -95,7 +95,7 @@ def of_the_jobs(jobs: Sequence[tuple[Ran, Held]], machine: Machine) -> Iterator[
         )
 
 
-def of_the_prices(pieces: Sequence[Held], book: Ledger, machine: Machine) -> Iterator[str]:
+def of_the_prices(pieces: Sequence[Reservation], book: Ledger, machine: Machine) -> Iterator[str]:
     if machine.cost == Prices():
         return
     lacking = np.isnan(book.measures["cost"]) & ~np.isnan(book.measures["core_hours"])

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tuiplan.accounting.advice import Advice, Finished, advise
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import Held, known, ledger
+from tuiplan.accounting.ledger import Reservation, known, ledger
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs
@@ -25,7 +25,7 @@ from tuiplan.model.units import (
     format_size,
 )
 from tuiplan.planning.fit.booking import Unfit
-from tuiplan.planning.fit.options import Option, options
+from tuiplan.planning.fit.options import QueueOption, options
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import results
 from tuiplan.views.accounts import reports
@@ -47,7 +47,7 @@ _DONE = np.dtype(
         *((name, float) for name in ("time", "seconds", "cpu", "peak")),
     ]
 )
-_OptionOf = Callable[[Needs], Option | None]
+_OptionOf = Callable[[Needs], QueueOption | None]
 
 
 class Saving(NamedTuple):
@@ -60,7 +60,7 @@ class Saving(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class GroupUse:
-    group: results.Group
+    group: results.GroupResults
     tasks: Finished
     advice: Advice
     saving: Saving | None
@@ -124,14 +124,14 @@ def _resources(needs: Needs) -> Needs:
     return replace(needs, group="", tag=None, after=(), after_any=(), start_by=None, priority=0)
 
 
-def _first_option(needs: Needs, machine: Machine) -> Option | None:
+def _first_option(needs: Needs, machine: Machine) -> QueueOption | None:
     try:
         return options(needs, machine)[0]
     except Unfit:  # the machine has changed, or the tasks came in an export
         return None
 
 
-def _asked(needs: Needs, option: Option | None) -> tuple[int | None, int | None, int, int]:
+def _asked(needs: Needs, option: QueueOption | None) -> tuple[int | None, int | None, int, int]:
     """Memory as asked for and as booked, ranks and threads."""
     memory = results.asked_memory(needs)
     if option:
@@ -145,21 +145,21 @@ def _advised(needs: Needs, advice: Advice) -> Needs:
     return replace(needs, threads=advice.threads or needs.threads)
 
 
-def _per_node(option: Option) -> int:
+def _per_node(option: QueueOption) -> int:
     return max(1, math.floor(1 / option.share + 1e-9))
 
 
-def _held(option: Option, seconds: float, count: int, now: float) -> Held:
+def _held(option: QueueOption, seconds: float, count: int, now: float) -> Reservation:
     """What one of `count` tasks is charged for, as a job that lasts for all their seconds."""
     booking, node, queue = option.booking, option.node, option.queue
     if queue.exclusive:
         nodes = booking.nodes * math.ceil(count / _per_node(option)) / count
         sizes = (node.cores, 1, node.gpus, node.memory)
-        return Held(now, now + seconds, *sizes, queue.name, option.kind, nodes)
+        return Reservation(now, now + seconds, *sizes, queue.name, option.kind, nodes)
     cores = booking.ranks * (booking.cpus or booking.threads)
     cores = max(cores, math.ceil(booking.mem / option.limits.memory_per_core))
     gpus = math.ceil(booking.gpus)
-    return Held(now, now + seconds, cores, 1, gpus, booking.mem, queue.name, option.kind)
+    return Reservation(now, now + seconds, cores, 1, gpus, booking.mem, queue.name, option.kind)
 
 
 def _saving(

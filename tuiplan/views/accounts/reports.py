@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import MEASURES, Held, Ledger, ledger
+from tuiplan.accounting.ledger import MEASURES, Ledger, Reservation, ledger
 from tuiplan.accounting.shares import Share, Shares
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.site.machine import Machine
@@ -18,7 +18,7 @@ from tuiplan.model.units import iso_time
 from tuiplan.planning.fit.routing import resource_class
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import accounts
-from tuiplan.store.queries.accounts import Ran, Use
+from tuiplan.store.queries.accounts import JobThatRan, Use
 from tuiplan.views.accounts import caveats
 
 BY = ("job", "group", "queue", "label", "class", "day", "month", "task", "campaign")
@@ -42,8 +42,8 @@ class Report:
 class Records(NamedTuple):
     """What reports are made from. `held` and `ran` have the same jobs, in the same order."""
 
-    held: list[Held]
-    ran: list[Ran]
+    held: list[Reservation]
+    ran: list[JobThatRan]
     used: list[Use]
     borne: Sequence[float] = ()  # the selected tasks' part of each job
 
@@ -144,12 +144,12 @@ def shared_out(
 class _Pieces(NamedTuple):
     """Stretches of jobs, each with its job's index and its part of that job."""
 
-    held: list[Held]
+    held: list[Reservation]
     owners: "array[int]"
     fractions: "array[float]"
 
 
-def _pieces(held: list[Held], since: float, until: float, by_day: bool) -> _Pieces:
+def _pieces(held: list[Reservation], since: float, until: float, by_day: bool) -> _Pieces:
     pieces = _Pieces([], array("i"), array("d"))
     for index, job in enumerate(held):
         if job.started is None or job.ended is None:
@@ -213,7 +213,7 @@ def _key_of_tasks(by: str, use: Use) -> Hashable:
     return getattr(use, by) or (FORGOTTEN if by == "task" else NONE)
 
 
-def _key_of_job(by: str, job: Ran, piece: Held, machine: Machine) -> Hashable:
+def _key_of_job(by: str, job: JobThatRan, piece: Reservation, machine: Machine) -> Hashable:
     if by in _OF_TASKS:
         return NO_TASK if job.managed else OTHER_JOBS
     if by == "class":
@@ -223,7 +223,7 @@ def _key_of_job(by: str, job: Ran, piece: Held, machine: Machine) -> Hashable:
     return (piece.queue or NONE) if by == "queue" else job.id
 
 
-def _job_facts(job: Ran, held: Held) -> Mapping[str, Any]:
+def _job_facts(job: JobThatRan, held: Reservation) -> Mapping[str, Any]:
     return {
         "scheduler_id": job.scheduler_id,
         "name": job.name,

@@ -12,7 +12,7 @@ from tuiplan.model.task import Needs
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import learn
 from tuiplan.planning.fit.booking import Unfit
-from tuiplan.planning.fit.options import Option, options
+from tuiplan.planning.fit.options import QueueOption, options
 from tuiplan.planning.forecast import trials
 from tuiplan.planning.forecast.supply import Supply, supply_of
 from tuiplan.planning.forecast.trials import Stage
@@ -22,9 +22,9 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs
 from tuiplan.store.planning import planner_input
 from tuiplan.store.queries import remaining
-from tuiplan.store.queries.remaining import Group, Sample
+from tuiplan.store.queries.remaining import Sample, UnfinishedGroup
 from tuiplan.views.finish.answer import Finish
-from tuiplan.views.finish.order import Order, Place
+from tuiplan.views.finish.order import Levels, Place
 from tuiplan.views.finish.stages import Member, is_measured, stage_of
 from tuiplan.views.status import Status
 
@@ -62,7 +62,7 @@ class Forecast:
         self._groups = remaining.groups(store, MOST_GROUPS + 1)
         self._doubts: dict[int, _Doubt] = {}  # by group
         self._ends: dict[int, list[float]] = {}
-        self._kinds: dict[str, tuple[Needs, list[Option]]] = {}  # by their stored text
+        self._kinds: dict[str, tuple[Needs, list[QueueOption]]] = {}  # by their stored text
         self._stopped = _standstill(store, machine, status)
         if len(self._groups) > MOST_GROUPS:
             self._stopped = self._stopped or f"more than {MOST_GROUPS} groups are unfinished"
@@ -72,7 +72,7 @@ class Forecast:
             except CycleError:
                 self._stopped = "some tasks wait for one another"
 
-    def finish(self, of: Callable[[Group], bool] = lambda _: True) -> Finish | None:
+    def finish(self, of: Callable[[UnfinishedGroup], bool] = lambda _: True) -> Finish | None:
         """Of these groups together. None if they have no unfinished task."""
         if not (groups := [group.id for group in self._groups if of(group)]):
             return None
@@ -101,8 +101,8 @@ class Forecast:
                 self._doubt(
                     group.id, _Doubt(f"over {MOST_WAITS:,} dependencies are still to be met")
                 )
-        order, stages = Order(links or []), list[Stage]()
-        numbers, supplies = defaultdict[Place, list[int]](list), dict[_Where, list[Option]]()
+        order, stages = Levels(links or []), list[Stage]()
+        numbers, supplies = defaultdict[Place, list[int]](list), dict[_Where, list[QueueOption]]()
         for place, where, stage in sorted(self._stages(order), key=lambda each: each[:2]):
             whole, some = (
                 [number for parent in sorted(waits[place]) for number in numbers[parent]]
@@ -117,10 +117,10 @@ class Forecast:
             )
         self._ends = trials.play(stages, self._supplies(supplies, stages))
 
-    def _options_in(self, where: _Where) -> list[Option]:
+    def _options_in(self, where: _Where) -> list[QueueOption]:
         return next(found for _, found in self._kinds.values() if _where(found) == where)
 
-    def _kind(self, sample: Sample) -> tuple[Needs, list[Option]]:
+    def _kind(self, sample: Sample) -> tuple[Needs, list[QueueOption]]:
         if sample.spec not in self._kinds:
             needs = msgspec.json.decode(sample.spec, type=Needs)
             try:
@@ -129,7 +129,7 @@ class Forecast:
                 self._kinds[sample.spec] = needs, []
         return self._kinds[sample.spec]
 
-    def _stages(self, order: Order) -> Iterator[tuple[Place, _Where, Stage]]:
+    def _stages(self, order: Levels) -> Iterator[tuple[Place, _Where, Stage]]:
         going = [group for group in self._groups if not group.paused]
         samples, objective = remaining.samples(self._store, going), self._machine.planning.objective
         for group in going:
@@ -158,7 +158,9 @@ class Forecast:
                 stage = stage_of(members, learnt, objective, self._now)
                 yield place, where, stage._replace(steps=steps)
 
-    def _supplies(self, wanted: dict[_Where, list[Option]], stages: list[Stage]) -> list[Supply]:
+    def _supplies(
+        self, wanted: dict[_Where, list[QueueOption]], stages: list[Stage]
+    ) -> list[Supply]:
         store, found = self._store, []
         ours = remaining.latest_jobs(store, _JOBS_RECALLED) + jobs.planned(store, _JOBS_PLANNED)
         situation = planner_input.situation(store, planner_input.NOTHING, self._now)
@@ -172,5 +174,5 @@ class Forecast:
         return found
 
 
-def _where(found: list[Option]) -> _Where:
+def _where(found: list[QueueOption]) -> _Where:
     return tuple((each.queue.name, each.kind) for each in found)

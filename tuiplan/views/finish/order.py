@@ -12,7 +12,7 @@ _LEVELS = 12
 Place = tuple[int, int]  # a level and a group, so that parents sort first
 
 
-class Order:
+class Levels:
     """Raises CycleError if tasks wait for one another."""
 
     def __init__(self, links: Sequence[Link]) -> None:

@@ -9,7 +9,7 @@ from tuiplan.model.site.machine import Objective
 from tuiplan.model.task import Needs
 from tuiplan.planning import tuning
 from tuiplan.planning.estimate.learning import Learnt
-from tuiplan.planning.fit.options import Option
+from tuiplan.planning.fit.options import QueueOption
 from tuiplan.planning.forecast.trials import Stage
 from tuiplan.planning.provision.coverage import patience
 from tuiplan.store.queries.remaining import Sample
@@ -24,7 +24,7 @@ class Member(NamedTuple):
     sample: Sample
     tasks: float  # that it stands for
     needs: Needs
-    option: Option
+    option: QueueOption
 
 
 def is_measured(learnt: Learnt) -> bool:
@@ -45,7 +45,7 @@ def _expected(member: Member, learnt: Learnt) -> tuple[float, float]:
     return max(seconds, sample.outlasted), 0
 
 
-def _share(option: Option) -> float:
+def _share(option: QueueOption) -> float:
     """What is too little for one more task goes with those that fit."""
     return option.share if option.share > 1 else 1 / math.floor(1 / option.share + 1e-9)
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from tuiplan.home.paths import Home
-from tuiplan.home.scripts import Shelf
+from tuiplan.home.scripts import ScriptCopies
 from tuiplan.model.errors import InputError
 from tuiplan.model.task import TaskState, TaskStatus
 from tuiplan.protocol import job_ids, scripts
@@ -34,7 +34,7 @@ def tasks_meant_by(home: Home, store: Store, word: str) -> list[int]:
     number = int(found[1])
     if number in job_ids.OF_TASKS:
         return [task] if (task := task_of(store, number)) else []
-    if not (held := Shelf(home, keeps=False).holding(number)):
+    if not (held := ScriptCopies(home, keeps=False).holding(number)):
         return []
     try:
         elements = selections.resolve(store, [f"{held[0]}{found[2] or ''}"])
@@ -88,7 +88,7 @@ def _facts(home: Home, store: Store, task: TaskStatus, word: str) -> JobFacts:
     if attempts and task.state in (TaskState.FAILED, TaskState.BLOCKED):
         facts["state"] = _OF_THE_LAST_OUTCOME.get(attempts[-1].outcome or "", "FAILED")
     if element := scripts.element_of(task.command):
-        held = Shelf(home, keeps=False).holding(element.array_id)
+        held = ScriptCopies(home, keeps=False).holding(element.array_id)
         facts["name"] = held[1].name if held else facts["name"]
         if element.array_index is not None:
             facts["array"] = element.array_id, element.array_index

@@ -23,7 +23,7 @@ class Tick(NamedTuple):
     label: str
 
 
-class Timeline(NamedTuple):
+class TimeChart(NamedTuple):
     layers: list[tuple[str, str]]  # a name and a path, from the bottom up
     held: str
     across: list[Tick]
@@ -46,14 +46,14 @@ def _steps(values: np.ndarray, top: float, height: int) -> str:
     return f"M0 {height}{''.join(corners)}V{height}"
 
 
-def timeline(edges: np.ndarray, held: np.ndarray, busy: dict[str, np.ndarray]) -> Timeline:
+def timeline(edges: np.ndarray, held: np.ndarray, busy: dict[str, np.ndarray]) -> TimeChart:
     stacked = np.cumsum(list(busy.values()), axis=0)
     most = max(held.max(), stacked.max(initial=0)) or 1
     scale = 10 ** math.floor(math.log10(most / 4))
     step = next(each * scale for each in (1, 2, 5, 10) if each * scale * 5 >= most)
     count = math.ceil(most / step - 1e-6)
     top = step * count
-    return Timeline(
+    return TimeChart(
         [(name, _steps(each, top, HEIGHT)) for name, each in zip(busy, stacked, strict=True)],
         _steps(held, top, HEIGHT),
         _moments(float(edges[0]), float(edges[-1])),

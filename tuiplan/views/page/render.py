@@ -74,7 +74,7 @@ def _timeline(
     names: dict[int, str],
     since: float,
     until: float,
-) -> tuple[charts.Timeline | None, tuple[float, float] | None]:
+) -> tuple[charts.TimeChart | None, tuple[float, float] | None]:
     """With the first and last moment at which a job ran."""
     jobs = np.array(
         [(job.started, job.ended, (job.cores or job.nodes or 1) * job.part) for job in found.held],

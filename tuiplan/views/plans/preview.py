@@ -27,7 +27,7 @@ from tuiplan.schedulers.protocol import Scheduler
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store
 from tuiplan.store.editing import adding
-from tuiplan.store.graph.memberships import Placing
+from tuiplan.store.graph.memberships import Memberships
 from tuiplan.store.jobs import jobs
 from tuiplan.store.planning import planner_input
 from tuiplan.store.queries import selections
@@ -98,7 +98,7 @@ def _some_may_wait(given: list[Task], tasks: Work) -> bool:
 def _backlog_after(store: Store, action: Add, now: float) -> tuple[Work, int]:
     """Add tasks to a copy of the database. Returns its backlog, and how many of them it had."""
     with closing(store.in_memory()) as copy, copy.transaction():
-        placing = Placing(copy, action)
+        placing = Memberships(copy, action)
         result = adding.add(placing, None, check=False)
         editing.note_work(placing, is_new=True)
         return planner_input.backlog(copy, now, held_too=True), result.known

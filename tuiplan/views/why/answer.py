@@ -18,7 +18,7 @@ from tuiplan.views.status import Status, status
 _NO_CHANGES = Changes()
 
 
-class Scene:
+class Sources:
     """What every answer is read from."""
 
     def __init__(self, home: Home, store: Store, machine: Machine) -> None:
@@ -38,7 +38,7 @@ class Scene:
         return format_duration(round(max(0, self.now - (moment or self.now))))
 
 
-class Deed(NamedTuple):
+class RemedyAction(NamedTuple):
     """A remedy's command as data, for the dashboard to carry out."""
 
     verb: Literal["resubmit", "edit", "resume", "drive"]
@@ -50,7 +50,7 @@ class Deed(NamedTuple):
 class Remedy(NamedTuple):
     advice: str
     command: str
-    deed: Deed | None = None  # none where the command only shows more
+    deed: RemedyAction | None = None  # none where the command only shows more
 
 
 class Fix(NamedTuple):
@@ -74,14 +74,16 @@ class Fix(NamedTuple):
         options = [word for flag, value in flags.items() if value for word in (flag, value)]
         for name, value in self.fields.items():
             options += ["--set", f"{name}={value}"] if name != "command" else []
-        deed = Deed("edit" if self.needs_editing else "resubmit", selection, changes, self.fields)
+        deed = RemedyAction(
+            "edit" if self.needs_editing else "resubmit", selection, changes, self.fields
+        )
         return Remedy(self.advice, shlex.join(["tuiplan", "resubmit", *words, *options]), deed)
 
     def for_task(self, task: int) -> Remedy:
         return self.applied(Selection(tasks=[task]), [str(task)])
 
 
-class Said(NamedTuple):
+class LogTail(NamedTuple):
     """The last lines of a log."""
 
     heading: str = ""
@@ -93,7 +95,7 @@ class Answer(NamedTuple):
     state: str
     chain: list[str]  # sentences, from what was asked about to the root cause
     remedy: Remedy
-    said: Said = Said()
+    said: LogTail = LogTail()
     task: int | None = None  # at the root
     job: int | None = None
 
@@ -101,7 +103,7 @@ class Answer(NamedTuple):
         return self._replace(chain=[*filter(None, sentences), *self.chain])
 
 
-class Finding(NamedTuple):
+class SharedCause(NamedTuple):
     """Tasks that share a root cause."""
 
     heading: str
@@ -112,7 +114,7 @@ class Finding(NamedTuple):
 DRIVE = Remedy(
     "Start the daemon, or drive the work from this shell with `tuiplan wait`.",
     "tuiplan-daemon start",
-    Deed("drive"),
+    RemedyAction("drive"),
 )
 
 
@@ -129,7 +131,7 @@ def answer_document(answer: Answer) -> dict[str, Any]:
     }
 
 
-def findings_document(findings: Sequence[Finding]) -> dict[str, Any]:
+def findings_document(findings: Sequence[SharedCause]) -> dict[str, Any]:
     """The first cause stands for all, so that its keys are those of one task."""
     causes = [
         answer_document(each.answer) | {"heading": each.heading, "tasks": each.tasks}

@@ -11,22 +11,22 @@ from tuiplan.model.units import format_duration, local_time
 from tuiplan.rules.deaths import blame
 from tuiplan.store.jobs import deaths, jobs
 from tuiplan.store.queries import tasks
-from tuiplan.store.queries.root_causes import Standing
+from tuiplan.store.queries.root_causes import TaskStanding
 from tuiplan.views.why import last_words, symptoms
-from tuiplan.views.why.answer import Fix, Said, Scene
+from tuiplan.views.why.answer import Fix, LogTail, Sources
 from tuiplan.views.why.symptoms import Symptoms
 
 
 class Case(NamedTuple):
-    scene: Scene
-    task: Standing
+    scene: Sources
+    task: TaskStanding
     given: Task
     attempts: list[Attempt]
 
     @property
-    def said(self) -> Said:
+    def said(self) -> LogTail:
         if not self.attempts:
-            return Said()
+            return LogTail()
         return last_words.of_attempt(self.scene, self.attempts[-1], self.given.setup)
 
     @property
@@ -46,10 +46,10 @@ class Diagnosis(NamedTuple):
     what: str  # follows the task's name
     details: str
     fix: Fix
-    said: Said = Said()
+    said: LogTail = LogTail()
 
 
-def diagnose(scene: Scene, task: Standing) -> Diagnosis:
+def diagnose(scene: Sources, task: TaskStanding) -> Diagnosis:
     assert task.cause
     given, attempts = tasks.as_given(scene.store, task.id), tasks.attempts(scene.store, task.id)
     return DIAGNOSES[task.cause](Case(scene, task, given, attempts))

@@ -13,7 +13,7 @@ from tuiplan.rules.admission import Full, Hindrance
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
 from tuiplan.views.binding_limit import in_words
-from tuiplan.views.why.answer import DRIVE, Answer, Deed, Remedy, Scene
+from tuiplan.views.why.answer import DRIVE, Answer, Remedy, RemedyAction, Sources
 
 _HOLDERS_NAMED = 4
 
@@ -34,13 +34,13 @@ def paused(reason: str, campaign: str | None = None) -> Answer:
     remedy = Remedy(
         "Once what paused it is dealt with, let it go on.",
         command,
-        Deed("resume", Selection(campaigns=names)),
+        RemedyAction("resume", Selection(campaigns=names)),
     )
     what = f"Campaign {campaign}" if campaign else "Submission"
     return Answer("paused", [sentence(f"{what} is paused: {reason}")], remedy)
 
 
-def standstill(scene: Scene) -> Answer | None:
+def standstill(scene: Sources) -> Answer | None:
     """Why no job at all can be submitted."""
     store, now = scene.store, scene.status
     if pause := submission.paused(store):
@@ -54,12 +54,12 @@ def standstill(scene: Scene) -> Answer | None:
     back_off = settings.BACK_OFF.read(store)
     if back_off and (again := back_off.at + back_off.after) > scene.now:
         advice = f"It is tried again at {local_time(again)[11:]}. To try at once:"
-        remedy = Remedy(advice, "tuiplan resume", Deed("resume"))
+        remedy = Remedy(advice, "tuiplan resume", RemedyAction("resume"))
         return Answer("pending", [sentence(back_off.reason)], remedy)
     return None
 
 
-def unsubmitted(scene: Scene, job: Job) -> Answer:
+def unsubmitted(scene: Sources, job: Job) -> Answer:
     """Why a planned job is not in the queue."""
     if found := standstill(scene):
         return found
@@ -73,14 +73,14 @@ def unsubmitted(scene: Scene, job: Job) -> Answer:
     return Answer("pending", ["Nothing holds it back, and it is about to be submitted."], WAIT)
 
 
-def limit(scene: Scene, full: Full) -> Answer:
+def limit(scene: Sources, full: Full) -> Answer:
     """A limit, who holds it, and what would make room under it."""
     bound, holders = full.limit, full.holders
     chain = [sentence(in_words(full)), *filter(None, [who_holds(holders)])]
     others = [job for job in holders if not job.managed]
     if bound.is_guess:
         advice = "That limit is only a guess. To forget it, and try again:"
-        return Answer("pending", chain, Remedy(advice, "tuiplan resume", Deed("resume")))
+        return Answer("pending", chain, Remedy(advice, "tuiplan resume", RemedyAction("resume")))
     if others:
         spare = max(others, key=lambda job: (job.state is JobState.PENDING, job.id))
         advice = f"Wait for those to end. Or, if you can do without {job_name(spare)}, make room:"
@@ -113,7 +113,7 @@ def who_holds(holders: Sequence[Job]) -> str:
     return f"It is held by {'; '.join(named)}.{first}" if named else ""
 
 
-def with_staleness(scene: Scene, answer: Answer) -> Answer:
+def with_staleness(scene: Sources, answer: Answer) -> Answer:
     """For what may have changed since anything last looked."""
     now = scene.status
     if now.driven or answer.remedy == DRIVE:

@@ -12,7 +12,7 @@ from tuiplan.rules import admission, asking, limits
 from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import root_causes
 from tuiplan.views.why import holdups, last_words, symptoms
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Sources
 from tuiplan.views.why.holdups import WAIT, job_name
 from tuiplan.views.why.symptoms import Symptoms
 
@@ -62,13 +62,13 @@ _WITH_A_REASON = (
 )
 
 
-def why_job(scene: Scene, job: Job) -> Answer:
+def why_job(scene: Sources, job: Job) -> Answer:
     found = explained(scene, job)
     found = holdups.with_staleness(scene, found) if job.live or job.open else found
     return found._replace(state=job.state, job=found.job or job.id)
 
 
-def why_array(scene: Scene, elements: Sequence[Job]) -> Answer:
+def why_array(scene: Sources, elements: Sequence[Job]) -> Answer:
     """An element that did not succeed stands for it, and the remedy is for all of those."""
     counts = Counter[str]()
     for job in elements:
@@ -82,13 +82,13 @@ def why_array(scene: Scene, elements: Sequence[Job]) -> Answer:
     return found._replace(remedy=fix.applied(everyone, ["--job", f"{first.array}_*"]))
 
 
-def explained(scene: Scene, job: Job) -> Answer:
+def explained(scene: Sources, job: Job) -> Answer:
     if job.state is JobState.PENDING and job.live and not job.withdrawn:
         return _in_the_queue(scene, job)
     return _ours(scene, job) if job.managed else _ordinary(scene, job)
 
 
-def _in_the_queue(scene: Scene, job: Job) -> Answer:
+def _in_the_queue(scene: Sources, job: Job) -> Answer:
     opening = sentence(
         f"{job_name(job)} has waited in queue {job.queue} for {scene.age(job.submitted)}"
     )
@@ -110,7 +110,7 @@ def _in_the_queue(scene: Scene, job: Job) -> Answer:
     return Answer(job.state, list(filter(None, chain)), remedy, job=job.id)
 
 
-def _own_wait(scene: Scene, job: Job) -> Answer | None:
+def _own_wait(scene: Sources, job: Job) -> Answer | None:
     """It waits for a limit, and not for nodes."""
     if full := admission.why_not_started(job, scene.live, scene.machine, scene.now):
         return holdups.limit(scene, full)
@@ -135,7 +135,7 @@ def _own_wait(scene: Scene, job: Job) -> Answer | None:
     return Answer(job.state, chain, WAIT)
 
 
-def _ours(scene: Scene, job: Job) -> Answer:
+def _ours(scene: Sources, job: Job) -> Answer:
     cause = root_causes.job_cause(scene.store, job.id)
     if job.phase is Phase.PLANNED:
         what = (
@@ -158,7 +158,7 @@ def _ours(scene: Scene, job: Job) -> Answer:
     return answer
 
 
-def _its_run(scene: Scene, job: Job) -> str:
+def _its_run(scene: Sources, job: Job) -> str:
     assert job.started
     took = format_duration(round(max(0, (job.ended or scene.now) - job.started)))
     limit = f" of the {format_duration(job.walltime)} that it asked for" if job.walltime else ""
@@ -166,7 +166,7 @@ def _its_run(scene: Scene, job: Job) -> str:
     return f"It {'ran' if job.ended else 'has run'} for {took}{limit}{hosts}."
 
 
-def _ordinary(scene: Scene, job: Job) -> Answer:
+def _ordinary(scene: Sources, job: Job) -> Answer:
     what = {
         JobState.RUNNING: "is running",
         JobState.COMPLETED: "ended well",
@@ -195,7 +195,7 @@ def _memory_of_a_node(job: Job) -> float | None:
     return job.memory and job.memory / (job.nodes or 1)
 
 
-def _fix_for(scene: Scene, job: Job, found: Symptoms) -> Fix:
+def _fix_for(scene: Sources, job: Job, found: Symptoms) -> Fix:
     if job.state is JobState.TIMEOUT and job.walltime:
         queue = scene.machine.queues.get(job.queue or "")
         most = limits.in_force(scene.machine, queue).get("max_time") if queue else None

@@ -11,7 +11,7 @@ from tuiplan.model.task import TaskState
 from tuiplan.model.text import as_ranges, plural, tally
 from tuiplan.store.queries import root_causes, tasks
 from tuiplan.views.why import failures, holdups, last_words
-from tuiplan.views.why.answer import Answer, Finding, Remedy, Scene
+from tuiplan.views.why.answer import Answer, Remedy, SharedCause, Sources
 from tuiplan.views.why.of_task import parent_of, why_task
 
 CAUSES_SHOWN = 8
@@ -29,7 +29,7 @@ class _Cause:
     blocks: int = 0  # tasks that come after these
 
 
-def why_tasks(scene: Scene, which: Selection) -> list[Finding]:
+def why_tasks(scene: Sources, which: Selection) -> list[SharedCause]:
     """Failures first, the commonest leading. It is never empty."""
     found = _failures(scene, which) + _waits(scene, which)
     if found:
@@ -39,14 +39,16 @@ def why_tasks(scene: Scene, which: Selection) -> list[Finding]:
     remedy = Remedy("Nothing needs mending. To see how far the work is:", "tuiplan status")
     state = next((each for each in ("running", "done", "cancelled") if counts[each]), "done")
     answer = Answer(state, [text], remedy)
-    return [Finding("", 0, holdups.with_staleness(scene, answer) if counts["running"] else answer)]
+    return [
+        SharedCause("", 0, holdups.with_staleness(scene, answer) if counts["running"] else answer)
+    ]
 
 
 def _pattern(text: str | None) -> str:
     return _PARTICULARS.sub("#", text or "")
 
 
-def _failures(scene: Scene, which: Selection) -> list[Finding]:
+def _failures(scene: Sources, which: Selection) -> list[SharedCause]:
     states = [TaskState.FAILED, TaskState.BLOCKED]
     states += [TaskState.CANCELLED] if TaskState.CANCELLED in which.only_states else []
     alike: dict[object, list[int]] = defaultdict(list)
@@ -68,11 +70,11 @@ def _failures(scene: Scene, which: Selection) -> list[Finding]:
             "Ask about any one of them. To list them:", "tuiplan tasks --state failed,blocked"
         )
         answer = Answer("failed", ["They have rarer causes, or were too many to follow."], remedy)
-        found.append(Finding(f"{plural(rest, 'more task')} failed or blocked", rest, answer))
+        found.append(SharedCause(f"{plural(rest, 'more task')} failed or blocked", rest, answer))
     return found
 
 
-def _roots(scene: Scene, which: Selection) -> tuple[Counter[int], int]:
+def _roots(scene: Sources, which: Selection) -> tuple[Counter[int], int]:
     """How many tasks each root blocks, and how many were not followed to theirs."""
     gates, blocks = root_causes.behind_gates(scene.store, which), Counter[int]()
     root_of: dict[int, int] = {}  # by gate
@@ -87,7 +89,7 @@ def _roots(scene: Scene, which: Selection) -> tuple[Counter[int], int]:
     return blocks, sum(count for _, count in gates[_GATES_FOLLOWED:])
 
 
-def _by_last_words(scene: Scene, ids: Sequence[int]) -> list[list[int]]:
+def _by_last_words(scene: Sources, ids: Sequence[int]) -> list[list[int]]:
     parts: dict[str, list[int]] = defaultdict(list)
     for task in ids:
         last = ""
@@ -98,7 +100,7 @@ def _by_last_words(scene: Scene, ids: Sequence[int]) -> list[list[int]]:
     return list(parts.values())
 
 
-def _finding(scene: Scene, cause: _Cause) -> Finding:
+def _finding(scene: Sources, cause: _Cause) -> SharedCause:
     task, count = root_causes.standing(scene.store, cause.ids[0]), len(cause.ids)
     heading = f"{plural(count, 'task')} {task.state}"
     heading += (
@@ -118,10 +120,10 @@ def _finding(scene: Scene, cause: _Cause) -> Finding:
             remedy = Remedy(f"{advice} Then:", shlex.join(["tuiplan", "make", task.file or "FILE"]))
         first = f"For example, {answer.chain[0][0].lower()}{answer.chain[0][1:]}"
         answer = answer._replace(chain=[first, *answer.chain[1:]], remedy=remedy)
-    return Finding(heading, count + cause.blocks, answer)
+    return SharedCause(heading, count + cause.blocks, answer)
 
 
-def _on_a_command_line(scene: Scene, ids: Sequence[int]) -> tuple[list[str], str]:
+def _on_a_command_line(scene: Sources, ids: Sequence[int]) -> tuple[list[str], str]:
     """Words that select them, and a warning if they may select more."""
     if len(ranges := as_ranges(ids)) <= _RANGES_SPELT:
         return ranges, ""
@@ -136,7 +138,7 @@ def _on_a_command_line(scene: Scene, ids: Sequence[int]) -> tuple[list[str], str
     return [*words, "--state", state], caveat
 
 
-def _waits(scene: Scene, which: Selection) -> list[Finding]:
+def _waits(scene: Sources, which: Selection) -> list[SharedCause]:
     """Tasks that wait for the same thing in the end are told of once."""
     counts, answers = Counter[object](), dict[object, Answer]()
     for number, count in root_causes.waiting_alike(scene.store, which, _KINDS_WAITING):
@@ -146,6 +148,6 @@ def _waits(scene: Scene, which: Selection) -> list[Finding]:
         if key not in answers or len(answer.chain) < len(answers[key].chain):
             answers[key] = answer
     return [
-        Finding(f"{plural(count, 'task')} waiting", count, answers[key])
+        SharedCause(f"{plural(count, 'task')} waiting", count, answers[key])
         for key, count in counts.most_common(CAUSES_SHOWN)
     ]

@@ -4,10 +4,10 @@ from tuiplan.model.task import ASKED_TO_BE_ALONE, TaskCause, TaskState
 from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import format_duration, local_time
 from tuiplan.store.queries import root_causes, tasks
-from tuiplan.store.queries.root_causes import Parent, Standing
+from tuiplan.store.queries.root_causes import Parent, TaskStanding
 from tuiplan.store.tasks import specs
 from tuiplan.views.why import failures, holdups, waiting
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Sources
 
 # In the order in which they tell most: a failure is a root, and a pending task is furthest behind.
 _HOPELESS = (TaskState.FAILED, TaskState.BLOCKED, TaskState.CANCELLED)
@@ -32,11 +32,11 @@ WAITING: dict[TaskCause, str] = {
 }
 
 
-def task_name(task: Standing) -> str:
+def task_name(task: TaskStanding) -> str:
     return f"task {task.id}" + (f" ({task.name})" if task.name else "")
 
 
-def parent_of(scene: Scene, task: Standing) -> Parent | None:
+def parent_of(scene: Sources, task: TaskStanding) -> Parent | None:
     """The one that holds it, if any does."""
     if task.cause is TaskCause.PARENT_FAILED:
         return root_causes.parent(scene.store, task.needs, _HOPELESS)
@@ -46,7 +46,7 @@ def parent_of(scene: Scene, task: Standing) -> Parent | None:
     return None
 
 
-def why_task(scene: Scene, number: int) -> Answer:
+def why_task(scene: Sources, number: int) -> Answer:
     asked = task = root_causes.standing(scene.store, number)
     links = list[str]()
     while len(links) < _LONGEST_CHAIN and (parent := parent_of(scene, task)):
@@ -66,14 +66,14 @@ def why_task(scene: Scene, number: int) -> Answer:
     return found._replace(state=asked.state, task=task.id)
 
 
-def _why_alone(scene: Scene, task: Standing) -> str | None:
+def _why_alone(scene: Sources, task: TaskStanding) -> str | None:
     if task.pilot:
         return None
     is_asked = specs.stored_needs(scene.store, task.needs).alone
     return task.alone or (ASKED_TO_BE_ALONE if is_asked else None)
 
 
-def _link(child: Standing, parent: Parent, its: Standing) -> str:
+def _link(child: TaskStanding, parent: Parent, its: TaskStanding) -> str:
     if parent.through == its.name:
         what = f"comes after {task_name(its)}"
     elif parent.through == its.group:
@@ -84,7 +84,7 @@ def _link(child: Standing, parent: Parent, its: Standing) -> str:
     return sentence(f"{task_name(child)} is {child.state}: it {what}{more}")
 
 
-def _own_answer(scene: Scene, task: Standing) -> Answer:
+def _own_answer(scene: Sources, task: TaskStanding) -> Answer:
     name = task_name(task)
     if task.state is TaskState.DONE:
         return _done(scene, task)
@@ -107,7 +107,7 @@ def _own_answer(scene: Scene, task: Standing) -> Answer:
     )
 
 
-def _done(scene: Scene, task: Standing) -> Answer:
+def _done(scene: Sources, task: TaskStanding) -> Answer:
     what, attempts = "is done", tasks.attempts(scene.store, task.id)
     if task.cause is TaskCause.FOUND_MADE:
         what += ": `make` found its outputs up to date, so it did not run"
@@ -119,7 +119,7 @@ def _done(scene: Scene, task: Standing) -> Answer:
     return Answer(task.state, [sentence(f"{task_name(task)} {what}")], remedy, job=task.job)
 
 
-def _running(scene: Scene, task: Standing) -> Answer:
+def _running(scene: Sources, task: TaskStanding) -> Answer:
     what, given = "is running", tasks.as_given(scene.store, task.id)
     for last in tasks.attempts(scene.store, task.id)[-1:]:
         what = f"has been running for {scene.age(last.started)} on {last.host}, in job {last.job}"

@@ -8,13 +8,13 @@ from tuiplan.model.units import local_time
 from tuiplan.store.db import settings
 from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import root_causes
-from tuiplan.store.queries.root_causes import Standing
+from tuiplan.store.queries.root_causes import TaskStanding
 from tuiplan.views.why import holdups, of_job
-from tuiplan.views.why.answer import Answer, Fix, Remedy, Scene
+from tuiplan.views.why.answer import Answer, Fix, Remedy, Sources
 from tuiplan.views.why.holdups import WAIT, job_name
 
 
-def obstacle(scene: Scene, task: Standing) -> Answer:
+def obstacle(scene: Sources, task: TaskStanding) -> Answer:
     """Its chain goes on from the sentence that names the task."""
     if task.paused:
         return holdups.paused(task.paused, task.campaign)
@@ -49,7 +49,7 @@ def obstacle(scene: Scene, task: Standing) -> Answer:
     return _for_a_job(scene, task)
 
 
-def _in_hand(scene: Scene, job: Job) -> Answer:
+def _in_hand(scene: Sources, job: Job) -> Answer:
     if job.phase is not Phase.STARTED:
         return of_job.explained(scene, job)
     held = root_causes.holdings(scene.store, job.id)
@@ -60,7 +60,7 @@ def _in_hand(scene: Scene, job: Job) -> Answer:
     return Answer("queued", [sentence(text)], WAIT, job=job.id)
 
 
-def _for_a_job(scene: Scene, task: Standing) -> Answer:
+def _for_a_job(scene: Sources, task: TaskStanding) -> Answer:
     """The jobs that may take it are full, or wait, or are still to be submitted."""
     store, pool = scene.store, root_causes.pool_of(scene.store, task.id)
     out = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields, tables
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.job_facts import JobFacts
 
 _GRAMMAR = Grammar(
@@ -42,7 +42,7 @@ def _rows(facts: JobFacts, *, with_steps: bool) -> Iterator[dict[str, str]]:
         yield row | ids | {"jobname": "batch", "partition": "", "timelimit": "", "user": ""}
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = ",".join(option.value or "" for option in options if option.name == "jobs").split(",")

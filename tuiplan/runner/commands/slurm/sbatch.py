@@ -6,12 +6,12 @@ import re
 
 from tuiplan.getopt.sbatch import GRAMMAR, options_in_script
 from tuiplan.getopt.scanner import by_name, scan
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 
 _LARGEST_SCRIPT = 16 << 20
 
 
-def _dependency(context: Context, words: list[str]) -> str:
+def _dependency(context: CallingTask, words: list[str]) -> str:
     """Return what the job is to wait for. The command line wins over the script."""
     options, rest = scan(words, GRAMMAR, context.takes_value)
     while rest[:1] == [":"]:  # the next part of a heterogeneous job
@@ -46,7 +46,7 @@ def _peek_at_input() -> bytes:
     return text
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     ids = re.findall(r"\d+(?:_\d+)?", _dependency(context, words))
     # A task that is alone has its job's real id, for which Slurm can wait.
     tasks, _ = context.look_up([word for word in ids if word != context.job["id"]])

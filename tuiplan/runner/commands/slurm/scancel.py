@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields, requests
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.job_facts import JobFacts
 
 _GRAMMAR = Grammar(
@@ -21,7 +21,7 @@ _GRAMMAR = Grammar(
 )
 
 
-def _signal(context: Context, text: str) -> int:
+def _signal(context: CallingTask, text: str) -> int:
     name = "SIG" + text.upper().removeprefix("SIG")
     if not text.isdecimal() and name not in signal.Signals.__members__:
         context.fail(f"Unknown job signal: {text}")
@@ -34,7 +34,7 @@ def _is_meant(facts: JobFacts, given: Mapping[str, str]) -> bool:
     return given.get("state", states[0]).upper() in states and name == facts["name"]
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = [word for text in plain for word in text.split(",")]

@@ -7,7 +7,7 @@ import sys
 
 from tuiplan.getopt.scanner import Grammar, names, pairs, scan
 from tuiplan.runner.commands import fields, requests
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.job_facts import JobFacts
 
 _GRAMMAR = Grammar(
@@ -45,13 +45,13 @@ def _show(facts: JobFacts, *, on_one_line: bool) -> None:
     print(" ".join(lines) if on_one_line else "\n   ".join(lines) + "\n")
 
 
-def _requeue(context: Context, facts: JobFacts) -> None:
+def _requeue(context: CallingTask, facts: JobFacts) -> None:
     if not facts["may_requeue"]:
         sys.exit(f"Requested operation is presently disabled for job {facts['id']}")
     context.request(requests.REQUEUE)
 
 
-def _write_script(context: Context, facts: JobFacts, target: str) -> None:
+def _write_script(context: CallingTask, facts: JobFacts, target: str) -> None:
     if not (script := os.environ.get("TUIPLAN_TASK_COPY")):
         context.fail("this task is a command, and has no batch script")
     if target == "-":
@@ -62,7 +62,7 @@ def _write_script(context: Context, facts: JobFacts, target: str) -> None:
     print(f"batch script for job {facts['id']} written to {target}")
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = {option.name for option in options}
     verb, *rest = [word.lower() for word in plain] or [""]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan, words_of
 from tuiplan.runner.commands import fields
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.job_facts import JobFacts
 
 _GRAMMAR = Grammar(
@@ -103,7 +103,7 @@ def _is_shown(facts: JobFacts, given: Mapping[str, str]) -> bool:
     return bool(has_state) and facts["name"] in names
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = (given.get("jobs") or "".join(plain[:1])).split(",") if "jobs" in given else []

@@ -13,11 +13,11 @@ from tuiplan.getopt.scanner import Option, by_name, scan, words_of
 from tuiplan.resources.gpus import GPU_VARIABLES, Masks, listed
 from tuiplan.resources.hostlist import expand_hosts
 from tuiplan.runner.cluster import ranks
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.commands.job_facts import JobFacts
 from tuiplan.runner.commands.slurm import srun_options, step_layout
 from tuiplan.runner.commands.slurm.step_layout import DoesNotFit
-from tuiplan.runner.commands.stand_ins import BOOKING, Booking, SharedJob
+from tuiplan.runner.commands.stand_ins import BOOKING, SharedJob, StepBooking
 
 _CPUS_OF_A_RANK = ("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
 _LAYS_OUT = {"nodelist", "nodefile", "relative", "exclude", "overlap", "overcommit"}
@@ -43,7 +43,7 @@ class _Changes:
         return [f"--{name}" if value is None else f"--{name}={value}" for name, value in pairs]
 
 
-def _left_to_the_user(given: dict[str, str], booking: Booking, job: SharedJob) -> _Changes:
+def _left_to_the_user(given: dict[str, str], booking: StepBooking, job: SharedJob) -> _Changes:
     """Keep a step that lays itself out on the task's nodes, with all of the task's cores."""
     own = [host for host, _, _, _ in booking["nodes"]]
     if "nodelist" in given and not set(expand_hosts(given["nodelist"])) <= set(own):
@@ -61,7 +61,7 @@ def _left_to_the_user(given: dict[str, str], booking: Booking, job: SharedJob) -
     return changes
 
 
-def _laid_out(given: dict[str, str], booking: Booking, job: SharedJob, lock: int) -> _Changes:
+def _laid_out(given: dict[str, str], booking: StepBooking, job: SharedJob, lock: int) -> _Changes:
     """Give a step cores of the task's that none of its other steps has."""
     step = step_layout.asked(given, booking)
     hosts, cores = step_layout.take_turn(step, booking, lock)
@@ -92,7 +92,7 @@ def _gpus_per_task(given: dict[str, str]) -> str:
 
 
 def _gpus_of_each_rank(
-    given: dict[str, str], booking: Booking, cores: list[int], count: int
+    given: dict[str, str], booking: StepBooking, cores: list[int], count: int
 ) -> str:
     """Return bash that gives each rank the GPUs that go with its cores, if it asked for its own."""
     asked = _gpus_per_task(given)
@@ -114,7 +114,7 @@ def _gpus_of_each_rank(
     return ranks.own_gpus(shares, masks.named, masks.counted)
 
 
-def _parts(given: dict[str, str], booking: Booking, job: SharedJob) -> dict[str, str]:
+def _parts(given: dict[str, str], booking: StepBooking, job: SharedJob) -> dict[str, str]:
     """A step takes all of the job's memory and GPUs unless it is told its part."""
     _, cores, gpus, mem = booking["nodes"][0]
     os.environ.pop("SLURM_MEM_PER_NODE", None)
@@ -127,7 +127,7 @@ def _parts(given: dict[str, str], booking: Booking, job: SharedJob) -> dict[str,
 
 
 def _within_the_booking(
-    given: dict[str, str], program: str, booking: Booking, job: SharedJob
+    given: dict[str, str], program: str, booking: StepBooking, job: SharedJob
 ) -> tuple[_Changes, list[str]]:
     """Return the changes, and the arguments of `env` that set each rank's variables right."""
     os.set_inheritable(lock := os.open(booking["lock"], os.O_RDWR | os.O_CREAT, 0o600), True)
@@ -173,13 +173,13 @@ def _own_file_name(pattern: str, facts: JobFacts) -> str:
     return pattern if "\\" in pattern else re.sub(r"%(\d*)(.)", filled, pattern)
 
 
-def _is_in_the_task(context: Context, options: list[Option]) -> bool:
+def _is_in_the_task(context: CallingTask, options: list[Option]) -> bool:
     """Whether the step is meant for the task's own job, and not for another that it names."""
     job = by_name(options).get("jobid", os.environ.get("SLURM_JOB_ID", ""))
     return job in ("", context.job["id"]) or context.may_be_ours(job)
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, program = scan(words, srun_options.GRAMMAR, context.takes_value)
     setup = context.rank_setup
     if not (program and context.own and setup and _is_in_the_task(context, options)):

@@ -4,7 +4,7 @@ import os
 
 from tuiplan.getopt.scanner import Grammar, by_name, names, pairs, scan
 from tuiplan.runner.commands import fields, tables
-from tuiplan.runner.commands.context import Context
+from tuiplan.runner.commands.context import CallingTask
 from tuiplan.runner.node import marks, memory
 
 _GRAMMAR = Grammar(
@@ -18,7 +18,7 @@ _GRAMMAR = Grammar(
 _TITLES = ("JobID", "MaxRSS", "MaxRSSNode", "AveRSS", "AveCPU", "MinCPU", "NTasks", "Nodelist")
 
 
-def main(context: Context, words: list[str]) -> None:
+def main(context: CallingTask, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = given.get("jobs", "").split(",")

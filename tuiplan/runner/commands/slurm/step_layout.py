@@ -9,20 +9,20 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tuiplan.runner.commands.stand_ins import Booking
+from tuiplan.runner.commands.stand_ins import StepBooking
 
 
 class DoesNotFit(Exception):
     pass
 
 
-class Step(NamedTuple):
+class StepRequest(NamedTuple):
     ranks: int
     cpus: int  # for each rank
     nodes: int | None
 
 
-def asked(given: dict[str, str], booking: Booking) -> Step:
+def asked(given: dict[str, str], booking: StepBooking) -> StepRequest:
     """Return the step that srun's options and variables ask for."""
 
     def number(option: str, variable: str = "") -> int | None:
@@ -37,10 +37,10 @@ def asked(given: dict[str, str], booking: Booking) -> Step:
     cpus = number("cpus-per-task", "SRUN_CPUS_PER_TASK") or max(
         1, min(number("", "SLURM_CPUS_PER_TASK") or 1, cores // ranks)
     )
-    return Step(ranks, cpus, nodes or (each and -(-ranks // each)))
+    return StepRequest(ranks, cpus, nodes or (each and -(-ranks // each)))
 
 
-def lay_out(step: Step, free: Counter[str]) -> list[str] | None:
+def lay_out(step: StepRequest, free: Counter[str]) -> list[str] | None:
     """The host of each rank, given the free cores. None if they do not fit."""
     room = {host: cores // step.cpus for host, cores in free.items() if cores >= step.cpus}
     if step.nodes:
@@ -54,7 +54,7 @@ def lay_out(step: Step, free: Counter[str]) -> list[str] | None:
     return hosts if len(hosts) == step.ranks else None
 
 
-def take_turn(step: Step, booking: Booking, lock: int) -> tuple[list[str], list[int]]:
+def take_turn(step: StepRequest, booking: StepBooking, lock: int) -> tuple[list[str], list[int]]:
     """Wait for cores, as in a job of the task's own. They stay locked until srun has ended."""
     owners = [host for host, cores, _, _ in booking["nodes"] for _ in range(cores)]
     if lay_out(step, Counter(owners)) is None:
@@ -85,7 +85,7 @@ def take_turn(step: Step, booking: Booking, lock: int) -> tuple[list[str], list[
         time.sleep(0.1)  # it keeps its place, so the others wait without looking
 
 
-def masks(booking: Booking, cores: Iterable[int], ranks: int) -> str:
+def masks(booking: StepBooking, cores: Iterable[int], ranks: int) -> str:
     """Return the value of --cpu-bind that shares these of the task's cores among its ranks."""
     if not booking["cpus"]:
         return "none"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from tuiplan.model.errors import SchedulerError
 from tuiplan.schedulers.commands import query, user_groups, user_name
 from tuiplan.schedulers.slurm.site import listings
-from tuiplan.schedulers.slurm.site.listings import ASSOCIATION_FIELDS, QOS_FIELDS, Row, Site
+from tuiplan.schedulers.slurm.site.listings import ASSOCIATION_FIELDS, QOS_FIELDS, Row, SlurmSite
 
 
-def read_site(on_cluster: Sequence[str]) -> Site:
+def read_site(on_cluster: Sequence[str]) -> SlurmSite:
     show = ["scontrol", *on_cluster, "--all", "--oneliner", "show"]
     config = listings.config_values(query(*show, "config"))
 
@@ -21,7 +21,7 @@ def read_site(on_cluster: Sequence[str]) -> Site:
                 return []
             raise
 
-    site = Site(config, listed("partition"), listed("node"), user_groups())
+    site = SlurmSite(config, listed("partition"), listed("node"), user_groups())
     if "slurmdbd" in config.get("AccountingStorageType", ""):
         try:
             _read_accounting(site)
@@ -37,7 +37,7 @@ def _managed(fields: tuple[str, ...], *what: str) -> list[Row]:
     return listings.manager_rows(text, fields)
 
 
-def _read_accounting(site: Site) -> None:
+def _read_accounting(site: SlurmSite) -> None:
     cluster = f"cluster={site.config.get('ClusterName', '')}"
     site.associations = _managed(ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
     wanted = {row["account"] for row in site.associations}
@@ -55,7 +55,7 @@ def _read_accounting(site: Site) -> None:
     site.qos = _managed(QOS_FIELDS, "qos")
 
 
-def _read_minutes_spent(site: Site, show: list[str]) -> None:
+def _read_minutes_spent(site: SlurmSite, show: list[str]) -> None:
     """Only the controller knows what is left of an allocation."""
     associations = (*site.associations, *site.accounts.values())
     for flag, option, names in (

@@ -10,13 +10,13 @@ from tuiplan.model.site.directives import GPU_PARTS, Gres, meets
 from tuiplan.model.site.machine import Node, ceiling
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.nodes import own_cpu_model
-from tuiplan.schedulers.slurm.site.listings import Row, Site
+from tuiplan.schedulers.slurm.site.listings import Row, SlurmSite
 
 _GPUS = re.compile(r"(?:^|,)gpu(?::([^:,(]*[^:,(\d][^:,(]*|\d+(?=:)))?:(\d{1,4})")
 _SLICE = re.compile(r"\dg\.\d+gb")  # NVIDIA's MIG
 
 
-def nodes_of(site: Site, partition: Row, constraint: str | None) -> Iterator[Node]:
+def nodes_of(site: SlurmSite, partition: Row, constraint: str | None) -> Iterator[Node]:
     most_cores = ceiling(quantities.limit(partition.get("MaxCPUsPerNode")))
     for row in site.nodes:
         listed = row.get("AvailableFeatures", "").replace("(null)", "")

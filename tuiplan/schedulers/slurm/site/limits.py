@@ -26,7 +26,7 @@ from tuiplan.model.site.limits import (
     Scope,
 )
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.slurm.site.listings import Row, Site, tres_values
+from tuiplan.schedulers.slurm.site.listings import Row, SlurmSite, tres_values
 
 _OVER_PARTITION, _OF_PARTITION, _OF_JOB, _OF_ASSOCIATION = range(4)
 _RESOURCES = {"cpu": CORES, "mem": MEMORY, "node": NODES}
@@ -116,14 +116,14 @@ def _of_row(row: Row, source: str, group: Scope, spent: Row) -> Iterator[Limit]:
         )
 
 
-def _of_qos(site: Site, row: Row, sharers: dict[str, list[str]], rank: int) -> Iterator[Limit]:
+def _of_qos(site: SlurmSite, row: Row, sharers: dict[str, list[str]], rank: int) -> Iterator[Limit]:
     name = row["name"]
     for limit in _of_row(row, f"QOS {name}", Scope.QUEUE, site.spent.get(name, {})):
         queues = tuple(sharers.get(name, ())) if limit.is_shared else ()
         yield replace(limit, rank=rank, queues=queues)
 
 
-def _of_associations(site: Site, own: dict[str, Row]) -> Iterator[Limit]:
+def _of_associations(site: SlurmSite, own: dict[str, Row]) -> Iterator[Limit]:
     """sacctmgr shows in a user's row the Max limits that it inherits, but not the Grp ones."""
     below: dict[str, list[str]] = {}
     for account, row in own.items():
@@ -165,7 +165,7 @@ def _is_over_partition(qos: Row) -> bool:
 
 
 def of_accounting(
-    site: Site,
+    site: SlurmSite,
     partition: Row,
     associations: dict[str, Row],
     usable: Iterable[str],
@@ -196,7 +196,7 @@ def of_accounting(
             yield replace(_scaled(limit, row, own), qos=row["name"])
 
 
-def of_partition(site: Site, partition: Row, usable: Iterable[str]) -> Iterator[Limit]:
+def of_partition(site: SlurmSite, partition: Row, usable: Iterable[str]) -> Iterator[Limit]:
     source = f"partition {partition['PartitionName']}"
     flags = {row["name"]: row.get("flags", "") for row in site.qos or ()}
     for setting, (name, flag) in _PARTITION.items():
@@ -211,7 +211,7 @@ def of_partition(site: Site, partition: Row, usable: Iterable[str]) -> Iterator[
     yield from memory_setting(site, partition, "Max")
 
 
-def memory_setting(site: Site, partition: Row, kind: str) -> list[Limit]:
+def memory_setting(site: SlurmSite, partition: Row, kind: str) -> list[Limit]:
     """`kind` is `Max` or `Def`. The partition's, in either form, replaces the cluster's."""
     places = {f"partition {partition['PartitionName']}": partition, "the cluster": site.config}
     for source, row in places.items():

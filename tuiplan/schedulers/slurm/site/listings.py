@@ -21,7 +21,7 @@ ASSOCIATION_FIELDS = (
 
 
 @dataclass
-class Site:
+class SlurmSite:
     """What Slurm's commands said. `qos` is None where sacctmgr did not answer."""
 
     config: Row

@@ -10,7 +10,7 @@ from tuiplan.model.site.machine import ANY_PARTITION, Machine, Queue
 from tuiplan.schedulers.nodes import kinds_of
 from tuiplan.schedulers.slurm.site import limits
 from tuiplan.schedulers.slurm.site.hosts import nodes_of
-from tuiplan.schedulers.slurm.site.listings import Row, Site
+from tuiplan.schedulers.slurm.site.listings import Row, SlurmSite
 
 
 class _Way(NamedTuple):
@@ -22,7 +22,7 @@ class _Way(NamedTuple):
     usual_qos: dict[str, str]
 
 
-def machine_of(site: Site, hints: Machine) -> Machine:
+def machine_of(site: SlurmSite, hints: Machine) -> Machine:
     """`hints` is what the machine file says. Its queues may be a QOS or a constraint."""
     partitions = {row["PartitionName"]: row for row in site.partitions if "PartitionName" in row}
     default = next((name for name, row in partitions.items() if row.get("Default") == "YES"), None)
@@ -66,13 +66,13 @@ def machine_of(site: Site, hints: Machine) -> Machine:
     )
 
 
-def _licences(site: Site) -> dict[str, int]:
+def _licences(site: SlurmSite) -> dict[str, int]:
     listed = site.config.get("Licenses", "").replace("(null)", "")
     found = licences_of([f"--licenses={listed}"])
     return {f"license/{licence.name}": licence.number for licence in found}
 
 
-def _associations(site: Site, partition: Row) -> dict[str, Row]:
+def _associations(site: SlurmSite, partition: Row) -> dict[str, Row]:
     """One that names the partition is taken before one that names none."""
     rows = sorted(site.associations, key=lambda row: row.get("partition", ""))
     fitting = ("", partition["PartitionName"].lower())
@@ -88,7 +88,7 @@ def _granted(association: Row) -> list[str]:
     return [name for name in association.get("qos", "").split(",") if name]
 
 
-def _queue(site: Site, way: _Way, sharers: dict[str, list[str]]) -> Queue:
+def _queue(site: SlurmSite, way: _Way, sharers: dict[str, list[str]]) -> Queue:
     hint, partition, associations, usual = way
     every = {row["name"] for row in site.qos or ()}
     granted = {
@@ -128,7 +128,7 @@ def _queue(site: Site, way: _Way, sharers: dict[str, list[str]]) -> Queue:
     )
 
 
-def _admits_account(site: Site, partition: Row, account: str) -> bool:
+def _admits_account(site: SlurmSite, partition: Row, account: str) -> bool:
     """From 23.02, a partition that names an account means those below it too."""
     if site.version < (23, 2):
         return _admits(partition, "Accounts", {account})
@@ -145,7 +145,7 @@ def _admits(partition: Row, what: str, names: set[str]) -> bool:
     return names.isdisjoint(partition.get(f"Deny{what}", "").lower().split(","))
 
 
-def _closed(site: Site, partition: Row) -> str | None:
+def _closed(site: SlurmSite, partition: Row) -> str | None:
     if partition.get("State", "UP") in ("INACTIVE", "DRAIN"):
         return f"the partition is {partition['State']}"
     if "root" in site.groups:
