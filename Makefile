@@ -59,7 +59,7 @@ neighbours: $(VENV)/.dev
 
 # Needs root, and a Slurm lab in TUIPLAN_SLURM_LAB.
 sites: $(VENV)/.dev
-	$(BIN)/python -m tests.sites.random_sites $(or $(SEEDS),0 30)
+	$(BIN)/python -m tests.e2e.sites.random_sites $(or $(SEEDS),0 30)
 
 # Needs root, for the Slurm lab and its network namespace.
 race: $(VENV)/.race

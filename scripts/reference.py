@@ -195,7 +195,7 @@ def python() -> Iterator[str]:
 
 def json_keys() -> Iterator[str]:
     """From really running each command, which takes some seconds."""
-    surface = [sys.executable, "-P", ROOT / "tests/promises/surface.py"]
+    surface = [sys.executable, "-P", ROOT / "tests/releases/surface.py"]
     printed = json.loads(subprocess.run(surface, stdout=subprocess.PIPE, check=True).stdout)
     paths = defaultdict(set)
     for line, found in printed["json"].items():

@@ -83,7 +83,9 @@ def test_prune_drops_old_logs_and_keeps_the_accounts(user):
 
 
 @pytest.mark.parametrize(
-    "archive", sorted((ROOT / "tests/store/formats").glob("*.tar.gz")), ids=lambda path: path.name
+    "archive",
+    sorted((ROOT / "tests/releases/formats").glob("*.tar.gz")),
+    ids=lambda path: path.name,
 )
 def test_a_home_of_each_released_format_opens_whole(user, archive):
     """Each has a home with an unread journal and a waiting action, its export, and its tasks."""

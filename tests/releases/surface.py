@@ -2,7 +2,7 @@
 
 Run by a release's own Python, this prints the record that later versions are held to:
 
-    RELEASE/.venv/bin/python -P tests/promises/surface.py > tests/promises/releases/COMMIT.json
+    RELEASE/.venv/bin/python -P tests/releases/surface.py > tests/releases/surfaces/COMMIT.json
 
 It imports nothing of the tests, and of tuiplan only what every release has.
 """

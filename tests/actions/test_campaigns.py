@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from tests.making.project import step
+from tests.actions.project import step
 from tuiplan.api import Campaign, task
 from tuiplan.home import upgrade
 from tuiplan.model.requests.selection import Selection

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from tests.making.project import Project
-from tests.making.test_campaigns import lines
+from tests.actions.project import Project
+from tests.actions.test_campaigns import lines
 from tests.support import until, until_exists
 from tuiplan.actions import upkeep
 from tuiplan.store.campaigns import notices

@@ -3,7 +3,7 @@
 As root, under a host name that gives nothing away, and with the release's own commands:
 
     unshare --uts sh -c 'hostname login1 &&
-        python -m tests.promises.jobs_out RELEASE/.venv/bin tests/promises/homes/FORMAT.tar.gz'
+        python -m tests.releases.jobs_out RELEASE/.venv/bin tests/releases/homes/FORMAT.tar.gz'
 """
 
 import json
@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.promises import archives
+from tests.releases import archives
 from tests.support import until, until_exists
 
 KILLED, RUNNING, WAITING = "1001", "1002", "1003"  # the stand-in's ids

@@ -3,7 +3,7 @@
 As root, under a host name that gives nothing away, and with the release's own commands:
 
     unshare --uts sh -c 'hostname login1 &&
-        python -m tests.promises.every_kind RELEASE/.venv/bin tests/promises/kinds/COMMIT.tar.gz'
+        python -m tests.releases.every_kind RELEASE/.venv/bin tests/releases/kinds/COMMIT.tar.gz'
 
 Beside the home lie `export.json`, `shown.json` with what the release's listings printed, and
 `python-version`, which its calls need.
@@ -19,7 +19,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.promises import archives
+from tests.releases import archives
 from tests.support import until
 
 # Pickles and indexes count bytes, so the directory's path is always as long as its mark.

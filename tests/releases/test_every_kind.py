@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.promises import archives, every_kind
+from tests.releases import archives, every_kind
 
 HOMES = sorted(Path(__file__).parent.glob("kinds/*.tar.gz"))
 ELEMENTS = [f"{name}-{n}" for name in ("early", "early-next", "late", "late-next") for n in (1, 2)]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.making.project import step
+from tests.actions.project import step
 from tests.support import ROOT
 from tuiplan.model.requests.selection import Selection
 from tuiplan.store import upgrades
@@ -47,7 +47,7 @@ def test_a_restored_home_exports_the_same_work(project):
 @pytest.fixture
 def lossy():
     """The export of SWEEP by the second release, after `first` was cancelled."""
-    return (ROOT / "tests/store/formats/after-any.json").read_text()
+    return (ROOT / "tests/releases/formats/after-any.json").read_text()
 
 
 def test_an_export_that_lost_after_any_is_repaired(lossy):

@@ -108,7 +108,7 @@ def test_a_runner_of_the_first_release_is_told_to_leave_in_its_control_file(tmp_
 @pytest.fixture
 def first_export():
     """As the first release printed it."""
-    with tarfile.open(ROOT / "tests/store/formats/1.tar.gz") as archive:
+    with tarfile.open(ROOT / "tests/releases/formats/1.tar.gz") as archive:
         return json.load(archive.extractfile("export.json"))
 
 

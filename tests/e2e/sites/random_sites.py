@@ -1,6 +1,6 @@
 """A campaign on the Slurm lab under a seeded mix of limits, with no machine file.
 
-    python -m tests.sites.random_sites 0 30     seeds 0 to 29; one number replays a seed
+    python -m tests.e2e.sites.random_sites 0 30     seeds 0 to 29; one number replays a seed
 
 Slurm itself is the judge: of tuiplan's jobs, and of the smallest job for each task that is blocked.
 """
@@ -14,9 +14,9 @@ import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tests.e2e.sites.staging import Stage
 from tests.labs.slurm import lab_user
 from tests.labs.taking import environment_of, taken
-from tests.sites.staging import Stage
 from tests.support import until
 
 _PATIENCE = 240

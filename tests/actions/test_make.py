@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.making.project import SECONDS, Project, joined, step
+from tests.actions.project import SECONDS, Project, joined, step
 from tuiplan.actions import making, requests, upkeep
 from tuiplan.client import Client
 from tuiplan.inputs.tasks.task_files import Reading, read_tasks

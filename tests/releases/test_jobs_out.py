@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.promises import archives, jobs_out
-from tests.promises.jobs_out import GROUPS, KILLED, RUNNING, WAITING
+from tests.releases import archives, jobs_out
+from tests.releases.jobs_out import GROUPS, KILLED, RUNNING, WAITING
 from tests.support import until
 
 HOMES = sorted(Path(__file__).parent.glob("homes/*.tar.gz"))

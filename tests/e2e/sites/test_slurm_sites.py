@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from tests.e2e.sites import random_sites
 from tests.labs.sites import SLURM, Site
-from tests.sites import random_sites
 from tests.support import ROOT, until, until_exists
 
 pytestmark = SLURM
@@ -110,7 +110,7 @@ def typed(gres):
 
 @pytest.mark.every_slurm
 def test_a_site_with_ways_of_its_own_works_once_doctors_lines_are_in_the_file(stage):
-    rules = (ROOT / "tests/sites/filter.lua").read_text()
+    rules = (ROOT / "tests/e2e/sites/filter.lua").read_text()
     stage.configure(
         {"slurm.conf": demanding, "gres.conf": typed, "job_submit.lua": lambda _: rules}
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sites.staging import Stage
+from tests.e2e.sites.staging import Stage
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.making.project import Project
+from tests.actions.project import Project
 
 
 @pytest.fixture

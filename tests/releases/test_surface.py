@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.promises import surface
+from tests.releases import surface
 
 RELEASES = {
     path.stem: json.loads(path.read_text())
-    for path in sorted(Path(__file__).parent.glob("releases/*.json"))
+    for path in sorted(Path(__file__).parent.glob("surfaces/*.json"))
 }
 each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=list(RELEASES))
 
