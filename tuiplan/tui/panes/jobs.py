@@ -168,7 +168,7 @@ class JobsPane(FilteredPane):
     def current(self) -> Job | None:
         return self._known.get(self.query_one(VirtualTable).current or 0)
 
-    def on_table_moved(self) -> None:
+    def on_virtual_table_moved(self) -> None:
         self._describe()
 
     def _describe(self) -> None:
@@ -188,7 +188,7 @@ class JobsPane(FilteredPane):
             ).append_text(marks.plain(why(job)))
         self.query_one(".detail", Static).update(line, layout=False)
 
-    def on_table_opened(self) -> None:
+    def on_virtual_table_opened(self) -> None:
         if (job := self.current) and job.id in self._elements:
             self.action_fold()
         elif job:

@@ -61,7 +61,7 @@ class QueuesPane(Pane):
             range(len(found)), key=lambda at: (not found[at].binding.binds, not found[at].in_use)
         )
         await self.query_one(VirtualTable).show(order)
-        self.on_table_moved()
+        self.on_virtual_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
         return {
@@ -86,7 +86,7 @@ class QueuesPane(Pane):
             if key in keys
         }
 
-    def on_table_moved(self) -> None:
+    def on_virtual_table_moved(self) -> None:
         at = self.query_one(VirtualTable).current
         self.query_one("#limits").display = at is not None
         if at is None or at >= len(self.uses):

@@ -94,14 +94,14 @@ class TasksPane(FilteredPane):
             else "There are no tasks yet. Press a to add a file."
         )
         await table.show(keys, from_the_top=from_the_top)
-        self.on_table_moved()
+        self.on_virtual_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
         return await self.read(
             lambda view: {task.id: _cells(task, view.now) for task in view.tasks_among(list(keys))}
         )
 
-    def on_table_moved(self) -> None:
+    def on_virtual_table_moved(self) -> None:
         table = self.query_one(VirtualTable)
         line = Text(
             plural(len(table.keys), "task") + "  ", "dim", no_wrap=True, overflow="ellipsis"
@@ -116,14 +116,14 @@ class TasksPane(FilteredPane):
             line.append_text((table.rows.get(table.current or 0) or [Text()])[-1]), layout=False
         )
 
-    def on_table_opened(self) -> None:
+    def on_virtual_table_opened(self) -> None:
         self.dashboard.open_task(self.query_one(VirtualTable).current or 0)
 
     def _sort(self, order: str, descending: bool) -> None:
         self._order, self.from_the_top = (order, descending), True
         self.outdate(at_once=True)
 
-    def on_table_header_clicked(self, event: VirtualTable.HeaderClicked) -> None:
+    def on_virtual_table_header_clicked(self, event: VirtualTable.HeaderClicked) -> None:
         if (order := {"command": "name"}.get(event.title, event.title)) in ORDERS:
             self._sort(order, self._order == (order, False))
 

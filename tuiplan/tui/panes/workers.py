@@ -129,7 +129,7 @@ class PlanPane(Pane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "zoom" or not self.query_one("Input").has_focus
 
-    def on_table_moved(self) -> None:
+    def on_virtual_table_moved(self) -> None:
         pane = self.query_one(WorkersPane)
         if pane.job != (job := self.query_one(VirtualTable).current):
             pane.job = job
