@@ -26,10 +26,11 @@ def work(*parts, **more):
     )
 
 
-def machine(queues="[queues.q]\nmax_time = '2h'", node="", top=""):
+def machine(queues="[queues.q]\nmax_time = '2h'", node="", top="", cores=8):
     return undetected(
         parse_machine_file(
-            f"scheduler = 'slurm'\n{top}\n[node]\ncores = 8\nmemory = '16G'\n{node}\n{queues}",
+            f"scheduler = 'slurm'\n{top}\n[node]\ncores = {cores}\nmemory = '{2 * cores}G'\n"
+            f"{node}\n{queues}",
             "test",
         )
     )

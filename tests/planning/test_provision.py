@@ -37,18 +37,20 @@ def test_tasks_may_have_an_objective_of_their_own():
     assert sum(job.shape.nodes for job in made.jobs if job.layout.tasks[0] > 80) == 1
 
 
-def out(made):
+def out(made, state=JobState.RUNNING):
     return [
         Job(
             id=number,
             name="j",
-            state=JobState.RUNNING,
+            state=state,
             managed=True,
             live=True,
             shape=job.shape,
             scouts=job.scouts,
             pool=job.pool,
             seconds=job.seconds,
+            share=job.node_hours * 3600 / job.seconds,
+            walltime=job.shape.walltime,
         )
         for number, job in enumerate(made.jobs)
     ]
@@ -120,6 +122,18 @@ def test_a_busy_queue_gets_a_ladder_whose_predicted_cost_is_that_of_all_the_work
     assert len({job.shape.nodes for job in made.jobs}) == 3
     assert len({job.shape.walltime for job in made.jobs}) == 4
     assert made.node_hours == pytest.approx(4000 / 8 / 6, rel=0.15)
+
+
+@pytest.mark.parametrize("nodes", [4, 30, 100])
+@pytest.mark.parametrize("cores", [8, 36, 128])
+@pytest.mark.parametrize(("count", "minutes"), [(30, 20), (200, 5), (1000, 3), (4000, 10)])
+def test_a_ladder_that_is_out_gets_no_further_job(nodes, cores, count, minutes):
+    site = machine("[queues.q]\nmax_time = '12h'", f"count = {nodes}\nstartup = '10s'", cores=cores)
+    tasks = work(([minutes] * count, Needs()))
+    first = plan(tasks, site, BUSY)
+    assert first.is_for_busy_queue
+    loads = [JobLoad(job, job.shares) for job in out(first, JobState.PENDING)]
+    assert plan(tasks, site, replace(BUSY, loads=loads)).jobs == []
 
 
 def test_wide_jobs_are_split_within_the_submit_limit():

@@ -65,13 +65,13 @@ class Ladder:
         nodes, chosen = sum(job.share or 1 for job in self._waiting), list[Rung]()
         while len(self._waiting) + len(chosen) < tuning.LADDER_MOST_WAITING:
             lacking = set(lengths) - {rung.walltime for rung in have}
-            if nodes >= self.nodes_wanted and not lacking:
+            if nodes >= self.nodes_wanted - 1e-9 and not lacking:
                 break
             candidates = [rung for rung in ladder if rung.walltime in lacking] or list(ladder)
             rarest = min(candidates, key=lambda rung: have[rung] / ladder[rung])
             chosen.append(rarest)
             have[rarest] += 1
-            nodes += rarest.nodes
+            nodes += self._share(rarest)
         return self._jobs(chosen, min_walltime)
 
     def gap_fillers(self) -> list[PlannedJob]:
@@ -138,14 +138,24 @@ class Ladder:
             for number, rung in enumerate(rungs)
         ]
 
+    def _use_of_a_node(self, rung: Rung) -> tuple[int, np.ndarray]:
+        """Return the workers that a rung's job has on each node, and what they hold there."""
+        workers = max(1, round(self._workers_on_node * min(1, rung.nodes)))
+        used = np.maximum(self._mean_task * workers, self._largest_task)
+        return workers, used.clip(max=self.workload.room)
+
+    def _share(self, rung: Rung) -> float:
+        """Return the nodes that a rung's job pays for, as a later plan will count them."""
+        _, used = self._use_of_a_node(rung)
+        return math.ceil(rung.nodes) * float(self.workload.share(used))
+
     def _job(
         self, rung: Rung, tasks: np.ndarray, columns: Columns, min_walltime: float | None
     ) -> PlannedJob:
         workload, demand = self.workload, self._demand
         nodes = math.ceil(rung.nodes)
-        on_a_node = max(1, round(self._workers_on_node * min(1, rung.nodes)))
+        on_a_node, used = self._use_of_a_node(rung)
         workers = nodes * on_a_node
-        used = np.maximum(self._mean_task * on_a_node, self._largest_task).clip(max=workload.room)
         usable = max(1, rung.walltime - workload.startup)
         tasks = tasks[demand.time_to_start[tasks] <= usable]
         total = np.cumsum(np.minimum(demand.seconds[tasks], usable))
@@ -160,7 +170,7 @@ class Ladder:
             shape=replace(workload.shape(nodes, used, rung.walltime), min_walltime=min_walltime),
             layout=replace(layout, seconds=times.tolist()),
             seconds=seconds,
-            node_hours=nodes * float(workload.share(used)) * seconds / 3600,
+            node_hours=self._share(rung) * seconds / 3600,
             procs_per_node=on_a_node,
             imbalance=imbalance(loads),
             priority=int(demand.priorities[self._pool.ready].max()),
