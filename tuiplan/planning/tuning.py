@@ -28,15 +28,11 @@ PRIOR_ATTEMPTS = 3  # those two weigh as so many attempts, so that a few like on
 ATTEMPTS_TO_CORRECT = 3  # fewer cannot tell a wrong estimate from noise
 UNDERESTIMATE_AT_ONCE = 2  # a factor that is heeded sooner, as too short a job loses work
 LEAST_CORRECTION = 0.05  # a smaller one is within every margin
-CUT_OFF_GROWTH = (
-    1.5  # the longest attempt, if it was cut off, is taken to have been two thirds done
-)
+CUT_OFF_GROWTH = 1.5  # an attempt that was cut off is taken to have been two thirds done
 MEMORY_QUANTILE = 0.95  # of a group's peaks, so that one outlier does not size them all
 MEMORY_HEAD_ROOM = 1.1  # peaks are sampled, and so read a little low
 FIRST_GUESS = 60.0  # for a task of which nothing is known; short, so that the first jobs go wide
-ENDED_TO_TRUST = (
-    8  # tasks, before their mean replaces that guess: the first to end are the shortest
-)
+ENDED_TO_TRUST = 8  # before their mean replaces that guess, as the first to end are the shortest
 UNSEEN_TO_TRUST = 0.1  # and at most this part may have outlasted all that have ended
 LIKE_ESTIMATES = 2  # a task that asks for more times the longest that has ended is other work
 LEAST_MARGIN = 0.05  # on a walltime, for the runner's own work between tasks
@@ -60,6 +56,8 @@ TIMED_IF_UNKNOWN = 3600  # for tasks with no estimate; a day would leave hardly 
 # Packing. These trade a little tightness for the speed that a million tasks need.
 
 THOROUGH_SEARCH_TASKS = 20_000  # with more, workers fill so evenly that few horizons need trying
+HORIZON_PRECISION = 1.002  # a horizon that just fills some nodes is sought no closer than this,
+BALANCED_PRECISION = 1.05  # and one that just keeps within the allowance no closer than this
 MOST_WIDTHS_APART = 16  # each width is also searched alone, which is too slow with more
 MOST_JOBS_TRIED = 2000  # a cut into more small jobs is slow to assess, and never the best
 EXACT_PACKING_TASKS = 10_000  # above this, short tasks are joined and packed as one
@@ -98,6 +96,10 @@ LADDER_STAKE = 0.3  # of the work, which overheads would take if all that wait w
 LADDER_LONGEST = 8 * 3600  # gaps are seldom longer
 LADDER_LONGEST_OVER_SHORTEST = 36  # so that neighbouring lengths differ about threefold at most
 LADDER_SHORTEST_STARTUPS = 5  # a shorter job would spend too much of its time on starting
+LADDER_HEAD_ROOM = 1.3  # on a length, as estimates are off by about that much
+LADDER_HEAD_ROOM_OF_LONGEST = 1.5  # on the longest task, which no other job could take
+LADDER_LEAST_RANGE = 3  # the longest over the shortest, below which they would fit the same gaps
+GAP_FILLER_FACTOR = 3  # times a start-up, and times what a task has outlasted, so that it gets on
 LADDER_FEWEST_CORES = 8  # a node is not cut finer, as each job takes a place in the queue
 
 # Bundles.

@@ -1,4 +1,4 @@
-"""Holding tasks for the cleanest window of the forecast, and keeping that forecast fresh."""
+"""Holds tasks for the cleanest window of the forecast, and keeps that forecast fresh."""
 
 import threading
 from collections import defaultdict
@@ -16,7 +16,7 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.planning import planner_input
 from tuiplan.store.tasks import holds
 
-_WORTH_WAITING = 0.01
+_WORTH_WAITING = 0.01  # of the tasks' CO2
 
 
 class Forecaster:
@@ -27,7 +27,7 @@ class Forecaster:
         self._fetched: list[grid.Fetched] = []
 
     def refresh(self, context: Context) -> bool:
-        """True if new samples have come."""
+        """Ask the service if that is due. Returns whether new samples have come."""
         arrived = self.collect(context.store, 0)
         if self._thread is None and (
             wanted := grid.wanted(context.store, context.machine.carbon, context.now)
@@ -55,7 +55,7 @@ class Forecaster:
 
 
 def decide(context: Context, *, news: bool, asking: bool) -> None:
-    """`news` reopens earlier decisions. While the service is being asked, new ones can wait."""
+    """Decide when held tasks start: anew if there is `news`, and not while `asking` for it."""
     store, now = context.store, context.now
     by_deadline = defaultdict(list)
     for needs, start_by, held_until in holds.green_undecided(store, now):

@@ -1,4 +1,4 @@
-"""Planning the jobs to ask for, and publishing tasks for them, when that is worth doing anew."""
+"""Plans the jobs to ask for, and publishes tasks for them, when that is worth doing anew."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,8 @@ from tuiplan.store.planning import planner_input, plans
 from tuiplan.store.pools import bundles
 from tuiplan.store.tasks import holds
 
-_GROUPS_WATCHED = 200
+_GROUPS_WATCHED = 200  # for changed estimates, as each costs a query
+_MOST_ENDED_BETWEEN_LOOKS = 2000
 _RUNNING_LOW = 0.5  # of what the last plan left on offer
 _WORTH_REPLANNING = 0.1  # of what is on offer, in tasks that have come back
 
@@ -39,7 +40,7 @@ def provision(context: Context, *, submit: bool, ask: bool) -> None:
 
 
 def take_back_if_paused(context: Context) -> None:
-    """Only the jobs that are out then keep tasks on offer. The rest can be corrected."""
+    """Take back the tasks that no job which is out can run, so that the user can correct them."""
     if not submission.paused(context.store):
         return
     out = jobs.out(context.store)
@@ -56,7 +57,7 @@ def _is_due(context: Context, last: LastPlan, submit: bool) -> bool:
     stock, out = bundles.stock(store), jobs.out(store)
     if submit and _lacks_work_for_next_job(context, stock):
         return True
-    ready = sum(each.ready for each in stock.values())
+    ready = sum(offered.ready for offered in stock.values())
     if not timing.may_plan_again(last.size if last.withheld else ready, age):
         return False
     returned = settings.RETURNED.read(store)
@@ -64,7 +65,7 @@ def _is_due(context: Context, last: LastPlan, submit: bool) -> bool:
         return True
     if last.withheld and ready < _RUNNING_LOW * last.stock:
         return True
-    wanting = {pool for pool, each in stock.items() if each.ready} | set(last.withheld)
+    wanting = {pool for pool, offered in stock.items() if offered.ready} | set(last.withheld)
     if not (wanting or returned or last.blocked):
         return False
     has_turned = settings.TURNOVER.read(store) != last.turnover
@@ -78,7 +79,7 @@ def _is_due(context: Context, last: LastPlan, submit: bool) -> bool:
 
 
 def _lacks_work_for_next_job(context: Context, stock: Mapping[str, Stock]) -> bool:
-    """A planned job could go out, but what is on offer is not what it was planned for."""
+    """Whether a planned job could go out, but for less than the work that it was planned for."""
     firsts: dict[str | None, Job] = {}
     for job in admitted(context):
         firsts.setdefault(job.pool, job)
@@ -98,9 +99,9 @@ def _held_up(context: Context, out: Sequence[Job]) -> set[str]:
 
 
 def _has_learnt(context: Context, last: LastPlan) -> bool:
-    """It looks less often as attempts mount up."""
+    """Whether attempts have changed the estimates. This looks less often as they mount up."""
     store, ended = context.store, settings.ENDED.read(context.store)
-    if ended - last.looked < max(1, min(last.looked - last.ended, 2000)):
+    if ended - last.looked < max(1, min(last.looked - last.ended, _MOST_ENDED_BETWEEN_LOOKS)):
         return False
     settings.LAST_PLAN.write(store, replace(last, looked=ended))
     return timing.has_learnt(
@@ -111,8 +112,8 @@ def _has_learnt(context: Context, last: LastPlan) -> bool:
 def _lessons(history: Mapping[str, Sequence[Observation]]) -> dict[str, Lesson]:
     learnt = {group: learn(observations) for group, observations in history.items()}
     return {
-        group: Lesson(each.factor, each.seconds or 0, each.memory, each.complete)
-        for group, each in learnt.items()
+        group: Lesson(known.factor, known.seconds or 0, known.memory, known.complete)
+        for group, known in learnt.items()
     }
 
 
@@ -150,7 +151,7 @@ def _replan(context: Context, last: LastPlan | None, submit: bool, ask: bool) ->
         at=context.now,
         hold=hold[0] if hold else None,
         size=len(made.demand.ids),
-        stock=sum(each.ready for each in bundles.stock(store).values()),
+        stock=sum(offered.ready for offered in bundles.stock(store).values()),
         blocked=len(blocked),
         withheld=tuple(withheld),
         expecting=tuple(expecting),

@@ -1,4 +1,4 @@
-"""Putting bundles on offer: committed first, then written, and only then shown to runners."""
+"""Puts bundles on offer: they are committed, then written, and only then shown to runners."""
 
 import os
 
@@ -15,11 +15,11 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.pools import bundled_tasks, bundles
 from tuiplan.store.pools.bundles import ShelfState
 
-_USERS_KEPT = 16
+_USERS_KEPT = 16  # the latest campaigns of a pool, whose leases may keep its runners waiting
 
 
 def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
-    """False if tasks have changed since the plan was `asked` for."""
+    """Publish one shelf. Returns False if tasks have changed since the plan was `asked` for."""
     store, label = context.store, _label(plan)
     with store.transaction():
         if settings.PLAN_ASKED.read(store) != asked:
@@ -29,9 +29,11 @@ def publish(context: Context, plan: ShelfPlan, asked: int) -> bool:
         shelf = bundles.add_shelf(store, name, label, context.now, ShelfState.UNWRITTEN)
         entries = Entries(store)
         contents = [entries.of(cut.pieces) for cut in plan.cuts]
-        for number, (summary, own) in enumerate(zip(label["bundles"], contents, strict=True)):
-            bundled_tasks.publish(store, bundles.add(store, shelf, number, summary, own), own)
-        _note_users(store, plan.pool, {entry["campaign"] for own in contents for entry in own})
+        for number, (summary, bundle) in enumerate(zip(label["bundles"], contents, strict=True)):
+            bundled_tasks.publish(store, bundles.add(store, shelf, number, summary, bundle), bundle)
+        _note_users(
+            store, plan.pool, {entry["campaign"] for bundle in contents for entry in bundle}
+        )
     shelves.write(str(context.home.pools / name), label, entries.origins, contents)
     # If another has taken over since, it has either seen this shelf or is never to.
     store.check_claim()

@@ -1,4 +1,4 @@
-"""Asking a runner for the tasks that would wait long in its hands, once its pool has run dry."""
+"""Asks a runner for the tasks that would wait long in its hands, once its pool has run dry."""
 
 from tuiplan.daemon.context import Context
 from tuiplan.model.job import Phase
@@ -18,24 +18,25 @@ def rebalance(context: Context) -> None:
     if context.machine.traits.starts_at_once or not any(job.claimed for job in out):
         return
     stock = bundles.stock(store)
-    held = tasks.counts(store)["queued"] - sum(each.ready + each.gated for each in stock.values())
+    on_offer = sum(offered.ready + offered.gated for offered in stock.values())
+    held = tasks.counts(store)["queued"] - on_offer
     if not held or not balance.may_look(held, context.since(settings.REBALANCED.read(store))):
         return
     last = settings.LAST_PLAN.read(store)
     for pool in {job.pool or "" for job in out} - set(last.withheld if last else ()):
-        own = [job for job in out if job.pool == pool]
-        started = [job for job in own if job.phase is Phase.STARTED]
+        its_jobs = [job for job in out if job.pool == pool]
+        started = [job for job in its_jobs if job.phase is Phase.STARTED]
         if stock.get(pool, Stock()).ready >= sum(job.shares for job in started):
             continue
-        may_grow = not own[0].attached and not submission.paused(store)
-        if sum(job.shares for job in own) == 1 and not may_grow:
+        may_grow = not its_jobs[0].attached and not submission.paused(store)
+        alone = sum(job.shares for job in its_jobs) == 1
+        if alone and not may_grow:
             continue
-        alone = sum(job.shares for job in own) == 1
         surplus = [
             task
             for job in started
-            for hand in runner_loads.of(store, job, context.now)
-            for task in balance.surplus(hand, alone=alone)
+            for load in runner_loads.of(store, job, context.now)
+            for task in balance.surplus(load, alone=alone)
         ]
         if surplus:
             with store.transaction(notable=False):

@@ -1,4 +1,4 @@
-"""Getting tasks back from their bundles: by winning the claim, or else by telling the runner."""
+"""Gets tasks back from their bundles: by winning the claim, or else by telling the runner."""
 
 from collections import defaultdict
 
@@ -19,25 +19,26 @@ def recall(context: Context) -> None:
         return
     announce_more(context)
     recalls.forget_stale(store)
-    claims.take_back(store, list({each.bundle for each in recalls.posted(store) if not each.job}))
+    unclaimed = {wanted.bundle for wanted in recalls.posted(store) if not wanted.job}
+    claims.take_back(store, list(unclaimed))
     by_job = defaultdict(list)
-    for each in recalls.posted(store):
-        by_job[each.job].append(each)
+    for wanted in recalls.posted(store):
+        by_job[wanted.job].append(wanted)
     for job in jobs.among(store, [job for job in by_job if job]):
         with context.apart(job):
             _tell(context, job, by_job[job.id])
 
 
-def _tell(context: Context, job: Job, own: list[Recall]) -> None:
+def _tell(context: Context, job: Job, its_recalls: list[Recall]) -> None:
     store = context.store
     lines: list[jobdir.Control] = [
         {
-            "do": "cancel" if each.stop else "return",
-            "task": each.task,
-            "attempt": each.attempt,
-            "bundle": each.name or "",
+            "do": "cancel" if wanted.stop else "return",
+            "task": wanted.task,
+            "attempt": wanted.attempt,
+            "bundle": wanted.name or "",
         }
-        for each in own
+        for wanted in its_recalls
     ]
     store.check_claim()
     try:
@@ -50,4 +51,4 @@ def _tell(context: Context, job: Job, own: list[Recall]) -> None:
                 "does can be recorded. Its unfinished tasks will run in another",
                 "error",
             )
-    recalls.sent(store, own)
+    recalls.sent(store, its_recalls)

@@ -1,4 +1,4 @@
-"""Taking back the bundles that an earlier release published, once its jobs cannot run them.
+"""Takes back the bundles that an earlier release published, once its jobs cannot run them.
 
 Its runners do not keep tasks apart as today's do. So its pools get no new bundles and no new jobs.
 """

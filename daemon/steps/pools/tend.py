@@ -1,4 +1,4 @@
-"""Keeping what runners see of the pools true: spent shelves, opened gates, and more to come."""
+"""Keeps what runners see of the pools true: spent shelves, opened gates, and more to come."""
 
 from tuiplan.daemon.context import Context
 from tuiplan.home import leases
@@ -16,7 +16,7 @@ from tuiplan.store.tasks import recalls
 def tend_pools(context: Context) -> None:
     store, offers = context.store, context.home.pools / shelves.OPEN
     in_use = bundles.shelves_in_use(store)
-    for shelf in (each for each in in_use if not each.unclaimed):
+    for shelf in [shelf for shelf in in_use if not shelf.unclaimed]:
         store.check_claim()
         (offers / shelf.offer.name).unlink(missing_ok=True)
         bundles.set_state(store, shelf.id, ShelfState.SPENT)
@@ -53,7 +53,7 @@ def _pools_with_more(context: Context) -> set[str]:
 
 
 def announce_more(context: Context) -> None:
-    """Before bundles are taken back, so that no runner leaves until their tasks are back."""
+    """Tell all runners that more will come, so that none leaves while bundles are taken back."""
     _show_more(context, _shared_pools(context))
 
 

@@ -1,4 +1,4 @@
-"""Asking for a plan when tasks that `--max-running` holds back have room."""
+"""Asks for a plan when tasks that `--max-running` holds back have room."""
 
 from tuiplan.daemon.context import Context
 from tuiplan.store.db import settings
@@ -9,8 +9,9 @@ from tuiplan.store.queries import tasks
 def throttle(context: Context) -> None:
     store = context.store
     if held := max_running.holding(store):
-        seen = sum(room for _, room in held), tasks.counts(store)["pending"]
+        free = sum(room for _, room in held)
+        seen = free, tasks.counts(store)["pending"]
         if seen != settings.THROTTLED.read(store):
             with store.transaction(notable=False):
                 settings.THROTTLED.write(store, seen)
-                settings.RETURNED.add(store, seen[0])
+                settings.RETURNED.add(store, free)

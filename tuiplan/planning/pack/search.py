@@ -77,9 +77,8 @@ class _Search:
         return tuning.BALANCED_ALLOWANCE * cheapest.cost + self._spare
 
     def _price(self, candidate: Candidate) -> tuple[float, float]:
-        return round(
-            candidate.cost + self._worth_of_a_job * len(candidate.jobs), 6
-        ), candidate.finish
+        price = candidate.cost + self._worth_of_a_job * len(candidate.jobs)
+        return round(price, 6), candidate.finish
 
     def explore(self, objective: Objective) -> None:
         workload = self._workload
@@ -98,9 +97,8 @@ class _Search:
         if objective == "balanced":
             self._explore_balanced(quickest)
         if self._outlook.waits.congestion or (self._is_thorough and len(workload.widths) > 1):
-            for horizon in np.geomspace(
-                quickest, workload.max_horizon, 8 if self._is_thorough else 4
-            ):
+            count = 8 if self._is_thorough else 4
+            for horizon in np.geomspace(quickest, workload.max_horizon, count):
                 self._try(float(horizon))
 
     def _explore_cheap(self) -> None:
@@ -139,6 +137,7 @@ class _Search:
         if self._try(quickest) <= allowed:
             return
         low, high = quickest, workload.max_horizon
+        # Bisect, but begin where the start-ups alone would use up the allowance, and step gently.
         guess = workload.startup / max(allowed / max(workload.work, 1e-9) - 1, 0.01) * 1.02
         guess = max(guess, 1.2 * low)
         for _ in range(8 if self._is_thorough else 3):
@@ -147,7 +146,7 @@ class _Search:
                 low, guess = horizon, horizon * 1.25
             else:
                 high, guess = horizon, max(horizon / 1.5, math.sqrt(low * horizon))
-            if high < low * 1.05:
+            if high < low * tuning.BALANCED_PRECISION:
                 return
 
     def _horizon_for(self, nodes: float) -> float:
@@ -159,13 +158,13 @@ class _Search:
             or nodes_needed(workload, low) <= nodes + 1e-9
         ):
             return low
-        step = 0.002
+        step = tuning.HORIZON_PRECISION - 1
         while (high := min(low * (1 + step), workload.max_horizon)) < workload.max_horizon:
             if nodes_needed(workload, high) <= nodes + 1e-9:
                 break
             low, step = high, step * 4
         for _ in range(6 if self._is_thorough else 1):
-            if high < low * 1.002:
+            if high < low * tuning.HORIZON_PRECISION:
                 break
             middle = (low + high) / 2
             fits = nodes_needed(workload, middle) <= nodes + 1e-9

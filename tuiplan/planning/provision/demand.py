@@ -56,9 +56,9 @@ class PoolKey(NamedTuple):
 
     @property
     def name(self) -> str:
-        """It holds the shelves' version, so that no job of an earlier release counts as theirs."""
-        fields = self[:-1]
-        text = repr((shelves.VERSION, *fields, *self.asked))
+        """A digest of the key and the shelves' version, so no earlier release's job has it."""
+        *fields, asked = self
+        text = repr((shelves.VERSION, *fields, *asked))
         return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 

@@ -79,7 +79,9 @@ class Ladder:
         limits, times = self.workload.limits, self._demand.run_times
         nodes = min(limits.min_nodes, self._widths()[0])
         outlasted = float(times.outlasted[self._pool.tasks].max())
-        shortest = max(limits.min_time, 3 * outlasted, 3 * self.workload.startup)
+        shortest = max(
+            limits.min_time, tuning.GAP_FILLER_FACTOR * max(outlasted, self.workload.startup)
+        )
         longest = min(limits.time, tuning.UNKNOWN_WALL)
         have = {job.walltime for job in self._waiting}
         lengths = [wall for wall in GAP_FILLERS if shortest <= wall < longest and wall not in have]
@@ -114,13 +116,13 @@ class Ladder:
         """Return walltimes, from one that takes every task down to one that takes nine in ten."""
         startup, limits, ready = self.workload.startup, self.workload.limits, self._pool.ready
         to_start = self._demand.time_to_start[ready]
-        for_most_tasks = startup + 1.3 * float(np.quantile(to_start, 0.9)) + 3
+        for_most_tasks = startup + tuning.LADDER_HEAD_ROOM * float(np.quantile(to_start, 0.9)) + 3
         shortest = max(tuning.LADDER_SHORTEST_STARTUPS * startup, for_most_tasks)
-        for_all_work = startup + 1.3 * self.workload.work / narrowest
+        for_all_work = startup + tuning.LADDER_HEAD_ROOM * self.workload.work / narrowest
         longest = max(
-            3 * shortest,
+            tuning.LADDER_LEAST_RANGE * shortest,
             min(tuning.LADDER_LONGEST, for_all_work),
-            startup + 1.5 * self.workload.longest,
+            startup + tuning.LADDER_HEAD_ROOM_OF_LONGEST * self.workload.longest,
             startup + 30 + float(to_start.max()),
         )
         longest = min(limits.time, longest)

@@ -76,9 +76,8 @@ class Sizer:
             if lacking <= 0:
                 break
             walltime = min(allowed, whole_minutes(walltime + max(1, lacking)))
-        if not (
-            self._time_is_free and has_known_time_limit(shape, machine)
-        ):  # or it may be refused
+        # Where the limit is unknown, a job with time to spare might be refused.
+        if not (self._time_is_free and has_known_time_limit(shape, machine)):
             return walltime
         ample = max(tuning.SPARE_TIME_FACTOR * walltime, tuning.SPARE_TIME_AT_LEAST)
         if demand.run_times.outlasted[tasks].any():
