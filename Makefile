@@ -1,9 +1,10 @@
 # Needs only Python 3.11+ and make. The virtual environment is made on first use.
 PYTHON ?= python3
 VENV ?= .venv
+MARKS ?= not sweep
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: run demo docs test lowest newest lint bench race netfs neighbours sites parallel templates
+.PHONY: run demo docs test sweeps lowest newest lint bench race netfs neighbours sites parallel templates
 
 run: $(VENV)/.installed
 	@home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && export TUIPLAN_HOME=$$home && \
@@ -17,17 +18,20 @@ demo: $(VENV)/.installed
 # The tests start many processes, which would each compile the source where it may not be cached.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q tuiplan daemon demo
-	$(BIN)/pytest -n 3 --dist loadgroup $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 3 --dist loadgroup -m '$(MARKS)' $(PYTEST_FLAGS)
+
+sweeps:
+	$(MAKE) test MARKS=sweep
 
 # The tests without labs, on the oldest releases that pyproject.toml allows.
 lowest:
 	mkdir -p .venv-lowest && $(PYTHON) scripts/floors.py > .venv-lowest/floors.txt
-	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) $(MAKE) test VENV=.venv-lowest/env
+	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) $(MAKE) test MARKS= VENV=.venv-lowest/env
 
 # The same on the newest Python, which micromamba takes from conda-forge.
 newest:
 	[ -d .venv-newest/python ] || micromamba create -qy -p $(abspath .venv-newest/python) -c conda-forge python
-	$(MAKE) test VENV=.venv-newest/env PYTHON=.venv-newest/python/bin/python
+	$(MAKE) test MARKS= VENV=.venv-newest/env PYTHON=.venv-newest/python/bin/python
 
 docs: $(VENV)/.dev
 	$(BIN)/python scripts/reference.py

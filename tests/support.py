@@ -1,17 +1,22 @@
 """What tests of every part share."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from click.testing import CliRunner
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
+ONLY_LOOK = {"status", "tasks", "jobs", "campaigns", "why", "report"}
 
 
 def shared(relative):
@@ -79,8 +84,20 @@ class User:
     def daemon(self, *args, **options):
         return self.sh(BIN / "tuiplan-daemon", *args, **options)
 
-    def json(self, *args, **options):
-        return json.loads(self.tuiplan(args[0], "--json", *args[1:], **options).stdout)
+    def json(self, command, *args, **options):
+        is_plain = not (options or self.name or self.prefix or threading.active_count() > 1)
+        run = self._in_this_process if command in ONLY_LOOK and is_plain else self.tuiplan
+        return json.loads(run(command, "--json", *args, **options).stdout)
+
+    def _in_this_process(self, *args):
+        """Most of a look's time is Python's start. Other threads would see the directory change."""
+        from tuiplan.cli.main import main
+
+        environment = {**self.environment, "TUIPLAN_HOME": str(self.home)}
+        with contextlib.chdir(self.directory), mock.patch.dict(os.environ, environment, clear=True):
+            result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result
 
     def write(self, name, text):
         path = self.directory / name

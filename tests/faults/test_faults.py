@@ -1,5 +1,4 @@
 import collections
-import os
 
 import pytest
 
@@ -10,11 +9,14 @@ from tuiplan.home import claims, inbox, journals, recovery
 from tuiplan.protocol import files, shelves
 from tuiplan.rules import admission
 
-SEEDS = 75 if os.environ.get("CI") else 25
+
+def test_no_invariant_breaks_under_a_few_seeds():
+    assert sum(map(simulate, range(3)), collections.Counter()), "no fault happened"
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, 25))
-def test_no_invariant_breaks_under_faults(first):
+@pytest.mark.sweep
+@pytest.mark.parametrize("first", range(0, 75, 25))
+def test_no_invariant_breaks_under_any_kind_of_fault(first):
     faults = sum(map(simulate, range(first, first + 25)), collections.Counter())
     assert len(faults) >= 14, "some kinds of fault never happened"
 
@@ -71,25 +73,26 @@ def without_the_users_jobs(monkeypatch):
     monkeypatch.setattr(
         admission,
         "why_not",
-        lambda job, live, machine: check(job, [each for each in live if each.managed], machine),
+        lambda job, live, machine: check(job, [ours for ours in live if ours.managed], machine),
     )
 
 
 @pytest.mark.parametrize(
-    "remove",
+    ("remove", "known_seed"),
     [
-        without_the_claim_on_a_bundle,
-        without_finding_claims_that_no_journal_has,
-        without_listing_before_a_read,
-        without_claims,
-        without_grace,
-        without_replay,
-        without_adoption,
-        without_the_users_jobs,
+        (without_the_claim_on_a_bundle, 0),
+        (without_finding_claims_that_no_journal_has, 1),
+        (without_listing_before_a_read, 0),
+        (without_claims, 5),
+        (without_grace, 1),
+        (without_replay, 4),
+        (without_adoption, 1),
+        (without_the_users_jobs, 1),
     ],
 )
-def test_removing_a_safeguard_is_caught(remove, monkeypatch):
+def test_removing_a_safeguard_is_caught(remove, known_seed, monkeypatch):
+    """A change to the planner may move the seed that shows it, so later ones are tried too."""
     remove(monkeypatch)
     with pytest.raises(Violation):
-        for seed in range(200):
+        for seed in range(known_seed, known_seed + 200):
             simulate(seed)
