@@ -68,7 +68,7 @@ class Jobs(Feeder[Job]):
     def on_error(self, order: Job, error: BaseException) -> None:
         order.failure = f"tuiplan: {error}."
 
-    def on_news(self, view: Following, news: list[tuple[Job, TaskUpdate]]) -> list[int]:
+    def on_updates(self, view: Following, news: list[tuple[Job, TaskUpdate]]) -> list[int]:
         ended = [(job, its) for job, its in news if its.state is not TaskState.RUNNING]
         for job, its in ended:
             if its.state is TaskState.DONE:

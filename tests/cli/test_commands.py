@@ -53,6 +53,7 @@ def test_looking_at_an_empty_home_makes_nothing(tmp_path, command):
         ("cancel", "say what to cancel"),
         ("tasks --state fialed", "did you mean 'failed'"),
         ("report --since whenever", "is not a date"),
+        ("report --since 1d2h --until 1d2h30m", "--since must come before --until"),
         ("simulate t.sh", "has no jobs"),
     ],
 )

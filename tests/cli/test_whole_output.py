@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support import BIN
 from tuiplan.api import Campaign, TuiplanError
 
 LOUD = "seq 900000"
@@ -24,6 +25,11 @@ def test_a_job_is_given_no_limit_by_default(user):
 def test_parallel_counts_a_command_whose_output_was_cut_as_failed(limited):
     said = limited.tuiplan("parallel", ":::", LOUD, "echo short", status=1)
     assert "The output of task 1 is not whole: it was cut at `max_output`" in said.stderr
+
+
+def test_a_job_log_on_standard_output_loses_no_line_when_that_is_a_file(user):
+    user.sh("sh", "-c", f"{BIN}/tuiplan parallel -k --joblog - echo ::: first second > out")
+    assert {line.split()[0] for line in user.lines("out")} == {"Seq", "first", "second", "1", "2"}
 
 
 def test_logs_prints_what_was_kept_and_fails(limited):

@@ -206,7 +206,7 @@ class Calls(Feeder[Call]):
             failure.__cause__ = error
             order.set_exception(failure)
 
-    def on_news(self, view: Following, news: list[tuple[Call, TaskUpdate]]) -> list[int]:
+    def on_updates(self, view: Following, news: list[tuple[Call, TaskUpdate]]) -> list[int]:
         over = []
         with ResultReader(self.client.home) as answers:
             for call, its in sorted(news, key=lambda pair: (pair[1].job or "", pair[1].node or 0)):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import json
 import shutil
@@ -43,7 +44,7 @@ class CommandGroup(click.Group):
 
 @contextlib.contextmanager
 def stopped_as_by_ctrl_c() -> Iterator[None]:
-    """A hang-up or TERM first withdraws the request in hand, and then ends the process."""
+    """Treat a hang-up or TERM as Ctrl-C, so that the request under way is withdrawn first."""
     caught: list[int] = []
 
     def interrupt(number: int, _: object) -> None:
@@ -83,10 +84,10 @@ DURATION = _Quantity("duration", parse_duration)
 SIZE = _Quantity("size", parse_size)
 
 
-def _resolve_home(ctx: click.Context, _param: click.Parameter, given: Path | None) -> Home:
-    if not given and ctx.parent:
+def _resolve_home(ctx: click.Context, _param: click.Parameter, path: Path | None) -> Home:
+    if not path and ctx.parent:
         return ctx.parent.params["home"]
-    return Home((given or default_home()).expanduser().absolute())
+    return Home((path or default_home()).expanduser().absolute())
 
 
 home_option = click.option(
@@ -102,13 +103,23 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
 
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    """Return one decorator that acts as these would, written one above another."""
+    return lambda command: functools.reduce(
+        lambda inner, outer: outer(inner), decorators[::-1], command
+    )
+
+
 def at_most_one(**flags: object) -> None:
     if len(given := [f"--{name}" for name, value in flags.items() if value]) > 1:
         raise InputError(f"give {given[0]} or {given[1]}, not both")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    """Print text that may hold the user's own."""
+    """Print text that may hold the user's own, with its control characters spelt out."""
     click.echo("\n".join(map(printable, text.split("\n"))), err=err)
 
 
@@ -122,7 +133,7 @@ def say_wrapped(text: str, indent: str = "", bullet: str = "") -> None:
 
 
 def price_first(amount: float | None, currency: str | None) -> str:
-    """To begin a list of costs with, where the machine file has prices."""
+    """Return the price as the start of a list of costs, or nothing if there is none."""
     return f"{format_money(amount, currency)}, " if amount else ""
 
 

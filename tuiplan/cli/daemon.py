@@ -39,8 +39,9 @@ def main(home: Home, take_over: bool) -> None:
         service.serve(home, take_over=take_over)
 
 
-def _taking_over(own: bool) -> bool:
-    return own or click.get_current_context().find_root().params["take_over"]
+def _taking_over(flag: bool) -> bool:
+    """Tell whether --take-over was given, after the subcommand or before it."""
+    return flag or click.get_current_context().find_root().params["take_over"]
 
 
 @main.command()
@@ -68,11 +69,10 @@ def start(home: Home, take_over: bool) -> None:
       tuiplan-daemon start --take-over
     """
     beat = service.running(home)
-    if beat and not (_taking_over(take_over) and beat.host != ownership.this_host()):
-        say(
-            f"A daemon already runs on {beat.host} (pid {beat.pid})."
-            + " --take-over moves it here." * (beat.host != ownership.this_host())
-        )
+    is_here = beat and beat.host == ownership.this_host()
+    if beat and (is_here or not _taking_over(take_over)):
+        hint = "" if is_here else " --take-over moves it here."
+        say(f"A daemon already runs on {beat.host} (pid {beat.pid}).{hint}")
     else:
         beat = service.start(home, take_over=_taking_over(take_over))
         say(f"The daemon runs on {beat.host} (pid {beat.pid}). Its log is {home.daemon_log}.")
@@ -87,11 +87,10 @@ def stop(home: Home) -> None:
     Example:
       tuiplan-daemon stop
     """
-    say(
-        f"Stopped the daemon on {beat.host}. Jobs that are out go on."
-        if (beat := service.stop(home))
-        else "No daemon runs."
-    )
+    if beat := service.stop(home):
+        say(f"Stopped the daemon on {beat.host}. Jobs that are out go on.")
+    else:
+        say("No daemon runs.")
 
 
 @main.command("status")
@@ -104,13 +103,13 @@ def show_status(home: Home, as_json: bool) -> None:
     Example:
       tuiplan-daemon status --json
     """
-    now = Client(home).status()
+    status = Client(home).status()
     if as_json:
-        print_json(status_document(now)["daemon"])
+        print_json(status_document(status)["daemon"])
     else:
-        say(sentence(now.driver(time.time())))
-        if now.waiting_because:
-            say(f"Waiting: {now.waiting_because}")
+        say(sentence(status.driver(time.time())))
+        if status.waiting_because:
+            say(f"Waiting: {status.waiting_because}")
 
 
 @main.command()
@@ -185,13 +184,12 @@ def install(
         installing.write_tick_script(home)
         if only_print:
             click.echo("\n".join(lines))
+        elif remove:
+            installing.edit_table(home, table, [])
+            say(f"Removed it from your {table}.")
         else:
-            installing.edit_table(home, table, [] if remove else lines)
-            say(
-                f"Removed it from your {table}."
-                if remove
-                else f"Your {table} now makes a tick every {every} minutes:\n{lines[-2]}"
-            )
+            installing.edit_table(home, table, lines)
+            say(f"Your {table} now makes a tick every {every} minutes:\n{lines[-2]}")
         return
     path = installing.unit_path(home)
     if only_print:

@@ -38,8 +38,9 @@ def demo(seed: int, speed: float, headless: bool, as_json: bool, home: object) -
             return
         world.run_to_the_end()
         with Client(world.home).view() as view:
-            now = view.status()
+            status = view.status()
             if as_json:
-                print_json(full_document(view, now) | {"simulated": True})
+                print_json(full_document(view, status) | {"simulated": True})
             else:
-                say(f"Simulated tasks: {tally(now.tasks)}.\nSimulated jobs: {tally(now.jobs)}.")
+                say(f"Simulated tasks: {tally(status.tasks)}.")
+                say(f"Simulated jobs: {tally(status.jobs)}.")

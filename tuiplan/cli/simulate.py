@@ -34,6 +34,8 @@ from tuiplan.simulation.policies import NAMES
 _POSITIVE = click.FloatRange(1e-6, 1e12)
 _CHANCE = click.FloatRange(0, 1)
 _OUT = click.Path(dir_okay=False, path_type=Path)
+_PLOT_WIDTH = 64
+_WORTH_A_BAR = 10_000  # jobs
 
 
 @click.command()
@@ -136,7 +138,7 @@ def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **optio
       tuiplan simulate site.swf --policy fcfs --policy easy --policy wfp
       tuiplan simulate site.swf --tasks tasks.csv --at 864000 --machine site.toml
     """
-    names = [name for each in policies for name in each.split(",")] or ["easy"]
+    names = [name for word in policies for name in word.split(",")] or ["easy"]
     chosen = [(name, traces.read_policy(name)) for name in names]
     if len(names) > 1 and (options["schedule"] or options["log"]):
         raise InputError("--schedule and --log write one schedule: give one policy")
@@ -145,8 +147,14 @@ def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **optio
     ):
         raise InputError("--tasks and --machine go together, and without --partitions")
     trace = traces.read_trace(trace_file)
-    campaign = _campaign(trace, options) if options["tasks"] else None
-    _fit(trace, _machine(trace, options), dict(options["priorities"]))
+    campaign = None
+    if options["tasks"]:
+        from tuiplan.demo.campaign import among_trace
+
+        campaign, options["nodes"] = among_trace(
+            trace, options["tasks"], options["machine"], options["at"], options["nodes"]
+        )
+    _fit_jobs(trace, _machine(trace, options), dict(options["priorities"]))
     results, plots = [], []
     for name, policy in chosen:
         machine = _machine(trace, options)
@@ -162,10 +170,10 @@ def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **optio
         cluster.explain = warn if options["explain"] else None
         with _bar(name, len(jobs), shown=not options["explain"]) as progress:
             results.append(result | replay.run_through(cluster, jobs, progress)._asdict())
-        plots.append(
-            "" if as_json else bars(replay.use_over_time(jobs, machine.nodes, 64), 64, top=1)
-        )
-        _write(trace, jobs, options)
+        if not as_json:
+            use = replay.use_over_time(jobs, machine.nodes, _PLOT_WIDTH)
+            plots.append(bars(use, _PLOT_WIDTH, top=1))
+        _write_schedule(trace, jobs, options)
     if as_json:
         counts = {
             "skipped": sum(trace.skipped.values()),
@@ -175,17 +183,6 @@ def simulate(trace_file: Path, policies: tuple[str, ...], as_json: bool, **optio
         print_json(results[0] | counts | {"policies": results})
     else:
         _show(trace, results, plots)
-
-
-def _campaign(
-    trace: Trace, options: dict[str, Any]
-) -> Callable[..., tuple[Cluster, dict[str, Any]]]:
-    from tuiplan.demo.campaign import among_trace
-
-    run, options["nodes"] = among_trace(
-        trace, options["tasks"], options["machine"], options["at"], options["nodes"]
-    )
-    return run
 
 
 def _machine(trace: Trace, options: dict[str, Any]) -> FlatMachine | Partitions:
@@ -205,7 +202,9 @@ def _machine(trace: Trace, options: dict[str, Any]) -> FlatMachine | Partitions:
     return FlatMachine(nodes)
 
 
-def _fit(trace: Trace, machine: FlatMachine | Partitions, priorities: dict[str, float]) -> None:
+def _fit_jobs(
+    trace: Trace, machine: FlatMachine | Partitions, priorities: dict[str, float]
+) -> None:
     for job in trace.jobs:
         job.priority = priorities.get(job.queue, 0)
         if job.nodes > machine.largest:
@@ -218,20 +217,13 @@ def _failures(
 ) -> Failures | None:
     if options["failure_file"]:
         units = {name: [unit] for unit, name in enumerate(machine.unit_names)}
-        units |= (
-            {name: sorted(own) for name, own in machine.units.items()}
-            if isinstance(machine, Partitions)
-            else {}
-        )
+        if isinstance(machine, Partitions):
+            units |= {name: sorted(members) for name, members in machine.units.items()}
         times = traces.read_failures(options["failure_file"], units, trace.epoch)
     elif options["weibull"]:
-        times = weibull_times(
-            len(machine.unit_names),
-            jobs[0].submit,
-            jobs[-1].submit,
-            *options["weibull"],
-            options["seed"],
-        )  # type: ignore[call-arg]
+        scale, shape = options["weibull"]
+        first, last = jobs[0].submit, jobs[-1].submit
+        times = weibull_times(len(machine.unit_names), first, last, scale, shape, options["seed"])
     elif options["fault_aware"] or options["checkpoint"] is not None:
         raise InputError("--fault-aware and --checkpoint need --failures or --weibull")
     else:
@@ -244,7 +236,7 @@ def _failures(
 
 @contextlib.contextmanager
 def _bar(label: str, total: int, *, shown: bool) -> Iterator[Callable[[int], None] | None]:
-    if not (shown and total > 10_000 and sys.stderr.isatty()):
+    if not (shown and total > _WORTH_A_BAR and sys.stderr.isatty()):
         yield None
         return
     with click.progressbar(length=total, label=label, file=sys.stderr) as bar:
@@ -252,7 +244,7 @@ def _bar(label: str, total: int, *, shown: bool) -> Iterator[Callable[[int], Non
         bar.update(total - bar.pos)
 
 
-def _write(trace: Trace, jobs: list[SimJob], options: dict[str, Any]) -> None:
+def _write_schedule(trace: Trace, jobs: list[SimJob], options: dict[str, Any]) -> None:
     if path := options["schedule"]:
         with path.open("w", newline="") as file:
             rows = ([*map(spreadsheet_cell, row)] for row in schedules.rows(jobs))
@@ -274,30 +266,28 @@ def _show(trace: Trace, results: list[dict[str, Any]], plots: list[str]) -> None
         ["policy", "mean wait", "bounded slowdown", "utilisation", "failures", "node-hours lost"],
         (
             [
-                each["policy"],
-                format_duration(each["mean_wait_s"]),
-                format_number(each["mean_bounded_slowdown"]),
-                f"{each['utilisation']:.1%}",
-                each["failures"],
-                format_number(each["lost_node_hours"]),
+                result["policy"],
+                format_duration(result["mean_wait_s"]),
+                format_number(result["mean_bounded_slowdown"]),
+                f"{result['utilisation']:.1%}",
+                result["failures"],
+                format_number(result["lost_node_hours"]),
             ]
-            for each in results
+            for result in results
         ),
     )
     say()
     print_table(
         ["policy", "nodes in use, from the first submission to the last end"],
-        ([each["policy"], plot] for each, plot in zip(results, plots, strict=True)),
+        ([result["policy"], plot] for result, plot in zip(results, plots, strict=True)),
     )
-    for each in results:
-        if own := each.get("campaign"):
-            took = (
-                "did not end"
-                if own["minutes"] is None
-                else f"took {format_duration(own['minutes'] * 60)}"
-            )
+    for result in results:
+        if campaign := result.get("campaign"):
+            minutes = campaign["minutes"]
+            took = "did not end" if minutes is None else f"took {format_duration(minutes * 60)}"
             say(
-                f"\nUnder {each['policy']}, "
-                f"{own['done']:,} of {plural(own['tasks'], 'task')} were done. They {took}, "
-                f"{plural(own['jobs'], 'job')} and {format_number(own['node_hours'])} node-hours."
+                f"\nUnder {result['policy']}, {campaign['done']:,} of "
+                f"{plural(campaign['tasks'], 'task')} were done. They {took}, "
+                f"{plural(campaign['jobs'], 'job')} and "
+                f"{format_number(campaign['node_hours'])} node-hours."
             )

@@ -1,34 +1,28 @@
-"""Passing tasks' output on."""
+"""Writes tasks' output to a pipe or a terminal."""
 
 import codecs
-from collections.abc import Callable
+import re
 from typing import TextIO
 
 from tuiplan.model.text import printable
 
-Write = Callable[[bytes], object]
 
+class OutputWriter:
+    """Writes byte for byte to a pipe, and spells control sequences out for a terminal.
 
-def writer(stream: TextIO) -> Write:
-    """Byte for byte to a pipe. To a terminal, with its control sequences spelt out."""
-    if not stream.isatty():
-        return stream.buffer.write
-    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    return lambda data: stream.write(
-        "\n".join(
-            "\t".join(map(printable, line.split("\t")))
-            for line in decode(data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        )
-    )
+    With a `tag`, that and a tab go before each line.
+    """
 
-
-class Tagging:
-    """Writes a tag and a tab before each line, if there is a tag."""
-
-    def __init__(self, write: Write, tag: str | None) -> None:
-        self._write = write
+    def __init__(self, stream: TextIO, tag: str | None = None) -> None:
+        self._stream = stream
+        self._write = self._write_inert if stream.isatty() else stream.buffer.write
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._tag = b"" if tag is None else tag.encode(errors="replace") + b"\t"
         self.is_in_a_line = False
+
+    def _write_inert(self, data: bytes) -> int:
+        text = re.sub(r"\r\n?", "\n", self._decoder.decode(data))
+        return self._stream.write(re.sub(r"[^\n\t]+", lambda match: printable(match[0]), text))
 
     def __call__(self, data: bytes) -> None:
         if data:

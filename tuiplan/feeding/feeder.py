@@ -91,7 +91,7 @@ class Feeder(Generic[_O]):
         """Those to add. An order that is given an `id` instead is followed as that task."""
         raise NotImplementedError
 
-    def on_news(self, view: Following, news: list[tuple[_O, TaskUpdate]]) -> list[int]:
+    def on_updates(self, view: Following, news: list[tuple[_O, TaskUpdate]]) -> list[int]:
         """Of orders that have started or ended. Returns the tasks that it is done with."""
         raise NotImplementedError
 
@@ -287,7 +287,7 @@ class Feeder(Generic[_O]):
             order.has_started = True
         if news and self._is_local:  # on a cluster, so many ticks would burden its file system
             driver.hurry()
-        for task in self.on_news(view, news) if news else ():
+        for task in self.on_updates(view, news) if news else ():
             del self._out[task]
         ended = [each for _, each in news if each.task not in running]
         with self._changed:  # or a later plan might run one that nobody waits for

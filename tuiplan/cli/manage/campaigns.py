@@ -3,13 +3,25 @@
 import click
 
 from tuiplan.cli.common import home_option, json_option, note, print_json, print_table, say
-from tuiplan.cli.manage.control import tell
+from tuiplan.cli.manage.control import print_result
 from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
+from tuiplan.model.campaign import CampaignStatus
 from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
+
+
+def _document(campaign: CampaignStatus) -> dict[str, object]:
+    return {
+        "name": campaign.name,
+        "directory": campaign.directory,
+        "paused": bool(campaign.paused),
+        "paused_because": campaign.paused,
+        "trouble": campaign.trouble,
+        "tasks": campaign.tasks,
+    }
 
 
 @click.command()
@@ -23,31 +35,19 @@ def campaigns(home: Home, as_json: bool) -> None:
       tuiplan campaigns
     """
     with Client(home).view() as view:
-        found = view.campaigns()
+        listed = view.campaigns()
     if as_json:
-        print_json(
-            [
-                {
-                    "name": each.name,
-                    "directory": each.directory,
-                    "paused": bool(each.paused),
-                    "paused_because": each.paused,
-                    "trouble": each.trouble,
-                    "tasks": each.tasks,
-                }
-                for each in found
-            ]
-        )
+        print_json([_document(campaign) for campaign in listed])
         return
     print_table(
         ["campaign", *TaskState, "directory"],
-        ([each.name[:40], *each.tasks.values(), each.directory] for each in found),
+        ([campaign.name[:40], *campaign.tasks.values(), campaign.directory] for campaign in listed),
     )
-    for each in found:
-        if each.paused:
-            say(f"{each.name} is paused: {each.paused}")
-        if each.trouble:
-            say(f"Trouble: {each.trouble}")
+    for campaign in listed:
+        if campaign.paused:
+            say(f"{campaign.name} is paused: {campaign.paused}")
+        if campaign.trouble:
+            say(f"Trouble: {campaign.trouble}")
 
 
 @click.command()
@@ -66,4 +66,4 @@ def forget(home: Home, as_json: bool, selection: Selection) -> None:
     """
     if not selection:
         raise InputError("say what to forget: tasks, --group, --campaign or --state")
-    tell(Client(home, note).forget(selection), "Forgot", as_json)
+    print_result(Client(home, note).forget(selection), "Forgot", as_json)

@@ -5,9 +5,9 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, note, print_json, say, warn
+from tuiplan.cli.common import DURATION, SIZE, home_option, json_option, note, print_json, say
 from tuiplan.cli.options.selection import campaign_option, selection_options
-from tuiplan.cli.options.task_input import pairs_of
+from tuiplan.cli.options.task_input import pairs_of, set_option
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import parse_fields
@@ -25,23 +25,21 @@ job_option = click.option(
 )
 
 
-def tell(result: ActionResult, verb: str, as_json: bool) -> None:
+def print_result(result: ActionResult, verb: str, as_json: bool) -> None:
     if as_json:
         print_json({"tasks": result.count, "jobs": result.jobs, "waiting": result.waiting})
     elif result.waiting:
         say(_WAITING)
     else:
-        say(
-            f"{verb} {plural(result.count, 'task')}"
-            + (f" and {plural(result.jobs, 'job')}." if result.jobs else ".")
-        )
+        jobs = f" and {plural(result.jobs, 'job')}" if result.jobs else ""
+        say(f"{verb} {plural(result.count, 'task')}{jobs}.")
 
 
 def _hint_if_unattended(client: Client) -> None:
-    now = client.status()
-    if now.tasks["pending"] and (now.paused or not now.driven):
+    status = client.status()
+    if status.tasks["pending"] and (status.paused or not status.driven):
         unattended = "no daemon runs. Use `tuiplan-daemon start` or `tuiplan wait`"
-        warn(f"Note: {now.waiting_because if now.paused else unattended}.")
+        note(f"{status.waiting_because if status.paused else unattended}.")
 
 
 @click.command()
@@ -55,13 +53,7 @@ def _hint_if_unattended(client: Client) -> None:
 @click.option("--account", help="Another account.")
 @click.option("--command", help="A new line of bash; for an ordinary job, the whole sbatch line.")
 @click.option("--priority", metavar="N", help="A new priority.")
-@click.option(
-    "--set",
-    "others",
-    metavar="FIELD=VALUE",
-    multiple=True,
-    help="A new value for any field. An empty one takes the field away.",
-)
+@set_option("A new value for any field. An empty one takes the field away.")
 @click.option("--descendants", is_flag=True, help="Also run again all that comes after them.")
 @home_option
 @json_option
@@ -95,9 +87,8 @@ def resubmit(
     if not selection:
         raise InputError("say what to resubmit: tasks, --failed, --group, --campaign or --job")
     flags = {"command": command, "priority": priority}
-    fields = {name: each for name, each in flags.items() if each is not None} | pairs_of(
-        "--set", others
-    )
+    fields = {name: value for name, value in flags.items() if value is not None}
+    fields |= pairs_of("--set", others)
     parse_fields(fields)
     if "command" in fields and not fields["command"].strip():
         raise InputError("--command cannot be empty")
@@ -110,16 +101,17 @@ def resubmit(
     client = Client(home, note)
     result = client.resubmit(selection, wanted, fields, descendants=descendants, line=line)
     if not result.jobs:
-        tell(result, "Resubmitted", as_json)
+        print_result(result, "Resubmitted", as_json)
     else:
-        _see_jobs_out(client, result, as_json)
+        _await_submissions(client, result, as_json)
     _hint_if_unattended(client)
 
 
-def _see_jobs_out(client: Client, result: ActionResult, as_json: bool) -> None:
+def _await_submissions(client: Client, result: ActionResult, as_json: bool) -> None:
+    """Report how the resubmission of ordinary jobs went, and exit with 1 if any failed."""
     outcomes = client.outcomes_of_jobs(result.jobs)
     if as_json or result.count:
-        tell(result, "Resubmitted", as_json)
+        print_result(result, "Resubmitted", as_json)
     for level, text in outcomes:
         say(text, err=as_json or level != "info")
     if any(level != "info" for level, _ in outcomes):
@@ -158,7 +150,7 @@ def cancel(
     result = client.cancel(selection)
     if result.count or result.jobs:
         client.deliver()
-    tell(result, "Cancelled", as_json)
+    print_result(result, "Cancelled", as_json)
 
 
 @click.command()
@@ -193,11 +185,6 @@ def resume(home: Home, campaigns: tuple[str, ...]) -> None:
     """
     client = Client(home)
     result = client.resume(campaigns)
-    say(
-        _WAITING
-        if result.waiting
-        else f"Resumed {', '.join(campaigns)}."
-        if campaigns
-        else "Submission resumes."
-    )
+    done = f"Resumed {', '.join(campaigns)}." if campaigns else "Submission resumes."
+    say(_WAITING if result.waiting else done)
     _hint_if_unattended(client)

@@ -36,10 +36,9 @@ def doctor(home: Home, as_json: bool, job: bool, within: float) -> None:
     for finding in Client(home).examine(within if job else None):
         findings.append(finding)
         if not as_json:
-            say(
-                f"{finding.verdict:<8} {finding.check}: {finding.found}"
-                + (f"\n{'':<9}{finding.remedy}." if finding.remedy else "")
-            )
+            say(f"{finding.verdict:<8} {finding.check}: {finding.found}")
+            if finding.remedy:
+                say(f"{'':<8} {finding.remedy}.")
     if as_json:
         print_json([finding._asdict() for finding in findings])
     if any(finding.verdict == "problem" for finding in findings):

@@ -10,10 +10,10 @@ from tuiplan.cli.common import (
     FILE,
     home_option,
     json_option,
+    note,
     print_json,
     say,
     stopped_as_by_ctrl_c,
-    warn,
 )
 from tuiplan.cli.options.selection import campaign_option
 from tuiplan.client import Client
@@ -23,6 +23,8 @@ from tuiplan.inputs.text.dates import parse_since
 from tuiplan.inputs.text.files import place_of, read_text
 from tuiplan.model.job import JobReport
 from tuiplan.model.text import plural
+
+_A_YEAR = 366 * 86400
 
 
 @click.command("import")
@@ -58,36 +60,26 @@ def import_(
             history = parse_history(text, place_of(file), user, client.machine().requests)
             result = client.record(_from_file(history, user, first or 0))
         else:
-            result = client.record(client.past_jobs(first or now - 366 * 86400))
+            result = client.record(client.past_jobs(first or now - _A_YEAR))
     if as_json:
-        print_json(
-            {
-                "jobs": result.jobs,
-                "tasks": result.count,
-                "known": result.known,
-                "waiting": result.waiting,
-            }
-        )
+        counts = {"jobs": result.jobs, "tasks": result.count, "known": result.known}
+        print_json(counts | {"waiting": result.waiting})
     elif result.waiting:
         say("Accepted; the host that owns this home will record it.")
     else:
         tasks = f" and {plural(result.count, 'task')}" if result.count else ""
-        say(
-            f"Recorded {plural(result.jobs, 'job')}{tasks}"
-            + (f"; {result.known:,} were known already." if result.known else ".")
-        )
+        known = f"; {result.known:,} were known already" if result.known else ""
+        say(f"Recorded {plural(result.jobs, 'job')}{tasks}{known}.")
 
 
 def _from_file(history: History, user: str | None, since: float) -> list[JobReport]:
     for line in history.notes:
-        warn(f"Note: {line}.")
+        note(f"{line}.")
     for reason, count in history.skipped.items():
-        warn(f"Note: {plural(count, 'record')} skipped: {reason}")
+        note(f"{plural(count, 'record')} skipped: {reason}")
     if not user and len(history.users) > 1:
-        warn(
-            f"Note: these are the jobs of {len(history.users)} users, "
-            "and all are counted. --user keeps to one."
-        )
+        users = len(history.users)
+        note(f"these are the jobs of {users} users, and all are counted. --user keeps to one.")
     return [job for job in history.jobs if (job.ended or job.started or since) >= since]
 
 

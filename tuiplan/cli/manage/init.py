@@ -2,11 +2,12 @@
 
 import json
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from tuiplan.cli.common import home_option, json_option, print_json, say, warn
+from tuiplan.cli.common import home_option, json_option, note, print_json, say
 from tuiplan.client import Client
 from tuiplan.home.paths import Home, make_default
 from tuiplan.inputs.machine.machine_file import find_machine_file, shipped_machines
@@ -17,7 +18,17 @@ from tuiplan.rules.asking import charged_to
 from tuiplan.rules.limits import own_limits, tightest
 from tuiplan.schedulers import quantities
 
+# The limits that `detect` writes as settings. It writes any others as comments.
 _WRITTEN = (*USUAL, "max_memory_per_core", "min_nodes", "min_time")
+_MACHINE_KEYS = ("name", "scheduler", "description", "default_queue", "mpi")
+_QUEUE_KEYS = (
+    "partition",
+    "routes",
+    "counted_with",
+    "parallel_environment",
+    "spanning_environment",
+)
+_NODE_KEYS = ("count", "cores", "threads_per_core", "gpus", "gpu_model", "cpu_model")
 
 
 @click.command(epilog=f"Machines that come with tuiplan: {', '.join(sorted(shipped_machines()))}.")
@@ -43,7 +54,7 @@ def init(home: Home, name: str | None, as_default: bool) -> None:
     machine = client.machine()
     say(f"The home {home.path} is set up for {machine.name} ({machine.scheduler}).")
     if not answered:
-        warn("Note: the scheduler does not answer here, so only what the file says is known.")
+        note("the scheduler does not answer here, so only what the file says is known.")
     if machine.use_queues:
         say(f"Jobs go to: {', '.join(machine.use_queues)}. Settings belong in {home.machine_file}.")
     else:
@@ -63,27 +74,23 @@ def detect(home: Home, as_json: bool) -> None:
     Example:
       tuiplan detect > machine.toml
     """
-    found = Client(home).detect()
+    machine = Client(home).detect()
     if as_json:
-        print_json(
-            _settings(found)
-            | {
-                "accounts": found.accounts,
-                "sources": {name: _sources(found, q) for name, q in found.queues.items()},
-            }
-        )
+        sources = {name: _sources(machine, queue) for name, queue in machine.queues.items()}
+        print_json(_settings(machine) | {"accounts": machine.accounts, "sources": sources})
     else:
-        click.echo(_as_toml(found, _settings(found)))
+        click.echo("\n".join(_toml_lines(machine)))
 
 
-def _own(machine: Machine, holder: Machine | Queue) -> dict[str, Limit]:
-    """The tightest by name, for a job that names no account or QOS."""
+def _tightest(machine: Machine, holder: Machine | Queue) -> dict[str, Limit]:
+    """Return the tightest limit of each name, for a job that names no account or QOS."""
     queue = holder if isinstance(holder, Queue) else Queue(name="")
     return tightest(own_limits(holder, *charged_to(machine, queue)))
 
 
 def _sources(machine: Machine, holder: Machine | Queue) -> dict[str, str]:
-    return {name: each.source for name, each in _own(machine, holder).items() if each.source}
+    limits = _tightest(machine, holder)
+    return {name: limit.source for name, limit in limits.items() if limit.source}
 
 
 def _limits(machine: Machine, holder: Machine | Queue) -> dict[str, Any]:
@@ -92,92 +99,59 @@ def _limits(machine: Machine, holder: Machine | Queue) -> dict[str, Any]:
             return "unlimited"
         return quantities.clock(limit.value) if limit.resource == TIME else int(limit.value)
 
-    found = _own(machine, holder)
-    return {name: spelt(found[name]) for name in _WRITTEN if name in found}
+    limits = _tightest(machine, holder)
+    return {name: spelt(limits[name]) for name in _WRITTEN if name in limits}
 
 
-def _remarks(machine: Machine, holder: Machine | Queue) -> list[str]:
-    """These are left to follow the site, since some change by the hour."""
-    others = (each for name, each in _own(machine, holder).items() if name not in _WRITTEN)
-    return [f"# also {each}" for each in others if each.value < math.inf]
-
-
-def _node(node: Node) -> dict[str, Any]:
-    fields = {
-        name: getattr(node, name)
-        for name in ("count", "cores", "threads_per_core", "gpus", "gpu_model", "cpu_model")
-    }
-    sizes = {name: f"{size}M" for name in ("memory", "lfs") if (size := getattr(node, name))}
-    return {name: value for name, value in fields.items() if value is not None} | sizes
+def _node_settings(node: Node) -> dict[str, Any]:
+    fields = {key: value for key in _NODE_KEYS if (value := getattr(node, key)) is not None}
+    return fields | {key: f"{size}M" for key in ("memory", "lfs") if (size := getattr(node, key))}
 
 
 def _settings(machine: Machine) -> dict[str, Any]:
-    queues = {}
-    for name, queue in machine.queues.items():
-        others = (
-            "partition",
-            "routes",
-            "counted_with",
-            "parallel_environment",
-            "spanning_environment",
-        )
-        queues[name] = _limits(machine, queue) | {
-            key: value for key in others if (value := getattr(queue, key))
-        }
-        queues[name] |= {
-            "exclusive": queue.exclusive,
-            "node": [_node(node) for node in queue.nodes],
-        }
-    top = {
-        name: value
-        for name in ("name", "scheduler", "description", "default_queue", "mpi")
-        if (value := getattr(machine, name))
+    queues = {
+        name: _limits(machine, queue)
+        | {key: value for key in _QUEUE_KEYS if (value := getattr(queue, key))}
+        | {"exclusive": queue.exclusive, "node": [_node_settings(node) for node in queue.nodes]}
+        for name, queue in machine.queues.items()
     }
+    top = {key: value for key in _MACHINE_KEYS if (value := getattr(machine, key))}
     if machine.default_queue and not MachineFile().resolve(machine).use_queues:
         del top["default_queue"]  # naming a debug queue would be choosing it
     return top | _limits(machine, machine) | {"queues": queues}
 
 
-def _as_toml(machine: Machine, settings: dict[str, Any]) -> str:
-    def lines(table: dict[str, Any], sources: dict[str, str]) -> list[str]:
-        plain = {
-            key: f"{key} = {json.dumps(value, ensure_ascii=False)}"
-            for key, value in table.items()
-            if key not in ("queues", "node")
-        }
-        return [
-            f"{line:<34} # {sources[key]}" if key in sources else line
-            for key, line in plain.items()
-        ]
+def _assignments(table: dict[str, Any], limits: dict[str, Limit]) -> Iterator[str]:
+    """Yield a table's lines of TOML, with the source of each limit as a comment."""
+    for key, value in table.items():
+        if key not in ("queues", "node"):
+            line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            yield (
+                f"{line:<34} # {limits[key].source}"
+                if key in limits and limits[key].source
+                else line
+            )
+    for name, limit in limits.items():  # these follow the site, since some change by the hour
+        if name not in _WRITTEN and limit.value < math.inf:
+            yield f"# also {limit}"
 
-    text = [
-        "# What the scheduler showed you. A machine file wins over detection, so delete",
-        "# each line that should go on following the site.",
-        *lines(settings, _sources(machine, machine)),
-        *_remarks(machine, machine),
-        (
-            "# use_queues = "
-            f"{json.dumps([name for name, queue in machine.queues.items() if not queue.closed])}  "
-            "# where tuiplan may choose to submit"
-        ),
-        f'# account = "..."  # yours: {", ".join(machine.accounts) or "none could be read"}',
-    ]
+
+def _toml_lines(machine: Machine) -> Iterator[str]:
+    settings = _settings(machine)
+    open_queues = [name for name, queue in machine.queues.items() if not queue.closed]
+    yield "# What the scheduler showed you. A machine file wins over detection, so delete"
+    yield "# each line that should go on following the site."
+    yield from _assignments(settings, _tightest(machine, machine))
+    yield f"# use_queues = {json.dumps(open_queues)}  # where tuiplan may choose to submit"
+    yield f'# account = "..."  # yours: {", ".join(machine.accounts) or "none could be read"}'
     for name, table in settings["queues"].items():
-        queue, key = (
-            machine.queues[name],
-            name if name.isascii() and name.isalnum() else json.dumps(name, ensure_ascii=False),
-        )
-        text += [
-            "",
-            f"[queues.{key}]" + (f"  # closed: {queue.closed}" if queue.closed else ""),
-            *lines(table, _sources(machine, queue)),
-            *_remarks(machine, queue),
-        ]
-        text += [
-            f"# {limit} could not be read"
-            for limit in ("max_time", "submit_limit")
-            if limit not in table and limit not in settings
-        ]
+        queue = machine.queues[name]
+        key = name if name.isascii() and name.isalnum() else json.dumps(name, ensure_ascii=False)
+        yield f"\n[queues.{key}]" + (f"  # closed: {queue.closed}" if queue.closed else "")
+        yield from _assignments(table, _tightest(machine, queue))
+        for limit in ("max_time", "submit_limit"):
+            if limit not in table and limit not in settings:
+                yield f"# {limit} could not be read"
         for node in table["node"]:
-            text += ["", f"[[queues.{key}.node]]", *lines(node, {})]
-    return "\n".join(text)
+            yield f"\n[[queues.{key}.node]]"
+            yield from _assignments(node, {})

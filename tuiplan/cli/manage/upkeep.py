@@ -32,11 +32,8 @@ def prune(home: Home, as_json: bool, age: float, dry_run: bool) -> None:
     if as_json:
         print_json({"jobs": pruned.jobs, "files": pruned.files, "bytes": pruned.size})
     else:
-        what = (
-            f"{plural(pruned.files, 'file')} "
-            f"({format_size(pruned.size / 2**20)}) of {plural(pruned.jobs, 'job')}"
-        )
-        say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+        files = f"{plural(pruned.files, 'file')} ({format_size(pruned.size / 2**20)})"
+        say(f"{'Would delete' if dry_run else 'Deleted'} {files} of {plural(pruned.jobs, 'job')}.")
 
 
 @click.command()

@@ -6,8 +6,8 @@ from tuiplan.getopt.scanner import Grammar
 from tuiplan.inputs import borrowed_options
 
 
-class Borrowing(click.Command):
-    """Its function gets the other program's options as `found`, and what follows as `words`."""
+class DropInCommand(click.Command):
+    """Passes the other program's options on as `borrowed`, and what follows them as `words`."""
 
     grammar: Grammar
     unknown: str  # what to say of an option that it lacks
@@ -17,18 +17,20 @@ class Borrowing(click.Command):
         return ["[OPTIONS]", self.usage]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = {
+        params = {
             param.opts[-1][2:]: param for param in self.params if isinstance(param, click.Option)
         }
-        flags = {"help", *(name for name, param in own.items() if param.is_flag)}
+        flags = {"help", *(name for name, param in params.items() if param.is_flag)}
         grammar = self.grammar._replace(
-            valued={*self.grammar.valued, *own.keys() - flags},
+            valued={*self.grammar.valued, *params.keys() - flags},
             flags={*self.grammar.flags, *flags},
             short={**self.grammar.short, "h": "help"},
         )
-        found, words = borrowed_options.read(args, grammar, self.unknown)
-        ours = [each for each in found if each.name in own or each.name == "help"]
+        options, words = borrowed_options.read(args, grammar, self.unknown)
+        ours = [option for option in options if option.name in params or option.name == "help"]
         spelt = [f"--{name}" if value is None else f"--{name}={value}" for name, value, _ in ours]
         rest = super().parse_args(ctx, spelt)
-        ctx.params.update(found=[each for each in found if each not in ours], words=words)
+        ctx.params.update(
+            borrowed=[option for option in options if option not in ours], words=words
+        )
         return rest

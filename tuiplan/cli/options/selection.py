@@ -6,22 +6,21 @@ from typing import Any
 
 import click
 
+from tuiplan.cli.common import Decorator
 from tuiplan.inputs.text import values
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
-
-_Command = Callable[..., Any]
 
 campaign_option = click.option(
     "--campaign", "campaigns", metavar="NAME", multiple=True, help="Only this campaign."
 )
 
 
-def state_option(states: Iterable[str]) -> Callable[[_Command], _Command]:
+def state_option(states: Iterable[str]) -> Decorator:
     names = list(map(str, states))
 
-    def parse(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> list[str]:
-        return [values.one_of(*names)(state) for each in given for state in each.split(",")]
+    def parse(_ctx: click.Context, _param: click.Parameter, words: tuple[str, ...]) -> list[str]:
+        return [values.one_of(*names)(state) for word in words for state in word.split(",")]
 
     return click.option(
         "--state",
@@ -33,8 +32,8 @@ def state_option(states: Iterable[str]) -> Callable[[_Command], _Command]:
     )
 
 
-def selection_options(command: _Command) -> _Command:
-    """The command gets them as `selection`."""
+def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the arguments that select tasks, and pass them to the command as one `selection`."""
 
     @click.argument("words", metavar="[TASK]...", nargs=-1)
     @click.option("--group", "groups", metavar="NAME", multiple=True, help="The tasks of a group.")

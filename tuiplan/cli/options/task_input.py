@@ -2,12 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from tuiplan.cli.common import FILE, Decorator, stacked
 from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.tasks.task_files import (
@@ -22,13 +23,11 @@ from tuiplan.inputs.text.files import place_of
 from tuiplan.model.errors import InputError
 from tuiplan.model.fields import FIELDS
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
 _FLAGS = {name: field.flag for name, field in FIELDS.items() if field.flag}
 
 
 class TakesCommand(click.Command):
-    """What follows `--` is a command of the user's, not a file."""
+    """Passes what follows `--` on as `words`: it is a command of the user's, not a file."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") if "--" in args else len(args)
@@ -37,63 +36,58 @@ class TakesCommand(click.Command):
         return rest
 
 
-def field_options(names: Container[str]) -> list[Callable[[Any], Any]]:
-    return [
-        click.option(f"--{name.replace('_', '-')}", metavar=shown, help=text)
-        for name, (shown, text) in _FLAGS.items()
+def field_options(names: Container[str]) -> Decorator:
+    options = [
+        click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+        for name, (metavar, text) in _FLAGS.items()
         if name in names
     ]
+    return stacked(*options)
 
 
-def task_options(command: _Function) -> _Function:
-    options = [
-        click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path)),
-        *field_options(_FLAGS),
-        click.option(
-            "--objective",
-            type=click.Choice(FIELDS["objective"].choices, case_sensitive=False),
-            help="What to plan these tasks for. Default: the home's, at first balanced, which is "
-            "the earliest finish for a little more than the least cost.",
-        ),
-        click.option(
-            "--campaign",
-            metavar="NAME",
-            help="The piece of work that they belong to. Default: the task's own field, else "
-            "$TUIPLAN_CAMPAIGN, else one named after this directory.",
-        ),
-        click.option(
-            "--set",
-            "others",
-            metavar="FIELD=VALUE",
-            multiple=True,
-            help="A default for any other field.",
-        ),
-        click.option(
-            "--template",
-            metavar="COMMAND",
-            help="A command with {columns} of FILE, or {names} of --each.",
-        ),
-        click.option(
-            "--each",
-            metavar="NAME=VALUES",
-            multiple=True,
-            help="a,b,c or 1..100 or a glob. Repeat it for every combination.",
-        ),
-        click.option(
-            "--format",
-            "kind",
-            type=click.Choice(FORMATS),
-            help="FILE's format. Default: by its name, or a script if it has batch directives.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def set_option(text: str) -> Decorator:
+    return click.option("--set", "others", metavar="FIELD=VALUE", multiple=True, help=text)
 
 
-def pairs_of(flag: str, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = dict(pair.partition("=")[::2] for pair in given)
-    if not all("=" in pair and pair[0] != "=" for pair in given) or len(pairs) < len(given):
+task_options = stacked(
+    click.argument("file", required=False, type=FILE),
+    field_options(_FLAGS),
+    click.option(
+        "--objective",
+        type=click.Choice(FIELDS["objective"].choices, case_sensitive=False),
+        help="What to plan these tasks for. Default: the home's, at first balanced, which is "
+        "the earliest finish for a little more than the least cost.",
+    ),
+    click.option(
+        "--campaign",
+        metavar="NAME",
+        help="The piece of work that they belong to. Default: the task's own field, else "
+        "$TUIPLAN_CAMPAIGN, else one named after this directory.",
+    ),
+    set_option("A default for any other field."),
+    click.option(
+        "--template",
+        metavar="COMMAND",
+        help="A command with {columns} of FILE, or {names} of --each.",
+    ),
+    click.option(
+        "--each",
+        metavar="NAME=VALUES",
+        multiple=True,
+        help="a,b,c or 1..100 or a glob. Repeat it for every combination.",
+    ),
+    click.option(
+        "--format",
+        "kind",
+        type=click.Choice(FORMATS),
+        help="FILE's format. Default: by its name, or a script if it has batch directives.",
+    ),
+)
+
+
+def pairs_of(flag: str, words: tuple[str, ...]) -> dict[str, str]:
+    pairs = dict(word.partition("=")[::2] for word in words)
+    if not all("=" in word and word[0] != "=" for word in words) or len(pairs) < len(words):
         raise InputError(f"{flag} takes NAME=VALUE, once for each name")
     return pairs
 
@@ -108,7 +102,7 @@ def tasks_from(
     now: float,
     site: ScriptSite | None = None,
 ) -> Read:
-    """The tasks, and where they came from."""
+    """Read the tasks that the arguments give, and say where they came from."""
     file, words, template = options["file"], options["words"], options["template"]
     each = pairs_of("--each", options["each"])
     flags = [name for name in (*_FLAGS, "objective") if options[name] is not None]
@@ -128,13 +122,11 @@ def tasks_from(
             raise InputError("--each needs --template, or `-- COMMAND`")
         if not file and not each:
             raise InputError("--template needs a table of parameters, or --each")
-        return sweep_tasks(template or line, file, each, reading), place_of(
-            file
-        ) if file else "a sweep"
+        place = place_of(file) if file else "a sweep"
+        return sweep_tasks(template or line, file, each, reading), place
     if words:
-        return make_tasks(
-            [("the command", {"command": line})], "the command line", reading, Path()
-        ), "the command line"
+        place = "the command line"
+        return make_tasks([("the command", {"command": line})], place, reading, Path()), place
     if file is None:
         raise InputError("give a FILE of tasks, `-` for standard input, or `-- COMMAND`")
     tasks, controls = read_file(file, reading, options["kind"])
@@ -142,6 +134,7 @@ def tasks_from(
 
 
 def _joined(words: list[str]) -> str:
+    """Join words into a line of bash. Those with a {name} stay bare, for the template to fill."""
     return " ".join(
         word if re.fullmatch(r"[\w./=:,@%+-]*(\{\w+\}[\w./=:,@%+-]*)+", word) else shlex.quote(word)
         for word in words

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from tuiplan.cli.common import (
     note,
     print_json,
     say,
+    stacked,
     stopped_as_by_ctrl_c,
     warn,
 )
@@ -27,7 +28,7 @@ from tuiplan.model.requests.actions import ActionResult, Add
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 
-_WORTH_A_BAR = 50_000
+_WORTH_A_BAR = 50_000  # tasks
 
 again_option = click.option(
     "--again", is_flag=True, help="Add tasks even if they were added before."
@@ -37,17 +38,23 @@ here_option = click.option(
     is_flag=True,
     help="Use the batch or interactive job that this runs in, and submit nothing.",
 )
-
-
-def control_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    count = click.IntRange(0, 10**9)
-    for flag, kind, shown, text in (
-        ("--on-end", str, "COMMAND", "Run this once, when the campaign ends or pauses."),
-        ("--max-failures", count, "N", "Pause the campaign at its Nth failed task. 0 lifts that."),
-        ("--max-running", count, "N", "At most N of them at once, over all jobs. 0 lifts that."),
-    ):
-        command = click.option(flag, type=kind, metavar=shown, help=text)(command)
-    return command
+control_options = stacked(
+    click.option(
+        "--max-running",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="At most N of them at once, over all jobs. 0 lifts that.",
+    ),
+    click.option(
+        "--max-failures",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="Pause the campaign at its Nth failed task. 0 lifts that.",
+    ),
+    click.option(
+        "--on-end", metavar="COMMAND", help="Run this once, when the campaign ends or pauses."
+    ),
+)
 
 
 def controls_from(options: Mapping[str, Any]) -> Controls:
@@ -89,25 +96,19 @@ def add_with_progress(client: Client, action: Add) -> ActionResult:
         return client.add(action, progress)
 
 
-def _tell(action: Add, result: ActionResult, *, err: bool) -> None:
+def _summary(action: Add, result: ActionResult) -> Iterator[str]:
     if result.waiting:
-        say(
-            f"Accepted {plural(len(action.commands), 'task')}; "
-            "the host that owns this home will add them.",
-            err=err,
-        )
+        tasks = plural(len(action.commands), "task")
+        yield f"Accepted {tasks}; the host that owns this home will add them."
     elif result.count:
         ids = f"id {result.first}" if result.count == 1 else f"ids {result.first} to {result.last}"
-        say(f"Added {plural(result.count, 'task')} from {action.source} ({ids}).", err=err)
+        yield f"Added {plural(result.count, 'task')} from {action.source} ({ids})."
     elif not result.known:
-        say(f"There are no tasks in {action.source}.", err=err)
+        yield f"There are no tasks in {action.source}."
     if result.known:
+        tasks = plural(result.known, "task")
         changed = f" ({result.changed:,} of them take the new settings)" if result.changed else ""
-        say(
-            f"Skipped {plural(result.known, 'task')} already added from here{changed}. "
-            "--again adds them anew.",
-            err=err,
-        )
+        yield f"Skipped {tasks} already added from here{changed}. --again adds them anew."
 
 
 @click.command(cls=TakesCommand)
@@ -130,17 +131,10 @@ def add(home: Home, as_json: bool, again: bool, **options: Any) -> None:
     action = _adding(client, options, again=again)
     result = add_with_progress(client, action)
     if as_json:
-        print_json(
-            {
-                "added": result.count,
-                "first": result.first,
-                "last": result.last,
-                "known": result.known,
-                "waiting": result.waiting,
-            }
-        )
+        ids = {"first": result.first, "last": result.last}
+        print_json({"added": result.count, **ids, "known": result.known, "waiting": result.waiting})
     else:
-        _tell(action, result, err=False)
+        say("\n".join(_summary(action, result)))
     if action.commands:
         warn_if_undriven(client)
 
@@ -162,17 +156,17 @@ def run(home: Home, as_json: bool, again: bool, here: bool, **options: Any) -> N
     Example:
       tuiplan run tasks.sh --time 5m --retries 1
     """
-    from tuiplan.cli.run.wait import follow
+    from tuiplan.cli.run.wait import HereRunner, follow
 
     client = Client(home, note)
     action = _adding(client, options, again=again, here=here)
     named = action.campaign if options["campaign"] and action.commands else None
     selection = Selection(campaigns=[named], may_be_new=True) if named else Selection()
     if not here:
-        _tell(action, add_with_progress(client, action), err=True)
-        del action
+        warn("\n".join(_summary(action, add_with_progress(client, action))))
+        del action  # it may hold a million tasks
         follow(home, as_json, selection)
         return
     with client.attached(action) as (name, result, runner):
-        _tell(action, result, err=True)
-        follow(home, as_json, selection, inside=(name, runner))
+        warn("\n".join(_summary(action, result)))
+        follow(home, as_json, selection, here=HereRunner(name, runner))

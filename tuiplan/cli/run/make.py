@@ -20,7 +20,7 @@ from tuiplan.cli.common import (
 )
 from tuiplan.cli.options.task_input import TakesCommand, task_options, tasks_from
 from tuiplan.cli.run.add import control_options, controls_from, here_option, warn_if_undriven
-from tuiplan.cli.run.wait import follow
+from tuiplan.cli.run.wait import HereRunner, follow
 from tuiplan.cli.show.status import full_document
 from tuiplan.client import Client, MakeResult
 from tuiplan.home.paths import Home
@@ -58,7 +58,7 @@ def make(
         raise InputError("--here runs the tasks in this command, so it cannot take --no-wait")
     client = Client(home, note)
     with _not_collecting():
-        given = client.reading(
+        request = client.reading(
             partial(tasks_from, options, site=client.site(keeps=not dry_run)),
             again=again,
             campaign=options["campaign"],
@@ -66,23 +66,23 @@ def make(
             whole_file=not (options["template"] or options["each"]),
         )
         if dry_run:
-            _show(client.would_make(given), as_json)
+            _show_dry_run(client.would_make(request), as_json)
             return
         made = None
-        if not (here and client.would_make(given).to_run):
+        if not (here and client.would_make(request).to_run):
             with stopped_as_by_ctrl_c():
-                made = client.make(given)
+                made = client.make(request)
     if made:
         _conclude(client, made, as_json, no_wait)
         return
-    with client.making_here(given) as (name, made, runner):
+    with client.making_here(request) as (name, made, runner):
         _tell(made, err=True)
-        follow(home, as_json, Selection(tasks=made.ids), inside=(name, runner))
+        follow(home, as_json, Selection(tasks=made.ids), here=HereRunner(name, runner))
 
 
 @contextlib.contextmanager
 def _not_collecting() -> Iterator[None]:
-    """Many tasks make no cycles, and looking for some, now or later, takes a fifth of the time."""
+    """Pause the garbage collector: tasks make no cycles, and it would take a fifth of the time."""
     gc.disable()
     try:
         yield
@@ -107,11 +107,9 @@ def _conclude(client: Client, made: MakeResult, as_json: bool, no_wait: bool) ->
 
 def _summary(decision: Decision) -> str:
     running, retired = len(decision.to_run), len(decision.retired)
-    parts = [
-        f"{plural(running, 'task')} to run" if running else "Nothing to run",
-        f"{len(decision.steps) - running:,} up to date",
-    ]
-    return ", ".join(parts + [f"{retired:,} to retire"] * bool(retired)) + "."
+    to_run = f"{plural(running, 'task')} to run" if running else "Nothing to run"
+    to_retire = f", {retired:,} to retire" if retired else ""
+    return f"{to_run}, {len(decision.steps) - running:,} up to date{to_retire}."
 
 
 def _tell(made: MakeResult, *, err: bool) -> None:
@@ -126,24 +124,20 @@ def _tell(made: MakeResult, *, err: bool) -> None:
         say("  ...", err=err)
 
 
-def _show(decision: Decision, as_json: bool) -> None:
+def _show_dry_run(decision: Decision, as_json: bool) -> None:
     steps, removed = decision.to_run, "it is no longer in the file"
     if as_json:
-        print_json(
+        run = [
             {
-                "run": [
-                    {
-                        "name": step.wanted.task.name,
-                        "why": step.why,
-                        "id": step.stored and step.stored.id,
-                        "command": step.wanted.task.command,
-                    }
-                    for step in steps
-                ],
-                "keep": len(decision.steps) - len(steps),
-                "retire": [{"name": old.task.name, "id": old.id} for old in decision.retired],
+                "name": step.wanted.task.name,
+                "why": step.why,
+                "id": step.stored and step.stored.id,
+                "command": step.wanted.task.command,
             }
-        )
+            for step in steps
+        ]
+        retire = [{"name": old.task.name, "id": old.id} for old in decision.retired]
+        print_json({"run": run, "keep": len(decision.steps) - len(steps), "retire": retire})
         return
     rows = [["run", step.wanted.label, step.why] for step in steps]
     rows += [

@@ -3,16 +3,16 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
-from tuiplan.cli import task_output
 from tuiplan.cli.common import home_option, note, stopped_as_by_ctrl_c
-from tuiplan.cli.options.other_programs import Borrowing
-from tuiplan.cli.options.task_input import field_options, pairs_of
+from tuiplan.cli.options.other_programs import DropInCommand
+from tuiplan.cli.options.task_input import field_options, pairs_of, set_option
+from tuiplan.cli.task_output import OutputWriter
 from tuiplan.client import Client
 from tuiplan.getopt.scanner import Option
 from tuiplan.home.paths import Home
@@ -24,16 +24,10 @@ from tuiplan.model.errors import InputError
 _FIELDS = ("time", "ranks", "threads", "gpus", "mem", "queue", "account")
 
 
-class _LikeParallel(Borrowing):
+class _LikeParallel(DropInCommand):
     grammar = GRAMMAR
     unknown = "is not supported by `tuiplan parallel`"
     usage = "COMMAND [::: VALUE... | :::: FILE...]..."
-
-
-def _with_fields(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(field_options(_FIELDS)):
-        command = option(command)
-    return command
 
 
 @contextlib.contextmanager
@@ -41,9 +35,13 @@ def _job_log(name: str | None, header: str) -> Iterator[TextIO | None]:
     if name is None:
         yield None
         return
-    path = Path("/dev/stdout" if name == "-" else name.removeprefix("+")).expanduser()
+    if name == "-":  # opened again, a file would be written at two offsets, and lose lines
+        print(end=header, flush=True)
+        yield sys.stdout
+        return
+    path = Path(name.removeprefix("+")).expanduser()
     try:
-        log = path.open("a" if name.startswith(("+", "-")) else "w", encoding="utf-8")
+        log = path.open("a" if name.startswith("+") else "w", encoding="utf-8")
     except OSError as error:
         raise InputError(f"--joblog: cannot write {path}: {error.strerror}") from error
     with log:
@@ -53,15 +51,15 @@ def _job_log(name: str | None, header: str) -> Iterator[TextIO | None]:
 
 
 @click.command(cls=_LikeParallel)
-@_with_fields
+@field_options(_FIELDS)
 @click.option("--campaign", metavar="NAME", help="The piece of work that they belong to.")
-@click.option("--set", "others", metavar="FIELD=VALUE", multiple=True, help="Any other field.")
+@set_option("Any other field.")
 @home_option
 def parallel(
     home: Home,
     campaign: str | None,
     others: tuple[str, ...],
-    found: list[Option],
+    borrowed: list[Option],
     words: list[str],
     **flags: str | None,
 ) -> None:
@@ -80,21 +78,20 @@ def parallel(
       tuiplan parallel gzip ::: *.fastq
       tuiplan parallel -k --tag --time 5m fit --seed {1} {2} ::: 1 2 3 ::: a.dat b.dat
     """
-    options = ParallelOptions(found)
+    options = ParallelOptions(borrowed)
     program = re.match(r"[\w./-]*", words[0] if words else "")
     group = "-".join(filter(None, ("parallel", program and Path(program[0]).name[:100])))
     fields = {"group": group, **options.fields, **flags, **pairs_of("--set", others)}
     client = Client(home, note)
-    like = TaskMaker(fields, {}, client.now()).make({"command": "true"})
+    template = TaskMaker(fields, {}, client.now()).make({"command": "true"})
     commands = commands_of(words, options)
     if "dry-run" in options.given:
-        write = task_output.writer(sys.stdout)
         for command in commands:
-            task_output.Tagging(write, command.tag)(f"{command.text}\n".encode())
+            OutputWriter(sys.stdout, command.tag)(f"{command.text}\n".encode())
         return
     from tuiplan.cli.run.parallel_output import LOG_HEADER, ParallelRun
 
     with _job_log(options.given.get("joblog"), LOG_HEADER) as log, stopped_as_by_ctrl_c():
-        run = ParallelRun(client, commands, like, options, campaign, log) if commands else None
+        run = ParallelRun(client, commands, template, options, campaign, log) if commands else None
         status = run.see_through() if run else 0
     sys.exit(status)

@@ -1,16 +1,18 @@
-"""Seeing the commands of `tuiplan parallel` through: their output, their log and a halt."""
+"""Runs the commands of `tuiplan parallel`: prints their output, logs them, and halts if told."""
 
 import os
 import sys
 import time
 from collections import deque
 from collections.abc import Sequence
+from operator import itemgetter
+from signal import SIGTERM
 from typing import NamedTuple, TextIO
 
 from msgspec.structs import replace
 
-from tuiplan.cli import task_output
 from tuiplan.cli.common import note, warn
+from tuiplan.cli.task_output import OutputWriter
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.home.output import Output
@@ -24,8 +26,8 @@ from tuiplan.views.following import Following, TaskUpdate
 from tuiplan.views.jobs.output import last_run, what_is_missing
 
 LOG_HEADER = "Seq\tHost\tStarttime\tJobRuntime\tSend\tReceive\tExitval\tSignal\tCommand\n"
-_EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest
-_SHOWS_WITHIN = 120  # seconds, in which a node's log reaches this host
+_MOST_EXPLAINED = 20  # tasks that have failed with no word of their own; `tuiplan why` has the rest
+_LOG_DELAY = 120  # seconds, in which a node's log reaches this host
 
 
 class _Ending(NamedTuple):
@@ -47,7 +49,7 @@ class ParallelRun(Feeder[_Job]):
         self,
         client: Client,
         commands: list[ParallelCommand],
-        like: Task,
+        template: Task,
         options: ParallelOptions,
         campaign: str | None,
         log: TextIO | None,
@@ -56,19 +58,19 @@ class ParallelRun(Feeder[_Job]):
         source = f"a parallel line of process {os.getpid()}"
         controls = Controls(max_running=options.jobs or 0)
         super().__init__(
-            client, like, source, campaign=campaign, controls=controls, lasting=False, note=note
+            client, template, source, campaign=campaign, controls=controls, lasting=False, note=note
         )
         # Where no allocation is burnt, any number may fail, as under GNU parallel.
         self.outlasts_brakes = options.never_halts or not client.machine().traits.has_site
-        self._like, self._options, self._log = like, options, log
-        self._jobs = [_Job(each) for each in commands]
+        self._template, self._options, self._log = template, options, log
+        self._jobs = [_Job(command) for command in commands]
         self._unplaced, self._unprinted = deque(self._jobs), deque(self._jobs)
         self._failed = self._counted = self._explained = 0
         self._halted_with: int | None = None
         self._errors: list[BaseException] = []
 
     def see_through(self) -> int:
-        """Returns the exit status."""
+        """Run every command, and return the exit status."""
         options = self._options
         if sys.stderr.isatty() and self.client.machine().traits.has_site:
             count = plural(len(self._jobs), "command")
@@ -104,24 +106,24 @@ class ParallelRun(Feeder[_Job]):
 
     def _task_of(self, command: ParallelCommand) -> Task:
         text = command.text if command.text.strip() else ":"
-        return replace(self._like, command=text, parameters=command.parameters)
+        return replace(self._template, command=text, parameters=command.parameters)
 
-    def on_news(self, view: Following, news: list[tuple[_Job, TaskUpdate]]) -> list[int]:
-        ended = [
-            (job, each, ending)
-            for job, each in news
-            if each.state is not TaskState.RUNNING and (ending := _ending_of(view, job, each.task))
-        ]
-        ended.sort(key=lambda found: found[2].attempt.ended or 0 if found[2].attempt else 0)
+    def on_updates(self, view: Following, updates: list[tuple[_Job, TaskUpdate]]) -> list[int]:
+        ended = []
+        for job, update in updates:
+            if update.state is not TaskState.RUNNING and (
+                end := _ending_of(view, job, update.task)
+            ):
+                ended.append(((end.attempt and end.attempt.ended) or 0, job, update, end))
         try:
-            for job, each, ending in ended:
+            for _, job, update, end in sorted(ended, key=itemgetter(0)):
                 if not job.is_withdrawn:
-                    self._finish(job, each, ending)
+                    self._finish(job, update, end)
         except OSError as error:  # nobody reads the output any more
             self._unplaced.clear()
             self._errors.insert(0, error)
             self.abort(error)
-        return [each.task for _, each, _ in ended]
+        return [update.task for _, _, update, _ in ended]
 
     def on_error(self, order: _Job, error: BaseException) -> None:
         self._errors.append(error)
@@ -131,17 +133,18 @@ class ParallelRun(Feeder[_Job]):
         if not any(isinstance(error, OSError) for error in self._errors[:1]):
             self._print_in_turn()
 
-    def _finish(self, job: _Job, news: TaskUpdate, ending: _Ending) -> None:
-        job.ending, succeeded = ending, news.state is TaskState.DONE
+    def _finish(self, job: _Job, update: TaskUpdate, ending: _Ending) -> None:
+        job.ending, succeeded = ending, update.state is TaskState.DONE
         if "keep-order" in self._options.given:
             self._print_in_turn()
         else:
             _print(job)
-        status, signal = _exit_of(news, ending.attempt)
-        if not succeeded and (signal or status < 0 or not news.exit_code):
+        status, signal = _exit_of(update, ending.attempt)
+        if not succeeded and (signal or status < 0 or not update.exit_code):
             self._explained += 1
-            if self._explained <= _EXPLAINED:
-                warn(f"Task {news.task} ({job.command.text[:200]}): {news.state}, {news.reason}")
+            if self._explained <= _MOST_EXPLAINED:
+                command = job.command.text[:200]
+                warn(f"Task {update.task} ({command}): {update.state}, {update.reason}")
         if ending.gap:
             warn(ending.gap)
             succeeded = False
@@ -154,7 +157,7 @@ class ParallelRun(Feeder[_Job]):
         if halt and self._halted_with is None and halt.is_reached(self._counted, len(self._jobs)):
             last = 0 if succeeded else 128 + signal if signal else status % 256 or 1
             self._halted_with = halt.status(last, self._failed, len(self._jobs))
-            warn(f"Halting after task {news.task}: {job.command.text}")
+            warn(f"Halting after task {update.task}: {job.command.text}")
             self._stop(even_running=halt.at_once)
         self._place_more(1)
 
@@ -172,7 +175,7 @@ class ParallelRun(Feeder[_Job]):
 
 
 def _ending_of(view: Following, job: _Job, task: int) -> _Ending | None:
-    """None while its output has yet to reach this host."""
+    """Return how a task has ended, or None while its output has yet to reach this host."""
     if not (attempts := view.attempts(task)):
         return _Ending()
     run = last_run(attempts)
@@ -182,7 +185,7 @@ def _ending_of(view: Following, job: _Job, task: int) -> _Ending | None:
         gap = next(filter(None, map(what_is_missing, run, outputs)), None)
         return _Ending(attempts[-1], outputs, errors, gap)
     job.seen_ended = job.seen_ended or time.monotonic()
-    if time.monotonic() - job.seen_ended < _SHOWS_WITHIN:
+    if time.monotonic() - job.seen_ended < _LOG_DELAY:
         return None
     gap = f"The output of task {task} cannot be read: see `tuiplan logs {task}`"
     return _Ending(attempts[-1], gap=gap)
@@ -191,33 +194,27 @@ def _ending_of(view: Following, job: _Job, task: int) -> _Ending | None:
 def _print(job: _Job) -> None:
     ending = job.ending or _Ending()
     for outputs, stream in ((ending.outputs, sys.stdout), (ending.errors, sys.stderr)):
-        write = task_output.Tagging(task_output.writer(stream), job.command.tag)
+        write = OutputWriter(stream, job.command.tag)
         for output in outputs:
             for block in output.blocks():
                 write(block)
         stream.flush()
 
 
-def _exit_of(news: TaskUpdate, attempt: Attempt | None) -> tuple[int, int]:
-    """Its exit value and signal, as a job log has them: -1 for one that was stopped."""
+def _exit_of(update: TaskUpdate, attempt: Attempt | None) -> tuple[int, int]:
+    """Return the exit value and the signal as a job log has them: -1 if it was stopped."""
     if not attempt or attempt.outcome not in ("done", "failed"):
-        return -1, 15 * bool(attempt)
+        return -1, SIGTERM.value if attempt else 0
     if attempt.how == "signalled" and attempt.exit_code:
         return 0, attempt.exit_code - 128
-    return news.exit_code or int(news.state is not TaskState.DONE), 0
+    return update.exit_code or int(update.state is not TaskState.DONE), 0
 
 
 def _log_line(command: ParallelCommand, ending: _Ending, status: int, signal: int) -> str:
     attempt = ending.attempt
     began, took = (attempt.started, (attempt.ended or 0) - attempt.started) if attempt else (0, 0)
-    cells = (
-        *(
-            command.number,
-            (attempt and attempt.host) or ":",
-            f"{began:.3f}",
-            f"{max(0, took):10.3f}",
-        ),
-        *(0, sum(output.size for output in ending.outputs), status, signal),
-        command.text.replace("\n", "\0"),  # so that each has one line
-    )
-    return "\t".join(map(str, cells)) + "\n"
+    host = (attempt and attempt.host) or ":"
+    received = sum(output.size for output in ending.outputs)
+    text = command.text.replace("\n", "\0")  # so that each command has one line
+    times = f"{began:.3f}\t{max(0, took):10.3f}"
+    return f"{command.number}\t{host}\t{times}\t0\t{received}\t{status}\t{signal}\t{text}\n"

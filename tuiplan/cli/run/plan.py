@@ -1,8 +1,10 @@
 """`tuiplan plan`."""
 
 import gc
+import math
 import shutil
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -31,6 +33,7 @@ from tuiplan.planning.planner import Plan
 from tuiplan.views.plans.plans import plan_document, script_of, worker_loads
 
 _JOBS_SHOWN = 20
+_REASONS_SHOWN = 5
 
 
 @click.command(cls=TakesCommand)
@@ -95,12 +98,8 @@ def plan(
     )
     text = _script(home, machine, made, script) if script else None
     if as_json:
-        print_json(
-            plan_document(made, lanes=lanes)
-            | cost
-            | {"known": known}
-            | ({"script": text} if text else {})
-        )
+        document = plan_document(made, lanes=lanes) | cost | {"known": known}
+        print_json(document | {"script": text} if text else document)
     elif text:
         click.echo(text, nl=False)
     else:
@@ -108,7 +107,9 @@ def plan(
             say(f"Already added from here: {plural(known, 'task')}.")
         if earlier:
             say(f"The plan also has {plural(earlier, 'unfinished task')} that the home holds.")
-        _show(made, machine, lanes)
+        _show_jobs(made, machine)
+        if lanes:
+            _show_lanes(made)
         if made.jobs_in_all:
             _show_totals(made)
             say(
@@ -117,15 +118,7 @@ def plan(
                 f"{format_number(cost['kwh'])} kWh, "
                 f"{format_grams(cost['co2_g'])} CO2 ({intensity})."
             )
-        for reason, count in Counter(made.blocked.values()).most_common(5):
-            example = next(task for task, why in made.blocked.items() if why == reason)
-            say(
-                f"Blocked: task {example}"
-                + (f" and {count - 1:,} more" if count > 1 else "")
-                + f": {reason}."
-            )
-        if len(set(made.blocked.values())) > 5:
-            say(f"In all, {plural(len(made.blocked), 'task')} are blocked; --json lists them.")
+        _show_blocked(made.blocked)
         for note in notes_on(made):
             say(note)
 
@@ -136,7 +129,7 @@ def _script(home: Home, machine: Machine, made: Plan, number: int) -> str:
     return script_of(home, machine, made.jobs[number - 1].shape, number)
 
 
-def _show(made: Plan, machine: Machine, lanes: bool) -> None:
+def _show_jobs(made: Plan, machine: Machine) -> None:
     if not made.jobs:
         if made.later or made.deferred:
             say("No job would be submitted now.")
@@ -147,29 +140,41 @@ def _show(made: Plan, machine: Machine, lanes: bool) -> None:
         f"for the objective {machine.planning.objective}\n"
     )
     width = max(10, min(48, shutil.get_terminal_size().columns - 76))
-    header = [
-        "job",
-        "queue",
-        "nodes",
-        "cores",
-        "workers",
-        "tasks",
-        "takes",
-        "asks",
-        "imbalance",
-        "loads",
-    ]
     print_table(
-        header, (_row(number, job, width) for number, job in enumerate(made.jobs[:_JOBS_SHOWN], 1))
+        [
+            "job",
+            "queue",
+            "nodes",
+            "cores",
+            "workers",
+            "tasks",
+            "takes",
+            "asks",
+            "imbalance",
+            "loads",
+        ],
+        (_row(number, job, width) for number, job in enumerate(made.jobs[:_JOBS_SHOWN], 1)),
     )
     if len(made.jobs) > _JOBS_SHOWN:
         say(f"and {plural(len(made.jobs) - _JOBS_SHOWN, 'more job')}")
-    for number, job in enumerate(plan_document(made, lanes=True)["jobs"] if lanes else (), 1):
+
+
+def _show_lanes(made: Plan) -> None:
+    for number, job in enumerate(plan_document(made, lanes=True)["jobs"], 1):
         say(f"\nJob {number}")
-        for worker, (own, minutes) in enumerate(
-            zip(job["lanes"], job["worker_minutes"], strict=True)
-        ):
-            say(f"  worker {worker} ({format_duration(minutes * 60)}): {' '.join(map(str, own))}")
+        for worker, minutes in enumerate(job["worker_minutes"]):
+            tasks = " ".join(map(str, job["lanes"][worker]))
+            say(f"  worker {worker} ({format_duration(minutes * 60)}): {tasks}")
+
+
+def _show_blocked(blocked: Mapping[int, str]) -> None:
+    reasons = Counter(blocked.values())
+    for reason, count in reasons.most_common(_REASONS_SHOWN):
+        example = next(task for task, why in blocked.items() if why == reason)
+        more = f" and {count - 1:,} more" if count > 1 else ""
+        say(f"Blocked: task {example}{more}: {reason}.")
+    if len(reasons) > _REASONS_SHOWN:
+        say(f"In all, {plural(len(blocked), 'task')} are blocked; --json lists them.")
 
 
 def _show_totals(made: Plan) -> None:
@@ -186,15 +191,6 @@ def _show_totals(made: Plan) -> None:
 def _row(number: int, job: PlannedJob, width: int) -> list[object]:
     shape, loads = job.shape, sorted(worker_loads(job.layout), reverse=True)
     sizes = (shape.nodes, shape.nodes * shape.cores, len(loads), len(job.layout.tasks))
-    times = (
-        format_duration(job.seconds),
-        format_duration(shape.walltime) if shape.walltime < 1e15 else None,
-    )
-    return [
-        number,
-        shape.via or shape.queue,
-        *sizes,
-        *times,
-        f"{job.imbalance:.2f}",
-        bars(loads, width),
-    ]
+    asks = None if math.isinf(shape.walltime) else format_duration(shape.walltime)
+    balance = (f"{job.imbalance:.2f}", bars(loads, width))
+    return [number, shape.via or shape.queue, *sizes, format_duration(job.seconds), asks, *balance]

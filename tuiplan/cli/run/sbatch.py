@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from tuiplan.cli.common import home_option, json_option, note, print_json, say
-from tuiplan.cli.options.other_programs import Borrowing
-from tuiplan.cli.options.task_input import pairs_of
+from tuiplan.cli.options.other_programs import DropInCommand
+from tuiplan.cli.options.task_input import pairs_of, set_option
 from tuiplan.cli.run.add import add_with_progress, warn_if_undriven
 from tuiplan.client import Client
 from tuiplan.getopt.sbatch import GRAMMAR
@@ -22,15 +22,15 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 
 
-class _LikeSbatch(Borrowing):
+class _LikeSbatch(DropInCommand):
     grammar = GRAMMAR
     unknown = options.UNKNOWN
     usage = "SCRIPT [ARGS]..."
 
 
-def _script(found: list[Option], words: list[str], ignored: list[str]) -> scripts.Script:
-    given = options.placed(found, "the command line")
-    if wrapped := [each.value for each in given if each.name == "wrap"]:
+def _script(borrowed: list[Option], words: list[str], ignored: list[str]) -> scripts.Script:
+    given = options.placed(borrowed, "the command line")
+    if wrapped := [option.value for option in given if option.name == "wrap"]:
         if words:
             raise InputError("--wrap takes no script or arguments: quote the whole command")
         return scripts.Script(f"#!/bin/sh\n{wrapped[-1]}\n", "--wrap", "wrap", (), given, ignored)
@@ -48,13 +48,7 @@ def _script(found: list[Option], words: list[str], ignored: list[str]) -> script
 
 @click.command(cls=_LikeSbatch)
 @click.option("--campaign", metavar="NAME", help="The piece of work that it belongs to.")
-@click.option(
-    "--set",
-    "others",
-    metavar="FIELD=VALUE",
-    multiple=True,
-    help="A task's field, such as retries=2. It wins over sbatch's options.",
-)
+@set_option("A task's field, such as retries=2. It wins over sbatch's options.")
 @click.option(
     "--ignore",
     metavar="OPTIONS",
@@ -69,7 +63,7 @@ def sbatch(
     campaign: str | None,
     others: tuple[str, ...],
     ignore: tuple[str, ...],
-    found: list[Option],
+    borrowed: list[Option],
     words: list[str],
 ) -> None:
     """Add a batch script as tasks, one for each element of its array.
@@ -84,7 +78,7 @@ def sbatch(
       id=$(tuiplan sbatch --parsable fit.sbatch)
       tuiplan sbatch --dependency=afterok:$id merge.sbatch
     """
-    script = _script(found, words, [name for each in ignore for name in each.split(",")])
+    script = _script(borrowed, words, [name for word in ignore for name in word.split(",")])
     client = Client(home, note)
     site, fields = client.site(keeps=True), pairs_of("--set", others)
     added = scripts.tasks_of(script, site, fields, client.now(), is_new=True)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import click
 
@@ -28,8 +29,7 @@ from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 _LINE_EVERY = 60  # seconds between lines of progress, where they go to a file
-_RUNNER_GONE = 20
-_WHOLE_HOME = Selection()
+_RUNNER_GONE = 20  # seconds for which the journals of an ended runner are still followed
 
 _Show = Callable[[Status, list[str]], None]
 
@@ -39,11 +39,11 @@ def _display() -> Iterator[_Show]:
     if not sys.stderr.isatty():
         shown = time.monotonic()
 
-        def in_lines(now: Status, news: list[str]) -> None:
+        def in_lines(status: Status, messages: list[str]) -> None:
             nonlocal shown
             if time.monotonic() - shown > _LINE_EVERY:
-                shown, news = time.monotonic(), [*news, tally(now.tasks)]
-            for line in news:
+                shown, messages = time.monotonic(), [*messages, tally(status.tasks)]
+            for line in messages:
                 warn(line)
 
         yield in_lines
@@ -61,12 +61,15 @@ def _display() -> Iterator[_Show]:
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as progress:
         bar = progress.add_task("")
 
-        def in_a_bar(now: Status, news: list[str]) -> None:
-            total = sum(now.tasks.values())
+        def in_a_bar(status: Status, messages: list[str]) -> None:
+            total = sum(status.tasks.values())
             progress.update(
-                bar, total=total, completed=total - now.unfinished, description=tally(now.tasks)
+                bar,
+                total=total,
+                completed=total - status.unfinished,
+                description=tally(status.tasks),
             )
-            for line in news:
+            for line in messages:
                 console.print(printable(line), style="dim")
 
         yield in_a_bar
@@ -74,10 +77,7 @@ def _display() -> Iterator[_Show]:
 
 @contextlib.contextmanager
 def _stopping_between_ticks() -> Iterator[list[int]]:
-    """The first signal is only noted, so that no submission is left in doubt.
-
-    A second is obeyed.
-    """
+    """Only note the first signal, so that no submission is left in doubt. Obey a second."""
     caught: list[int] = []
 
     def note(number: int, _: object) -> None:
@@ -92,35 +92,46 @@ def _stopping_between_ticks() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-class _News:
-    """What to say as the work goes on, each thing once."""
+class _Messages:
+    """Works out what to say as the work goes on, so that each thing is said once."""
 
-    def __init__(self, view: HomeView, which: Selection, inside: bool) -> None:
+    def __init__(self, view: HomeView, selection: Selection, inside: bool) -> None:
         self._seen = max((event.id for event in view.events(1)), default=0)
         self._reason: str | None = None
         self._inside = inside
-        self._own = None if which else view.current_campaign()
+        self._campaign = None if selection else view.current_campaign()
 
-    def since_last(self, now: Status, view: HomeView) -> list[str]:
+    def since_last(self, status: Status, view: HomeView) -> list[str]:
         events = view.events(50, self._seen)[::-1]
         self._seen = events[-1].id if events else self._seen
-        if now.paused:  # the last lines say that
+        if status.paused:  # the last lines say that
             events = [event for event in events if event.kind != EventKind.PAUSE]
-        news = [event.text for event in events]
-        if now.waiting_because not in (None, self._reason) and not now.paused and not self._inside:
-            news.append(f"Waiting: {now.waiting_because}")
-        self._reason = now.waiting_because
-        if self._own and now.unfinished and (others := _others(view, self._own, UNFINISHED)):
-            news.append(f"Waiting only for {others}. {_keeping_to(self._own)}")
-            self._own = None
-        return news
+        messages = [event.text for event in events]
+        if (
+            status.waiting_because not in (None, self._reason)
+            and not status.paused
+            and not self._inside
+        ):
+            messages.append(f"Waiting: {status.waiting_because}")
+        self._reason = status.waiting_because
+        if (
+            self._campaign
+            and status.unfinished
+            and (others := _other_campaigns(view, self._campaign, UNFINISHED))
+        ):
+            messages.append(f"Waiting only for {others}. {_keeping_to(self._campaign)}")
+            self._campaign = None
+        return messages
 
 
-def _others(view: HomeView, own: str, states: Sequence[str]) -> str | None:
-    """The campaigns with tasks in these states, if this one is there and has none."""
-    found = {each.name: any(each.tasks[state] for state in states) for each in view.campaigns()}
-    names = [name for name, has_any in found.items() if has_any]
-    if found.get(own) is not False or not names:
+def _other_campaigns(view: HomeView, current: str, states: Sequence[str]) -> str | None:
+    """Name the campaigns with tasks in these states, if the current one exists and has none."""
+    has_tasks = {
+        campaign.name: any(campaign.tasks[state] for state in states)
+        for campaign in view.campaigns()
+    }
+    names = [name for name, has_any in has_tasks.items() if has_any]
+    if has_tasks.get(current) is not False or not names:
         return None
     return f"{'another campaign' if len(names) == 1 else 'other campaigns'}: {', '.join(names[:5])}"
 
@@ -129,61 +140,70 @@ def _keeping_to(campaign: str) -> str:
     return f"`--campaign {shlex.quote(campaign)}` keeps to this one."
 
 
+@dataclass
+class HereRunner:
+    """The runners that `--here` has started in the job that this command runs in."""
+
+    job_name: str
+    process: subprocess.Popen[bytes]
+    ended_at: float | None = None
+
+    def has_gone(self, home: Home, *, stop: bool) -> bool:
+        """Tell whether to stop following them. Their journals stay in the home."""
+        if self.process.poll() is None:
+            if stop:
+                self.process.terminate()
+            return False
+        directory = home.job(self.job_name)
+        if self.process.returncode and not stop and not jobdir.read_claim(str(directory)):
+            said = "\n".join(last_words(directory / jobdir.OUTPUT))
+            raise TuiplanError(f"the runner could not start: {said}")
+        self.ended_at = self.ended_at or time.monotonic()
+        return time.monotonic() - self.ended_at > _RUNNER_GONE
+
+
 def follow(
     home: Home,
     as_json: bool,
-    which: Selection = _WHOLE_HOME,
-    inside: tuple[str, subprocess.Popen[bytes]] | None = None,
+    selection: Selection,
     *,
+    here: HereRunner | None = None,
     timeout: float = math.inf,
     remedy: str | None = None,
 ) -> None:
-    """Exits with 0 only if every selected task is done. `remedy` is for those that fail."""
+    """Drive the work, and exit with 0 only if every selected task is done.
+
+    `remedy` replaces the usual advice on tasks that fail.
+    """
     client, deadline = Client(home), time.monotonic() + timeout
     with client.view() as view:
-        news = _News(view, which, bool(inside))
-    runner_gone, caught, began = None, list[int](), time.time()
+        messages = _Messages(view, selection, bool(here))
+    caught, began = list[int](), time.time()
     if client.has_been_used():
         with (
             _stopping_between_ticks() as caught,
             _display() as show,
-            contextlib.closing(client.drive(inside[0] if inside else None, which)) as views,
+            contextlib.closing(client.drive(here.job_name if here else None, selection)) as views,
         ):
-            for now, view in views:
-                show(now, news.since_last(now, view))
-                if caught and not inside:
+            for status, view in views:
+                show(status, messages.since_last(status, view))
+                if caught and not here:
                     break
-                if now.unfinished and time.monotonic() >= deadline:
+                if status.unfinished and time.monotonic() >= deadline:
                     warn(f"The timeout of {format_duration(timeout)} has passed.")
                     break
-                if inside and _has_died(
-                    home,
-                    *inside,
-                    bool(caught),
-                    runner_gone := runner_gone
-                    or (inside[1].poll() is not None and time.monotonic()),
-                ):
+                if here and here.has_gone(home, stop=bool(caught)):
                     break
-    if not _conclude(home, as_json, which, remedy, began, inside=bool(inside)):
+    if not _conclude(home, as_json, selection, remedy, began, inside=bool(here)):
         sys.exit(128 + caught[0] if caught else 1)
 
 
-def _has_died(
-    home: Home, name: str, runner: subprocess.Popen[bytes], stop: bool, gone: float
-) -> bool:
-    """Whether to stop following the runners of `run --here`. Their journals stay in the home."""
-    if stop and runner.poll() is None:
-        runner.terminate()
-    if gone and runner.returncode and not stop and not jobdir.read_claim(str(home.job(name))):
-        said = "\n".join(last_words(home.job(name) / jobdir.OUTPUT))
-        raise TuiplanError(f"the runner could not start: {said}")
-    return bool(gone) and time.monotonic() - gone > _RUNNER_GONE
-
-
-def _advice(view: HomeView, now: Status, which: Selection, remedy: str | None) -> Iterator[str]:
-    causes, replaced = view.causes(5, which), view.replaced_failures(which)
+def _advice(
+    view: HomeView, status: Status, selection: Selection, remedy: str | None
+) -> Iterator[str]:
+    causes, replaced = view.causes(5, selection), view.replaced_failures(selection)
     for cause, said in causes:
-        example = f"task {cause.example}" + f": {said}" * bool(said)
+        example = f"task {cause.example}" + (f": {said}" if said else "")
         yield f"  {cause.tasks:,} {cause.state}: {cause.reason} ({example})"
     if replaced:
         ids = " ".join(map(str, replaced)) if len(replaced) <= 10 else "ID..."
@@ -191,49 +211,53 @@ def _advice(view: HomeView, now: Status, which: Selection, remedy: str | None) -
             f"{plural(len(replaced), 'task')} of those had been replaced by a later version. "
             f"`tuiplan forget {ids}` or `tuiplan make` clears that away."
         )
-    if now.tasks["failed"] > len(replaced):
+    if status.tasks["failed"] > len(replaced):
         task = next((cause.example for cause, _ in causes if cause.state == "failed"), "TASK")
-        flags = "".join(f" --campaign {shlex.quote(name)}" for name in which.campaigns)
+        flags = "".join(f" --campaign {shlex.quote(name)}" for name in selection.campaigns)
         remedy = remedy or f"and run them again with `tuiplan resubmit --failed{flags}`"
         yield f"See `tuiplan logs {task} --stderr`, {remedy}."
-    own, not_done = view.current_campaign(), [state for state in TaskState if state != "done"]
-    if not which and (others := _others(view, own, not_done)):
-        yield f"All that is not done is in {others}. {_keeping_to(own)}"
+    current, not_done = view.current_campaign(), [state for state in TaskState if state != "done"]
+    if not selection and (others := _other_campaigns(view, current, not_done)):
+        yield f"All that is not done is in {others}. {_keeping_to(current)}"
 
 
 def _conclude(
-    home: Home, as_json: bool, which: Selection, remedy: str | None, began: float, *, inside: bool
+    home: Home,
+    as_json: bool,
+    selection: Selection,
+    remedy: str | None,
+    began: float,
+    *,
+    inside: bool,
 ) -> bool:
-    """Tells whether all are done."""
+    """Print how the work has ended, and tell whether every task is done."""
     with Client(home).view() as view:
-        now = view.status(which=which)
+        status = view.status(which=selection)
         advice = [
             f"  {cause.tasks:,} done, but {cause.reason} (task {cause.example})"
-            for cause in view.remarks(which, began, 3)
+            for cause in view.remarks(selection, began, 3)
         ]
-        advice += _advice(view, now, which, remedy)
-        alone = view.count_alone(which) if inside else 0
+        advice += _advice(view, status, selection, remedy)
+        alone = view.count_alone(selection) if inside else 0
         if as_json:
-            print_json(full_document(view, now, which))
-    total = sum(now.tasks.values())
-    say(
-        f"{plural(total, 'task')}: {tally(now.tasks)}." if total else "There are no tasks.",
-        err=as_json,
-    )
+            print_json(full_document(view, status, selection))
+    total = sum(status.tasks.values())
+    summary = f"{plural(total, 'task')}: {tally(status.tasks)}." if total else "There are no tasks."
+    say(summary, err=as_json)
     for line in advice:
         warn(line)
-    if now.paused and now.unfinished and not inside:
-        warn(f"Stopped, as {now.waiting_because}")
+    if status.paused and status.unfinished and not inside:
+        warn(f"Stopped, as {status.waiting_because}")
     elif alone:
         warn(f"{plural(alone, 'task')} cannot share a job. `tuiplan wait` submits one for each.")
-    elif now.unfinished and inside:
+    elif status.unfinished and inside:
         warn("The same command carries on with the rest, in this job or in another.")
-    elif now.unfinished:
+    elif status.unfinished:
         warn(
             "Jobs that are out go on. "
             "`tuiplan wait` carries on, and `tuiplan cancel --all` stops them."
         )
-    return now.tasks["done"] == total
+    return status.tasks["done"] == total
 
 
 @click.command()

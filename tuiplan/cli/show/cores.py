@@ -33,14 +33,14 @@ def cores(as_json: bool, quiet: bool, home: object, **options: Any) -> None:
     Example:
       make -j "$(tuiplan cores -q --omit 1)"
     """
-    found = inspect_cores(**options)
-    answers = {name: answer for name, answer in found.methods.items() if answer is not None}
+    detected = inspect_cores(**options)
+    answers = {name: answer for name, answer in detected.methods.items() if answer is not None}
     if as_json:
-        print_json(found._asdict() | {"methods": answers})
+        print_json(detected._asdict() | {"methods": answers})
     elif quiet:
-        say(str(found.cores))
+        say(str(detected.cores))
     else:
-        say(f"{found.cores} cores, decided by {found.decided_by}\n")
+        say(f"{detected.cores} cores, decided by {detected.decided_by}\n")
         print_table(["method", "cores"], answers.items())
         say()
-        print_table(["host", "cores"], found.hosts.items())
+        print_table(["host", "cores"], detected.hosts.items())

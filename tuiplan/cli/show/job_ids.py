@@ -20,5 +20,6 @@ def job_ids(home: Home, what: str, words: tuple[str, ...]) -> None:
     if what == "show":
         print_json(known)
     elif known:
-        client.cancel(Selection(tasks=[facts["task"] for each in known.values() for facts in each]))
+        tasks = [element["task"] for elements in known.values() for element in elements]
+        client.cancel(Selection(tasks=tasks))
         client.deliver()

@@ -37,13 +37,9 @@ _AFTER_PARAMETERS = (
     *("peak_mem", "job", "host", "started", "ended", "command"),
 )
 
-group_option = click.option(
-    "--group", "groups", metavar="NAME", multiple=True, help="Only those of this group."
-)
-
 
 def _print_list(documents: Iterable[dict[str, Any]]) -> None:
-    """As `print_json`, without holding a million of them."""
+    """Print a JSON list without holding a million documents in memory."""
     separator = "["
     for document in documents:
         sys.stdout.write(separator + json.dumps(document))
@@ -55,42 +51,37 @@ def _result_document(result: TaskResult) -> dict[str, Any]:
     return task_document(result.status) | dict(zip(TaskResult._fields[1:], result[1:], strict=True))
 
 
-def _print_results(found: Iterable[TaskResult], parameters: list[str]) -> None:
-    """A parameter that is named as one of our own columns is headed `parameters.NAME`."""
+def _csv_row(result: TaskResult, parameters: list[str]) -> list[object]:
+    document = _result_document(result)
+    before, after = map(document.get, _BEFORE_PARAMETERS), map(document.get, _AFTER_PARAMETERS)
+    return [*before, *map(result.parameters.get, parameters), *after]
+
+
+def _csv_header(parameters: list[str]) -> list[str]:
     taken = {*_BEFORE_PARAMETERS, *_AFTER_PARAMETERS}
     titles = [f"parameters.{name}" if name in taken else name for name in parameters]
-    print_csv(
-        [*_BEFORE_PARAMETERS, *titles, *_AFTER_PARAMETERS],
-        (
-            [
-                *(each[name] for name in _BEFORE_PARAMETERS),
-                *map(each["parameters"].get, parameters),
-                *(each[name] for name in _AFTER_PARAMETERS),
-            ]
-            for each in map(_result_document, found)
-        ),
-    )
+    return [*_BEFORE_PARAMETERS, *titles, *_AFTER_PARAMETERS]
 
 
 def _task_row(result: TaskResult, now: float, with_campaign: bool) -> list[object]:
-    task, seconds = result.status, result.seconds
+    task, seconds, command = result.status, result.seconds, result.status.command
     if task.state is TaskState.RUNNING and task.started and not task.ended:
         seconds = now - task.started
     took = None if seconds is None else format_duration(seconds)
-    why = (
-        f"  # {task.reason}" if task.reason and task.reason != f"exit code {task.exit_code}" else ""
-    )
+    if task.reason and task.reason != f"exit code {task.exit_code}":  # which has its own column
+        command = f"{command[:60]}  # {task.reason}"
     name = task.name and task.name[:40]
+    group = (f"{task.campaign}/"[-30:] if with_campaign else "") + task.group[:30]
     return [
         task.id,
         name,
-        (f"{task.campaign}/"[-30:] if with_campaign else "") + task.group[:30],
+        group,
         task.state,
         task.exit_code,
         task.attempts,
         task.job,
         took,
-        task.command[: 60 if why else None] + why,
+        command,
     ]
 
 
@@ -123,20 +114,21 @@ def list_tasks(
     at_most_one(json=as_json, csv=as_csv)
     selection = replace(selection, in_jobs=in_jobs)
     with Client(home).view() as view:
-        found = view.results(selection)
+        results = view.results(selection)
         if as_json:
-            _print_list(map(_result_document, found))
+            _print_list(map(_result_document, results))
         elif as_csv:
-            _print_results(found, view.parameter_names(selection))
+            names = view.parameter_names(selection)
+            print_csv(_csv_header(names), (_csv_row(result, names) for result in results))
         else:
             header = ["id", "name", "group", "state", "exit", "attempts", "job", "time", "command"]
             several = len(view.campaigns()) > 1 and len(selection.campaigns) != 1
-            print_table(header, (_task_row(task, view.now, several) for task in found))
+            print_table(header, (_task_row(task, view.now, several) for task in results))
 
 
 @click.command("jobs")
 @state_option(JobState)
-@group_option
+@click.option("--group", "groups", metavar="NAME", multiple=True, help="Only those of this group.")
 @campaign_option
 @home_option
 @json_option
@@ -154,40 +146,27 @@ def list_jobs(
       tuiplan jobs --state planned,pending
     """
     with Client(home).view() as view:
-        found, now = view.jobs(states, groups, campaigns), view.now
-        costs = view.accounts().by_job([job.id for job in found])
+        jobs, now = view.jobs(states, groups, campaigns), view.now
+        costs = view.accounts().by_job([job.id for job in jobs])
     if as_json:
-        _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in found)
+        _print_list(job_document(job) | costs.get(job.id, dict.fromkeys(MEASURES)) for job in jobs)
         return
     header = [
-        "id",
-        "scheduler",
-        "name",
-        "queue",
-        "state",
-        "nodes",
-        "cores",
-        "tasks",
-        "time",
-        "imbalance",
-        "HS06-s",
-        "CO2",
-        "reason",
+        *("id", "scheduler", "name", "queue", "state"),
+        *("nodes", "cores", "tasks", "time", "imbalance"),
+        *("HS06-s", "CO2", "reason"),
     ]
-    print_table(header, (_job_row(job, now, costs.get(job.id)) for job in found))
+    print_table(header, (_job_row(job, now, costs.get(job.id)) for job in jobs))
 
 
 def _job_row(job: Job, now: float, cost: dict[str, float | None] | None) -> list[object]:
-    imbalance = imbalance_of(job)
+    imbalance, name = imbalance_of(job), job.name[:30] + ("" if job.managed else "*")
+    work = format_scaled(cost["hs06_seconds"]) if cost else None
+    grams = format_grams(cost["co2_g"]) if cost else None
     return [
-        *(job.id, job.scheduler_id, job.name[:30] + "*" * (not job.managed), job.queue, job.state),
+        *(job.id, job.scheduler_id, name, job.queue, job.state),
         *(job.nodes, job.cores, job.tasks, time_used(job, now), imbalance and f"{imbalance:.2f}"),
-        *(
-            (format_scaled(cost["hs06_seconds"]), format_grams(cost["co2_g"]))
-            if cost
-            else (None, None)
-        ),
-        job.reason or "",
+        *(work, grams, job.reason or ""),
     ]
 
 
@@ -222,13 +201,9 @@ def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
             for name in shown
             if format_limit(use.limits[name])[0].isdigit() and name in use.sources
         ]
-        say(
-            f"  {use.queue.name}: "
-            + "; ".join(
-                [*parts, *([f"closed: {use.queue.closed}"] if use.queue.closed else [])]
-                or ["no limit on those"]
-            )
-        )
+        if use.queue.closed:
+            parts.append(f"closed: {use.queue.closed}")
+        say(f"  {use.queue.name}: {'; '.join(parts) or 'no limit on those'}")
         for limit in use.others:
             say(f"    also {limit}")
 
@@ -236,7 +211,7 @@ def list_queues(home: Home, as_json: bool, refresh: bool) -> None:
 def _queue_row(use: QueueUse) -> list[object]:
     limits = use.limits
     return [
-        use.queue.name + "*" * use.in_use,
+        use.queue.name + ("*" if use.in_use else ""),
         format_limit(limits["max_nodes"]),
         format_duration(limits["max_time"]),
         format_limit(limits["submit_limit"]),

@@ -1,16 +1,15 @@
 """`tuiplan logs`."""
 
-import contextlib
 import json
 import sys
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 import click
 
-from tuiplan.cli import task_output
 from tuiplan.cli.common import home_option, warn
 from tuiplan.cli.options.selection import selection_options
+from tuiplan.cli.task_output import OutputWriter
 from tuiplan.client import Client
 from tuiplan.home.output import Output
 from tuiplan.home.paths import Home
@@ -22,19 +21,68 @@ from tuiplan.views.home_view import HomeView
 from tuiplan.views.jobs.job_files import output_of_job
 from tuiplan.views.jobs.output import file_of_script, last_run, runs_a_script, what_is_missing
 
-_AT_ONE_LOOK = 500  # tasks; opening the home takes longer than printing one
+_TASKS_PER_VIEW = 500  # tasks; opening the home takes longer than printing one
 
 
-class _Printing(NamedTuple):
+@dataclass
+class _Printer:
+    """Prints the output of one task."""
+
     client: Client
-    shared: HomeView | None
-    write: task_output.Write
+    open_view: HomeView
+    task_id: int
+    write: OutputWriter
     errors: bool
     follow: bool
     gaps: list[str]  # it adds a sentence for each output that is not whole
 
-    def view(self) -> AbstractContextManager[HomeView]:
-        return contextlib.nullcontext(self.shared) if self.shared else self.client.view()
+    def _view(self) -> AbstractContextManager[HomeView]:
+        return self.client.view() if self.follow else nullcontext(self.open_view)
+
+    def print_last_run(self) -> None:
+        """Print the last attempt, after the slices that it goes on from."""
+        with self._view() as view:
+            (task,), attempts = view.tasks_among([self.task_id]), view.attempts(self.task_id)
+        earlier_slices = [] if runs_a_script(task) else last_run(attempts)[:-1]  # it has one file
+        number = max(1, len(attempts) - len(earlier_slices))
+        while self.print_attempt(number, asked=False) in SLICES:
+            if not self.follow and number >= len(attempts):
+                return
+            number += 1
+
+    def print_attempt(self, number: int, *, asked: bool = True) -> str | None:
+        """Print an attempt, and return its outcome. `asked` means that the user has named it."""
+        written, output = 0, None
+        for _ in self.client.watching(pause=0.5):
+            with self._view() as view:
+                (task,), attempts = view.tasks_among([self.task_id]), view.attempts(self.task_id)
+                attempt = attempts[number - 1] if number <= len(attempts) else None
+                if attempt:
+                    output = view.output(attempt, stderr=self.errors, known=output)
+                elif asked and not self.follow:
+                    raise InputError(f"task {task.id} has had {len(attempts)} attempts")
+                has_ended = attempt.outcome if attempt else task.state not in UNFINISHED
+                is_over = has_ended or not self.follow
+                is_last = asked or number == max(1, len(attempts))
+                if is_over and is_last and not (output and output.size):
+                    _explain_silence(view, task, attempt, self.errors)
+            if shown := output and (file_of_script(task, output) or output):
+                written += _copy(shown, written, self.write)
+                if attempt and attempt.outcome and (gap := what_is_missing(attempt, shown)):
+                    self.gaps.append(gap)
+            if is_over:
+                break
+        return attempt.outcome if attempt else None
+
+
+def _copy(output: Output, start: int, write: OutputWriter) -> int:
+    """Write the output from `start` on, and return the number of bytes."""
+    size = 0
+    for block in output.blocks(start):
+        write(block)
+        size += len(block)
+    sys.stdout.flush()
+    return size
 
 
 @click.command()
@@ -74,25 +122,23 @@ def logs(
         _print_job(client, job, errors, follow)
         return
     with client.view() as view:
-        found = _chosen(view, selection)
-    if len(found) > 1 and number:
-        raise InputError(f"--attempt needs one task, such as {found[0].id}")
+        tasks = _chosen(view, selection)
+    if len(tasks) > 1 and number:
+        raise InputError(f"--attempt needs one task, such as {tasks[0].id}")
     is_piped_by_hand = sys.stderr.isatty() and not sys.stdout.isatty()
-    has_headings = len(found) > 1 and not tag and not is_piped_by_hand
+    has_headings = len(tasks) > 1 and not tag and not is_piped_by_hand
     gaps: list[str] = []
-    for start in range(0, len(found), _AT_ONE_LOOK):
+    for start in range(0, len(tasks), _TASKS_PER_VIEW):
         with client.view() as view:
-            for task in found[start : start + _AT_ONE_LOOK]:
+            for task in tasks[start : start + _TASKS_PER_VIEW]:
                 if has_headings:
                     warn(f"==> task {task.id}{f' ({task.name})' if task.name else ''} <==")
-                write = task_output.Tagging(
-                    task_output.writer(sys.stdout), _tag(view, task) if tag else None
-                )
-                _print(
-                    _Printing(client, None if follow else view, write, errors, follow, gaps),
-                    task.id,
-                    number,
-                )
+                write = OutputWriter(sys.stdout, _tag(view, task) if tag else None)
+                printer = _Printer(client, view, task.id, write, errors, follow, gaps)
+                if number:
+                    printer.print_attempt(number)
+                else:
+                    printer.print_last_run()
                 if tag and write.is_in_a_line:
                     write(b"\n")
     for gap in gaps:
@@ -109,74 +155,28 @@ def _tag(view: HomeView, task: TaskStatus) -> str:
 def _chosen(view: HomeView, selection: Selection) -> list[TaskStatus]:
     if not selection:
         raise InputError("say whose output to print: a task, --group, --campaign or --state")
-    found = list(view.tasks(selection))
+    tasks = list(view.tasks(selection))
     word = str(selection.tasks[0]) if selection == Selection(tasks=selection.tasks[:1]) else None
-    if word and all(task.name == word for task in found):
+    if word and all(task.name == word for task in tasks):
         here = view.current_campaign()
-        found = [task for task in found if task.campaign == here] or found
-        if len(found) > 1:
+        tasks = [task for task in tasks if task.campaign == here] or tasks
+        if len(tasks) > 1:
             raise InputError(
-                f"{word} is several tasks: give one id, such as {found[0].id} or {found[1].id}"
+                f"{word} is several tasks: give one id, such as {tasks[0].id} or {tasks[1].id}"
             )
-    if not found:
+    if not tasks:
         raise InputError("no task is in that selection")
-    return found
-
-
-def _print(how: _Printing, task_id: int, number: int | None) -> None:
-    """With no `number`, the last attempt and the slices that it goes on from."""
-    if number:
-        _print_attempt(how, task_id, number)
-        return
-    with how.view() as view:
-        (task,), attempts = view.tasks_among([task_id]), view.attempts(task_id)
-    has_one_file = runs_a_script(task)
-    earlier_slices = [] if has_one_file else last_run(attempts)[:-1]
-    number = max(1, len(attempts) - len(earlier_slices))
-    while _print_attempt(how, task_id, number, asked=False) in SLICES:
-        if not how.follow and number >= len(attempts):
-            return
-        number += 1
-
-
-def _print_attempt(how: _Printing, task_id: int, number: int, *, asked: bool = True) -> str | None:
-    """Returns its outcome."""
-    (client, _, write, errors, follow, gaps), written = how, 0
-    output: Output | None = None
-    for _ in client.watching(pause=0.5):
-        with how.view() as view:
-            (now,), attempts = view.tasks_among([task_id]), view.attempts(task_id)
-            if asked and number > len(attempts) and not follow:
-                raise InputError(f"task {task_id} has had {len(attempts)} attempts")
-            attempt = next(iter(attempts[number - 1 : number]), None)
-            if attempt:
-                output = view.output(attempt, stderr=errors, known=output)
-            over = not follow or (attempt.outcome if attempt else now.state not in UNFINISHED)
-            is_last = asked or number == max(1, len(attempts))
-            if over and is_last and not (output and output.size):
-                _explain_silence(view, now, attempt, errors)
-        shown = output and (file_of_script(now, output) or output)
-        for block in shown.blocks(written) if shown else ():
-            write(block)
-            written += len(block)
-        sys.stdout.flush()
-        if over:
-            if attempt and attempt.outcome and shown and (gap := what_is_missing(attempt, shown)):
-                gaps.append(gap)
-            break
-    return attempt.outcome if attempt else None
+    return tasks
 
 
 def _print_job(client: Client, word: str, errors: bool, follow: bool) -> None:
-    write, written = task_output.writer(sys.stdout), 0
+    write, written = OutputWriter(sys.stdout), 0
     for _ in client.watching(pause=1):
         with client.view() as view:
             job = view.find_job(word)
         output = output_of_job(client.home, job, errors=errors)
-        for block in () if isinstance(output, str) else output.blocks(written):
-            write(block)
-            written += len(block)
-        sys.stdout.flush()
+        if not isinstance(output, str):
+            written += _copy(output, written, write)
         if not (follow and job.live):
             if isinstance(output, str):
                 warn(output)
@@ -188,10 +188,8 @@ def _explain_silence(
 ) -> None:
     setup = view.as_given(task.id).setup
     if not attempt:
-        warn(
-            f"Task {task.id} has not run: it is {task.state}"
-            + (f" ({task.reason})." if task.reason else ".")
-        )
+        reason = f" ({task.reason})" if task.reason else ""
+        warn(f"Task {task.id} has not run: it is {task.state}{reason}.")
     elif not view.output_is_kept(attempt):
         warn(f"The output of task {task.id} is no longer kept.")
     elif path := setup.stderr if errors else setup.stdout:

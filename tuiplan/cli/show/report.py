@@ -155,8 +155,11 @@ def _columns_of_none(by: str, with_advice: bool) -> list[str]:
 
 
 def _end_of(text: str, now: float) -> float:
-    is_day = ":" not in text and len(re.findall(r"\d+|[A-Za-z]{3,}", text)) == 3
-    return parse_since(text, now) + 86400 * is_day
+    """Return the moment that --until means. A date with no time includes all of its day."""
+    moment = parse_since(text, now)
+    is_date = moment == parse_since(text, now + 1)  # and not a time ago, such as 1d2h30m
+    is_day = is_date and ":" not in text and len(re.findall(r"\d+|[A-Za-z]{3,}", text)) == 3
+    return moment + 86400 if is_day else moment
 
 
 def _write(page: str, path: Path) -> None:
@@ -179,30 +182,30 @@ def _title(row: dict[str, Any], by: str) -> str:
     if by == "job":
         return f"{row['job']} ({row['scheduler_id']})"
     if by == "task":
-        return " ".join(str(each) for each in (row["task"], row["name"] or row["group"]) if each)
+        return " ".join(str(part) for part in (row["task"], row["name"] or row["group"]) if part)
     return row[by]
 
 
 def _show(made: reports.Report, currency: str | None) -> None:
-    has_gpus, has_cost = bool(made.total["gpu_hours"]), made.total["cost"] is not None
-
-    def cells(name: str, row: dict[str, Any]) -> list[object]:
-        return [
-            *(name[:40], row["jobs"], format_number(row["core_hours"])),
-            *[format_number(row["gpu_hours"])] * has_gpus,
-            *_fractions(row),
-            *(format_scaled(row["hs06_seconds"]), format_number(row["kwh"])),
-            format_grams(row["co2_g"]),
-            *[format_money(row["cost"], currency)] * has_cost,
-        ]
+    def cells(title: str, row: dict[str, Any]) -> dict[str, object]:
+        occupancy, cpu_efficiency = _fractions(row)
+        return {
+            made.by: title[:40],
+            "jobs": row["jobs"],
+            "core-h": format_number(row["core_hours"]),
+            **({"GPU-h": format_number(row["gpu_hours"])} if made.total["gpu_hours"] else {}),
+            "occupancy": occupancy,
+            "CPU eff.": cpu_efficiency,
+            "HS06-s": format_scaled(row["hs06_seconds"]),
+            "kWh": format_number(row["kwh"]),
+            "CO2": format_grams(row["co2_g"]),
+            **({} if made.total["cost"] is None else {"cost": format_money(row["cost"], currency)}),
+        }
 
     is_in_time = made.by in ("job", "day", "month")
     shown = made.rows[-_ROWS_SHOWN:] if is_in_time else made.rows[:_ROWS_SHOWN]
-    header = [made.by, "jobs", "core-h", *["GPU-h"] * has_gpus, "occupancy", "CPU eff."]
-    print_table(
-        [*header, "HS06-s", "kWh", "CO2", *["cost"] * has_cost],
-        [*(cells(_title(row, made.by), row) for row in shown), cells("total", made.total)],
-    )
+    rows = [*(cells(_title(row, made.by), row) for row in shown), cells("total", made.total)]
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
     _say_how_many(len(shown), len(made.rows))
 
 
@@ -248,10 +251,14 @@ def _show_efficiency(
     ]
     table = []
     for title, row, use in list(zip(titles, made.rows, uses, strict=True))[:_ROWS_SHOWN]:
-        cells = [cell or "-" for cell in efficiency.cells(use)] if use else []
-        pairs = [f"{cells[at + 1]} of {cells[at]}" if cells else None for at in (0, 2, 4)]
-        plain = [pair and pair.removesuffix(" of -") for pair in pairs]
-        table.append([title, row["tasks"], *_fractions(row), *plain])
+        pairs: list[str | None] = [None, None, None]
+        if use:
+            cells = efficiency.cells(use)
+            pairs = [
+                f"{used or '-'} of {asked or '-'}".removesuffix(" of -")
+                for asked, used in zip(cells[0:6:2], cells[1:6:2], strict=True)
+            ]
+        table.append([title, row["tasks"], *_fractions(row), *pairs])
     header = ["group", "done", "occupancy", "CPU eff.", "busy cores", "peak memory", "median time"]
     print_table(header, table)
     _say_how_many(len(table), len(made.rows))

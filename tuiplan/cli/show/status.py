@@ -9,15 +9,16 @@ from msgspec.structs import replace
 from tuiplan.cli.common import (
     home_option,
     json_option,
+    note,
     price_first,
     print_json,
     print_table,
     say,
-    warn,
 )
 from tuiplan.cli.options.selection import selection_options
 from tuiplan.client import Client
 from tuiplan.home.paths import Home
+from tuiplan.model.campaign import CampaignStatus
 from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskState
@@ -30,19 +31,19 @@ from tuiplan.views.status import Status, status_document
 _GROUPS_SHOWN = 20
 
 
-def _totals(view: HomeView, which: Selection | None) -> dict[str, float | None]:
+def _totals(view: HomeView, selection: Selection | None) -> dict[str, float | None]:
     try:
-        return view.accounts().totals(which)
+        return view.accounts().totals(selection)
     except InputError as error:
         from tuiplan.accounting.ledger import MEASURES  # `make` would wait for numpy
 
-        warn(f"Note: work and CO2 are unknown: {error}")
+        note(f"work and CO2 are unknown: {error}")
         return dict.fromkeys(MEASURES)
 
 
-def _finish(view: HomeView, which: Selection) -> Finish | None:
-    """Only whole groups have one."""
-    if replace(which, campaigns=(), groups=(), may_be_new=False):
+def _finish(view: HomeView, selection: Selection) -> Finish | None:
+    """Forecast when the selection will end. Only whole groups have a forecast."""
+    if replace(selection, campaigns=(), groups=(), may_be_new=False):
         return None
     try:
         forecast = view.forecast()
@@ -50,14 +51,34 @@ def _finish(view: HomeView, which: Selection) -> Finish | None:
         return Finish(unknown="the machine file cannot be read")
     return forecast.finish(
         lambda group: (
-            group.campaign in (which.campaigns or [group.campaign])
-            and group.name in (which.groups or [group.name])
+            group.campaign in (selection.campaigns or [group.campaign])
+            and group.name in (selection.groups or [group.name])
         )
     )
 
 
-def full_document(view: HomeView, now: Status, which: Selection | None = None) -> dict[str, Any]:
-    return status_document(now) | _totals(view, which) | {"home": str(view.home.path)}
+def full_document(
+    view: HomeView, status: Status, selection: Selection | None = None
+) -> dict[str, Any]:
+    return status_document(status) | _totals(view, selection) | {"home": str(view.home.path)}
+
+
+def _say_holdups(status: Status, campaigns: list[CampaignStatus]) -> None:
+    if status.trouble:
+        say(f"Trouble  {status.trouble}")
+    if status.waiting_because not in (None, status.trouble):
+        say(f"Waiting  {status.waiting_because}")
+    for campaign in campaigns:
+        if campaign.paused and campaign.paused not in (status.waiting_because or ""):
+            say(f"Paused   {campaign.name}: {campaign.paused}")
+        if campaign.trouble:
+            say(f"Trouble  {campaign.trouble}")
+    if hosts := ", ".join(status.avoided):
+        say(f"Avoided  {hosts}, where tasks failed. `tuiplan resume` lifts that")
+    if status.in_inbox:
+        say(f"Inbox    {plural(status.in_inbox, 'action')} accepted, and not yet shown here")
+    if not status.driven and status.tasks["queued"] + status.tasks["running"]:
+        say("Note     jobs go on, but nothing follows them. `tuiplan wait` brings this up to date")
 
 
 @click.command("status")
@@ -72,23 +93,24 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
       tuiplan status --json
     """
     with Client(home).view() as view:
-        now = view.status(which=selection)
-        finish = _finish(view, selection) if now.unfinished else None
+        status = view.status(which=selection)
+        finish = _finish(view, selection) if status.unfinished else None
         if as_json:
-            print_json(full_document(view, now, selection) | {"finish": finish_document(finish)})
+            print_json(full_document(view, status, selection) | {"finish": finish_document(finish)})
             return
         cost, groups = _totals(view, selection), view.counts_by_group(_GROUPS_SHOWN, selection)
         named = selection.campaigns
-        campaigns = [each for each in view.campaigns() if each.name in named or not named]
-    polled = (
-        f"; the scheduler answered {format_duration(round(max(0, now.now - now.polled)))} ago"
-        if now.polled
-        else ""
-    )
+        campaigns = [
+            campaign for campaign in view.campaigns() if campaign.name in named or not named
+        ]
+    polled = ""
+    if status.polled:
+        age = round(max(0, status.now - status.polled))
+        polled = f"; the scheduler answered {format_duration(age)} ago"
     say(f"Home     {home.path}")
-    say(f"Daemon   {now.driver(time.time())}{polled}")
-    say(f"Tasks    {tally(now.tasks)}")
-    say(f"Jobs     {tally(now.jobs)}")
+    say(f"Daemon   {status.driver(time.time())}{polled}")
+    say(f"Tasks    {tally(status.tasks)}")
+    say(f"Jobs     {tally(status.jobs)}")
     say(
         f"Cost     {price_first(cost['cost'], view.machine.cost.currency)}"
         f"{format_number(cost['core_hours'])} core-hours, "
@@ -96,22 +118,8 @@ def show_status(home: Home, as_json: bool, selection: Selection) -> None:
         f"{format_grams(cost['co2_g'])} CO2 (`tuiplan report` gives the basis)"
     )
     if finish:
-        say(f"Finish   {finish.in_words(now.now)}")
-    if now.trouble:
-        say(f"Trouble  {now.trouble}")
-    if now.waiting_because not in (None, now.trouble):
-        say(f"Waiting  {now.waiting_because}")
-    for each in campaigns:
-        if each.paused and each.paused not in (now.waiting_because or ""):
-            say(f"Paused   {each.name}: {each.paused}")
-        if each.trouble:
-            say(f"Trouble  {each.trouble}")
-    if now.avoided:
-        say(f"Avoided  {', '.join(now.avoided)}, where tasks failed. `tuiplan resume` lifts that")
-    if now.in_inbox:
-        say(f"Inbox    {plural(now.in_inbox, 'action')} accepted, and not yet shown here")
-    if not now.driven and now.tasks["queued"] + now.tasks["running"]:
-        say("Note     jobs go on, but nothing follows them. `tuiplan wait` brings this up to date")
+        say(f"Finish   {finish.in_words(status.now)}")
+    _say_holdups(status, campaigns)
     if len(groups) > 1:
         say()
         print_table(

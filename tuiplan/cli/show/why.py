@@ -59,6 +59,6 @@ def why(home: Home, as_json: bool, selection: Selection, job: str | None) -> Non
         return print_json(findings_document(findings))
     for at, finding in enumerate(findings):
         if finding.heading:
-            click.secho("\n" * bool(at) + finding.heading, bold=True)
-        _print(finding.answer, "  " * bool(finding.heading))
+            click.secho(f"\n{finding.heading}" if at else finding.heading, bold=True)
+        _print(finding.answer, "  " if finding.heading else "")
     return None
