@@ -14,7 +14,7 @@ from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
 
-_LOOK_EVERY = 0.1  # seconds; a look reads only memory
+_CHECK_EVERY = 0.1  # seconds; a check reads only memory
 
 
 def _setting(text: str) -> Any:
@@ -55,12 +55,12 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
 
     @property
     def cores(self) -> int:
-        """On a node, Snakemake would take "all" for the node's cores, and not for the task's."""
-        given = super().cores
-        return self._threads if given == "all" else given
+        """Give a job its task's cores. On a node, Snakemake would take "all" for the node's."""
+        cores = super().cores
+        return self._threads if cores == "all" else cores
 
     def run_jobs(self, jobs: list[Any]) -> None:
-        """They are added together, so that batch jobs are planned for all of them."""
+        """Add the jobs together, so that batch jobs are planned for all of them."""
         orders = []
         for job in jobs:
             self.run_job_pre(job)
@@ -71,7 +71,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         self._jobs.place(self._submitted(job))
 
     def _submitted(self, job: Any) -> list[Any]:
-        """Its order, or none if it has been reported as an error."""
+        """Return a job's order in a list, which is empty if the job was reported as an error."""
         from tuiplan.model.errors import InputError
 
         self._threads = max(1, job.threads)
@@ -86,8 +86,11 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         return [order]
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
-        """Its thread starts before `__post_init__`, with no jobs."""
-        self.next_seconds_between_status_checks = _LOOK_EVERY
+        """Yield the jobs that go on.
+
+        Snakemake first calls this before `__post_init__`, with none.
+        """
+        self.next_seconds_between_status_checks = _CHECK_EVERY
         for info in active_jobs:
             order = info.aux["order"]
             if order.failure:
@@ -99,7 +102,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
                 yield info
 
     def cancel_jobs(self, active_jobs: list[Any]) -> None:
-        """All of them: the list lacks those that are being checked at this moment."""
+        """Cancel every job, since the list lacks those that are being checked at this moment."""
         self._jobs.abort(WorkflowError("Snakemake was stopped"))
 
     def shutdown(self) -> None:

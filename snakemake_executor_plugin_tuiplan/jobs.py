@@ -46,8 +46,8 @@ class Jobs(Feeder[Job]):
         )
 
     def order(self, job: Any, command: str) -> Job:
-        """A rule is a group, so that its times are learnt."""
-        members = sorted(job.jobs, key=lambda each: each.jobid) if job.is_group() else [job]
+        """Turn a job into an order. Each rule is a group, so that its times are learnt."""
+        members = sorted(job.jobs, key=lambda member: member.jobid) if job.is_group() else [job]
         group = str(job.groupid) if job.is_group() else job.rule.name
         values = [str(value) for value in members[0].wildcards_dict.values()]
         record = fields_of(job.threads, dict(job.resources.items())) | {
@@ -63,48 +63,48 @@ class Jobs(Feeder[Job]):
         return Job(replace(task, command=_shown(members)))
 
     def tasks_for(self, orders: list[Job]) -> list[tuple[Job, Task]]:
-        return [(each, each.task) for each in orders]
+        return [(order, order.task) for order in orders]
 
     def on_error(self, order: Job, error: BaseException) -> None:
         order.failure = f"tuiplan: {error}."
 
-    def on_updates(self, view: Following, news: list[tuple[Job, TaskUpdate]]) -> list[int]:
-        ended = [(job, its) for job, its in news if its.state is not TaskState.RUNNING]
-        for job, its in ended:
-            if its.state is TaskState.DONE:
+    def on_updates(self, view: Following, updates: list[tuple[Job, TaskUpdate]]) -> list[int]:
+        ended = [(job, update) for job, update in updates if update.state is not TaskState.RUNNING]
+        for job, update in ended:
+            if update.state is TaskState.DONE:
                 job.is_done = True
             else:
-                job.log = self._save_log(view, job, its.task)
-                job.failure = self._failure(its, job.log)
-        return [its.task for _, its in ended]
+                job.log = self._save_log(view, job, update.task)
+                job.failure = self._failure(update, job.log)
+        return [update.task for _, update in ended]
 
     def _save_log(self, view: Following, job: Job, task: int) -> str | None:
-        """As a file of its own, which `--show-failed-logs` can print. Only failures get one."""
+        """Copy a failed task's output to a file, which `--show-failed-logs` can print."""
+        if not (attempts := view.attempts(task)):
+            return None
         path = self._logs / f"{job.task.name}.{task}.log"
-        for attempt in view.attempts(task)[-1:]:
-            try:
-                self._logs.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    for stderr in (False, True):
-                        file.writelines(view.output(attempt, stderr=stderr).blocks())
-            except OSError:
-                return None
-            return str(path)
-        return None
+        try:
+            self._logs.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                for stderr in (False, True):
+                    file.writelines(view.output(attempts[-1], stderr=stderr).blocks())
+        except OSError:
+            return None
+        return str(path)
 
-    def _failure(self, news: TaskUpdate, log: str | None) -> str:
-        state = "cannot run" if news.state is TaskState.BLOCKED else news.state
-        text = f"tuiplan's task {news.task}: {state}"
-        text += f" on {news.host}" if news.host else ""
-        text += f": {news.reason}." if news.reason not in (None, news.state) else "."
+    def _failure(self, update: TaskUpdate, log: str | None) -> str:
+        state = "cannot run" if update.state is TaskState.BLOCKED else update.state
+        text = f"tuiplan's task {update.task}: {state}"
+        text += f" on {update.host}" if update.host else ""
+        text += f": {update.reason}." if update.reason not in (None, update.state) else "."
         if not log:
             return text
         home = shlex.quote(str(self.client.home.path))
-        return f"{text} Its log is {log}, or `tuiplan logs {news.task} --stderr --home {home}`."
+        return f"{text} Its log is {log}, or `tuiplan logs {update.task} --stderr --home {home}`."
 
 
 def _shown(members: list[Any]) -> str:
-    """Snakemake's own command is a thousand characters of options."""
+    """Describe a job briefly, as Snakemake's own command is a thousand characters of options."""
     first = members[0]
     wildcards = ", ".join(f"{name}={value}" for name, value in first.wildcards_dict.items())
     text = f"rule {first.rule.name}" + (f" ({wildcards})" if wildcards else "")

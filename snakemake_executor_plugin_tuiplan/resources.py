@@ -1,4 +1,4 @@
-"""A job's resources, by the names of Snakemake's Slurm plug-in, as the fields of a task."""
+"""Turns a job's resources, as Snakemake's Slurm plug-in names them, into a task's fields."""
 
 import re
 import shlex
@@ -28,8 +28,8 @@ def fields_of(threads: int, given: Mapping[str, Any]) -> dict[str, Any]:
     options += [flag if value is None else _option(flag, value) for flag, value in extra]
     if runtime := resources.get("runtime"):
         fields["time"] = runtime  # a bare number is minutes to both
-    _gpus(resources, fields, options)
-    _processes(threads, resources, fields)
+    _set_gpus(resources, fields, options)
+    _set_processes(threads, resources, fields)
     if per_core := resources.get("mem_mb_per_cpu"):
         fields["mem_per_core"] = per_core
     elif resources.get("mem_mb"):
@@ -40,12 +40,12 @@ def fields_of(threads: int, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _first(names: object) -> str:
-    """The Slurm plug-in takes lists of partitions and of accounts, and a task has one of each."""
+    """Return the first of a list of partitions or accounts, as a task has one of each."""
     return re.split(r"[,\s]+", str(names).strip())[0]
 
 
 def _unquoted(options: str) -> str:
-    """A profile often has one more pair of quotes around them all."""
+    """Drop the extra pair of quotes that a profile often has around all options."""
     match = re.fullmatch(r"'([^']*)'|\"([^\"]*)\"", options.strip())
     return match[match.lastindex or 0] if match else options
 
@@ -54,7 +54,7 @@ def _option(flag: str, value: object) -> str:
     return f"{flag}{'=' if flag.startswith('--') else ' '}{shlex.quote(str(value))}"
 
 
-def _gpus(resources: Mapping[str, Any], fields: dict[str, Any], options: list[str]) -> None:
+def _set_gpus(resources: Mapping[str, Any], fields: dict[str, Any], options: list[str]) -> None:
     if gres := str(resources.get("gres", "")):
         if match := re.fullmatch(r"gpu(?::(?!\d+$)([\w.-]+))?(?::(\d+))?", gres):
             fields["gpus"] = int(match[2] or 1)
@@ -75,7 +75,7 @@ def _count(resources: Mapping[str, Any], name: str) -> int:
     return max(0, int(value))  # a negative one tells the Slurm plug-in to leave it out
 
 
-def _processes(threads: int, resources: Mapping[str, Any], fields: dict[str, Any]) -> None:
+def _set_processes(threads: int, resources: Mapping[str, Any], fields: dict[str, Any]) -> None:
     count = partial(_count, resources)
     gpus = fields.get("gpus", 0)
     per_gpu = count("cpus_per_gpu") * gpus

@@ -56,7 +56,7 @@ _ALL = Selection()
 
 
 def task(command: str | Sequence[object] | None = None, **fields: Any) -> Record:
-    """A task with the fields of a task file. Text is a bash line; a list runs with no shell."""
+    """Make a task from a task file's fields. Text is a bash line; a list runs with no shell."""
     fields = {
         name: os.fspath(value) if isinstance(value, os.PathLike) else value
         for name, value in fields.items()
@@ -90,17 +90,17 @@ class Campaign:
         self._client = Client(Home(Path(home or default_home()).expanduser().absolute()))
         self.name: str | None = parse_fields({"campaign": name}).get("campaign")
 
-    def _own(self, selection: Selection = _ALL) -> Selection:
-        """Narrowed to this campaign, which need not have any task yet."""
-        return (
-            replace(selection, campaigns=[self.name], may_be_new=True) if self.name else selection
-        )
+    def _in_campaign(self, selection: Selection = _ALL) -> Selection:
+        """Narrow a selection to this campaign, which need not have any task yet."""
+        if not self.name:
+            return selection
+        return replace(selection, campaigns=[self.name], may_be_new=True)
 
     def _latest(self, view: HomeView, task: int | str) -> int:
-        """Several tasks may have one name."""
-        if not (found := view.task_ids(self._own(Selection(tasks=[task])))):
+        """Return the id of a task, or of the newest of several with one name."""
+        if not (ids := view.task_ids(self._in_campaign(Selection(tasks=[task])))):
             raise InputError(f"campaign {self.name} has no task {task}")
-        return found[-1]
+        return ids[-1]
 
     def add(
         self, given: Iterable[Record | str], *, again: bool = False, **defaults: Any
@@ -113,8 +113,8 @@ class Campaign:
         """
         controls = take_controls(defaults)
         records = (
-            (f"task {at}", each if isinstance(each, str) else dict(each))
-            for at, each in enumerate(given, 1)
+            (f"task {at}", record if isinstance(record, str) else dict(record))
+            for at, record in enumerate(given, 1)
         )
 
         def read(kernels: Mapping[str, Record], now: float) -> tuple[list[Task], str]:
@@ -130,36 +130,39 @@ class Campaign:
         Raises TimeoutError after so many seconds; the jobs go on.
         """
         began, done = time.monotonic(), True
-        with contextlib.closing(self._client.drive(which=self._own())) as views:
-            for now, _ in views:
-                done = now.tasks["done"] == sum(now.tasks.values())
-                if timeout is not None and now.unfinished and time.monotonic() - began > timeout:
-                    raise TimeoutError(f"{now.unfinished} tasks are unfinished")
+        with contextlib.closing(self._client.drive(which=self._in_campaign())) as views:
+            for status, _ in views:
+                done = status.tasks["done"] == sum(status.tasks.values())
+                if timeout is not None and status.unfinished and time.monotonic() - began > timeout:
+                    raise TimeoutError(f"{status.unfinished} tasks are unfinished")
         return done
 
     def counts(self) -> dict[str, int]:
-        """The number of tasks in each state."""
+        """Return the number of tasks in each state."""
         with self._client.view() as view:
-            return view.counts(self._own())
+            return view.counts(self._in_campaign())
 
     def tasks(self, *, state: str | None = None, group: str | None = None) -> list[TaskStatus]:
-        """Its tasks, or those in one state or group."""
+        """Return its tasks, or those in one state or group."""
         states, groups = [TaskState(state)] if state else [], [group] if group else []
         with self._client.view() as view:
-            return list(view.tasks(self._own(Selection(states=states, groups=groups))))
+            return list(view.tasks(self._in_campaign(Selection(states=states, groups=groups))))
 
     def attempts(self, task: int | str) -> list[Attempt]:
-        """Of a task, by its id or its name."""
+        """Return the attempts of a task, which is given by its id or its name."""
         with self._client.view() as view:
             return view.attempts(self._latest(view, task))
 
     def metadata(self, task: int | str) -> Any:
-        """The field of that name, as the task was given it."""
+        """Return the `metadata` field, as the task was given it."""
         with self._client.view() as view:
             return view.as_given(self._latest(view, task)).setup.metadata
 
     def output(self, task: int | str, *, stderr: bool = False) -> bytes:
-        """Of its last attempt and the slices before it. Raises TuiplanError if it is not whole."""
+        """Return the output of a task's last attempt, after that of the slices before it.
+
+        Raises TuiplanError if it is not whole.
+        """
         with self._client.view() as view:
             blocks: list[bytes] = []
             for attempt in last_run(view.attempts(self._latest(view, task))):
@@ -170,30 +173,33 @@ class Campaign:
             return b"".join(blocks)
 
     def cancel(self, which: Iterable[int | str] | None = None) -> int:
-        """These tasks, or all unfinished ones. Returns how many were cancelled."""
+        """Cancel these tasks, or all unfinished ones, and return their number."""
         selection = EVERYTHING if which is None else Selection(tasks=list(which))
-        count = self._client.cancel(self._own(selection) if selection else selection).count
+        count = self._client.cancel(self._in_campaign(selection) if selection else selection).count
         self._client.deliver()
         return count
 
     def resubmit(
         self, which: Iterable[int | str] | None = None, *, descendants: bool = False, **changes: Any
     ) -> int:
-        """These tasks, or all failed or blocked ones, with new values for any fields."""
+        """Run these tasks again, or all failed or blocked ones, with new values for any fields."""
         selection = ALL_FAILED if which is None else Selection(tasks=list(which))
         if not selection:
             return 0
         usual = {name: changes.pop(name) for name in Changes.__struct_fields__ if name in changes}
         return self._client.resubmit(
-            self._own(selection), Changes(**parse_fields(usual)), changes, descendants=descendants
+            self._in_campaign(selection),
+            Changes(**parse_fields(usual)),
+            changes,
+            descendants=descendants,
         ).count
 
     def forget(self, which: Iterable[int | str]) -> int:
         """Take these ended tasks out of every listing. Returns how many there were."""
         selection = Selection(tasks=list(which))
-        return self._client.forget(self._own(selection)).count if selection else 0
+        return self._client.forget(self._in_campaign(selection)).count if selection else 0
 
     def campaigns(self) -> dict[str, dict[str, int]]:
-        """Each campaign of the home, with the number of its tasks in each state."""
+        """Return each campaign of the home, with the number of its tasks in each state."""
         with self._client.view() as view:
-            return {each.name: each.tasks for each in view.campaigns()}
+            return {campaign.name: campaign.tasks for campaign in view.campaigns()}

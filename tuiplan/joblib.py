@@ -26,7 +26,7 @@ _ALL_WORKERS = 500
 
 
 class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
-    """It takes the arguments of an Executor."""
+    """Runs joblib's batches as tasks. It takes the arguments of an Executor."""
 
     default_n_jobs = -1
     supports_retrieve_callback = True
@@ -38,7 +38,7 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         self._series: dict[str, CallSeries] = {}
 
     def start_call(self) -> None:
-        """The arguments may have changed since the last `Parallel` call."""
+        """Forget what was pickled, as arguments may have changed since the last `Parallel` call."""
         self._series = {}
 
     stop_call = start_call
@@ -49,12 +49,10 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
         return _ALL_WORKERS if n_jobs is None or n_jobs < 0 else n_jobs
 
     def submit(self, func: Any, callback: Callable[[Future[Any]], None] | None = None) -> Any:
-        """`func` is a batch of joblib's."""
+        """Submit `func`, which is a batch of joblib's."""
         function, args, kwargs = func.items[0]
         name = naming.name_of(function)
-        shown = naming.spelt(name, args, kwargs)
-        if len(func.items) > 1:
-            shown += f" and {len(func.items) - 1:,} more"
+        shown = naming.spelt(name, args, kwargs, more=len(func.items) - 1)
         arguments = func.items, self.get_nested_backend()[0]
         future: Future[Any]
         try:
@@ -79,7 +77,7 @@ class Backend(joblib.ParallelBackendBase):  # type: ignore[misc]
 
 
 def _runner() -> Callable[[list[Any], object], list[Any]]:
-    """A local function goes by value, so the nodes need not import tuiplan."""
+    """Return what runs a batch. Being local, it goes by value: nodes need not import tuiplan."""
 
     def run(items: list[Any], nested: object) -> list[Any]:
         with joblib.parallel_config(backend=nested):
@@ -90,7 +88,7 @@ def _runner() -> Callable[[list[Any], object], list[Any]]:
 
 @contextlib.contextmanager
 def cluster(n_jobs: int = -1, **options: Any) -> Iterator[None]:
-    """Within it, joblib's calls are tasks. It takes the arguments of an Executor."""
+    """Run joblib's calls as tasks within this block. It takes the arguments of an Executor."""
     backend = Backend(**options)
     with backend.executor, joblib.parallel_config(backend=backend, n_jobs=n_jobs):
         yield

@@ -1,1 +1,6 @@
-"""Python calls as tasks: the Executor, and the interpreter that makes its calls on a node."""
+"""Runs Python calls as tasks.
+
+`executor` packs each call into a file of the home (`packing`), and `following` adds its task. On a
+node, `worker` makes the call and writes its answer, a result or an exception, to the log, where
+`answers` reads it. Other packages may import `executor`, `answers`, `naming` and `following.Call`.
+"""

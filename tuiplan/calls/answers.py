@@ -1,4 +1,4 @@
-"""Reading what a call has returned or raised, from its node's log."""
+"""Reads what a call has returned or raised from its node's log."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.protocol import files, jobdir
 
-_HEAD = 1 + worker.DIGEST_SIZE
+_HEAD = 1 + worker.DIGEST_SIZE  # the bytes before an answer's pickle
 
 
 class CallError(TuiplanError):
@@ -28,11 +28,11 @@ class RemoteTraceback(Exception):
     """The cause of an exception that a call raised. Its text is the traceback on the node."""
 
 
-def refuse_unless_private(path: Path, found: os.stat_result) -> None:
-    """Whoever can write a pickle can run code as the user who reads it."""
-    if found.st_uid != os.geteuid():
+def refuse_unless_private(path: Path, status: os.stat_result) -> None:
+    """Refuse a path that others can write, since a pickle runs code as the user who reads it."""
+    if status.st_uid != os.geteuid():
         raise InputError(f"{path} belongs to another user, and results are read only from your own")
-    if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise InputError(
             f"others can write to {path}, so results cannot be trusted. Use `chmod go-rwx` on it"
         )
@@ -60,7 +60,7 @@ class CallResult:
 
 
 def _with_sources(traceback: str) -> str:
-    """A node cannot read a notebook's cells, so it leaves their lines out."""
+    """Fill in the lines that a node left out because it cannot read a notebook's cells."""
 
     def completed(frame: re.Match[str]) -> str:
         line = linecache.getline(frame[1], int(frame[2])).strip()
@@ -70,24 +70,22 @@ def _with_sources(traceback: str) -> str:
 
 
 class ResultReader(contextlib.ExitStack):
-    """For one look: it keeps the logs open, and remembers which sources are unchanged."""
+    """Reads a batch of answers. It keeps the last log open, and remembers unchanged sources."""
 
     def __init__(self, home: Home) -> None:
         super().__init__()
         self._home = home
-        self._logs = contextlib.ExitStack()
         self._log: tuple[tuple[str, int], Any] | None = None
         self._unchanged: dict[bytes, bool] = {}
-        self.enter_context(self._logs)
 
     def read(self, job: str, node: int, chunks: list[tuple[int, int]]) -> CallResult | None:
-        """None unless it is whole, as it may not be until it has reached this host."""
+        """Return an answer, or None if it is not whole: it may have yet to reach this host."""
         if not self._log or self._log[0] != (job, node):
-            self._logs.close()
+            self.close()
             self._log = None
             log = Path(jobdir.log_path(str(self._home.job(job)), node))
             files.listed(log.parent)
-            file = self._logs.enter_context(log.open("rb"))
+            file = self.enter_context(log.open("rb"))
             refuse_unless_private(log, os.fstat(file.fileno()))
             self._log = (job, node), file
         data = b"".join(os.pread(self._log[1].fileno(), size, start) for start, size in chunks)
@@ -96,7 +94,7 @@ class ResultReader(contextlib.ExitStack):
         return CallResult(data)
 
     def is_current(self, answer: CallResult) -> bool:
-        """Whether every module that its interpreter had imported is as it was then."""
+        """Tell whether every module that its interpreter had imported is as it was then."""
         if answer.sources not in self._unchanged:
             path = Path(worker.sources_path(str(self._home.calls), answer.sources))
             self._unchanged[answer.sources] = files.exists(path) and all(

@@ -38,7 +38,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _log = logging.getLogger("tuiplan")
-_limited = itertools.count(1)
+_limited_executors = itertools.count(1)
 
 _FIXED = (list, tuple, range, itertools.repeat)  # no code of the user's runs between their items
 
@@ -48,8 +48,11 @@ class UnpicklableCall(InputError, pickle.PicklingError):
 
 
 class CallSeries:
-    """Calls of one function. If `is_fixed`, nothing changes between them, so what they share is
-    pickled once. Otherwise it is pickled for each, and stored once if it has stayed the same."""
+    """Holds what the calls of one function share.
+
+    If `is_fixed`, nothing changes between the calls, so that is pickled once. Otherwise it is
+    pickled for each call, and stored once if it has stayed the same.
+    """
 
     packed: Part  # the function
 
@@ -101,16 +104,16 @@ class Executor(concurrent.futures.Executor):
         controls = take_controls(fields, max_running=max_workers)
         fields = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in fields.items()}
         parsed = _checked(fields)
-        like = TaskMaker({}, {}, time.time()).make({**fields, "command": "python"})
+        template = TaskMaker({}, {}, time.time()).make({**fields, "command": "python"})
         client.home.create()
         refuse_unless_private(client.home.path, client.home.path.stat())
         client.home.calls.mkdir(mode=0o700, exist_ok=True)
-        controls = _without_idle_limit(client, controls, like.needs.threads or 1)
+        controls = _without_needless_limit(client, controls, template.needs.threads or 1)
         argv = starting.command(os.path.expanduser(python or sys.executable), client.home.calls)  # noqa: PTH111
         self._initializer, initargs = initializer, tuple(initargs)
         self._calls = Calls(
             client,
-            replace(like, setup=replace(like.setup, argv=argv)),
+            replace(template, setup=replace(template.setup, argv=argv)),
             _source(controls),
             group=parsed.get("group"),
             campaign=parse_fields({"campaign": campaign}).get("campaign"),
@@ -120,22 +123,22 @@ class Executor(concurrent.futures.Executor):
             note=lambda text: _log.warning("tuiplan: %s", text),
         )
         self._is_shut_down = False
-        self._made: Counter[object] = Counter()
+        self._counts: Counter[object] = Counter()
         self._fingerprints: dict[tuple[Path, Stored], bytes] = {}
-        self._setting = b""
+        self._context = b""
         if self._calls.is_kept:
-            setup, search_path = like.setup, self._calls.search_path
+            setup, search_path = template.setup, self._calls.search_path
             place = str(Path(setup.cwd or "").resolve()), argv[0], sys.version_info[:2], search_path
             with _pickling("the initializer's arguments"):
-                self._setting = fingerprint((place, setup.environment, setup.pre_exec, initargs))
+                self._context = fingerprint((place, setup.environment, setup.pre_exec, initargs))
 
     def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
-        """The call is pickled before this returns. One that cannot be raises `InputError`."""
+        """Make one call. It is pickled before this returns, or else `InputError` is raised."""
         series = CallSeries(fn)
         return self._submit_in(series, (args, kwargs), naming.spelt(series.name, args, kwargs))
 
     def _submit_in(self, series: CallSeries, arguments: object, shown: str) -> Call:
-        """For `map` and the joblib backend. `shown` stands for the task's command."""
+        """Submit a call of a series. `shown` stands for the task's command."""
         calls = self._calls
         with calls.lock:
             if self._is_shut_down:
@@ -151,28 +154,35 @@ class Executor(concurrent.futures.Executor):
                 stored, parts = pack.arguments(arguments, series.parts)
                 series.parts = parts  # holding them all would keep every argument in memory
                 if calls.is_kept:
-                    mark = self._lasting_mark(pack, series, arguments, parts)
+                    suffix = self._lasting_digest(pack, series, arguments, parts)
                 else:
-                    self._made[series.name] += 1
-                    mark = str(self._made[series.name])
+                    self._counts[series.name] += 1
+                    suffix = str(self._counts[series.name])
             packed = series.packed.stored, stored, series.in_chunks
-            call = Call(calls, series.name, f"{series.name}-{mark}", shown, packed)
+            call = Call(calls, series.name, f"{series.name}-{suffix}", shown, packed)
             calls.unfinished.add(call)
             calls.place([call])
         return call
 
-    def _lasting_mark(self, pack: Pack, series: CallSeries, arguments: object, parts: Parts) -> str:
-        """The same for the nth such call of every run, so that repeats stay calls of their own."""
+    def _lasting_digest(
+        self, pack: Pack, series: CallSeries, arguments: object, parts: Parts
+    ) -> str:
+        """Return a digest that is the same for the nth such call in every run of the script.
 
-        def of(part: Part) -> bytes:
+        Counting them keeps repeats apart as calls of their own.
+        """
+
+        def of_part(part: Part) -> bytes:
             if (pack.path, part.stored) not in self._fingerprints:
                 self._fingerprints[pack.path, part.stored] = fingerprint(part.value)
             return self._fingerprints[pack.path, part.stored]
 
-        own = fingerprint((arguments, series.in_chunks), {key: of(parts[key]) for key in parts})
-        call = hashlib.sha256(self._setting + of(series.packed) + own).digest()
-        self._made[call] += 1
-        return hashlib.sha256(call + self._made[call].to_bytes(8)).hexdigest()[:16]
+        of_arguments = fingerprint(
+            (arguments, series.in_chunks), {key: of_part(parts[key]) for key in parts}
+        )
+        call = hashlib.sha256(self._context + of_part(series.packed) + of_arguments).digest()
+        self._counts[call] += 1
+        return hashlib.sha256(call + self._counts[call].to_bytes(8)).hexdigest()[:16]
 
     def map(
         self,
@@ -182,11 +192,14 @@ class Executor(concurrent.futures.Executor):
         chunksize: int = 1,
         buffersize: int | None = None,
     ) -> Iterator[_T]:
-        """With `chunksize`, so many calls are one task. `buffersize` bounds those under way."""
+        """Call `fn` on each item.
+
+        `chunksize` calls are one task; `buffersize` bounds those under way.
+        """
         if chunksize < 1 or (buffersize is not None and buffersize < 1):
             raise ValueError("chunksize and buffersize must be >= 1.")
         deadline = None if timeout is None else time.monotonic() + timeout
-        is_fixed = buffersize is None and all(type(each) in _FIXED for each in iterables)
+        is_fixed = buffersize is None and all(type(items) in _FIXED for items in iterables)
         series = CallSeries(fn, in_chunks=chunksize > 1, is_fixed=is_fixed)
         submitted = self._submit_each(series, zip(*iterables, strict=False), chunksize)
         futures: deque[Call] = deque()
@@ -213,9 +226,7 @@ class Executor(concurrent.futures.Executor):
         self, series: CallSeries, rows: Iterator[Any], chunksize: int
     ) -> Iterator[Call]:
         while chunk := list(itertools.islice(rows, chunksize)):
-            shown = naming.spelt(series.name, chunk[0], {})
-            if len(chunk) > 1:
-                shown += f" and {len(chunk) - 1:,} more"
+            shown = naming.spelt(series.name, chunk[0], {}, more=len(chunk) - 1)
             yield self._submit_in(series, chunk if series.in_chunks else (chunk[0], {}), shown)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -280,18 +291,18 @@ def _checked(fields: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def _without_idle_limit(client: Client, controls: Controls, threads: int) -> Controls:
-    """One that this machine's cores keep in any case would change nothing but the speed."""
+def _without_needless_limit(client: Client, controls: Controls, threads: int) -> Controls:
+    """Drop a limit that this machine's cores keep anyway, as it would only cost speed."""
     machine = controls.max_running and client.asked_machine()
     if not machine or not machine.traits.starts_at_once:
         return controls
     cores = max(node.cores for queue in machine.queues.values() for node in queue.nodes)
-    is_idle = cores // threads <= (controls.max_running or 0)
-    return replace(controls, max_running=None) if is_idle else controls
+    is_needless = cores // threads <= (controls.max_running or 0)
+    return replace(controls, max_running=None) if is_needless else controls
 
 
 def _source(controls: Controls) -> str:
-    """Tasks of one source share a limit, so each Executor of a script that has one has its own."""
+    """Name the tasks' source. A source shares one limit, so each limited Executor has its own."""
     if not controls.max_running:
         return "an Executor"
-    return f"an Executor of {controls.max_running} workers, number {next(_limited)}"
+    return f"an Executor of {controls.max_running} workers, number {next(_limited_executors)}"

@@ -21,7 +21,7 @@ _INCIDENTAL = ("__firstlineno__", "__slotnames__", "_abc_impl", "_cloudpickle_su
 
 
 class _Fingerprinter(Pickler):
-    """A persistent id is pickled in place of its object, so here it is a description."""
+    """Pickles a description in place of each unstable object, as its persistent id."""
 
     def __init__(self, file: object, known: Mapping[int, bytes]) -> None:
         super().__init__(file, protocol=5)
@@ -46,7 +46,10 @@ class _Fingerprinter(Pickler):
         return None
 
     def _definition(self, value: Any) -> object:
-        """None for one that goes by name: the sources that come with its result speak for it."""
+        """Describe a function or a class that is pickled by value.
+
+        Return None for one that goes by name: the sources that come with its result speak for it.
+        """
         if id(value) in self._described:
             return "again", self._described[id(value)][0]
         reduced = self.reducer_override(value)
@@ -54,18 +57,18 @@ class _Fingerprinter(Pickler):
             return None
         self._described[id(value)] = len(self._described), value
         state = [
-            sorted((name, each) for name, each in part.items() if name not in _INCIDENTAL)
+            sorted((name, member) for name, member in part.items() if name not in _INCIDENTAL)
             for part in reduced[2]
         ]
         if not isinstance(value, type):
             used = value.__code__, dict(sorted(reduced[2][1]["__globals__"].items()))
             return "function", used, [[p for p in part if p[0] != "__globals__"] for part in state]
-        members = [(each.name, each.value) for each in value] if issubclass(value, Enum) else []
+        members = [(item.name, item.value) for item in value] if issubclass(value, Enum) else []
         return "class", value.__qualname__, type(value), value.__bases__, members, state
 
 
 def fingerprint(value: object, known: Mapping[int, bytes] = {}) -> bytes:
-    """`known` gives the fingerprints of some of its parts, by their ids."""
+    """Return the digest. `known` gives the fingerprints of some of its parts, by their ids."""
     digest = hashlib.sha256()
 
     def write(data: Any) -> None:

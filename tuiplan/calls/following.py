@@ -1,4 +1,4 @@
-"""Turning calls into tasks, and the ends of those into the results of futures."""
+"""Turns calls into tasks, and the ends of those into the results of futures."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tuiplan.calls import naming, worker
+from tuiplan.calls import worker
 from tuiplan.calls.answers import CallError, CallResult, ResultReader
 from tuiplan.calls.packing import Classes, Pack
 from tuiplan.calls.worker import Stored
@@ -23,14 +23,15 @@ from tuiplan.feeding.feeder import Feeder, Order
 from tuiplan.model.campaign import Controls
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import UNFINISHED, Task, TaskState
+from tuiplan.model.text import as_ranges
 from tuiplan.views.following import Following, TaskUpdate
 
 _CALLS_IN_AN_INDEX = 2000  # which each interpreter holds in memory
-_ARRIVING_TAKES = 120  # seconds until a shared file system shows all of a log
+_LOG_DELAY = 120  # seconds until a shared file system shows all of a log
 
 
 class Call(Future[Any], Order):
-    """`id` is its task's, once that has been added."""
+    """The future of one call. `id` is its task's, once that has been added."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Call(Future[Any], Order):
             super().set_exception(exception)
 
     def begin(self) -> bool:
-        """False if it was cancelled, which those who wait for it then learn."""
+        """Mark it as running. Return False if it was cancelled, which its waiters then learn."""
         with self._condition:
             if not self._is_claimed:
                 self._is_claimed = True
@@ -81,12 +82,12 @@ class Call(Future[Any], Order):
 
 
 class Calls(Feeder[Call]):
-    """`like` is what the tasks share. Hold `lock` from packing a call until it is placed."""
+    """Feeds an Executor's calls to the home. Hold `lock` from packing a call until it is placed."""
 
     def __init__(
         self,
         client: Client,
-        like: Task,
+        template: Task,
         source: str,
         *,
         group: str | None,
@@ -99,14 +100,14 @@ class Calls(Feeder[Call]):
         self.is_kept = campaign is not None
         super().__init__(
             client,
-            like,
+            template,
             source,
             campaign=campaign,
             controls=controls,
             lasting=self.is_kept,
             note=note,
         )
-        self._like, self._group, self._initargs = like, group, initargs
+        self._template, self._group, self._initargs = template, group, initargs
         self._most_calls = most_calls  # of one interpreter
         self._directory = client.home.calls
         self.lock = threading.RLock()
@@ -114,9 +115,9 @@ class Calls(Feeder[Call]):
         self._classes = Classes()
         self._pack: Pack | None = None
         self._packed_initargs: Stored | None = None
-        self._any_failed = False
+        self._has_failure = False
         self._groups_added: set[str] = set()
-        self.search_path = _search_path(is_same_python=like.setup.argv[0] == sys.executable)
+        self.search_path = _search_path(is_same_python=template.setup.argv[0] == sys.executable)
 
     @property
     def pack(self) -> Pack:
@@ -131,20 +132,20 @@ class Calls(Feeder[Call]):
         return self._pack
 
     def on_rest(self) -> None:
-        """A failed call's arguments are kept for `tuiplan resubmit`."""
+        """Close the file of calls. If a call has failed, keep it for `tuiplan resubmit`."""
         with self.lock:
             if self._pack and not self.has_orders:
-                self._pack.close(keep=self._any_failed or bool(self.broken))
-                self._pack, self._any_failed = None, False
+                self._pack.close(keep=self._has_failure or bool(self.broken))
+                self._pack, self._has_failure = None, False
 
     def tasks_for(self, orders: list[Call]) -> list[tuple[Call, Task]]:
         if self.is_kept:
             orders = self._without_known(orders)
         needs = {
-            group: replace(self._like.needs, group=self._group or group)
+            group: replace(self._template.needs, group=self._group or group)
             for group in {call.group for call in orders}
         }
-        wanted = []
+        tasks = []
         with self.lock:
             pack = self.pack
             for first in range(0, len(orders), _CALLS_IN_AN_INDEX):
@@ -157,20 +158,23 @@ class Calls(Feeder[Call]):
                     "most_calls": self._most_calls,
                     "is_kept": self.is_kept,
                 }
-                setup = replace(self._like.setup, calls=pack.index(index))
-                wanted += [
-                    (call, Task(call.shown, call.name, self._like.time, needs[call.group], setup))
+                setup = replace(self._template.setup, calls=pack.index(index))
+                tasks += [
+                    (
+                        call,
+                        Task(call.shown, call.name, self._template.time, needs[call.group], setup),
+                    )
                     for call in part
                 ]
         pack.sync()
-        return wanted
+        return tasks
 
     def _without_known(self, calls: list[Call]) -> list[Call]:
-        """The others follow the tasks of an earlier run. Useless ones are forgotten."""
+        """Adopt an earlier run's tasks, forget the useless ones, and return the other calls."""
         with self.client.following(self.campaign) as view:
             known = view.latest_named([call.name for call in calls])
         useless = []
-        for call in (each for each in calls if each.name in known):
+        for call in (call for call in calls if call.name in known):
             task, state = known[call.name]
             if task != call.replaces and state in (*UNFINISHED, TaskState.DONE):
                 call.id, call.is_adopted = task, True
@@ -185,14 +189,14 @@ class Calls(Feeder[Call]):
         return new
 
     def _name_leftovers(self, groups: list[str], wanted: set[int | None]) -> None:
-        """Calls of a function that has been edited would run for nobody. Only the user can tell."""
+        """Warn of an earlier run's unfinished calls. Only the user can tell if they are wanted."""
         with self.client.following(self.campaign) as view:
             left = [task for task in view.unfinished_in(groups) if task not in wanted]
         if left:
             self._note(
                 f"{len(left):,} unfinished calls of {', '.join(groups)} from an earlier run are "
                 "not among those of this run so far. If they are out of date, stop them with "
-                f"`tuiplan cancel {naming.ranges(left)} --home {self._home_word}`"
+                f"`tuiplan cancel {' '.join(as_ranges(left))} --home {self._home_word}`"
             )
 
     @property
@@ -206,106 +210,107 @@ class Calls(Feeder[Call]):
             failure.__cause__ = error
             order.set_exception(failure)
 
-    def on_updates(self, view: Following, news: list[tuple[Call, TaskUpdate]]) -> list[int]:
+    def on_updates(self, view: Following, updates: list[tuple[Call, TaskUpdate]]) -> list[int]:
         over = []
+        by_log = sorted(updates, key=lambda pair: (pair[1].job or "", pair[1].node or 0))
         with ResultReader(self.client.home) as answers:
-            for call, its in sorted(news, key=lambda pair: (pair[1].job or "", pair[1].node or 0)):
-                if its.state is TaskState.RUNNING:
+            for call, update in by_log:
+                if update.state is TaskState.RUNNING:
                     call.begin()
-                elif self._conclude(view, answers, call, its):
-                    over.append(its.task)
+                elif self._conclude(view, answers, call, update):
+                    over.append(update.task)
         return over
 
     def _conclude(
-        self, view: Following, answers: ResultReader, call: Call, news: TaskUpdate
+        self, view: Following, answers: ResultReader, call: Call, update: TaskUpdate
     ) -> bool:
-        """False while its answer is on the way to this host."""
-        if news.state is TaskState.CANCELLED and call.cancel():
+        """Settle a call whose task has ended. Return False while its answer is on the way."""
+        if update.state is TaskState.CANCELLED and call.cancel():
             return True
         try:
-            answer = self._answer(answers, call, news)
-        except _NotYet:
+            answer = self._answer(answers, call, update)
+        except _StillArriving:
             return False
         except Exception as error:
             self.on_error(call, error)
             return True
         is_useless = not answer or (call.is_adopted and not answers.is_current(answer))
-        if call.is_adopted and is_useless and news.state is not TaskState.CANCELLED:
+        if call.is_adopted and is_useless and update.state is not TaskState.CANCELLED:
             call.replaces, call.id, call.is_adopted, call.has_started = call.id, None, False, False
             call.unreadable_since = None
             self.place([call])
             return True
         self.unfinished.discard(call)
-        self._any_failed |= news.state is TaskState.FAILED
+        self._has_failure |= update.state is TaskState.FAILED
         if call.begin():
-            self._resolve(view, call, news, answer)
+            self._resolve(view, call, update, answer)
         return True
 
-    def _answer(self, answers: ResultReader, call: Call, news: TaskUpdate) -> CallResult | None:
-        has_answered = news.state in (TaskState.DONE, TaskState.FAILED) and news.exit_code in (0, 1)
-        if not (has_answered and news.answer and news.job and news.node is not None):
+    def _answer(self, answers: ResultReader, call: Call, update: TaskUpdate) -> CallResult | None:
+        has_answered = update.state in ("done", "failed") and update.exit_code in (0, 1)
+        if not (has_answered and update.answer and update.job and update.node is not None):
             return None
         try:
-            answer = answers.read(news.job, news.node, news.answer)
+            answer = answers.read(update.job, update.node, update.answer)
         except FileNotFoundError:  # it was pruned
             return None
         call.unreadable_since = call.unreadable_since or time.monotonic()
-        is_lost = news.state is TaskState.DONE and news.reason  # its runner has said so
-        if answer or is_lost or time.monotonic() - call.unreadable_since > _ARRIVING_TAKES:
+        is_lost = update.state is TaskState.DONE and update.reason  # its runner has said so
+        if answer or is_lost or time.monotonic() - call.unreadable_since > _LOG_DELAY:
             return answer
-        raise _NotYet
+        raise _StillArriving
 
     def _resolve(
-        self, view: Following, call: Call, news: TaskUpdate, answer: CallResult | None
+        self, view: Following, call: Call, update: TaskUpdate, answer: CallResult | None
     ) -> None:
-        where = f"{call.shown}, task {news.task}" + (f" on {news.host}," if news.host else ",")
+        where = f"{call.shown}, task {update.task}" + (f" on {update.host}" if update.host else "")
         if answer is None:
-            fate = f"{where} {self._fate(view, news)}"
-            if news.state is TaskState.FAILED:
+            fate = f"{where}, {self._fate(view, update)}"
+            if update.state is TaskState.FAILED:
                 self.last_failure = fate
             call.set_exception(CallError(fate))
         elif not answer.has_returned:
-            call.set_exception(answer.error(self._classes, where.removesuffix(",")))
+            call.set_exception(answer.error(self._classes, where))
         else:
             try:
                 value = answer.value(self._classes)
             except Exception as error:
-                error.add_note(f"This happened in unpickling the result of {where[:-1]}.")
+                error.add_note(f"This happened in unpickling the result of {where}.")
                 call.set_exception(error)
             else:
                 call.set_result(value)
 
-    def _fate(self, view: Following, news: TaskUpdate) -> str:
-        if news.state is TaskState.CANCELLED:
+    def _fate(self, view: Following, update: TaskUpdate) -> str:
+        if update.state is TaskState.CANCELLED:
             return "was cancelled"
-        if news.state is TaskState.BLOCKED:
-            return f"cannot run: {news.reason}"
-        if news.state is TaskState.DONE:
-            lost = "its log is damaged or gone" if news.answer else "it ended its process"
-            return f"left no result: {news.reason or lost}"
-        text = f"failed: {news.reason}"
-        if said := view.last_words(news.task):
-            command = f"tuiplan logs {news.task} --stderr --home {self._home_word}"
+        if update.state is TaskState.BLOCKED:
+            return f"cannot run: {update.reason}"
+        if update.state is TaskState.DONE:
+            lost = "its log is damaged or gone" if update.answer else "it ended its process"
+            return f"left no result: {update.reason or lost}"
+        text = f"failed: {update.reason}"
+        if said := view.last_words(update.task):
+            command = f"tuiplan logs {update.task} --stderr --home {self._home_word}"
             return f"{text}. `{command}` ends with:\n{said}"
-        if news.exit_code in (126, 127):
+        if update.exit_code in (126, 127):  # the shell could not run or find the program
             remedy = "The nodes must see this directory, and this Python or one given as `python=`"
             return f"{text}. {remedy}"
         return text
 
 
-class _NotYet(Exception):
-    pass
+class _StillArriving(Exception):
+    """An answer is not yet whole on this host."""
 
 
 def _search_path(*, is_same_python: bool) -> list[str]:
-    """Another Python has its own library and packages."""
-    entries = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]  # noqa: PTH100
+    """Return the nodes' `sys.path`. Another Python has its own library and packages."""
+    entries = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]  # noqa: PTH100
     if is_same_python:
         return entries
     library = Path(sysconfig.get_path("stdlib"))
     return [
-        each
-        for each in entries
-        if not (worker.is_installed(f"{each}/") or Path(each).is_relative_to(library))
-        and Path(each).parent != library.parent
+        entry
+        for entry in entries
+        if not (worker.is_installed(f"{entry}/") or Path(entry).is_relative_to(library))
+        and Path(entry).parent != library.parent
     ]

@@ -1,4 +1,4 @@
-"""Writing calls into one growing file, in which all that is large is stored once."""
+"""Writes calls into one growing file, in which all that is large is stored once."""
 
 import hashlib
 import io
@@ -23,7 +23,7 @@ _SMALL = frozenset({int, float, complex, bool, type(None)})
 
 
 class Part(NamedTuple):
-    """Something that is stored apart. Holding it keeps its id from being used again."""
+    """A large value that is stored apart. Holding it keeps its id from being used again."""
 
     value: object
     stored: Stored
@@ -33,7 +33,7 @@ Parts = dict[int, Part]  # by id
 
 
 class Classes:
-    """Those that have gone by value, under the names by which they come back."""
+    """The classes that were pickled by value, under the names by which they come back."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, type] = {}
@@ -71,7 +71,9 @@ class _Pickler(Pickler):
 
     @property
     def is_large(self) -> bool:
-        return bool(self.buffers) or sum(memoryview(each).nbytes for each in self.pieces) >= _LARGE
+        return (
+            bool(self.buffers) or sum(memoryview(piece).nbytes for piece in self.pieces) >= _LARGE
+        )
 
 
 class _PicklerWithParts(_Pickler):
@@ -84,7 +86,7 @@ class _PicklerWithParts(_Pickler):
 
 
 class Pack:
-    """The file has this one writer. A call may be run once an index with it has been written."""
+    """A file of calls, with this one writer. A call may run once an index lists it."""
 
     def __init__(self, directory: Path, classes: Classes) -> None:
         self.path = directory / f"{os.urandom(8).hex()}.calls"
@@ -100,13 +102,13 @@ class Pack:
             self.path.unlink(missing_ok=True)
 
     def whole(self, value: object) -> Stored:
-        """Equal values get equal results, by which a node knows a function that it has loaded."""
+        """Store a value. Equal values get equal places, so a node knows a function that it has."""
         pickler = _Pickler()
         pickler.dump(value)
         return self._store(pickler, self._once)
 
     def arguments(self, value: object, known: Parts) -> tuple[Stored, Parts]:
-        """With its large parts. Those that are `known` have not changed since they were stored."""
+        """Store arguments, with their large parts apart. `known` parts are stored and unchanged."""
         parts: Parts = {}
         self._find_parts(value, known, parts, _DEEPEST)
         pickler = _PicklerWithParts(parts) if parts else _Pickler()
@@ -124,8 +126,8 @@ class Pack:
             and depth
             and (len(value) <= _LOOKED_INTO or depth == _DEEPEST)
         ):
-            for each in value.values() if kind is dict else value:
-                self._find_parts(each, known, parts, depth - 1)
+            for item in value.values() if kind is dict else value:
+                self._find_parts(item, known, parts, depth - 1)
         else:
             pickler = _Pickler()
             pickler.dump(value)
@@ -136,7 +138,7 @@ class Pack:
         if classes := {kind: self._classes.name_of(kind) for kind in pickler.classes}:
             pickler.dump(classes)
         pieces = tuple(map(put, pickler.pieces))
-        return pieces, tuple(self._once(each, _MAPPED) for each in pickler.buffers), bool(classes)
+        return pieces, tuple(self._once(array, _MAPPED) for array in pickler.buffers), bool(classes)
 
     def _inline_if_small(self, data: Any) -> Span | bytes:
         size = memoryview(data).nbytes
@@ -160,7 +162,7 @@ class Pack:
         return start, written
 
     def index(self, content: Mapping[str, object]) -> str:
-        """Returns its place, for the tasks' `calls`. `sync` must follow."""
+        """Write an index, and return its place, for the tasks' `calls`. `sync` must follow."""
         data = pickle.dumps(content, protocol=5)
         offset, _ = self._append(len(data).to_bytes(LENGTH_SIZE) + data)
         return f"{self.path}:{offset}"

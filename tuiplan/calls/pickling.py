@@ -1,4 +1,4 @@
-"""cloudpickle, and the decorators of functools that it leaves out."""
+"""Adds to cloudpickle the decorators of functools that it leaves out."""
 
 import functools
 from typing import Any
@@ -9,7 +9,7 @@ _CACHED = type(functools.cache(abs))
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """What it writes needs nothing of tuiplan's to be read."""
+    """Writes pickles that need nothing of tuiplan's to be read."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is _CACHED and _is_of_the_script(value):
@@ -24,7 +24,7 @@ def _is_of_the_script(function: Any) -> bool:
 
 
 class _Call(functools.partial[Any]):
-    """It is unpickled as what it returns."""
+    """A call that is unpickled as what it returns."""
 
     def __reduce__(self) -> Any:
         return functools.partial(self.func, **self.keywords), ()

@@ -27,7 +27,7 @@ runpy.run_path(sys.argv[1], run_name="__main__")
 
 
 def command(python: str, directory: Path) -> tuple[str, ...]:
-    """Its last word is new each time, so that no two Executors share an interpreter."""
+    """Return the command. Its last word is random, so no two Executors share an interpreter."""
     source = Path(worker.__file__).read_bytes()
     path = directory / f"worker-{hashlib.sha256(source).hexdigest()[:12]}.py"
     if not files.exists(path):

@@ -35,8 +35,8 @@ Span = tuple[int, int]  # an offset in the file of calls, and a size
 # A pickle's pieces, its buffers, and whether a list of its classes follows it.
 Stored = tuple[tuple[Span | bytes, ...], tuple[Span, ...], bool]
 
-_REQUEST_DESCRIPTOR = 8
-_HANDED_ON = "TUIPLAN_CALL_IN_HAND"
+_REQUEST_DESCRIPTOR = 8  # the runner's socket
+_HANDED_ON = "TUIPLAN_CALL_IN_HAND"  # the request, while an interpreter replaces itself
 _FUNCTIONS_KEPT = 16
 _MOST_MAPPED = 100  # arrays at a time, as each holds a descriptor
 _SAME_MOMENT = 2  # seconds
@@ -51,11 +51,11 @@ def is_installed(path: str) -> bool:
 
 
 def stamp_of(path: str) -> str | None:
-    """What changes with a module's file. Installed ones are too many to read."""
+    """Return a text that changes with a module's file. Installed ones are too many to read."""
     with contextlib.suppress(OSError):
         if is_installed(path):
-            found = os.stat(path)
-            return f"{found.st_size} {found.st_mtime_ns}"
+            status = os.stat(path)
+            return f"{status.st_size} {status.st_mtime_ns}"
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     return None
@@ -82,15 +82,15 @@ class _Sources:
         return None
 
     def _note(self, path: str) -> None:
-        if (_is_own(path) or is_installed(path)) and path not in self._stamps:
+        if (_is_users(path) or is_installed(path)) and path not in self._stamps:
             self._stamps[path], self._digest = stamp_of(path), None
 
     def any_edited(self) -> bool:
-        own = [path for path in self._stamps if not is_installed(path)]
-        return any(stamp_of(path) != self._stamps[path] for path in own)
+        editable = [path for path in self._stamps if not is_installed(path)]
+        return any(stamp_of(path) != self._stamps[path] for path in editable)
 
     def saved(self, directory: str) -> bytes:
-        """The digest of their list, which interpreters that have imported the same share."""
+        """Save the list of sources and return its digest, which equal interpreters share."""
         if self._digest is None:
             text = json.dumps(self._stamps, sort_keys=True).encode()
             digest = hashlib.sha256(text).digest()[:DIGEST_SIZE]
@@ -105,14 +105,14 @@ class _Sources:
 
 
 def _drop_doubtful_bytecode(source: str, cached: str | None) -> None:
-    """Python misses an edit that keeps a file's size, within the second of the one before it."""
-    if cached and cached != source and _is_own(source):
+    """Delete bytecode that may be stale: Python misses a same-size edit within one second."""
+    if cached and cached != source and _is_users(source):
         with contextlib.suppress(OSError):
             if abs(os.stat(cached).st_mtime - os.stat(source).st_mtime) < _SAME_MOMENT:
                 os.unlink(cached)
 
 
-def _is_own(path: str) -> bool:
+def _is_users(path: str) -> bool:
     return not (path.startswith(_STANDARD_LIBRARY) or is_installed(path))
 
 
@@ -142,14 +142,16 @@ class _Calls:
     def _buffer(self, span: Span) -> mmap.mmap | bytearray:
         if len(_mapped) >= _MOST_MAPPED:
             return bytearray(self._read(span))
-        found = mmap.mmap(self._file.fileno(), span[1], offset=span[0], access=mmap.ACCESS_COPY)
-        _mapped.add(found)
-        return found
+        mapping = mmap.mmap(self._file.fileno(), span[1], offset=span[0], access=mmap.ACCESS_COPY)
+        _mapped.add(mapping)
+        return mapping
 
     def load(self, stored: Stored, classes: "weakref.WeakKeyDictionary[type, str]") -> Any:
-        """Arrays are mapped, so that a node holds them once. A call's changes stay its own."""
+        """Unpickle a value. Arrays are mapped copy-on-write, so that a node holds them once."""
         pieces, spans, has_classes = stored
-        data = b"".join(each if isinstance(each, bytes) else self._read(each) for each in pieces)
+        data = b"".join(
+            piece if isinstance(piece, bytes) else self._read(piece) for piece in pieces
+        )
         buffers = [self._buffer(span) for span in spans]
         parts: dict[int, Any] = {}
 
@@ -170,15 +172,15 @@ class _Calls:
 class _Worker:
     def __init__(self) -> None:
         self._environment, self._directory = dict(os.environ), os.getcwd()
-        self._own_path = list(sys.path)
+        self._first_path = list(sys.path)
         self._sources = _Sources()
         sys.meta_path.insert(0, self._sources)
         self._calls: _Calls | None = None
-        self._made = 0
+        self._calls_made = 0
         self._functions: dict[Stored, Callable[..., Any]] = {}
         self._classes: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
         self._initialised: dict[str, Any] | None = None  # the globals that the initializer left
-        self._of_the_call: dict[str, str] = {}
+        self._call_variables: dict[str, str] = {}
         self._lasting_children = _children()  # of pre_exec, imports and the initializer
         self._libc = ctypes.CDLL(None)
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -188,7 +190,7 @@ class _Worker:
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
         os.chdir(self._directory)
-        self._turn_to(request, pipes)
+        self._open_index(request, pipes)
         os.close(stdout)
         os.close(stderr)
         os.set_inheritable(answer, False)
@@ -210,18 +212,18 @@ class _Worker:
         os.dup2(self._nowhere, 1)
         os.dup2(self._nowhere, 2)
         has_left_processes = bool(_children() - self._lasting_children)
-        told = [int(bool(reason)), *_usage(), reason, has_left_processes]
-        os.write(status, json.dumps(told).encode())
+        report = [int(bool(reason)), *_usage(), reason, has_left_processes]
+        os.write(status, json.dumps(report).encode())
         os.close(status)
 
     def _set_variables(self, new: dict[str, str]) -> None:
-        """Most are as they were for the last call, and setting them is slow."""
-        for name in self._of_the_call.keys() - new.keys():
+        """Set only the variables that differ from the last call's, as setting them is slow."""
+        for name in self._call_variables.keys() - new.keys():
             os.environ.pop(name, None)
-        os.environ.update(new.items() - self._of_the_call.items())
-        if new.get("TMPDIR") != self._of_the_call.get("TMPDIR"):
+        os.environ.update(new.items() - self._call_variables.items())
+        if new.get("TMPDIR") != self._call_variables.get("TMPDIR"):
             tempfile.tempdir = None  # or it would keep to the last call's
-        self._of_the_call = new
+        self._call_variables = new
 
     def _flush(self) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -230,24 +232,24 @@ class _Worker:
         self._libc.fflush(None)
 
     def _is_spent(self, place: str) -> bool:
-        """Whether a call of that index needs a fresh interpreter."""
+        """Tell whether a call of that index needs a fresh interpreter."""
         if not self._calls:
             return False
-        if self._made == self._calls.index["most_calls"]:
+        if self._calls_made == self._calls.index["most_calls"]:
             return True
         if self._calls.place == place:
             return False
         # An earlier file of calls may have been deleted, under the arrays that are mapped from it.
         return self._calls.path != place.rpartition(":")[0] or self._sources.any_edited()
 
-    def _turn_to(self, request: dict[str, Any], pipes: list[int]) -> None:
-        """Open the call's index."""
+    def _open_index(self, request: dict[str, Any], pipes: list[int]) -> None:
+        """Open the call's index, in a fresh interpreter if this one is spent."""
         if self._is_spent(request["calls"]):
             for descriptor in (_REQUEST_DESCRIPTOR, *pipes):
                 os.set_inheritable(descriptor, True)
             handed_on = {_HANDED_ON: json.dumps([request, pipes])}
             os.execve(sys.executable, sys.orig_argv, self._environment | handed_on)
-        self._made += 1
+        self._calls_made += 1
         if self._calls and self._calls.place == request["calls"]:
             return
         if self._calls:
@@ -258,25 +260,25 @@ class _Worker:
             sys.exit("The call's arguments are no longer kept. Submit it again from Python")
         sys.argv[:] = self._calls.index["argv"]
         path = self._calls.index["path"]
-        sys.path[:] = path + [each for each in self._own_path if each not in path]
+        sys.path[:] = path + [entry for entry in self._first_path if entry not in path]
 
     def _answer(self, name: str) -> tuple[list[Any], str]:
-        """Its pieces, and why it has failed, if it has."""
+        """Make a call. Return the pieces of its answer, and why it has failed, if it has."""
         assert self._calls
-        doing = "loading the call"
+        stage = "loading the call"
         try:
             function, arguments, is_many = self._calls.index["calls"][name]
             function, arguments = self._function(function), self._load(arguments)
-            doing = ""
+            stage = ""
             if is_many:
-                value = [function(*each) for each in arguments]
+                value = [function(*row) for row in arguments]
             else:
                 value = function(*arguments[0], **arguments[1])
-            doing = "pickling what the call returned"
+            stage = "pickling what the call returned"
             kind, pieces, reason = RETURNED, self._pickled(value), ""
         except BaseException as error:
-            if doing:
-                error.add_note(f"This happened on {os.uname().nodename}, in {doing}.")
+            if stage:
+                error.add_note(f"This happened on {os.uname().nodename}, in {stage}.")
             kind, (pieces, reason) = RAISED, self._described(error)
         digest = bytes(DIGEST_SIZE)
         if self._calls.index["is_kept"]:
@@ -288,7 +290,7 @@ class _Worker:
         return self._calls.load(stored, self._classes)
 
     def _function(self, stored: Stored) -> Callable[..., Any]:
-        """A plain function keeps its globals from call to call, as it would in a module."""
+        """Load a function. A plain one keeps its globals from call to call, as in a module."""
         assert self._calls
         if stored in self._functions:
             return self._functions[stored]
@@ -314,12 +316,12 @@ class _Worker:
         kind = cloudpickle.Pickler
         if classes:  # the caller's own go back by name, so that it gets instances of those
 
-            def named(_: object, each: object) -> str | None:
-                return classes.get(each) if isinstance(each, type) else None
+            def named(_: object, item: object) -> str | None:
+                return classes.get(item) if isinstance(item, type) else None
 
             kind = type("Pickler", (kind,), {"persistent_id": named})
         kind(pieces, protocol=5).dump(value)
-        return [each.raw() if isinstance(each, pickle.PickleBuffer) else each for each in pieces]
+        return [item.raw() if isinstance(item, pickle.PickleBuffer) else item for item in pieces]
 
     def _described(self, error: BaseException) -> tuple[list[Any], str]:
         frames = error.__traceback__ and error.__traceback__.tb_next
@@ -356,14 +358,14 @@ def _reopen_closed_streams() -> None:
 
 def _forget_peak_memory() -> None:
     with contextlib.suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as file:
-        file.write(b"5")
+        file.write(b"5")  # Linux's code for resetting the peak
 
 
 def _usage() -> tuple[float, float]:
-    """The CPU seconds since it started, and the call's peak in MB."""
-    own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    seconds = own.ru_utime + own.ru_stime + children.ru_utime + children.ru_stime
-    return seconds, own.ru_maxrss / _MAXRSS_PER_MB
+    """Return the CPU seconds since this process started, and the call's peak memory in MB."""
+    itself, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    seconds = itself.ru_utime + itself.ru_stime + children.ru_utime + children.ru_stime
+    return seconds, itself.ru_maxrss / _MAXRSS_PER_MB
 
 
 def main() -> None:

@@ -1,1 +1,4 @@
-"""Adding tasks bit by bit and following them, for the Executor and the Snakemake plug-in."""
+"""Adds tasks bit by bit and follows them, for the Executor, `parallel` and Snakemake.
+
+An order is a task from the moment that it is asked for. Other packages may import `feeder`.
+"""

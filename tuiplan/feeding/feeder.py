@@ -1,4 +1,4 @@
-"""Adding tasks as a program thinks of them, and telling it how each one ends.
+"""Adds tasks as a program thinks of them, and tells it how each one ends.
 
 A thread adds them in batches, ticks unless a daemon does, and ends when it has nothing to follow.
 """
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _QUIET, _LONGEST_BURST = 0.03, 2.0  # a batch goes when no more has come for the first of these
 # Seconds between batches, each of which costs files: with tasks that still wait, and without.
 _GAP_WITH_BACKLOG, _GAP = 2.0, 0.2
-_STAYING = 600  # with no orders, for jobs that may get more
-_LOOKING_SHARE = 0.25  # of the time, at most
+_LONGEST_IDLE = 600  # seconds with no orders, for jobs that may get more
+_READING_SHARE = 0.25  # of the time, at most
 _LONGEST_SLEEP = 5
 
 
@@ -45,7 +45,7 @@ _O = TypeVar("_O", bound=Order)
 
 
 class Feeder(Generic[_O]):
-    """A subclass says what its orders are. Its hooks run in the thread, and may place orders.
+    """Feeds orders to a home. A subclass's hooks run in the thread, and may place orders.
 
     Unless the tasks are `lasting`, the next feeder of the campaign cancels those of one that died.
     """
@@ -78,34 +78,39 @@ class Feeder(Generic[_O]):
         self._new: list[_O] = []
         self._out: dict[int, _O] = {}  # only the thread touches this
         self._to_cancel: list[int] = []
-        self._first_new = self._last_new = self._added = self._look_took = 0.0
+        self._first_new = self._last_new = self._added_at = self._read_took = 0.0
         self._is_closing = self._has_begun = False
         self._abort: BaseException | None = None
-        self._seen: object = None  # the version of the home that has been followed to its end
+        self._seen_version: object = (
+            None  # the version of the home that has been followed to its end
+        )
         self.broken: BaseException | None = None
         self.last_failure: str | None = None  # it may be why submission pauses
 
     # The hooks.
 
     def tasks_for(self, orders: list[_O]) -> list[tuple[_O, Task]]:
-        """Those to add. An order that is given an `id` instead is followed as that task."""
+        """Return the tasks to add. An order that is given an `id` instead follows that task."""
         raise NotImplementedError
 
-    def on_updates(self, view: Following, news: list[tuple[_O, TaskUpdate]]) -> list[int]:
-        """Of orders that have started or ended. Returns the tasks that it is done with."""
+    def on_updates(self, view: Following, updates: list[tuple[_O, TaskUpdate]]) -> list[int]:
+        """Handle orders that have started or ended.
+
+        Return the tasks that need no more following.
+        """
         raise NotImplementedError
 
     def on_error(self, order: _O, error: BaseException) -> None:
-        """Nothing more will be heard of it."""
+        """Fail an order, of which nothing more will be heard."""
         raise NotImplementedError
 
     def on_rest(self) -> None:
-        """The thread is about to end. The next order starts another."""
+        """Tidy up before the thread ends. The next order starts another."""
 
     # For any thread.
 
     def check(self, task: Task) -> None:
-        """Raises InputError for a queue that is not there, which `place` would find out late."""
+        """Raise InputError for a queue that is not there, which `place` would find out late."""
         self.client.adding(lambda *_: ([task], self._action.source), again=True, queues="known")
 
     def place(self, orders: Sequence[_O]) -> None:
@@ -129,13 +134,13 @@ class Feeder(Generic[_O]):
                 self._changed.notify()
 
     def abort(self, error: BaseException) -> None:
-        """Cancel all of its tasks, and end their orders with this."""
+        """Cancel all of its tasks, and end their orders with this error."""
         with self._changed:
             self._abort = error if self._thread else None
             self._changed.notify()
 
     def close(self) -> None:
-        """No more will come, so the jobs need not wait."""
+        """Say that no more orders will come, so that the jobs need not wait."""
         with self._changed:
             self._is_closing = True
             self._changed.notify()
@@ -176,19 +181,22 @@ class Feeder(Generic[_O]):
         if not self._has_begun:
             leftovers.clear(self.client, self.campaign, driver)
             self._has_begun = True
-        self._seen, busy_at = None, time.monotonic()
+        self._seen_version, busy_at = None, time.monotonic()
         for _ in driver.ticks(lambda: self._send(driver, lease), sleep=self._sleep):
             began, is_needless = time.monotonic(), False
             with driver.patiently(), self.client.following(self.campaign) as view:
-                if view.version != self._seen:
-                    self._seen = view.version if self._follow(driver, view) else None
+                if view.version != self._seen_version:
+                    self._seen_version = view.version if self._follow(driver, view) else None
                 is_needless = not (self.has_orders or self._to_cancel) and self._is_needless(view)
             now = time.monotonic()
-            self._look_took = now - began
+            self._read_took = now - began
             if self.has_orders or self._is_closing:
                 busy_at = now
             finished = not self.has_orders and (self._is_closing or is_needless)
-            if driver.may_leave(finished=finished, settled=is_needless) or now - busy_at > _STAYING:
+            if (
+                driver.may_leave(finished=finished, settled=is_needless)
+                or now - busy_at > _LONGEST_IDLE
+            ):
                 return
 
     def _send(self, driver: "Driver", lease: leases.Lease) -> bool:
@@ -207,33 +215,36 @@ class Feeder(Generic[_O]):
         return self.has_orders
 
     def _is_needless(self, view: Following) -> bool:
-        """With no orders, it stays to keep the jobs for the next ones, or to see them end."""
+        """Tell whether an idle feeder may go.
+
+        It stays to keep jobs for more, or to see them end.
+        """
         if not self._is_closing:
             return view.is_settled() and not view.has_jobs_out()
         return view.is_settled() or bool(leases.expecting(view.home))  # they stay for another
 
     def _heed_the_main_thread(self) -> None:
-        """Python waits for this thread before it exits."""
+        """Close once the main thread has ended, since Python waits for this one to exit."""
         if not threading.main_thread().is_alive() and not self._is_closing:
             self.close()
             if getattr(sys, "last_type", None) is KeyboardInterrupt:
                 self.abort(TuiplanError("the program was interrupted"))
 
     def _until_due(self) -> float:
-        """Seconds until the next batch."""
+        """Return the seconds until the next batch."""
         if not self._new or self._is_closing:
             return 0 if self._new else float("inf")
-        has_backlog = any(not each.has_started for each in self._out.values())
-        earliest = self._added + (_GAP_WITH_BACKLOG if has_backlog else _GAP)
+        has_backlog = any(not order.has_started for order in self._out.values())
+        earliest = self._added_at + (_GAP_WITH_BACKLOG if has_backlog else _GAP)
         due = min(self._last_new + _QUIET, self._first_new + _LONGEST_BURST)
         return max(earliest, due) - time.monotonic()
 
     def _sleep(self, seconds: float) -> None:
-        """Sleep for so long, or longer after a slow look, unless another thread brings work."""
-        seconds = max(seconds, min(_LONGEST_SLEEP, self._look_took / _LOOKING_SHARE))
+        """Sleep for so long, or longer after a slow read, unless another thread brings work."""
+        seconds = max(seconds, min(_LONGEST_SLEEP, self._read_took / _READING_SHARE))
         deadline, was_closing = time.monotonic() + seconds, self._is_closing
         with self._changed:
-            while not (self._abort or self._is_closing > was_closing):
+            while not (self._abort or (self._is_closing and not was_closing)):
                 if self._to_cancel:  # others may follow at once
                     deadline = min(deadline, time.monotonic() + _QUIET)
                 if (left := min(deadline - time.monotonic(), self._until_due())) <= 0:
@@ -243,16 +254,16 @@ class Feeder(Generic[_O]):
     def _take_new(self) -> list[_O]:
         with self._changed:
             orders, self._new = self._new, []
-        return [each for each in orders if not each.is_withdrawn]
+        return [order for order in orders if not order.is_withdrawn]
 
     def _add(self, lease: leases.Lease) -> None:
         orders = self._take_new()
         try:
-            if wanted := self.tasks_for(orders):
+            if pairs := self.tasks_for(orders):
                 action = replace(self._action, at=self.client.now())
-                ids = self.client.add_for_ids(in_columns(action, [task for _, task in wanted]))
+                ids = self.client.add_for_ids(in_columns(action, [task for _, task in pairs]))
                 with self._changed:
-                    for (order, _), task in zip(wanted, ids, strict=True):
+                    for (order, _), task in zip(pairs, ids, strict=True):
                         order.id = task
                 if not self._lasting:
                     lease.cover(ids)
@@ -261,9 +272,9 @@ class Feeder(Generic[_O]):
                 if order.id is None:
                     self.on_error(order, error)
         with self._changed:
-            self._out |= {each.id: each for each in orders if each.id is not None}
-            self._to_cancel += [each.id for each in orders if each.id and each.is_withdrawn]
-        self._added, self._seen = time.monotonic(), None
+            self._out |= {order.id: order for order in orders if order.id is not None}
+            self._to_cancel += [order.id for order in orders if order.id and order.is_withdrawn]
+        self._added_at, self._seen_version = time.monotonic(), None
 
     def _cancel(self) -> None:
         if tasks := self._to_cancel.copy():
@@ -274,24 +285,26 @@ class Feeder(Generic[_O]):
                 del self._to_cancel[: len(tasks)]
 
     def _follow(self, driver: "Driver", view: Following) -> bool:
-        """False if the same news must be looked at again."""
-        found = view.news(list(self._out))
-        running = {each.task for each in found if each.state is TaskState.RUNNING}
-        news = [
-            (order, each)
-            for each in found
-            if not (order := self._out[each.task]).is_withdrawn
-            and not (order.has_started and each.task in running)
+        """Hand on what has changed. Return False if the same state must be read again."""
+        started = view.news(list(self._out))
+        running = {update.task for update in started if update.state is TaskState.RUNNING}
+        updates = [
+            (order, update)
+            for update in started
+            if not (order := self._out[update.task]).is_withdrawn
+            and not (order.has_started and update.task in running)
         ]
-        for order, _ in news:
+        for order, _ in updates:
             order.has_started = True
-        if news and self._is_local:  # on a cluster, so many ticks would burden its file system
+        if updates and self._is_local:  # on a cluster, so many ticks would burden its file system
             driver.hurry()
-        for task in self.on_updates(view, news) if news else ():
+        for task in self.on_updates(view, updates):
             del self._out[task]
-        ended = [each for _, each in news if each.task not in running]
+        ended = [update for _, update in updates if update.task not in running]
         with self._changed:  # or a later plan might run one that nobody waits for
-            self._to_cancel += [each.task for each in ended if each.state is TaskState.BLOCKED]
+            self._to_cancel += [
+                update.task for update in ended if update.state is TaskState.BLOCKED
+            ]
         if self._out and self.outlasts_brakes and view.is_braked():
             self.client.resume([self.campaign])
         elif self._out and (pause := view.pause()):
@@ -299,8 +312,8 @@ class Feeder(Generic[_O]):
             if is_wished:
                 driver.say(f"waiting, as {reason}")
             else:
-                self._give_up(self._out.keys() - {each.task for each in found}, reason)
-        return not any(each.task in self._out for each in ended)
+                self._give_up(self._out.keys() - {update.task for update in started}, reason)
+        return not any(update.task in self._out for update in ended)
 
     def _give_up(self, waiting: set[int], reason: str) -> None:
         if self.last_failure:

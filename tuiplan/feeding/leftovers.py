@@ -1,4 +1,4 @@
-"""Dealing with what earlier runs of a program have left, before anything is submitted."""
+"""Clears away what earlier runs of a program have left, before anything is submitted."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -41,13 +41,13 @@ def clear(client: Client, campaign: str, driver: "Driver") -> None:
 
 
 def _cancel_orphans(client: Client, campaign: str, note: Callable[[str], None]) -> list[int]:
-    """Returns those that were running."""
+    """Cancel the tasks of killed runs, and return those that were running."""
     running = []
     for orphans in leases.abandoned(client.home, campaign):
         with client.view() as view:
-            found = view.tasks_among(orphans)
-        if left := [each.id for each in found if each.state in (*UNFINISHED, TaskState.BLOCKED)]:
+            tasks = view.tasks_among(orphans)
+        if left := [task.id for task in tasks if task.state in (*UNFINISHED, TaskState.BLOCKED)]:
             client.cancel(Selection(tasks=left))
             note(f"cancelled {len(left):,} tasks of an earlier run that was killed")
-        running += [each.id for each in found if each.state is TaskState.RUNNING]
+        running += [task.id for task in tasks if task.state is TaskState.RUNNING]
     return running
