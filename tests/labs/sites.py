@@ -90,8 +90,13 @@ def site(request, tmp_path):
 
 
 def on(*kinds):
-    """`pbs` and `torque` are stand-ins, and `openpbs` is the lab."""
+    """`pbs` and `torque` are stand-ins, and `openpbs` is the lab.
+
+    Of the kinds that need no lab, `make test` runs one, and the others are a sweep.
+    """
     marks = {"slurm": SLURM, "slurm-root": SLURM, "sge": SGE, "openpbs": OPENPBS}
+    without_lab = [kind for kind in ("local", "pbs", "torque") if kind in kinds]
+    marks |= dict.fromkeys(without_lab[1:], pytest.mark.sweep)
     return pytest.mark.parametrize(
         "site", [pytest.param(kind, marks=marks.get(kind, ())) for kind in kinds], indirect=True
     )

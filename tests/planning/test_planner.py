@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import to_builtins
@@ -84,9 +85,13 @@ WORK = st.lists(
 )
 
 
-@settings(max_examples=300)
-@given(machines(), WORK, st.sampled_from((None, 0, 3)))
-def test_no_plan_breaks_a_limit_or_overbooks_a_node_and_each_task_is_placed_once(site, parts, idle):
+@pytest.mark.parametrize("examples", [40, pytest.param(300, marks=pytest.mark.sweep)])
+def test_no_plan_breaks_a_limit_or_overbooks_a_node_and_each_task_is_placed_once(examples):
+    for_any_input = given(machines(), WORK, st.sampled_from((None, 0, 3)))(check_plan)
+    settings(max_examples=examples)(for_any_input)()
+
+
+def check_plan(site, parts, idle):
     tasks = work(*parts)
     situation = Situation(idle_nodes={} if idle is None else dict.fromkeys(site.queues, idle))
     made = plan(tasks, site, situation)

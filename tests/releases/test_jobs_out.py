@@ -26,7 +26,11 @@ def unpack(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "owner", [os.uname().nodename, "elsewhere"], ids=["on the same host", "from another host"]
+    "owner",
+    [
+        pytest.param(os.uname().nodename, id="on the same host"),
+        pytest.param("elsewhere", id="from another host", marks=pytest.mark.sweep),
+    ],
 )
 def test_jobs_that_a_release_left_out_finish_with_each_task_once(unpack, owner):
     user = unpack(owner)

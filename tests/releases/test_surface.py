@@ -37,6 +37,7 @@ def test_every_command_and_flag_is_kept(release):
     assert not missing, listing(missing)
 
 
+@pytest.mark.sweep
 def test_every_json_key_is_kept():
     printed = subprocess.run(
         [sys.executable, "-P", surface.__file__], stdout=subprocess.PIPE, check=True
