@@ -1,4 +1,4 @@
-"""Saved output of Slurm's sacct, with whatever columns suffice."""
+"""Reads saved output of Slurm's sacct, with whatever columns suffice."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from tuiplan.inputs.past import sacct_numbers
 from tuiplan.inputs.past.clocks import Clocks
 from tuiplan.inputs.past.remarks import Remarks
+from tuiplan.inputs.past.sacct_numbers import Row
 from tuiplan.inputs.text.tables import read_table
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import JobReport, JobState
@@ -17,40 +19,37 @@ from tuiplan.schedulers.slurm import jobs as slurm_jobs
 _IDS = ("jobid", "jobidraw")
 _TIMES = ("submit", "start", "end")
 _SIZES = ("alloccpus", "ncpus", "alloctres", "reqcpus")
-_COUNTS = {"alloccpus": "AllocCPUS", "ncpus": "NCPUS", "reqcpus": "ReqCPUS", "nnodes": "NNodes"}
-_DURATIONS = {"elapsed": "Elapsed", "totalcpu": "TotalCPU"}
-_NO_VALUE = ("", "unknown", "none", "n/a")
 _FREE_TEXT = ("jobname", "submitline", "comment", "workdir", "constraints")
-_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([,.'\s][0-9]{3})+")
-
-Row = dict[str, str]
+_MOST_LINES_IN_A_ROW = 200  # so that a damaged row cannot swallow the rest of the file
 
 
 def jobs(text: str, place: str, remarks: Remarks) -> Iterator[tuple[str, JobReport]]:
-    """Each run with its user's name, if the file gives that."""
+    """Yield each run of a job with its user's name, if the file gives that."""
     rows = _rows(text, place, remarks)
-    clocks = Clocks((row for _, row in rows), _TIMES, remarks)
-    ids, own = {row["jobid"] for _, row in rows}, []
-    for line, row in rows:
+    sacct_numbers.respell(rows, place)
+    clocks = Clocks(rows.values(), _TIMES, remarks)
+    ids, job_rows = {row["jobid"] for row in rows.values()}, []
+    for line, row in rows.items():
         if slurm_jobs.is_job_id(row["jobid"]):
             try:
-                _settle_numbers(row, f"line {line}", remarks)
+                sacct_numbers.drop_unreadable(row, f"line {line}", remarks)
                 clocks.settle(row, _elapsed(row), f"line {line}")
             except InputError as error:
                 raise InputError(f"{place}, line {line}: {error}") from error
-            own.append(row)
+            job_rows.append(row)
         elif "." not in row["jobid"]:
             remarks.skipped["not a job's row"] += 1
         elif row["jobid"].partition(".")[0] not in ids:  # else it is part of its job
             remarks.skipped["a step, such as 123.0, whose job has no row"] += 1
-    _mark_resizing(own)
-    for run in slurm_jobs.runs(own):
+    _mark_resizing(job_rows)
+    for run in slurm_jobs.runs(job_rows):
         for report in _reports(run):
             if report.state is not JobState.PENDING:
                 yield run[-1].get("user", ""), report
 
 
-def _rows(text: str, place: str, remarks: Remarks) -> list[tuple[int, Row]]:
+def _rows(text: str, place: str, remarks: Remarks) -> dict[int, Row]:
+    """Return the rows by their lines, under sacct's names in lower case."""
     if re.search(r"^-{4,}( -{4,})+ *$", text[:5000], re.MULTILINE):
         raise InputError(f"{place}: these columns are cut to fit. Save them with `sacct -P`")
     table = read_table(
@@ -74,8 +73,8 @@ def _rows(text: str, place: str, remarks: Remarks) -> list[tuple[int, Row]]:
         if table.separator == "|"
         else table.rows()
     )
-    rows = [(line, dict(zip(columns, map(str.strip, row), strict=True))) for line, row in cells]
-    for _, row in rows:
+    rows = {line: dict(zip(columns, map(str.strip, row), strict=True)) for line, row in cells}
+    for row in rows.values():
         row.setdefault("jobid", row.get("jobidraw", ""))
     return rows
 
@@ -83,7 +82,7 @@ def _rows(text: str, place: str, remarks: Remarks) -> list[tuple[int, Row]]:
 def _piped(
     body: str, columns: list[str], header_line: int, remarks: Remarks
 ) -> Iterator[tuple[int, list[str]]]:
-    """sacct escapes nothing, so a name may hold the separator, or go on in the next line."""
+    """Split lines into rows. sacct escapes nothing, so a name may hold a bar or a line break."""
     free = next((columns.index(name) for name in _FREE_TEXT if name in columns), None)
     lines, width, at = body.split("\n"), len(columns), 0
     while at < len(lines):
@@ -94,7 +93,7 @@ def _piped(
         while (
             len(cells) < width
             and free is not None
-            and at < min(len(lines), first + 200)
+            and at < min(len(lines), first + _MOST_LINES_IN_A_ROW)
             and lines[at].count("|") + len(cells) <= width
         ):
             cells, at = ("|".join(cells) + "\n" + lines[at]).split("|"), at + 1
@@ -106,25 +105,6 @@ def _piped(
             remarks.skipped["not as many cells as the header"] += 1
 
 
-def _settle_numbers(row: Row, place: str, remarks: Remarks) -> None:
-    """Respell them as sacct does. A count has no fraction, so a mark in it is one of thousands."""
-    for name in (*_COUNTS, "elapsedraw"):
-        if _THOUSANDS.fullmatch(row.get(name, "")):
-            row[name] = re.sub(r"\D", "", row[name])
-    for name, title in (_COUNTS | _DURATIONS | {"elapsedraw": "ElapsedRaw"}).items():
-        if (cell := row.get(name, "")).lower() in _NO_VALUE:
-            continue
-        if name in _DURATIONS:
-            value = quantities.slurm_duration(cell)
-        else:  # a job that waits may show a range of nodes
-            value = quantities.count(cell.partition("-")[0])
-        if value is None:
-            remarks.doubt(
-                f"{title} cannot be read, and is taken as unknown", f"{place}: {cell!r:.30}"
-            )
-            row[name] = ""
-
-
 def _elapsed(row: Mapping[str, str]) -> float | None:
     if (seconds := quantities.count(row.get("elapsedraw"))) is not None:
         return seconds
@@ -132,7 +112,10 @@ def _elapsed(row: Mapping[str, str]) -> float | None:
 
 
 def _mark_resizing(rows: Sequence[Row]) -> None:
-    """With no State, it shows in two rows of one job that start together and differ in size."""
+    """Give the state RESIZING to each row after which its job changed size.
+
+    With no State column, that shows as two rows that start together and differ in size.
+    """
     latest: dict[str, Row] = {}
     for row in rows:
         before, latest[row["jobid"]] = latest.get(row["jobid"]), row
@@ -149,7 +132,7 @@ def _mark_resizing(rows: Sequence[Row]) -> None:
 
 
 def _reports(run: Sequence[Mapping[str, str]]) -> list[JobReport]:
-    """One, unless the job changed size in another way than by giving equal nodes back."""
+    """Return one report, or one for each size unless the job only gave equal nodes back."""
     whole = slurm_jobs.run_report(run)
     if len(run) == 1:
         return [_with_elapsed(whole, run[0])]
@@ -177,7 +160,7 @@ def _reports(run: Sequence[Mapping[str, str]]) -> list[JobReport]:
 
 
 def _with_elapsed(report: JobReport, row: Mapping[str, str]) -> JobReport:
-    """Elapsed is what was charged, and unlike local times it is sure across a change of clocks."""
+    """Set the times by Elapsed, which is what was charged, whatever the clocks did."""
     seconds, started, ended = _elapsed(row), report.started, report.ended
     if report.state is JobState.UNKNOWN and not row.get("state"):
         report = replace(report, reason="the file gives no state")
