@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from tuiplan.api import task
+from tuiplan import api
 from tuiplan.inputs.shell import bash, script_pieces
 from tuiplan.inputs.tasks.task_files import Reading, read_tasks
 from tuiplan.model.errors import InputError
@@ -46,7 +46,7 @@ def read(tmp_path, monkeypatch):
         ("a \\\n b\nelse", 3),
         ("echo 1\n" * 100_000 + "until false; do", 100_001),
     ],
-    ids=lambda each: str(each)[:20],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_line_that_is_not_a_whole_command_is_refused_with_its_number(read, text, line, kind):
     with pytest.raises(InputError, match=rf"t\.sh, line {line}: .* is not a whole command"):
@@ -100,6 +100,8 @@ def test_judging_a_line_never_runs_it(read, tmp_path):
         ("pushd s > /dev/null\nrm *", "line 1: .* changes the directory"),
         ("true\nOUT=$(ls | head -1)\nrm -r $OUT/*", r"line 2: .* sets \$OUT"),
         ("export HOME=/x\nrm -r ${HOME}/a", r"line 1: .* sets \$HOME"),
+        ("D1=run1\nD2=run2\nrm -r $D2/*", r"line 2: .* sets \$D2"),
+        ("rm -r $OUT/1\nOUT=b\nrm -r $OUT/2", r"line 2: .* sets \$OUT"),
         ("source vars.sh\nrm -r $OUT/*", r"line 1: .* may set \$OUT"),
         ("rm() { echo no; }\nrm a", "line 1: .* defines rm"),
         ("#!/usr/bin/env python3\nimport os", "line 1: .* a script for another program"),
@@ -137,14 +139,14 @@ cd last"""
 
 @pytest.mark.filterwarnings("ignore:.*has no effect")
 def test_lines_that_stand_by_themselves_are_taken_as_they_are(read):
-    assert [each.command for each in read(LINES)] == LINES.splitlines()
+    assert [task.command for task in read(LINES)] == LINES.splitlines()
     assert len(read('N=1 run a\necho "$N"')) == 2
     assert len(read("#!/usr/bin/parallel --shebang\ntrue")) == 1
     assert read("") == []
 
 
 def test_a_backslash_in_a_comment_continues_nothing(read):
-    assert [each.command for each in read("a # b \\\nc '#' \\\nd")] == ["a # b \\", "c '#' d"]
+    assert [task.command for task in read("a # b \\\nc '#' \\\nd")] == ["a # b \\", "c '#' d"]
 
 
 def test_a_launchers_count_of_cores_is_refused(read):
@@ -158,9 +160,9 @@ def test_disbatchs_directives_are_obeyed(read):
         "#DISBATCH BARRIER CHECK\n#DISBATCH REPEAT 2 start 100 step 50 $DISBATCH_REPEAT_INDEX\n"
         "#DISBATCH BARRIER\n#DISBATCH BARRIER\n#DISBATCH PREFIX\n#DISBATCH SUFFIX\necho z\n"
     )
-    said = subprocess.check_output(["bash", "-c", "\n".join(each.command for each in tasks)])
+    said = subprocess.check_output(["bash", "-c", "\n".join(task.command for task in tasks)])
     assert said == b"a 000000\n100 000001\n150 000002\nz\n"
-    assert [(each.needs.group, each.needs.after, each.needs.after_any) for each in tasks] == [
+    assert [(task.needs.group, task.needs.after, task.needs.after_any) for task in tasks] == [
         ("t.1", (), ()),
         ("t.2", ("t.1",), ("t.1",)),
         ("t.2", ("t.1",), ("t.1",)),
@@ -173,6 +175,7 @@ def test_disbatchs_directives_are_obeyed(read):
     [
         ("#DISBATCH PERENGINE START cp a b", "is not supported"),
         ("#DISBATCH REPEAT many", "is not supported"),
+        ("#DISBATCH REPEAT 2 step 00 a", "is not supported"),
         ("#DISBATCH REPEAT 3", "no command to repeat"),
         ("#DISBATCH REPEAT 2 ( a", "not a whole command"),
         ("#DISBATCH REPEAT 2 a $DISBATCH_ENGINE_RANK", "$DISBATCH_ENGINE_RANK is not supported"),
@@ -185,4 +188,4 @@ def test_what_disbatch_has_and_tuiplan_lacks_is_refused_by_line(read, line, mess
 
 def test_a_function_is_pointed_to_the_executor():
     with pytest.raises(InputError, match="Executor"):
-        task(print)
+        api.task(print)

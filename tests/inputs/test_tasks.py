@@ -212,6 +212,12 @@ def test_stagings_short_and_long_forms(read):
     )
 
 
+def test_a_staging_flag_that_is_given_twice_counts_once(read):
+    form = {"source": "a", "flags": [6, "create_parents"]}
+    (task,) = read("t.json", json.dumps([{"command": "a", "input_staging": form}]))
+    assert task.setup.input_staging == (Staging("a", "a", create_parents=True, optional=True),)
+
+
 def test_a_kernel_lies_between_the_task_and_nothing(read):
     kernels = {
         "md": {
@@ -227,12 +233,10 @@ def test_a_kernel_lies_between_the_task_and_nothing(read):
         '[{"kernel": "md", "arguments": ["-v"], "threads": 2, "environment": {"B": true}}]',
         kernels,
     )
-    assert (task.setup.argv, task.setup.pre_exec, task.needs.threads, task.setup.environment) == (
-        ("gmx", "mdrun", "-v"),
-        ("module load gmx",),
-        2,
-        {"A": "1", "B": "true"},
-    )
+    assert task.setup.argv == ("gmx", "mdrun", "-v")
+    assert task.setup.pre_exec == ("module load gmx",)
+    assert task.needs.threads == 2
+    assert task.setup.environment == {"A": "1", "B": "true"}
 
 
 def test_a_table_of_parameters_fills_other_fields_too(tmp_path):
@@ -244,12 +248,10 @@ def test_a_table_of_parameters_fills_other_fields_too(tmp_path):
             {},
             Reading({"time": "{minutes}", "input_staging": "{sample_id}"}),
         )
-    assert (task.command, task.time, task.needs.group, task.setup.input_staging[0].source) == (
-        "fit 'a > b' 0.25",
-        90,
-        "p",
-        "a > b",
-    )
+    assert task.command == "fit 'a > b' 0.25"
+    assert task.time == 90
+    assert task.needs.group == "p"
+    assert task.setup.input_staging[0].source == "a > b"
     with pytest.raises(InputError, match="did you mean 'minutes'"), pytest.warns(UserWarning):
         sweep_tasks("fit {x} {minuts}", tmp_path / "p.csv", {}, Reading())
 
@@ -261,11 +263,9 @@ def test_sweeps_over_lists_ranges_and_globs(tmp_path):
     def values(spelt):
         return [task.command[2:] for task in sweep_tasks(": {v}", None, {"v": spelt}, Reading())]
 
-    assert (values("08..10"), values("1..0:0.5"), values("x, y")) == (
-        ["08", "09", "10"],
-        ["1.0", "0.5", "0.0"],
-        ["x", "y"],
-    )
+    assert values("08..10") == ["08", "09", "10"]
+    assert values("1..0:0.5") == ["1.0", "0.5", "0.0"]
+    assert values("x, y") == ["x", "y"]
     assert values(f"{tmp_path}/*.dat") == [f"{tmp_path}/a.dat", f"{tmp_path}/b.dat"]
     assert len(sweep_tasks(": {a} {b}", None, {"a": "1..3", "b": "x,y"}, Reading())) == 6
     with pytest.raises(InputError, match="no file matches"):

@@ -1,4 +1,4 @@
-"""Staging directives, in RADICAL-Pilot's short and long forms."""
+"""Reads staging directives, in RADICAL-Pilot's short and long forms."""
 
 import posixpath
 import re
@@ -11,7 +11,13 @@ from tuiplan.model.task import Staging
 SCHEMES = ("client", "task", "unit", "pilot", "resource", "session", "endpoint", "file")
 _KEYS = ("source", "target", "action", "flags", "priority", "uid")
 _ACTIONS = ("transfer", "copy", "move", "link", "tarball")
-_FLAGS = {"recursive": 1, "create_parents": 2, "non_fatal": 4, "optional": 4}
+_RECURSIVE, _CREATE_PARENTS, _OPTIONAL = 1, 2, 4  # RADICAL-Pilot's bits
+_FLAGS = {
+    "recursive": _RECURSIVE,
+    "create_parents": _CREATE_PARENTS,
+    "non_fatal": _OPTIONAL,
+    "optional": _OPTIONAL,
+}
 
 
 def long_form(directive: object) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def long_form(directive: object) -> dict[str, Any]:
 
 
 def directives(value: object) -> tuple[Staging, ...]:
-    """In the order to carry them out: by falling priority, else as written."""
+    """Return them in the order to carry them out: by falling priority, else as written."""
     given = values.many(long_form)(value)
     priority = values.whole(-(10**9))
     return tuple(
@@ -48,13 +54,13 @@ def _directive(fields: dict[str, Any]) -> Staging:
     name = posixpath.basename(source.rstrip("/"))
     if not fields.get("target") and name in ("", ".", ".."):
         raise InputError(f"{source!r} needs a target")
-    flags = sum(set(values.many(_flag)(2 if fields.get("flags") is None else fields["flags"])))
+    flags = values.many(_flag)(_CREATE_PARENTS if fields.get("flags") is None else fields["flags"])
     return Staging(
         source=source,
         target=_location(fields.get("target") or name),
         action=values.one_of(*_ACTIONS)(action),  # type: ignore[arg-type]
-        create_parents=bool(flags & 2),
-        optional=bool(flags & 4),
+        create_parents=any(flag & _CREATE_PARENTS for flag in flags),
+        optional=any(flag & _OPTIONAL for flag in flags),
     )
 
 

@@ -1,9 +1,9 @@
-"""Asking bash whether text is a whole command, and a parser of it what the parts are."""
+"""Asks bash whether text is a whole command, and a parser what its parts are."""
 
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -38,7 +38,7 @@ def _ask(loop: str, texts: Iterable[str]) -> bytes:
 
 
 def first_broken(texts: list[str]) -> int | None:
-    """The position of the first that is not a whole command. None of them is run."""
+    """Return the position of the first text that is not a whole command. None is run."""
     whole = len(_ask(_UNTIL_A_FAULT, texts)) if texts else 0
     return whole if whole < len(texts) else None
 
@@ -56,7 +56,7 @@ def _parser() -> "Parser":
 
 
 def tree(text: str) -> "Node":
-    """It has errors for some text that bash takes, so it never judges what is valid."""
+    """Parse a line. The parser faults some text that bash takes, so it never judges validity."""
     return _parser().parse(text.encode(errors="replace")).root_node
 
 
@@ -64,15 +64,16 @@ def text_of(node: "Node | None") -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
-def walk(node: "Node") -> Iterator["Node"]:
-    """It and all below it, in the order of the text."""
+def walk(node: "Node", not_into: Container[str] = ()) -> Iterator["Node"]:
+    """Yield a node and all below it in the text's order, but nothing inside the types named."""
     stack = [node]
     while stack:
         yield (node := stack.pop())
-        stack += reversed(node.named_children)
+        if node.type not in not_into:
+            stack += reversed(node.named_children)
 
 
 def words_of(command: "Node") -> list[str]:
-    """A simple command's name and arguments, as they are spelt."""
+    """Return a simple command's name and arguments, as they are spelt."""
     parts = [command.child_by_field_name("name"), *command.children_by_field_name("argument")]
     return [text_of(part) for part in parts]

@@ -1,4 +1,4 @@
-"""Telling pieces of a script from commands that can each run by themselves.
+"""Tells pieces of a script from commands that can each run by themselves.
 
 Patterns only pick out the lines that are worth a look. bash and its parser judge them.
 """
@@ -6,7 +6,7 @@ Patterns only pick out the lines that are worth a look. bash and its parser judg
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tuiplan.inputs.shell import bash
@@ -28,6 +28,8 @@ _PLAIN = re.compile(rf"{_SIMPLE}(?:(?: ?;| &&| \|\|?) {_SIMPLE})*")
 _CORES_FIRST = re.compile(r"\d+,")
 _MAY_END_IN_CD = re.compile(r"\b(?:cd|pushd)\b[^;&|]*+(?:\|\|.*|[^;&|]*;\s*(?:#.*)?)?$")
 _USE = re.compile(r"\$\{?([A-Za-z_]\w*+)(?!:?[-=+])")
+_SETS = re.compile(r"\b(\w++)\+?=")
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _SOURCES = re.compile(r"(?:source|\.) [^;&|]*$")
 _DEFINES = re.compile(r"(?:function\s+([\w.:-]+)|([\w.:-]+)\s*\(\s*\))")
 _SETTING = re.compile(
@@ -40,12 +42,11 @@ _WARNED_WITHIN = 5000  # a script shows its settings early
 
 
 def check(commands: list[str], place_of: Placer, *, insisted: bool) -> None:
-    """Unless the user has `insisted`, a line that others rest on is refused too."""
+    """Refuse a broken line and, unless the user has `insisted`, one that later lines rest on."""
     shapes = _one_of_each_shape(commands)
     _check_whole(shapes, place_of)
-    found = None if insisted else next(_rested_on(shapes, len(commands)), None)
-    if found:
-        at, effect = found
+    if not insisted and (first := next(_rested_on(shapes, commands), None)):
+        at, effect = first
         raise InputError(
             f"{place_of(at)}: {values.shown(commands[at])} {effect}, but each line is a task with "
             f"a shell of its own. Nothing was added. {_AS_A_SCRIPT}, and `--format lines` runs "
@@ -70,7 +71,7 @@ def check_interpreter(first_line: str, place: str) -> None:
 
 
 def _one_of_each_shape(commands: list[str]) -> dict[int, str]:
-    """The first of all lines that differ only in digits, which no rule of grammar tells apart."""
+    """Return the first of all lines that differ only in digits, which grammar treats alike."""
     shapes = "\0".join(commands).encode(errors="replace").translate(_ALIKE).split(b"\0")
     firsts = dict(zip(reversed(shapes), reversed(range(len(commands))), strict=False))
     return {at: commands[at] for at in sorted(firsts.values())}
@@ -93,31 +94,29 @@ def _check_whole(lines: dict[int, str], place_of: Placer) -> None:
         )
 
 
-def _rested_on(lines: dict[int, str], count: int) -> Iterator[tuple[int, str]]:
-    """Lines that would have done something for later ones, with what that is."""
-    for at, line in lines.items():
+def _rested_on(shapes: dict[int, str], commands: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the lines that would have done something for later ones, with what that is."""
+    count = len(commands)
+    for at, line in shapes.items():
         may_move = ("cd" in line or "pushd" in line) and _MAY_END_IN_CD.search(line)
         if may_move and at < count - 1 and _only_moves(line):
             yield at, "changes the directory for the lines after it"
-    yield from _variables(lines)
-    for at, line in lines.items():
+    if _may_pass_variables(shapes.values()):
+        yield from _variables(commands)
+    for at, line in shapes.items():
         if "{" in line and (match := _DEFINES.match(line)):
             name = match[1] or match[2]
-            parts = [each.type for each in bash.tree(line).named_children if each.type != "comment"]
+            parts = [node.type for node in bash.tree(line).named_children if node.type != "comment"]
             if parts == ["function_definition"] and at < count - 1:
                 yield at, f"defines {name} for the lines after it"
 
 
 def _in_own_shell(node: "Node") -> Iterator["Node"]:
-    stack = [node]
-    while stack:
-        yield (node := stack.pop())
-        if node.type not in (*_APART, "command", "function_definition"):
-            stack += reversed(node.named_children)
+    return bash.walk(node, not_into=(*_APART, "command", "function_definition"))
 
 
 def _only_moves(line: str) -> bool:
-    """`cd x && make && cd ..` does its own work there."""
+    """Whether the line ends in another directory, with no work done there."""
     has_moved = False
     for node in _in_own_shell(bash.tree(line)):
         name = bash.words_of(node)[0] if node.type == "command" else None
@@ -128,23 +127,40 @@ def _only_moves(line: str) -> bool:
     return has_moved
 
 
-def _variables(lines: dict[int, str]) -> Iterator[tuple[int, str]]:
-    """Lines that set a variable which a later line uses, and does not set for itself."""
-    last_use: dict[str, int] = {}
-    for at, line in lines.items():
-        for name in _USE.findall(line) if "$" in line else ():
-            if f"{name}=" not in line and not _is_read(name, line):
-                last_use[name] = at
-    if not last_use:
-        return
+def _last_uses(lines: Iterable[str]) -> dict[str, int]:
+    """Return the position of the last line that uses each variable, and does not set it."""
+    return {
+        name: at
+        for at, line in enumerate(lines)
+        if "$" in line
+        for name in _USE.findall(line)
+        if f"{name}=" not in line and not _is_read(name, line)
+    }
+
+
+def _may_pass_variables(shapes: Collection[str]) -> bool:
+    """Whether all lines must be searched. One line of each shape cannot tell `$A1` from `$A2`."""
+    used = {name.translate(_NO_DIGITS) for name in _last_uses(shapes)}
+
+    def has_any(names: Iterable[str]) -> bool:
+        return any(name.translate(_NO_DIGITS) in used for name in names)
+
+    return bool(used) and any(
+        _SOURCES.match(line) or (has_any(_SETS.findall(line)) and has_any(_assigned(line)))
+        for line in shapes
+    )
+
+
+def _variables(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the lines that set a variable which a later line uses."""
+    last_use = _last_uses(lines)
     unknown = {
         name: at
         for name, at in last_use.items()
         if name not in os.environ and not re.match(r"TUIPLAN_|SLURM_|PBS_|SGE_|RANDOM|PWD", name)
     }
-    for at, line in lines.items():
-        named = re.findall(r"(\w+)\+?=", line) if "=" in line else ()
-        if any(last_use.get(name, -1) > at for name in named):
+    for at, line in enumerate(lines):
+        if any(last_use.get(name, -1) > at for name in _SETS.findall(line)):
             for name in _assigned(line):
                 if last_use.get(name, -1) > at and not (name in os.environ and _works(line)):
                     yield at, f"sets ${name}, which a later line uses"
@@ -159,7 +175,7 @@ def _works(line: str) -> bool:
 
 
 def _is_read(name: str, line: str) -> bool:
-    """As a loop's variable is."""
+    """Whether the line sets the variable by `for` or `read`."""
     return ("for " in line or "read " in line) and f" {name}" in line
 
 

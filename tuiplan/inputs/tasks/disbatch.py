@@ -1,4 +1,4 @@
-"""disBatch's task files: shell lines, with `#DISBATCH` directives among them."""
+"""Reads disBatch's task files: shell lines, with `#DISBATCH` directives among them."""
 
 import re
 from collections.abc import Iterator
@@ -31,16 +31,16 @@ def has_directives(text: str) -> bool:
 
 
 def tasks_of(text: str, place: str, like: Task) -> list[Task]:
-    """The tasks between two barriers are a group, which comes after the one before."""
+    """Return the tasks. Those between two barriers are a group, which follows the one before."""
     entries = list(_entries(text, place))
     lines.check(
-        [each.command for each in entries],
+        [entry.command for entry in entries],
         lambda at: f"{place}, line {entries[at].line}",
         insisted=True,
     )
     tasks: list[Task] = []
     name, after, last = like.needs.group, like.needs.after, like.needs.after_any
-    for barriers, stage in groupby(entries, lambda each: each.barriers):
+    for barriers, stage in groupby(entries, lambda entry: entry.barriers):
         group = f"{name}.{len(barriers) + 1}" if entries[-1].barriers else name
         if barriers and barriers[-1]:
             after += (f"{name}.{len(barriers)}",)
@@ -67,7 +67,7 @@ def _entries(text: str, place: str) -> Iterator[_Entry]:
                 barriers, at_last_barrier = (*barriers, False), count
             if barriers and rest.strip():
                 barriers = (*barriers[:-1], True)
-        elif word == "REPEAT" and (repeat := _REPEAT.fullmatch(rest)) and repeat[3] != "0":
+        elif word == "REPEAT" and (repeat := _REPEAT.fullmatch(rest)) and int(repeat[3] or 1):
             start, step, line = int(repeat[2] or 0), int(repeat[3] or 1), repeat[4] or ""
             indices = range(start, start + min(int(repeat[1]), MAX_TASKS + 1) * step, step)
         elif directive:
@@ -85,7 +85,7 @@ def _entries(text: str, place: str) -> Iterator[_Entry]:
 
 
 def _exports(entry: _Entry, position: int, name: str, place: str) -> str:
-    """Of disBatch's variables that the command names, and of a repetition's index."""
+    """Return bash that sets a repetition's index, and the variables that the command names."""
     if entry.repeat is None and "DISBATCH_" not in entry.command:
         return ""
     numbers = {
@@ -100,6 +100,6 @@ def _exports(entry: _Entry, position: int, name: str, place: str) -> str:
         "DISBATCH_JOBID": "$TUIPLAN_JOB",
     }
     wanted = dict.fromkeys(["DISBATCH_REPEAT_INDEX", *_VARIABLE.findall(entry.command)])
-    for variable in wanted.keys() - known.keys():
-        raise InputError(f"{place}, line {entry.line}: ${variable} is not supported")
+    if unknown := wanted.keys() - known.keys():
+        raise InputError(f"{place}, line {entry.line}: ${min(unknown)} is not supported")
     return f"export {' '.join(f'{variable}={known[variable]}' for variable in wanted)}; "
