@@ -1,4 +1,4 @@
-"""Splitting a command line into options and other words, by the rules of getopt_long.
+"""Splits a command line into options and other words, by the rules of getopt_long.
 
 The standard getopt lacks optional values, and stops at an option that it does not know. This one
 refuses nothing, so that a line can be passed on as it was typed.
@@ -35,7 +35,7 @@ class Grammar(NamedTuple):
 class Option(NamedTuple):
     name: str  # the usual long one; as it was typed, if the grammar does not know it
     value: str | None
-    words: list[str]  # that give this option alone
+    words: list[str]  # the words that would give this option alone
 
     @property
     def flag(self) -> str:

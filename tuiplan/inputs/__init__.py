@@ -1,4 +1,5 @@
 """Reads what users bring into the model: task files, machine files, scripts and logs.
 
-Bad input raises `InputError`, which names the place. Other packages may import any module.
+A *place* is where a value stood, such as `tasks.csv, line 3`. Bad input raises `InputError`, which
+names it. Other packages may import any module.
 """

@@ -1,4 +1,4 @@
-"""Reading another program's options in its place, where tuiplan must refuse the wrong ones."""
+"""Reads another program's options where tuiplan stands in for it, and refuses wrong ones."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The indices of an array, such as `1-99:2,200%10`."""
+"""Reads the indices of an array, such as `1-99:2,200%10`."""
 
 import re
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Array(NamedTuple):
 
     @property
     def step(self) -> int:
-        """1 unless they are evenly spaced."""
+        """The distance between indices if they are evenly spaced, and otherwise 1."""
         first, last, count = self.indices[0], self.indices[-1], len(self.indices)
         step = (last - first) // (count - 1) if count > 1 else 1
         return step if self.indices == list(range(first, last + 1, step)) else 1
@@ -36,4 +36,5 @@ def parse(text: str) -> Array:
     if sum(map(len, ranges)) > MAX_TASKS:
         raise InputError(f"it has more than the limit of {MAX_TASKS:,} elements: add it in parts")
     indices = list(ranges[0]) if len(ranges) == 1 else sorted(set[int]().union(*ranges))
-    return Array(indices, values.whole()(throttle) or None if percent else None)
+    most_at_once = values.whole()(throttle) if percent else 0
+    return Array(indices, most_at_once or None)

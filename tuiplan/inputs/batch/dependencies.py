@@ -1,4 +1,4 @@
-"""`--dependency`, as the names that tasks wait for."""
+"""Reads `--dependency` as the names that tasks wait for."""
 
 import re
 from collections.abc import Container
@@ -21,11 +21,13 @@ class Awaited:
     arrays: list[tuple[int, str, Container[int]]] = field(default_factory=list)
 
     def corresponding(self, index: int | None) -> tuple[str, ...]:
-        """An element that has no counterpart waits for the whole array."""
-        return tuple(f"{at}_{index}" if index in own else group for at, group, own in self.arrays)
+        """Name an element's counterpart in each array, or the whole array if it has none."""
+        return tuple(
+            f"{job}_{index}" if index in indices else group for job, group, indices in self.arrays
+        )
 
 
-def parse(text: str, shelf: ScriptKeeper) -> Awaited:
+def parse(text: str, keeper: ScriptKeeper) -> Awaited:
     if "?" in text:
         raise InputError("`?` cannot be honoured: a task waits for all that it names")
     awaited = Awaited()
@@ -34,22 +36,22 @@ def parse(text: str, shelf: ScriptKeeper) -> Awaited:
         if kind not in _KINDS:
             raise InputError(f"{values.shown(kind)} cannot be honoured, only {', '.join(_KINDS)}")
         for job in jobs or [""]:
-            _add(awaited, kind, job, shelf)
+            _add(awaited, kind, job, keeper)
     return awaited
 
 
-def _add(awaited: Awaited, kind: str, job: str, shelf: ScriptKeeper) -> None:
+def _add(awaited: Awaited, kind: str, job: str, keeper: ScriptKeeper) -> None:
     match = re.fullmatch(r"([0-9]{1,15})(?:_(?:([0-9]{1,10})|\*))?", job)
     names = awaited.after_any if kind == "afterany" else awaited.after
     if match and int(match[1]) in job_ids.OF_TASKS and not match[2]:
         names.append(job_ids.as_name(int(match[1])))
         return
-    if not match or not (found := shelf.holding(int(match[1]))):
+    if not match or not (holder := keeper.holding(int(match[1]))):
         raise InputError(
             f"{values.shown(job)} is not an id that `tuiplan sbatch` has given in this home. "
             "A task cannot wait for the scheduler's own jobs"
         )
-    number, submission = found
+    number, submission = holder
     indices = arrays.parse(submission.array).indices if submission.array else []
     name = submission.group_at(number)
     if match[2] and int(match[2]) not in indices:

@@ -1,4 +1,4 @@
-"""Telling a batch script by its directives. Every task file is asked, so this loads quickly."""
+"""Tells a batch script by its directives. Every task file is asked, so this loads quickly."""
 
 import re
 from enum import StrEnum
@@ -16,7 +16,7 @@ PREFIXES = {Dialect.SLURM: "#SBATCH", Dialect.PBS: "#PBS", Dialect.SGE: "#$"}
 
 
 def dialects_in(text: str) -> list[Dialect]:
-    """Whose directives it has, wherever they stand."""
+    """Return the schedulers whose directives stand anywhere in the text."""
     return [
         dialect
         for dialect, prefix in PREFIXES.items()

@@ -1,4 +1,4 @@
-"""The options of sbatch. Those of qsub are translated into them."""
+"""Reads the options of sbatch. Those of qsub are translated into them."""
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -76,30 +76,34 @@ class ScriptOption(NamedTuple):
     place: str
     native: str | None = None  # the directive of qsub that it came from
 
+    @property
+    def bare(self) -> str:
+        """The word by which `--ignore` names it: `p` for `-p`, and `place` for `-l place`."""
+        return self.spelt.lstrip("-").rpartition(" ")[2]
+
     def error(self, cause: object) -> InputError:
         return InputError(f"{self.place}: {self.spelt}: {cause}")
 
     def refusal(self, why: str) -> InputError:
-        word = shlex.quote(self.spelt.lstrip("-").rpartition(" ")[2])
         return InputError(
             f"{self.place}: {self.spelt} cannot be honoured: {why}. Take it out, or leave it "
-            f"out with `tuiplan sbatch --ignore={word}`"
+            f"out with `tuiplan sbatch --ignore={shlex.quote(self.bare)}`"
         )
 
 
 class ScriptOptions(dict[str, ScriptOption]):
-    """The one that counts, of each name."""
+    """The options that count, by their names."""
 
     @classmethod
     def of(cls, given: Iterable[ScriptOption], ignored: Iterable[str] = ()) -> "ScriptOptions":
-        """A later one wins."""
-        found, left_out = cls(), {word.lstrip("-") for word in ignored}
+        """Collect options, of which a later one replaces an earlier one or its rival."""
+        options, left_out = cls(), {word.lstrip("-") for word in ignored}
         for option in given:
-            if left_out.isdisjoint((option.name, option.spelt.lstrip("-").rpartition(" ")[2])):
+            if left_out.isdisjoint((option.name, option.bare)):
                 for rival in next((names for names in _RIVALS if option.name in names), ()):
-                    found.pop(rival, None)
-                found[option.name] = option
-        return found
+                    options.pop(rival, None)
+                options[option.name] = option
+        return options
 
     def text(self, name: str, default: str = "") -> str:
         return self[name].value if name in self else default
@@ -111,20 +115,20 @@ class ScriptOptions(dict[str, ScriptOption]):
             raise self[name].error(error) from error
 
 
-def placed(found: Iterable[scanner.Option], place: str) -> list[ScriptOption]:
-    return [ScriptOption(option.name, option.value or "", option.flag, place) for option in found]
+def placed(options: Iterable[scanner.Option], place: str) -> list[ScriptOption]:
+    return [ScriptOption(option.name, option.value or "", option.flag, place) for option in options]
 
 
 def of_directive(line: str, place: str) -> list[ScriptOption]:
     try:
-        found, rest = borrowed_options.read(shlex.split(line, comments=True), GRAMMAR, UNKNOWN)
+        options, rest = borrowed_options.read(shlex.split(line, comments=True), GRAMMAR, UNKNOWN)
     except ValueError as error:
         raise InputError(f"{place}: {error}") from error
     if rest and rest[0] in ("hetjob", "packjob"):
         raise InputError(f"{place}: {rest[0]} cannot be honoured: a task has one shape")
     if rest:
         raise InputError(f"{place}: {values.shown(rest[0])} is neither an option nor its value")
-    return placed(found, place)
+    return placed(options, place)
 
 
 def of_environment(environment: Mapping[str, str]) -> Iterator[ScriptOption]:
@@ -135,6 +139,5 @@ def of_environment(environment: Mapping[str, str]) -> Iterator[ScriptOption]:
             if value:
                 yield ScriptOption(name, value, f"--{name}", f"${variable}")
         elif value.lower() not in ("0", "no"):
-            yield ScriptOption(
-                name, value if value in ("user", "mcs") else "", f"--{name}", f"${variable}"
-            )
+            scope = value if value in ("user", "mcs") else ""  # of --exclusive
+            yield ScriptOption(name, scope, f"--{name}", f"${variable}")

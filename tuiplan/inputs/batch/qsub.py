@@ -1,4 +1,4 @@
-"""The directives of PBS and Grid Engine, as the options of sbatch that mean the same."""
+"""Translates the directives of PBS and Grid Engine into options of sbatch."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from tuiplan.inputs.batch.dialects import Dialect
 from tuiplan.inputs.batch.options import ScriptOption
 from tuiplan.inputs.text import values
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, located
 from tuiplan.schedulers import qsub
 
 _Settings = dict[str, str]
@@ -25,7 +25,7 @@ _NATIVE_SETTINGS = ("group_list",)
 
 
 def _seconds(text: str) -> int:
-    """Unlike Slurm's, a bare number is seconds."""
+    """Read a time. Unlike in Slurm, a bare number is seconds."""
     if not re.fullmatch(r"(\d{0,9}:){0,3}\d{0,12}", text):
         raise InputError(f"{values.shown(text)} is not a time: write 1:30:00")
     parts = [int(part or 0) for part in reversed(text.split(":"))]
@@ -48,7 +48,7 @@ def _unquoted(text: str) -> str:
 
 
 class Translator:
-    """Of one script. `lines` are its directives with their places."""
+    """Translates one script. `lines` are its directives with their places."""
 
     def __init__(
         self, dialect: Dialect, lines: list[tuple[str, str]], text: str, name: str
@@ -62,7 +62,7 @@ class Translator:
         ]
         self._name = self._last("-N") or name
         self._resources = qsub.settings_in(
-            re.sub(r"\s+", ",", each.value) for each, _ in self._given if each.flag == "-l"
+            re.sub(r"\s+", ",", option.value) for option, _ in self._given if option.flag == "-l"
         )
 
     def _last(self, flag: str) -> str | None:
@@ -74,22 +74,22 @@ class Translator:
         for option, where in self._given:
             for flag, value, spelt in self._parts(option):
                 native = f"{flag} {value}".strip()
-                try:
+                with located(f"{where}: {spelt}"):
                     meaning = list(self._meaning(flag, value))
-                except InputError as error:
-                    raise InputError(f"{where}: {spelt}: {error}") from error
                 for name, meant in meaning:
                     name = f"{name} {spelt}" if name in ("native", "refused") else name
                     yield ScriptOption(name, str(meant), spelt, where, native)
 
     def _parts(self, option: qsub.QsubOption) -> list[tuple[str, str, str]]:
-        """A list of settings counts as an option for each."""
+        """Return each setting of an option as its flag, its value and its spelling."""
         if option.flag not in ("-l", "-W"):
             return [(*option, option.flag)]
         is_one = option.value.startswith("depend=")
         listing = re.sub(r"\s+", ",", option.value)
         settings = [option.value] if is_one else qsub.spelt(qsub.settings_in([listing]))
-        return [(option.flag, each, f"{option.flag} {each.split('=')[0]}") for each in settings]
+        return [
+            (option.flag, setting, f"{option.flag} {setting.split('=')[0]}") for setting in settings
+        ]
 
     def _defaults(self) -> _Meaning:
         yield "chdir", Path.home()
@@ -155,7 +155,8 @@ class Translator:
         elif flag == "-terse":
             yield "parsable", ""
         elif flag == "-sync":
-            yield from [("wait", "")] * values.truth(value)
+            if values.truth(value):
+                yield "wait", ""
         elif flag != "-hard":
             yield "refused", ""
 
@@ -183,8 +184,8 @@ class Translator:
         elif name == "pmem":
             yield "mem-per-cpu", _megabytes(amount)
         elif name in ("ncpus", "procs", "ngpus"):
-            own = {"ncpus": "cpus-per-task", "procs": "ntasks", "ngpus": "gpus"}[name]
-            yield own, values.whole()(amount)
+            option = {"ncpus": "cpus-per-task", "procs": "ntasks", "ngpus": "gpus"}[name]
+            yield option, values.whole()(amount)
         else:
             yield "native", ""
 
@@ -216,10 +217,12 @@ class Translator:
             yield "gpus-per-node", ":".join(filter(None, (chunk.get("gpu_type"), str(gpus))))
 
     def _file(self, stream: str, given: str | None) -> str:
-        """As a pattern of sbatch's."""
+        """Return the path of a stream, `o`, `e` or `i`, as a pattern of sbatch's."""
         is_torques = self._dialect == Dialect.PBS and self._last("-t") is not None
         is_array = (self._last("-t") or self._last("-J")) is not None
-        index = ("-%a" if is_torques else ".%a") * is_array
+        index = ""
+        if is_array:
+            index = "-%a" if is_torques else ".%a"
         usual = f"{self._name.replace('%', '%%')}.{stream}%A{index}"
         path = re.sub(r"^[\w.-]*:", "", given or "")  # a host may come first
         if self._dialect == Dialect.PBS:
@@ -231,7 +234,7 @@ class Translator:
         words |= {"$USER": "%u", "%": "%%"}
         path = re.sub(r"\$\{(\w+)\}", r"$\1", path).replace("$HOME", str(Path.home()))
         path = os.path.join(base.absolute(), os.path.expanduser(path))  # noqa: PTH111, PTH118
-        pattern = re.sub("|".join(map(re.escape, words)), lambda found: words[found[0]], path)
+        pattern = re.sub("|".join(map(re.escape, words)), lambda match: words[match[0]], path)
         if path.endswith("/") or os.path.isdir(path):  # noqa: PTH112
             return f"{pattern.rstrip('/')}/{usual}"
         return pattern + index if is_torques and path != os.devnull else pattern

@@ -1,4 +1,4 @@
-"""What a script's options ask for, as the fields of a task."""
+"""Turns what a script's options ask for into the fields of a task."""
 
 import math
 import re
@@ -26,8 +26,8 @@ def fields_of(options: ScriptOptions, dialect: Dialect, machine: Machine) -> dic
     threads, queue = options.read("cpus-per-task", _COUNT), _queue(options, machine)
     nodes = nodes or _fewest_nodes(ranks, threads or 1, queue, machine)
     gpus, model = _gpus(options, ranks, nodes)
-    if not threads and (each := options.read("cpus-per-gpu", _COUNT)):
-        threads = math.ceil(each * max(1, gpus) / ranks)
+    if not threads and (per_gpu := options.read("cpus-per-gpu", _COUNT)):
+        threads = math.ceil(per_gpu * max(1, gpus) / ranks)
     if least := options.read("mincpus", _COUNT):
         threads = max(threads or 1, math.ceil(least / (per_node or ranks)))
     limit = options.read("time", _limit)
@@ -44,7 +44,7 @@ def fields_of(options: ScriptOptions, dialect: Dialect, machine: Machine) -> dic
 
 
 def _limit(text: str) -> float | None:
-    """Slurm counts it in whole minutes."""
+    """Read a time limit, which Slurm rounds up to whole minutes."""
     if text.lower() in ("unlimited", "infinite", "-1"):
         return None
     seconds = values.duration(text)
@@ -52,7 +52,7 @@ def _limit(text: str) -> float | None:
 
 
 def _layout(options: ScriptOptions) -> tuple[int, int | None, int | None]:
-    """The ranks; and the nodes, and ranks on each, if those are laid down."""
+    """Return the ranks, and also the nodes and the ranks on each if those are laid down."""
     nodes = options.read("nodes", lambda text: _COUNT(text.partition("-")[0]))
     ranks, per_node = options.read("ntasks", _COUNT), options.read("ntasks-per-node", _COUNT)
     ranks = ranks or (nodes or 1) * (per_node or 1)
@@ -66,9 +66,9 @@ def _layout(options: ScriptOptions) -> tuple[int, int | None, int | None]:
 
 
 def _fewest_nodes(ranks: int, threads: int, queue: str | None, machine: Machine) -> int:
-    """Memory and GPUs are asked for each node, however many the ranks turn out to need."""
+    """Count the nodes that the ranks need, since memory and GPUs are asked for each."""
     queues = [machine.queues.get(name) for name in ([queue] if queue else machine.use_queues)]
-    cores = max((node.cores for each in queues if each for node in each.nodes), default=0)
+    cores = max((node.cores for usable in queues if usable for node in usable.nodes), default=0)
     return math.ceil(ranks / max(1, cores // threads)) if cores else 1
 
 
@@ -86,7 +86,7 @@ def _is_so_anyway(name: str, options: ScriptOptions, machine: Machine) -> bool:
 
 def _gres(options: ScriptOptions) -> list[Gres]:
     text = options.text("gres", "none")
-    return [] if text.lower() == "none" else [Gres.of(each) for each in text.split(",")]
+    return [] if text.lower() == "none" else [Gres.of(item) for item in text.split(",")]
 
 
 def _gpus(options: ScriptOptions, ranks: int, nodes: int) -> tuple[int, str | None]:
@@ -94,26 +94,24 @@ def _gpus(options: ScriptOptions, ranks: int, nodes: int) -> tuple[int, str | No
         if name in options:
             count = options.read(name, lambda text: values.whole()(text.rpartition(":")[2]))
             return (count or 0) * times, options.text(name).rpartition(":")[0] or None
-    found = [each for each in _gres(options) if each.name == "gpu"]
-    if len(found) > 1:
+    kinds = [gres for gres in _gres(options) if gres.name == "gpu"]
+    if len(kinds) > 1:
         raise options["gres"].refusal("a task has one kind of GPU")
-    return (values.whole()(found[0].amount) * nodes, found[0].model) if found else (0, None)
+    return (values.whole()(kinds[0].amount) * nodes, kinds[0].model) if kinds else (0, None)
 
 
 def _memory(options: ScriptOptions, nodes: int, gpus: int) -> dict[str, int | None]:
-    each_gpu = options.read("mem-per-gpu", values.size) or 0
+    per_gpu = options.read("mem-per-gpu", values.size) or 0
     return {
-        "mem": (options.read("mem", values.size) or 0) * nodes or each_gpu * gpus or None,
+        "mem": (options.read("mem", values.size) or 0) * nodes or per_gpu * gpus or None,
         "mem_per_core": options.read("mem-per-cpu", values.size),
     }
 
 
 def _queue(options: ScriptOptions, machine: Machine) -> str | None:
-    """Of several partitions, any would do. At some sites, it is the QOS that names a queue."""
-    named, qos = (
-        [each for each in options.text("partition").split(",") if each],
-        options.text("qos"),
-    )
+    """Choose among the partitions named. At some sites, it is the QOS that names a queue."""
+    named = [name for name in options.text("partition").split(",") if name]
+    qos = options.text("qos")
     fitting = [
         queue
         for name in named or [ANY_PARTITION]
@@ -128,19 +126,18 @@ def _queue(options: ScriptOptions, machine: Machine) -> str | None:
 
 
 def _directives(options: ScriptOptions, dialect: Dialect, machine: Machine) -> Iterator[str]:
-    """Those that the job must carry. What nothing can honour is refused here."""
+    """Yield the directives that the job must carry, and refuse what nothing can honour."""
     here = machine.traits.host_reader
     for name, option in options.items():
         kind, value = name.partition(" ")[0], option.value
         if kind == "refused" or (name in REFUSED and not _is_so_anyway(name, options, machine)):
             raise option.refusal(REFUSED.get(name, "a task has nothing like it"))
         if name == "gres":
-            value = ",".join(str(each) for each in _gres(options) if each.name != "gpu")
+            value = ",".join(str(gres) for gres in _gres(options) if gres.name != "gpu")
         is_off = name == "mail-type" and value.upper() == "NONE"
         is_off |= name == "mail-user" and options.text("mail-type", "NONE").upper() == "NONE"
-        is_for_job = name in OF_THE_JOB or kind == "native" or (name == "gres" and value)
-        if name == "exclusive" and value:
-            is_for_job = True
+        is_for_job = name in OF_THE_JOB or kind == "native"
+        is_for_job |= name in ("gres", "exclusive") and bool(value)
         if not is_for_job or is_off:
             continue
         if option.native and here == dialect:
@@ -165,21 +162,21 @@ def takes_whole_nodes(options: ScriptOptions) -> bool:
 def fitted(
     needs: Needs, time: float | None, machine: Machine, *, whole_nodes: bool
 ) -> tuple[int | None, float | None]:
-    """Its threads and estimate. A script may ask for all of a node, or of the longest job."""
+    """Return the threads and estimate of a script that may ask for all of a node or a job."""
     from tuiplan.planning.fit.booking import Unfit
     from tuiplan.planning.fit.options import options
 
     try:
-        found = options(needs, machine)
+        fits = options(needs, machine)
     except Unfit as error:
         if whole_nodes:
             raise InputError(f"it asks for whole nodes, but {error}") from error
         return needs.threads, time  # it will be blocked, with that reason
     threads = needs.threads
     if whole_nodes:
-        first = found[0]
+        first = fits[0]
         threads = max(threads or 1, first.capacity.cores // (first.booking.ppn or needs.ranks))
-    longest = max(found, key=lambda each: each.usable / each.node.time_factor)
+    longest = max(fits, key=lambda fit: fit.usable / fit.node.time_factor)
     if time and time <= longest.limits.time:
         time = min(time, _ROOM_TO_FOLLOW * longest.usable / longest.node.time_factor)
     return threads, time

@@ -1,4 +1,4 @@
-"""A batch script as tasks: one for each element of its array, which runs a copy of all of it."""
+"""Makes a task of each element of a script's array. Each runs a copy of the whole script."""
 
 import hashlib
 import math
@@ -44,28 +44,28 @@ class Added(NamedTuple):
 
 
 def _directives(script: Script, dialect: Dialect) -> list[tuple[str, str]]:
-    """With their places. All but Grid Engine stop reading at the first command."""
-    prefix, found, is_over, lost = PREFIXES[dialect], [], False, None
+    """Return each directive with its place. All but Grid Engine stop at the first command."""
+    prefix, directives, past_header, ignored_at = PREFIXES[dialect], [], False, None
     for number, line in enumerate(script.text.split("\n"), 1):
         bare = line.lstrip()
-        is_over |= dialect != Dialect.SGE and bool(bare) and not bare.startswith("#")
+        past_header |= dialect != Dialect.SGE and bool(bare) and not bare.startswith("#")
         if not re.match(rf"{re.escape(prefix)}(\s*-|\s+(het|pack)job)", bare):
             continue
-        if is_over or (dialect == Dialect.SLURM and line != bare):
-            lost = lost or number
+        if past_header or (dialect == Dialect.SLURM and line != bare):
+            ignored_at = ignored_at or number
         else:
-            found.append((bare.removeprefix(prefix), f"{script.place}, line {number}"))
-    if lost:
+            directives.append((bare.removeprefix(prefix), f"{script.place}, line {number}"))
+    if ignored_at:
         warnings.warn(
-            f"{script.place}, line {lost}: this {prefix} is indented or follows a command, so it "
-            "is only a comment, as it is for the scheduler",
+            f"{script.place}, line {ignored_at}: this {prefix} is indented or follows a command, "
+            "so it is only a comment, as it is for the scheduler",
             stacklevel=2,
         )
-    return found
+    return directives
 
 
 def _options(script: Script) -> tuple[Dialect, ScriptOptions]:
-    """The command line wins over the variables, and those over the script."""
+    """Read the options. The command line wins over the variables, and those over the script."""
     dialects = dialects_in(script.text)
     outer = [*of_environment(os.environ), *script.given]
     if any(option.name == "ignore-pbs" for option in outer) and Dialect.PBS in dialects:
@@ -78,18 +78,22 @@ def _options(script: Script) -> tuple[Dialect, ScriptOptions]:
         warnings.warn(f"{script.place}: {note}", stacklevel=2)
     lines = _directives(script, dialect)
     if dialect == Dialect.SLURM:
-        own = [option for line, place in lines for option in of_directive(line, place)]
+        in_script = [option for line, place in lines for option in of_directive(line, place)]
     else:
-        own = list(qsub.Translator(dialect, lines, script.text, script.name).options(script.place))
-    return dialect, ScriptOptions.of([*own, *outer], script.ignored)
+        in_script = list(
+            qsub.Translator(dialect, lines, script.text, script.name).options(script.place)
+        )
+    return dialect, ScriptOptions.of([*in_script, *outer], script.ignored)
 
 
 def _interpreter(script: Script, dialect: Dialect, options: ScriptOptions) -> list[str]:
-    """It is started by name, as the home's file system may not let a copy be executed."""
+    """Return what runs the script, as the home's file system may not let a copy be executed."""
     first = script.text.partition("\n")[0]
     named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
     shell = [options.text("shell")] if "shell" in options else []
-    return (shell or named if dialect == Dialect.SGE else named or shell) or ["bash"]
+    if dialect == Dialect.SGE:
+        return shell or named or ["bash"]
+    return named or shell or ["bash"]
 
 
 def _alike(
@@ -99,7 +103,7 @@ def _alike(
     flags: Mapping[str, object],
     now: float,
 ) -> tuple[Task, bool]:
-    """What all its tasks share; and whether the scheduler here is the script's own."""
+    """Return the task that all elements are like, and whether this is the script's scheduler."""
     machine = site.machine()
     if "queue" in flags:
         options.pop("partition", None)
@@ -114,7 +118,7 @@ def _alike(
     for field, name in (("threads", "cpus-per-task"), ("ranks", "ntasks")):
         if field in flags:  # so that the script is told of it
             options[name] = ScriptOption(name, str(getattr(like.needs, field)), field, "")
-    if any(re.match("--mail-type|-m ", each) for each in like.needs.directives):
+    if any(re.match("--mail-type|-m ", line) for line in like.needs.directives):
         warnings.warn("mail comes for each job of tuiplan's, and not for each task", stacklevel=2)
     return like, machine.traits.host_reader == dialect
 
@@ -122,13 +126,17 @@ def _alike(
 def tasks_of(
     script: Script, site: ScriptSite, flags: Mapping[str, object], now: float, *, is_new: bool
 ) -> Added:
-    """`flags` are fields that win over the script's. Unless it `is_new`, it may keep an old id."""
+    """Return a script's tasks. `flags` are fields that win over the script's own.
+
+    Unless it `is_new`, a script that was added before keeps its id.
+    """
     if not script.text.strip() or len(script.text) > MAX_BYTES:
         raise InputError(f"{script.place} is empty, or larger than the limit of 16 MB for a script")
     if "name" in flags:
         raise InputError("a batch script's tasks are named after their job: use --job-name")
     dialect, options = _options(script)
-    digest = repr((script.text, Path.cwd(), sorted(each[:2] for each in options.values())))
+    settings = sorted((option.name, option.value) for option in options.values())
+    digest = repr((script.text, Path.cwd(), settings))
     array = options.read("array", arrays.parse)
     throttle = options.read("throttle", values.whole()) or (array.throttle if array else None)
     awaited = options.read("dependency", lambda text: dependencies.parse(text, site.shelf))

@@ -1,4 +1,4 @@
-"""The few lines of bash that start one element of a script as its scheduler would.
+"""Writes the few lines of bash that start one element of a script as its scheduler would.
 
 They are the same for all elements, so that an array of any size shares one set-up.
 """
@@ -104,8 +104,8 @@ def _environment(export: Export) -> Iterator[str]:
     yield from _settings({name: shlex.quote(value) for name, value in export.named.items()})
 
 
-def _settings(own: variables.Variables) -> Iterator[str]:
-    for name, value in own.items():
+def _settings(settings: variables.Variables) -> Iterator[str]:
+    for name, value in settings.items():
         yield f"unset {name}" if value is None else f"export {name}={value}"
 
 
@@ -113,14 +113,15 @@ def _files(job: ScriptJob) -> tuple[str, str]:
     options = job.options
     output = options.text("output") or ("slurm-%A_%a.out" if job.array else "slurm-%j.out")
     error = options.text("error") or output
-    output, error = {"oe": (output,) * 2, "eo": (error,) * 2}.get(
-        options.text("join"), (output, error)
-    )
+    if options.text("join") == "oe":
+        error = output
+    elif options.text("join") == "eo":
+        output = error
     return _word(output, job), _word(error, job)
 
 
 def _word(pattern: str, job: ScriptJob) -> str:
-    """A file's name with sbatch's `%` patterns, as one word of bash."""
+    """Turn a file's name with sbatch's `%` patterns into one word of bash."""
     if pattern.lower() == "none":
         return os.devnull
     if "\\" in pattern:

@@ -38,38 +38,36 @@ class ScriptJob(NamedTuple):
 
 
 def _slurm(job: ScriptJob) -> Variables:
-    options = job.options
-    found: Variables = {
+    options, gpus = job.options, job.options.text("gpus-per-task")
+    variables: Variables = {
         "SLURM_JOB_NAME": shlex.quote(job.name),
         "SLURM_SUBMIT_DIR": shlex.quote(job.directory),
         "SLURM_SUBMIT_HOST": shlex.quote(socket.gethostname()),
         "SLURM_CPUS_PER_TASK": options.read("cpus-per-task", values.whole()),
         "SLURM_NTASKS_PER_NODE": options.read("ntasks-per-node", values.whole()),
-        "SLURM_GPUS_PER_TASK": shlex.quote(gpus)
-        if (gpus := options.text("gpus-per-task"))
-        else None,
+        "SLURM_GPUS_PER_TASK": shlex.quote(gpus) if gpus else None,
         "SLURM_MEM_PER_NODE": options.read("mem", values.size) or None,
         "SLURM_MEM_PER_CPU": options.read("mem-per-cpu", values.size),
     }
     is_counted = job.nodes > 1 or options.keys() & {"ntasks", "ntasks-per-node"}
-    found |= dict.fromkeys(
+    variables |= dict.fromkeys(
         ("SLURM_NTASKS", "SLURM_NPROCS"), "$TUIPLAN_RANKS" if is_counted else None
     )
     if not job.is_native:
         # Open MPI would take SLURM_JOBID for a sign of Slurm.
-        found |= {"SLURM_JOB_ID": OWN_ID, "SLURM_JOBID": None}
-        found["SLURM_CPUS_ON_NODE"] = f"$(({_CORES} / {job.nodes}))"
-        found |= dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), job.nodes)
+        variables |= {"SLURM_JOB_ID": OWN_ID, "SLURM_JOBID": None}
+        variables["SLURM_CPUS_ON_NODE"] = f"$(({_CORES} / {job.nodes}))"
+        variables |= dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), job.nodes)
     if job.array:
         indices = job.array.indices
-        own = {"ID": INDEX, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
-        found |= {f"SLURM_ARRAY_TASK_{name}": value for name, value in own.items()}
-        found |= {"SLURM_ARRAY_JOB_ID": job.id, "SLURM_ARRAY_TASK_STEP": job.array.step}
-    return found
+        of_array = {"ID": INDEX, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
+        variables |= {f"SLURM_ARRAY_TASK_{name}": value for name, value in of_array.items()}
+        variables |= {"SLURM_ARRAY_JOB_ID": job.id, "SLURM_ARRAY_TASK_STEP": job.array.step}
+    return variables
 
 
 def _pbs(job: ScriptJob) -> Variables:
-    found: Variables = {
+    variables: Variables = {
         "PBS_JOBNAME": shlex.quote(job.name),
         "PBS_O_WORKDIR": shlex.quote(job.directory),
         "PBS_O_HOME": '"$HOME"',
@@ -78,27 +76,28 @@ def _pbs(job: ScriptJob) -> Variables:
         **dict.fromkeys(("NCPUS", "PBS_NUM_PPN"), f"$(({_CORES} / {job.nodes}))"),
     }
     if not job.is_native:
-        found["PBS_JOBID"] = f"{job.id}[{INDEX}].tuiplan" if job.array else f"{job.id}.tuiplan"
+        variables["PBS_JOBID"] = f"{job.id}[{INDEX}].tuiplan" if job.array else f"{job.id}.tuiplan"
     if job.array:
-        found |= {"PBS_ARRAY_INDEX": INDEX, "PBS_ARRAYID": INDEX}
-        found["PBS_ARRAY_ID"] = f"'{job.id}[].tuiplan'"
+        variables |= {"PBS_ARRAY_INDEX": INDEX, "PBS_ARRAYID": INDEX}
+        variables["PBS_ARRAY_ID"] = f"'{job.id}[].tuiplan'"
     if "omp-threads" in job.options:
-        found["OMP_NUM_THREADS"] = job.options.text("omp-threads")
-    return found
+        variables["OMP_NUM_THREADS"] = job.options.text("omp-threads")
+    return variables
 
 
 def _grid_engine(job: ScriptJob) -> Variables:
-    array = job.array
-    own = (INDEX, array.indices[0], array.indices[-1], array.step) if array else ("undefined",) * 4
+    names = ("SGE_TASK_ID", "SGE_TASK_FIRST", "SGE_TASK_LAST", "SGE_TASK_STEPSIZE")
+    of_array: Variables = dict.fromkeys(names, "undefined")
+    if array := job.array:
+        facts = (INDEX, array.indices[0], array.indices[-1], array.step)
+        of_array = dict(zip(names, facts, strict=True))
     return {
         **({} if job.is_native else {"JOB_ID": job.id}),
         "JOB_NAME": shlex.quote(job.name),
         "SGE_O_WORKDIR": shlex.quote(job.directory),
         "NSLOTS": _CORES,
         "NHOSTS": f"${{NHOSTS:-{job.nodes}}}",
-        **dict(
-            zip((f"SGE_TASK_{n}" for n in ("ID", "FIRST", "LAST", "STEPSIZE")), own, strict=True)
-        ),
+        **of_array,
     }
 
 
@@ -107,6 +106,8 @@ def of_job(dialect: Dialect, job: ScriptJob) -> Variables:
 
 
 class Export(NamedTuple):
+    """What `--export` passes on to a script."""
+
     everything: bool
     from_login: bool
     named: dict[str, str]
@@ -127,8 +128,10 @@ class Export(NamedTuple):
         return cls("ALL" in modes, not modes & {"ALL", "NIL"}, named)
 
     def dropped(self) -> Iterator[tuple[str, bool]]:
-        """Of the shell that adds it, each with whether it is a function."""
-        for name in () if self.everything else os.environ:
+        """Yield each name of this shell that is not passed on, and whether it is a function."""
+        if self.everything:
+            return
+        for name in os.environ:
             if function := re.fullmatch(r"BASH_FUNC_(.+)(%%|\(\))", name):
                 yield function[1], True
             elif name.isidentifier() and name not in _OF_A_LOGIN and not _is_the_jobs(name):

@@ -1,4 +1,4 @@
-"""The UK Carbon Intensity service and Electricity Maps. They are called only when configured."""
+"""Asks the UK Carbon Intensity service or Electricity Maps, if one is configured."""
 
 import http.client
 import json
@@ -54,7 +54,7 @@ def series_name(carbon: Carbon) -> str:
 
 
 def last_part(carbon: Carbon, start: float, end: float, now: float) -> float:
-    """Where the last part of a range begins that the service gives in one answer."""
+    """Return the start of the last part of a range that the service gives in one answer."""
     if carbon.source == "uk":  # it cuts an answer short at the end of a year
         edge = datetime(time.gmtime(end - 1).tm_year, 1, 1, tzinfo=UTC).timestamp()
     else:
@@ -63,7 +63,7 @@ def last_part(carbon: Carbon, start: float, end: float, now: float) -> float:
 
 
 def past(carbon: Carbon, start: float, end: float) -> list[Sample]:
-    """For a range that `last_part` leaves whole."""
+    """Return the samples of a range that `last_part` leaves whole."""
     if carbon.source == "uk":
         return _uk(carbon, f"{_stamp(start)}/{_stamp(end)}")
     if time.time() - start <= _HISTORY:
@@ -95,11 +95,8 @@ def _uk(carbon: Carbon, when: str) -> list[Sample]:
                 yield from samples(item)
             else:
                 actual = item["intensity"].get("actual")
-                yield (
-                    item["from"],
-                    item["intensity"].get("forecast") if actual is None else actual,
-                    actual is None,
-                )
+                grams = item["intensity"].get("forecast") if actual is None else actual
+                yield item["from"], grams, actual is None
 
     return _read(carbon, path, {}, samples)
 
@@ -127,24 +124,24 @@ def _maps(carbon: Carbon, endpoint: str, key: str, **query: str) -> list[Sample]
         path,
         {"auth-token": token},
         lambda reply: (
-            (each["datetime"], each.get("carbonIntensity"), key == "forecast")
-            for each in reply[key]
+            (sample["datetime"], sample.get("carbonIntensity"), key == "forecast")
+            for sample in reply[key]
         ),
     )
 
 
 def _read(carbon: Carbon, path: str, headers: dict[str, str], samples: Any) -> list[Sample]:
-    """No part of a reply goes into a message, since it might repeat the key."""
+    """Fetch samples. No part of a reply goes into a message, since it might repeat the key."""
     base = (carbon.url or _BASES[carbon.source or "uk"]).rstrip("/")
     try:
         request = urllib.request.Request(
             base + path, headers={"Accept": "application/json", **headers}
         )
         with urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT) as response:
-            found = samples(json.loads(response.read(_MAX_REPLY)))
+            entries = samples(json.loads(response.read(_MAX_REPLY)))
         return [
             (parse_moment(at, UTC), float(grams), predicted)
-            for at, grams, predicted in found
+            for at, grams, predicted in entries
             if grams is not None and 0 <= grams < 10_000
         ]
     except urllib.error.HTTPError as error:

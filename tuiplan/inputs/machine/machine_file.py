@@ -1,4 +1,4 @@
-"""Machine files: what they may say, and reading them."""
+"""Lists the settings that a machine file may have, and reads them."""
 
 import math
 import re
@@ -73,7 +73,7 @@ def _table(converters: _Converters) -> Callable[[Any], dict[str, Any]]:
         converted = {}
         for spelt, value in table.items():
             if (key := values.normal_name(spelt)) not in converters:
-                raise _At((spelt,), values.unknown("setting", spelt, converters))
+                raise _SettingError((spelt,), values.unknown("setting", spelt, converters))
             converted[key] = _within(spelt, converters[key], value)
         return converted
 
@@ -84,12 +84,14 @@ def _named(convert: Callable[[Any], Any]) -> Callable[[Any], dict[str, Any]]:
     def named(table: object) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise InputError("expected tables with names, as in [queues.regular]")
-        return {values.word(name): _within(name, convert, each) for name, each in table.items()}
+        return {values.word(name): _within(name, convert, value) for name, value in table.items()}
 
     return named
 
 
-class _At(InputError):
+class _SettingError(InputError):
+    """A fault in a setting, with the keys that lead to it, so that its line can be found."""
+
     def __init__(self, keys: tuple[str, ...], cause: InputError) -> None:
         super().__init__(f"{'.'.join(keys)}: {cause}")
         self.keys, self.cause = keys, cause
@@ -98,10 +100,10 @@ class _At(InputError):
 def _within(key: str, convert: Callable[[Any], Any], value: object) -> Any:
     try:
         return convert(value)
-    except _At as error:
-        raise _At((key, *error.keys), error.cause) from error
+    except _SettingError as error:
+        raise _SettingError((key, *error.keys), error.cause) from error
     except InputError as error:
-        raise _At((key,), error) from error
+        raise _SettingError((key,), error) from error
 
 
 def _nodes(value: object) -> dict[str, Any] | list[dict[str, Any]]:
@@ -117,12 +119,13 @@ def _kernel(value: object) -> object:
 def _classes(value: object) -> tuple[ResourceClass, ...]:
     if isinstance(value, dict):
         return tuple(
-            ResourceClass(**{"name": name, **each}) for name, each in _named(_CLASS)(value).items()
+            ResourceClass(**{"name": name, **fields})
+            for name, fields in _named(_CLASS)(value).items()
         )
     tables = values.many(_CLASS)(value)
-    if not all("name" in each for each in tables):
+    if not all("name" in fields for fields in tables):
         raise InputError("each class needs a name")
-    return tuple(ResourceClass(**each) for each in tables)
+    return tuple(ResourceClass(**fields) for fields in tables)
 
 
 def _value_of(limit: Limit) -> Callable[[object], float | None]:
@@ -229,7 +232,7 @@ _MACHINE = _table(
 def parse_machine_file(text: str, place: str) -> MachineFile:
     try:
         settings = _MACHINE(tomllib.loads(text))
-    except _At as error:
+    except _SettingError as error:
         raise InputError(f"{place}{line_of(error.keys, text)}: {error}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{place}: {error}") from error
@@ -239,11 +242,11 @@ def parse_machine_file(text: str, place: str) -> MachineFile:
 
 
 def line_of(keys: tuple[str, ...], text: str) -> str:
-    """Such as `, line 7`, or nothing where the setting is not found."""
+    """Return text such as `, line 7`, or nothing if the setting is not found."""
     at = 0
     for key in keys:
-        found = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])\"?\s*[=.\]]", re.M)
-        if not (match := found.search(text, text.rfind("\n", 0, at) + 1)):
+        pattern = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])\"?\s*[=.\]]", re.M)
+        if not (match := pattern.search(text, text.rfind("\n", 0, at) + 1)):
             return ""
         at = match.start(1)
     return f", line {text.count(chr(10), 0, at) + 1}"
@@ -255,11 +258,15 @@ def read_machine_file(path: Path) -> MachineFile:
 
 def shipped_machines() -> dict[str, Path]:
     files = resources.files("tuiplan.machines").iterdir()
-    return {file.name[:-5]: Path(str(file)) for file in files if file.name.endswith(".toml")}
+    return {
+        file.name.removesuffix(".toml"): Path(str(file))
+        for file in files
+        if file.name.endswith(".toml")
+    }
 
 
 def find_machine_file(name: str) -> Path:
-    """A path, or the name of a machine that comes with tuiplan."""
+    """Return the file of a path, or of the name of a machine that comes with tuiplan."""
     path, shipped = Path(name).expanduser(), shipped_machines()
     if name.lower() in shipped and not path.is_file():
         return shipped[name.lower()]

@@ -1,4 +1,4 @@
-"""Laying a machine file over what was detected. What the file says wins."""
+"""Lays a machine file over what was detected. What the file says wins."""
 
 import re
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class MachineFile:
         return self.settings.get("scheduler")
 
     def resolve(self, detected: Machine, *, check: bool = True) -> Machine:
-        """`check` refuses names of queues that there are not, so leave it off before detection."""
+        """Return the machine. `check` refuses unknown queues, so it must wait for detection."""
         settings = dict(self.settings)
         nodes, tables = settings.pop("node", {}), settings.pop("queues", {})
         settings["planning"] = Planning(**settings.get("planning", {}))
@@ -48,36 +48,35 @@ class MachineFile:
         settings["requests"] = detected.requests | settings.get("requests", {})
         machine = _laid_over(detected, settings)
         usual = detected.queues.get(detected.default_queue or "") or Queue(name="")
-        own_site = not machine.traits.has_site
-        queues = {} if tables and own_site else dict(detected.queues)
+        has_no_site = not machine.traits.has_site
+        queues = {} if tables and has_no_site else dict(detected.queues)
         for name in {**queues, **tables}:
             table = dict(tables.get(name, {}))
-            new = replace(usual, name=name) if own_site else Queue(name=name, nodes=usual.nodes)
+            new = replace(usual, name=name) if has_no_site else Queue(name=name, nodes=usual.nodes)
             base = queues.get(name, new)
-            own_nodes = table.pop("node", {})
-            kinds = _overlay(_overlay(base.nodes, nodes), own_nodes)
+            queue_nodes = table.pop("node", {})
+            kinds = _overlay(_overlay(base.nodes, nodes), queue_nodes)
             queue = replace(_laid_over(base, table), nodes=kinds)
-            if _states_startup(nodes) or _states_startup(own_nodes):  # or else it is learnt
+            if _states_startup(nodes) or _states_startup(queue_nodes):  # or else it is learnt
                 queue = replace(queue, sources=queue.sources | {"startup": FROM_FILE})
             queues[name] = self._checked(queue, machine)
         general = _overlay((), nodes) or (Node(),)
         machine = replace(machine, queues=queues, node=general[0])
         if machine.default_queue not in queues and "default_queue" not in settings:
-            first = next(iter(queues), None) if own_site or len(queues) == 1 else None
+            first = next(iter(queues), None) if has_no_site or len(queues) == 1 else None
             machine = replace(machine, default_queue=first)
-        if not machine.use_queues or (own_site and "use_queues" not in settings):
+        if not machine.use_queues or (has_no_site and "use_queues" not in settings):
             machine = replace(machine, use_queues=self._usual_queues(machine))
-        for name in [*machine.use_queues, machine.default_queue] if check else ():
-            if name and name not in queues:
+        for name in [*machine.use_queues, machine.default_queue]:
+            if check and name and name not in queues:
                 raise InputError(f"{self.place}: {values.unknown('queue', name, queues)}")
         return machine
 
     def _usual_queues(self, machine: Machine) -> tuple[str, ...]:
         default = machine.default_queue
-        named = "default_queue" in self.settings or [*self.settings.get("queues", ())] == [
-            *machine.queues
-        ]
-        if not machine.traits.has_default_queue and "default_queue" not in self.settings:
+        is_chosen = "default_queue" in self.settings
+        named = is_chosen or list(self.settings.get("queues", ())) == list(machine.queues)
+        if not machine.traits.has_default_queue and not is_chosen:
             return tuple(name for name, queue in machine.queues.items() if not queue.closed)
         return (default,) if default and (named or not _DEBUG_QUEUE.search(default)) else ()
 
@@ -88,7 +87,7 @@ class MachineFile:
             most = limits.get(name.replace("min_", "max_"))
             if least.floor and least.source == FROM_FILE and most and least.value > most.value:
                 raise InputError(f"{at}: {name} is above {most.name}")
-        known = {"Undefined", *(each.name for each in machine.classes)}
+        known = {"Undefined", *(resource_class.name for resource_class in machine.classes)}
         for name in queue.classes:
             if name not in known:
                 raise InputError(f"{at}: {values.unknown('class', name, known)}")
@@ -107,7 +106,7 @@ def _laid_over(detected: _Holder, table: dict[str, Any]) -> _Holder:
 
 
 def _sources(detected: UserLimits, table: dict[str, Any]) -> dict[str, str]:
-    """A limit whose only source is the file is one that the scheduler will not enforce."""
+    """Say where each limit comes from. The scheduler does not enforce one of the file alone."""
     agreed = {
         key for key in detected.sources if key in table and getattr(detected, key) == table[key]
     }
@@ -123,7 +122,7 @@ def _states_startup(given: _Nodes) -> bool:
 
 
 def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:
-    """A table changes every kind, or picks the one that it names. A list replaces them."""
+    """Return the kinds of node. A table changes all, or picks one. A list replaces them."""
     if isinstance(given, list):
         return tuple(_changed(_nearest(kinds, table), table) for table in given)
     if not given:
@@ -134,14 +133,14 @@ def _overlay(kinds: tuple[Node, ...], given: _Nodes) -> tuple[Node, ...]:
 
 
 def _changed(kind: Node, table: dict[str, Any]) -> Node:
-    """A file that counts whole cores, where the scheduler counts threads, means all of them."""
+    """Apply a table. Whole cores, where the scheduler counts threads, mean all their threads."""
     node, threads = replace(kind, **table), kind.threads_per_core
     is_whole = threads > 1 and table.get("cores") == kind.cores // threads
     if is_whole and table.get("threads_per_core", 1) == 1:
         node = replace(node, threads_per_core=1, cpus_per_core=threads)
     if len(kind.gpu_types) > 1 and "gpu_model" in table:  # it chooses among them
         wanted = table["gpu_model"].casefold()
-        types = tuple(sorted(kind.gpu_types, key=lambda each: each[0].casefold() != wanted))
+        types = tuple(sorted(kind.gpu_types, key=lambda gpu: gpu[0].casefold() != wanted))
         node = replace(node, gpu_types=types, gpus=table.get("gpus", types[0][1]))
     return node
 

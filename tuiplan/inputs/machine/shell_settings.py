@@ -1,4 +1,4 @@
-"""The variables by which a shell steers sbatch. They go with the tasks that it adds.
+"""Reads the variables by which a shell steers sbatch, to store them with its tasks.
 
 A job may be submitted days later, by a daemon or by cron, which have none of them.
 """
@@ -42,7 +42,7 @@ class Settings(NamedTuple):
         return self.options.get("--account")
 
     def applied(self, tasks: list[Task]) -> list[Task]:
-        """A task's own account, queue and directives win."""
+        """Return the tasks with these options. Their own account, queue and directives win."""
         if not self.options:
             return tasks
         changed = cache(self._under)
@@ -74,7 +74,7 @@ def is_any_set(environment: Mapping[str, str]) -> bool:
 
 
 def read(environment: Mapping[str, str], file: MachineFile, traits: Traits) -> Settings:
-    found = Settings({}, [])
+    settings = Settings({}, [])
     for name in sorted(name for name in environment if _steers(name, traits)):
         option, value = name.removeprefix(traits.option_prefix or ""), environment[name].strip()
         if not value or _HARMLESS.fullmatch(option):
@@ -84,22 +84,22 @@ def read(environment: Mapping[str, str], file: MachineFile, traits: Traits) -> S
             _check(name, option, value)
             stated = _stated(file, flag, keys)
             if not stated:
-                found.options[flag] = value
+                settings.options[flag] = value
             elif value.lower() not in map(str.lower, stated):
-                found.notes.append(
+                settings.notes.append(
                     f"{name}={value} is ignored, as the machine file says {stated[0]}"
                 )
         elif name != traits.cluster_variable:
-            found.notes.append(
+            settings.notes.append(
                 f"{name} is ignored. Give the tasks what they need, as with --time or --mem, or "
                 "put the option under `directives` in the machine file"
             )
         elif "cluster" not in file.settings:
-            found.notes.append(
+            settings.notes.append(
                 f"{name}={value} holds only for what this shell starts. For any other daemon, or "
                 f'a tick from cron, put cluster = "{value}" in the machine file'
             )
-    return found
+    return settings
 
 
 def _check(name: str, option: str, value: str) -> None:
@@ -111,11 +111,11 @@ def _check(name: str, option: str, value: str) -> None:
 
 
 def _stated(file: MachineFile, flag: str, keys: Sequence[str]) -> list[str]:
-    """What the file says of the same thing, anywhere. Constraints are joined instead."""
-    found: list[str] = []
+    """Return what the file says of the same thing, anywhere. Constraints are joined instead."""
+    stated: list[str] = []
     for table in (file.settings, *file.settings.get("queues", {}).values()):
         for value in filter(None, map(table.get, keys)):
-            found += [value] if isinstance(value, str) else value
+            stated += [value] if isinstance(value, str) else value
         if flag != "--constraint" and (value := value_of(table.get("directives", ()), flag)):
-            found.append(value)
-    return found
+            stated.append(value)
+    return stated

@@ -1,1 +1,4 @@
-"""A command line of GNU parallel, read as tasks. It was written from that program's behaviour."""
+"""Reads a command line of GNU parallel as tasks. `commands` is the way in.
+
+It was written from that program's behaviour.
+"""

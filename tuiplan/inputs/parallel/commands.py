@@ -1,4 +1,4 @@
-"""The commands that one line of GNU parallel stands for."""
+"""Lists the commands that one line of GNU parallel stands for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,17 +25,17 @@ def commands_of(words: Sequence[str], options: ParallelOptions) -> list[Parallel
     usual = options.given.get("replace", "{}") if "tag" in options.given else None
     spelt = options.given.get("tagstring", usual)
     tag = None if spelt is None else replacing.plain(spelt.replace(r"\t", "\t"), names, options)
-    found = []
+    commands = []
     for number, row in enumerate(rows, 1):
         try:
             check_length(text := fill(row, number))
         except InputError as error:
             raise InputError(f"input {number}: {error}") from error
         cells = {names[at] if at < len(names) else str(at + 1): cell for at, cell in enumerate(row)}
-        found.append(
+        commands.append(
             ParallelCommand(number, text, tag and tag(row, number), spell_parameters(cells))
         )
     if are_commands:
-        texts = [each.text.strip() or ":" for each in found]
+        texts = [command.text.strip() or ":" for command in commands]
         lines.check(texts, lambda at: f"input {at + 1}", insisted=True)
-    return found
+    return commands

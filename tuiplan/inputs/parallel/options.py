@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from tuiplan.getopt.scanner import Grammar, Option, by_name, names, pairs
 from tuiplan.inputs.text import values
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, located
 from tuiplan.model.units import parse_duration
 
 _T = TypeVar("_T")
@@ -44,7 +44,7 @@ class Halt(NamedTuple):
         )
 
     def status(self, last: int, failed: int, total: int) -> int:
-        """`last` is the exit status of the task that brought the halt."""
+        """Return the exit status. `last` is that of the task that brought the halt."""
         if self.on == "success":
             return 0
         if self.is_percentage:
@@ -57,9 +57,9 @@ def usual_status(failed: int) -> int:
 
 
 class ParallelOptions:
-    def __init__(self, found: list[Option]) -> None:
-        self.given = given = by_name(found)
-        self.files = [each.value or "" for each in found if each.name == "arg-file"]
+    def __init__(self, options: list[Option]) -> None:
+        self.given = given = by_name(options)
+        self.files = [option.value or "" for option in options if option.name == "arg-file"]
         self.jobs, self.halt = self._read("jobs", _jobs), self._read("halt", _halt)
         self.never_halts = "halt" in given and not self.halt
         if given.get("header", ":") != ":":
@@ -69,10 +69,8 @@ class ParallelOptions:
         self.fields = {"retries": tries and tries - 1, "timeout": seconds and f"{seconds:f}s"}
 
     def _read(self, name: str, convert: Callable[[str], _T]) -> _T | None:
-        try:
+        with located(f"--{name}"):
             return convert(self.given[name]) if name in self.given else None
-        except InputError as error:
-            raise InputError(f"--{name}: {error}") from error
 
 
 def _jobs(text: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Replacement strings: `{}`, `{.}`, `{/}`, `{//}`, `{/.}`, `{#}`, and those of one column."""
+"""Fills replacement strings: `{}`, `{.}`, `{/}`, `{//}`, `{/.}`, `{#}`, and a column's."""
 
 import re
 import shlex
@@ -52,14 +52,14 @@ def _split(text: str, names: list[str], options: ParallelOptions) -> _Split:
     whole = re.escape(options.given.get("replace") or "{}")
     columns = "|".join([*map(re.escape, filter(None, names)), r"-?[1-9]\d{0,8}"])
     pattern = rf"{whole}|\{{(?:(#)|({columns})?(\.|//|/\.|/)|({columns}))\}}"
-    found, at = _Split([], []), 0
+    split, at = _Split([], []), 0
     for match in re.finditer(pattern, text):
-        found.texts.append(text[at : match.start()])
+        split.texts.append(text[at : match.start()])
         column, at = match[2] or match[4], match.end()
         position = names.index(column) + 1 if column in names else int(column or 0)
-        found.gaps.append(_number if match[1] else _gap(position, _PARTS[match[3] or ""]))
-    found.texts.append(text[at:])
-    return found
+        split.gaps.append(_number if match[1] else _gap(position, _PARTS[match[3] or ""]))
+    split.texts.append(text[at:])
+    return split
 
 
 def _number(_row: Row, number: int) -> Sequence[str]:
@@ -67,14 +67,14 @@ def _number(_row: Row, number: int) -> Sequence[str]:
 
 
 def _gap(position: int, part: Callable[[str], str]) -> _Gap:
-    """Position 0 stands for all columns, and one that the row lacks for none."""
-    start = position - (position > 0)
+    """Return what picks a row's cells: all for position 0, and none for one that it lacks."""
+    start = position - 1 if position > 0 else position
     chosen = slice(start, start + 1 or None) if position else slice(None)
     return lambda row, _: [part(cell) for cell in row[chosen]]
 
 
 def _as_words(cells: Sequence[str]) -> str:
-    """Spelt as GNU parallel shows them in a dry run."""
+    """Quote cells as GNU parallel shows them in a dry run."""
 
     def word(cell: str) -> str:
         if re.fullmatch(r"[\w.+/-]+", cell, re.ASCII):
@@ -104,7 +104,7 @@ def plain(text: str, names: list[str], options: ParallelOptions) -> Filler:
 
 
 def command(words: list[str], names: list[str], options: ParallelOptions) -> tuple[Filler, bool]:
-    """Also whether the values are commands themselves, as they are where the command begins."""
+    """Return the filler, and whether the values stand first and so are commands themselves."""
     if "quote" in options.given:
         split = _quoted([_split(word, names, options) for word in words])
     else:
@@ -113,15 +113,15 @@ def command(words: list[str], names: list[str], options: ParallelOptions) -> tup
         split = _Split([f"{split.texts[0]} " if words else "", ""], [_gap(0, str)])
     if "quote" not in options.given and not re.search(r"[\s=]", split.texts[0]):
         return _filler(split, [" ".join] * len(split.gaps)), True
-    return _filler(split, [_joining(each) for each in quoting.quoters(tuple(split.texts))]), False
+    return _filler(split, [_joining(quote) for quote in quoting.quoters(tuple(split.texts))]), False
 
 
 def _quoted(words: list[_Split]) -> _Split:
-    """Each stays one word, whatever it holds."""
+    """Join words for `--quote`, so that each stays one word whatever it holds."""
     whole = _Split([""], [])
     for at, (texts, gaps) in enumerate(words):
         first, *rest = [_as_words([text]) if text or not gaps else "" for text in texts]
-        whole.texts[-1] += " " * bool(at) + first
+        whole.texts[-1] += f" {first}" if at else first
         whole.texts.extend(rest)
         whole.gaps.extend(gaps)
     return whole

@@ -1,4 +1,4 @@
-"""The values after `:::` and `::::`, or on standard input, in all their combinations."""
+"""Reads the values after `:::` and `::::`, or on standard input, and combines them."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
 
 
 def read(words: Sequence[str], options: ParallelOptions) -> Inputs:
-    """`words` are all that follow the options."""
+    """Read the words that follow the options."""
     cuts = [at for at, word in enumerate(words) if word in _MARKS]
     sources = [(False, _lines(name, options)) for name in options.files]
     for start, end in itertools.pairwise([*cuts, len(words)]):
@@ -34,8 +34,8 @@ def read(words: Sequence[str], options: ParallelOptions) -> Inputs:
         if mark.startswith("::::"):
             sources += [(mark.endswith("+"), _lines(name, options)) for name in given]
         else:
-            own = [part for word in given for part in word.split(_ending(options))]
-            sources.append((mark.endswith("+"), own))
+            parts = [part for word in given for part in word.split(_ending(options))]
+            sources.append((mark.endswith("+"), parts))
     if not cuts and not sources:
         if sys.stdin.isatty():
             raise InputError("give values after :::, files after ::::, or lines on standard input")
@@ -49,7 +49,7 @@ def read(words: Sequence[str], options: ParallelOptions) -> Inputs:
         if not (linked and (is_linked or "link" in options.given)):
             linked.append([])
         linked[-1].append(rows)
-    factors = [_side_by_side(each, wraps="link" in options.given) for each in linked]
+    factors = [_side_by_side(group, wraps="link" in options.given) for group in linked]
     return Inputs(list(words[: cuts[0] if cuts else None]), names, _product(factors, options))
 
 
@@ -82,7 +82,7 @@ def _columns(lines: list[str], options: ParallelOptions) -> list[Row]:
 
 
 def _side_by_side(sources: list[list[Row]], *, wraps: bool) -> list[Row]:
-    """:::+ ends with the shortest source, and --link with the longest."""
+    """Pair the sources' rows. `:::+` ends with the shortest, and `--link` with the longest."""
     if len(sources) == 1:
         return sources[0]
     count = (max if wraps else min)(map(len, sources))
@@ -95,7 +95,9 @@ def _side_by_side(sources: list[list[Row]], *, wraps: bool) -> list[Row]:
 def _product(factors: list[list[Row]], options: ParallelOptions) -> Iterator[Row]:
     if math.prod(len(rows) or 1 for rows in factors) > MAX_TASKS:
         raise InputError(f"these values would make more than the limit of {MAX_TASKS:,} tasks")
-    for parts in itertools.product(*(rows or [("",)] for rows in factors)) if any(factors) else ():
+    if not any(factors):
+        return
+    for parts in itertools.product(*(rows or [("",)] for rows in factors)):
         row = tuple(itertools.chain(*parts))
         if "no-run-if-empty" not in options.given or "".join(row).strip():
             yield row

@@ -1,4 +1,4 @@
-"""Local times that name no zone. When the clocks go back, an hour of them has two meanings."""
+"""Reads local times. When the clocks go back, an hour of them has two meanings."""
 
 import time
 from collections.abc import Iterable, MutableMapping, Sequence
@@ -12,16 +12,17 @@ _NO_TIME = ("", "unknown", "none", "n/a", "0", "-/-")
 
 
 class Clocks:
+    """Reads the times of one file. `names` are a job's fields for submission, start and end."""
+
     def __init__(
         self, records: Iterable[MutableMapping[str, str]], names: Sequence[str], remarks: Remarks
     ) -> None:
-        """`names` are the fields that hold a job's submission, start and end."""
         cells = [record.get(name, "") for record in records for name in names]
         self._readers = [moment_reader(cells, None, fold) for fold in (0, 1)]
         self._names, self._remarks = names, remarks
 
     def settle(self, record: MutableMapping[str, str], ran: float | None, place: str) -> None:
-        """Respell its times as Unix times, by the reading that is nearest to how long it `ran`."""
+        """Respell a record's times as Unix times, by the reading nearest to how long it `ran`."""
         submits, starts, ends = (self._meanings(record.get(name, "")) for name in self._names)
         possible = [(start, end) for start, end in product(starts, ends) if start <= end]
         if possible:
@@ -37,8 +38,8 @@ class Clocks:
                 "have run an hour longer than is counted. A column Elapsed would settle that",
                 place,
             )
-        for name, found in zip(self._names, (submits, starts, ends), strict=True):
-            record[name] = str(round(found[0])) if found else ""
+        for name, meanings in zip(self._names, (submits, starts, ends), strict=True):
+            record[name] = str(round(meanings[0])) if meanings else ""
 
     def _meanings(self, cell: str) -> list[float]:
         if cell.lower() in _NO_TIME:

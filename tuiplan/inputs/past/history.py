@@ -1,4 +1,4 @@
-"""Past jobs from a file: saved output of sacct or qacct, or a scheduler's accounting log."""
+"""Reads past jobs from saved output of sacct or qacct, or from an accounting log."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from tuiplan.inputs.past import pbs, pbs_log, sacct, sge
 from tuiplan.inputs.past.remarks import Remarks
 from tuiplan.model.job import JobReport
 
-_TOLD_BY = 1_000_000  # characters
+_TOLD_BY = 1_000_000  # the characters at a file's start that are searched to tell its kind
 
 
 class History(NamedTuple):
@@ -21,7 +21,7 @@ class History(NamedTuple):
 def parse_history(
     text: str, place: str, user: str | None = None, requests: Mapping[str, str] | None = None
 ) -> History:
-    """`user` keeps only that user's jobs, from a file that names users.
+    """Read any of those kinds. `user` keeps only that user's jobs, if the file names users.
 
     `requests` has a Grid Engine site's names for memory and GPUs, as `Machine.requests` does.
     """
@@ -34,7 +34,8 @@ def parse_history(
         rows = sacct.jobs(text, place, remarks)
     jobs, users = [], set()
     for owner, report in rows:
-        users.update([owner] if owner else [])
+        if owner:
+            users.add(owner)
         if user and owner and owner != user:
             remarks.skipped["another user's"] += 1
         else:

@@ -1,4 +1,4 @@
-"""The runs of jobs in an accounting log of PBS or Torque."""
+"""Reads the runs of jobs in an accounting log of PBS or Torque."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from tuiplan.schedulers.pbs import jobs as pbs_jobs
 
 
 def jobs(text: str, remarks: Remarks) -> Iterator[tuple[str, JobReport]]:
-    """Each run with its user's name. An array is counted by its elements."""
+    """Yield each run with its user's name. An array is counted by its elements."""
     running: dict[str, LogEntry] = {}
     for entry in pbs_log.entries(text):
         if entry is None:
@@ -27,7 +27,7 @@ def jobs(text: str, remarks: Remarks) -> Iterator[tuple[str, JobReport]]:
             running[entry.job] = entry
         elif entry.kind in "ER":
             began = running.pop(entry.job, None)
-            fields = (_until(began, entry) if began else {}) | entry.fields
+            fields = (_fields_at_start(began, entry) if began else {}) | entry.fields
             if "start" in fields:
                 yield fields.get("user", ""), _ended(entry, fields, remarks)
     yield from map(_unended, running.values())
@@ -51,15 +51,15 @@ def _ended(entry: LogEntry, fields: dict[str, str], remarks: Remarks) -> JobRepo
     return report
 
 
-def _until(began: LogEntry, ended: LogEntry) -> dict[str, str]:
-    """What a run's first record says. Torque's record of a requeue has nothing but its stamp."""
+def _fields_at_start(began: LogEntry, ended: LogEntry) -> dict[str, str]:
+    """Return the fields of a run's start, with an end if Torque's record of a requeue has none."""
     if "end" in ended.fields or "resources_used.walltime" in ended.fields:
         return began.fields
-    start, *stamps = map(quantities.moment, (began.fields["start"], began.stamp, ended.stamp))
-    if not (start and stamps[0] and stamps[1]):
+    start, first, last = map(quantities.moment, (began.fields["start"], began.stamp, ended.stamp))
+    if not (start and first and last):
         return began.fields
     # Stamps are in the server's time zone, which the log does not name.
-    return began.fields | {"end": str(round(start + stamps[1] - stamps[0]))}
+    return began.fields | {"end": str(round(start + last - first))}
 
 
 def _unended(began: LogEntry) -> tuple[str, JobReport]:

@@ -1,4 +1,4 @@
-"""PBS-style accounting logs: Qsim's, OpenPBS's and Torque's."""
+"""Splits PBS-style accounting logs into entries: Qsim's, OpenPBS's and Torque's."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class LogEntry(NamedTuple):
 
 
 def entries(text: str) -> Iterator[LogEntry | None]:
-    """None for a line that is not a record."""
+    """Yield each entry, and None for a line that is not one."""
     for number, line in enumerate(text.split("\n"), 1):
         if match := LINE.match(line):
             fields = {key: value.strip("\"'") for key, value in _PAIR.findall(match[4])}

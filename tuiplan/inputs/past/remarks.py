@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tuiplan.model.text import plural
 
-_NAMED = 5
+_NAMED = 5  # places in one note
 
 
 @dataclass(frozen=True)

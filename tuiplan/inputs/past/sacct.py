@@ -11,7 +11,7 @@ from tuiplan.inputs.past.clocks import Clocks
 from tuiplan.inputs.past.remarks import Remarks
 from tuiplan.inputs.past.sacct_numbers import Row
 from tuiplan.inputs.text.tables import read_table
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, located
 from tuiplan.model.job import JobReport, JobState
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.slurm import jobs as slurm_jobs
@@ -31,11 +31,9 @@ def jobs(text: str, place: str, remarks: Remarks) -> Iterator[tuple[str, JobRepo
     ids, job_rows = {row["jobid"] for row in rows.values()}, []
     for line, row in rows.items():
         if slurm_jobs.is_job_id(row["jobid"]):
-            try:
+            with located(f"{place}, line {line}"):
                 sacct_numbers.drop_unreadable(row, f"line {line}", remarks)
                 clocks.settle(row, _elapsed(row), f"line {line}")
-            except InputError as error:
-                raise InputError(f"{place}, line {line}: {error}") from error
             job_rows.append(row)
         elif "." not in row["jobid"]:
             remarks.skipped["not a job's row"] += 1
@@ -83,7 +81,7 @@ def _piped(
     body: str, columns: list[str], header_line: int, remarks: Remarks
 ) -> Iterator[tuple[int, list[str]]]:
     """Split lines into rows. sacct escapes nothing, so a name may hold a bar or a line break."""
-    free = next((columns.index(name) for name in _FREE_TEXT if name in columns), None)
+    free_text = next((columns.index(name) for name in _FREE_TEXT if name in columns), None)
     lines, width, at = body.split("\n"), len(columns), 0
     while at < len(lines):
         first, cells = at, lines[at].split("|")
@@ -92,13 +90,15 @@ def _piped(
             continue
         while (
             len(cells) < width
-            and free is not None
+            and free_text is not None
             and at < min(len(lines), first + _MOST_LINES_IN_A_ROW)
             and lines[at].count("|") + len(cells) <= width
         ):
             cells, at = ("|".join(cells) + "\n" + lines[at]).split("|"), at + 1
-        if (extra := len(cells) - width) > 0 and free is not None:
-            cells[free : free + extra + 1] = ["|".join(cells[free : free + extra + 1])]
+        if (extra := len(cells) - width) > 0 and free_text is not None:
+            cells[free_text : free_text + extra + 1] = [
+                "|".join(cells[free_text : free_text + extra + 1])
+            ]
         if len(cells) == width:
             yield header_line + 1 + first, [cell.strip('"') for cell in cells]
         else:

@@ -1,4 +1,4 @@
-"""Saved output of Grid Engine's `qacct -j`, and the `accounting` file that it reads."""
+"""Reads saved output of Grid Engine's `qacct -j`, and its `accounting` file."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from tuiplan.inputs.past.clocks import Clocks
 from tuiplan.inputs.past.remarks import Remarks
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import located
 from tuiplan.model.job import JobReport
 from tuiplan.schedulers.sge import accounting
 
@@ -18,22 +18,20 @@ _PLACES = {
     **{"start_time": 9, "end_time": 10, "failed": 11, "exit_status": 12, "ru_wallclock": 13},
     **{"project": 31, "slots": 34, "taskid": 35, "cpu": 36, "category": 39},
 }
-_FIELDS = 45
+_FIELDS = 45  # in a whole line
 _TIMES = ("qsub_time", "start_time", "end_time")
 
 
 def jobs(
     text: str, place: str, remarks: Remarks, requests: Mapping[str, str]
 ) -> Iterator[tuple[str, JobReport]]:
-    """Each run with its user's name."""
-    found = accounting.records(text) if QACCT.search(text) else list(_lines(text, remarks))
-    clocks, of_users = Clocks(found, _TIMES, remarks), defaultdict(list)
-    for record in found:
+    """Yield each run with its user's name."""
+    all_records = accounting.records(text) if QACCT.search(text) else list(_lines(text, remarks))
+    clocks, of_users = Clocks(all_records, _TIMES, remarks), defaultdict(list)
+    for record in all_records:
         job = f"job {record['jobnumber']:.20}"
-        try:
+        with located(f"{place}, {job}"):
             clocks.settle(record, accounting.ran(record), job)
-        except InputError as error:
-            raise InputError(f"{place}, {job}: {error}") from error
         of_users[record.get("owner", "")].append(record)
     for user, records in of_users.items():
         for report in accounting.runs(records, requests):

@@ -1,10 +1,11 @@
-"""Traces for the simulator: the Standard Workload Format, and PBS-style logs."""
+"""Reads the simulator's inputs: traces in SWF or as PBS logs, partitions, failures, policies."""
 
 import re
 import runpy
 import tomllib
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tuiplan.inputs.past import pbs_log
 from tuiplan.inputs.text import values
 from tuiplan.inputs.text.dates import parse_moment
 from tuiplan.inputs.text.files import read_text
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, located
 from tuiplan.schedulers import quantities
 from tuiplan.simulation.cluster import Policy
 from tuiplan.simulation.job import SimJob
@@ -21,6 +22,7 @@ from tuiplan.simulation.policies import UtilityPolicy, Waiting, policy_named
 
 MAX_NODES = 10_000_000
 MAX_PARTITIONS = 2000
+_ZONE_STEP = 900  # seconds; time zones differ by quarters of an hour
 
 
 @dataclass
@@ -46,7 +48,7 @@ def parse_trace(text: str, place: str) -> Trace:
 
 
 def _swf(text: str) -> Trace:
-    """With pyss's rules of cleaning, under which published results can be reproduced."""
+    """Read the Standard Workload Format. pyss's cleaning lets published results be reproduced."""
     header = {
         key.lower(): int(value)
         for key, value in re.findall(r"^\s*;\s*(\w+)\s*:\s*(\d{1,12})", text[:100_000], re.M)
@@ -97,63 +99,47 @@ def _pbs(text: str) -> Trace:
                 finished.append((entry.job, records.pop(entry.job)))
     changes = []
     for name, record in [*finished, *records.items()]:
-        start, end = (
-            quantities.finite(quantities.seconds(record.get(key))) for key in ("start", "end")
-        )
-        nodes = quantities.count(record.get("Resource_List.nodect"))
-        request = quantities.finite(quantities.seconds(record.get("Resource_List.walltime")))
-        submit = _submission(record, end)
-        facts = {
-            "start": start,
-            "end": end,
-            "submission time": submit,
-            "node count": nodes,
-            "walltime": request,
+        facts: dict[str, Any] = {
+            "start": _seconds(record.get("start")),
+            "end": _seconds(record.get("end")),
+            "submission time": _submission(record),
+            "node count": quantities.count(record.get("Resource_List.nodect")),
+            "walltime": _seconds(record.get("Resource_List.walltime")),
         }
-        lacking = [key for key, value in facts.items() if value is None]
+        start, end, submit, nodes, request = facts.values()
         if "[]" in name:
             trace.skipped["an array, whose elements are the jobs"] += 1
-        elif (
-            lacking
-            or not (start is not None and end and submit is not None and nodes and request)
-            or end < start
-            or nodes < 0
-        ):
-            trace.skipped[
-                f"it has no {lacking[0]}" if lacking else "its times or size are impossible"
-            ] += 1
+        elif lacking := [key for key, value in facts.items() if value is None]:
+            trace.skipped[f"it has no {lacking[0]}"] += 1
+        elif not (end and request) or end < start or nodes <= 0:
+            trace.skipped["its times or size are impossible"] += 1
         else:
+            user, queue = record.get("user", ""), record.get("queue", "default")
             project = record.get("project") or record.get("account", "")
-            trace.jobs.append(
-                SimJob(
-                    name,
-                    submit,
-                    end - start,
-                    request,
-                    nodes,
-                    record.get("user", ""),
-                    project,
-                    record.get("queue", "default"),
-                )
-            )
+            run = end - start
+            trace.jobs.append(SimJob(name, submit, run, request, nodes, user, project, queue))
             changes += [(start, nodes), (max(end, start + 0.5), -nodes)]
-    used = 0
-    trace.nodes = max((used := used + change for _, change in sorted(changes)), default=None)
+    trace.nodes = max(accumulate(change for _, change in sorted(changes)), default=None)
     return trace
 
 
-def _submission(record: dict[str, str], end: float | None) -> float | None:
-    """Stamps are in the site's local time, which the end's stamp and its Unix time give away."""
-    if (
-        queued := quantities.finite(quantities.seconds(record.get("qtime") or record.get("ctime")))
-    ) is not None:
+def _seconds(text: str | None) -> float | None:
+    return quantities.finite(quantities.seconds(text))
+
+
+def _submission(record: dict[str, str]) -> float | None:
+    """Return when a job was queued. A stamp is in local time, whose zone the end gives away."""
+    if (queued := _seconds(record.get("qtime") or record.get("ctime"))) is not None:
         return queued
+    end = _seconds(record.get("end"))
     stamp, ended = (quantities.moment(record.get(f"{kind} stamp")) for kind in "QE")
-    return stamp - round((ended - end) / 900) * 900 if stamp and ended and end else stamp
+    if stamp and ended and end:
+        return stamp - round((ended - end) / _ZONE_STEP) * _ZONE_STEP
+    return stamp
 
 
 def read_partitions(path: Path) -> Partitions:
-    """`[partitions]` gives each name a number of nodes, or a list of its children."""
+    """Read `[partitions]`, which gives each name a number of nodes or a list of children."""
     try:
         table = tomllib.loads(read_text(path)).get("partitions")
         if not isinstance(table, dict) or not 0 < len(table) <= MAX_PARTITIONS:
@@ -166,9 +152,9 @@ def read_partitions(path: Path) -> Partitions:
         return Partitions(
             leaves,
             {
-                name: values.many(values.word)(own)
-                for name, own in table.items()
-                if isinstance(own, list)
+                name: values.many(values.word)(children)
+                for name, children in table.items()
+                if isinstance(children, list)
             },
         )
     except (ValueError, RecursionError) as error:
@@ -176,20 +162,19 @@ def read_partitions(path: Path) -> Partitions:
 
 
 def read_failures(path: Path, units: dict[str, list[int]], epoch: float) -> dict[int, list[float]]:
-    """Lines of `NAME;TIME;TIME...`: a node or a partition, and the trace's seconds or dates."""
+    """Read lines of `NAME;TIME;TIME...`: a node or a partition, and seconds or dates."""
     times: dict[int, list[float]] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         name, *moments = (cell.strip() for cell in re.split(r"[;,\t]", line))
-        try:
-            if name and not name.startswith("#"):
-                if name not in units:
-                    raise values.unknown("node or partition", name, list(units)[:100])
-                found = [_failure_time(moment, epoch) for moment in moments if moment]
-                for unit in units[name]:
-                    times.setdefault(unit, []).extend(found)
-        except InputError as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
-    return {unit: sorted(found) for unit, found in times.items()}
+        if not name or name.startswith("#"):
+            continue
+        with located(f"{path}, line {number}"):
+            if name not in units:
+                raise values.unknown("node or partition", name, list(units)[:100])
+            failures = [_failure_time(moment, epoch) for moment in moments if moment]
+        for unit in units[name]:
+            times.setdefault(unit, []).extend(failures)
+    return {unit: sorted(failures) for unit, failures in times.items()}
 
 
 def _failure_time(text: str, epoch: float) -> float:
@@ -199,7 +184,7 @@ def _failure_time(text: str, epoch: float) -> float:
 
 
 def read_policy(name: str) -> Policy:
-    """A policy's name, or `FILE.py[:FUNCTION]`, whose function is by default `utility`."""
+    """Return the policy of this name, or of `FILE.py[:FUNCTION]`, by default `utility`."""
     if not (match := re.fullmatch(r"(.+\.py)(?::(\w+))?", name)):
         return policy_named(name)
     try:

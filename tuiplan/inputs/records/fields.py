@@ -22,11 +22,11 @@ MAX_NESTING = 32
 MAX_VARIABLE_BYTES = 131_000  # Linux starts no program with a longer one
 MAX_ENVIRONMENT_BYTES = 1_000_000  # half of what it takes in all, with the usual stack
 
-_WARNINGS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "URG", "KILL")
+_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "URG", "KILL")
 
 
 def listed(value: object) -> object:
-    """A cell may spell a list or a map as JSON."""
+    """Decode a cell that spells a list or a map as JSON. Leave any other value as it is."""
     if isinstance(value, str) and re.match(r'\s*(\[\s*["{\]\d]|\{\s*["}])', value):
         try:
             return msgspec.json.decode(value)
@@ -55,9 +55,9 @@ def _names(value: object) -> tuple[str, ...]:
 
 
 def paths(value: object) -> tuple[str, ...]:
-    """A list; or text, in which spaces, commas and semicolons part them, unless quoted."""
+    """Read a list of paths, or text in which unquoted spaces, commas and semicolons part them."""
     if type(value) is list and all(
-        type(each) is str and each.isprintable() and each.strip() for each in value
+        type(path) is str and path.isprintable() and path.strip() for path in value
     ):
         return tuple(value)  # as a template gives them, for each of many tasks
     if isinstance(value := listed(value), str):
@@ -67,10 +67,10 @@ def paths(value: object) -> tuple[str, ...]:
             value = list(parts)
         except ValueError as error:
             raise InputError(f"{error} in {values.shown(value)}") from error
-    found = values.many(values.text)(value)
-    if not all(each.strip() for each in found):
+    listing = values.many(values.text)(value)
+    if not all(path.strip() for path in listing):
         raise InputError("a path cannot be empty")
-    return found
+    return listing
 
 
 def environment(value: object) -> dict[str, str]:
@@ -83,8 +83,8 @@ def environment(value: object) -> dict[str, str]:
         if not values.text(name) or "=" in name:
             raise InputError(f"{values.shown(name)} is not the name of a variable")
     variables = {
-        name: str(each).lower() if isinstance(each, bool) else values.text(each)
-        for name, each in value.items()
+        name: str(setting).lower() if isinstance(setting, bool) else values.text(setting)
+        for name, setting in value.items()
     }
     check_variables(variables)
     return variables
@@ -109,19 +109,21 @@ def _time_limit(value: object) -> float | None:
 
 def _signal(value: object) -> str:
     name = values.word(value).upper().removeprefix("SIG")
-    for each in _WARNINGS:
-        if name in (each, str(signal.Signals[f"SIG{each}"].value)):
-            return each
-    raise values.unknown("signal", name, _WARNINGS)
+    for known in _SIGNALS:
+        if name in (known, str(signal.Signals[f"SIG{known}"].value)):
+            return known
+    raise values.unknown("signal", name, _SIGNALS)
 
 
 def _metadata(value: object) -> object:
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        nested = [each for each in level if isinstance(each, dict | list | tuple)]
-        level = [
-            item for each in nested for item in (each.values() if isinstance(each, dict) else each)
+        lists = [
+            part.values() if isinstance(part, dict) else part
+            for part in level
+            if isinstance(part, dict | list | tuple)
         ]
+        level = [item for items in lists for item in items]
     if level:
         raise InputError(f"it is nested deeper than the limit of {MAX_NESTING}")
     try:
@@ -133,7 +135,7 @@ def _metadata(value: object) -> object:
 def _tag(value: object) -> str:
     if not isinstance(value := listed(value), dict):
         return values.word(value)
-    if others := [key for key, each in value.items() if key != "colocate" and each]:
+    if others := [key for key, setting in value.items() if key != "colocate" and setting]:
         raise InputError(f"only colocate is supported, not {others[0]}")
     return values.word(value.get("colocate"))
 
@@ -145,10 +147,10 @@ def _scheduler_name(value: object) -> str:
 
 
 def _directives(value: object) -> tuple[str, ...]:
-    found = values.many(values.word)(listed(value))
-    if bad := [each for each in found if not each.startswith("-")]:
+    lines = values.many(values.word)(listed(value))
+    if bad := [line for line in lines if not line.startswith("-")]:
         raise InputError(f"{values.shown(bad[0])} is not an option, such as --qos=high")
-    return found
+    return lines
 
 
 def _staging(value: object) -> object:
@@ -239,7 +241,7 @@ def is_empty(value: object) -> bool:
 
 
 def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
-    """The record's values under tuiplan's own names. Empty ones are left out."""
+    """Return the record's values under tuiplan's own names. Empty ones are left out."""
     parsed: dict[str, Any] = {}
     given_as: dict[str, str] = {}
     for spelt, value in record.items():
@@ -255,11 +257,11 @@ def parse_fields(record: Mapping[str, object]) -> dict[str, Any]:
                 continue
         except InputError as error:
             raise InputError(f"{spelt}: {error}") from error
-        own, converted = field
-        if parsed.get(own, converted) != converted and "uid" not in (name, given_as[own]):
-            raise InputError(f"{given_as[own]} and {name} mean the same, but their values differ")
-        if own not in parsed or name != "uid":
-            parsed[own], given_as[own] = converted, name
+        ours, converted = field
+        if parsed.get(ours, converted) != converted and "uid" not in (name, given_as[ours]):
+            raise InputError(f"{given_as[ours]} and {name} mean the same, but their values differ")
+        if ours not in parsed or name != "uid":
+            parsed[ours], given_as[ours] = converted, name
     expand_fields(parsed)
     return parsed
 

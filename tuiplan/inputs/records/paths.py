@@ -1,4 +1,4 @@
-"""Paths in fields, as people type them in a shell: with `~` and variables."""
+"""Expands `~` and variables in the paths of a task, as a shell would."""
 
 import os
 import re
@@ -15,20 +15,23 @@ _TOKEN = re.compile(r"\\([$~])|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}|^~[^/$]*", 
 
 
 def literal(text: str) -> str:
-    """Spelt so that nothing in it is expanded."""
+    """Spell a path so that nothing in it is expanded."""
     return text.replace("$", r"\$").replace("~", r"\~")
 
 
-def expand(path: str, own: Mapping[str, str], *, later: bool = False) -> str:
-    """`own` are the task's variables. With `later`, those that only its job knows are left to the
-    runner, as `${NAME}`, and a dollar that only looks so is kept as `\\${`."""
+def expand(path: str, variables: Mapping[str, str], *, later: bool = False) -> str:
+    """Expand a path by the task's `variables`, and then by this shell's.
+
+    With `later`, those that only its job knows are left to the runner, as `${NAME}`, and a dollar
+    that only looks so is kept as `\\${`.
+    """
     if "$" not in path and "~" not in path:
         return path
 
     def value_of(token: re.Match[str]) -> str:
         if not (name := token[2] or token[3]):
             return token[1] or os.path.expanduser(token[0])  # noqa: PTH111
-        value = own.get(name, None if differs_in_a_job(name) else os.environ.get(name))
+        value = variables.get(name, None if differs_in_a_job(name) else os.environ.get(name))
         if value is None and not later:
             raise InputError(f"${name} is not set here (write \\$ for a dollar sign)")
         return f"\0{{{name}}}" if value is None else value
@@ -38,22 +41,22 @@ def expand(path: str, own: Mapping[str, str], *, later: bool = False) -> str:
 
 
 def expand_fields(fields: dict[str, Any]) -> None:
-    own = fields.get("environment", {})
+    variables = fields.get("environment", {})
     for name in fields.keys() & PATH_FIELDS:
         value, kind = fields[name], FIELDS[name].kind
         if kind is Kind.PATH:
-            fields[name] = expand(value, own, later=True)
+            fields[name] = expand(value, variables, later=True)
         elif kind is Kind.STAGING:
             fields[name] = tuple(
                 replace(
                     step,
-                    source=expand(step.source, own, later=True),
-                    target=expand(step.target, own, later=True),
+                    source=expand(step.source, variables, later=True),
+                    target=expand(step.target, variables, later=True),
                 )
                 for step in value
             )
         else:
             try:
-                fields[name] = tuple([expand(each, own) for each in value])
+                fields[name] = tuple([expand(path, variables) for path in value])
             except InputError as error:
                 raise InputError(f"{name}: {error}") from error

@@ -1,4 +1,4 @@
-"""What stands between braces in a template: `{name}`, `{file.stem}`, `{seed:03d}`."""
+"""Reads what stands between braces in a template: `{name}`, `{file.stem}`, `{seed:03d}`."""
 
 import re
 import warnings
@@ -28,7 +28,7 @@ class Placeholder(NamedTuple):
 
 
 def names_in(text: str) -> list[set[str]]:
-    """For each placeholder, the columns that it may mean: `{f.stem}` could be a column's name."""
+    """Return the columns that each placeholder may mean: `{f.stem}` could be a column's name."""
     spelt = [inside.partition(":")[0] for _, inside in _BRACES.findall(text) if inside]
     return [
         {values.normal_name(name), values.normal_name(name.partition(".")[0]), _base(name)[0]}
@@ -37,12 +37,12 @@ def names_in(text: str) -> list[set[str]]:
 
 
 def split(text: str, known: Collection[str]) -> tuple[list[str], list[Placeholder]]:
-    """The placeholders, and the text around them. Other braces, such as awk's, stay as typed."""
-    texts, found, at = [""], [], 0
+    """Return the text around the placeholders, and those. Other braces, such as awk's, stay."""
+    texts, placeholders, at = [""], [], 0
     for match in _BRACES.finditer(text):
         texts[-1], at = texts[-1] + text[at : match.start()], match.end()
         if match[2] and (placeholder := _placeholder(match[2], known)):
-            found.append(placeholder)
+            placeholders.append(placeholder)
             texts.append("")
         else:
             texts[-1] += match[1] or match[0]
@@ -54,11 +54,11 @@ def split(text: str, known: Collection[str]) -> tuple[list[str], list[Placeholde
             f"{{{name}}}, {{{name}.stem}}, {{{name}.name}} and {{{name}.parent}}",
             stacklevel=2,
         )
-    return texts, found
+    return texts, placeholders
 
 
 def _base(spelt: str) -> tuple[str, list[str]]:
-    """A name, and the parts of a path that are taken of it in turn."""
+    """Return a name, and the parts of a path that are taken of it in turn."""
     parts: list[str] = []
     while (split := spelt.rpartition("."))[0] and split[2] in _PARTS:
         spelt, parts = split[0], [split[2], *parts]

@@ -1,4 +1,4 @@
-"""Making a task of a record, with defaults and the machine's kernels."""
+"""Makes a task of a record, with defaults and the machine's kernels."""
 
 import math
 import re
@@ -18,6 +18,7 @@ from tuiplan.model.task import Needs, Setup, Task
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 kB in one argument, and quoting adds to it
 
+_MOST_REMEMBERED = 10_000  # kinds of record; where all differ, they would only fill memory
 _PLAIN_NAME = re.compile(r"[\w.-]{1,100}")
 _RIVALS = [(field.name, field.rival) for field in FIELDS.values() if field.rival]
 _FILES = of_kind(Kind.FILES)
@@ -34,7 +35,7 @@ def check_length(command: str) -> None:
 
 
 class TaskMaker:
-    """Records that differ only in command, name, time and files share one check of the rest."""
+    """Makes tasks. Records that differ only in command, name, time and files are checked once."""
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class TaskMaker:
         self._needs: dict[Needs, Needs] = {}
 
     def make(self, record: dict[str, Any]) -> Task:
-        """The record is used up."""
+        """Return the record's task. The record is changed, and cannot be used again."""
         command, time, name = record.get("command"), record.get("time"), record.get("name")
         plain = type(command) is str and command.isprintable() and command.strip()
         if not plain or "kernel" in record or "arguments" in record or time == "" or name == "":
@@ -71,7 +72,7 @@ class TaskMaker:
         ):
             return self._make({**record, "command": command, "time": time, "name": name, **files})
         if (like := self._alike.get(key)) is None:
-            if len(self._alike) > 10_000:
+            if len(self._alike) > _MOST_REMEMBERED:
                 self._alike.clear()
             like = self._alike[key] = self._make({**record, "command": command})
         check_length(command)
@@ -82,25 +83,25 @@ class TaskMaker:
         return Task(command, name, seconds, like.needs, setup)
 
     def changed(self, task: Task, record: Mapping[str, object]) -> Task:
-        """With these fields in place of its own. An empty value takes a field away."""
-        own, blank = parse_fields(record), Task("")
+        """Return the task with these fields for its own. An empty value takes a field away."""
+        changes, blank = parse_fields(record), Task("")
         old = {"name": task.name, "time": task.time, **asdict(task.needs), **asdict(task.setup)}
         usual = asdict(blank.needs) | asdict(blank.setup) | {"mpi": task.needs.ranks != 1}
         dropped = {values.normal_name(name) for name, value in record.items() if is_empty(value)}
-        dropped |= {"argv", "pilot", *(("mem_per_core",) if "mem" in own else ())}
+        dropped |= {"argv", "pilot"}
+        if "mem" in changes:
+            dropped.add("mem_per_core")
         kept = {
-            name: each
-            for name, each in old.items()
-            if each != usual.get(name) and name not in dropped
+            name: value
+            for name, value in old.items()
+            if value != usual.get(name) and name not in dropped
         }
-        if not own.keys() & {"command", "executable", "kernel"}:
-            argv = task.setup.argv
-            kept |= (
-                {"executable": argv[0], "arguments": argv[1:]}
-                if argv
-                else {"command": task.command}
-            )
-        return self._build(_over(kept, own))
+        if not changes.keys() & {"command", "executable", "kernel"}:
+            if argv := task.setup.argv:
+                kept |= {"executable": argv[0], "arguments": argv[1:]}
+            else:
+                kept["command"] = task.command
+        return self._build(_over(kept, changes))
 
     def _seconds(self, time: object) -> float | None:
         if type(time) in (int, float) and 0 <= time < 1e6:  # type: ignore[operator]
@@ -132,13 +133,8 @@ class TaskMaker:
             if name in fields and needs.alone:
                 raise InputError(f"alone gives it a job of its own, and {name} makes it share one")
         needs = self._needs.setdefault(needs, needs)
-        return Task(
-            command,
-            fields.get("name"),
-            fields.get("time"),
-            needs,
-            _checked(Setup(**setup, argv=argv)),
-        )
+        checked = _checked(Setup(**setup, argv=argv))
+        return Task(command, fields.get("name"), fields.get("time"), needs, checked)
 
     def _with_kernel(self, fields: dict[str, Any]) -> dict[str, Any]:
         name = fields["kernel"]
@@ -159,15 +155,15 @@ class TaskMaker:
 
 
 def _take_files(record: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    """Inputs and outputs, which differ for every task, so that the rest can be shared."""
-    found: dict[str, tuple[str, ...]] = {}
+    """Take out the inputs and outputs, which differ for every task, so the rest can be shared."""
+    files: dict[str, tuple[str, ...]] = {}
     for field in _FILES:
         if (value := record.pop(field, None)) is not None and not is_empty(value):
             try:
-                found[field] = paths(value)
+                files[field] = paths(value)
             except InputError as error:
                 raise InputError(f"{field}: {error}") from error
-    return found
+    return files
 
 
 def _with_files(setup: Setup, files: Mapping[str, object]) -> Setup:
@@ -210,10 +206,10 @@ def _needs(fields: dict[str, Any], now: float) -> Needs:
     needs = {name: fields[name] for name in Needs.__struct_fields__ if name in fields}
     ranks = needs.get("ranks", 1)
     for total in ("gpus", "lfs"):
-        if each := fields.get(f"{total}_per_rank"):
-            if not ranks or needs.get(total, each * ranks) != each * ranks:
+        if per_rank := fields.get(f"{total}_per_rank"):
+            if not ranks or needs.get(total, per_rank * ranks) != per_rank * ranks:
                 raise InputError(f"{total}_per_rank needs a number of ranks, and no other {total}")
-            needs[total] = each * ranks
+            needs[total] = per_rank * ranks
     if (gpus := needs.get("gpus", 0)) > 1 and gpus % 1:
         if not fields.get("gpus_per_rank", 1) < 1:
             raise InputError(f"gpus: above 1 it must be a whole number, not {gpus:g}")

@@ -1,4 +1,4 @@
-"""One record with placeholders, filled from a table's rows or a sweep's values."""
+"""Fills the placeholders of one record from a table's rows or a sweep's values."""
 
 import glob
 import itertools
@@ -40,7 +40,7 @@ def instances(
         columns, rows = _read_rows(table, [names for names in named if names.isdisjoint(sweep)])
     if len(rows) * math.prod(map(len, sweep.values())) > MAX_TASKS:
         raise InputError(f"the sweep would make more than the limit of {MAX_TASKS:,} tasks")
-    fill = {
+    fillers = {
         name: _filler(_structured(name, value), name, {*columns, *sweep})
         for name, value in record.items()
     }
@@ -50,7 +50,7 @@ def instances(
         for combination in itertools.product(*sweep.values()):
             cells = {**row, **dict(zip(sweep, combination, strict=True))} if sweep else row
             try:
-                yield place, {name: each(cells) for name, each in fill.items()}, cells
+                yield place, {name: fill(cells) for name, fill in fillers.items()}, cells
             except InputError as error:
                 raise InputError(f"{place}: {error}" if place else str(error)) from error
 
@@ -62,14 +62,16 @@ def _texts(value: object) -> str:
 
 
 def _read_rows(path: Path, wanted: list[set[str]]) -> tuple[list[str], list[tuple[str, Row]]]:
-    """`wanted` has the names that each placeholder may mean."""
+    """Return the columns and the rows. `wanted` has the names that each placeholder may mean."""
     if not wanted:
         raise InputError(f"the template names no column of {place_of(path)}: write one as {{name}}")
     text, place = read_text(path), place_of(path)
     listing = f"the columns {', '.join(sorted({min(names, key=len) for names in wanted}))}"
     used = set[str]().union(*wanted)
     try:
-        table = read_table(text, place, lambda has: all(own & set(has) for own in wanted), listing)
+        table = read_table(
+            text, place, lambda has: all(names & set(has) for names in wanted), listing
+        )
     except InputError:  # some may be misspelt, or be braces of awk's
         table = read_table(text, place, lambda has: not used.isdisjoint(has), listing)
     named = [(name, at) for at, name in enumerate(table.columns) if name]
@@ -111,47 +113,47 @@ def _structured(field: str, value: object) -> object:
 
 def _filler(value: object, field: str, known: set[str]) -> Callable[[Row], Any]:
     if isinstance(value, dict):
-        items = {key: _filler(each, field, known) for key, each in value.items()}
+        items = {key: _filler(item, field, known) for key, item in value.items()}
         return lambda row: {key: fill(row) for key, fill in items.items()}
     if isinstance(value, list | tuple):
-        fills = [_filler(each, field, known) for each in value]
+        fills = [_filler(item, field, known) for item in value]
         return lambda row: [fill(row) for fill in fills]
     if not isinstance(value, str):
         return lambda _: value
-    texts, found = placeholders.split(value, known)
+    texts, gaps = placeholders.split(value, known)
     first, rest = texts[0], texts[-1]
-    if not found:
+    if not gaps:
         return lambda _: rest
-    quoters: list[quoting.Quoter] = [paths.literal if field in PATH_FIELDS else str] * len(found)
+    quoters: list[quoting.Quoter] = [paths.literal if field in PATH_FIELDS else str] * len(gaps)
     if field in SHELL_FIELDS:
         quoters = quoting.quoters(tuple(texts))
-    if len(found) == 1:  # the usual case, at half the cost
-        only, quoted = found[0].value, quoters[0]
+    if len(gaps) == 1:  # the usual case, at half the cost
+        only, quoted = gaps[0].value, quoters[0]
         return lambda row: first + quoted(only(row)) + rest
-    pieces = list(zip(texts, found, quoters, strict=False))
-    return lambda row: "".join([text + quote(at.value(row)) for text, at, quote in pieces]) + rest
+    pieces = list(zip(texts, gaps, quoters, strict=False))
+    return lambda row: "".join([text + quote(gap.value(row)) for text, gap, quote in pieces]) + rest
 
 
 def sweep_values(name: str, given: object) -> Sequence[str]:
-    """A list (`a,b`), a range with both ends (`1..10`, `0..1:0.25`, `001..100`) or a glob."""
+    """Read a list (`a,b`), a range with both ends (`1..10`, `0..1:0.25`, `01..10`) or a glob."""
     if isinstance(given, list | tuple | range):
-        found = [values.text(each) for each in itertools.islice(given, MAX_TASKS + 1)]
+        items = [values.text(value) for value in itertools.islice(given, MAX_TASKS + 1)]
     elif match := _RANGE.fullmatch(spelt := values.text(given).strip()):
-        found = _range(name, *match.groups())
+        items = _range(name, *match.groups())
     elif re.fullmatch(r"\d+-\d+|-?\d+:-?\d+(:\d+)?", spelt):
         written = re.sub(r"(?<=\d)[-:]", "..", spelt, count=1)
         raise InputError(f"{name}={spelt} is ambiguous: write {written}, or {spelt}, for that text")
     else:
-        found = []
+        items = []
         for item in filter(None, map(str.strip, spelt.split(","))):
             pattern = re.search(r"[*?[]", item)
             matches = sorted(glob.glob(item, recursive=True)) if pattern else [item]  # noqa: PTH207
             if not matches:
                 raise InputError(f"{name}: no file matches {item}")
-            found += matches
-    if not found:
+            items += matches
+    if not items:
         raise InputError(f"{name} has no values")
-    return found
+    return items
 
 
 def _range(name: str, first: str, last: str, step: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writing values into a line of bash, so that each arrives whole and is never code.
+"""Writes values into a line of bash, so that each arrives whole and is never code.
 
 A parser says what surrounds each gap, and bash must agree with it. Wherever either is in doubt,
 or bash would read the value a second time, only a value with nothing special in it is taken.
@@ -58,7 +58,7 @@ def _only(pattern: re.Pattern[str], where: str) -> Quoter:
 
 
 def _for_reader(program: str) -> Quoter:
-    """Only a shell would split a value at its spaces."""
+    """Return the check for text that a program reads as code. Only a shell splits at spaces."""
     pattern = _SPACED if re.fullmatch(_LANGUAGES, program) else _PLAIN
     return _only(pattern, f"in text that {program} reads as code")
 
@@ -72,7 +72,7 @@ def _quoted(value: str) -> str:
 
 
 def _as_a_name(value: str) -> str:
-    """Where a command begins, a bare word could be a keyword or an assignment."""
+    """Quote a command's first word, which could otherwise be a keyword or an assignment."""
     return _quoted(value) if value in bash.KEYWORDS or "=" in value else shlex.quote(value)
 
 
@@ -85,11 +85,11 @@ _IN_DOUBT = _only(_PLAIN, "at that place in the command")
 
 @lru_cache(maxsize=256)
 def quoters(parts: tuple[str, ...]) -> list[Quoter]:
-    """For each gap between these parts of a command."""
+    """Return the quoter for each gap between these parts of a command."""
     text = _GAP.join(parts)
     sizes = [len(part.encode(errors="replace")) + len(_GAP) for part in parts[:-1]]
     root = bash.tree(text)
-    found = [
+    judged = [
         _judged(root.descendant_for_byte_range(end - len(_GAP), end), end - len(_GAP), root)
         for end in accumulate(sizes)
     ]
@@ -97,7 +97,7 @@ def quoters(parts: tuple[str, ...]) -> list[Quoter]:
         raise InputError(f"{values.shown('{...}'.join(parts))} is not a whole command for bash")
     return [
         quote if mark is None or _agrees(parts, at, quote, mark) else _IN_DOUBT
-        for at, (quote, mark) in enumerate(found)
+        for at, (quote, mark) in enumerate(judged)
     ]
 
 
@@ -121,10 +121,10 @@ def _above(node: "Node | None") -> Iterator["Node"]:
 
 
 def _judged(node: "Node | None", start: int, root: "Node") -> tuple[Quoter, str | None]:
-    """The quoter, and the mark that is open there. None if there is nothing for bash to confirm."""
+    """Return the quoter, and the quote mark open there, or None if bash need not confirm it."""
     chain = list(_above(node))
-    kinds = [each.type for each in chain]
-    if any(_is_arithmetic(each, start) for each in chain):
+    kinds = [outer.type for outer in chain]
+    if any(_is_arithmetic(outer, start) for outer in chain):
         return _only(_NUMBER, "in arithmetic, which takes only numbers"), None
     if root.has_error or not chain:
         return _IN_DOUBT, None
@@ -132,10 +132,10 @@ def _judged(node: "Node | None", start: int, root: "Node") -> tuple[Quoter, str 
         return _in_a_comment, "#"
     if "heredoc_body" in kinds:
         return _in_a_document(chain[kinds.index("heredoc_body")], start), None
-    for each in chain:
-        if reader := _second_reader(each, start):
+    for outer in chain:
+        if reader := _second_reader(outer, start):
             return _for_reader(reader), None
-        if each.type not in _ORDINARY | _MARKS.keys() or bash.text_of(each).startswith("`"):
+        if outer.type not in _ORDINARY | _MARKS.keys() or bash.text_of(outer).startswith("`"):
             return _IN_DOUBT, None
     inner = chain[1] if kinds[0] == "string_content" else chain[0]
     if mark := _MARKS.get(inner.type):
@@ -146,21 +146,21 @@ def _judged(node: "Node | None", start: int, root: "Node") -> tuple[Quoter, str 
 
 def _unquoted(chain: list["Node"], start: int, root: "Node") -> Quoter:
     whole = b" " * root.start_byte + (root.text or b"")
-    word = next((each for each in chain[:2] if each.type == "concatenation"), chain[0])
+    word = next((node for node in chain[:2] if node.type == "concatenation"), chain[0])
     before, after = whole[word.start_byte : start], whole[start + len(_GAP) : word.end_byte + 1]
     if before.endswith((b"\\", b"$")):
         return _IN_DOUBT
     may_expand = re.search(rb"[{\[]|~[^/]*$|\$\w+$", re.sub(rb"\$\{\w+\}", b"", before))
     if may_expand or (after.endswith((b"<", b">")) and not before.replace(_GAP.encode(), b"")):
         return _quoted  # a bare word could be expanded, or taken for a descriptor
-    return _as_a_name if any(each.type == "command_name" for each in chain[:3]) else shlex.quote
+    return _as_a_name if any(node.type == "command_name" for node in chain[:3]) else shlex.quote
 
 
 def _is_arithmetic(node: "Node", start: int) -> bool:
-    """There, bash runs the substitutions in `a[$(...)]` even if the value was quoted."""
+    """Tell arithmetic, where bash runs the substitution in `a[$(...)]` even if it is quoted."""
     text = bash.text_of(node)
     if node.type == "binary_expression":
-        test = next((each for each in _above(node) if each.type == "test_command"), None)
+        test = next((outer for outer in _above(node) if outer.type == "test_command"), None)
         operator = bash.text_of(node.child_by_field_name("operator"))
         return operator in _COMPARISONS and bash.text_of(test).startswith("[[")
     if node.type == "c_style_for_statement":
@@ -175,14 +175,14 @@ def _is_arithmetic(node: "Node", start: int) -> bool:
 
 
 def _second_reader(node: "Node", start: int) -> str | None:
-    """The program that takes the text at `start` for code, or for the name of a variable."""
+    """Return the program that takes the text at `start` for code, or for a variable's name."""
     text = bash.text_of(node)
     if node.type in ("declaration_command", "array", "unary_expression"):
-        own = next((each for each in node.named_children if each.end_byte > start), node)
-        value = own.child_by_field_name("value")
+        holder = next((child for child in node.named_children if child.end_byte > start), node)
+        value = holder.child_by_field_name("value")
         is_name = {
             "declaration_command": not value or re.match(r"\w+(\s+-\w+)*\s+-\w*[aAn]", text),
-            "array": bash.text_of(own).startswith("["),
+            "array": bash.text_of(holder).startswith("["),
             "unary_expression": text.startswith("-v"),
         }
         return "bash" if is_name[node.type] else None
@@ -191,14 +191,14 @@ def _second_reader(node: "Node", start: int) -> str | None:
     if node.type != "command":
         return None
     parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
-    own_parts = [part for part in parts if part and part.start_byte <= start]
-    if not own_parts or own_parts[-1].end_byte <= start:
+    so_far = [part for part in parts if part and part.start_byte <= start]
+    if not so_far or so_far[-1].end_byte <= start:
         return None
-    return _reader_among([bash.text_of(part).rpartition("/")[2] for part in own_parts[:-1]])
+    return _reader_among([bash.text_of(part).rpartition("/")[2] for part in so_far[:-1]])
 
 
 def _reader_among(before: list[str]) -> str | None:
-    """`before` are the words of a command that come before the one in question."""
+    """Return the program, among a command's earlier words, that reads the next as code."""
     before = list(dropwhile(("builtin", "command", "time").__contains__, before))
     if before and (before[0] in _BUILT_IN_READERS or before == ["printf", "-v"]):
         return before[0]
@@ -215,27 +215,27 @@ def _reader_among(before: list[str]) -> str | None:
 
 
 def _interpreter_in(statement: "Node") -> str | None:
-    """One that may be given its program on standard input."""
-    for command in (each for each in bash.walk(statement) if each.type == "command"):
+    """Return a program of the statement that may be given its code on standard input."""
+    for command in (node for node in bash.walk(statement) if node.type == "command"):
         words = [word.rpartition("/")[2] for word in bash.words_of(command)]
         for at, word in enumerate(words):
-            has_file = any(re.fullmatch(r"[^-].*\.\w+", each) for each in words[at + 1 :])
+            has_file = any(re.fullmatch(r"[^-].*\.\w+", later) for later in words[at + 1 :])
             if word == "ssh" or (_INTERPRETER.fullmatch(word) and not has_file):
                 return word
     return None
 
 
 def _in_a_document(body: "Node", start: int) -> Quoter:
-    """Quotes mean nothing in a here-document, and a line of a value could end it."""
+    """Return the quoter for a here-document, where quotes are text and a line may end it."""
     redirect = body.parent or body
-    opener = next((each for each in redirect.children if each.type == "heredoc_start"), None)
+    opener = next((node for node in redirect.children if node.type == "heredoc_start"), None)
     is_literal = bool(re.search(r"['\"\\]", bash.text_of(opener)))
     end = re.sub(r"['\"\\]", "", bash.text_of(opener))
     head = (redirect.text or b"")[: start - redirect.start_byte].decode(errors="replace")
     tail = (redirect.text or b"")[start - redirect.start_byte :].decode(errors="replace")
     line = head.rpartition("\n")[2].lstrip("\t") + tail.partition("\n")[0]
     could_end = re.fullmatch(".*".join(map(re.escape, line.split(_GAP))), end)
-    is_nested = any(each.type.endswith("_substitution") for each in _above(body))
+    is_nested = any(node.type.endswith("_substitution") for node in _above(body))
     is_joined = not is_literal and (_OPENS.search(head) or re.search(r"\\\n|[\\$]$", head))
     if reader := _interpreter_in(redirect.parent or redirect):
         check = _for_reader(reader)

@@ -1,4 +1,4 @@
-"""A campaign's controls, among the keyword arguments of a Python call."""
+"""Reads a campaign's controls from the keyword arguments of a Python call."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from tuiplan.model.campaign import Controls
 
 
 def take_controls(fields: dict[str, Any], **defaults: Any) -> Controls:
-    """They are taken out of the fields."""
+    """Take the controls out of the fields, and return them."""
     given = {name: fields.pop(name, defaults.get(name)) for name in Controls.__struct_fields__}
     return Controls(
         **{

@@ -1,10 +1,10 @@
-"""A file with one command to a line."""
+"""Reads a file with one command to a line."""
 
 from collections.abc import Iterator
 
 from tuiplan.inputs.records.records import MAX_COMMAND_BYTES, check_length
 from tuiplan.inputs.shell import bash, script_pieces
-from tuiplan.model.errors import InputError
+from tuiplan.model.errors import InputError, located
 from tuiplan.model.task import MAX_TASKS
 
 
@@ -13,7 +13,7 @@ def too_many(place: str) -> InputError:
 
 
 def split(text: str, place: str) -> list[str]:
-    """Empty lines stand for those that a backslash has joined on, to keep the numbering."""
+    """Return the lines. One that a backslash has joined on is left empty, to keep the numbering."""
     if text.count("\n") > 2 * MAX_TASKS:
         raise too_many(place)
     if "\\\n" in text or "\\ \n" in text or text.endswith("\\"):
@@ -26,7 +26,7 @@ def is_command(line: str) -> bool:
 
 
 def commands_of(text: str, place: str, *, insisted: bool) -> list[str]:
-    """`insisted` if the user has said that these are lines, and no script."""
+    """Return the commands. The user has `insisted` by saying that the file is no script."""
     lines = split(text, place)
     commands = list(filter(is_command, lines))
     if len(commands) > MAX_TASKS:
@@ -39,10 +39,8 @@ def commands_of(text: str, place: str, *, insisted: bool) -> list[str]:
 
 def check(commands: list[str], place_of: script_pieces.Placer, *, insisted: bool) -> None:
     if commands and len(longest := max(commands, key=len)) > MAX_COMMAND_BYTES // 4:
-        try:
+        with located(place_of(commands.index(longest))):
             check_length(longest)
-        except InputError as error:
-            raise InputError(f"{place_of(commands.index(longest))}: {error}") from error
     script_pieces.check(commands, place_of, insisted=insisted)
 
 

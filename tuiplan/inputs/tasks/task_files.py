@@ -1,4 +1,4 @@
-"""Task files: shell lines, JSON Lines, JSON, TOML, CSV and TSV."""
+"""Reads task files: shell lines, JSON Lines, JSON, TOML, CSV and TSV."""
 
 import re
 import tomllib
@@ -50,20 +50,18 @@ class Reading:
 
 
 def group_of(path: Path | None) -> str:
-    name = "" if path is None else path.name.removesuffix(".gz")
-    plain = name not in ("", "-") and not str(path).startswith("/dev/")
-    return (
-        Path(name).stem.encode(errors="replace").decode().strip() or "default"
-        if plain
-        else "default"
-    )
+    if path is None or str(path).startswith("/dev/"):
+        return "default"
+    name = path.name.removesuffix(".gz")
+    stem = "" if name == "-" else Path(name).stem
+    return stem.encode(errors="replace").decode().strip() or "default"
 
 
 def read_file(path: Path, reading: Reading, kind: str | None = None) -> tuple[list[Task], Controls]:
     text, place = read_text(path), place_of(path)
-    found = kind or _format_of(path, text)
-    if found != "script":
-        return _tasks_in(text, path, reading, found, insisted=kind is not None), Controls()
+    chosen = kind or _format_of(path, text)
+    if chosen != "script":
+        return _tasks_in(text, path, reading, chosen, insisted=kind is not None), Controls()
     if not reading.site:
         raise InputError(f"{place} is a batch script: add it with `tuiplan sbatch`")
     from tuiplan.inputs.batch import scripts
@@ -96,20 +94,13 @@ def _tasks_in(text: str, path: Path, reading: Reading, kind: str, *, insisted: b
 def sweep_tasks(
     command: str, table: Path | None, each: Mapping[str, object], reading: Reading
 ) -> list[Task]:
-    """One task for each row of the table and each combination of values."""
+    """Return one task for each row of the table and each combination of values."""
     maker = _maker(reading, {"group": group_of(table)})
-    tasks = []
-    template = {**reading.defaults, "command": command}
-    for place, record, cells in instances(template, table, each):
-        try:
-            tasks.append(_placed(_with(maker.make(record), cells), place))
-        except InputError as error:
-            raise InputError(f"{place}: {error}" if place else str(error)) from error
-    return tasks
+    return list(_filled({**reading.defaults, "command": command}, table, each, maker))
 
 
 def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) -> list[Task]:
-    """A record with `table` or `each` is a template. Its table is looked for in `beside`."""
+    """Make tasks of records. One with `table` or `each` is a template, with a table `beside`."""
     maker = _maker(reading, reading.defaults)
     tasks: list[Task] = []
     for where, record in records:
@@ -133,16 +124,12 @@ def make_tasks(records: _Records, place: str, reading: Reading, beside: Path) ->
     return tasks
 
 
-def _with(task: Task, cells: Mapping[str, str]) -> Task:
-    return replace(task, parameters=spell_parameters(cells))
-
-
 def _placed(task: Task, where: int | str, row: str = "") -> Task:
-    """Only tasks with files can clash with one another, so only they need a place."""
+    """Give a task its place if it has files, since only such tasks can clash."""
     if not (task.setup.outputs or task.setup.inputs):
         return task
     at = f"line {where}" if isinstance(where, int) else where
-    return replace(task, place=f"{at}, for {row}" if row else at)
+    return replace(task, place=", for ".join(filter(None, (at, row))))
 
 
 def _expanded(
@@ -152,9 +139,20 @@ def _expanded(
     if not isinstance(each, dict):
         raise InputError('each: expected names with their values, such as {seed = "1..10"}')
     path = beside / values.text(table) if table else None
-    for row, filled, cells in instances(record, path, each):
+    return _filled(record, path, each, maker, where)
+
+
+def _filled(
+    template: Mapping[str, Any],
+    table: Path | None,
+    each: Mapping[str, object],
+    maker: TaskMaker,
+    where: int | str = "",
+) -> Iterator[Task]:
+    for row, record, cells in instances(template, table, each):
         try:
-            yield _placed(_with(maker.make(filled), cells), where, row)
+            task = replace(maker.make(record), parameters=spell_parameters(cells))
+            yield _placed(task, where, row)
         except InputError as error:
             raise InputError(f"{row}: {error}" if row else str(error)) from error
 
@@ -203,13 +201,10 @@ def _json_lines(text: str, place: str) -> _Records:
 
 
 def _document(text: str, place: str, kind: str) -> tuple[dict[str, Any], _Records]:
-    """The defaults and the records of a JSON or TOML file."""
+    """Return the defaults and the records of a JSON or TOML file."""
     try:
-        document = (
-            tomllib.loads(text)
-            if kind == "toml"
-            else msgspec.json.decode((text.strip() and text) or "[]")
-        )
+        decode = tomllib.loads if kind == "toml" else msgspec.json.decode
+        document = decode(text) if text.strip() else []
     except RecursionError as error:
         raise InputError(f"{place}: {_TOO_DEEP}") from error
     except (msgspec.DecodeError, ValueError) as error:
@@ -221,11 +216,12 @@ def _document(text: str, place: str, kind: str) -> tuple[dict[str, Any], _Record
     if isinstance(document, dict):
         keys = {values.normal_name(key): value for key, value in document.items()}
         if keys.keys() & {"task", "tasks", "defaults"} or not keys:
-            for key in keys.keys() - {"task", "tasks", "defaults"}:
-                raise InputError(f"{place}: {values.unknown('key', key, ('tasks', 'defaults'))}")
-            defaults = keys.get("defaults", {})
-            document = [*values.many(lambda each: each)(keys.get("task", []))]
-            document += values.many(lambda each: each)(keys.get("tasks", []))
+            if odd := keys.keys() - {"task", "tasks", "defaults"}:
+                raise InputError(
+                    f"{place}: {values.unknown('key', min(odd), ('tasks', 'defaults'))}"
+                )
+            defaults, listed = keys.get("defaults", {}), values.many(lambda record: record)
+            document = [*listed(keys.get("task", [])), *listed(keys.get("tasks", []))]
         else:
             document = [document]
     if not isinstance(document, list) or not isinstance(defaults, dict):
@@ -246,11 +242,9 @@ def _table_records(text: str, place: str) -> _Records:
             raise InputError(f"{place}, line {table.header_line}: {error}")
     commas = [table.separator == ";" and name in _QUANTITIES for name in table.columns]
     for line, cells in table.checked_rows():
-        yield (
-            line,
-            {
-                name: (semicolon_number(cell, f"{place}, line {line}") if comma else cell).strip()
-                for name, cell, comma in zip(table.columns, cells, commas, strict=True)
-                if name and cell
-            },
-        )
+        record = {
+            name: (semicolon_number(cell, f"{place}, line {line}") if comma else cell).strip()
+            for name, cell, comma in zip(table.columns, cells, commas, strict=True)
+            if name and cell
+        }
+        yield line, record

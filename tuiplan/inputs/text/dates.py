@@ -1,4 +1,4 @@
-"""Dates and times as people and spreadsheets spell them. dateutil reads them, but may not guess."""
+"""Reads dates as people and spreadsheets spell them. dateutil does so, but may not guess."""
 
 import re
 import time
@@ -18,7 +18,7 @@ _HALF_OF_DAY = re.compile(r"(?<![A-Z])([AP])\. ?M\b\.?")
 def moment_reader(
     column: Iterable[str], zone: tzinfo | None = UTC, fold: int = 0
 ) -> Callable[[str], float]:
-    """A reader for a column's cells. Whether the day or the month comes first is told from all.
+    """Return a reader for a column, whose cells together show if the day or month is first.
 
     `zone` is for times that name none; None is this machine's. With a `fold` of 1, a time in
     the hour that is repeated when the clocks go back is taken as the later.
@@ -102,10 +102,9 @@ def _zone(name: str | None, offset: int | None) -> tzinfo | None:
 
 
 def parse_since(text: str, now: float) -> float:
-    """A date, or a duration back from now such as `30d`."""
+    """Read a date, or a duration back from now such as `30d`."""
     if re.fullmatch(r"(\d+(\.\d+)? ?[a-zA-Z]{1,7} ?)+", text.strip()) and not _MONTH.search(text):
         return now - parse_duration(text)
-    padding = (
-        {4: "-01-01", 7: "-01"}.get(len(text), "") if re.fullmatch(r"\d{4}(-\d\d)?", text) else ""
-    )
-    return parse_moment(text + padding, UTC)
+    if re.fullmatch(r"\d{4}(-\d\d)?", text):  # a year or a month stands for its first day
+        text += "-01" if "-" in text else "-01-01"
+    return parse_moment(text, UTC)

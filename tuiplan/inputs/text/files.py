@@ -1,4 +1,4 @@
-"""Reading a user's file as text."""
+"""Reads a user's file as text."""
 
 import gzip
 import sys
@@ -15,7 +15,7 @@ def place_of(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file, a gzipped file, or standard input for `-`."""
+    """Read a file, a gzipped file, or standard input for `-`."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
@@ -37,7 +37,7 @@ def _too_large(path: Path) -> InputError:
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
-    """UTF-8, less any byte-order mark, with every line ending in a line feed."""
+    """Read UTF-8, less any byte-order mark, and end every line in a line feed."""
     try:
         text = read_bytes(path).decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""Tables as people save them: any common separator, a title above the header, empty rows."""
+"""Reads tables as people save them: any common separator, a title on top, empty rows."""
 
 import csv
 import io
@@ -14,8 +14,9 @@ from tuiplan.model.errors import InputError
 
 MAX_CELL = 1_000_000
 _SEPARATORS = (",", ";", "\t", "|")
-_NO_SEPARATOR = "\x1f"
+_NO_SEPARATOR = "\x1f"  # for a table of one column
 _HEADER_WITHIN = 100  # lines
+_LONGEST_HEADER = 100_000  # characters
 _NAMED = 5  # rows in a warning
 _NO_DATA = re.compile(
     r"\s*(?:(#)|(?:(?:grand |sub)?totals?|sum|summe|gesamt|average)\s*:?\s*$)", re.IGNORECASE
@@ -32,7 +33,7 @@ class Table:
     body: str
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with its line. A short row is filled up with empty cells."""
+        """Yield each row with its line. A short row is filled up with empty cells."""
         reader = csv.reader(
             io.StringIO(self.body),
             delimiter=self.separator,
@@ -59,7 +60,7 @@ class Table:
             ) from error
 
     def checked_rows(self, used: Collection[str] = ()) -> Iterator[tuple[int, list[str]]]:
-        """For rows that become tasks. It warns of odd ones, and of empty cells that are `used`."""
+        """Yield rows that become tasks. Warn of odd ones, and of empty cells that are `used`."""
         places = [at for at, name in enumerate(self.columns) if name in used]
         odd: dict[str, list[int]] = defaultdict(list)
         for line, cells in self.rows():
@@ -70,13 +71,14 @@ class Table:
                 for at in (at for at in places if not cells[at].strip()):
                     odd[f"the cell for {{{self.columns[at]}}} is empty"].append(line)
             yield line, cells
-        for what, found in odd.items():
-            more = f" and {len(found) - _NAMED:,} more" * (len(found) > _NAMED)
-            listing = ", ".join(f"line {line}" for line in found[:_NAMED]) + more
+        for what, lines in odd.items():
+            listing = ", ".join(f"line {line}" for line in lines[:_NAMED])
+            if len(lines) > _NAMED:
+                listing += f" and {len(lines) - _NAMED:,} more"
             warnings.warn(f"{self.place}, {listing}: {what}", stacklevel=2)
 
     def _check_quotes(self, lines: list[str], number: int) -> None:
-        """Of one row's lines. A quote that opens by mistake swallows the rows after it."""
+        """Refuse a row in whose lines a quote opens by mistake, and swallows later rows."""
         if self._padded and '"' in (text := "\n".join(lines)):
             tight = re.sub(rf'" +(?={re.escape(self.separator)}|$)', '"', text)
             list(csv.reader([tight], delimiter=self.separator, skipinitialspace=True, strict=True))
@@ -106,7 +108,7 @@ class Table:
         return cells[:width]
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        """As where files were joined. With one column it could as well be a value."""
+        """Tell a second header, as in joined files. With one column it may be a value."""
         same = (
             len(cells) > 1
             and len(cells[-1]) < 100
@@ -116,44 +118,46 @@ class Table:
 
 
 def read_table(text: str, place: str, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
-    """`is_header` recognises the columns' names, and `wanted` says what it looks for."""
+    """Find the header. `is_header` knows it by its names, and `wanted` describes it."""
     csv.field_size_limit(MAX_CELL)
-    offset, found = 0, None
+    header: list[str] = []
+    header_line, separator, body_start, offset = 0, "", 0, 0
     for number, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1):
         offset += len(line)
-        separator, cells = _split(line, is_header)
-        if cells and found and len(cells) <= len(found[2]):
+        mark, cells = _split(line, is_header)
+        if len(cells) > len(header):
+            header, header_line, separator, body_start = cells, number, mark, offset
+        elif cells:
             continue
-        if cells:
-            found = (number, separator, cells, offset)
         # A title may be the very name of a column, with the true header below it.
-        if found and (sum(map(bool, found[2])) > 1 or number > found[0] + 3):
+        if header and (sum(map(bool, header)) > 1 or number > header_line + 3):
             break
-    if not found:
+    if not header:
         first = next((line for line in text[:10_000].split("\n") if line.strip()), None)
         seen = "it is empty" if first is None else f"it begins {first[:80]!r}"
         raise InputError(f"{place}: found no header with {wanted}; {seen}")
-    number, separator, cells, offset = found
-    columns = [normal_name(cell) for cell in cells]
+    columns = [normal_name(cell) for cell in header]
     for name in filter(None, columns):
         if columns.count(name) > 1:
-            raise InputError(f"{place}, line {number}: there are two columns named {name!r}")
-    padded = sum(cell != cell.strip(" ") for cell in cells) >= max(1, len(cells) - 1)
-    return Table(place, columns, number, separator, padded, text[offset:])
+            raise InputError(f"{place}, line {header_line}: there are two columns named {name!r}")
+    padded = sum(cell != cell.strip(" ") for cell in header) >= max(1, len(header) - 1)
+    return Table(place, columns, header_line, separator, padded, text[body_start:])
 
 
 def _split(line: str, is_header: Callable[[list[str]], bool]) -> tuple[str, list[str]]:
-    """The separator under which the line is a header with most columns."""
-    best: tuple[str, list[str]] = (_NO_SEPARATOR, [])
-    for separator in (_NO_SEPARATOR, *_SEPARATORS) if len(line) < 100_000 else ():
+    """Return the separator under which the line is the widest header, and its cells."""
+    best, widest = _NO_SEPARATOR, list[str]()
+    if len(line) >= _LONGEST_HEADER:
+        return best, widest
+    for separator in (_NO_SEPARATOR, *_SEPARATORS):
         try:
             cells = next(csv.reader([line.rstrip("\n")], delimiter=separator), [])
         except csv.Error:
             continue
         cells = [re.sub(r'^(\s*)"(.*)"(\s*)$', r"\1\2\3", cell) for cell in cells]
-        if len(cells) > len(best[1]) and is_header([normal_name(cell) for cell in cells]):
-            best = (separator, cells)
-    return best
+        if len(cells) > len(widest) and is_header([normal_name(cell) for cell in cells]):
+            best, widest = separator, cells
+    return best, widest
 
 
 def is_grouped(cell: str) -> bool:
@@ -162,7 +166,7 @@ def is_grouped(cell: str) -> bool:
 
 
 def semicolon_number(cell: str, place: str) -> str:
-    """A number from a table with semicolons, spelt with a decimal point."""
+    """Respell a number from a table with semicolons, with a decimal point."""
     if is_grouped(cell):
         raise InputError(
             f"{place}: {cell.strip()!r} is ambiguous in a table with semicolons: "

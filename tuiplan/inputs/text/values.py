@@ -1,4 +1,4 @@
-"""Single values, as JSON and TOML type them or as a table's cell spells them."""
+"""Reads single values, as JSON and TOML type them or as a table's cell spells them."""
 
 import math
 import re
@@ -16,7 +16,7 @@ _TRUTH |= dict.fromkeys(("false", "no", "n", "off", "0", "falsch", "faux"), Fals
 
 @lru_cache(maxsize=4096)
 def normal_name(name: str) -> str:
-    """A field's or a column's name, whatever its letter case and spacing."""
+    """Return a field's or a column's name in lower case, with underscores."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
@@ -42,7 +42,7 @@ def text(value: object) -> str:
 
 
 def word(value: object) -> str:
-    """A name on one line."""
+    """Read a name, which must be on one line."""
     result = text(value).strip()
     if not result or len(result) > 1000 or "\n" in result or "\r" in result:
         raise InputError(f"{shown(value)} is not a name: use one line of 1 to 1,000 characters")
@@ -50,7 +50,7 @@ def word(value: object) -> str:
 
 
 def spelt_number(value: object) -> str:
-    """The text of a number or a quantity, with a decimal comma made a point."""
+    """Return the text of a number or a quantity, with a decimal comma made a point."""
     spelt = f"{value:f}" if isinstance(value, float) else text(value).strip()
     if "," not in spelt:
         return spelt
@@ -112,5 +112,5 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 
 def many(convert: Callable[[object], Any]) -> Callable[[object], tuple[Any, ...]]:
-    """A list, or one value that stands for a list of one."""
+    """Return a reader of a list, or of one value that stands for a list of one."""
     return lambda value: tuple(map(convert, value if isinstance(value, list | tuple) else [value]))
