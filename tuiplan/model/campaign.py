@@ -12,7 +12,7 @@ NO_FILES = ("the command line", "a sweep", "standard input", "Python", "an Execu
 
 
 def is_a_file(source: str) -> bool:
-    """An Executor with a limit has a source of its own, as a limit belongs to a source."""
+    """Whether tasks came from a file. An Executor with a limit has a source of its own."""
     return source not in NO_FILES and not source.startswith("an Executor of ")
 
 
@@ -24,7 +24,7 @@ class Aside(IntEnum):
 
 
 class Controls(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
-    """None leaves one as it is, and 0 or empty text lifts it."""
+    """A campaign's limits and hook. None leaves one as it is, and 0 or empty text lifts it."""
 
     max_running: int | None = None
     max_failures: int | None = None
@@ -41,18 +41,18 @@ class CampaignStatus(NamedTuple):
 
 
 def real_directory(origin: str) -> str:
-    """Of an `add`, as text that can be stored. The first release did not record it."""
+    """Return the directory of an `add` as storable text, which format 1 did not resolve."""
     given = json.loads(origin)
     path = given.get("real") or os.path.realpath(given["cwd"])
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def file_path(directory: str, source: str) -> str:
-    """What is the same whenever one file is added, however it is spelt."""
+    """Return the path by which a file is known, however it was spelt."""
     return os.path.normpath(os.path.join(directory, source))  # noqa: PTH118
 
 
 def paths_of(given: tuple[str, ...], directory: str, cwd: str | None) -> list[str]:
-    """A task's inputs or outputs, as they are compared. pathlib would take four times as long."""
+    """Return a task's inputs or outputs in full. pathlib would take four times as long."""
     base = (file_path(directory, cwd) if cwd else directory).rstrip("/")
-    return [os.path.normpath(each if each[0] == "/" else f"{base}/{each}") for each in given]
+    return [os.path.normpath(path if path[0] == "/" else f"{base}/{path}") for path in given]

@@ -71,7 +71,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, kw_only=True):
     exclusive: bool = False
     launched: bool = False  # one runner starts every task through the launcher
     min_walltime: float | None = None  # it accepts as little as this, to start in a gap
-    gpu_model: str | None = None  # that it asks for by name
+    gpu_model: str | None = None  # the model that it asks for by name
     directives: tuple[str, ...] = ()  # its tasks' own
     alone: bool = False  # it runs one task, and no other before or after
     slots: int | None = None  # the most tasks that a runner runs at once, if they count licences
@@ -178,7 +178,7 @@ class Job(Struct, frozen=True, kw_only=True):
     script: str | None = None
     given_back: int = 0
     given_back_at: float | None = None
-    own_wait: bool = False  # at any time
+    own_wait: bool = False  # it has done so at any time
     node_failed: bool = False
     preempted: bool = False
     out_of_memory: bool = False
@@ -187,7 +187,7 @@ class Job(Struct, frozen=True, kw_only=True):
     gone: float | None = None  # since when it has been absent or ended
     # The rest is known only of our own jobs, and is stored apart.
     phase: Phase | None = None
-    pool: str | None = None  # that it draws from; None if its manifest is of version 1
+    pool: str | None = None  # where it takes tasks from; None if its manifest is of version 1
     shape: Shape | None = None
     tasks: int | None = None
     workers: int | None = None

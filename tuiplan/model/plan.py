@@ -40,12 +40,12 @@ class Work(Struct, frozen=True):
     outgrew: Mapping[int, int] = {}  # task -> the most MB that it had when killed for memory
     adders: Sequence[int] = ()  # the process that added each; default: 0 for all
     fragile: frozenset[int] = frozenset()  # those that are not restartable
-    apart: Mapping[int, Apart] = {}  # for the tasks of which that was found out
+    apart: Mapping[int, Apart] = {}  # task -> what keeps it apart, where that is known
     gates: Mapping[int, int] = {}  # a kind that still waits for its parents -> its gate
     bearers: Mapping[str, Sequence[int]] = {}  # an awaited name -> its tasks that are not done
     held: frozenset[int] = frozenset()  # tasks that get no job yet, and count only for the cost
-    waves: Mapping[int, float] = {}  # a task -> how many like it wait to take its place
-    bundles: Sequence[int] = ()  # that each is on offer in; default: 0, which is none, for all
+    waves: Mapping[int, float] = {}  # task -> how many held-back tasks will later use its slot
+    bundles: Sequence[int] = ()  # the bundle that offers each task; 0 or empty for none
     offered: Sequence[Offered] = ()
 
 
@@ -78,7 +78,7 @@ class Running(Struct, frozen=True, gc=False):
 
 
 class JobLoad(Struct, frozen=True):
-    """A job of ours that is out, and what it has in hand."""
+    """A job of ours that is out, and the tasks that it holds."""
 
     job: Job
     runners: int  # that have not left
@@ -143,7 +143,7 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     priority: int = 0
     resource_class: str | None = None
     scouts: tuple[str, ...] = ()  # groups whose run times it is to find out
-    pool: str | None = None  # that it draws from
+    pool: str | None = None  # where it takes its tasks from
 
 
 class Stock(Struct, frozen=True):

@@ -4,7 +4,7 @@ import msgspec
 
 
 class Submission(msgspec.Struct, frozen=True):
-    """It has its own id, and each element of an array has one of those after it."""
+    """A script's ids. It has one itself, and each element of its array has one after that."""
 
     ids: int
     name: str = ""

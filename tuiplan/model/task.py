@@ -151,7 +151,7 @@ class Task(Struct, frozen=True, gc=False):
 
 
 def spell_parameters(parameters: Mapping[str, str]) -> str | None:
-    """As a JSON object, which takes far less room than a dictionary for each of a million tasks."""
+    """Return them as JSON, which for a million tasks takes far less room than dictionaries."""
     if not parameters:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Users' text, made fit to show."""
+"""Makes text fit to show: users' own, and counts, lists and plots."""
 
 import difflib
 import math
@@ -27,26 +27,27 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def sentence(text: str) -> str:
     text = text.strip()
-    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
+    stop = "" if text.endswith((".", "?", "!")) else "."
+    return text[:1].upper() + text[1:] + stop
 
 
 def as_ranges(numbers: Iterable[int]) -> list[str]:
-    """Such as `1-3` and `7`."""
+    """Spell numbers as runs, such as `1-3` and `7`."""
     runs = [
-        [each for _, each in run]
+        [number for _, number in run]
         for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
     ]
     return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about a name that is not known, if a known one is near."""
+    """Return the end of a message about an unknown name, if a known one is near."""
     near = difflib.get_close_matches(name[:100], list(known), 1)
     return f": did you mean {near[0]!r}?" if near else ""
 
 
 def bars(values: Sequence[float], width: int, top: float | None = None) -> str:
-    """A one-line plot. With more values than room, each cell shows the mean of its own."""
+    """Draw a plot on one line. With more values than room, each cell shows a mean."""
     cells = min(width, len(values))
     parts = [
         values[at * len(values) // cells : (at + 1) * len(values) // cells] for at in range(cells)
@@ -58,7 +59,7 @@ def bars(values: Sequence[float], width: int, top: float | None = None) -> str:
 
 
 def spreadsheet_cell(value: object) -> object:
-    """Inert in a terminal too. Text that would be taken for a formula gets an apostrophe."""
+    """Make a cell inert. Text that would be taken for a formula gets an apostrophe."""
     if not isinstance(value, str):
         return value
     if not value.isprintable():

@@ -1,4 +1,4 @@
-"""Durations, sizes and times. Inside tuiplan they are seconds, MB and Unix time."""
+"""Reads and spells quantities. Inside tuiplan they are seconds, MB and Unix time."""
 
 import math
 import re
@@ -11,7 +11,7 @@ MAX_MB = 1024**4
 
 _NUMBER = r"(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})"
 _SECONDS_IN = {
-    **dict.fromkeys(("ms",), 0.001),
+    "ms": 0.001,
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
@@ -25,7 +25,7 @@ _SIZE = re.compile(rf"({_NUMBER}) ?(?:([kmgtp])(?:i?b)?|(b))?")
 
 
 def parse_duration(text: str, *, need_unit: bool = False) -> float:
-    """Seconds in `90s`, `1h30m`, or Slurm's forms, where a bare number is minutes."""
+    """Return the seconds in `90s`, `1h30m`, or Slurm's forms, where a bare number is minutes."""
     word = text.strip().lower()
     if _BARE.fullmatch(word):
         if need_unit:
@@ -47,7 +47,7 @@ def parse_duration(text: str, *, need_unit: bool = False) -> float:
 
 
 def parse_size(text: str) -> int:
-    """MB, rounded up, in `500M`, `4GB` or `4GiB`. A bare number is MB."""
+    """Return the MB, rounded up, in `500M`, `4GB` or `4GiB`. A bare number is MB."""
     match = _SIZE.fullmatch(text.strip().lower())
     if not match:
         raise InputError(f"{text[:60]!r} is not a size: write 500M, 4G or a number of MB")
@@ -59,7 +59,7 @@ def parse_size(text: str) -> int:
 
 
 def format_duration(seconds: float | None) -> str:
-    """The two largest units, such as `1h30m`."""
+    """Spell a duration in its two largest units, such as `1h30m`."""
     if seconds is None:
         return "unknown"
     if math.isinf(seconds):
@@ -94,21 +94,21 @@ def format_limit(limit: float | None) -> str:
 
 
 def iso_time(at: float | None) -> str | None:
-    """A time as JSON documents give it."""
+    """Spell a time as JSON documents give it."""
     if at is None:
         return None
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def local_time(at: float | None, *, seconds: bool = False) -> str:
-    """A time as people read it, on their own clock."""
+    """Spell a time as people read it, on their own clock."""
     if at is None:
         return "-"
-    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M" + ":%S" * seconds)
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
 
 
 def format_number(value: float | None) -> str:
-    """At least three significant digits, and no exponent."""
+    """Spell a number with at least three significant digits, and no exponent."""
     if value is None:
         return "unknown"
     digits = min(6, max(0, 2 - math.floor(math.log10(abs(value))))) if value else 0
@@ -117,7 +117,7 @@ def format_number(value: float | None) -> str:
 
 
 def format_scaled(value: float | None, units: tuple[str, ...] = ("", "k", "M", "G", "T")) -> str:
-    """With the largest of the units, each a thousand times the last, that it reaches."""
+    """Spell a number in the largest unit that it reaches. Each is a thousand times the last."""
     if value is None:
         return "unknown"
     power = min(len(units) - 1, int(math.log10(max(1, abs(value))) // 3))
@@ -131,7 +131,7 @@ def format_grams(grams: float | None) -> str:
 
 
 def format_fraction(part: float | None) -> str:
-    """As a percentage that is 0% only for nothing at all."""
+    """Spell a percentage, which is 0% only for nothing at all."""
     if part is None:
         return "unknown"
     return "<1%" if 0 < part <= 0.005 else f"{part:.0%}"

@@ -1,4 +1,4 @@
-"""Whether one more job is within the limits. The user's other jobs count, and those in doubt."""
+"""Decides if one more job is within the limits. The user's other jobs count, and any in doubt."""
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
@@ -50,7 +50,7 @@ class Full(NamedTuple):
             what = {CORES: "cores are", MEMORY: "memory is", GPUS: "GPUs are"}[limit.resource]
             return f"this machine's {what} in use"
         where = "the machine" if limit.queues[0] == EVERY_QUEUE else f"queue {limit.queues[0]}"
-        others = sum(each.elements for each in self.holders if not each.managed)
+        others = sum(job.elements for job in self.holders if not job.managed)
         if limit.resource == JOBS and limit.queued:
             whose = f", and {others} of them {'is' if others == 1 else 'are'} not tuiplan's"
             guessed = " (a guess, which `tuiplan resume` clears)" if limit.is_guess else ""
@@ -66,41 +66,41 @@ class Full(NamedTuple):
 
 
 def counted_in(queue: Queue, live: Sequence[Job], machine: Machine) -> list[Job]:
-    """The jobs that count towards the queue's tightest submit limit."""
-    own = Limit(JOBS, Scope.USER, UNLIMITED, "", queues=(queue.name, *queue.routes))
-    limit = limits.in_force(machine, queue).get("submit_limit", own)
+    """Return the jobs that count towards the queue's tightest submit limit."""
+    unlimited = Limit(JOBS, Scope.USER, UNLIMITED, "", queues=(queue.name, *queue.routes))
+    limit = limits.in_force(machine, queue).get("submit_limit", unlimited)
     account = charged_to(machine, narrowed(machine, queue))[0]
-    limit = own if limit.value == UNLIMITED else limit
+    limit = unlimited if limit.value == UNLIMITED else limit
     return [job for job in live if limits.counts_in(limit, job, account)]
 
 
 def most_it_costs(job: Job) -> float:
-    """Node-hours."""
+    """Return the node-hours of a job that runs to its limit."""
     return (job.share or 0) * (job.walltime or job.seconds or 0) / 3600
 
 
 def admitted(
     planned: Sequence[Job], live: Sequence[Job], machine: Machine, budget: float
 ) -> list[Job]:
-    """Those that could be submitted now, one after another, with so many node-hours to spend."""
-    found, live = [], list(live)
+    """Return the jobs that could be submitted now, in turn, within a budget of node-hours."""
+    jobs, live = [], list(live)
     for job in planned:
         if why_not(job, live, machine):
             continue
         budget -= most_it_costs(job)
         if budget < -1e-9:
             break
-        found.append(job)
+        jobs.append(job)
         live.append(replace(job, state=JobState.PENDING, live=True, open=True))
-    return found
+    return jobs
 
 
 def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
-    """Why a planned job cannot be submitted now."""
+    """Return what keeps a planned job from being submitted now."""
     assert job.shape
     queue = queue_of(job.shape, machine)
     if machine.traits.starts_at_once:
-        live = [each for each in live if each.open]
+        live = [other for other in live if other.open]
         if full := _why_not_here(job, live, queue):
             return full
     # A scheduler holds jobs to its own limits on running. To those of the file, only we can.
@@ -109,25 +109,24 @@ def why_not(job: Job, live: Sequence[Job], machine: Machine) -> Full | None:
         for limit in limits.applying(machine, queue)
         if limit.queued or limit.source == FROM_FILE
     ]
-    return next(_passed(ours_to_keep, job, live, machine, queue), None) or _standing_by(
-        job, live, queue
-    )
+    full = next(_exceeded(ours_to_keep, job, live, machine, queue), None)
+    return full or _standing_by(job, live, queue)
 
 
 def why_not_started(job: Job, live: Sequence[Job], machine: Machine, now: float) -> Full | None:
-    """The limit on running that the user's running jobs fill, so that this submitted one waits."""
+    """Return the limit that the user's running jobs fill, so that this submitted one waits."""
     if job.shape:
         queue = queue_of(job.shape, machine)
     elif job.queue in machine.queues:
         queue = narrowed(machine, machine.queues[job.queue], job.account)
     else:
         return None
-    running = [each for each in live if each.state is JobState.RUNNING and each.id != job.id]
+    running = [other for other in live if other.state is JobState.RUNNING and other.id != job.id]
     on_running = [limit for limit in limits.applying(machine, queue) if not limit.queued]
-    return next(_passed(on_running, replace(job, elements=1), running, machine, queue, now), None)
+    return next(_exceeded(on_running, replace(job, elements=1), running, machine, queue, now), None)
 
 
-def _passed(
+def _exceeded(
     among: Sequence[Limit],
     job: Job,
     others: Sequence[Job],
@@ -135,13 +134,16 @@ def _passed(
     queue: Queue,
     now: float | None = None,
 ) -> Iterator[Full]:
-    """A job that is over a limit by itself is the planner's to prevent, since no wait helps it."""
+    """Yield each limit that the job would pass together with the others.
+
+    A job that is over one by itself is the planner's to prevent, since no wait helps it.
+    """
     account, _ = charged_to(machine, queue)
     for limit in among:
         if not limit.is_shared or limit.value == UNLIMITED:
             continue
-        holders = [each for each in others if limits.counts_in(limit, each, account)]
-        used = sum(limits.held_by(each, limit, machine, now) for each in holders)
+        holders = [other for other in others if limits.counts_in(limit, other, account)]
+        used = sum(limits.held_by(other, limit, machine, now) for other in holders)
         wanted = limits.held_by(job, limit, machine)
         if wanted and (used or limit.resource == JOBS) and used + wanted > limit.value + 1e-9:
             yield Full(Hindrance.LIMIT, limit, used, wanted, holders)
@@ -152,12 +154,12 @@ def _standing_by(job: Job, live: Sequence[Job], queue: Queue) -> Full | None:
     if own_class not in queue.standby or job.priority >= URGENT:
         return None
     waiting = [
-        each
-        for each in live
-        if each.open
-        and each.queue == queue.name
-        and each.state in (JobState.PENDING, JobState.UNKNOWN)
-        and own_class in ("", each.resource_class)
+        other
+        for other in live
+        if other.open
+        and other.queue == queue.name
+        and other.state in (JobState.PENDING, JobState.UNKNOWN)
+        and own_class in ("", other.resource_class)
     ]
     if len(waiting) < (most := max(1, queue.standby[own_class])):
         return None
@@ -168,10 +170,10 @@ def _standing_by(job: Job, live: Sequence[Job], queue: Queue) -> Full | None:
 
 
 def _why_not_here(job: Job, running: Sequence[Job], queue: Queue) -> Full | None:
-    """A local job starts at once, so it needs its cores, memory and GPUs to be free."""
+    """Check that a local job's cores, memory and GPUs are free, since it starts at once."""
     node, count = queue.nodes[0], queue.nodes[0].count or 1
     for resource, most in ((CORES, node.cores), (MEMORY, node.memory), (GPUS, node.gpus)):
-        used = sum(getattr(each, resource) or 0 for each in running)
+        used = sum(getattr(other, resource) or 0 for other in running)
         wanted = getattr(job, resource) or 0
         # Two jobs would each take the first GPUs for their own.
         is_over = wanted > 0 if resource == GPUS else used + wanted > (most or 0) * count

@@ -1,4 +1,4 @@
-"""A queue as one job meets it: with its account, its QOS, and what directives ask for."""
+"""Narrows a queue to one job's account and QOS, and to what directives ask for."""
 
 import contextlib
 import re
@@ -18,7 +18,7 @@ from tuiplan.model.units import parse_duration, parse_size
 def narrowed(
     machine: Machine, queue: Queue, account: str | None = None, own: Sequence[str] = ()
 ) -> Queue:
-    """For a job with this account and its `own` directives, which come before the file's."""
+    """Return the queue for a job with this account and its `own` directives, which win."""
     queue = replace(
         queue,
         memory_request=queue.memory_request or machine.memory_request,
@@ -54,7 +54,7 @@ def queue_of(shape: Shape, machine: Machine) -> Queue:
 
 
 def charged_to(machine: Machine, queue: Queue) -> tuple[str | None, str | None]:
-    """The account and the QOS, with the site's defaults. Slurm's have no letter case."""
+    """Return the account and the QOS, with the site's defaults. Slurm's have no letter case."""
     account = queue.account or machine.default_account
     if not machine.traits.has_srun:
         return account, None
@@ -100,7 +100,7 @@ def _node_for(node: Node, wishes: DirectiveSummary) -> Node:
         meeting = sum(
             count
             for features, count in node.features
-            if all(directives.meets(each, features.split(",")) for each in wishes.constraints)
+            if all(directives.meets(wanted, features.split(",")) for wanted in wishes.constraints)
         )
         node = replace(node, count=meeting if node.count is None else min(node.count, meeting))
     if wishes.one_thread and (threads := node.threads_per_core) > 1:
@@ -110,11 +110,12 @@ def _node_for(node: Node, wishes: DirectiveSummary) -> Node:
 
 
 def _as_limits(lines: tuple[str, ...], wishes: DirectiveSummary) -> Iterator[Limit]:
-    """Plans keep to what directives ask for, so that no job needs to contradict them."""
+    """Turn directives into limits, so that no planned job needs to contradict them."""
 
     def exactly(resource: str, scope: Scope, value: float, text: str) -> Iterator[Limit]:
-        for floor in (False, True) if value else ():
-            yield Limit(resource, scope, value, f"the directive {text}", floor=floor)
+        if value:
+            yield Limit(resource, scope, value, f"the directive {text}")
+            yield Limit(resource, scope, value, f"the directive {text}", floor=True)
 
     # A value that cannot be read stays in the script, and sbatch says what is wrong with it.
     with contextlib.suppress(InputError):
@@ -152,7 +153,7 @@ def _on_time_and_nodes(lines: tuple[str, ...]) -> Iterator[Limit]:
 
 
 def gpu_models(node: Node) -> dict[str, int]:
-    """The scheduler's names where it has any, and otherwise the machine file's."""
+    """Count a node's GPUs by the scheduler's names for them, or else the machine file's."""
     if len(node.gpu_types) > 1:
         return dict(node.gpu_types)
     name = node.gpu_types[0][0] if node.gpu_types else node.gpu_model
@@ -160,7 +161,7 @@ def gpu_models(node: Node) -> dict[str, int]:
 
 
 def with_gpu_model(queue: Queue, model: str | None) -> Queue:
-    """Its nodes then have only the GPUs of that model."""
+    """Return the queue with only the GPUs of that model in its nodes."""
     if model is None:
         return replace(queue, gpu_model=None)
     nodes = (replace(node, gpus=gpu_models(node).get(model, 0)) for node in queue.nodes)

@@ -1,4 +1,4 @@
-"""What an attempt that did not succeed makes of its task."""
+"""Decides what becomes of a task after an attempt that did not succeed."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ FAILURES = ("failed", "timeout")  # the outcomes that spend a retry
 class Ended(NamedTuple):
     outcome: str
     reason: str
-    retries: int  # that the task has left
+    retries: int  # how many the task has left
     again: bool  # its runner keeps it for the next of those
     restartable: bool
     setbacks: int  # earlier attempts that ended for no fault of its own

@@ -1,11 +1,11 @@
-"""How evenly work is spread, and which of a runner's tasks another should have."""
+"""Measures how evenly work is spread, and chooses the tasks that a runner should give up."""
 
 from typing import NamedTuple
 
 from tuiplan.rules.timing import HAND_BACK_TAKES
 
 _WORTH_MOVING = 5  # seconds that a task would wait
-_WORTH_A_NEW_JOB = 300
+_WORTH_A_NEW_JOB = 300  # the same, where only a new job could take it
 _TASKS_LOOKED_AT_IN_A_SECOND = 20_000
 
 
@@ -19,22 +19,23 @@ class RunnerLoad(NamedTuple):
 
 
 def mean_load(busy: float, core_seconds: float, workers: int, cores: float | None) -> float:
-    """A worker's seconds. Where wide tasks had the cores, fewer workers could be busy at once."""
+    """Return a worker's mean seconds. Where wide tasks had the cores, fewer could be busy."""
     return max(busy / workers, core_seconds / cores if cores else 0) if workers else 0
 
 
 def may_look(held: int, since_last: float) -> bool:
+    """Whether to weigh the runners' loads again. With more tasks held, that takes longer."""
     return since_last >= max(HAND_BACK_TAKES, held / _TASKS_LOOKED_AT_IN_A_SECOND)
 
 
-def surplus(hand: RunnerLoad, *, alone: bool) -> list[int]:
-    """`alone` if no other runner is there to take them, or waits to start."""
+def surplus(load: RunnerLoad, *, alone: bool) -> list[int]:
+    """Return the tasks to move. `alone` means that no other runner is there or on its way."""
     worth = _WORTH_A_NEW_JOB if alone else _WORTH_MOVING
-    if not hand.running:
+    if not load.running:
         return []
-    if hand.stalled > max(worth, 2 * hand.usual):  # behind stragglers
-        return hand.waiting
-    rounds = len(hand.waiting) / hand.running
-    if rounds < 1 or rounds * hand.usual < worth:
+    if load.stalled > max(worth, 2 * load.usual):  # behind stragglers
+        return load.waiting
+    rounds = len(load.waiting) / load.running
+    if rounds < 1 or rounds * load.usual < worth:
         return []
-    return hand.waiting[int(hand.running * _WORTH_MOVING / hand.usual) :]
+    return load.waiting[int(load.running * _WORTH_MOVING / load.usual) :]

@@ -1,4 +1,4 @@
-"""Finding the task that takes its jobs down, by splitting those that have died together."""
+"""Finds the task that takes its jobs down, by splitting those that have died together."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Putting tasks in an order in which each follows all that it waits for."""
+"""Puts tasks in an order in which each follows all that it waits for."""
 
 import graphlib
 from collections import defaultdict
@@ -9,7 +9,7 @@ from tuiplan.model.errors import InputError
 from tuiplan.model.requests.making import FileTask
 
 _Node = TypeVar("_Node")
-_NAMED = 8
+_NAMED = 8  # tasks of a cycle, in its message
 
 Key = str | tuple[str, str | None]  # a path; or a name and its campaign, with None for any
 
@@ -17,7 +17,7 @@ Key = str | tuple[str, str | None]  # a path; or a name and its campaign, with N
 def ordered(
     graph: Mapping[_Node, Collection[_Node]], source: str, name_of: Callable[[_Node], str | None]
 ) -> list[_Node]:
-    """`graph` gives what each node waits for. A cycle is refused, by its nodes that have names."""
+    """Sort nodes after those that `graph` says they wait for. Refuse a cycle, by its names."""
     # graphlib takes four times as long, so it is only asked to find the cycle.
     unmet, followers = {}, defaultdict(list)
     for node, parents in graph.items():
@@ -35,13 +35,14 @@ def ordered(
             graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
         cycle = list(filter(None, map(name_of, reversed(error.args[1][:-1]))))
-        chain = " after ".join([*cycle[:_NAMED], *["..."] * (len(cycle) > _NAMED), cycle[0]])
+        shown = [*cycle[:_NAMED], "..."] if len(cycle) > _NAMED else cycle
+        chain = " after ".join([*shown, cycle[0]])
         raise InputError(f"{source}: after: these would wait for ever: {chain}") from error
     return order
 
 
 def names_of(name: str | None, group: str, campaign: str) -> list[Key]:
-    """All by which a task can be waited for, but for its outputs."""
+    """Return the names by which a task can be waited for, apart from its outputs."""
     keys: list[Key] = [(group, campaign), (group, None)]
     return [*keys, (name, campaign), (name, None)] if name else keys
 
@@ -57,32 +58,32 @@ class Graph:
         self, wanted: Sequence[FileTask], source: str, elsewhere: Container[Key] = ()
     ) -> None:
         self.makers: dict[str, int] = {}
-        for at, each in enumerate(wanted):
-            for path in each.outputs:
+        for at, new in enumerate(wanted):
+            for path in new.outputs:
                 if (other := self.makers.setdefault(path, at)) != at:
                     raise InputError(
-                        f"{source}: outputs: both {placed(wanted[other])} and {placed(each)} "
+                        f"{source}: outputs: both {placed(wanted[other])} and {placed(new)} "
                         f"make {path}. Give each a file of its own"
                     )
-        self.names = self._awaited(wanted, elsewhere)  # that each task waits for
+        self.names = self._awaited(wanted, elsewhere)  # the names that each task waits for
         graph: dict[int | Key, list[int | Key]] = {
             at: [
                 *self.names.get(at, ()),
-                *(self.makers[p] for p in each.inputs if p in self.makers),
+                *(self.makers[path] for path in new.inputs if path in self.makers),
             ]
-            for at, each in enumerate(wanted)
+            for at, new in enumerate(wanted)
         }
         self.bearers: dict[Key, list[int]] = defaultdict(list)
         if awaited := {key for keys in self.names.values() for key in keys}:
-            for at, each in enumerate(wanted):
-                for key in names_of(each.task.name, each.task.needs.group, each.campaign):
+            for at, new in enumerate(wanted):
+                for key in names_of(new.task.name, new.task.needs.group, new.campaign):
                     if key in awaited:
                         self.bearers[key].append(at)
             graph.update((key, [*tasks]) for key, tasks in self.bearers.items())
         self.order: Sequence[int | Key] = range(len(wanted))
         # Most files list parents first, and then there is nothing to sort.
         if awaited or any(
-            self.makers.get(p, -1) >= at for at, w in enumerate(wanted) for p in w.inputs
+            self.makers.get(path, -1) >= at for at, new in enumerate(wanted) for path in new.inputs
         ):
             self.order = ordered(
                 graph, source, lambda node: placed(wanted[node]) if isinstance(node, int) else None
@@ -90,16 +91,18 @@ class Graph:
 
     @staticmethod
     def _awaited(wanted: Sequence[FileTask], elsewhere: Container[Key]) -> dict[int, list[Key]]:
-        waiting = {at: each for at, each in enumerate(wanted) if each.task.needs.awaited}
-        own = {
-            key
-            for each in (wanted if waiting else ())
-            for key in ((each.task.name, each.campaign), (each.task.needs.group, each.campaign))
+        waiting = {at: new for at, new in enumerate(wanted) if new.task.needs.awaited}
+        if not waiting:
+            return {}
+        in_file = {
+            (name, new.campaign) for new in wanted for name in (new.task.name, new.task.needs.group)
         }
         return {
             at: [
-                key if (key := (name, each.campaign)) in own or key in elsewhere else (name, None)
-                for name in each.task.needs.awaited
+                key
+                if (key := (name, new.campaign)) in in_file or key in elsewhere
+                else (name, None)
+                for name in new.task.needs.awaited
             ]
-            for at, each in waiting.items()
+            for at, new in waiting.items()
         }

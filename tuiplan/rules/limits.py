@@ -31,20 +31,20 @@ Holding = dict[str, float]  # a resource -> a job's total
 
 
 def applying(machine: Machine, queue: Queue) -> list[Limit]:
-    """To a job in a queue that has been `narrowed`. Each names all the queues that count in it."""
+    """Return the limits on a job in a `narrowed` queue. Each names the queues that count in it."""
     account, qos = charged_to(machine, queue)
-    found = list(queue.wished)
-    for each in filter(None, (machine.queues.get(queue.via or ""), queue)):
-        counted = (each.name, *each.counted_with, *each.routes)
-        found += [
+    limits = list(queue.wished)
+    for holder in filter(None, (machine.queues.get(queue.via or ""), queue)):
+        counted = (holder.name, *holder.counted_with, *holder.routes)
+        limits += [
             replace(limit, queues=(*counted, *limit.queues)) if limit.is_shared else limit
-            for limit in own_limits(each, account, qos)
+            for limit in own_limits(holder, account, qos)
         ]
     overall = own_limits(machine, account, qos)
-    found += [replace(limit, queues=(EVERY_QUEUE,)) for limit in overall]
+    limits += [replace(limit, queues=(EVERY_QUEUE,)) for limit in overall]
     if _shares_a_gpu(queue):
-        return [limit for limit in found if limit.resource.partition(":")[0] != GPUS]
-    return found
+        return [limit for limit in limits if limit.resource.partition(":")[0] != GPUS]
+    return limits
 
 
 def _shares_a_gpu(queue: Queue) -> bool:
@@ -54,13 +54,13 @@ def _shares_a_gpu(queue: Queue) -> bool:
 
 
 def own_limits(holder: Machine | Queue, account: str | None, qos: str | None) -> list[Limit]:
-    """What the machine file states takes the place of what was detected under that name."""
+    """Return the limits of a machine or a queue. The file's replace those detected by that name."""
     stated = {
         name: replace(NAMED[name], value=value, source=holder.sources.get(name, ""))
         for name in _FIELDS
         if (value := getattr(holder, name, None)) not in (None, _NO_FLOOR.get(name))
     }
-    stated |= {each.name: each for each in holder.limits if each.source == FROM_FILE}
+    stated |= {limit.name: limit for limit in holder.limits if limit.source == FROM_FILE}
     detected = _winners(
         limit
         for limit in holder.limits
@@ -71,40 +71,41 @@ def own_limits(holder: Machine | Queue, account: str | None, qos: str | None) ->
     if not (overruled := {name for name, source in holder.sources.items() if source == FROM_FILE}):
         return [*stated.values(), *detected]
     # Where the two agree, the scheduler's says more, and shows that it keeps the limit itself.
-    for name, limit in tightest(each for each in detected if not each.is_guess).items():
+    for name, limit in tightest(limit for limit in detected if not limit.is_guess).items():
         if name in stated and stated[name].value == limit.value:
             del stated[name]
             overruled.discard(name)
-    kept = (each for each in detected if each.is_guess or each.name not in overruled)
+    kept = (limit for limit in detected if limit.is_guess or limit.name not in overruled)
     return [*stated.values(), *kept]
 
 
 def _winners(limits: Iterable[Limit]) -> list[Limit]:
+    """Return the limits that no rival of a lower rank overrules."""
     best: dict[tuple[str, str], int] = {}
     return [
         limit
-        for limit in sorted(limits, key=lambda each: each.rank)
+        for limit in sorted(limits, key=lambda limit: limit.rank)
         if not limit.rivalry
         or best.setdefault((limit.rivalry, limit.name), limit.rank) == limit.rank
     ]
 
 
 def tightest(limits: Iterable[Limit]) -> dict[str, Limit]:
-    """By name. A name that is missing is unknown."""
-    found: dict[str, Limit] = {}
+    """Return the tightest limit of each name. A name that is missing is unknown."""
+    by_name: dict[str, Limit] = {}
     for limit in limits:
-        other = found.setdefault(name := limit.name, limit)
+        other = by_name.setdefault(name := limit.name, limit)
         if limit.value > other.value if limit.floor else limit.value < other.value:
-            found[name] = limit
-    return found
+            by_name[name] = limit
+    return by_name
 
 
 def in_force(machine: Machine, queue: Queue) -> dict[str, Limit]:
-    """The tightest by name, for a job that names no account or QOS of its own.
+    """Return the tightest limits by name, for a job that names no account or QOS.
 
     A routing queue allows the most that one of its destinations does.
     """
-    found = tightest(applying(machine, narrowed(machine, queue)))
+    limits = tightest(applying(machine, narrowed(machine, queue)))
     ends = [
         tightest(applying(machine, narrowed(machine, replace(end, via=queue.name))))
         for end in map(machine.queues.get, queue.routes)
@@ -112,12 +113,12 @@ def in_force(machine: Machine, queue: Queue) -> dict[str, Limit]:
     ]
     for name in ("max_time", "max_nodes"):
         if ends and all(name in end for end in ends):
-            found[name] = max((end[name] for end in ends), key=lambda each: each.value)
-    return found
+            limits[name] = max((end[name] for end in ends), key=lambda limit: limit.value)
+    return limits
 
 
 def counts_in(limit: Limit, job: Job, account: str | None) -> bool:
-    """Towards a shared limit that is `applying` to a job of that account.
+    """Whether a job counts towards a shared limit that applies to a job of that account.
 
     A job that names several queues counts in each, and one that names none in all.
     """
@@ -130,7 +131,7 @@ def counts_in(limit: Limit, job: Job, account: str | None) -> bool:
 
 
 def holding(queue: Queue, nodes: float, cpus: float, memory: float, gpus: float) -> Holding:
-    """Of a job with these totals, in a queue that has been `narrowed`."""
+    """Return what a job with these totals holds in a `narrowed` queue."""
     gpus = 0 if _shares_a_gpu(queue) else gpus
     held = {JOBS: 1, NODES: nodes, CORES: cpus, MEMORY: memory, GPUS: gpus}
     if queue.gpu_model:
@@ -144,7 +145,7 @@ def holding(queue: Queue, nodes: float, cpus: float, memory: float, gpus: float)
 
 def holding_of(shape: Shape, queue: Queue, node: Node) -> Holding:
     cpus = (node.cores if shape.exclusive else shape.cores) * node.cpus_per_core
-    sizes = (shape.nodes * each for each in (1, cpus, shape.memory or 0, shape.gpus))
+    sizes = (shape.nodes * per_node for per_node in (1, cpus, shape.memory or 0, shape.gpus))
     return holding(queue, *sizes)
 
 
@@ -155,7 +156,7 @@ def held_in(shape: Shape, machine: Machine) -> Holding:
 
 
 def amount(limit: Limit, held: Holding, seconds: float) -> float:
-    """What a limit measures of a job that holds so much for so long."""
+    """Return what a limit measures of a job that holds so much for so long."""
     if limit.resource == TIME:
         return seconds
     total = held.get(limit.resource, 0)
@@ -167,7 +168,7 @@ def amount(limit: Limit, held: Holding, seconds: float) -> float:
 
 
 def broken_by(shape: Shape, machine: Machine) -> Limit | None:
-    """A limit that such a job passes by itself, so that no wait would help it."""
+    """Return a limit that such a job passes by itself, so that no wait would help it."""
     queue, held = queue_of(shape, machine), held_in(shape, machine)
     for limit in applying(machine, queue):
         # Memory that is not booked is the site's to give, and a directive is kept as it stands.
@@ -178,7 +179,7 @@ def broken_by(shape: Shape, machine: Machine) -> Limit | None:
 
 
 def held_by(job: Job, limit: Limit, machine: Machine, now: float | None = None) -> float:
-    """How much of a shared limit a job takes. A timed one gets minutes back as the job runs."""
+    """Return how much of a shared limit a job takes. A timed one gets minutes back as it runs."""
     if limit.resource == JOBS:
         return job.elements
     if job.shape:

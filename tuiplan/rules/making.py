@@ -1,4 +1,4 @@
-"""Which tasks of a file must run, and why, given what is stored and the times of their files."""
+"""Decides which tasks of a file must run, and why, from what is stored and files' times."""
 
 import math
 from collections import defaultdict
@@ -40,33 +40,30 @@ def progress(state: TaskState) -> int:
 
 
 def _is_alike(old: Task, new: Task) -> bool:
-    """In every field. A deadline for `green` moves with the clock, so only having one counts."""
+    """Whether all fields agree. A `green` deadline moves with the clock, so any will do."""
     needs = new.needs
     if new.parameters not in (None, old.parameters):
         return False
     if needs.campaign or (needs.start_by and old.needs.start_by):
         needs = replace(needs, campaign=None, start_by=needs.start_by and old.needs.start_by)
-    return (old.command, old.name, old.time, old.needs, old.setup) == (
-        new.command,
-        new.name,
-        new.time,
-        needs,
-        new.setup,
-    )
+    is_same = old.command == new.command and old.name == new.name and old.time == new.time
+    return is_same and old.needs == needs and old.setup == new.setup
 
 
 class _Matcher:
+    """Pairs each task of the file with at most one stored task."""
+
     def __init__(self, wanted: Sequence[FileTask], stored: Sequence[StoredTask]) -> None:
         self._wanted, self._stored = wanted, stored
-        self.found: list[StoredTask | None] = [None] * len(wanted)
+        self.matches: list[StoredTask | None] = [None] * len(wanted)
         self._taken: set[int] = set()
 
     def take(self, at: int, old: StoredTask) -> bool:
-        is_free = self.found[at] is None and old.id not in self._taken
+        is_free = self.matches[at] is None and old.id not in self._taken
         if is_free and old.campaign == self._wanted[at].campaign:
-            self.found[at] = old
+            self.matches[at] = old
             self._taken.add(old.id)
-        return self.found[at] is old
+        return self.matches[at] is old
 
     def by(
         self,
@@ -75,8 +72,10 @@ class _Matcher:
         rank: Callable[[TaskState], int] = lambda _: 0,
     ) -> None:
         free = defaultdict(list)
-        left = [at for at, old in enumerate(self.found) if old is None]
-        for old in self._stored if left else ():
+        left = [at for at, old in enumerate(self.matches) if old is None]
+        if not left:
+            return
+        for old in self._stored:
             if old.id not in self._taken:
                 free[key(old.task)].append(old)
         for olds in free.values():  # the best last: this file's, not set aside, and the oldest
@@ -93,25 +92,25 @@ class _Matcher:
 def match(
     wanted: Sequence[FileTask], stored: Sequence[StoredTask], makers: Mapping[str, Maker]
 ) -> list[StoredTask | None]:
-    """For each task, its stored version: by output, by name and command, and then by either."""
+    """Find each task's stored version: by output, by name and command, and then by either."""
 
     def is_same(old: StoredTask, task: Task) -> bool:
         is_near = old.own or old.task.needs.group == task.needs.group
         return old.here and is_near and not _change(old.task, task)
 
     matcher = _Matcher(wanted, stored)
-    for at, each in enumerate(wanted):
-        for path in each.outputs:
+    for at, new in enumerate(wanted):
+        for path in new.outputs:
             if (maker := makers.get(path)) and _may_pass_on(maker):
                 matcher.take(at, maker.stored)
     matcher.by(lambda task: (task.name, task.command, setup_key(task.setup)), is_same)
     matcher.by(lambda task: (task.name, task.command), is_same, progress)
     matcher.by(lambda task: (task.name, task.name or task.command), lambda old, _: old.own)
-    return matcher.found
+    return matcher.matches
 
 
 def _may_pass_on(maker: Maker) -> bool:
-    """Another file's task that is still to run stays that file's."""
+    """Whether a file's maker may be taken over. Another file's unfinished task may not."""
     old = maker.stored
     return old.aside is not Aside.FORGOTTEN and (old.own or old.state not in UNFINISHED)
 
@@ -124,9 +123,9 @@ def check_inputs(
     source: str,
     leaving: frozenset[int] = frozenset(),
 ) -> None:
-    """Refuse one that is not whole and will not be made. `leaving` tasks will make no more."""
-    for each in wanted:
-        for path, spelt in zip(each.inputs, each.task.setup.inputs, strict=True):
+    """Refuse an input that is not whole and will not be made. `leaving` tasks make no more."""
+    for new in wanted:
+        for path, spelt in zip(new.inputs, new.task.setup.inputs, strict=True):
             if path in graph.makers:
                 continue
             maker, trouble = makers.get(path), None if path in times else "is not there"
@@ -137,7 +136,7 @@ def check_inputs(
                     trouble = f"may be half-written, as task {old.id} did not succeed"
             if trouble:
                 raise InputError(
-                    f"{source}: inputs: {placed(each)} needs {spelt}, which {trouble}, and no task "
+                    f"{source}: inputs: {placed(new)} needs {spelt}, which {trouble}, and no task "
                     "is to make it. Put it there, or list it in the outputs of a task"
                 )
 
@@ -148,18 +147,18 @@ def _was_written_by(old: StoredTask, at: float) -> bool:
 
 
 def _moment(old: StoredTask) -> float:
-    """What began before this cannot have used the task's result."""
+    """Return the time before which nothing can have used the task's result."""
     if old.state in (TaskState.PENDING, TaskState.QUEUED):
         return math.inf
     return old.started or -math.inf
 
 
 class _Judge:
-    """It takes tasks parents first. `news` says why the children of a name or task must run."""
+    """Decides on each task, after its parents."""
 
     def __init__(self, graph: Graph, makers: Mapping[str, Maker], times: Times) -> None:
         self._graph, self._makers, self._times = graph, makers, times
-        self.news: dict[int | Key, str] = {}
+        self.reruns: dict[int | Key, str] = {}  # why the children of a task or a name must run
         self.changes: dict[int | Key, str] = {}  # the same, but only for children that are stored
         self.moments: dict[int | Key, tuple[float, str]] = {}
 
@@ -168,7 +167,7 @@ class _Judge:
 
     def gather(self, key: Key) -> None:
         for at in self._graph.bearers.get(key, ()):
-            for facts in (self.news, self.changes):
+            for facts in (self.reruns, self.changes):
                 if at in facts:
                     facts.setdefault(key, facts[at])
             self.note(key, *self.moments[at])
@@ -181,7 +180,7 @@ class _Judge:
         )
         differs = not (old and old.own and not old.aside and _is_alike(old.task, new.task))
         if why:
-            self.news[at] = f"it comes after {new.label}, which is to run"
+            self.reruns[at] = f"it comes after {new.label}, which is to run"
         elif not old or old.aside:
             self.changes[at] = f"it comes after {new.label}, which is new"
         self.moments[at] = (math.inf if why else _moment(old) if old else -math.inf, new.label)
@@ -200,7 +199,7 @@ class _Judge:
             return _UNSUCCESSFUL[old.state]
         if old.state is TaskState.DONE and (why := self._stale_files(new, old)):
             return why
-        for facts, keys in ((self.news, parents), (self.changes, names)):
+        for facts, keys in ((self.reruns, parents), (self.changes, names)):
             for key in keys:
                 if key in facts:
                     return facts[key]
@@ -209,7 +208,7 @@ class _Judge:
         return self._overtaken(new, old, parents)
 
     def _is_made(self, new: FileTask, parents: list[int | Key]) -> bool:
-        """Files that another command made, or one that failed, do not count."""
+        """Whether a new task's outputs are there. Those of another command or a failure are not."""
         for path in new.outputs:
             old = self._makers[path].stored if path in self._makers else None
             if old and (old.state is not TaskState.DONE or _change(old.task, new.task)):
@@ -235,7 +234,7 @@ class _Judge:
         return None
 
     def _overtaken(self, new: FileTask, old: StoredTask, parents: list[int | Key]) -> str | None:
-        """For a task that is done or running."""
+        """Say what has changed since a task that is done or running began."""
         began = old.started or self._made_at(new)
         for key in parents:
             moment, label = self.moments.get(key, (-math.inf, ""))
@@ -258,18 +257,25 @@ def decide(
     *,
     always: bool = False,
 ) -> Decision:
-    """`stored` has the file's earlier tasks, and any others that its tasks may be or wait for."""
+    """Decide on each task.
+
+    `stored` has the file's old tasks, and any that these may be or await.
+    """
     olds = match(wanted, stored, makers)
     matched = {old.id for old in olds if old}
     unmatched = [old for old in stored if old.id not in matched]
-    removed = [old for old in unmatched if old.own and not (old.aside and old.state == "done")]
+    removed = [
+        old for old in unmatched if old.own and not (old.aside and old.state == TaskState.DONE)
+    ]
     others = [old for old in unmatched if not old.own and not old.aside]
 
     def keys(old: StoredTask) -> list[Key]:
         return names_of(old.task.name, old.task.needs.group, old.campaign)
 
     graph = Graph(wanted, source, {key for old in others for key in keys(old)})
-    check_inputs(wanted, graph, makers, times, source, frozenset(matched | {o.id for o in removed}))
+    check_inputs(
+        wanted, graph, makers, times, source, frozenset(matched | {old.id for old in removed})
+    )
     judge = _Judge(graph, makers, times)
     for old in others:
         for key in keys(old):
@@ -278,18 +284,10 @@ def decide(
         if maker.claimed and not maker.stored.own and path not in graph.makers:
             judge.note(path, _moment(maker.stored), f"task {maker.stored.id}")
     left = [(old, keys(old)) for old in removed if not old.aside]
-    left += [
-        (
-            old,
-            [
-                key
-                for key in keys(old)
-                if key not in names_of(new.task.name, new.task.needs.group, new.campaign)
-            ],
-        )
-        for old, new in zip(olds, wanted, strict=True)
-        if old and (old.task.name, old.task.needs.group) != (new.task.name, new.task.needs.group)
-    ]
+    for was, new in zip(olds, wanted, strict=True):
+        if was and (was.task.name, was.task.needs.group) != (new.task.name, new.task.needs.group):
+            kept = names_of(new.task.name, new.task.needs.group, new.campaign)
+            left.append((was, [key for key in keys(was) if key not in kept]))
     for old, lost in left:
         why = f"it came after {old.task.name or f'task {old.id}'}, which was removed"
         judge.changes.update(dict.fromkeys(lost, why))

@@ -1,4 +1,4 @@
-"""The names of our jobs, which are to be told apart in the first columns of `squeue`."""
+"""Names our jobs so that they can be told apart in the first columns of `squeue`."""
 
 import re
 import unicodedata
@@ -8,18 +8,20 @@ _OURS = re.compile(r"-tp\d+(-[0-9a-f]{6})?$")
 
 
 def _word(text: str) -> str:
-    """What every scheduler, shell and file system takes. A pool's name may hold no dot."""
+    """Keep only what every scheduler, shell and file system takes. A pool's name has no dot."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return re.sub(r"[^A-Za-z0-9]+", "-", plain).strip("-")[:_LETTERS].rstrip("-")
 
 
 def planned_name(job: int, campaign: str, group: str) -> str:
-    """Such as `align_rnaseq-tp12`. Grid Engine and PBS want a letter first."""
+    """Return a name such as `align_rnaseq-tp12`. Grid Engine and PBS want a letter first."""
     words = dict.fromkeys(filter(None, map(_word, ("" if group == "default" else group, campaign))))
     label = "_".join(words)
-    return f"{'t' * label[:1].isdigit()}{label}{label and '-'}tp{job}"
+    if label[:1].isdigit():
+        label = f"t{label}"
+    return f"{label}-tp{job}" if label else f"tp{job}"
 
 
 def label_of(name: str) -> str:
-    """A name of ours, less its number and what makes it unique."""
+    """Return a name of ours, less its number and what makes it unique."""
     return _OURS.sub("", name)

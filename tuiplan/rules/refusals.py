@@ -1,4 +1,4 @@
-"""Guessing a limit that could not be read, from a job that was refused for it."""
+"""Guesses a limit that could not be read, from a job that was refused for it."""
 
 import math
 from collections.abc import Sequence
@@ -26,22 +26,22 @@ class NoGuess(Enum):
 
 def current(learnt: Sequence[LearntLimit], machine: Machine, now: float) -> list[LearntLimit]:
     return [
-        each
-        for each in learnt
-        if since(now, each.at) < LEARNT_LASTS and not each.at < machine.refreshed <= now
+        guess
+        for guess in learnt
+        if since(now, guess.at) < LEARNT_LASTS and not guess.at < machine.refreshed <= now
     ]
 
 
 def may_guess(name: str, machine: Machine, queue: Queue) -> bool:
-    """Never over the machine file; and over the scheduler only where it hides some limits."""
+    """Whether a guess may stand: never over the file, nor over a scheduler that hides nothing."""
     known = [
-        each
-        for each in limits.applying(machine, queue)
-        if each.name == name and not each.is_guess and each not in queue.wished
+        limit
+        for limit in limits.applying(machine, queue)
+        if limit.name == name and not limit.is_guess and limit not in queue.wished
     ]
-    if any(FROM_FILE in each.source for each in known):
+    if any(FROM_FILE in limit.source for limit in known):
         return False
-    return bool(machine.unread) or all(each.value == UNLIMITED for each in known)
+    return bool(machine.unread) or all(limit.value == UNLIMITED for limit in known)
 
 
 def as_limit(guess: LearntLimit) -> Limit:
@@ -49,17 +49,17 @@ def as_limit(guess: LearntLimit) -> Limit:
 
 
 def with_guesses(machine: Machine, learnt: Sequence[LearntLimit], now: float) -> dict[str, Queue]:
-    """The machine's queues. A guess gives way as soon as its limit can be read."""
+    """Return the queues with their guesses. One gives way as soon as its limit can be read."""
     queues = dict(machine.queues)
-    for each in current(learnt, machine, now):
-        queue = queues.get(each.queue)
-        if queue and may_guess(each.limit, machine, narrowed(machine, queue)):
-            queues[each.queue] = replace(queue, limits=(*queue.limits, as_limit(each)))
+    for guess in current(learnt, machine, now):
+        queue = queues.get(guess.queue)
+        if queue and may_guess(guess.limit, machine, narrowed(machine, queue)):
+            queues[guess.queue] = replace(queue, limits=(*queue.limits, as_limit(guess)))
     return queues
 
 
 def rules_out(shape: Shape, machine: Machine) -> str | None:
-    """What is known to keep such a job from ever starting."""
+    """Say what is known to keep such a job from ever starting."""
     if shape.queue not in machine.queues:
         return f"there is no queue {shape.queue}"
     if closed := queue_of(shape, machine).closed:
@@ -71,19 +71,19 @@ def rules_out(shape: Shape, machine: Machine) -> str | None:
 def guess(
     job: Job, machine: Machine, name: str | None, learnt: Sequence[LearntLimit], now: float
 ) -> LearntLimit | NoGuess:
-    """`name` is the limit that the scheduler blamed, and `learnt` are the `current` guesses."""
+    """Guess the limit `name`, which the scheduler blamed. `learnt` are the `current` guesses."""
     if not job.shape or job.shape.queue not in machine.queues:
         return NoGuess.HOPELESS
     queue = queue_of(job.shape, machine)
-    known = [each for each in learnt if each.queue == queue.name]
+    known = [old for old in learnt if old.queue == queue.name]
     # PBS and Grid Engine do not say which.
     names = ("max_time", "max_nodes") if name == "size" else (name or "",)
     guesses = [
-        LearntLimit(queue.name, each, value, now)
-        for each in names
-        if each in NAMED
-        and may_guess(each, machine, queue)
-        and (value := _just_below(NAMED[each], job.shape, machine))
+        LearntLimit(queue.name, limit, value, now)
+        for limit in names
+        if limit in NAMED
+        and may_guess(limit, machine, queue)
+        and (value := _just_below(NAMED[limit], job.shape, machine))
     ]
     if any(old.limit == new.limit and old.value <= new.value for old in known for new in guesses):
         return NoGuess.KNOWN
@@ -97,5 +97,7 @@ def _just_below(limit: Limit, shape: Shape, machine: Machine) -> float | None:
         return None
     asked = limits.amount(limit, limits.held_in(shape, machine), shape.walltime)
     if limit.resource == TIME:
-        return max((60 * each for each in USUAL_MINUTES if 60 * each < asked), default=None)
+        return max(
+            (60 * minutes for minutes in USUAL_MINUTES if 60 * minutes < asked), default=None
+        )
     return 2 ** math.ceil(math.log2(asked) - 1) if 1 < asked < math.inf else None

@@ -1,4 +1,4 @@
-"""When to poll, to try again, to give a job up, and to plan anew. Times are in seconds."""
+"""Decides when to poll, try again, give a job up, and plan anew. Times are in seconds."""
 
 import math
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ _EARLY_GAP = 2
 _EARLY_POLLS, _EARLY_WITHIN = 15, 300
 _FRESH = 5  # a poll this recent shows the user's own submissions
 FIRST_LOOKS = (3, 15)  # after a submission, to see a job that dies on arrival or is held up
+_LEAVES_THE_QUEUE = 30  # after its end, for which polls come early to see a job go
 RECORD_PATIENCE = 600  # for accounting to hear of a job's end
 CANCEL_AGAIN = 30
 IDLE_NODES_LAST = 300
@@ -31,17 +32,21 @@ _SILENCE = 180  # runners write at least each minute
 _LOOK_COUNTS = 30  # towards that silence at most, however far the clock has moved since the last
 
 _LINGER_PART_OF_WAIT = 0.1
-_LINGER = (5, 600)
+_LEAST_LINGER, _MOST_LINGER = 5, 600
 
 _TASKS_PLANNED_IN_A_SECOND = 5000  # a plan is that quick and more, so it takes little of the time
-_REVIEW = (30, 1800)
+_SOONEST_REVIEW, _LATEST_REVIEW = 30, 1800
 _LARGEST_TO_REVIEW = 50_000  # tasks
 _WORTH_REPLANNING = 0.15  # of a group's times; twice that of its memory
-_ENOUGH_ENDED = 8
+_ENOUGH_ENDED = 8  # attempts of a group, for its times to be worth a new plan
+
+# Announcing a campaign's end. A mail or a web request takes seconds, and `run` waits that long.
+NOTICE_TAKES = 10
+NOTICE_FOLLOWED = 24 * 3600  # its host may have died
 
 
 def since(now: float, moment: float | None) -> float:
-    """If the clock was set back, a wait ends rather than lasts for days."""
+    """Return the time since a moment. If the clock was set back, a wait ends and does not last."""
     return math.inf if moment is None else abs(now - moment)
 
 
@@ -69,7 +74,7 @@ def is_fresh(polls: Polls, machine: Machine, now: float) -> bool:
 def has_news_due(job: Job, polled: float | None, now: float) -> bool:
     """Whether a poll would tell of a job that we are done with, or have just submitted."""
     if job.managed and job.live and not job.open:
-        return since(now, job.ended) < 30
+        return since(now, job.ended) < _LEAVES_THE_QUEUE
     looks = [(job.submitted or 0) + delay for delay in FIRST_LOOKS]
     return job.open and not job.claimed and any((polled or 0) < at <= now for at in looks)
 
@@ -80,7 +85,7 @@ def backed_off(last: BackOff | None, machine: Machine, now: float, reason: str) 
 
 
 def is_held_up(job: Job, now: float) -> bool:
-    """The scheduler has looked at it, and keeps it waiting for others' sake."""
+    """Whether the scheduler has looked at a job, and keeps it waiting for others' sake."""
     return (
         job.phase is Phase.WAITING
         and job.reason is not None
@@ -98,7 +103,7 @@ def is_overdue(job: Job, heard: float | None, now: float) -> bool:
 
 
 def watched_on(last: Silence | None, heard: float | None, now: float) -> Silence:
-    """An overdue job is watched for a while, as it may be our clock that has jumped."""
+    """Add to an overdue job's silence. It is watched a while, as our clock may have jumped."""
     if last is None or last.heard != heard:
         return Silence(heard, now, 0)
     return Silence(heard, now, last.watched + min(since(now, last.looked), _LOOK_COUNTS))
@@ -113,8 +118,8 @@ def shrink_interval(age: float) -> float:
 
 
 def linger(startup: float, usual_wait: float) -> float:
-    """How long an idle runner waits for work that is coming: in step with what a new job costs."""
-    return min(max(_LINGER[0], startup + _LINGER_PART_OF_WAIT * usual_wait), _LINGER[1])
+    """Return how long an idle runner waits for coming work, in step with a new job's cost."""
+    return min(max(_LEAST_LINGER, startup + _LINGER_PART_OF_WAIT * usual_wait), _MOST_LINGER)
 
 
 def may_plan_again(tasks: int, age: float) -> bool:
@@ -122,8 +127,8 @@ def may_plan_again(tasks: int, age: float) -> bool:
 
 
 def is_review_due(tasks: int, age: float, age_of_work: float) -> bool:
-    """Jobs may have fallen behind their plan. The older the work, the less often that matters."""
-    interval = min(max(_REVIEW[0], age_of_work / 2), _REVIEW[1])
+    """Whether to check jobs against their plan. The older the work, the less often."""
+    interval = min(max(_SOONEST_REVIEW, age_of_work / 2), _LATEST_REVIEW)
     return tasks <= _LARGEST_TO_REVIEW and age >= interval
 
 
@@ -139,8 +144,3 @@ def has_learnt(old: Mapping[str, Lesson], new: Mapping[str, Lesson]) -> bool:
         or was.complete < _ENOUGH_ENDED <= now.complete
         for was, now in pairs
     )
-
-
-# Announcing a campaign's end. A mail or a web request takes seconds, and `run` waits that long.
-NOTICE_TAKES = 10
-NOTICE_FOLLOWED = 24 * 3600  # its host may have died

@@ -23,14 +23,14 @@ class Action(
     forbid_unknown_fields=True,  # to drop a field could turn one cancel into another
     kw_only=True,
 ):
-    """Each kind spells out the tag that it has on disk, which must never change."""
+    """Something to change. Each kind spells out its tag on disk, which must never change."""
 
     at: float
     version: int = field(default_factory=lambda: VERSION)  # a plain default would never be written
 
 
 class Add(Action, tag="add"):
-    """Tasks in columns. An empty column stands for None, or for 0, throughout."""
+    """Add tasks, given in columns. An empty column stands for None, or for 0, throughout."""
 
     source: str
     origin: str  # JSON of the directory and environment, whose bytes may not be UTF-8
@@ -46,7 +46,7 @@ class Add(Action, tag="add"):
 
 
 class Revise(Action, tag="revise"):
-    """What `make` has decided from the files, or a resubmission with other fields."""
+    """Apply what `make` has decided from the files, or a resubmission with other fields."""
 
     tasks: Add  # those that are new, or differ from what is stored
     ids: list[int] = []  # for each of them, the stored task that it becomes; 0 for a new one
@@ -106,13 +106,13 @@ class Choose(Action, tag="choose"):
 
 
 class Attach(Action, tag="attach"):
-    """A job that the user started, whose runners wait to be given tasks."""
+    """Adopt a job that the user started, whose runners wait to be given tasks."""
 
     name: str
 
 
 class Record(Action, tag="record"):
-    """Past jobs."""
+    """Store past jobs."""
 
     jobs: list[JobReport]
 
@@ -128,7 +128,7 @@ AnyAction = (
 
 
 def in_columns(action: Add, tasks: Sequence[Task]) -> Add:
-    """The action with these tasks."""
+    """Return the action with these tasks."""
     numbers: dict[tuple[int, int], int] = {}
     variants: list[tuple[Needs, Setup]] = []
     kinds = []
@@ -159,7 +159,7 @@ class _Versioned(Struct):
 
 
 def decode(data: bytes) -> AnyAction | None:
-    """Return None if it has a version, a field or a value that only a later release knows."""
+    """Decode an action, or return None if it has something that only a later release knows."""
     try:
         version = msgspec.json.decode(data, type=_Versioned).version
         action: AnyAction = msgspec.json.decode(data, type=AnyAction)

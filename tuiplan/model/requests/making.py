@@ -35,7 +35,7 @@ class Maker(Struct, frozen=True, gc=False):
     """The last task to claim a file."""
 
     stored: StoredTask
-    claimed: bool  # still
+    claimed: bool  # it still lists the file among its outputs
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -43,7 +43,7 @@ class Step(Struct, frozen=True, gc=False):
 
     wanted: FileTask
     stored: StoredTask | None
-    why: str | None  # it is to run; None if it is up to date
+    why: str | None  # the reason to run it; None if it is up to date
     afresh: bool  # whatever it has done or is doing no longer counts
     differs: bool  # from what is stored
 
@@ -58,4 +58,4 @@ class Decision(Struct, frozen=True):
 
     @property
     def retired(self) -> list[StoredTask]:
-        return [each for each in self.removed if each.state is not TaskState.DONE]
+        return [task for task in self.removed if task.state is not TaskState.DONE]

@@ -1,4 +1,4 @@
-"""Submitting an ordinary job again: one of the user's that tuiplan did not submit."""
+"""Describes a new submission of an *ordinary* job: one that tuiplan did not submit."""
 
 import shlex
 

@@ -15,14 +15,14 @@ class Directive(NamedTuple):
     value: str | None = None
 
     def __str__(self) -> str:
-        """As a line that `parse` reads."""
+        """Spell it as a line that `parse` reads."""
         if self.value is None:
             return self.flag
         return self.flag + ("=" if self.flag.startswith("--") else "") + shlex.quote(self.value)
 
 
 def parse(lines: Iterable[str]) -> list[Directive]:
-    """A line may hold several options, and start with #SBATCH."""
+    """Read lines, each of which may hold several options and start with #SBATCH."""
     return [directive for line in lines for directive in _of_line(line)]
 
 
@@ -39,11 +39,11 @@ def _as_directive(option: Option) -> Directive:
 
 
 def values_of(lines: Iterable[str], flag: str) -> list[str]:
-    return [each.value for each in parse(lines) if each.flag == flag and each.value]
+    return [option.value for option in parse(lines) if option.flag == flag and option.value]
 
 
 def value_of(lines: Iterable[str], flag: str) -> str | None:
-    """The last one counts, as it does for sbatch."""
+    """Return an option's last value, which is the one that counts for sbatch."""
     return next(reversed(values_of(lines, flag)), None)
 
 
@@ -108,48 +108,48 @@ class DirectiveSummary(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def wishes_of(lines: tuple[str, ...]) -> DirectiveSummary:
-    found, others = DirectiveSummary(), {}
+    summary, others = DirectiveSummary(), {}
     for directive in parse(lines):
         flag, value = directive
         if flag == "--exclusive" and not value:
-            found = found._replace(exclusive=True)
+            summary = summary._replace(exclusive=True)
         elif not value:
             continue
         elif flag in MEMORY_FLAGS:
-            found = found._replace(memory=directive)
+            summary = summary._replace(memory=directive)
         elif flag in GPU_FLAGS:
-            found = found._replace(gpus=(flag, Gres.of(f"gpu:{value}")))
+            summary = summary._replace(gpus=(flag, Gres.of(f"gpu:{value}")))
         elif flag == "--constraint":
-            found = found._replace(constraints=(*found.constraints, value))
+            summary = summary._replace(constraints=(*summary.constraints, value))
         elif flag in THREAD_FLAGS:
-            found = found._replace(one_thread=value in ("nomultithread", "1"))
+            summary = summary._replace(one_thread=value in ("nomultithread", "1"))
         elif flag == "--gres" and value != "none":
             for gres in map(Gres.of, value.split(",")):
                 if gres.name == "gpu":
-                    found = found._replace(gpus=(flag, gres))
+                    summary = summary._replace(gpus=(flag, gres))
                 else:
                     others[gres.name] = gres
-    return found._replace(others=tuple(others.values()))
+    return summary._replace(others=tuple(others.values()))
 
 
 def licences_of(lines: Iterable[str]) -> list[Gres]:
     text = value_of(lines, "--licenses") or ""
-    return [Gres.of(each.replace("*", ":")) for each in text.split(",") if each]
+    return [Gres.of(item.replace("*", ":")) for item in text.split(",") if item]
 
 
 def for_several(lines: tuple[str, ...], on_a_node: int, in_all: int) -> tuple[str, ...]:
     """Turn one task's directives into those of a job that runs so many such tasks at once."""
     more = []
     if on_a_node > 1 and (generic := wishes_of(lines).others):
-        more.append(Directive("--gres", ",".join(str(each.times(on_a_node)) for each in generic)))
+        more.append(Directive("--gres", ",".join(str(gres.times(on_a_node)) for gres in generic)))
     if in_all > 1 and (licences := licences_of(lines)):
-        more.append(Directive("--licenses", ",".join(str(each.times(in_all)) for each in licences)))
-        lines = tuple(str(each) for each in parse(lines) if each.flag != "--licenses")
+        more.append(Directive("--licenses", ",".join(str(gres.times(in_all)) for gres in licences)))
+        lines = tuple(str(option) for option in parse(lines) if option.flag != "--licenses")
     return (*lines, *map(str, more))
 
 
 def meets(constraint: str, features: Collection[str]) -> bool:
-    """Whether a node may serve it. Slurm reads from left to right, but for parentheses."""
+    """Whether a node's features meet a constraint, read from left to right as Slurm does."""
     # With counts, as in `[a*2&b*4]`, each feature is for some of the job's nodes only.
     text = re.sub(r"\*\d+", "", constraint.replace("&", "|") if "*" in constraint else constraint)
     outer: list[tuple[bool, str]] = []
@@ -169,7 +169,7 @@ def meets(constraint: str, features: Collection[str]) -> bool:
 
 
 def all_of(constraints: Iterable[str | None]) -> str:
-    """One constraint that asks for each of these."""
+    """Return one constraint that asks for all of these."""
     parts = list(dict.fromkeys(filter(None, constraints)))
     # Slurm has no nested parentheses, but a first part needs none.
     parts.sort(key=lambda part: "(" not in part)

@@ -85,11 +85,11 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         what = f"{self.resource.removesuffix('s')}_minutes" if self.timed else self.resource
         if self.is_shared:
             return f"{'queued' if self.queued else 'user'}_{what}"
-        each = "" if self.scope is Scope.JOB else f"_per_{self.scope}"
-        return f"{'min' if self.floor else 'max'}_{what}{each}"
+        suffix = "" if self.scope is Scope.JOB else f"_per_{self.scope}"
+        return f"{'min' if self.floor else 'max'}_{what}{suffix}"
 
     def amount(self, value: float) -> str:
-        """So much of its resource, in words."""
+        """Put so much of its resource into words."""
         kind, _, model = self.resource.partition(":")
         noun = {JOBS: "job", NODES: "node", CORES: "core", GPUS: f"{model} GPU".strip()}.get(kind)
         if self.timed:
@@ -107,7 +107,7 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         return f"{self.setting} of {self.source}" if self.setting else self.source
 
     def __str__(self) -> str:
-        """Such as `at most 4 cores at once for the account (GrpTRES of account physics)`."""
+        """Describe it: `at most 4 cores at once for the account (GrpTRES of account physics)`."""
         when = "in the queue" if self.queued else "at once"
         where = {
             Scope.CORE: "for each core",
@@ -125,19 +125,19 @@ def _nameable() -> dict[str, Limit]:
     sizes = (NODES, CORES, MEMORY, GPUS)
     limits = [
         *(Limit(JOBS, Scope.USER, 0, "", queued=queued) for queued in (True, False)),
-        *(Limit(each, Scope.JOB, 0, "") for each in (TIME, *sizes, BILLING)),
-        *(Limit(each, Scope.JOB, 0, "", floor=True) for each in (TIME, *sizes)),
-        *(Limit(each, Scope.NODE, 0, "") for each in (CORES, MEMORY, GPUS)),
+        *(Limit(resource, Scope.JOB, 0, "") for resource in (TIME, *sizes, BILLING)),
+        *(Limit(resource, Scope.JOB, 0, "", floor=True) for resource in (TIME, *sizes)),
+        *(Limit(resource, Scope.NODE, 0, "") for resource in (CORES, MEMORY, GPUS)),
         Limit(MEMORY, Scope.CORE, 0, ""),
-        *(Limit(each, Scope.USER, 0, "") for each in (*sizes, BILLING)),
-        *(Limit(each, Scope.USER, 0, "", queued=True) for each in sizes),
+        *(Limit(resource, Scope.USER, 0, "") for resource in (*sizes, BILLING)),
+        *(Limit(resource, Scope.USER, 0, "", queued=True) for resource in sizes),
         *(
-            Limit(each, scope, 0, "", timed=True)
+            Limit(resource, scope, 0, "", timed=True)
             for scope in (Scope.JOB, Scope.USER)
-            for each in (NODES, CORES, GPUS)
+            for resource in (NODES, CORES, GPUS)
         ),
     ]
-    return {each.name: each for each in limits}
+    return {limit.name: limit for limit in limits}
 
 
 NAMED = _nameable()

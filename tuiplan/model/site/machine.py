@@ -20,7 +20,7 @@ GpuRequest = Literal["gres", "gpus", "none"]
 
 
 def ceiling(*limits: Figure) -> float:
-    """The tightest of the limits that are known."""
+    """Return the tightest of the limits that are known."""
     return min((limit for limit in limits if limit is not None), default=UNLIMITED)
 
 

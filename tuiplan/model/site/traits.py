@@ -19,7 +19,7 @@ USUAL_SCHEDULER = "slurm"  # for a machine that is only planned for, and whose f
 
 
 class Traits(Struct, frozen=True, kw_only=True):
-    """A job's runners get all of these, by the same names, in the manifest's header."""
+    """One scheduler's traits. A job's runners get them all, by these names, in its manifest."""
 
     backend: str  # `module:Class` of its `Scheduler`
     # `module:function` that finds what a task's directives ask for. See `model/site/asks.py`.
@@ -76,5 +76,5 @@ class Traits(Struct, frozen=True, kw_only=True):
 
 @cache
 def traits_of(scheduler: str) -> Traits:
-    """A backend lies above the model, so it is loaded by name, as a plug-in would be."""
+    """Load a scheduler's traits by name, since its backend lies above the model."""
     return resolve_name(DECLARED[scheduler])
