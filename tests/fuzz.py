@@ -23,7 +23,7 @@ from tuiplan.inputs.batch.site import ScriptSite
 from tuiplan.inputs.carbon import intensity_file
 from tuiplan.inputs.machine.machine_file import parse_machine_file
 from tuiplan.inputs.past import history, traces
-from tuiplan.inputs.tasks import task_files as task_files
+from tuiplan.inputs.tasks import task_files
 from tuiplan.inputs.text import dates
 from tuiplan.model import units
 from tuiplan.model.errors import TuiplanError
@@ -156,7 +156,8 @@ TARGETS = {
     ),
     "pbs jobs": (
         lambda text: [
-            pbs_jobs.job_report(*each, False) for each in records(text, "Job Id: ").items()
+            pbs_jobs.job_report(job, fields, False)
+            for job, fields in records(text, "Job Id: ").items()
         ],
         [capture("openpbs-23.06.06/qstat-xf-walltime.txt")],
     ),

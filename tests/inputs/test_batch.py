@@ -89,7 +89,8 @@ def test_directives_become_what_the_task_needs(add, lines, expected):
 )
 def test_a_time_limit_is_both_estimate_and_timeout(add, line, seconds):
     (task,) = add(line).tasks
-    assert (task.time, task.setup.timeout) == (seconds, seconds)
+    assert task.time == seconds
+    assert task.setup.timeout == seconds
 
 
 def test_a_script_may_ask_for_the_queues_whole_limit(add):
@@ -103,7 +104,10 @@ def test_the_command_line_wins_over_variables_and_those_over_the_script(add, mon
     monkeypatch.setenv("SBATCH_MEM_PER_NODE", "2G")
     script = "#SBATCH -A script --mem-per-cpu=1 -c 2"
     needs = add(script, "--acco=line").tasks[0].needs
-    assert (needs.account, needs.mem, needs.mem_per_core, needs.threads) == ("line", 2048, None, 2)
+    assert needs.account == "line"
+    assert needs.mem == 2048
+    assert needs.mem_per_core is None
+    assert needs.threads == 2
 
 
 @pytest.mark.parametrize(
@@ -210,7 +214,8 @@ def test_run_takes_a_script_as_the_array_that_it_is_however_it_was_saved(user, m
     assert json.loads(tuiplan("plan", "job.sbatch", "--json"))["jobs"]
     assert not user.home.exists()
     user.tuiplan("run", "job.sbatch")
-    assert (kept.exists(), gone.exists()) == (True, False)
+    assert kept.exists()
+    assert not gone.exists()
     user.write("job.sbatch", SCRIPT)
     assert json.loads(tuiplan("add", "job.sbatch", "--json"))["known"] == 4
     (number,) = {re.findall(r"\d+", path.name)[0] for path in Path().glob("slurm-*")}

@@ -35,11 +35,9 @@ def test_the_file_wins_and_the_rest_is_detected():
         '[node]\nmemory = "2G"\n[queues.main]\nSubmit-Limit = "unlimited"\nnode.time_factor = 2'
     )
     main, debug = machine.queues.values()
-    assert (main.submit_limit, main.max_time, main.sources) == (
-        math.inf,
-        600,
-        {"max_time": "partition", "submit_limit": "machine file"},
-    )
+    assert main.submit_limit == math.inf
+    assert main.max_time == 600
+    assert main.sources == {"max_time": "partition", "submit_limit": "machine file"}
     assert [(node.memory, node.gpus, node.time_factor) for node in main.nodes + debug.nodes] == [
         (2048, 0, 2),
         (2048, 2, 2),
@@ -51,16 +49,14 @@ def test_the_file_wins_and_the_rest_is_detected():
 
 def test_a_debug_queue_is_not_chosen_unless_it_is_named():
     site = Machine(name="lab", scheduler="slurm", default_queue="debug", queues=DETECTED.queues)
-    assert (
-        resolved("", site).use_queues,
-        resolved('default_queue = "debug"', site).use_queues,
-    ) == ((), ("debug",))
+    assert resolved("", site).use_queues == ()
+    assert resolved('default_queue = "debug"', site).use_queues == ("debug",)
 
 
 def test_standby_in_each_spelling():
     spellings = ("{SCORE = 5}", '"x=1,nStandby=1:SCORE:2|2:SCORE:3"', "4")
     assert [
-        resolved(f"queues.main.standby = {each}").queues["main"].standby for each in spellings
+        resolved(f"queues.main.standby = {spelt}").queues["main"].standby for spelt in spellings
     ] == [{"SCORE": 5}, {"SCORE": 5}, {"": 4}]
 
 

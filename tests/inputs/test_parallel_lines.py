@@ -45,5 +45,6 @@ def test_a_line_stands_for_these_commands(line, stdin, commands):
 )
 def test_anything_else_is_refused_by_name(line, message):
     result = dry_run(line)
-    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.exit_code == 2
+    assert result.stdout == ""
     assert message in result.stderr

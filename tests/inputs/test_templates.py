@@ -67,7 +67,7 @@ CELLS = st.lists(
 
 
 def commands(template, *cells, **defaults):
-    return [each.command for each in sweep_tasks(template, None, {"v": cells}, Reading(defaults))]
+    return [task.command for task in sweep_tasks(template, None, {"v": cells}, Reading(defaults))]
 
 
 def printed(command):
@@ -77,6 +77,7 @@ def printed(command):
     return done.stdout.decode()
 
 
+@pytest.mark.sweep
 @settings(max_examples=int(os.environ.get("TUIPLAN_TEMPLATES", 40)))
 @given(
     st.lists(st.sampled_from(ALWAYS), max_size=3),
@@ -93,6 +94,12 @@ def test_a_cell_arrives_whole_and_inert_or_is_refused(before, middle, after, cel
             assert middle in SOMETIMES
         else:
             assert printed(command) == "".join(said for _, said in parts).replace("@", cell)
+
+
+def test_a_cell_with_code_and_quotes_arrives_whole_wherever_any_cell_is_taken():
+    cell = 'it\'s "$(touch x)" *\n`touch x`'
+    (command,) = commands("\n".join(text for text, _ in ALWAYS), cell)
+    assert printed(command) == "".join(said for _, said in ALWAYS).replace("@", cell)
 
 
 @pytest.mark.parametrize(("template", "said"), SOMETIMES)
