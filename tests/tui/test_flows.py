@@ -240,6 +240,19 @@ async def test_arrays_fold_and_a_job_that_cannot_be_repeated_is_refused_before_a
         await shows(pilot, "it cannot be submitted again")
 
 
+async def test_selecting_all_jobs_takes_the_whole_of_arrays_that_were_never_on_screen(site):
+    now, others = site.backend.now, len(site.jobs())
+    elements = [
+        JobReport(scheduler_id=f"{array}_{n}", array=str(array), name="a", state=JobState.PENDING)
+        for array in range(1000, 1200)
+        for n in range(2)
+    ]
+    requests.perform(site.home, Record(at=now, jobs=elements))
+    async with opened(site) as pilot:
+        await press(pilot, "3", "ctrl+a", "c")
+        await shows(pilot, f"Cancel {400 + others} jobs?")
+
+
 async def test_the_queue_datas_true_age_is_shown_and_a_key_asks_for_a_poll(site):
     site.tick(600)
     site.backend.submit_own("notebook", "q", 1, 1, 600, 600)

@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -41,23 +41,9 @@ if TYPE_CHECKING:
     from tuiplan.demo.scenario import Demo
     from tuiplan.tui.tour import Tour
 
+_READ_EVERY = 1  # seconds
 _CLOCK_STEP = 15  # seconds between redraws for time alone, while something runs
-_TIDY_EVERY = 30  # seconds. Python itself leaves old drawings until they are tens of MB
-_NOT_IN_DIALOGS = (
-    "daemon",
-    "pause",
-    "resume",
-    "resubmit",
-    "cancel",
-    "forget",
-    "campaigns",
-    "add",
-    "objectives",
-    "speed",
-    "poll",
-    "why",
-    "help",
-)
+_TIDY_EVERY = 30  # seconds. Python itself leaves unused renderings until they are tens of MB
 _COMMANDS = (
     ("Why", "What holds the row up, or all the work, and what mends that", "why"),
     ("Resubmit", "The selection, or all failed tasks", "resubmit"),
@@ -72,6 +58,7 @@ _COMMANDS = (
     ("Compare objectives", "Cost, balanced or time", "objectives"),
     ("Help", "All keys", "help"),
 )
+_NOT_IN_DIALOGS = {"resume", "speed", *(action for _, _, action in _COMMANDS)}
 
 
 def _age(seconds: float) -> str:
@@ -106,10 +93,10 @@ class Dashboard(BaseApp):
         self._tour: Tour | None = None
         self.demo = demo
         self._stamp: object = None
-        self._jobs: tuple[object, dict[str, int]] = (None, {})
+        self._job_counts: tuple[object, dict[str, int]] = (None, {})
         self._lines: object = None
         self._last_event: int | None = None
-        self._looking = False
+        self._is_reading = False
         self._top, self._banner = Static(id="top"), Static(id="banner")
         self._tabs = Tabbed(
             {
@@ -134,8 +121,8 @@ class Dashboard(BaseApp):
         if light and "TEXTUAL_THEME" not in os.environ:
             self.theme = "textual-light"
         self.animation_level = "none"  # over ssh it only costs
-        self.look_again()
-        self.set_interval(0.5 if self.demo else 1, self.look_again)
+        self.read_again()
+        self.set_interval(_READ_EVERY / 2 if self.demo else _READ_EVERY, self.read_again)
         self.set_interval(_TIDY_EVERY, self._tidy)
         if self._guided:
             from tuiplan.tui.tour import Tour
@@ -145,7 +132,7 @@ class Dashboard(BaseApp):
 
     async def on_event(self, event: events.Event) -> None:
         if self._tour and isinstance(event, events.Key | events.MouseDown):
-            self._tour.is_led = False
+            self._tour.is_leading = False
         await super().on_event(event)
 
     def _tidy(self) -> None:
@@ -155,95 +142,92 @@ class Dashboard(BaseApp):
         self.source.close()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for at, title in enumerate(self._tabs.titles if screen is self.screen_stack[0] else ()):
-            yield SystemCommand(title, "Show this view", partial(self._tabs.action_show, at))
+        if screen is self.screen_stack[0]:
+            for at, title in enumerate(self._tabs.titles):
+                yield SystemCommand(title, "Show this view", partial(self._tabs.action_show, at))
         for title, meaning, action in _COMMANDS:
             yield SystemCommand(title, meaning, partial(self.run_action, action))
-        yield from (
-            each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit")
-        )
+        for command in super().get_system_commands(screen):
+            if command.title in ("Theme", "Quit"):
+                yield command
 
     # Keeping up with the home.
 
-    def look_again(self) -> None:
-        if not self._looking:
-            self._looking = True
-            self.run_worker(self._look())
+    def read_again(self) -> None:
+        if not self._is_reading:
+            self._is_reading = True
+            self.run_worker(self._refresh_status())
 
     def _read(self, view: HomeView) -> tuple[Status, object, list[Event], str]:
-        version = view.version
-        now = view.status(self._jobs[1] if version == self._jobs[0] else None)
-        self._jobs = (version, now.jobs)
-        clock = now.now // _CLOCK_STEP if now.jobs["running"] + now.jobs["pending"] else None
+        """Return the status, a stamp that changes with the home, new events and the machine."""
+        version, (counted_at, job_counts) = view.version, self._job_counts
+        status = view.status(job_counts if version == counted_at else None)
+        self._job_counts = (version, status.jobs)
+        clock = (
+            status.now // _CLOCK_STEP if status.jobs["running"] + status.jobs["pending"] else None
+        )
+        stamp = (version, clock, status.driven, status.trouble, self.source.machine_stamp())
         machine = view.machine
-        name = (
-            machine.name + f" ({machine.scheduler})" * (machine.name != machine.scheduler)
-            if machine.queues
-            else ""
-        )
-        return (
-            now,
-            (version, clock, now.driven, now.trouble, self.source.machine_stamp()),
-            view.events(5, self._last_event or 0),
-            name,
-        )
+        name = machine.name if machine.queues else ""
+        if machine.queues and name != machine.scheduler:
+            name += f" ({machine.scheduler})"
+        return status, stamp, view.events(5, self._last_event or 0), name
 
-    async def _look(self) -> None:
+    async def _refresh_status(self) -> None:
         try:
-            now, stamp, news, machine = await self.source.read(self._read)
+            status, stamp, events, machine = await self.source.read(self._read)
         except (TuiplanError, OSError) as error:
             self._show_lines(Text(" tuiplan", "bold"), str(error))
             return
         finally:
-            self._looking = False
-        before, self.status = self.status, now
-        if not before or (before.paused, before.driven) != (now.paused, now.driven):
+            self._is_reading = False
+        before, self.status = self.status, status
+        if not before or (before.paused, before.driven) != (status.paused, status.driven):
             self.refresh_bindings()
         if self._last_event is not None:
-            for event in news:
+            for event in events:
                 if event.kind == EventKind.JOB_RESUBMISSION:
                     self.tell(event.text)
-        self._last_event = news[0].id if news else self._last_event or 0
-        self._show_lines(self._top_line(now, machine), self._trouble(now))
+        self._last_event = events[0].id if events else self._last_event or 0
+        self._show_lines(self._top_line(status, machine), self._trouble(status))
         for pane in (pane for screen in self.screen_stack for pane in screen.query(Pane)):
             if stamp != self._stamp or isinstance(pane, LogPane):
                 pane.outdate()
             pane.catch_up()
         self._stamp = stamp
 
-    def _top_line(self, now: Status, machine: str) -> Text:
+    def _top_line(self, status: Status, machine: str) -> Text:
         if self.demo:
             health = Text.assemble(
                 (" SIMULATED ", "bold reverse yellow"),
-                f" {local_time(now.now)[11:]} at {self.demo.speed:g}× ",
+                f" {local_time(status.now).split()[-1]} at {self.demo.speed:g}× ",
             )
         else:
-            age = now.polled and _age(now.now - now.polled)
-            running = (
-                f"● {'daemon' if now.daemon_runs else 'command'} on {now.heartbeat.host}"
-                if now.driven and now.heartbeat
-                else "○ no daemon"
-            )
+            age = status.polled and _age(status.now - status.polled)
+            running = "○ no daemon"
+            if status.driven and status.heartbeat:
+                driver = "daemon" if status.daemon_runs else "command"
+                running = f"● {driver} on {status.heartbeat.host}"
             health = Text.assemble(
-                marks.plain(running, "green" if now.driven else "yellow"),
+                marks.plain(running, "green" if status.driven else "yellow"),
                 (f"  queue data {age} old " if age else " ", "dim"),
             )
         left = Text.assemble((" tuiplan  ", "bold"), marks.plain(machine))
         left.truncate(max(10, self.size.width - health.cell_len), pad=True)
         return Text.assemble(left, health, no_wrap=True)
 
-    def _trouble(self, now: Status) -> str | None:
+    def _trouble(self, status: Status) -> str | None:
         if self.demo and self.demo.fault:
             return f"The simulation has stopped: {self.demo.fault!r}"
         if self.source.machine_problem:
             return self.source.machine_problem
-        if now.trouble:
-            return sentence(now.trouble)
-        if not now.driven and not now.paused and not self.demo:
+        if status.trouble:
+            return sentence(status.trouble)
+        if not status.driven and not status.paused and not self.demo:
             return "No daemon runs, so nothing is submitted or followed. Press d to start it."
-        if now.waiting_because and now.paused:
-            return f"{sentence(now.waiting_because)} Or press p."
-        return now.waiting_because and sentence(now.waiting_because)
+        if status.waiting_because and status.paused:
+            return f"{sentence(status.waiting_because)} Or press p."
+        return status.waiting_because and sentence(status.waiting_because)
 
     def _show_lines(self, top: Text, trouble: str | None) -> None:
         if (top, trouble) != self._lines:
@@ -256,8 +240,8 @@ class Dashboard(BaseApp):
 
     def open_job(self, job: int) -> None:
         async def opened() -> None:
-            if found := await self.source.read(lambda view: view.job(job)):
-                await self.push_screen(JobScreen(job, ours=found.managed))
+            if row := await self.source.read(lambda view: view.job(job)):
+                await self.push_screen(JobScreen(job, ours=row.managed))
 
         self.attempt(opened())
 
@@ -270,13 +254,16 @@ class Dashboard(BaseApp):
         await self._tabs.action_show(self._tabs.titles.index("Tasks"))
         self._tabs.query_one(TasksPane).show_campaign(name)
 
-    def _target(self) -> Target:
+    def _on_target(self, flow: Callable[[BaseApp, Target], Awaitable[None]]) -> None:
+        """Run a flow on the rows that are selected at this moment."""
         screen = self.screen
-        return (
-            screen.target()
-            if isinstance(screen, JobScreen | TaskScreen)
-            else self._tabs.current.target()
-        )
+        holder = screen if isinstance(screen, JobScreen | TaskScreen) else self._tabs.current
+        target = holder.target()
+
+        async def run() -> None:
+            await flow(self, await self.source.read(target.with_elements))
+
+        self.attempt(run())
 
     def acted(self) -> None:
         for screen in self.screen_stack:
@@ -286,29 +273,29 @@ class Dashboard(BaseApp):
     # Keys.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        now = self.status
+        status = self.status
         if action in _NOT_IN_DIALOGS and isinstance(self.screen, ModalScreen):
             return False
         return {
-            "daemon": not self.demo and not (now and now.daemon_runs),
-            "pause": not (now and now.paused),
-            "resume": bool(now and now.paused),
+            "daemon": not self.demo and not (status and status.daemon_runs),
+            "pause": not (status and status.paused),
+            "resume": bool(status and status.paused),
             "speed": bool(self.demo),
         }.get(action, True)
 
     def action_resubmit(self, changed: bool = False) -> None:
-        self.attempt(changes.resubmit(self, self._target(), changed=changed))
+        self._on_target(partial(changes.resubmit, changed=changed))
 
     def action_why(self) -> None:
         from tuiplan.tui.flows.why import explain  # the first screen does not wait for it
 
-        self.attempt(explain(self, self._target().selection))
+        self._on_target(explain)
 
     def action_cancel(self) -> None:
-        self.attempt(changes.cancel(self, self._target()))
+        self._on_target(changes.cancel)
 
     def action_forget(self) -> None:
-        self.attempt(changes.forget(self, self._target()))
+        self._on_target(changes.forget)
 
     def action_campaigns(self) -> None:
         self.attempt(changes.choose_campaign(self))
@@ -333,7 +320,7 @@ class Dashboard(BaseApp):
     def action_speed(self, factor: float) -> None:
         assert self.demo
         self.demo.speed = min(100_000, max(1, round(self.demo.speed * factor)))
-        self.look_again()
+        self.read_again()
 
     def action_help(self) -> None:
         self.push_screen(Help())

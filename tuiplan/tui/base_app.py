@@ -1,14 +1,18 @@
 """What panes and flows may ask of the dashboard, so that none of them imports it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from textual.app import App
 
+from tuiplan.client import Client
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import TuiplanError
 from tuiplan.model.text import printable
 from tuiplan.tui.source import Source
 from tuiplan.views.status import Status
+
+_T = TypeVar("_T")
 
 
 class BaseApp(App[None]):
@@ -36,12 +40,18 @@ class BaseApp(App[None]):
 
         self.run_worker(guarded())
 
-    def look_again(self) -> None:
+    async def act(self, change: Callable[[Client], _T]) -> _T:
+        """Change the home off the screen's thread, and show the result."""
+        result = await self.source.act(change)
+        self.read_again()
+        return result
+
+    def read_again(self) -> None:
         """Read the home now, and bring what is shown up to date."""
         raise NotImplementedError
 
     def acted(self) -> None:
-        """Tell the panes that their targets have been resubmitted or cancelled."""
+        """Tell the panes that their targets have been acted on."""
         raise NotImplementedError
 
     def open_job(self, job: int) -> None:

@@ -19,9 +19,8 @@ from tuiplan.model.units import (
     format_grams,
     format_scaled,
     format_size,
-    local_time,
 )
-from tuiplan.tui.panes.jobs import why
+from tuiplan.tui.panes.jobs import reason_of
 from tuiplan.tui.panes.log import LogPane, Opener
 from tuiplan.tui.panes.pane import Pane, Target
 from tuiplan.tui.panes.tabs import Tabbed
@@ -51,44 +50,28 @@ class _JobHeading(_Heading):
         if not (job := view.job(self._job)):
             return Text("This job was only planned, and a newer plan has replaced it.", "dim")
         cost = view.accounts(strict=False).by_job([job.id]).get(job.id)
-        size = [
-            plural(count, noun)
-            for count, noun in ((job.nodes, "node"), (job.cores, "core"), (job.gpus, "GPU"))
-            if count
-        ]
-        facts = [
-            *size,
-            *([format_size(job.memory)] if job.memory else []),
-            time_used(job, view.now),
-        ]
-        facts += (
-            [f"{format_scaled(cost['hs06_seconds'])} HS06-s", f"{format_grams(cost['co2_g'])} CO2"]
-            if cost
-            else []
-        )
+        sizes = ((job.nodes, "node"), (job.cores, "core"), (job.gpus, "GPU"))
+        facts = [plural(count, noun) for count, noun in sizes if count]
+        if job.memory:
+            facts.append(format_size(job.memory))
+        facts.append(time_used(job, view.now))
+        if cost:
+            facts.append(f"{format_scaled(cost['hs06_seconds'])} HS06-s")
+            facts.append(f"{format_grams(cost['co2_g'])} CO2")
         times = [
-            f"{name} {local_time(at)[5:]}"
+            f"{name} {marks.day_and_time(at)}"
             for name in ("submitted", "started", "ended")
             if (at := getattr(job, name))
         ]
-        title = (
-            f"Job {job.id}  {job.name}  "
-            + (f"{job.scheduler_id} " if job.scheduler_id else "")
-            + f"in {job.queue}  "
-        )
+        known_as = f"{job.scheduler_id} " if job.scheduler_id else ""
+        title = marks.plain(f"Job {job.id}  {job.name}  {known_as}in {job.queue}  ", "bold")
         lines = [
-            Text.assemble(marks.plain(title, "bold"), marks.state(job.state)),
+            Text.assemble(title, marks.state(job.state)),
             Text(", ".join(facts)),
+            marks.plain(", ".join(filter(None, [*times, job.hosts])), "dim"),
+            marks.plain(reason_of(job), "yellow"),
         ]
-        lines += [
-            marks.plain(line, style)
-            for line, style in (
-                (", ".join([*times, *([job.hosts] if job.hosts else [])]), "dim"),
-                (why(job), "yellow"),
-            )
-            if line
-        ]
-        return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+        return Text("\n", no_wrap=True, overflow="ellipsis").join(filter(None, lines))
 
     async def load(self) -> None:
         self.query_one(Static).update(await self.read(self._read))
@@ -145,8 +128,8 @@ class JobScreen(Screen[None]):
         yield _JobHeading(self._job)
         log, script = LogPane(_job_log(self._job)), _Script(self._job)
         if self._ours:
-            own = {"Workers": WorkersPane(self._job), "Tasks": TasksPane(job=self._job)}
-            yield Tabbed({**own, "Log": log, "Script": script})
+            panes = {"Workers": WorkersPane(self._job), "Tasks": TasksPane(job=self._job)}
+            yield Tabbed({**panes, "Log": log, "Script": script})
         else:
             errors = LogPane(_job_log(self._job, errors=True))
             yield Tabbed({"Log": log, "Errors": errors, "Script": script})
@@ -159,15 +142,19 @@ class JobScreen(Screen[None]):
         self.query_one(WorkersPane).zoom()
 
     def target(self) -> Target:
-        own = self.query_one(Tabbed).current.target()
-        return own if own.chosen else Target(Selection(jobs=[self._job]), chosen=True)
+        marked = self.query_one(Tabbed).current.target()
+        return marked if marked.chosen else Target(Selection(jobs=[self._job]), chosen=True)
 
 
-def _attempt_line(attempt: Attempt, at: int, shown: bool, given: Task) -> Text:
-    is_requeued = attempt.outcome == "sliced" and not given.needs.checkpoint
+def _attempt_line(attempt: Attempt, at: int, shown: bool, task: Task) -> Text:
+    is_requeued = attempt.outcome == "sliced" and not task.needs.checkpoint
     took = format_duration(attempt.ended - attempt.started) if attempt.ended else "since"
-    facts = [f"{took} {local_time(attempt.started)[5:]}", f"job {attempt.job} on {attempt.host}"]
-    facts += [format_size(attempt.peak_memory)] if attempt.peak_memory else []
+    facts = [
+        f"{took} {marks.day_and_time(attempt.started)}",
+        f"job {attempt.job} on {attempt.host}",
+    ]
+    if attempt.peak_memory:
+        facts.append(format_size(attempt.peak_memory))
     ending = attempt.reason or (f"exit code {attempt.exit_code}" if attempt.exit_code else "")
     return Text.assemble(
         f"{'›' if shown else ' '} attempt {at + 1} ",
@@ -187,37 +174,32 @@ class _TaskHeading(_Heading):
 
     def _read(self, view: HomeView) -> tuple[TaskStatus, Task, list[Attempt], bool]:
         (status,), attempts = view.tasks_among([self._number]), view.attempts(self._number)
-        complained = bool(
+        has_errors = bool(
             attempts and attempts[-1].exit_code and view.output(attempts[-1], stderr=True).size
         )
-        return status, view.as_given(self._number), attempts, complained
+        return status, view.as_given(self._number), attempts, has_errors
 
     async def load(self) -> None:
-        status, given, self.attempts, complained = await self.read(self._read)
-        self.errors = complained if self.errors is None else self.errors
-        title = marks.plain(
-            f"Task {status.id}  {status.name + '  ' if status.name else ''}group {status.group}  ",
-            "bold",
-        )
-        estimate = f"  estimate {format_duration(given.time)}" if given.time is not None else ""
+        status, task, self.attempts, has_errors = await self.read(self._read)
+        self.errors = has_errors if self.errors is None else self.errors
+        name = f"{status.name}  " if status.name else ""
+        title = marks.plain(f"Task {status.id}  {name}group {status.group}  ", "bold")
+        estimate = f"  estimate {format_duration(task.time)}" if task.time is not None else ""
         lines = [
             Text.assemble(title, marks.state(status.state), (estimate, "dim")),
             marks.plain(f"$ {status.command}"[:400]),
         ]
-        lines += (
-            [marks.plain(status.reason, "yellow")]
-            if status.reason and (not self.attempts or status.state == "blocked")
-            else []
-        )
+        if status.reason and (not self.attempts or status.state == "blocked"):
+            lines.append(marks.plain(status.reason, "yellow"))
         shown = len(self.attempts) - 1 - self.back
         first = max(0, min(shown, len(self.attempts) - _ATTEMPTS_SHOWN))
         lines += [
-            _attempt_line(each, at, at == shown, given)
-            for at, each in enumerate(self.attempts[first : first + _ATTEMPTS_SHOWN], first)
+            _attempt_line(attempt, at, at == shown, task)
+            for at, attempt in enumerate(self.attempts[first : first + _ATTEMPTS_SHOWN], first)
         ]
         self.query_one(Static).update(Text("\n").join(lines))
         assert isinstance(self.screen, TaskScreen)
-        self.screen.show_log(self.attempts[shown] if self.attempts else None, self.errors, given)
+        self.screen.show_log(self.attempts[shown] if self.attempts else None, self.errors, task)
 
 
 class TaskScreen(Screen[None]):

@@ -17,13 +17,11 @@ from tuiplan.views.home_view import HomeView
 _T = TypeVar("_T")
 
 
-class _Lane:
-    """A thread that a stalled file system cannot keep from quitting, as a pool's would."""
+class _Thread:
+    """Runs functions in turn. A stalled file system cannot hold up quitting, as with a pool."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = (
-            queue.SimpleQueue()
-        )
+        self._jobs = queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]()
         threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -46,37 +44,36 @@ class _Lane:
 
 
 class Source:
-    """Quick reads never wait behind slow ones, nor either behind an action."""
+    """Has a thread each for quick reads, slow reads and actions, so none waits for another."""
 
     def __init__(self, home: Home) -> None:
-        self.home = home
-        self.client = Client(home)
+        self._client = Client(home)
         self.machine_problem: str | None = None
-        self._quick, self._slow, self._acting = _Lane(), _Lane(), _Lane()
+        self._quick, self._slow, self._acting = _Thread(), _Thread(), _Thread()
         self._machine: tuple[object, Machine] = (None, Machine(name="", scheduler=NO_SCHEDULER))
 
     def close(self) -> None:
-        for lane in (self._quick, self._slow, self._acting):
-            lane.close()
+        for thread in (self._quick, self._slow, self._acting):
+            thread.close()
 
     def machine_stamp(self) -> object:
-        files = (self.home.machine_file, self.home.detected)
+        files = (self._client.home.machine_file, self._client.home.detected)
         return [path.stat().st_mtime_ns if path.exists() else None for path in files]
 
     def _current_machine(self) -> Machine:
         if (stamp := self.machine_stamp()) != self._machine[0]:
             try:
-                self._machine, self.machine_problem = (stamp, self.client.machine()), None
+                self._machine, self.machine_problem = (stamp, self._client.machine()), None
             except InputError as error:
                 self._machine, self.machine_problem = (stamp, self._machine[1]), str(error)
         return self._machine[1]
 
     async def read(self, function: Callable[[HomeView], _T], *, slow: bool = False) -> _T:
         def in_thread() -> _T:
-            with self.client.view(self._current_machine()) as opened:
+            with self._client.view(self._current_machine()) as opened:
                 return function(opened)
 
         return await (self._slow if slow else self._quick).run(in_thread)
 
-    async def act(self, function: Callable[[], _T]) -> _T:
-        return await self._acting.run(function)
+    async def act(self, function: Callable[[Client], _T]) -> _T:
+        return await self._acting.run(lambda: function(self._client))

@@ -16,7 +16,7 @@ READING = 8.0  # seconds for a caption
 class Tour:
     def __init__(self, app: BaseApp, caption: Static) -> None:
         self._app, self._caption = app, caption
-        self.is_led = True  # until a key or a click
+        self.is_leading = True  # until a key or a click
 
     def _say(self, text: str) -> None:
         self._caption.update(marks.plain(text))
@@ -31,8 +31,8 @@ class Tour:
             await asyncio.sleep(0.1)
 
     async def _leads_after(self, seconds: float) -> bool:
-        await self._until(lambda: not self.is_led, seconds)
-        return self.is_led
+        await self._until(lambda: not self.is_leading, seconds)
+        return self.is_leading
 
     async def run(self) -> None:
         self._say("A pipeline on a busy cluster: calibrate, then fit, then catalogue.")
@@ -43,7 +43,7 @@ class Tour:
         )
         if await self._leads_after(READING):
             await self._app.run_action("why")
-            await self._until(lambda: isinstance(self._app.screen, Why) or not self.is_led)
+            await self._until(lambda: isinstance(self._app.screen, Why) or not self.is_leading)
         if await self._leads_after(1.5 * READING) and isinstance(self._app.screen, Why):
             self._app.screen.action_mend()
         await self._until(lambda: not self._blocked())

@@ -1,7 +1,7 @@
-"""The keys that change something: each asks where needed, acts, and says how it went."""
+"""Holds the flow of each key that changes the work."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.text import Text
@@ -23,13 +23,7 @@ from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.dialogs import CHANGES, Confirm, Form, Pick
 from tuiplan.views.home_view import HomeView, Repeat
 
-_NAMED = 1000  # rows looked at, to word a question
-
-
-async def _act(app: BaseApp, change: Callable[[Client], ActionResult]) -> ActionResult:
-    result = await app.source.act(lambda: change(app.source.client))
-    app.look_again()
-    return result
+_ROWS_READ = 1000  # of a selection, to word a question
 
 
 def _report(app: BaseApp, result: ActionResult, verb: str) -> None:
@@ -48,7 +42,7 @@ def _report(app: BaseApp, result: ActionResult, verb: str) -> None:
 
 
 def _ids(rows: Sequence[int | str]) -> list[int]:
-    return [int(row) for row in rows[:_NAMED]]
+    return [int(row) for row in rows[:_ROWS_READ]]
 
 
 def _in_words(selection: Selection) -> str:
@@ -87,8 +81,8 @@ async def run_again(
     *,
     descendants: bool = False,
 ) -> None:
-    result = await _act(
-        app, lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
+    result = await app.act(
+        lambda client: client.resubmit(selection, changes, fields, descendants=descendants)
     )
     app.acted()
     _report(app, result, "Resubmitted")
@@ -130,7 +124,7 @@ async def cancel(app: BaseApp, target: Target) -> None:
         return f"Cancel {_in_words(selection)}?"
 
     if await app.push_screen_wait(Confirm(await app.source.read(question))):
-        result = await _act(app, lambda client: client.cancel(selection))
+        result = await app.act(lambda client: client.cancel(selection))
         app.acted()
         _report(app, result, "Cancelled")
 
@@ -142,53 +136,51 @@ async def forget(app: BaseApp, target: Target) -> None:
     elif await app.push_screen_wait(
         Confirm(f"Forget {_in_words(selection)}? Those that have ended leave every listing.")
     ):
-        result = await _act(app, lambda client: client.forget(selection))
+        result = await app.act(lambda client: client.forget(selection))
         app.acted()
         app.tell("Accepted." if result.waiting else f"Forgot {plural(result.count, 'task')}.")
 
 
 async def choose_campaign(app: BaseApp) -> None:
-    found = await app.source.read(HomeView.campaigns)
-    if not found:
+    campaigns = await app.source.read(HomeView.campaigns)
+    if not campaigns:
         app.tell("There are no campaigns yet.")
         return
-    width = min(24, max(len(each.name) for each in found))
+    width = min(24, max(len(campaign.name) for campaign in campaigns))
     options = [
         Text.assemble(
-            marks.plain(f"{each.name[:width]:<{width}}  ", "bold"),
-            ("paused  " if each.paused else "", "yellow"),
-            marks.tally(each.tasks),
+            marks.plain(f"{campaign.name[:width]:<{width}}  ", "bold"),
+            ("paused  " if campaign.paused else "", "yellow"),
+            marks.tally(campaign.tasks),
         )
-        for each in found
+        for campaign in campaigns
     ]
     if (at := await app.push_screen_wait(Pick("Campaigns", options))) is None:
         return
-    name, paused = found[at].name, found[at].paused
-    deeds = [Text("Show its tasks"), Text("Resume it" if paused else "Pause it")]
-    header = printable(
-        f"{name}, from {found[at].directory}" + (f". Paused: {paused}" if paused else "")
-    )
-    deed = await app.push_screen_wait(Pick("Campaign", deeds, header=header))
-    if deed == 0:
+    name, paused = campaigns[at].name, campaigns[at].paused
+    choices = [Text("Show its tasks"), Text("Resume it" if paused else "Pause it")]
+    header = f"{name}, from {campaigns[at].directory}" + (f". Paused: {paused}" if paused else "")
+    choice = await app.push_screen_wait(Pick("Campaign", choices, header=printable(header)))
+    if choice == 0:
         await app.show_campaign(name)
-    elif deed == 1:
-        await _act(app, lambda client: (client.resume if paused else client.pause)([name]))
+    elif choice == 1:
+        await app.act(lambda client: (client.resume if paused else client.pause)([name]))
         app.tell(f"{name} goes on." if paused else f"{name} is paused. Its running tasks go on.")
 
 
 async def pause_or_resume(app: BaseApp) -> None:
     paused = bool(app.status and app.status.paused)
-    await _act(app, Client.resume if paused else Client.pause)
+    await app.act(Client.resume if paused else Client.pause)
     app.tell("Submission resumes." if paused else "Submission is paused. Jobs that are out go on.")
 
 
 async def resume(app: BaseApp, campaigns: Sequence[str]) -> None:
-    await _act(app, lambda client: client.resume(campaigns))
+    await app.act(lambda client: client.resume(campaigns))
     app.tell(f"{', '.join(campaigns) or 'Submission'} goes on.")
 
 
 async def add(app: BaseApp) -> None:
-    def work(typed: dict[str, str]) -> tuple[ActionResult, list[str]]:
+    def work(typed: dict[str, str], client: Client) -> tuple[ActionResult, list[str]]:
         if (name := typed.pop("file", "-")) == "-":
             raise InputError("give the path of a task file")
 
@@ -197,19 +189,14 @@ async def add(app: BaseApp) -> None:
             tasks, controls = read_file(Path(name).expanduser(), reading)
             return tasks, name, controls
 
-        client = app.source.client
         with warnings.catch_warnings(record=True) as notes:
             action = client.adding(read, queues="known")
         return client.add(action), [str(note.message) for note in notes]
 
     async def send(typed: dict[str, str]) -> None:
-        result, notes = await app.source.act(lambda: work(typed))
-        app.look_again()
-        _report(
-            app,
-            result,
-            f"Skipped {result.known:,} added before. Added" if result.known else "Added",
-        )
+        result, notes = await app.act(lambda client: work(typed, client))
+        skipped = f"Skipped {result.known:,} added before. " if result.known else ""
+        _report(app, result, f"{skipped}Added")
         for note in notes:
             app.complain(note)
 
@@ -225,7 +212,7 @@ async def add(app: BaseApp) -> None:
 
 async def refresh(app: BaseApp) -> None:
     if app.status and app.status.driven:
-        await _act(app, Client.refresh)
+        await app.act(Client.refresh)
         app.tell("The daemon will ask the scheduler, as soon as it may.")
     else:
         app.tell("Only the daemon asks the scheduler. Press d to start it.")
@@ -233,8 +220,7 @@ async def refresh(app: BaseApp) -> None:
 
 async def start_daemon(app: BaseApp) -> None:
     app.tell("Starting the daemon...")
-    host = await app.source.act(app.source.client.start_daemon)
-    app.look_again()
+    host = await app.act(Client.start_daemon)
     app.tell(f"The daemon runs on {host}. It goes on when you quit.")
 
 
@@ -248,21 +234,18 @@ async def choose_objective(app: BaseApp) -> None:
     app.clear_notifications()
     options = [
         Text(
-            f"{'●' if each['objective'] == current else ' '}"
-            f" {each['objective']:<10}{each['jobs']:>6,}{format_number(each['node_hours']):>12}"
-            f"{format_duration(each['seconds']):>10}{format_grams(each['co2_g']):>11}"
+            f"{'●' if plan['objective'] == current else ' '}"
+            f" {plan['objective']:<10}{plan['jobs']:>6,}{format_number(plan['node_hours']):>12}"
+            f"{format_duration(plan['seconds']):>10}{format_grams(plan['co2_g']):>11}"
         )
-        for each in plans
+        for plan in plans
     ]
     header = (
         "The finish allows for the waits seen lately.\n"
         f"  {'objective':<10}{'jobs':>6}{'node-hours':>12}{'finish':>10}{'CO2':>11}"
     )
-    first = [each["objective"] for each in plans].index(current)
-    if (
-        at := await app.push_screen_wait(
-            Pick("Objectives for the pending tasks", options, header=header, first=first)
-        )
-    ) is not None:
-        await _act(app, lambda client: client.choose(plans[at]["objective"]))
+    first = [plan["objective"] for plan in plans].index(current)
+    pick = Pick("Objectives for the pending tasks", options, header=header, first=first)
+    if (at := await app.push_screen_wait(pick)) is not None:
+        await app.act(lambda client: client.choose(plans[at]["objective"]))
         app.tell(f"What is not yet submitted will be planned for {plans[at]['objective']}.")

@@ -1,4 +1,4 @@
-"""Submitting ordinary jobs again, from the dashboard."""
+"""Submits ordinary jobs again: those that the user submitted without tuiplan."""
 
 from collections.abc import Sequence
 
@@ -24,29 +24,28 @@ def _in_words(repeat: Repeat) -> str:
 async def submit_again(
     app: BaseApp, selection: Selection, repeats: Sequence[Repeat], changes: Changes
 ) -> None:
-    """One submission shows its line, to confirm or edit. `changes` are proposed."""
+    """Show a form with the proposed `changes`, and for one submission its line, to edit."""
     if not (app.status and app.status.driven):
         app.tell("Only the daemon asks the scheduler. Press d to start it, and then try again.")
         return
-    client, notes, filled = app.source.client, [_ENVIRONMENT], dict[str, str]()
-    hints = dict(CHANGES)
+    notes, filled, hints = [_ENVIRONMENT], dict[str, str](), CHANGES
     if len(repeats) == 1:
         app.tell("Asking how it was submitted...")
-        line = await app.source.act(
-            lambda: client.submit_line([int(job) for job in selection.jobs])
-        )
+        line = await app.source.act(lambda client: client.submit_line([*map(int, selection.jobs)]))
         app.clear_notifications()
         hints, filled = {"command": "sbatch OPTIONS SCRIPT", **hints}, {"command": str(line)}
         notes.insert(0, f"In {line.directory}: {line}")
-        notes += [f"Check the command, since {line.doubt}."] if line.doubt else []
-    filled |= {"time": format_duration(changes.time)} if changes.time else {}
-    filled |= {"mem": format_size(changes.mem)} if changes.mem else {}
+        if line.doubt:
+            notes.append(f"Check the command, since {line.doubt}.")
+    if changes.time:
+        filled["time"] = format_duration(changes.time)
+    if changes.mem:
+        filled["mem"] = format_size(changes.mem)
 
     async def send(typed: dict[str, str]) -> None:
         command = typed.pop("command", "") if "command" in hints else None
         wanted = Changes(**parse_fields(typed))
-        result = await app.source.act(lambda: client.resubmit(selection, wanted, line=command))
-        app.look_again()
+        result = await app.act(lambda client: client.resubmit(selection, wanted, line=command))
         app.acted()
         app.tell("Accepted." if result.waiting else f"Submitting {plural(result.jobs, 'job')}...")
 

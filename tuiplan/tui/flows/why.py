@@ -15,6 +15,7 @@ from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import plural
 from tuiplan.tui.base_app import BaseApp
 from tuiplan.tui.flows import changes, ordinary_jobs
+from tuiplan.tui.panes.pane import Target
 from tuiplan.tui.widgets import marks
 from tuiplan.views.home_view import HomeView
 from tuiplan.views.why.answer import Answer, RemedyAction, SharedCause
@@ -35,14 +36,14 @@ def _findings(view: HomeView, selection: Selection) -> list[SharedCause]:
     if jobs := view.jobs_among([int(job) for job in selection.jobs]):
         if len(jobs) > 1 and (array := jobs[0].array) and all(job.array == array for job in jobs):
             return [SharedCause(f"Array {array}", 0, view.why_job(f"{array}_*"))]
-        job = next((each for each in jobs if each.state is not JobState.COMPLETED), jobs[0])
+        job = next((job for job in jobs if job.state is not JobState.COMPLETED), jobs[0])
         among = f", one of {plural(len(jobs), 'job')}" if len(jobs) > 1 else ""
         return [SharedCause(f"Job {job.id}{among}", 0, view.why_job(job.id))]
     return view.why_tasks(Selection(tasks=selection.tasks))
 
 
 def _reasons(answer: Answer) -> Text:
-    lines = [marks.plain("- " * bool(at) + step) for at, step in enumerate(answer.chain)]
+    lines = [marks.plain(f"- {step}" if at else step) for at, step in enumerate(answer.chain)]
     if answer.said.lines:
         style = "red" if answer.said.are_errors else ""
         lines.append(marks.plain(f"- {answer.said.heading}"))
@@ -53,7 +54,7 @@ def _reasons(answer: Answer) -> Text:
 
 
 class Why(ModalScreen[RemedyAction | int | None]):
-    """It closes with what is to be done, or with the task to open."""
+    """Shows the causes, and closes with the remedy to carry out or the task to open."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,w", "dismiss"),
@@ -112,9 +113,9 @@ class Why(ModalScreen[RemedyAction | int | None]):
             self.dismiss(self._answer.task)
 
 
-async def explain(app: BaseApp, selection: Selection) -> None:
-    """Of the whole home, if nothing is selected."""
-    findings = await app.source.read(lambda view: _findings(view, selection), slow=True)
+async def explain(app: BaseApp, target: Target) -> None:
+    """Explain the selection, or the whole home if nothing is selected."""
+    findings = await app.source.read(lambda view: _findings(view, target.selection), slow=True)
     chosen = await app.push_screen_wait(Why(findings))
     if isinstance(chosen, int):
         app.open_task(chosen)
@@ -122,19 +123,19 @@ async def explain(app: BaseApp, selection: Selection) -> None:
         await _carry_out(app, chosen)
 
 
-async def _carry_out(app: BaseApp, deed: RemedyAction) -> None:
-    selection = deed.selection
-    if deed.verb == "drive":
+async def _carry_out(app: BaseApp, remedy: RemedyAction) -> None:
+    selection = remedy.selection
+    if remedy.verb == "drive":
         await changes.start_daemon(app)
-    elif deed.verb == "resume":
+    elif remedy.verb == "resume":
         await changes.resume(app, selection.campaigns)
     elif others := await app.source.read(lambda view: view.repeats([*map(int, selection.jobs)])):
-        await ordinary_jobs.submit_again(app, selection, others, deed.changes)
-    elif deed.verb == "resubmit":
-        await changes.run_again(app, selection, deed.changes, deed.fields)
+        await ordinary_jobs.submit_again(app, selection, others, remedy.changes)
+    elif remedy.verb == "resubmit":
+        await changes.run_again(app, selection, remedy.changes, remedy.fields)
     else:
         filled = {}
-        if "command" in deed.fields and len(selection.tasks) == 1:
-            given = await app.source.read(lambda view: view.as_given(int(selection.tasks[0])))
-            filled["command"] = given.command
+        if "command" in remedy.fields and len(selection.tasks) == 1:
+            task = await app.source.read(lambda view: view.as_given(int(selection.tasks[0])))
+            filled["command"] = task.command
         await changes.ask_for_changes(app, selection, filled)

@@ -1,7 +1,7 @@
 """Accounting: use and CO2 over time, the grid's intensity, and totals."""
 
 import time
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from rich.table import Table as Grid
@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Grid as Tiles
 from textual.containers import VerticalScroll
+from textual.geometry import Size
 from textual.widgets import Static
 
 from tuiplan.accounting.intensity import Series
@@ -20,23 +21,18 @@ from tuiplan.views.accounts import reports
 from tuiplan.views.home_view import HomeView
 
 _RANGES = (("all time", None), ("30 days", 30 * 86400), ("7 days", 7 * 86400), ("24 hours", 86400))
+_NO_JOBS = "No job has run in this time. `tuiplan import` reads past jobs from the scheduler."
+_NO_FORECAST = (
+    "With a `source` or a `file` under [carbon] in the machine file, this shows the forecast."
+)
 _TILES = {
     "cores": "Cores in use",
     "grams": "CO2 for each hour",
-    "grid": "Grid, g/kWh",
-    "basis": "Basis",
     "group": "By group",
     "queue": "By queue",
+    "grid": "Grid, g/kWh",
+    "basis": "Basis",
 }
-
-
-class _Accounts(NamedTuple):
-    edges: np.ndarray
-    cores: np.ndarray
-    grams: np.ndarray
-    grid: Series
-    now: float
-    by: dict[str, reports.Report]
 
 
 class AccountingPane(Pane):
@@ -45,58 +41,43 @@ class AccountingPane(Pane):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(), Tiles():
-            for name in ("cores", "grams", "group", "queue", "grid", "basis"):
-                tile = Static(id=f"tile-{name}", classes="box")
-                tile.border_title = _TILES[name]
-                yield tile
+            for name, title in _TILES.items():
+                yield marks.titled(Static(id=f"tile-{name}", classes="box"), title)
 
     def action_range(self) -> None:
         self._range = (self._range + 1) % len(_RANGES)
         self.outdate(at_once=True)
 
-    def _read(self, view: HomeView, bins: int) -> _Accounts:
-        span = _RANGES[self._range][1]
-        since = view.now - span if span else -np.inf
-        accounts = view.accounts(strict=False)
-        by = accounts.several(("group", "queue"), since)
-        return _Accounts(*accounts.over_time(since, view.now, bins), accounts.grid, view.now, by)
-
     async def load(self) -> None:
         if not self.size.width:  # it loads again once it is laid out
             return
-        bins, height = max(8, self.size.width // 2 - 15), max(3, self.size.height // 3 - 4)
-        found = await self.read(lambda view: self._read(view, bins), slow=True)
-        ends = _stamps(found.edges[0], found.edges[-1])
-        tiles = {
-            "cores": marks.chart(
-                found.cores.tolist(),
-                height,
-                ["cyan"] * bins,
-                format_scaled(found.cores.max()),
-                ends,
-            ),
-            "grams": marks.chart(
-                found.grams.tolist(),
-                height,
-                ["yellow"] * bins,
-                format_grams(found.grams.max()),
-                ends,
-            ),
-            "grid": _intensity(found.grid, found.now, bins, height),
-            "basis": _basis(found.by["group"], found.grid),
-            **{
-                name: _totals(report, height + 1, self.size.width >= 120)
-                for name, report in found.by.items()
-            },
-        }
-        if not found.by["group"].rows:
-            tiles["cores"] = tiles["grams"] = Text(
-                "No job has run in this time. `tuiplan import` reads past jobs from the scheduler.",
-                "dim",
-            )
+        (title, span), size = _RANGES[self._range], self.size
+        tiles = await self.read(lambda view: _tiles(view, span, size), slow=True)
         for name, content in tiles.items():
-            self.query_one(f"#tile-{name}", Static).update(content)  # type: ignore[arg-type]
-        self.query_one("#tile-cores").border_subtitle = _RANGES[self._range][0]
+            self.query_one(f"#tile-{name}", Static).update(content)
+        self.query_one("#tile-cores").border_subtitle = title
+
+
+def _tiles(view: HomeView, span: float | None, size: Size) -> dict[str, Text | Grid]:
+    bins, height = max(8, size.width // 2 - 15), max(3, size.height // 3 - 4)
+    since = view.now - span if span else -np.inf
+    accounts = view.accounts(strict=False)
+    by = accounts.several(("group", "queue"), since)
+    edges, cores, grams = accounts.over_time(since, view.now, bins)
+
+    def chart(values: np.ndarray, colour: str, top: str) -> Text:
+        if not by["group"].rows:
+            return Text(_NO_JOBS, "dim")
+        ends = _stamps(edges[0], edges[-1])
+        return marks.chart(values.tolist(), height, [colour] * bins, top, ends)
+
+    return {
+        "cores": chart(cores, "cyan", format_scaled(cores.max())),
+        "grams": chart(grams, "yellow", format_grams(grams.max())),
+        "grid": _intensity(accounts.grid, view.now, bins, height),
+        "basis": _basis(by["group"], accounts.grid),
+        **{name: _totals(report, height + 1, size.width >= 120) for name, report in by.items()},
+    }
 
 
 def _stamps(first: float, last: float) -> tuple[str, str]:
@@ -107,16 +88,7 @@ def _stamps(first: float, last: float) -> tuple[str, str]:
 def _intensity(grid: Series, now: float, bins: int, height: int) -> Text:
     if len(grid) < 2:
         figure = f"{grid.values[0]:g} g/kWh: " if len(grid) else "Unknown: "
-        return Text.assemble(
-            marks.plain(figure + grid.source),
-            (
-                (
-                    "\nWith a `source` or a `file` under [carbon] in the machine file, "
-                    "this shows the forecast."
-                ),
-                "dim",
-            ),
-        )
+        return Text.assemble(marks.plain(figure + grid.source), (f"\n{_NO_FORECAST}", "dim"))
     last = min(grid.end, now + 48 * 3600)
     moments = np.linspace(max(grid.times[0], min(now, last) - 24 * 3600), last, bins)
     values = grid.at(moments)
@@ -130,38 +102,33 @@ def _intensity(grid: Series, now: float, bins: int, height: int) -> Text:
     if moments[0] <= now < last:
         column = min(bins - 1, int(np.searchsorted(moments, now)))
         label = f"▲ now {float(grid.at(now)):.0f}, then forecast"
-        label = (
-            label if len(label) <= bins - column else label.partition(",")[0][: bins + 2 - column]
-        )
-        text.append(f"\n{' ' * (9 + column)}{label}")
+        if len(label) > bins - column:
+            label = label.partition(",")[0][: bins + 2 - column]
+        text.append(f"\n{' ' * (marks.CHART_MARGIN + column)}{label}")
     return text
 
 
 def _basis(report: reports.Report, grid: Series) -> Text:
-    lines = [
-        f"Intensity: {grid.source}",
-        *(f"Estimate: {each}" for each in report.estimates if not each.startswith("intensity")),
-    ]
-    lines += [f"Unknown, and left out: {len(report.unknown):,} jobs"] if report.unknown else []
+    lines = [f"Intensity: {grid.source}"]
+    lines += [f"Estimate: {line}" for line in report.estimates if not line.startswith("intensity")]
+    if report.unknown:
+        lines.append(f"Unknown, and left out: {len(report.unknown):,} jobs")
     return marks.paragraph("\n".join([*lines, *report.notes]), "dim")
 
 
 def _totals(report: reports.Report, rows: int, wide: bool) -> Grid:
     grid = Grid(box=None, padding=(0, 0, 0, 1), pad_edge=False, expand=True, header_style="dim")
     grid.add_column(report.by, no_wrap=True, ratio=1)
-    for title in ("core-h", *(("occupancy", "CPU eff.") if wide else ()), "HS06-s", "CO2"):
+    fractions = {"occupancy": "occupancy", "CPU eff.": "cpu_efficiency"} if wide else {}
+    for title in ("core-h", *fractions, "HS06-s", "CO2"):
         grid.add_column(title, justify="right", no_wrap=True, min_width=9 if wide else None)
     for row in [*report.rows[: max(rows, 6)], report.total | {report.by: "total"}]:
-        used = [
-            "-" if row[name] is None else format_fraction(row[name])
-            for name in ("occupancy", "cpu_efficiency")
-        ]
-        figures = (
+        grid.add_row(
+            marks.plain(row[report.by]),
             format_number(row["core_hours"]),
-            *(used if wide else ()),
+            *("-" if row[key] is None else format_fraction(row[key]) for key in fractions.values()),
             format_scaled(row["hs06_seconds"]),
             format_grams(row["co2_g"]),
         )
-        grid.add_row(marks.plain(row[report.by]), *figures)
     grid.rows[-1].style = "bold"
     return grid

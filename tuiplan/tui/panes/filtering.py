@@ -17,7 +17,7 @@ Terms = dict[str, list[str]]  # a key -> its values; "" -> the plain words
 
 
 def parse_terms(text: str, keys: Collection[str]) -> Terms:
-    """`state:failed,blocked group:fit word`. A word whose key is none of these stays a word."""
+    """Parse `state:failed,blocked group:fit word`. A word with an unknown key stays a word."""
     try:
         words = shlex.split(text)
     except ValueError:
@@ -40,8 +40,12 @@ class FilteredPane(Pane):
     ]
     from_the_top = False
 
+    @property
+    def table(self) -> VirtualTable:
+        return self.query_one(VirtualTable)
+
     def use_filter(self, text: str) -> None:
-        """Raises InputError if it cannot be understood."""
+        """Take a new filter, or raise InputError if it cannot be understood."""
 
     def filter_box(self, example: str) -> Input:
         box = Input(placeholder=example, compact=True, select_on_focus=False)
@@ -49,7 +53,7 @@ class FilteredPane(Pane):
         return box
 
     def take_focus(self) -> None:
-        self.query_one(VirtualTable).focus()
+        self.table.focus()
 
     def action_filter(self) -> None:
         box = self.query_one(Input)
@@ -75,17 +79,13 @@ class FilteredPane(Pane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "filter":
             return not self.query_one(Input).has_focus
-        return (
-            action != "clear"
-            or self.query_one(Input).display
-            or bool(self.query_one(VirtualTable).selected_count)
-        )
+        return action != "clear" or self.query_one(Input).display or self.table.selected_count > 0
 
     def action_clear(self) -> None:
-        if self.query_one(VirtualTable).selected_count and not self.query_one(Input).has_focus:
+        if self.table.selected_count and not self.query_one(Input).has_focus:
             self.acted()
         else:
             self.set_filter("")
 
     def acted(self) -> None:
-        self.query_one(VirtualTable).clear_selection()
+        self.table.clear_selection()

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,7 +13,7 @@ from textual.widgets import Static
 from tuiplan.inputs.text import values
 from tuiplan.model.job import Job, JobState
 from tuiplan.model.requests.selection import Selection
-from tuiplan.model.units import format_grams, format_scaled, local_time
+from tuiplan.model.units import format_grams, format_scaled
 from tuiplan.rules.naming import label_of
 from tuiplan.tui.panes.filtering import FilteredPane, Terms, parse_terms
 from tuiplan.tui.panes.pane import Target
@@ -21,6 +22,9 @@ from tuiplan.tui.widgets.table import Column, Rows, VirtualTable
 from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import imbalance_of, time_used
 
+_JOBS_KEPT = 2000  # of the rows that have been shown
+_ARRAY_STATES = ("running", "pending", "failed", "timeout")  # an array shows the first that it has
+_NO_JOBS = "There are no jobs yet. The daemon plans some for your tasks, and lists your others."
 _COLUMNS = (
     Column("job", 5, right=True),
     Column("scheduler", 10, needs=116),
@@ -39,13 +43,11 @@ _COLUMNS = (
 )
 
 
-def why(job: Job) -> str:
-    start = (
-        f"; may start at {local_time(job.expected_start)[5:]}"
-        if job.expected_start and job.live
-        else ""
-    )
-    return (job.reason or ("it finds out how long tasks take" if job.scouts else "")) + start
+def reason_of(job: Job) -> str:
+    reason = job.reason or ("it finds out how long tasks take" if job.scouts else "")
+    if job.expected_start and job.live:
+        reason += f"; may start at {marks.day_and_time(job.expected_start)}"
+    return reason
 
 
 class JobsPane(FilteredPane):
@@ -54,26 +56,16 @@ class JobsPane(FilteredPane):
         Binding("u", "app.poll", "Update"),
     ]
 
-    def __init__(
-        self, *, states: Sequence[str] = (), ours: bool = False, id: str | None = None
-    ) -> None:
-        super().__init__(id=id)
+    def __init__(self, *, states: Sequence[str] = (), ours: bool = False) -> None:
+        super().__init__()
         self._states, self._ours = states, ours
         self._terms: Terms = {}
         self._unfolded: set[str] = set()
         self._known: dict[int, Job] = {}
-        self._elements: dict[int, list[int]] = {}  # of each folded array, by its row
 
     def compose(self) -> ComposeResult:
         yield self.filter_box("state:running queue:regular name")
-        empty = (
-            "No job is out."
-            if self._states
-            else (
-                "There are no jobs yet. "
-                "The daemon plans some for your tasks, and lists your others."
-            )
-        )
+        empty = "No job is out." if self._states else _NO_JOBS
         yield VirtualTable(
             _COLUMNS, self._rows, empty=empty, selectable=not self._states and not self._ours
         )
@@ -86,110 +78,60 @@ class JobsPane(FilteredPane):
 
     async def load(self) -> None:
         terms, unfolded = self._terms, set(self._unfolded)
-        states, queues, words = (
-            terms.get("state") or self._states,
-            terms.get("queue", ()),
-            terms.get("", ()),
-        )
         keys = await self.read(
             lambda view: view.job_ids(
-                states=states,
-                queues=queues,
-                words=words,
+                states=terms.get("state") or self._states,
+                queues=terms.get("queue", ()),
+                words=terms.get("", ()),
                 unfolded=unfolded,
                 ours=self._ours,
             )
         )
         from_the_top, self.from_the_top = self.from_the_top, False
-        await self.query_one(VirtualTable).show(keys, from_the_top=from_the_top)
-        self._describe()
+        await self.table.show(keys, from_the_top=from_the_top)
+        self.on_virtual_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
         return await self.read(lambda view: self._read_rows(view, list(keys)))
 
     def _read_rows(self, view: HomeView, keys: list[int]) -> Rows:
-        found = view.jobs_among(keys)
-        arrays: dict[str | None, list[tuple[int, str, int]]] = defaultdict(list)
-        for array, number, state, count in view.array_elements(
-            list({job.array for job in found if job.array} - self._unfolded)
-        ):
-            arrays[array].append((number, state, count))
-        elements = {
-            job.id: [each[0] for each in arrays[job.array]] for job in found if job.array in arrays
-        }
-        costs = view.accounts(strict=False).by_job(
-            [*keys, *(each for own in elements.values() for each in own)],
-        )
-        kept = {key: job for key, job in self._known.items() if len(self._known) < 2000}
-        self._known = kept | {job.id: job for job in found}
-        self._elements = {
-            key: own for key, own in self._elements.items() if key in kept and key not in keys
-        } | elements
+        jobs = view.jobs_among(keys)
+        folded = {job.array for job in jobs if job.array} - self._unfolded
+        members: dict[str | None, list[int]] = defaultdict(list)
+        counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+        for array, number, state, count in view.array_elements(list(folded)):
+            members[array].append(number)
+            counts[array][state] += count
+        costs = view.accounts(strict=False).by_job([*keys, *chain(*members.values())])
+        kept = self._known if len(self._known) < _JOBS_KEPT else {}
+        self._known = kept | {job.id: job for job in jobs}
         rows = {}
-        for job in found:
-            own = [costs[each] for each in elements.get(job.id, [job.id]) if each in costs]
-            work, grams = (
-                (
-                    sum(each[name] or 0 for each in own)
-                    if any(each[name] is not None for each in own)
-                    else None
-                )
-                for name in ("hs06_seconds", "co2_g")
-            )
-            rows[job.id] = _cells(
-                job,
-                view.now,
-                *((format_scaled(work), format_grams(grams)) if own else (None, None)),
-            )
-            if job.id in elements:
-                counts = Counter[str]()
-                for _, state, count in arrays[job.array or ""]:
-                    counts[state] += count
-                first = next(
-                    (
-                        state
-                        for state in ("running", "pending", "failed", "timeout")
-                        if counts[state]
-                    ),
-                    job.state,
-                )
-                rows[job.id][1:3] = [
-                    marks.plain(f"{job.array}_*"),
-                    marks.plain(f"▸{counts.total()}× {job.name}"),
-                ]
-                rows[job.id][4], rows[job.id][8], rows[job.id][-1] = (
-                    marks.state(first),
-                    Text(""),
-                    marks.tally(counts),
-                )
+        for job in jobs:
+            of_row = [costs[key] for key in members.get(job.array, [job.id]) if key in costs]
+            rows[job.id] = _cells(job, view.now, of_row, counts.get(job.array))
         return rows
 
     @property
     def current(self) -> Job | None:
-        return self._known.get(self.query_one(VirtualTable).current or 0)
+        return self._known.get(self.table.current or 0)
+
+    def _is_folded(self, job: Job) -> bool:
+        return bool(job.array) and job.array not in self._unfolded
 
     def on_virtual_table_moved(self) -> None:
-        self._describe()
-
-    def _describe(self) -> None:
-        table, line = self.query_one(VirtualTable), Text(no_wrap=True, overflow="ellipsis")
+        table, line = self.table, Text(no_wrap=True, overflow="ellipsis")
         if table.selected_count:
             line.append(f"{table.selected_count:,} selected  ", "bold")
-        if (job := self.current) and job.id in self._elements:
-            line.append("Enter unfolds  ", "dim").append_text(
-                (table.rows.get(job.id) or [Text()])[-1]
-            )
+        if (job := self.current) and self._is_folded(job):
+            line.append("Enter unfolds  ", "dim").append_text(table.last_cell)
         elif job:
             whose = "" if job.managed else " (not tuiplan's)"
-            line.append_text(
-                marks.plain(
-                    f"{job.scheduler_id or ''} {job.name} in {job.queue}{whose}  ".lstrip(), "dim"
-                )
-            ).append_text(marks.plain(why(job)))
+            title = f"{job.scheduler_id or ''} {job.name} in {job.queue}{whose}  ".lstrip()
+            line.append_text(marks.plain(title, "dim")).append_text(marks.plain(reason_of(job)))
         self.query_one(".detail", Static).update(line, layout=False)
 
     def on_virtual_table_opened(self) -> None:
-        if (job := self.current) and job.id in self._elements:
+        if (job := self.current) and self._is_folded(job):
             self.action_fold()
         elif job:
             self.dashboard.open_job(job.id)
@@ -200,27 +142,35 @@ class JobsPane(FilteredPane):
             self.outdate(at_once=True)
 
     def target(self) -> Target:
-        table = self.query_one(VirtualTable)
-        rows = table.selection or ([table.current] if table.current else [])
-        jobs = [each for row in rows for each in self._elements.get(row, [row])]
-        return Target(Selection(jobs=jobs), chosen=bool(table.selected_count))
+        rows = Selection(jobs=self.table.selection_or_current)
+        return Target(rows, bool(self.table.selected_count), frozenset(self._unfolded))
 
 
-def _cells(job: Job, now: float, work: str | None, grams: str | None) -> list[Text]:
+def _sum(costs: list[dict[str, float | None]], measure: str) -> float | None:
+    known = [amount for cost in costs if (amount := cost[measure]) is not None]
+    return sum(known) if known else None
+
+
+def _cells(
+    job: Job, now: float, costs: list[dict[str, float | None]], array: Counter[str] | None
+) -> list[Text]:
+    """Return a job's row. With the counts of its `array` by state, the row is of all of that."""
     imbalance, running = imbalance_of(job), job.state is JobState.RUNNING and job.started
+    name = marks.plain(label_of(job.name)) if job.managed else marks.plain(f"{job.name}*", "italic")
+    state = next(filter(array.get, _ARRAY_STATES), job.state) if array else job.state
     return [
         Text(str(job.id), "dim"),
-        marks.plain(job.scheduler_id),
-        marks.plain(label_of(job.name)) if job.managed else marks.plain(f"{job.name}*", "italic"),
+        marks.plain(f"{job.array}_*" if array else job.scheduler_id),
+        marks.plain(f"▸{array.total()}× {job.name}") if array else name,
         marks.plain(job.queue),
-        marks.state(job.state),
+        marks.state(state),
         marks.plain(job.nodes),
         marks.plain(job.cores),
         marks.plain(job.tasks),
-        Text(time_used(job, now)),
+        Text("" if array else time_used(job, now)),
         marks.gauge(now - (job.started or now), job.walltime if running else None),
-        marks.plain(imbalance and f"{'~' * (not job.actual_imbalance)}{imbalance:.2f}"),
-        marks.plain(work),
-        marks.plain(grams),
-        marks.plain(why(job)),
+        marks.plain(imbalance and f"{'' if job.actual_imbalance else '~'}{imbalance:.2f}"),
+        marks.plain(format_scaled(_sum(costs, "hs06_seconds")) if costs else None),
+        marks.plain(format_grams(_sum(costs, "co2_g")) if costs else None),
+        marks.tally(array) if array else marks.plain(reason_of(job)),
     ]

@@ -16,17 +16,16 @@ from tuiplan.model.units import format_scaled
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.views.home_view import HomeView
 
-Opener = Callable[
-    [HomeView, Output | None], Output | str
-]  # the log brought up to date, or why there is none
+# Returns the log brought up to date, or why there is none.
+Opener = Callable[[HomeView, Output | None], Output | str]
 
 _LINE = 4096  # bytes; a longer line is shown as several
-_BLOCK = 4 << 20
+_BLOCK = 4 << 20  # bytes searched at a time
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def lines_from(output: Output, position: int, count: int) -> list[tuple[int, bytes]]:
-    """Each with where it starts."""
+    """Return so many lines from a position on, each with where it starts."""
     data, lines, at = output.read(position, count * _LINE), list[tuple[int, bytes]](), 0
     while len(lines) < count and at < len(data):
         end = data.find(b"\n", at, at + _LINE) + 1 or at + _LINE
@@ -36,7 +35,7 @@ def lines_from(output: Output, position: int, count: int) -> list[tuple[int, byt
 
 
 def back_from(output: Output, position: int, count: int) -> int:
-    """The start of the line so many before the one that starts there."""
+    """Return the start of the line that is `count` before the one at `position`."""
     first = max(0, position - count * _LINE)
     data, at = output.read(first, position - first), position - first
     for _ in range(count):
@@ -46,15 +45,15 @@ def back_from(output: Output, position: int, count: int) -> int:
 
 
 def find(output: Output, word: str, start: int, *, backwards: bool = False) -> int | None:
-    """Letter case counts only if the word has a capital."""
+    """Return the position of a word. Letter case counts only if the word has a capital."""
     needle, exact = word.encode(errors="replace"), word != word.lower()
     for at in (
         range(start - _BLOCK, -_BLOCK, -_BLOCK) if backwards else range(start, output.size, _BLOCK)
     ):
         data = output.read(max(0, at), _BLOCK + min(0, at) + len(needle) - 1)
         data = data if exact else data.lower()
-        if (found := data.rfind(needle) if backwards else data.find(needle)) >= 0:
-            return max(0, at) + found
+        if (offset := data.rfind(needle) if backwards else data.find(needle)) >= 0:
+            return max(0, at) + offset
     return None
 
 
@@ -78,8 +77,8 @@ class LogPane(Pane):
         Binding("escape", "give_up", show=False),
     ]
 
-    def __init__(self, opener: Opener, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, opener: Opener) -> None:
+        super().__init__()
         self._opener = opener
         self._output: Output | None = None
         self._top: int | None = None  # None: following the end
@@ -100,29 +99,20 @@ class LogPane(Pane):
         self.outdate(at_once=True)
 
     async def load(self) -> None:
-        height, moves, opener, top = (
-            max(1, self.size.height - 1),
-            self._moves,
-            self._opener,
-            self._top,
-        )
-        self._moves = 0
+        height, opener, top = max(1, self.size.height - 1), self._opener, self._top
+        moves, self._moves = self._moves, 0
 
         def read(view: HomeView) -> tuple[Output | str, list[tuple[int, bytes]], bool]:
             if isinstance(output := opener(view, self._output), str):
                 return output, [], True
             end = back_from(output, output.size, height)
             at = end if top is None else top
-            at = (
-                lines_from(output, at, moves + 1)[-1][0]
-                if moves > 0 and at < output.size
-                else back_from(output, at, max(0, -moves))
-            )
-            return (
-                output,
-                lines_from(output, min(at, end), height),
-                at >= end and (top is None or moves > 0),
-            )
+            if moves > 0 and at < output.size:
+                at, _ = lines_from(output, at, moves + 1)[-1]
+            else:
+                at = back_from(output, at, max(0, -moves))
+            following = at >= end and (top is None or moves > 0)
+            return output, lines_from(output, min(at, end), height), following
 
         output, lines, following = await self.read(read)
         if opener is not self._opener:
@@ -136,12 +126,9 @@ class LogPane(Pane):
     def _show(self, output: Output | str, lines: list[tuple[int, bytes]], following: bool) -> None:
         shown = []
         for _, data in lines:
+            line = _COLOUR_CODE.sub("", data.decode(errors="replace"))
             # After a carriage return a terminal shows only what follows, as in a progress bar.
-            line = (
-                _COLOUR_CODE.sub("", data.decode(errors="replace"))
-                .rstrip("\r\n")
-                .rpartition("\r")[2]
-            )
+            line = line.rstrip("\r\n").rpartition("\r")[2]
             shown.append(printable(line.expandtabs())[self._left : self._left + self.size.width])
         page = Text("\n".join(shown), no_wrap=True, overflow="crop")
         if self._word:
@@ -149,17 +136,12 @@ class LogPane(Pane):
                 [self._word], "reverse bold", case_sensitive=self._word != self._word.lower()
             )
         if isinstance(output, str) or not lines:
-            page, where = (
-                Text(printable(output) if isinstance(output, str) else "It is empty.", "dim"),
-                "",
-            )
+            why = output if isinstance(output, str) else "It is empty."
+            page, where = Text(printable(why), "dim"), ""
         else:
             size = format_scaled(output.size, (" bytes", " kB", " MB", " GB"))
-            where = (
-                f"{size}, following"
-                if following
-                else f"{self._shown_top / output.size:.0%} of {size}"
-            )
+            part = self._shown_top / output.size
+            where = f"{size}, following" if following else f"{part:.0%} of {size}"
         self.query_one(_Page).update(page, layout=False)
         self.query_one(".detail", Static).update(Text(where, "dim"), layout=False)
 
@@ -218,16 +200,17 @@ class LogPane(Pane):
 
         def search(_: HomeView) -> tuple[int, int] | None:
             assert output
-            found = find(output, word, start, backwards=backwards)
-            if found is None:  # go round
-                found = find(output, word, output.size if backwards else 0, backwards=backwards)
-            return None if found is None else (found, back_from(output, found + 1, 1))
+            match = find(output, word, start, backwards=backwards)
+            if match is None:  # go round
+                match = find(output, word, output.size if backwards else 0, backwards=backwards)
+            return None if match is None else (match, back_from(output, match + 1, 1))
 
         async def jump() -> None:
             if found := await self.read(search, slow=True):
-                self._match, column = found[0], found[0] - found[1]
+                self._match, line_start = found
+                column = self._match - line_start
                 self._left = 0 if column < self.size.width - 10 else column - 20
-                self._go(found[1])
+                self._go(line_start)
             else:
                 self.dashboard.tell(f"{word!r} is not in this log.")
 

@@ -1,6 +1,6 @@
 """The overview: how far the work is, when it will end, what is wrong, and what it has cost."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -8,12 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Static
 
-from tuiplan.model.units import (
-    format_grams,
-    format_number,
-    format_scaled,
-    local_time,
-)
+from tuiplan.model.units import format_grams, format_number, format_scaled
 from tuiplan.tui.panes.jobs import JobsPane
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.panes.progress import Progress
@@ -21,16 +16,13 @@ from tuiplan.tui.widgets import marks
 from tuiplan.views.home_view import Event, HomeView
 
 _SHORT = 26  # lines, below which the events give way to the progress
+_TALL = 32  # lines, from which there is room for the jobs and for more trouble
 
 
-class _Now(NamedTuple):
-    tasks: dict[str, int]
-    jobs: dict[str, int]
-    events: list[Event]
-
-
-def _read(view: HomeView) -> _Now:
-    return _Now(view.counts(), view.job_counts(), view.events(60))
+def _event_line(event: Event) -> Text:
+    sign, colour = {"info": ("", ""), "warning": ("! ", "yellow")}.get(event.level, ("✗ ", "red"))
+    when = marks.day_and_time(event.at, seconds=True)
+    return Text.assemble((f"{when}  ", "dim"), marks.plain(sign + event.text, colour))
 
 
 class Overview(Pane):
@@ -42,49 +34,37 @@ class Overview(Pane):
     ]
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="totals", classes="box") as box:
-            box.border_title = "Now"
+        with marks.titled(Vertical(id="totals", classes="box"), "Now"):
             yield Static(id="counts")
             yield _Cost()
-        with VerticalScroll(id="groups", classes="box") as box:
-            box.border_title = "Progress"
+        with marks.titled(VerticalScroll(id="groups", classes="box"), "Progress"):
             yield Progress()
         yield _Trouble()
-        with Vertical(id="out", classes="box") as box:
-            box.border_title = "Jobs"
+        with marks.titled(Vertical(id="out", classes="box"), "Jobs"):
             yield JobsPane(states=("running", "pending", "unknown", "planned"))
-        with VerticalScroll(id="news", classes="box") as box:
-            box.border_title = "Events"
+        with marks.titled(VerticalScroll(id="news", classes="box"), "Events"):
             yield Static(id="events")
 
     async def load(self) -> None:
         self.set_class(self.size.height < _SHORT, "short")
-        now = await self.read(_read)
-        counts = Text("\n", no_wrap=True, overflow="ellipsis").join(
-            Text.assemble((f"{name:<7}", "bold"), marks.tally(own, self.size.width - 4, indent=7))
-            for name, own in (("Tasks", now.tasks), ("Jobs", now.jobs))
+        tasks, jobs, events = await self.read(
+            lambda view: (view.counts(), view.job_counts(), view.events(60))
         )
-        self.query_one("#counts", Static).update(counts)
-        self.query_one("#out").display = self.size.height >= 32 and bool(
-            sum(now.tasks.values()) + sum(now.jobs.values())
-        )
-        lines = [
+        tallies = Text("\n", no_wrap=True, overflow="ellipsis").join(
             Text.assemble(
-                (local_time(at, seconds=True)[5:] + "  ", "dim"),
-                marks.plain(
-                    {"info": "", "warning": "! "}.get(level, "✗ ") + text,
-                    {"info": "", "warning": "yellow"}.get(level, "red"),
-                ),
+                (f"{name:<7}", "bold"), marks.tally(counts, self.size.width - 4, indent=7)
             )
-            for _, at, level, _, text in now.events
-        ]
-        self.query_one("#events", Static).update(
-            Text("\n").join(lines) if lines else Text("Nothing has happened yet.", "dim")
+            for name, counts in (("Tasks", tasks), ("Jobs", jobs))
         )
+        self.query_one("#counts", Static).update(tallies)
+        has_work = any(tasks.values()) or any(jobs.values())
+        self.query_one("#out").display = has_work and self.size.height >= _TALL
+        lines = Text("\n").join(map(_event_line, events))
+        self.query_one("#events", Static).update(lines or Text("Nothing has happened yet.", "dim"))
 
 
 class _Cost(Pane):
-    """Apart, since it takes a while with many jobs."""
+    """Loads apart from the overview, since it takes a while with many jobs."""
 
     def compose(self) -> ComposeResult:
         yield Static(Text.assemble(("Cost   ", "bold"), ("counting", "dim")))
@@ -108,9 +88,9 @@ class _Trouble(Pane):
         yield Static()
 
     async def load(self) -> None:
-        most = 2 if self.app.size.height < 32 else 4
+        most = 2 if self.app.size.height < _TALL else 4
         causes = await self.read(lambda view: view.causes(most), slow=True)
-        lines = [marks.cause(*each) for each in causes]
+        lines = [marks.cause(cause, said) for cause, said in causes]
         shown = self.query_one(Static)
         shown.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
         shown.set_class(bool(lines), "box")

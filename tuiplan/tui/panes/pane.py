@@ -14,22 +14,35 @@ from tuiplan.views.home_view import HomeView
 
 _T = TypeVar("_T")
 
+_REST_FACTOR = 9  # a pane rests for so many times as long as it took to load
+_LONGEST_REST = 30  # seconds
+
 
 class Target(NamedTuple):
-    """What `r`, `R` and `c` would act on. `chosen` tells marked rows from the cursor's row."""
+    """What a key such as `r` or `c` would act on."""
 
     selection: Selection
-    chosen: bool
+    chosen: bool  # the rows are marked, and not just under the cursor
+    unfolded: frozenset[str] | None = (
+        None  # in a table of jobs, a row of any other array is all of it
+    )
 
-
-NOTHING = Target(Selection(), chosen=False)
+    def with_elements(self, view: HomeView) -> "Target":
+        """Replace the row of each folded array by its elements."""
+        if self.unfolded is None:
+            return self
+        jobs = view.jobs_among([*map(int, self.selection.jobs)])
+        folded = {job.array for job in jobs if job.array} - self.unfolded
+        ids = [job.id for job in jobs if job.array not in folded]
+        ids += [job for _, job, _, _ in view.array_elements(list(folded))]
+        return Target(Selection(jobs=ids), self.chosen)
 
 
 class Pane(Vertical):
-    """It loads only while it is shown, and for no more than a tenth of the time."""
+    """Shows a part of the home. It loads only while shown, and for a tenth of the time at most."""
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self._stale = True
         self._busy = False
         self._rested_at = 0.0
@@ -46,18 +59,17 @@ class Pane(Vertical):
         """Read the home, and show it."""
 
     def target(self) -> Target:
-        return NOTHING
+        return Target(Selection(), chosen=False)
 
     def acted(self) -> None:
-        """Its target has been resubmitted or cancelled."""
+        """Let go of the target, which has been acted on."""
 
     def take_focus(self) -> None:
-        if first := next(
-            (each for each in self.query("*") if each.focusable and each.display), None
-        ):
-            first.focus()
-        else:
-            self.screen.set_focus(None)
+        for widget in self.query("*"):
+            if widget.focusable and widget.display:
+                widget.focus()
+                return
+        self.screen.set_focus(None)
 
     @property
     def settled(self) -> bool:
@@ -74,7 +86,7 @@ class Pane(Vertical):
             self.is_mounted  # until then it has no children to show anything in
             and self.is_attached
             and self.screen.is_active
-            and all(each.display for each in self.ancestors_with_self)
+            and all(node.display for node in self.ancestors_with_self)
         )
         if shown and self._stale and not self._busy and time.monotonic() >= self._rested_at:
             self._stale, self._busy = False, True
@@ -89,11 +101,12 @@ class Pane(Vertical):
         finally:
             self._busy = False
         if self._rested_at:
-            self._rested_at = time.monotonic() + min(30, 9 * (time.monotonic() - began))
+            now = time.monotonic()
+            self._rested_at = now + min(_LONGEST_REST, _REST_FACTOR * (now - began))
         self.catch_up()
 
     def on_resize(self) -> None:
-        """This also comes whenever it is shown again, which is no reason to load."""
+        """Load for a new size. This event also comes whenever the pane is shown again."""
         if self.size != self._loaded_for:
             self._loaded_for = self.size
             self.outdate(at_once=True)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _GROUPS_SHOWN = 100
 _TROUBLES = ("failed", "blocked", "cancelled")
 
-FIRST_STEPS = Text.from_markup(
+_FIRST_STEPS = Text.from_markup(
     "[b]There are no tasks yet.[/b] Write your commands in a file, one to a line. Then:\n"
     "\n  [b reverse] a [/]  add the file; or in a shell, [b]tuiplan run tasks.sh[/b]\n"
     "  [b reverse] d [/]  start the daemon: it submits the work, and finds your existing jobs\n"
@@ -41,7 +41,9 @@ class _Row(NamedTuple):
 
     def finish(self, forecast: "Forecast") -> Finish | None:
         return forecast.finish(
-            lambda each: self.campaign in (None, each.campaign) and self.group in (None, each.label)
+            lambda group: (
+                self.campaign in (None, group.campaign) and self.group in (None, group.label)
+            )
         )
 
 
@@ -56,12 +58,16 @@ def _rows(view: HomeView) -> list[_Row]:
         label: rates.get(label, 0) if counts["running"] + counts["queued"] else 0
         for label, counts in groups.items()
     }
-    found = view.campaigns()
-    found.sort(key=lambda each: not _is_unfinished(each.tasks))
-    if len(found) > 1:
-        rows = [row for each in found[:_GROUPS_SHOWN] for row in _of(each, groups, rates)]
+    campaigns = view.campaigns()
+    campaigns.sort(key=lambda campaign: not _is_unfinished(campaign.tasks))
+    if len(campaigns) > 1:
+        rows = [
+            row
+            for campaign in campaigns[:_GROUPS_SHOWN]
+            for row in _campaign_rows(campaign, groups, rates)
+        ]
     else:
-        paused = any(each.paused for each in found)
+        paused = any(campaign.paused for campaign in campaigns)
         rows = [
             _Row(label, counts, rates[label], None, label, paused)
             for label, counts in groups.items()
@@ -69,15 +75,15 @@ def _rows(view: HomeView) -> list[_Row]:
     return [_Row("all", total, sum(rates.values())), *rows] if len(rows) > 1 else rows
 
 
-def _of(
+def _campaign_rows(
     campaign: CampaignStatus, groups: dict[str, dict[str, int]], rates: dict[str, float]
 ) -> Iterator[_Row]:
-    """One that has ended, or has a single group, takes one row."""
+    """Yield a campaign's rows. One that has ended, or has a single group, takes one."""
     name, prefix, paused = campaign.name, f"{campaign.name}/", bool(campaign.paused)
-    own = [label for label in groups if label.startswith(prefix)]
-    yield _Row(name, campaign.tasks, sum(rates[label] for label in own), name, None, paused)
-    if len(own) > 1 and _is_unfinished(campaign.tasks):
-        for label in own:
+    labels = [label for label in groups if label.startswith(prefix)]
+    yield _Row(name, campaign.tasks, sum(rates[label] for label in labels), name, None, paused)
+    if len(labels) > 1 and _is_unfinished(campaign.tasks):
+        for label in labels:
             shown = f"  {label.removeprefix(prefix)}"
             yield _Row(shown, groups[label], rates[label], name, label, paused)
 
@@ -97,8 +103,8 @@ def _outlook(row: _Row, finish: Finish | None, now: float) -> Text:
     )
 
 
-class _Foresight(Pane):
-    """It takes a while, so the bars do not wait for it."""
+class _ForecastLoader(Pane):
+    """Loads the forecast apart, since it takes a while and the bars should not wait."""
 
     def __init__(self, show: Callable[["Forecast"], None]) -> None:
         super().__init__()
@@ -119,20 +125,20 @@ class Progress(Pane):
 
     def compose(self) -> ComposeResult:
         yield Static()
-        yield _Foresight(self._foreseen)
+        yield _ForecastLoader(self._show_forecast)
 
     async def load(self) -> None:
         self._rows, self._now = await self.read(lambda view: (_rows(view), view.now))
         self._draw()
 
-    def _foreseen(self, forecast: "Forecast") -> None:
+    def _show_forecast(self, forecast: "Forecast") -> None:
         self._forecast = forecast
         if self._rows:
             self._draw()
 
     def _draw(self) -> None:
         rows, forecast = self._rows, self._forecast
-        self.query_one(Static).update(self._grid() if rows else FIRST_STEPS)
+        self.query_one(Static).update(self._grid() if rows else _FIRST_STEPS)
         whole = forecast.finish() if forecast and rows and _is_unfinished(rows[0].counts) else None
         self.screen.query_one("#groups").border_subtitle = whole and marks.plain(
             f"Finish {whole.in_words(self._now)}"
@@ -144,8 +150,11 @@ class Progress(Pane):
         figures = 2 * len(f"{sum(rows[0].counts.values()):,}") + 1
         width = max(6, self.size.width - names - figures - 33)
         grid = Grid.grid(padding=(0, 1, 0, 0))  # before 14.3, rich counts a left edge too
-        for at, room in enumerate((names, width, figures, 7, 21)):
-            grid.add_column(justify="right" if at in (2, 3) else "left", no_wrap=True, width=room)
+        grid.add_column(no_wrap=True, width=names)
+        grid.add_column(no_wrap=True, width=width)
+        grid.add_column(no_wrap=True, width=figures, justify="right")
+        grid.add_column(no_wrap=True, width=7, justify="right")  # the pace
+        grid.add_column(no_wrap=True, width=21)  # the outlook
         for row in rows:
             counts = row.counts
             grid.add_row(

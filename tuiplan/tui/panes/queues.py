@@ -1,6 +1,6 @@
 """Queues: their limits, where those came from, and our use of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -8,7 +8,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from tuiplan.model.text import bars
-from tuiplan.model.units import format_duration, format_limit, local_time
+from tuiplan.model.units import format_duration, format_limit
 from tuiplan.tui.panes.pane import Pane
 from tuiplan.tui.widgets import marks
 from tuiplan.tui.widgets.table import Column, Rows, VirtualTable
@@ -45,92 +45,66 @@ class QueuesPane(Pane):
     uses: Sequence[QueueUse] = ()
 
     def compose(self) -> ComposeResult:
-        yield VirtualTable(
-            _COLUMNS,
-            self._rows,
-            empty="The queues are not known yet. Press d: the daemon reads them.",
-        )
-        with VerticalScroll(classes="box", id="limits") as box:
-            box.border_title = "Limits, and where they came from"
+        empty = "The queues are not known yet. Press d: the daemon reads them."
+        yield VirtualTable(_COLUMNS, self._rows, empty=empty)
+        title = "Limits, and where they came from"
+        with marks.titled(VerticalScroll(classes="box", id="limits"), title):
             yield Static()
 
     async def load(self) -> None:
-        self.uses = found = await self.read(HomeView.queues)
-        # Each keeps its key, so that the cursor stays with it when the order changes.
+        self.uses = uses = await self.read(HomeView.queues)
+        # A queue keeps its key, so that the cursor stays with it when the order changes.
         order = sorted(
-            range(len(found)), key=lambda at: (not found[at].binding.binds, not found[at].in_use)
+            range(len(uses)), key=lambda at: (not uses[at].binding.binds, not uses[at].in_use)
         )
         await self.query_one(VirtualTable).show(order)
         self.on_virtual_table_moved()
 
     async def _rows(self, keys: Sequence[int]) -> Rows:
-        return {
-            key: [
-                marks.plain(
-                    use.queue.name + "*" * use.in_use,
-                    "dim" if use.queue.closed else "bold" if use.in_use else "",
-                ),
-                _binds(use),
-                _use(use.submitted, use.limits["submit_limit"]),
-                _use(use.running, use.limits["run_limit"]),
-                marks.plain(use.idle_nodes),
-                marks.plain(
-                    None if use.usual_wait is None else format_duration(round(use.usual_wait))
-                ),
-                Text(format_limit(use.limits["max_nodes"])),
-                Text(format_duration(use.limits["max_time"])),
-                Text(bars(use.waits[::-1], 20), "cyan"),
-                marks.plain("; ".join(map(describe_node, use.queue.nodes))),
-            ]
-            for key, use in enumerate(self.uses)
-            if key in keys
-        }
+        return {key: _cells(use) for key, use in enumerate(self.uses) if key in keys}
 
     def on_virtual_table_moved(self) -> None:
         at = self.query_one(VirtualTable).current
         self.query_one("#limits").display = at is not None
-        if at is None or at >= len(self.uses):
-            return
-        use = self.uses[at]
-        queue = use.queue
-        role = (
-            f"closed: {queue.closed}"
-            if queue.closed
-            else "tuiplan may choose it"
-            if use.in_use
-            else "used only when a task names it"
-        )
-        binding = use.binding
-        lines = [
-            marks.plain(
-                f"{binding.sentence} {who_holds(binding.holders)}", "yellow" * binding.binds
-            ),
-            Text.assemble(
-                marks.plain(queue.name, "bold"),
-                marks.plain(
-                    f": {role}; jobs take {'whole nodes' if queue.exclusive else 'parts of nodes'}"
-                ),
-            ),
-        ]
-        lines += [
-            Text.assemble(f"{'nodes':<14}", marks.plain(describe_node(node)))
-            for node in queue.nodes
-        ]
-        if use.idle_nodes is not None:
-            counted = f"when last counted, at {local_time(use.idle_at)[5:]}"
-            lines.append(Text.assemble(f"{'idle':<14}{use.idle_nodes:<11}", (counted, "dim")))
-        for name, limit in use.limits.items():
-            if name in use.sources or not name.startswith(("user", "max_cores", "max_gpus")):
-                value = format_duration(limit) if name == "max_time" else format_limit(limit)
-                lines.append(
-                    Text.assemble(
-                        f"{name.replace('_', ' '):<14}{value:<11}",
-                        marks.plain(use.sources.get(name, "it could not be read"), "dim"),
-                    )
-                )
-        lines += [
-            Text.assemble(f"{'also':<14}", marks.plain(str(each)))
-            for each in use.others
-            if each.name not in use.limits
-        ]
-        self.query_one(Static).update(Text("\n").join(lines))
+        if at is not None and at < len(self.uses):
+            self.query_one(Static).update(Text("\n").join(_details(self.uses[at])))
+
+
+def _cells(use: QueueUse) -> list[Text]:
+    style = "dim" if use.queue.closed else "bold" if use.in_use else ""
+    return [
+        marks.plain(use.queue.name + ("*" if use.in_use else ""), style),
+        _binds(use),
+        _use(use.submitted, use.limits["submit_limit"]),
+        _use(use.running, use.limits["run_limit"]),
+        marks.plain(use.idle_nodes),
+        marks.plain(None if use.usual_wait is None else format_duration(round(use.usual_wait))),
+        Text(format_limit(use.limits["max_nodes"])),
+        Text(format_duration(use.limits["max_time"])),
+        Text(bars(use.waits[::-1], 20), "cyan"),
+        marks.plain("; ".join(map(describe_node, use.queue.nodes))),
+    ]
+
+
+def _details(use: QueueUse) -> Iterator[Text]:
+    queue, binding = use.queue, use.binding
+    role = "tuiplan may choose it" if use.in_use else "used only when a task names it"
+    if queue.closed:
+        role = f"closed: {queue.closed}"
+    role += f"; jobs take {'whole nodes' if queue.exclusive else 'parts of nodes'}"
+    style = "yellow" if binding.binds else ""
+    yield marks.plain(f"{binding.sentence} {who_holds(binding.holders)}", style)
+    yield Text.assemble(marks.plain(queue.name, "bold"), marks.plain(f": {role}"))
+    for node in queue.nodes:
+        yield marks.plain(f"{'nodes':<14}{describe_node(node)}")
+    if use.idle_nodes is not None:
+        counted = f"when last counted, at {marks.day_and_time(use.idle_at)}"
+        yield Text.assemble(f"{'idle':<14}{use.idle_nodes:<11}", (counted, "dim"))
+    for name, limit in use.limits.items():
+        if name in use.sources or not name.startswith(("user", "max_cores", "max_gpus")):
+            value = format_duration(limit) if name == "max_time" else format_limit(limit)
+            source = marks.plain(use.sources.get(name, "it could not be read"), "dim")
+            yield Text.assemble(f"{name.replace('_', ' '):<14}{value:<11}", source)
+    for other in use.others:
+        if other.name not in use.limits:
+            yield marks.plain(f"{'also':<14}{other}")

@@ -1,6 +1,8 @@
 """A row of numbered tabs over one pane at a time."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import ClassVar
 
 from rich.text import Text
@@ -14,7 +16,7 @@ from tuiplan.tui.panes.pane import Pane
 
 
 class Tabbed(Vertical):
-    """A pane is made when it is first shown, so that the first screen comes quickly."""
+    """Mounts each pane when it is first shown, so that the first screen comes quickly."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"show({number - 1})", show=False) for number in range(1, 7)),
@@ -46,11 +48,9 @@ class Tabbed(Vertical):
         return [f" {number} {title} " for number, title in enumerate(self.titles, 1)]
 
     def _bar(self) -> Text:
+        labels = enumerate(self._labels())
         return Text.assemble(
-            *(
-                (label, "bold reverse" if at == self._at else "")
-                for at, label in enumerate(self._labels())
-            )
+            *((text, "bold reverse" if at == self._at else "") for at, text in labels)
         )
 
     async def action_show(self, at: int) -> None:
@@ -70,9 +70,6 @@ class Tabbed(Vertical):
         await self.action_show((self._at + by) % len(self._panes))
 
     async def on_click(self, event: events.Click) -> None:
-        edge = 0
-        for at, label in enumerate(
-            self._labels() if event.widget is self.query_one(".tabs") else ()
-        ):
-            if edge <= event.x < (edge := edge + len(label)):
-                await self.action_show(at)
+        if event.widget is self.query_one(".tabs"):
+            ends = list(accumulate(map(len, self._labels())))
+            await self.action_show(bisect_right(ends, event.x))

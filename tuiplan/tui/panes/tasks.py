@@ -45,8 +45,8 @@ class TasksPane(FilteredPane):
         Binding("x", "app.forget", "Forget", show=False),
     ]
 
-    def __init__(self, *, job: int | None = None, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, *, job: int | None = None) -> None:
+        super().__init__()
         self._job = job
         self._filter = Selection()
         self._order = ("id", False)
@@ -82,17 +82,16 @@ class TasksPane(FilteredPane):
         return held if held or self._filter else view.tasks_planned_for(self._job)
 
     async def load(self) -> None:
-        table, everything = self.query_one(VirtualTable), not self._filter
+        table, everything = self.table, not self._filter
         from_the_top, self.from_the_top = self.from_the_top, False
         keys = await self.read(self._keys, slow=not everything or self._order[0] != "id")
         table.sorted_by = self._order
-        table.empty = (
-            "No task matches. Esc clears the filter."
-            if not everything
-            else "It has no tasks of tuiplan's."
-            if self._job
-            else "There are no tasks yet. Press a to add a file."
-        )
+        if not everything:
+            table.empty = "No task matches. Esc clears the filter."
+        elif self._job:
+            table.empty = "It has no tasks of tuiplan's."
+        else:
+            table.empty = "There are no tasks yet. Press a to add a file."
         await table.show(keys, from_the_top=from_the_top)
         self.on_virtual_table_moved()
 
@@ -102,22 +101,15 @@ class TasksPane(FilteredPane):
         )
 
     def on_virtual_table_moved(self) -> None:
-        table = self.query_one(VirtualTable)
-        line = Text(
-            plural(len(table.keys), "task") + "  ", "dim", no_wrap=True, overflow="ellipsis"
-        )
-        line = Text.assemble(
-            line,
-            (f"{table.selected_count:,} selected  " if table.selected_count else "", "bold"),
-            no_wrap=True,
-            overflow="ellipsis",
-        )
-        self.query_one(".detail", Static).update(
-            line.append_text((table.rows.get(table.current or 0) or [Text()])[-1]), layout=False
-        )
+        table = self.table
+        line = Text(no_wrap=True, overflow="ellipsis")
+        line.append(f"{plural(len(table.keys), 'task')}  ", "dim")
+        if table.selected_count:
+            line.append(f"{table.selected_count:,} selected  ", "bold")
+        self.query_one(".detail", Static).update(line.append_text(table.last_cell), layout=False)
 
     def on_virtual_table_opened(self) -> None:
-        self.dashboard.open_task(self.query_one(VirtualTable).current or 0)
+        self.dashboard.open_task(self.table.current or 0)
 
     def _sort(self, order: str, descending: bool) -> None:
         self._order, self.from_the_top = (order, descending), True
@@ -139,21 +131,19 @@ class TasksPane(FilteredPane):
 
     def action_causes(self) -> None:
         async def choose() -> None:
-            found = await self.read(lambda view: view.causes(50), slow=True)
-            causes, options = [cause for cause, _ in found], [marks.cause(*each) for each in found]
-            if not causes:
+            if not (causes := await self.read(lambda view: view.causes(50), slow=True)):
                 self.dashboard.tell("No task has failed or is blocked.")
-            elif (
-                at := await self.app.push_screen_wait(Pick("Failures by cause", options))
-            ) is not None:
-                self.set_filter(f"state:{causes[at].state} reason:{shlex.quote(causes[at].reason)}")
+                return
+            pick = Pick("Failures by cause", [marks.cause(cause, said) for cause, said in causes])
+            if (at := await self.app.push_screen_wait(pick)) is not None:
+                cause, _ = causes[at]
+                self.set_filter(f"state:{cause.state} reason:{shlex.quote(cause.reason)}")
 
         self.dashboard.attempt(choose())
 
     def target(self) -> Target:
-        table = self.query_one(VirtualTable)
-        rows = table.selection or ([table.current] if table.current else [])
-        return Target(Selection(tasks=rows), chosen=bool(table.selected_count))
+        rows = self.table.selection_or_current
+        return Target(Selection(tasks=rows), chosen=bool(self.table.selected_count))
 
 
 def _cells(task: TaskStatus, now: float) -> list[Text]:
@@ -169,8 +159,5 @@ def _cells(task: TaskStatus, now: float) -> list[Text]:
         marks.plain(task.host),
         marks.plain(format_duration(max(0, end - task.started)) if end and task.started else None),
         marks.plain(task.command),
-        marks.plain(
-            task.reason or "",
-            "red" if task.state in (TaskState.FAILED, TaskState.BLOCKED) else "dim",
-        ),
+        marks.plain(task.reason or "", "red" if task.state in ("failed", "blocked") else "dim"),
     ]

@@ -25,7 +25,7 @@ def _summary(workers: Workers | None, *, by_worker: bool) -> Text:
         return Text("Workers are shown for tuiplan's own jobs.", "dim")
     job = workers.job
     actual = f"{workers.imbalance or 1:.2f} {'so far' if job.open else 'in fact'}, "
-    count = plural(len(workers.names), "worker") + ", as planned" * workers.predicted
+    count = plural(len(workers.names), "worker") + (", as planned" if workers.predicted else "")
     sign = "━" if by_worker else "█"
     legend = [
         marks.plain(f"{sign} {workers.groups[group][:16]}", colour)
@@ -45,8 +45,8 @@ def _summary(workers: Workers | None, *, by_worker: bool) -> Text:
 def _of_attempt(workers: Workers, span: Span, what: str) -> Text:
     when = f"at {format_duration(span.start)}"
     if not workers.predicted:
-        when = f"from {local_time(workers.began + span.start, seconds=True)[11:]}"
-    attempt = f", attempt {span.number}" * (span.number > 1)
+        when = f"from {local_time(workers.began + span.start, seconds=True).split()[-1]}"
+    attempt = f", attempt {span.number}" if span.number > 1 else ""
     return Text.assemble(
         (f"Task {span.task}{attempt} ", "bold"),
         marks.state(span.outcome or ""),
@@ -118,10 +118,7 @@ class PlanPane(Pane):
 
     def compose(self) -> ComposeResult:
         yield JobsPane(ours=True)
-        pane = WorkersPane()
-        pane.add_class("box")
-        pane.border_title = "Workers"
-        yield pane
+        yield marks.titled(WorkersPane().add_class("box"), "Workers")
 
     def take_focus(self) -> None:
         self.query_one(VirtualTable).focus()

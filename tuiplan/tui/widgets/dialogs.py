@@ -39,9 +39,7 @@ _KEYS = (
 
 
 def _box(title: str) -> Vertical:
-    box = Vertical(classes="dialog")
-    box.border_title = title
-    return box
+    return marks.titled(Vertical(classes="dialog"), title)
 
 
 class Confirm(ModalScreen[bool]):
@@ -68,7 +66,7 @@ class Confirm(ModalScreen[bool]):
 
 
 class Form(ModalScreen[None]):
-    """It stays open, with the message, for as long as `submit` refuses what was typed."""
+    """Asks for values. It stays open, with the message, while `submit` refuses what was typed."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
@@ -85,7 +83,7 @@ class Form(ModalScreen[None]):
         filled: Mapping[str, str] = {},
         notes: Sequence[str] = (),
     ) -> None:
-        """`fields` have their hints, and `filled` the values with which some begin."""
+        """`fields` maps each name to its hint, and `filled` some of them to a first value."""
         super().__init__()
         self._filled, self._notes = filled, notes
         self._heading, self._fields, self._submit = title, fields, submit
@@ -104,8 +102,8 @@ class Form(ModalScreen[None]):
             yield Static(Text("Enter goes ahead, and Esc goes back.", "dim"), id="answer")
 
     def on_mount(self) -> None:
-        for box in [box for box in self.query(Input) if box.value][:1]:
-            box.focus()
+        if first_filled := next((box for box in self.query(Input) if box.value), None):
+            first_filled.focus()
 
     def on_input_submitted(self) -> None:
         if not self._sending:
@@ -115,14 +113,9 @@ class Form(ModalScreen[None]):
     async def _send(self) -> None:
         answer = self.query_one("#answer", Static)
         answer.update(Text("Working...", "dim"))
+        typed = {box.name or "": box.value.strip() for box in self.query(Input)}
         try:
-            await self._submit(
-                {
-                    box.name or "": box.value.strip()
-                    for box in self.query(Input)
-                    if box.value.strip()
-                }
-            )
+            await self._submit({name: value for name, value in typed.items() if value})
         except (TuiplanError, OSError) as error:
             answer.update(marks.plain(f"✗ {error}", "red"))
             self._sending = False
@@ -167,6 +160,5 @@ class Help(ModalScreen[None]):
         grid = Grid.grid(padding=(0, 2))
         for keys, meaning in _KEYS:
             grid.add_row(Text(keys, "bold"), Text(meaning))
-        with VerticalScroll(classes="dialog help") as box:
-            box.border_title = "Keys"
+        with marks.titled(VerticalScroll(classes="dialog help"), "Keys"):
             yield Static(grid)

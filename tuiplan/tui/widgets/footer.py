@@ -8,11 +8,11 @@ from textual.binding import Binding
 from textual.widgets import Static
 
 # Actions that give way, in this order, where the line is too short for all. `?` lists them.
-_SPARED = ("app.poll", "daemon", "sort", "attempt(1)", "cancel")
+_DROPPED_FIRST = ("app.poll", "daemon", "sort", "attempt(1)", "cancel")
 
 
 class Footer(Static):
-    """Textual's own makes a widget of each key, which takes longer than a change of view may."""
+    """Replaces Textual's own, which makes a widget of each key, and so slows a change of view."""
 
     def on_mount(self) -> None:
         self._keys: list[tuple[int, str]] = []  # the column where each ends
@@ -24,10 +24,10 @@ class Footer(Static):
         line, self._keys = Text(no_wrap=True), []
         style = "bold yellow" if self.app.current_theme.dark else "bold blue"
         shown: dict[str, Binding] = {}  # the first key of each action
-        for each in self.screen.active_bindings.values():
-            if each.binding.show:
-                shown.setdefault(each.binding.action, each.binding)
-        for action in _SPARED:
+        for active in self.screen.active_bindings.values():
+            if active.binding.show:
+                shown.setdefault(active.binding.action, active.binding)
+        for action in _DROPPED_FIRST:
             if self._width_of(shown.values()) > self.app.size.width:
                 shown.pop(action, None)
         for binding in shown.values():
@@ -37,9 +37,7 @@ class Footer(Static):
         self.update(line, layout=False)
 
     def _width_of(self, bindings: Iterable[Binding]) -> int:
-        return sum(
-            len(f"{self.app.get_key_display(each)} {each.description} ") for each in bindings
-        )
+        return sum(len(f"{self.app.get_key_display(key)} {key.description} ") for key in bindings)
 
     def on_resize(self) -> None:
         self._show_keys(None)

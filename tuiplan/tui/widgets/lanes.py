@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from rich.text import Text
 
-from tuiplan.model.task import SLICES
 from tuiplan.views.jobs.workers import FAILURES, PLANNED, RUNNING, Span, Workers, busy_cores
 
 _GROUP_COLOURS = ("green", "blue", "magenta", "bright_green", "bright_blue")
 _GAP = 2  # eighths of a line above a full chart, which part it from the next
-_LOOKS = {
+_SIGNS = {
     PLANNED: ("━", "magenta"),
     RUNNING: ("▸", "cyan"),
     "interrupted": ("↻", "yellow"),
@@ -40,17 +39,17 @@ class TimeWindow(NamedTuple):
 
 
 def colours(workers: Workers) -> dict[int, str]:
-    """Of the groups that have one to themselves. The others are not coloured."""
+    """Return the colour of each group that has one. There are colours for only a few."""
     return dict(zip(workers.groups, _GROUP_COLOURS, strict=False))
 
 
-def _look(workers: Workers, span: Span) -> tuple[str, str]:
-    sign = "»" if span.outcome == SLICES[0] else "━"
-    return _LOOKS.get(span.outcome or "") or (sign, colours(workers).get(span.group, ""))
+def _sign_and_colour(workers: Workers, span: Span) -> tuple[str, str]:
+    sign = "»" if span.outcome == "sliced" else "━"
+    return _SIGNS.get(span.outcome or "") or (sign, colours(workers).get(span.group, ""))
 
 
 def _with_failures(workers: Workers, spans: np.ndarray, window: TimeWindow) -> dict[int, int]:
-    """A cell -> a span that failed in it. However short it was, it must be seen."""
+    """Map each cell to a span that failed in it. However short that was, it must be seen."""
     ends = spans["end"]
     is_shown = (ends >= window.start) & (ends <= window.start + window.seconds)
     failed = np.flatnonzero(workers.have_failed(spans) & is_shown)
@@ -59,7 +58,7 @@ def _with_failures(workers: Workers, spans: np.ndarray, window: TimeWindow) -> d
 
 
 def attempts(workers: Workers, worker: int, window: TimeWindow, chosen: int | None) -> Text:
-    """Each as a stretch, with its task's id where there is room. `chosen` is one of them."""
+    """Draw a worker's attempts, with ids where there is room, and mark the `chosen` one."""
     spans, edges = workers.of_workers(worker, worker), window.edges
     shown = np.searchsorted(spans["start"], (edges[:-1] + edges[1:]) / 2, "right") - 1
     shown[(shown < 0) | (spans["end"][shown] < edges[:-1] + window.step / 4)] = -1
@@ -73,14 +72,18 @@ def attempts(workers: Workers, worker: int, window: TimeWindow, chosen: int | No
             line.append("·" * len(run), "dim")
             continue
         span = workers.span(spans[run[0]])
-        sign, colour = _look(workers, span)
-        label = f"┣{span.task}" if len(run) > len(str(span.task)) + 1 else "┣" * (len(run) > 1)
-        line.append(label.ljust(len(run), sign), colour + " reverse" * int(run[0] == chosen))
+        sign, colour = _sign_and_colour(workers, span)
+        label = f"┣{span.task}"
+        if len(label) >= len(run):
+            label = "┣" if len(run) > 1 else ""
+        line.append(
+            label.ljust(len(run), sign), f"{colour} reverse" if run[0] == chosen else colour
+        )
     return line
 
 
 def load(workers: Workers, nodes: list[int], window: TimeWindow, height: int) -> list[Text]:
-    """The part of their cores that is busy, in columns so high, coloured by the main group."""
+    """Draw the busy part of the nodes' cores, in columns coloured by their main group."""
     spans, edges = workers.of_workers(*workers.workers_on(nodes)), window.edges
     busy = busy_cores(spans, edges)
     eighths = np.minimum(1, busy / (workers.cores_of_a_node * len(nodes))) * (8 * height - _GAP)

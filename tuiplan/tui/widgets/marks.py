@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from rich.text import Text
+from textual.widget import Widget
 
 from tuiplan.model.text import printable
+from tuiplan.model.units import local_time
 from tuiplan.views.home_view import Cause
 
+_W = TypeVar("_W", bound=Widget)
+
 # Each state has a sign and a word, so that colour is never the only signal.
-_LOOKS = {
+_SIGNS = {
     **dict.fromkeys(("done", "completed"), ("✓", "green")),
     **dict.fromkeys(("failed", "timeout", "lost", "memory"), ("✗", "red")),
     "running": ("▶", "cyan"),
@@ -33,6 +38,19 @@ _BAR = (
 )
 
 
+CHART_MARGIN = 9  # columns for the labels and the axis
+
+
+def day_and_time(at: float | None, *, seconds: bool = False) -> str:
+    """Spell a moment without its year."""
+    return local_time(at, seconds=seconds)[len("2026-") :]
+
+
+def titled(widget: _W, title: str) -> _W:
+    widget.border_title = title
+    return widget
+
+
 def plain(value: object, style: str = "") -> Text:
     return Text("-", "dim") if value is None else Text(printable(str(value)[:2000]), style)
 
@@ -42,16 +60,16 @@ def paragraph(text: str, style: str = "") -> Text:
 
 
 def state(name: str, label: str | None = None) -> Text:
-    sign, colour = _LOOKS.get(name, _LOOKS["unknown"])
+    sign, colour = _SIGNS.get(name, _SIGNS["unknown"])
     return Text(f"{sign} {label or name}", colour)
 
 
 def tally(counts: Mapping[str, int], width: float = math.inf, indent: int = 0) -> Text:
-    """It goes on in a new line, with that indent, rather than pass the width."""
+    """Show each state's count. Rather than pass the width, go on in a new, indented line."""
     text, column = Text(), indent
-    for name, count in ((name, count) for name, count in counts.items() if count):
-        part = state(name, f"{count:,} {name}")
-        gap = "  " * bool(text)
+    for name in filter(counts.get, counts):
+        part = state(name, f"{counts[name]:,} {name}")
+        gap = "  " if text else ""
         if text and column + len(gap) + len(part) > width:
             gap, column = "\n" + " " * indent, -1
         text.append(gap).append_text(part)
@@ -59,14 +77,14 @@ def tally(counts: Mapping[str, int], width: float = math.inf, indent: int = 0) -
     return text or Text("none", "dim")
 
 
-def cause(found: Cause, said: str) -> Text:
-    example = f"  task {found.example}" + f": {said}" * bool(said)
-    counted = state(found.state, f"{found.tasks:,} {found.state}")
-    return Text.assemble(counted, "  ", plain(found.reason), plain(example, "dim"))
+def cause(root: Cause, said: str) -> Text:
+    example = f"  task {root.example}" + (f": {said}" if said else "")
+    counted = state(root.state, f"{root.tasks:,} {root.state}")
+    return Text.assemble(counted, "  ", plain(root.reason), plain(example, "dim"))
 
 
 def progress(counts: Mapping[str, int], width: int) -> Text:
-    """Every state that has a task gets a cell at least."""
+    """Draw a bar, in which every state that has a task gets a cell at least."""
     total = sum(counts.values()) or 1
     cells = {
         name: max(1, round(width * counts[name] / total)) for name, _, _ in _BAR if counts.get(name)
@@ -77,7 +95,7 @@ def progress(counts: Mapping[str, int], width: int) -> Text:
 
 
 def gauge(used: float, limit: float | None, width: int = 5) -> Text:
-    """Nothing where there is no limit."""
+    """Draw how much of a limit is used, or nothing where there is no limit."""
     if not limit or limit == float("inf"):
         return Text(" " * width)
     full = min(width, max(round(width * used / limit), int(used > 0)))
@@ -93,18 +111,15 @@ def chart(
     top_label: str,
     ends: tuple[str, str],
 ) -> Text:
-    """Columns of blocks, with the top value on the left and the ends of the time axis below."""
-    top, margin = max(values, default=0) or 1, 9
+    """Draw columns of blocks, with the top value on the left and the ends of time below."""
+    top, room = max(values, default=0) or 1, CHART_MARGIN - 1
     text = Text(no_wrap=True, overflow="crop")
-    for row in range(height - 1, -1, -1):
+    for row in reversed(range(height)):
         label = top_label if row == height - 1 else "" if row else "0"
-        text.append(
-            f"{label[: margin - 1]:>{margin - 1}}┤" if label else " " * (margin - 1) + "│", "dim"
-        )
+        text.append(label[:room].rjust(room) + ("┤" if label else "│"), "dim")
         for value, style in zip(values, styles, strict=True):
             eighths = max(int(value > 0), round(8 * height * value / top)) - 8 * row
             text.append(" ▁▂▃▄▅▆▇█"[min(8, max(0, eighths))], style)
         text.append("\n")
-    return text.append(
-        " " * margin + ends[0] + ends[1].rjust(max(0, len(values) - len(ends[0]))), "dim"
-    )
+    first, last = ends
+    return text.append(" " * CHART_MARGIN + first + last.rjust(len(values) - len(first)), "dim")

@@ -80,11 +80,18 @@ class VirtualTable(ScrollView, can_focus=True):
 
     @property
     def selection(self) -> list[int]:
-        return (
-            [key for key in self.keys if key not in self.marked]
-            if self.all_marked
-            else sorted(self.marked)
-        )
+        if self.all_marked:
+            return [key for key in self.keys if key not in self.marked]
+        return sorted(self.marked)
+
+    @property
+    def selection_or_current(self) -> list[int]:
+        return self.selection or ([self.current] if self.current else [])
+
+    @property
+    def last_cell(self) -> Text:
+        """The last cell of the cursor's row, which a narrow table cuts off or leaves out."""
+        return (self.rows.get(self.current or 0) or [Text()])[-1]
 
     @property
     def selected_count(self) -> int:
@@ -100,7 +107,7 @@ class VirtualTable(ScrollView, can_focus=True):
         return max(1, self.scrollable_content_region.height - 1)
 
     async def show(self, keys: Sequence[int], *, from_the_top: bool = False) -> None:
-        """The cursor stays on its row, and that row where it is on the screen."""
+        """Show these keys. The cursor stays on its row, and that row where it is on the screen."""
         _, top = self._position_in(keys, from_the_top)
         rows = await self._fetch(keys[max(0, top - _AROUND) : top + self._page + _AROUND])
         cursor, top = self._position_in(keys, from_the_top)  # keys may have been pressed meanwhile
@@ -145,11 +152,9 @@ class VirtualTable(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         width, index = self.scrollable_content_region.width, round(self.scroll_y) + y - 1
         if y == 0:
-            arrow = "↓" if self.sorted_by[1] else "↑"
-            titles = [
-                Text(column.title + arrow * (column.title == self.sorted_by[0]))
-                for column in self.columns
-            ]
+            order, is_descending = self.sorted_by
+            arrows = {order: "↓" if is_descending else "↑"}
+            titles = [Text(column.title + arrows.get(column.title, "")) for column in self.columns]
             return self._strip("  ", titles, width, self.get_component_rich_style("table--header"))
         if index >= len(self.keys):
             said = self.empty if y == 2 and not self.keys and self._filled else ""
@@ -158,12 +163,12 @@ class VirtualTable(ScrollView, can_focus=True):
         if not self._fetching and not (key in self.rows and (y > 1 or ahead in self.rows)):
             self._fetching = True
             self.run_worker(self._fetch_missing())
-        current = index == self.cursor
+        current, is_marked = index == self.cursor, (key in self.marked) != self.all_marked
         style = self.get_component_rich_style("table--cursor") if current else self.rich_style
-        sign = " ›"[current] + " ●"[(key in self.marked) != self.all_marked]
-        if (looks := (key, sign, width, style)) not in self._drawn:
-            self._drawn[looks] = self._strip(sign, self.rows.get(key, []), width, style)
-        return self._drawn[looks]
+        sign = ("›" if current else " ") + ("●" if is_marked else " ")
+        if (line := (key, sign, width, style)) not in self._drawn:
+            self._drawn[line] = self._strip(sign, self.rows.get(key, []), width, style)
+        return self._drawn[line]
 
     def _strip(self, sign: str, cells: list[Text], width: int, style: Style) -> Strip:
         line = Text(sign, no_wrap=True, end="")
@@ -205,8 +210,9 @@ class VirtualTable(ScrollView, can_focus=True):
         if at.y == 0:
             edge = 2
             for _, column, room in self._layout(self.scrollable_content_region.width):
-                if edge <= at.x <= (edge := edge + room + 1) - 1:
+                if edge <= at.x <= edge + room:
                     self.post_message(self.HeaderClicked(column.title))
+                edge += room + 1
         elif (index := round(self.scroll_y) + at.y - 1) < len(self.keys):
             self.action_move(index - self.cursor)
             if self._selectable and (at.x < 2 or event.ctrl):

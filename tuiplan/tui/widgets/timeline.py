@@ -18,14 +18,14 @@ from tuiplan.tui.widgets.lanes import TimeWindow
 from tuiplan.tui.widgets.table import text_strip
 from tuiplan.views.jobs.workers import Span, Workers
 
-_NAMES, _LOADS = 15, 8
+_NAMES, _LOADS = 15, 8  # the widths of the columns on the left and on the right
 _TALLEST = 4  # lines for a node
 _LEGIBLE = 9  # cells for a task, in which its id has room
 _SHORTEST = 0.1  # seconds that the window may be
 
 
 def _tail(name: str, room: int) -> str:
-    """Hosts differ at the ends of their names."""
+    """Keep the end of a name, since that is where hosts differ."""
     return name if len(name) <= room else f"…{name[1 - room :]}"
 
 
@@ -78,7 +78,7 @@ class Timeline(ScrollView, can_focus=True):
         return TimeWindow(start, seconds, max(4, self.size.width - 1 - _NAMES - _LOADS))
 
     def _bands(self, workers: Workers) -> tuple[int, int]:
-        """Nodes to a band, and its lines."""
+        """Return how many nodes share a band, and how many lines high it is."""
         count = max(1, len(workers.nodes))
         return math.ceil(count / self._room), max(1, min(_TALLEST, self._room // count))
 
@@ -86,8 +86,8 @@ class Timeline(ScrollView, can_focus=True):
         return workers.nodes.index(workers.node_of[worker]) // self._bands(workers)[0]
 
     def _nodes_in(self, workers: Workers, band: int) -> list[int]:
-        each, _ = self._bands(workers)
-        return workers.nodes[band * each : (band + 1) * each]
+        per_band, _ = self._bands(workers)
+        return workers.nodes[band * per_band : (band + 1) * per_band]
 
     @property
     def nodes_at_cursor(self) -> list[int]:
@@ -95,7 +95,7 @@ class Timeline(ScrollView, can_focus=True):
         return self._nodes_in(self.shown, self._band_of(self.shown, self.worker))
 
     def _chosen(self, workers: Workers) -> int:
-        """Of the worker's attempts, the last to have started by the cursor's moment."""
+        """Return the index of the worker's last attempt to have started by the cursor's moment."""
         starts = workers.of_workers(self.worker, self.worker)["start"]
         return max(0, int(np.searchsorted(starts, self.moment, "right")) - 1)
 
@@ -128,7 +128,7 @@ class Timeline(ScrollView, can_focus=True):
                 start = self.moment - seconds / 2
             self._stretch = max(0, min(start, workers.seconds - seconds)), seconds
         if follow:
-            row = Region(0, self.worker * self.by_worker, 1, 2)
+            row = Region(0, self.worker if self.by_worker else 0, 1, 2)
             self.scroll_to_region(row, animate=False, force=True, immediate=True)
         self.refresh()
         self.post_message(self.Moved())
@@ -176,14 +176,14 @@ class Timeline(ScrollView, can_focus=True):
     def action_scale(self, factor: float) -> None:
         self._scale_to(self.window.seconds * factor)
 
-    def _look_closely(self, workers: Workers) -> None:
+    def _zoom_to_tasks(self, workers: Workers) -> None:
         spans = workers.of_workers(self.worker, self.worker)
         usual = float(np.median(spans["end"] - spans["start"]))
         self._zoomed = True
         self._scale_to(min(self.window.seconds, usual * self.window.cells / _LEGIBLE))
 
     def action_failure(self) -> None:
-        """To the next attempt that failed, and after the last to the first."""
+        """Go to the next attempt that failed, and after the last to the first."""
         workers = self.shown
         assert workers
         failed = np.flatnonzero(workers.have_failed(workers.spans))
@@ -194,13 +194,13 @@ class Timeline(ScrollView, can_focus=True):
         index = failed[np.searchsorted(failed, here, "right") % len(failed)]
         self.worker = int(np.searchsorted(workers.firsts, index, "right")) - 1
         self.moment = float(workers.spans["start"][index])
-        self._look_closely(workers)
+        self._zoom_to_tasks(workers)
 
     def action_open(self) -> None:
         if span := self.span:
             self.post_message(self.Opened(span.task))
         elif self.shown:
-            self._look_closely(self.shown)
+            self._zoom_to_tasks(self.shown)
 
     def on_click(self, event: events.Click) -> None:
         if not (workers := self.shown) or event.y < 1:
@@ -253,23 +253,22 @@ class Timeline(ScrollView, can_focus=True):
         return self._labelled(workers.names[row], picture, float(workers.loads[row]), is_here)
 
     def _node_line(self, workers: Workers, row: int) -> Text:
-        (each, height), window = self._bands(workers), self.window
+        (per_band, height), window = self._bands(workers), self.window
         band, line = divmod(row, height)
         if not (nodes := self._nodes_in(workers, band)):
             return Text()
-        if (key := (band, each, height, window)) not in self._charts:
+        if (key := (band, per_band, height, window)) not in self._charts:
             self._charts = {old: it for old, it in self._charts.items() if old[1:] == key[1:]}
             self._charts[key] = lanes.load(workers, nodes, window, height)
         picture = self._charts[key][line]
         if line < height - 1:
             return self._labelled("", picture, None, is_here=False)
         first, last = workers.workers_on(nodes)
-        name = workers.host(nodes[0]) + f" +{len(nodes) - 1}" * (len(nodes) > 1)
+        name = workers.host(nodes[0]) + (f" +{len(nodes) - 1}" if len(nodes) > 1 else "")
         busiest = float(workers.loads[first : last + 1].max())
         return self._labelled(name, picture, busiest, first <= self.worker <= last)
 
     def on_focus(self) -> None:
         self._changed(follow=False)
 
-    def on_blur(self) -> None:
-        self._changed(follow=False)
+    on_blur = on_focus
