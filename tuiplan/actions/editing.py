@@ -32,7 +32,7 @@ def revise(store: Owned, action: Revise, replay: bool) -> tuple[ActionResult, Ac
         return ActionResult(overtaken=True), Forget(at=action.at, tasks=[])
     else:
         serials = changes.select(store, changes.ANY, tasks=ending)
-    placing = revising.placing_for(store, action)
+    placing = revising.memberships_of(store, action)
     result = revising.revise(placing, action, serials, check=not replay)
     note_work(placing, is_new=bool(action.redo) or action.ids.count(0) > len(action.made))
     own = list(placing.campaigns.values())

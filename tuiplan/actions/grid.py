@@ -75,7 +75,7 @@ def wanted(store: Store, carbon: Carbon, now: float) -> SamplesWanted | None:
     """None if no service is configured, or it was asked lately for all that is needed."""
     if not carbon.source:
         return None
-    since = min(accounts.span(store) or now, now - 3600)
+    since = min(accounts.first_start(store) or now, now - 3600)
     last = state(store, carbon) or GridState(0, (now, now), now, None)
     lacking = since < last.since
     if abs(now - last.at) < REFRESH and (last.error or not lacking):

@@ -56,7 +56,7 @@ def _imply_causes(store: Store) -> None:
 
 
 def _mend_after_any(store: Store) -> bool:
-    """Exports before version 5 could turn `after_any` into `after`, but their specs kept it."""
+    """Mend an `after_any` that an export before version 5 made `after`. Its spec has kept it."""
     waits = []
     for gate in store.column("""SELECT id FROM needs WHERE spec LIKE '%"after_any"%'"""):
         needs = specs.stored_needs(store, gate)
@@ -87,7 +87,7 @@ def _give_campaigns(store: Store) -> None:
 
 
 def note_ended(store: Store) -> None:
-    """Campaigns that ended before they came here have no end to announce."""
+    """Announce no end for campaigns that ended before they came here."""
     store.change(
         """
         UPDATE campaigns SET began = NULL WHERE id NOT IN (
@@ -114,8 +114,8 @@ def recount(store: Store) -> None:
 
 
 def _split_groups(store: Store) -> None:
-    """The first campaign to have used a group keeps its row, and its needs. Others get copies."""
-    shares = store.rows(
+    """Give each campaign groups of its own. The first to have used one keeps its rows."""
+    uses = store.rows(
         """
         SELECT t.grp, f.campaign, t.needs, min(t.id), max(t.id)
         FROM tasks t JOIN batches b ON b.id = t.batch JOIN files f ON f.id = b.file
@@ -124,18 +124,18 @@ def _split_groups(store: Store) -> None:
     )
     store.change_each(
         "UPDATE groups SET campaign = ? WHERE id = ? AND campaign IS NULL",
-        ((campaign, group) for group, campaign, *_ in shares),
+        ((campaign, group) for group, campaign, *_ in uses),
     )
     group_at = cache(lambda at: store.rows("SELECT name, campaign FROM groups WHERE id = ?", at)[0])
-    for group, campaign, needs, first, last in shares:
+    for group, campaign, needs, first, last in uses:
         name, keeper = group_at(group)
         if campaign != keeper:
-            own = memberships.group_id(store, name, campaign, first, last)
-            _move(store, needs, own, campaign, (first, last))
+            copy = memberships.group_id(store, name, campaign, first, last)
+            _move(store, needs, copy, campaign, (first, last))
 
 
 def _move(store: Store, needs: int, group: int, campaign: int, span: tuple[int, int]) -> None:
-    """The campaign's tasks with these needs go to its own group, and take their accounts along."""
+    """Move the campaign's tasks with these needs to its own group, with their accounts."""
     theirs = """
         SELECT id FROM tasks WHERE id BETWEEN ? AND ? AND needs = ? AND batch IN (
             SELECT b.id FROM files f JOIN batches b ON b.file = f.id WHERE f.campaign = ?
@@ -143,7 +143,7 @@ def _move(store: Store, needs: int, group: int, campaign: int, span: tuple[int, 
     """
     values, new = (*span, needs, campaign), needs
     if store.value("SELECT gate IS NULL FROM needs WHERE id = ?", needs):  # a gate has one `add`
-        new = store.value("SELECT 1 + max(id) FROM needs")
+        new = 1 + store.last_id("needs")
         copy = """
             INSERT INTO needs SELECT ?, grp, label, spec, gate, start_by, held_until, saving
             FROM needs WHERE id = ?

@@ -18,6 +18,8 @@ from tuiplan.store.pools import bundled_tasks, bundles
 from tuiplan.store.tasks import states
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+# A runner's first tasks start within so many seconds of it, and this part of their own length.
+_FIRST_WITHIN, _FIRST_WITHIN_PART = 2, 0.01
 
 
 class Line(msgspec.Struct, gc=False):
@@ -64,7 +66,7 @@ class RunnerState(NamedTuple):
 
 
 def runners(store: Store, job: Job) -> list[RunnerState]:
-    """One for each share, heard from or not."""
+    """Return one for each of the job's shares, whether or not it has been heard from."""
     query = f"SELECT {', '.join(RunnerState._fields)} FROM journals WHERE job = ?"
     known = {runner.node: runner for runner in store.made(RunnerState, query, job.id)}
     return [known.get(node) or RunnerState(node) for node in range(job.shares)]
@@ -98,7 +100,7 @@ def advance(
 
 
 def _from_claim_to_claim(lines: list[Line], anew: bool) -> Iterator[list[Line]]:
-    """A task that has left a runner may come to it again, so order counts across a claim.
+    """Split lines where their order counts: a task that left may come again with a claim.
 
     After a success it comes again only if that was read, so only when a journal is read `anew`.
     """
@@ -183,15 +185,11 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
         ],
     )
     ids = [end.task for end in ends]
-    rows = store.rows_among(
-        f"""
+    query = f"""
         SELECT a.task, a.number, a.started, a.cores, t.needs
-        FROM attempts a JOIN tasks t ON t.id = a.task
-        WHERE +a.job = {job.id} AND a.task IN ({{}})
-        """,
-        ids,
-    )
-    known = {(task, number): rest for task, number, *rest in rows}
+        FROM attempts a JOIN tasks t ON t.id = a.task WHERE +a.job = {job.id} AND a.task IN ({{}})
+    """
+    known = {(task, number): rest for task, number, *rest in store.rows_among(query, ids)}
     used: Counter[int] = Counter()
     for end in ends:
         started, cores, needs = known.get((end.task, end.attempt), (end.t, 0, None))
@@ -201,8 +199,10 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
             outcomes.fail(store, job.id, node, _failure(store, job, node, end, started))
     done = [(end.task, end.attempt) for end in ends if end.outcome == "done"]
     outcomes.succeed(store, job.id, node, done)
-    if remarks := [(end.reason, end.task) for end in ends if end.outcome == "done" and end.reason]:
-        outcomes.note_remarks(store, remarks)
+    store.change_each(  # what runners have said of tasks that succeeded all the same
+        "UPDATE tasks SET reason = ? WHERE id = ? AND state = 'done'",
+        [(end.reason, end.task) for end in ends if end.outcome == "done" and end.reason],
+    )
     store.change_each(
         f"""
         INSERT INTO usage VALUES ({job.id}, ?, ?)
@@ -215,7 +215,7 @@ def _end(store: Store, job: Job, node: int, ends: list[Line]) -> None:
 
 
 def _died_with(job: Job, end: Line) -> bool:
-    """Whether the attempt was cut off because its job ended before its time."""
+    """Tell whether the attempt was cut off because its job ended before its time."""
     return (end.lost or end.how == "job_ended") and not end.wall and not job.attached
 
 
@@ -225,7 +225,8 @@ def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> ou
         began = store.value("SELECT began FROM journals WHERE job = ? AND node = ?", job.id, node)
         outlasted = max(0, end.t - started)
         # One of a runner's first tasks has had all that such a job can give.
-        if began is not None and started - began < 2 + 0.01 * outlasted and job.walltime:
+        within = _FIRST_WITHIN + _FIRST_WITHIN_PART * outlasted
+        if began is not None and started - began < within and job.walltime:
             outlasted = job.walltime
     return outcomes.Failure(
         task=end.task,
@@ -242,7 +243,7 @@ def _failure(store: Store, job: Job, node: int, end: Line, started: float) -> ou
 
 
 def _drop(store: Store, job: Job, node: int, drops: list[Line]) -> None:
-    """The runner never started them, though it may have been about to. Another may have, since."""
+    """Take back tasks that a runner was at most about to start. Another may have run them since."""
     undo = """
         DELETE FROM attempts
         WHERE task = ? AND number = ? AND job = ? AND node = ? AND outcome IS NULL
@@ -255,20 +256,14 @@ def _drop(store: Store, job: Job, node: int, drops: list[Line]) -> None:
         f"UPDATE tasks SET alone = ? WHERE id = ? AND floor < ? AND {is_held}",
         ((drop.alone, drop.task, drop.attempt) for drop in drops if drop.alone),
     )
-    held = store.rows_among(
-        f"SELECT id FROM tasks WHERE id IN ({{}}) AND {is_held}",
-        [drop.task for drop in drops],
-    )
-    bundled_tasks.let_go(store, [task for (task,) in held])
+    held = f"SELECT id FROM tasks WHERE id IN ({{}}) AND {is_held}"
+    bundled_tasks.let_go(store, store.column_among(held, [drop.task for drop in drops]))
 
 
 def take_in_unseen(store: Store, job: Job, node: int, lines: list[Line]) -> None:
-    """Those of these records that the journal itself has not given."""
-    rows = store.rows_among(
-        "SELECT task, number, outcome FROM attempts WHERE +job = ? AND task IN ({})",
-        list({line.task for line in lines}),
-        job.id,
-    )
+    """Take in those of these records that the journal itself has not given."""
+    query = "SELECT task, number, outcome FROM attempts WHERE +job = ? AND task IN ({})"
+    rows = store.rows_among(query, list({line.task for line in lines}), job.id)
     known = {(task, number): outcome for task, number, outcome in rows}
     unseen = [
         _without_false_success(line)
@@ -280,7 +275,7 @@ def take_in_unseen(store: Store, job: Job, node: int, lines: list[Line]) -> None
 
 
 def _without_false_success(line: Line) -> Line:
-    """An attempt whose output was lost with its runner is not done, whatever its exit status."""
+    """Interrupt an attempt whose output was lost with its runner, whatever its exit status."""
     if line.unwritten and line.outcome == "done":
         reason = "its output could not be written to the disk"
         return msgspec.structs.replace(line, outcome="interrupted", exit_code=None, reason=reason)
@@ -294,16 +289,12 @@ def interrupt(
 
     `booked` gives each task's MB, for a job that was killed for memory.
     """
-    rows = store.rows(
-        """
+    query = """
         SELECT a.task, a.number, coalesce(r.heard, a.started)
         FROM attempts a INDEXED BY attempts_running
         LEFT JOIN journals r ON r.job = a.job AND r.node = a.node
         WHERE a.job = ? AND a.outcome IS NULL AND a.node = ?
-        """,
-        job.id,
-        node,
-    )
+    """
     wall = job.state is JobState.TIMEOUT
     ends = [
         Line(
@@ -317,14 +308,14 @@ def interrupt(
             wall=wall,
             lost=True,
         )
-        for task, number, heard in rows
+        for task, number, heard in store.rows(query, job.id, node)
     ]
     if ends:
         _end(store, job, node, ends)
 
 
 def running_in(store: Store, job: int) -> dict[int, str | None]:
-    """The tasks that a job is running, each with its bundle's name."""
+    """Return the tasks that a job is running, each with its bundle's name."""
     query = """
         SELECT a.task, s.name || '/' || b.number
         FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
@@ -335,13 +326,13 @@ def running_in(store: Store, job: int) -> dict[int, str | None]:
 
 
 def as_run(store: Store, job: Job) -> tuple[int, float | None]:
-    """How many tasks a job has run, and its busiest worker over the mean."""
+    """Return how many tasks a job has run, and its busiest worker over the mean."""
     query = """
         SELECT total(ended - started), total(cores * (ended - started)) FROM attempts
         WHERE job = ? GROUP BY node, worker
     """
     rows = store.rows(query, job.id)
-    loads, held = [row[0] for row in rows], sum(row[1] for row in rows)
+    loads, held = [seconds for seconds, _ in rows], sum(held for _, held in rows)
     mean = balance.mean_load(sum(loads), held, max(len(loads), job.workers or 1), job.cores)
     count = store.value("SELECT count(DISTINCT task) FROM attempts WHERE job = ?", job.id)
     return count, max(loads) / mean if mean else None
@@ -353,7 +344,7 @@ def any_ended_with(store: Store, job: int) -> bool:
 
 
 def was_fruitful(store: Store, job: int) -> bool:
-    """Whether some task ended in it by itself, or showed that it needs more."""
+    """Tell whether some task ended in it by itself, or showed that it needs more."""
     query = """
         SELECT 1 FROM attempts a JOIN tasks t ON t.id = a.task
         WHERE a.job = ? AND (a.outcome != 'interrupted' OR t.outlasted >= a.ended - a.started)
@@ -363,7 +354,7 @@ def was_fruitful(store: Store, job: int) -> bool:
 
 
 def startups(store: Store, queue: str, limit: int) -> list[float]:
-    """For the latest jobs there, the seconds from the start until a runner said hello."""
+    """Return the seconds from each recent job's start there until a runner said hello."""
     query = """
         SELECT max(0, min(r.began) - min(j.started, j.claimed))
         FROM (

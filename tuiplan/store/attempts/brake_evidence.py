@@ -25,7 +25,7 @@ _VERDICT = f"""
 
 
 def latest(store: Store, limit: int) -> list[AttemptOutcome]:
-    """The latest attempts since failures were last forgiven, newest first."""
+    """Return the latest attempts since failures were last forgiven, newest first."""
     query = f"{_VERDICT} WHERE id > ? ORDER BY id DESC LIMIT ?"
     return store.made(AttemptOutcome, query, settings.FORGIVEN.read(store), limit)
 
@@ -39,7 +39,7 @@ class BrakeState(NamedTuple):
 
 
 def with_failures(store: Store, depth: int) -> list[BrakeState]:
-    """The campaigns that have failures among so many of the home's latest attempts."""
+    """Return the campaigns that have failures among so many of the home's latest attempts."""
     query = """
         SELECT DISTINCT c.id, c.forgiven, c.max_failures FROM attempts a
         CROSS JOIN groups g ON g.id = a.grp CROSS JOIN campaigns c ON c.id = g.campaign
@@ -58,7 +58,7 @@ def latest_of(store: Store, campaign: BrakeState, limit: int) -> list[AttemptOut
 
 
 def failed_tasks(store: Store, campaign: BrakeState) -> list[int]:
-    """Those that have failed for good since its failures were last forgiven."""
+    """Return the tasks that have failed for good since the campaign was last forgiven."""
     query = f"""
         SELECT id FROM tasks t WHERE state = 'failed' AND grp IN ({campaigns.GROUPS_OF})
           AND +aside IS NULL AND (SELECT max(id) FROM attempts WHERE task = t.id) > ?
@@ -67,7 +67,7 @@ def failed_tasks(store: Store, campaign: BrakeState) -> list[int]:
 
 
 def any_failure(store: Store, depth: int) -> bool:
-    """Among so many of those."""
+    """Tell whether any of so many latest attempts has failed, and is not forgiven."""
     query = """
         SELECT 1 FROM attempts
         WHERE id > max(?, (SELECT max(id) FROM attempts) - ?) AND outcome IN ('failed', 'timeout')
@@ -83,9 +83,9 @@ def of_tasks(store: Store, tasks: Sequence[int]) -> list[AttemptOutcome]:
 
 
 def departures(store: Store, hosts: Sequence[str]) -> dict[str, bool]:
-    """For each of the hosts whose latest runner has left: whether its fuse had blown."""
+    """Tell, for each of the hosts whose latest runner has left, whether its fuse had blown."""
     query = "SELECT host, left_at, fuse, max(began) FROM journals WHERE host IN ({}) GROUP BY host"
-    return {row[0]: bool(row[2]) for row in store.rows_among(query, hosts) if row[1]}
+    return {host: bool(fuse) for host, left, fuse, _ in store.rows_among(query, hosts) if left}
 
 
 def any_unfinished(store: Store, tasks: Sequence[int]) -> bool:
@@ -94,7 +94,7 @@ def any_unfinished(store: Store, tasks: Sequence[int]) -> bool:
 
 
 def failed_on(store: Store, host: str, depth: int) -> list[int]:
-    """The restartable tasks that have failed for good there, since its last success."""
+    """Return the restartable tasks that have failed for good there, since its last success."""
     return store.column(
         """
         SELECT t.id FROM attempts a
@@ -114,7 +114,7 @@ def failed_on(store: Store, host: str, depth: int) -> list[int]:
 
 
 def try_again(store: Store, tasks: Sequence[int], *, with_retries: bool) -> None:
-    """`with_retries` gives them back those that they have spent."""
+    """Make failed tasks pending. `with_retries` gives them back those that they have spent."""
     if tasks:
         also = "floor = serial" if with_retries else ""
         states.move(store, TaskCause.HOST_DOUBTED, "id = ?", zip(tasks), also=also)

@@ -11,6 +11,7 @@ from tuiplan.model.plan import Piece
 from tuiplan.protocol.jobdir import Entry, Origin, Setup
 from tuiplan.store.attempts import outcomes
 from tuiplan.store.db.database import Store
+from tuiplan.store.tasks import specs
 
 _CAMPAIGN = """
     SELECT c.name FROM needs n JOIN groups g ON g.id = n.grp JOIN campaigns c ON c.id = g.campaign
@@ -35,7 +36,7 @@ _UNFINISHED_RUN = """
 
 
 class Entries:
-    """It notes the origins of those that it has made."""
+    """Makes the entries of bundles, and collects the origins that they refer to."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -49,21 +50,18 @@ class Entries:
         return json.loads(self._store.value(f"SELECT spec FROM {table} WHERE id = ?", number))
 
     def of(self, pieces: Sequence[Piece]) -> list[Entry]:
-        rows = self._store.rows_among(
-            """
+        query = """
             SELECT id, serial, floor, command, name, batch, needs, setup, time, alone
             FROM tasks WHERE id IN ({})
-            """,
-            [piece.task for piece in pieces],
-        )
-        for batch in {row[5] for row in rows if str(row[5]) not in self.origins}:
-            origin = self._store.value("SELECT origin FROM batches WHERE id = ?", batch)
-            self.origins[str(batch)] = json.loads(origin)
+        """
+        rows = self._store.rows_among(query, [piece.task for piece in pieces])
         by_task = {row[0]: row for row in rows}
         return [self._entry(piece, by_task[piece.task]) for piece in pieces]
 
     def _entry(self, piece: Piece, row: Sequence[Any]) -> Entry:
         task, serial, floor, command, name, batch, needs_id, setup_id, time, alone = row
+        if str(batch) not in self.origins:
+            self.origins[str(batch)] = json.loads(specs.origin_of(self._store, batch))
         needs: dict[str, Any] = self._needs(needs_id)
         setup: Setup = self._setups(setup_id)
         entry: Entry = {

@@ -29,16 +29,13 @@ class Failure(NamedTuple):
 
 
 def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> None:
-    """A success counts even late, or after a cancellation, but not after a resubmission."""
+    """Mark tasks done. A success counts late or after a cancellation, but not a resubmission."""
     held, done = bundled_tasks.held_by(job, node), "exit_code = 0, reason = NULL"
-    ids = [task for task, _ in ended]
-    unusual = store.rows_among(
-        f"""
+    query = f"""
         SELECT id, {held} FROM tasks
         WHERE id IN ({{}}) AND NOT ({held} AND +state IN ('queued', 'running'))
-        """,
-        ids,
-    )
+    """
+    unusual = store.rows_among(query, [task for task, _ in ended])
     counts = "id = ?1 AND floor < ?2"
     states.move(
         store, TaskCause.SUCCEEDED, f"{counts} AND {held}", ended, also=f"{done}, bundle = NULL"
@@ -60,16 +57,12 @@ def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> 
 
 
 def fail(store: Store, job: int, node: int, end: Failure) -> None:
-    rows = store.rows(
-        f"""
+    query = f"""
         SELECT needs, setup, floor, setbacks,
                serial <= ?2 AND floor < ?2 AND state IN ('queued', 'running')
         FROM tasks WHERE id = ?1 AND {bundled_tasks.held_by(job, node)}
-        """,
-        end.task,
-        end.number,
-    )
-    if not rows:
+    """
+    if not (rows := store.rows(query, end.task, end.number)):
         return
     needs_id, setup_id, floor, setbacks, counts = rows[0]
     if counts:
@@ -89,7 +82,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         if end.job_died:
             past = deaths.under(store, end.task)
             # The scheduler says why it ended a job only later, so the last one's cause stands in.
-            lacked_memory |= end.booked > 1 and any(each.out_of_memory for each in past[-2:-1])
+            lacked_memory |= end.booked > 1 and len(past) > 1 and past[-2].out_of_memory
             ended = ended._replace(blame=None if lacked_memory else blame(past))
         verdict = attempts.judge(ended)
         exit_code = None if end.outcome in ("interrupted", *SLICES) else end.exit_code
@@ -107,25 +100,21 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
         )
     if not end.again:
         store.change("UPDATE tasks SET bundle = NULL WHERE id = ?", end.task)
-        settings.RETURNED.add(store, not counts)  # if it was resubmitted, it has waited for this
+        if not counts:  # if it was resubmitted, it has waited for this
+            settings.RETURNED.add(store, 1)
 
 
 def failures(store: Store, task: int, floor: int) -> int:
-    """Those that have spent a retry since the task was last resubmitted."""
+    """Count the attempts that have spent a retry since the task was last resubmitted."""
     query = "SELECT count(*) FROM attempts WHERE task = ? AND number > ? AND outcome IN (?, ?)"
     return store.value(query, task, floor, *attempts.FAILURES)
 
 
 def slices(store: Store, task: int, floor: int) -> tuple[tuple[str, ...], float]:
-    """The outcomes of those since the task was last resubmitted, and their seconds in all."""
+    """Return the outcomes of a task's slices since it was resubmitted, and their seconds in all."""
     query = """
         SELECT outcome, ended - started FROM attempts
         WHERE task = ? AND number > ? AND outcome IN (?, ?) ORDER BY number
     """
     rows = store.rows(query, task, floor, *SLICES)
     return tuple(outcome for outcome, _ in rows), sum(seconds for _, seconds in rows)
-
-
-def note_remarks(store: Store, remarks: list[tuple[str, int]]) -> None:
-    """What runners have said of tasks that succeeded all the same."""
-    store.change_each("UPDATE tasks SET reason = ? WHERE id = ? AND state = 'done'", remarks)

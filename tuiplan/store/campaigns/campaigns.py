@@ -1,6 +1,7 @@
 """Campaigns and their task files: finding them, counting their tasks, and pausing them."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
@@ -12,6 +13,9 @@ from tuiplan.model.text import suggestion
 from tuiplan.store.db.database import Store
 from tuiplan.store.tasks import recalls
 
+TASKS_WITH_CAMPAIGNS = """
+    tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
+"""
 GROUPS_OF = "SELECT id FROM groups WHERE campaign = ?"
 PAUSED_GROUPS = """
     SELECT g.id FROM campaigns c CROSS JOIN groups g ON g.campaign = c.id
@@ -22,7 +26,7 @@ STOPPED_GROUPS = PAUSED_GROUPS + " AND (c.by_user OR c.max_failures)"
 
 
 def implied_name(store: Store, directory: str) -> str:
-    """Of the campaign for tasks that name none, whether or not it is there yet."""
+    """Return the campaign of tasks that name none, whether or not it is there yet."""
     if name := store.value("SELECT name FROM campaigns WHERE implied AND directory = ?", directory):
         return name
     plain = PurePath(directory).name.strip() or "root"
@@ -54,29 +58,23 @@ def resolve(store: Store, names: Sequence[str]) -> list[int]:
 
 
 def of_tasks(store: Store, tasks: Sequence[int]) -> dict[int, str]:
-    query = """
-        SELECT DISTINCT c.id, c.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
-        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
-    """
+    query = f"SELECT DISTINCT c.id, c.name FROM {TASKS_WITH_CAMPAIGNS} WHERE t.id IN ({{}})"
     return dict(store.rows_among(query, tasks))
 
 
 def listed(store: Store) -> list[CampaignStatus]:
-    query = "SELECT id, name, directory, paused, trouble FROM campaigns ORDER BY id"
-    found = {
-        number: CampaignStatus(
-            number, name, path, why, trouble, dict.fromkeys(map(str, TaskState), 0)
-        )
-        for number, name, path, why, trouble in store.rows(query)
-    }
-    for number, state, count in store.rows(
-        """
+    counts = defaultdict[int, dict[str, int]](lambda: dict.fromkeys(map(str, TaskState), 0))
+    query = """
         SELECT g.campaign, c.state, sum(c.n) FROM counts c JOIN groups g ON g.id = c.grp
         WHERE c.n GROUP BY 1, 2
-        """
-    ):
-        found[number].tasks[state] = count
-    return list(found.values())
+    """
+    for number, state, count in store.rows(query):
+        counts[number][state] = count
+    query = "SELECT id, name, directory, paused, trouble FROM campaigns ORDER BY id"
+    return [
+        CampaignStatus(number, name, directory, paused, trouble, counts[number])
+        for number, name, directory, paused, trouble in store.rows(query)
+    ]
 
 
 def find_file(store: Store, campaign: int | None, path: str) -> int | None:
@@ -88,6 +86,7 @@ def ensure_file(store: Store, campaign: int, path: str) -> int:
 
 
 def edits(store: Store, names: Iterable[str]) -> dict[str, int]:
+    """Return how often each campaign was edited, by which a `Revise` knows it was overtaken."""
     query = "SELECT edits FROM campaigns WHERE name = ?"
     return {name: store.value(query, name) or 0 for name in names}
 
@@ -125,7 +124,7 @@ def has_controls(store: Store, campaign: int, file: int | None) -> bool:
 
 
 def pause(store: Store, campaign: int, at: float, reason: str, *, by_user: bool = False) -> None:
-    """Its running tasks go on, and the others come back from their bundles."""
+    """Pause a campaign. Its running tasks go on, and the others come back from their bundles."""
     with store.transaction():
         query = "UPDATE campaigns SET paused = ?, by_user = ? WHERE id = ?"
         store.change(query, reason, by_user, campaign)
@@ -147,7 +146,7 @@ def _recall_queued(store: Store, condition: str, *values: object) -> None:
 
 
 def resume(store: Store, campaigns: Iterable[int] | None, *, even_by_user: bool) -> None:
-    """These, or all. Their failures until now are forgiven."""
+    """Lift the pauses of these campaigns, or of all, and forgive their failures until now."""
     numbers = store.column("SELECT id FROM campaigns") if campaigns is None else campaigns
     store.change_each(
         """
@@ -161,7 +160,7 @@ def resume(store: Store, campaigns: Iterable[int] | None, *, even_by_user: bool)
 
 
 def note_resumed(store: Store, campaigns: Sequence[int] | None, at: float) -> None:
-    """So that their next pause is another one."""
+    """Note the time, so that the next pause is announced as a new one."""
     numbers = store.column("SELECT id FROM campaigns") if campaigns is None else campaigns
     store.change_each("UPDATE campaigns SET resumed = ? WHERE id = ?", ((at, n) for n in numbers))
 
@@ -176,26 +175,23 @@ def is_braked(store: Store, name: str) -> bool:
 
 
 def standstill(store: Store, among: str = "1", values: Sequence[object] = ()) -> str | None:
-    """Why these tasks, of `tasks t`, cannot go on, if pauses of campaigns hold them all."""
+    """Say why the `tasks t` that meet a condition cannot go on, if pauses hold them all."""
     if not any_paused(store):
         return None
+    unfinished = "t.state IN ('pending', 'queued', 'running')"
     moving = f"""
         SELECT 1 FROM tasks t CROSS JOIN needs n ON n.id = t.needs
-        WHERE t.state IN ('pending', 'queued', 'running') AND t.grp NOT IN ({PAUSED_GROUPS})
-          AND (t.state != 'pending' OR coalesce(n.gate, 'open') = 'open') AND {{}} LIMIT 1
+        WHERE {unfinished} AND t.grp NOT IN ({PAUSED_GROUPS})
+          AND (t.state != 'pending' OR coalesce(n.gate, 'open') = 'open')
     """
-    if store.value(moving.replace("{}", among), *values):
+    if store.value(f"{moving} AND {among} LIMIT 1", *values):
         return None
-    held = """
-        SELECT c.name, c.paused FROM tasks t CROSS JOIN groups g ON g.id = t.grp
-        CROSS JOIN campaigns c ON c.id = g.campaign
-        WHERE t.state IN ('pending', 'queued', 'running') AND {} LIMIT 1
+    held = f"""
+        SELECT 'campaign ' || c.name || ' is paused: ' || c.paused
+        FROM {TASKS_WITH_CAMPAIGNS} WHERE {unfinished}
     """
-    unpaused = store.rows(held.replace("{}", f"c.paused IS NULL AND {among}"), *values)
-    if not unpaused:
-        found = store.rows(held.replace("{}", among), *values)
-    elif store.value(moving.replace("{}", "1")):  # they may be waiting for those
+    if not store.rows(f"{held} AND c.paused IS NULL AND {among} LIMIT 1", *values):
+        return store.value(f"{held} AND {among} LIMIT 1", *values)
+    if store.value(f"{moving} LIMIT 1"):  # some are not paused, and may be waiting for these
         return None
-    else:
-        found = store.rows(held.replace("{}", "c.paused IS NOT NULL"))
-    return f"campaign {found[0][0]} is paused: {found[0][1]}" if found else None
+    return store.value(f"{held} AND c.paused IS NOT NULL LIMIT 1")

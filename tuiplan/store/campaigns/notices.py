@@ -28,25 +28,25 @@ def due(store: Store) -> list[DueNotice]:
     rows = store.rows(
         "SELECT id, began, resumed, told, on_end, origin FROM campaigns WHERE began IS NOT NULL"
     )
-    known = {each.id: each for each in campaigns.listed(store)} if rows else {}
-    found = []
+    known = {campaign.id: campaign for campaign in campaigns.listed(store)} if rows else {}
+    notices = []
     for number, began, resumed, told, on_end, origin in rows:
         campaign, pause = known[number], f"{began!r} paused {resumed!r}"
         if not any(campaign.tasks[state] for state in UNFINISHED):
             event = "done" if campaign.tasks["done"] == sum(campaign.tasks.values()) else "failed"
-            found.append(DueNotice(campaign, event, f"{began!r} ended", on_end, origin))
+            notices.append(DueNotice(campaign, event, f"{began!r} ended", on_end, origin))
         elif (campaign.paused or submission.paused(store)) and pause != told:
-            found.append(DueNotice(campaign, "paused", pause, on_end, origin))
-    return found
+            notices.append(DueNotice(campaign, "paused", pause, on_end, origin))
+    return notices
 
 
-def note_told(store: Store, news: DueNotice, started: dict[str, str], at: float) -> None:
-    """`started` says what each of its notices is. Work that has just come keeps its turn."""
-    number = news.campaign.id
+def note_told(store: Store, notice: DueNotice, started: dict[str, str], at: float) -> None:
+    """Record an announcement. `started` has the name and the purpose of each of its commands."""
+    number = notice.campaign.id
     with store.transaction(notable=bool(started)):
-        store.change("UPDATE campaigns SET told = ? WHERE id = ?", news.occasion, number)
-        if news.event != "paused":
-            began = float(news.occasion.split()[0])
+        store.change("UPDATE campaigns SET told = ? WHERE id = ?", notice.occasion, number)
+        if notice.event != "paused":  # work that has come meanwhile is announced later
+            began = float(notice.occasion.split()[0])
             store.change(
                 "UPDATE campaigns SET began = NULL WHERE id = ? AND began = ?", number, began
             )
@@ -59,16 +59,12 @@ def note_told(store: Store, news: DueNotice, started: dict[str, str], at: float)
 
 
 def under_way(store: Store) -> list[Notice]:
-    return store.made(Notice, "SELECT * FROM notices") if _any(store) else []
-
-
-def _any(store: Store) -> bool:
-    return bool(store.value("SELECT 1 FROM notices LIMIT 1"))
+    return [Notice(*row) for row in store.rows("SELECT * FROM notices")]
 
 
 def any_awaited(store: Store) -> bool:
-    """Whether a command that is about to return would do well to wait a moment."""
-    return any(not each.overdue for each in under_way(store)) or bool(due(store))
+    """Tell whether a command that is about to return would do well to wait a moment."""
+    return any(not notice.overdue for notice in under_way(store)) or bool(due(store))
 
 
 def note_outcome(

@@ -21,9 +21,9 @@ def pause(store: Store, at: float, reason: str, *, by_user: bool = False) -> Non
 
 
 def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = None) -> None:
-    """Failures until now are forgiven. The user's own word also clears bans and guesses.
+    """Lift the home's pause, and those of all campaigns or `only` of some.
 
-    It lifts the home's pause, and those of all campaigns or `only` of some.
+    Failures until now are forgiven. The user's own word also clears bans and guesses.
     """
     campaigns.resume(store, only, even_by_user=even_by_user)
     if (current := paused(store)) and (even_by_user or not current.by_user):
@@ -33,7 +33,7 @@ def resume(store: Store, *, even_by_user: bool, only: Iterable[int] | None = Non
         settings.LEARNT_LIMITS.clear(store)
     for setting in (settings.FRUITLESS, settings.BACK_OFF, settings.DOUBTED_HOSTS):
         setting.clear(store)
-    settings.FORGIVEN.write(store, store.value("SELECT max(id) FROM attempts") or 0)
+    settings.FORGIVEN.write(store, store.last_id("attempts"))
     ask_for_plan(store)
 
 
@@ -42,7 +42,7 @@ def ask_for_plan(store: Store) -> None:
 
 
 def is_at_a_standstill(store: Store) -> bool:
-    """Whether pauses, of the home or of campaigns, hold all the work that is left."""
+    """Tell whether pauses, of the home or of campaigns, hold all the work that is left."""
     return bool(paused(store) or campaigns.standstill(store))
 
 

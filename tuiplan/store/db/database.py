@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import time
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from importlib import resources
@@ -26,9 +26,14 @@ log.addHandler(logging.NullHandler())  # only the daemon keeps a log
 OLDEST_SQLITE = (3, 24)  # for upserts
 _T = TypeVar("_T")
 
-_BUSY_SECONDS = 120
+_BUSY_SECONDS = 120  # to wait for another process's transaction, such as a large `add`
 _EVENTS_KEPT = 5000
 _IDS_AT_ONCE = 900  # old SQLite takes 999 parameters
+
+
+def marks(values: Sized) -> str:
+    """Return a `?` for each value, to stand in the brackets of a query."""
+    return ",".join("?" * len(values))
 
 
 class StoreError(TuiplanError):
@@ -41,7 +46,7 @@ class Damaged(StoreError):
 
 
 class TooNew(TuiplanError):
-    pass
+    """A later release has written something that this one would misread."""
 
 
 @cache
@@ -51,7 +56,7 @@ def schema() -> dict[str, str]:
 
 
 def _statements(script: str) -> Iterator[str]:
-    """sqlite-utils would look for their ends at every character, which is slow."""
+    """Split a script. sqlite-utils would look for an end at every character, which is slow."""
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
@@ -61,7 +66,7 @@ def _statements(script: str) -> Iterator[str]:
 
 
 class Store:
-    """`path` None is an empty database in memory. `frozen` opens a copy, with no locks."""
+    """A connection. A `path` of None is an empty database in memory; `frozen` takes no locks."""
 
     def __init__(self, path: Path | None, *, frozen: bool = False, create: bool = False) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
@@ -70,7 +75,7 @@ class Store:
                 "and tuiplan needs 3.24 or later. Use a Python from a module or from conda"
             )
         self.path = path
-        self._answers: QueryCache | None = None
+        self._cache: QueryCache | None = None
         mode = "mode=ro&immutable=1" if frozen else f"mode={'rwc' if create else 'rw'}"
         with self._translated():
             self._connection = sqlite3.connect(
@@ -85,21 +90,21 @@ class Store:
 
     def close(self) -> None:
         self._connection.close()
-        if self._answers:
-            self._answers.close()
-            self._answers = None
+        if self._cache:
+            self._cache.close()
+            self._cache = None
 
     def remember_answers(self) -> None:
         """Spare the file system the locks of queries whose answers cannot have changed.
 
         Only for the live database, in a process that has no other connection to it.
         """
-        if self.path and not self._answers:
-            self._answers = QueryCache(self.path)
+        if self.path and not self._cache:
+            self._cache = QueryCache(self.path)
 
     def stamp(self) -> bytes | None:
-        """What changes with every commit by any process, once answers are remembered."""
-        return self._answers.header() if self._answers else None
+        """Return what changes with every commit by any process, once answers are remembered."""
+        return self._cache.header() if self._cache else None
 
     @cached_property
     def _database(self) -> "Database":
@@ -123,11 +128,11 @@ class Store:
         return error
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
-        """All rows at once: a cursor left open would keep writers out."""
-        if self._answers is None or self._connection.in_transaction or sql.startswith("PRAGMA"):
+        """Return all rows at once, since a cursor left open would keep writers out."""
+        if self._cache is None or self._connection.in_transaction or sql.startswith("PRAGMA"):
             return self._ask(sql, parameters)
         query = (sql, parameters, self._connection.total_changes)  # which counts temporary tables
-        return self._answers.to(query, lambda: self._ask(sql, parameters))
+        return self._cache.answer(query, lambda: self._ask(sql, parameters))
 
     def _ask(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         try:
@@ -139,19 +144,19 @@ class Store:
         return [row[0] for row in self.rows(sql, *parameters)]
 
     def parts(self, sql: str, size: int) -> Iterator[list[Any]]:
-        """Rows, so many at a time. Only for a copy, as the cursor stays open."""
+        """Yield rows, so many at a time. It is only for a copy, as the cursor stays open."""
         with self._translated():
             cursor = self._connection.execute(sql)
             while rows := cursor.fetchmany(size):
                 yield rows
 
     def made(self, make: Callable[..., _T], sql: str, *parameters: object) -> list[_T]:
-        """Each row as the arguments of `make`, so that the rows are never all held beside."""
+        """Call `make` with each row's columns, without ever holding all the rows."""
         with self._translated():
             return list(starmap(make, self._connection.execute(sql, parameters)))
 
     def packed(self, sql: str, *parameters: object) -> Sequence[int]:
-        """One column of ids, at four bytes each."""
+        """Return one column of ids, at four bytes each."""
         with self._translated():
             return array("i", (row[0] for row in self._connection.execute(sql, parameters)))
 
@@ -159,18 +164,24 @@ class Store:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
+    def last_id(self, table: str) -> int:
+        return self.value(f"SELECT max(id) FROM {table}") or 0
+
     def rows_among(self, sql: str, values: Sequence[object], *before: object) -> list[Any]:
-        """`{}` in the query stands for the values, however many they are."""
-        found = []
+        """Ask a query in which `{}` stands for the values, however many they are."""
+        rows = []
         for at in range(0, len(values), _IDS_AT_ONCE):
             part = values[at : at + _IDS_AT_ONCE]
-            found += self.rows(sql.format(",".join("?" * len(part))), *before, *part)
-        return found
+            rows += self.rows(sql.format(marks(part)), *before, *part)
+        return rows
+
+    def column_among(self, sql: str, values: Sequence[object], *before: object) -> list[Any]:
+        return [row[0] for row in self.rows_among(sql, values, *before)]
 
     def change(self, sql: str, *parameters: object) -> int:
-        """The number of rows changed."""
-        if self._answers:
-            self._answers.forget()
+        """Return the number of rows changed."""
+        if self._cache:
+            self._cache.forget()
         with self._translated():
             return self._connection.execute(sql, parameters).rowcount
 
@@ -179,13 +190,16 @@ class Store:
             return self._connection.executemany(sql, rows).rowcount
 
     def insert(self, table: str, **values: object) -> int:
-        sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({','.join('?' * len(values))})"
+        sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks(values)})"
         with self._translated():
             return self._connection.execute(sql, tuple(values.values())).lastrowid or 0
 
     @contextmanager
     def transaction(self, *, notable: bool = True) -> Iterator[None]:
-        """A notable one raises the revision, by which copies and screens know that they are old."""
+        """Open a transaction, or join the one that is open.
+
+        A `notable` one raises the revision, by which copies and screens know that they are old.
+        """
         if self._connection.in_transaction:
             yield
             return
@@ -198,13 +212,13 @@ class Store:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        """A part of a transaction that is undone alone if it fails."""
+        """Open a part of a transaction that is undone alone if it fails."""
         with self._translated(), self._database.atomic():
             yield
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Several reads of one state. Keep it short: it keeps writers out."""
+        """Let several reads see one state. Keep it short, as it keeps writers out."""
         self.change("SAVEPOINT snapshot")
         try:
             yield
@@ -225,7 +239,7 @@ class Store:
         return int(self.get("revision", 0))
 
     def now(self) -> float:
-        """A simulated machine has a clock of its own."""
+        """Return the time. A simulated machine has a clock of its own."""
         return self.get("clock") or time.time()
 
     def event(
@@ -238,12 +252,12 @@ class Store:
             self.change("DELETE FROM events WHERE id <= ?", number - _EVENTS_KEPT)
 
     def events(self, limit: int, after: int = 0) -> list[Event]:
-        """The latest, newest first."""
+        """Return the latest, newest first."""
         query = "SELECT id, at, level, kind, text FROM events WHERE id > ? ORDER BY id DESC LIMIT ?"
         return self.made(Event, query, after, limit)
 
     def missing_migrations(self) -> list[str]:
-        """Raises if the database is not one of ours, or was made by a later tuiplan."""
+        """Return those still to apply. Raises if the database is not ours, or is a later one's."""
         if not self.value("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'"):
             raise Damaged(self.path, "it has no tables")
         applied = self.column("SELECT name FROM _sqlite_migrations")

@@ -15,9 +15,9 @@ _MOST_ANSWERS = 200
 
 
 class QueryCache:
-    """Closing any descriptor of a file drops all of the process's locks on it.
+    """Keeps answers, for a process that has only one connection to the database.
 
-    So this is only for a process that has one connection to the database.
+    It holds the file open, and closing any descriptor drops all of a process's locks on a file.
     """
 
     def __init__(self, path: Path) -> None:
@@ -34,7 +34,7 @@ class QueryCache:
     def forget(self) -> None:
         self._kept.clear()
 
-    def to(self, query: object, ask: Callable[[], list[Any]]) -> list[Any]:
+    def answer(self, query: object, ask: Callable[[], list[Any]]) -> list[Any]:
         header = self.header()
         if header != self._header:
             self._header = header

@@ -9,11 +9,11 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from tuiplan.model.campaign import Aside
 from tuiplan.model.job import Changes
 from tuiplan.model.task import TaskCause
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import gates, memberships
+from tuiplan.store.queries import selections
 from tuiplan.store.tasks import recalls, specs, states
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
@@ -34,25 +34,23 @@ def select(
     jobs: Sequence[int] = (),
     everything: bool = False,
 ) -> dict[int, int]:
-    """The tasks in those states, each with its last attempt, those reserved for it included."""
+    """Return the tasks in those states, each with its last attempt, reserved ones included."""
     last = "CASE WHEN bundle IS NULL THEN serial ELSE max(serial, reserved) END"
-    query = (
-        f"SELECT id, {last} FROM tasks WHERE state IN {among} AND +aside IS NOT {Aside.FORGOTTEN}"
-    )
-    by_state = query.replace("WHERE state", "WHERE +state")  # keeps SQLite off that index
+    query = f"SELECT id, {last} FROM tasks t WHERE {selections.LISTED} AND"
+    if everything:
+        return dict(store.rows(f"{query} state IN {among}"))
+    of_groups = "grp IN (SELECT id FROM groups WHERE name IN ({}))"
     return dict(
-        store.rows(query)
-        if everything
-        else store.rows_among(by_state + " AND id IN ({})", tasks)
-        + store.rows_among(by_state + " AND job IN ({})", jobs)
-        + store.rows_among(query + " AND grp IN (SELECT id FROM groups WHERE name IN ({}))", groups)
+        store.rows_among(f"{query} +state IN {among} AND id IN ({{}})", tasks)
+        + store.rows_among(f"{query} +state IN {among} AND job IN ({{}})", jobs)
+        + store.rows_among(f"{query} state IN {among} AND {of_groups}", groups)
     )
 
 
 def waiting_for_any_job(store: Store, tasks: Sequence[int]) -> list[int]:
-    """Those of the tasks that no runner holds."""
+    """Return those of the tasks that no runner holds."""
     query = "SELECT id FROM tasks WHERE id IN ({}) AND (bundle IS NULL OR job IS NULL)"
-    return [task for (task,) in store.rows_among(query, tasks)]
+    return store.column_among(query, tasks)
 
 
 def cancel(store: Store, serials: dict[int, int]) -> None:
@@ -68,7 +66,7 @@ def cancel(store: Store, serials: dict[int, int]) -> None:
 
 
 def resubmit(store: Store, serials: dict[int, int], changes: Changes) -> None:
-    """One that is still in a bundle is published again only once it has left that."""
+    """Make tasks pending. One that is still in a bundle is offered only once it has left that."""
     states.move(
         store,
         TaskCause.RESUBMITTED,

@@ -23,63 +23,67 @@ _STATES = {str(state): state for state in TaskState}
 
 
 class Versions:
-    """With `whole_file` false, a table is made with several templates, each for its own groups."""
+    """Loads the stored tasks that an action may be a new version of.
 
-    def __init__(self, addressed: ResolvedNames, *, whole_file: bool = True) -> None:
-        self._addressed, store = addressed, addressed.store
+    With `whole_file` false, a table is made with several templates, each for its own groups.
+    """
+
+    def __init__(self, resolved: ResolvedNames, *, whole_file: bool = True) -> None:
+        self._resolved, store = resolved, resolved.store
         self._needs = cache(msgspec.json.Decoder(Needs).decode)
         self._setup = msgspec.json.Decoder(Setup).decode
         query = "SELECT g.id, g.name, c.name FROM groups g JOIN campaigns c ON c.id = g.campaign"
-        self._groups = {row[0]: row[1:] for row in store.rows(query)}
-        variants = addressed.action.variants
-        own = {
-            (needs.group, name) for (needs, _), name in zip(variants, addressed.names, strict=True)
-        }
-        self._own_groups = {group for group, key in self._groups.items() if key in own}
+        groups = store.rows(query)
+        self._campaign_of = {group: campaign for group, _, campaign in groups}
+        variants = zip(resolved.action.variants, resolved.names, strict=True)
+        named = {(needs.group, campaign) for (needs, _), campaign in variants}
+        self._own_groups = {group for group, name, campaign in groups if (name, campaign) in named}
         self._whole_file = whole_file
-        self._file = addressed.file if is_a_file(addressed.action.source) else None
+        self._file = resolved.file if is_a_file(resolved.action.source) else None
         self._origin_of = cache(self._origin)
         self._loaded: dict[int, StoredTask] = {}
 
     def _origin(self, batch: int) -> tuple[bool, bool]:
-        """Whether it is of the same file, and from the same directory."""
+        """Tell whether a batch is of the same file, and whether it is from the same directory."""
         query = "SELECT file, origin FROM batches WHERE id = ?"
-        file, origin = self._addressed.store.rows(query, batch)[0]
-        return file == self._file, real_directory(origin) == self._addressed.directory
+        file, origin = self._resolved.store.rows(query, batch)[0]
+        return file == self._file, real_directory(origin) == self._resolved.directory
 
     def _keep(self, rows: list[Any]) -> None:
-        for task, command, name, time, cells, needs, setup, *rest in rows:
+        for task, command, name, time, parameters, needs, setup, *rest in rows:
             group, batch, state, aside, *times = rest
-            own, here = self._origin_of(batch)
+            same_file, here = self._origin_of(batch)
             self._loaded[task] = StoredTask(
                 task,
-                Task(command, name, time, self._needs(needs), self._setup(setup), None, cells),
-                self._groups[group][1],
+                Task(command, name, time, self._needs(needs), self._setup(setup), None, parameters),
+                self._campaign_of[group],
                 _STATES[state],
                 aside and Aside(aside),
-                own and (self._whole_file or group in self._own_groups),
+                same_file and (self._whole_file or group in self._own_groups),
                 here,
                 *times,
             )
 
     def _load(self, tasks: Sequence[int]) -> None:
         lacking = list(set(tasks) - self._loaded.keys())
-        self._keep(self._addressed.store.rows_among(_STORED + "WHERE t.id IN ({})", lacking))
+        self._keep(self._resolved.store.rows_among(_STORED + "WHERE t.id IN ({})", lacking))
 
     def stored(self) -> list[StoredTask]:
-        """Those of the same file or groups, and those that its tasks come after."""
-        store, groups = self._addressed.store, ",".join(map(str, self._own_groups))
-        own = f"t.grp IN ({groups}) OR t.batch IN (SELECT id FROM batches WHERE file = ?)"
+        """Return the tasks of the same file or groups, and those that the action's come after."""
+        store, groups = self._resolved.store, ",".join(map(str, self._own_groups))
+        related = f"t.grp IN ({groups}) OR t.batch IN (SELECT id FROM batches WHERE file = ?)"
         self._keep(
-            store.rows(f"{_STORED} WHERE t.aside IS NOT {Aside.FORGOTTEN} AND ({own})", self._file)
+            store.rows(
+                f"{_STORED} WHERE t.aside IS NOT {Aside.FORGOTTEN} AND ({related})", self._file
+            )
         )
-        awaited = {name for needs, _ in self._addressed.action.variants for name in needs.awaited}
-        found = parents.tasks(store, [(name, parents.IN_THE_HOME) for name in awaited])
-        self._load([task for tasks in found.values() for task in tasks])
+        awaited = {name for needs, _ in self._resolved.action.variants for name in needs.awaited}
+        awaited_tasks = parents.tasks(store, [(name, parents.IN_THE_HOME) for name in awaited])
+        self._load([task for tasks in awaited_tasks.values() for task in tasks])
         return list(self._loaded.values())
 
     def makers(self, paths: Sequence[str]) -> dict[str, Maker]:
         query = "SELECT path, task, claimed FROM outputs WHERE path IN ({})"
-        rows = self._addressed.store.rows_among(query, paths)
+        rows = self._resolved.store.rows_among(query, paths)
         self._load([task for _, task, _ in rows])
         return {path: Maker(self._loaded[task], claimed) for path, task, claimed in rows}

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tuiplan.model.campaign import Aside, real_directory
+from tuiplan.model.campaign import Aside
 from tuiplan.model.fields import result_key, setup_key
 from tuiplan.model.requests.actions import Add
 from tuiplan.model.task import Needs, Setup, TaskState
@@ -19,7 +19,7 @@ from tuiplan.rules.making import progress
 from tuiplan.store.campaigns import campaigns
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph.memberships import ResolvedNames
-from tuiplan.store.tasks.specs import stored_needs, stored_setup
+from tuiplan.store.tasks.specs import directory_of, stored_needs, stored_setup
 
 _ROWS_AT_ONCE = 50_000
 
@@ -51,11 +51,11 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
 
     Each is taken at most once: first one with the very same setup, then the one furthest on.
     """
-    addressed, numbering = ResolvedNames(store, action), _Identities(action)
-    campaign_ids = {name: campaigns.find(store, name) for name in set(addressed.names)}
+    resolved, numbering = ResolvedNames(store, action), _Identities(action)
+    campaign_ids = {name: campaigns.find(store, name) for name in set(resolved.names)}
     variants = [
         (campaign_ids[name], needs, setup)
-        for name, (needs, setup) in zip(addressed.names, action.variants, strict=True)
+        for name, (needs, setup) in zip(resolved.names, action.variants, strict=True)
     ]
 
     @cache
@@ -64,17 +64,17 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
 
     exact: dict[tuple[str, str | None, _Identity], list[int]] = defaultdict(list)
     groups = {(needs.group, campaign) for campaign, needs, _ in variants}
-    for task, command, name, campaign, needs, setup in _tasks_of(addressed, groups):
+    for task, command, name, campaign, needs, setup in _tasks_of(resolved, groups):
         exact[command, name, stored_identity(campaign, needs, setup)].append(task)
     if not exact:
         return {}
 
     identities = [numbering.of(*variant) for variant in variants]
     known, unmatched = {}, []
-    given = zip(
+    added = zip(
         action.commands, action.names or repeat(None), action.kinds or repeat(0), strict=False
     )
-    for at, (command, name, kind) in enumerate(given):
+    for at, (command, name, kind) in enumerate(added):
         if tasks := exact.get((command, name, identities[kind])):
             known[at] = tasks.pop()
         else:
@@ -90,9 +90,9 @@ def known_tasks(store: Store, action: Add) -> dict[int, int]:
     return known
 
 
-def _tasks_of(addressed: ResolvedNames, groups: set[tuple[str, int | None]]) -> Iterator[Any]:
+def _tasks_of(resolved: ResolvedNames, groups: set[tuple[str, int | None]]) -> Iterator[Any]:
     """Yield the tasks of these groups that were added from the same directory, newest first."""
-    store = addressed.store
+    store = resolved.store
     query = "SELECT id, first, last, name, campaign FROM groups WHERE name IN ({})"
     campaign_of, lowest, highest = {}, None, 0
     for group, first, last, name, campaign in store.rows_among(query, [name for name, _ in groups]):
@@ -104,8 +104,7 @@ def _tasks_of(addressed: ResolvedNames, groups: set[tuple[str, int | None]]) -> 
 
     @cache
     def is_from_here(batch: int) -> bool:
-        origin = store.value("SELECT origin FROM batches WHERE id = ?", batch)
-        return real_directory(origin) == addressed.directory
+        return directory_of(store, batch) == resolved.directory
 
     query = f"""
         SELECT id, command, name, batch, grp, needs, setup FROM tasks

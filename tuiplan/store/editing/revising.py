@@ -1,9 +1,9 @@
 """Changing stored tasks in place, and setting them aside. A task keeps its id and its attempts."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
-from tuiplan.model.campaign import Aside, real_directory
+from tuiplan.model.campaign import Aside
 from tuiplan.model.job import Changes
 from tuiplan.model.requests.actions import ActionResult, Revise
 from tuiplan.model.task import TaskCause
@@ -11,52 +11,50 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.editing import adding, changes
 from tuiplan.store.graph import dependencies, gates, output_files
 from tuiplan.store.graph.memberships import Memberships, refuse_unknown_names
-from tuiplan.store.queries import selections
-from tuiplan.store.tasks import states
+from tuiplan.store.tasks import specs, states
 
 
-def placing_for(store: Store, action: Revise) -> Memberships:
-    """Tasks that keep their origins have their files there, and each is a variant of its own."""
+def memberships_of(store: Store, action: Revise) -> Memberships:
+    """Place a revision's tasks. One that keeps its origin has its files there."""
     if not action.keep_origins:
         return Memberships(store, action.tasks, also=list(action.seen))
-    directory = cache(
-        lambda batch: real_directory(store.value("SELECT origin FROM batches WHERE id = ?", batch))
-    )
+    directory = cache(partial(specs.directory_of, store))
     batches = dict(store.rows_among("SELECT id, batch FROM tasks WHERE id IN ({})", action.ids))
     kinds = action.tasks.kinds or [0] * len(action.ids)
-    own = {kind: directory(batches[task]) for kind, task in zip(kinds, action.ids, strict=True)}
-    return Memberships(store, action.tasks, own, list(action.seen))
+    tasks = zip(kinds, action.ids, strict=True)  # each such task is a variant of its own
+    directories = {kind: directory(batches[task]) for kind, task in tasks}
+    return Memberships(store, action.tasks, directories, list(action.seen))
 
 
 def revise(
-    placing: Memberships, action: Revise, serials: dict[int, int], *, check: bool
+    memberships: Memberships, action: Revise, serials: dict[int, int], *, check: bool
 ) -> ActionResult:
-    """`serials` has the last attempt that no longer counts, for each task to redo or retire."""
-    store, given = placing.store, action.tasks
+    """Store a `Revise`. `serials` has the last attempt of each task to redo or retire."""
+    store, added = memberships.store, action.tasks
     if check:
-        refuse_unknown_names(store, given)
+        refuse_unknown_names(store, added)
     forget(store, {task: serials[task] for task in action.retire})
     adding.set_aside(store, action.drop, Aside.REPLACED)
     output_files.release(store, [*action.retire, *action.drop, *action.ids])
-    first = 1 + selections.highest_id(store)
+    first = 1 + store.last_id("tasks")
     new = [at for at, task in enumerate(action.ids) if not task]
     ids = list(action.ids)
     for task, at in enumerate(new, first):
         ids[at] = task
-    placing.claim_outputs(ids, check=check)
-    adding.insert(placing, new)
+    memberships.claim_outputs(ids, check=check)
+    adding.insert(memberships, new)
     reason = "reason = 'its outputs were there already'"
     states.move(
         store, TaskCause.FOUND_MADE, "id = ?", ((ids[at],) for at in action.made), also=reason
     )
     old = [at for at, task in enumerate(action.ids) if task]
-    pilots = _rewrite(placing, action, old)
-    adding.note_parameters(store, given, ((at, ids[at]) for at in old))
+    pilots = _rewrite(memberships, action, old)
+    adding.note_parameters(store, added, ((at, ids[at]) for at in old))
     changes.resubmit(store, {task: serials[task] for task in action.redo}, Changes())
     store.change_each("UPDATE tasks SET pilot = ? WHERE id = ?", pilots)
     gates.after_new_parents(store, [ids[at] for at in new])
     if check:
-        dependencies.check_stored(store, given.source)
+        dependencies.check_stored(store, added.source)
     return ActionResult(
         count=len(new) + len(action.redo),
         changed=len(action.redo),
@@ -65,14 +63,16 @@ def revise(
     )
 
 
-def _rewrite(placing: Memberships, action: Revise, old: Sequence[int]) -> list[tuple[object, int]]:
-    """Returns the pilots of those that have one, since a resubmission clears that."""
+def _rewrite(
+    memberships: Memberships, action: Revise, old: Sequence[int]
+) -> list[tuple[object, int]]:
+    """Write over stored tasks, and return their pilots, since a resubmission clears those."""
     if not old:
         return []
-    given, ids = action.tasks, [action.ids[at] for at in old]
-    shared = placing.rows(dict.fromkeys(map(placing.kind, old)), min(ids), max(ids))
-    batch = "batch" if action.keep_origins else placing.batch
-    placing.store.change_each(
+    added, ids = action.tasks, [action.ids[at] for at in old]
+    shared = memberships.rows(dict.fromkeys(map(memberships.kind, old)), min(ids), max(ids))
+    batch = "batch" if action.keep_origins else memberships.batch
+    memberships.store.change_each(
         f"""
         UPDATE tasks
         SET command = ?1, name = ?, time = ?, grp = ?, needs = ?, setup = ?, pilot = ?, gated = ?,
@@ -83,32 +83,32 @@ def _rewrite(placing: Memberships, action: Revise, old: Sequence[int]) -> list[t
         """,
         (
             (
-                given.commands[at],
-                given.names[at] if given.names else None,
-                given.times[at] if given.times else None,
-                *shared[placing.kind(at)],
+                added.commands[at],
+                added.names[at] if added.names else None,
+                added.times[at] if added.times else None,
+                *shared[memberships.kind(at)],
                 action.ids[at],
             )
             for at in old
         ),
     )
-    return [(pilot, action.ids[at]) for at in old if (pilot := shared[placing.kind(at)][3])]
+    return [(pilot, action.ids[at]) for at in old if (pilot := shared[memberships.kind(at)].pilot)]
 
 
 def forget(store: Store, serials: dict[int, int]) -> None:
-    """They are cancelled too, so that nothing which frees or retries tasks can wake them."""
+    """Hide tasks, and cancel them, so that nothing which frees or retries tasks can wake them."""
     adding.set_aside(store, list(serials), Aside.FORGOTTEN)
     changes.cancel(store, serials)
     store.change_each("DELETE FROM chunks WHERE task = ?", zip(serials))
 
 
 def jobs_with_no_log_in_use(store: Store, tasks: Sequence[int]) -> list[str]:
-    """The names of the ended jobs that ran these tasks, and only tasks that are forgotten."""
-    ran = store.rows_among("SELECT DISTINCT job FROM attempts WHERE task IN ({})", tasks)
+    """Name the ended jobs that ran these tasks, and only tasks that are forgotten."""
+    ran = store.column_among("SELECT DISTINCT job FROM attempts WHERE task IN ({})", tasks)
     query = f"""
         SELECT name FROM jobs WHERE id IN ({{}}) AND NOT open AND NOT EXISTS (
             SELECT 1 FROM attempts a CROSS JOIN tasks t ON t.id = a.task
             WHERE a.job = jobs.id AND t.aside IS NOT {Aside.FORGOTTEN}
         )
     """
-    return [name for (name,) in store.rows_among(query, list({job for (job,) in ran}))]
+    return store.column_among(query, list(set(ran)))

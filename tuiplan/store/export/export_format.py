@@ -58,7 +58,7 @@ for _added in ADDED.values():
         TABLES.setdefault(_table, []).extend(_fields)
 
 # These fields are ISO 8601 in an export, and Unix time in the store.
-TIMES = {
+_TIMES = {
     *("at", "submitted", "expected_start", "started", "ended"),
     *("claimed", "seen", "gone", "start_by", "held_until", "given_back_at"),
 }
@@ -66,7 +66,7 @@ TIMES = {
 
 def times_of(table: str) -> set[str]:
     """Return the table's fields that hold a time. An output's `claimed` is true or false."""
-    return set() if table == "outputs" else TIMES.intersection(TABLES[table])
+    return set() if table == "outputs" else _TIMES.intersection(TABLES[table])
 
 
 def upgrade(document: Document) -> None:
@@ -93,7 +93,7 @@ def upgrade(document: Document) -> None:
 
 
 def _merge_section(document: Document, section: Document) -> None:
-    """Versions 2 to 4 could have a section for campaigns, with tables and with parts of records."""
+    """Merge in the section for campaigns of versions 2 to 4: tables, and parts of records."""
     for table, records in section.items():
         if table not in _FIRST:
             document[table] = records

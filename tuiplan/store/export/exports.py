@@ -14,7 +14,7 @@ from tuiplan.model.task import Needs, Setup, TaskState
 from tuiplan.store import upgrades
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
-from tuiplan.store.db.database import Store
+from tuiplan.store.db.database import Store, marks
 from tuiplan.store.export import export_format
 from tuiplan.store.export.export_format import FORMAT, TABLES, VERSION, Document, times_of
 from tuiplan.store.graph import gates
@@ -47,9 +47,9 @@ def export(store: Store) -> Iterator[bytes]:
 
 
 def _without_environment(origin: str) -> str:
-    return json.dumps(
-        {key: each for key, each in json.loads(origin).items() if key != "environment"}
-    )
+    fields = json.loads(origin)
+    fields.pop("environment", None)
+    return json.dumps(fields)
 
 
 def keep_only(copy: Store, campaigns: list[int]) -> None:
@@ -95,9 +95,9 @@ def restore(store: Store, data: bytes, environment: str, now: float) -> ActionRe
 def _restore(
     store: Store, document: Document, environment: dict[str, str], now: float
 ) -> ActionResult:
-    sizes = len(document["tasks"]), len(document["jobs"])
+    task_count, job_count = len(document["tasks"]), len(document["jobs"])
     if document["home"] in (settings.HOME.read(store), *settings.RESTORED.read(store)):
-        return ActionResult(known=sum(sizes))
+        return ActionResult(known=task_count + job_count)
     if document["tasks"] and store.value("SELECT 1 FROM tasks"):
         raise InputError(
             "an export with tasks needs a home that has none: choose another with --home"
@@ -105,14 +105,15 @@ def _restore(
     _prepare(document, environment)
     ids = _restore_jobs(store, document["jobs"])
     # An export of jobs alone must leave this home's own campaigns as they are.
-    for table in TABLES.keys() - {"jobs"} if document["tasks"] else ["intensity"]:
+    tables = TABLES.keys() - {"jobs"} if document["tasks"] else {"intensity"}
+    for table in tables:
         names = TABLES[table]
         # By name, so that a column that exports lack gets its default.
         store.change_each(
-            f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({','.join('?' * len(names))})",
+            f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({marks(names)})",
             (
-                [ids.get(each[name]) if name == "job" else each[name] for name in names]
-                for each in document[table]
+                [ids.get(record[name]) if name == "job" else record[name] for name in names]
+                for record in document[table]
             ),
         )
     if document["tasks"]:
@@ -129,20 +130,16 @@ def _restore(
             "and their old home may still run them. Then `tuiplan resume`"
         )
         submission.pause(store, now, reason, by_user=True)
-    return ActionResult(count=sizes[0], jobs=sizes[1])
+    return ActionResult(count=task_count, jobs=job_count)
 
 
 def _restore_jobs(store: Store, records: list[dict[str, Any]]) -> dict[int, int]:
-    """Their ids here. One that this home has already seen as the user's own gives way."""
+    """Store jobs and return their ids here. Each replaces an ordinary job that is its twin."""
     names, ids = TABLES["jobs"], {}
-    before = store.value("SELECT max(id) FROM jobs") or 0
+    before = store.last_id("seen_jobs")
+    same_run = "number = ? AND started IS ? AND NOT managed"
     for record in records:
-        for twin in jobs.where(
-            store,
-            "number = ? AND started IS ? AND NOT managed",
-            record["number"],
-            record["started"],
-        ):
+        for twin in jobs.where(store, same_run, record["number"], record["started"]):
             if twin.id <= before:
                 jobs.delete(store, twin.id)
         if record["live"] or record["open"]:

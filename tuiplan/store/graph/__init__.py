@@ -1,4 +1,5 @@
 """Keeps which tasks wait for which.
 
-A *gate* is one list of parents, which all tasks that wait for just those parents share.
+A *gate* is one list of parents, which all tasks that wait for just those parents share. It is a row
+of `needs`, and is waiting, open or blocked. A name's *scope* is where it is looked up.
 """

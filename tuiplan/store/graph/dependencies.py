@@ -16,36 +16,33 @@ def check(store: Store, action: Add) -> None:
 
 
 def check_cycles(store: Store, action: Add) -> None:
-    """Among the action's own names. It needs nothing that another host's copy could lack."""
+    """Refuse a cycle among the action's own names. It needs nothing that a copy could lack."""
     if not any(needs.awaited for needs, _ in action.variants):
         return
-    addressed = ResolvedNames(store, action)
-    # A name, or a variant, -> what it waits for. Hashing a tuple of names takes as long as it is.
+    resolved = ResolvedNames(store, action)
+    # What each name or variant waits for. A variant goes by its number, which is quick to hash.
     graph: dict[object, set[object]] = defaultdict(set)
     for kind, (needs, _) in enumerate(action.variants):
-        graph[kind] = {(name, addressed.names[kind]) for name in needs.awaited}
-        graph[needs.group, addressed.names[kind]].add(kind)
+        graph[kind] = {(name, resolved.names[kind]) for name in needs.awaited}
+        graph[needs.group, resolved.names[kind]].add(kind)
     for at, name in enumerate(action.names):
-        graph[name, addressed.names[addressed.kind(at)]].add(addressed.kind(at))
+        graph[name, resolved.names[resolved.kind(at)]].add(resolved.kind(at))
     graphs.ordered(graph, action.source, _name_of)
 
 
 def check_stored(store: Store, source: str) -> None:
-    """The same among all stored tasks, those of an action included, before it is committed."""
-    graph: dict[object, set[object]] = defaultdict(set)  # a name or a gate -> what it waits for
+    """Refuse a cycle among all stored tasks, before the action that added some is committed."""
+    graph: dict[object, set[object]] = defaultdict(set)  # what each name or gate waits for
     closed = "SELECT id FROM needs WHERE gate IN ('waiting', 'blocked')"
     for gate, name, scope in store.rows(
         f"SELECT needs, name, scope FROM waits WHERE needs IN ({closed})"
     ):
         graph[gate].add((name, scope))
-    gate_of = dict(
-        store.rows(
-            f"""
-            SELECT id, needs FROM tasks INDEXED BY tasks_gated
-            WHERE gated AND needs IN ({closed}) AND state IN ('pending', 'queued', 'blocked')
-            """
-        )
-    )
+    query = f"""
+        SELECT id, needs FROM tasks INDEXED BY tasks_gated
+        WHERE gated AND needs IN ({closed}) AND state IN ('pending', 'queued', 'blocked')
+    """
+    gate_of = dict(store.rows(query))
     for task, key in parents.keys_of(store, list(gate_of)):
         graph[key].add(gate_of[task])
     graphs.ordered(graph, source, _name_of)

@@ -22,15 +22,13 @@ def _any(store: Store, *conditions: str) -> bool:
     return bool(store.rows_among("SELECT 1 FROM needs WHERE gate IN ({}) LIMIT 1", conditions))
 
 
-def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
+def _names_of(store: Store, tasks: Sequence[int]) -> set[str]:
     """Return all names by which these are waited for: of tasks, groups, outputs and job ids."""
-    rows = store.rows_among(
-        """
+    query = """
         SELECT DISTINCT t.name, g.name
         FROM tasks t CROSS JOIN groups g ON g.id = t.grp WHERE t.id IN ({})
-        """,
-        tasks,
-    )
+    """
+    rows = store.rows_among(query, tasks)
     if output_files.any_known(store):
         rows += store.rows_among("SELECT path FROM outputs WHERE task IN ({})", tasks)
     rows.append(tuple(task_ids.awaited_names(store, tasks).values()))
@@ -38,107 +36,94 @@ def names_of(store: Store, tasks: Sequence[int]) -> set[str]:
 
 
 def after_changes(store: Store, tasks: Sequence[int]) -> None:
-    """For tasks that have ended, or have come back from a bundle."""
+    """Judge the gates of tasks that have ended or come back from a bundle, and their children's."""
     if tasks and _any(store, "blocked"):
-        gates = store.rows_among(
-            """
+        query = """
             SELECT DISTINCT n.id FROM tasks t CROSS JOIN needs n ON n.id = t.needs
             WHERE t.id IN ({}) AND +t.state = 'pending' AND n.gate = 'blocked'
-            """,
-            tasks,
-        )
-        store.change_each("UPDATE needs SET gate = 'waiting' WHERE id = ?", gates)
-        judge(store, awaited_by(store, [gate for (gate,) in gates]))
+        """
+        gates = store.column_among(query, tasks)
+        store.change_each("UPDATE needs SET gate = 'waiting' WHERE id = ?", zip(gates))
+        _judge(store, _awaited_by(store, gates))
     if tasks and _any(store, "waiting"):
-        judge(store, names_of(store, tasks))
+        _judge(store, _names_of(store, tasks))
 
 
 def after_new_parents(store: Store, tasks: Sequence[int]) -> None:
-    """For tasks that are new, or are to run again. Published children know nothing of them."""
+    """Make children wait for tasks that are new or run again, and recall those on offer."""
     if not tasks or not _any(store, "waiting", "blocked"):
         return
-    names = names_of(store, tasks)
-    judge(store, names)
-    children = store.rows_among(
-        """
+    names = _names_of(store, tasks)
+    _judge(store, names)
+    children = """
         SELECT t.id FROM waits w CROSS JOIN needs n ON n.id = w.needs
         CROSS JOIN tasks t INDEXED BY tasks_gated ON t.needs = n.id AND t.gated
         WHERE w.name IN ({}) AND n.gate != 'open' AND +t.state = 'queued' AND NOT w.met
-        """,
-        list(names),
-    )
-    recalls.post(store, (task for (task,) in children), stop=False)
+    """
+    recalls.post(store, store.column_among(children, list(names)), stop=False)
 
 
-def awaited_by(store: Store, gates: Sequence[int]) -> set[str]:
-    rows = store.rows_among("SELECT DISTINCT name FROM waits WHERE needs IN ({})", gates)
-    return {name for (name,) in rows}
+def _awaited_by(store: Store, gates: Sequence[int]) -> set[str]:
+    return set(store.column_among("SELECT DISTINCT name FROM waits WHERE needs IN ({})", gates))
 
 
 def judge_new(store: Store, gates: Sequence[int]) -> None:
-    """For gates that have just been made, or set to wait again."""
-    judge(store, awaited_by(store, gates))
+    """Judge gates that have just been made, or set to wait again."""
+    _judge(store, _awaited_by(store, gates))
     _open(store, gates)
 
 
-def judge(store: Store, names: Collection[str]) -> None:
+def _judge(store: Store, names: Collection[str]) -> None:
     """Open the gates whose parents are now done, and block those with a parent that cannot be."""
     while names:
         query = "SELECT DISTINCT name, scope, any_end, met FROM waits WHERE name IN ({})"
         waits = store.rows_among(query, list(names))
-        found = parents.states(store, list({wait[:2] for wait in waits}))
+        states_of = parents.states(store, list({(name, scope) for name, scope, *_ in waits}))
         turned, hopeless = [], {}
         for name, scope, any_end, was_met in waits:
-            own = set(found[name, scope])
-            met = own.isdisjoint(UNFINISHED) if any_end else own <= {TaskState.DONE}
+            present = set(states_of[name, scope])
+            met = present.isdisjoint(UNFINISHED) if any_end else present <= {TaskState.DONE}
             if met != was_met:
                 turned.append((name, scope, any_end, met))
-            if not any_end and (bad := own & _HOPELESS.keys()):
+            if not any_end and (bad := present & _HOPELESS.keys()):
                 hopeless[name, scope] = TaskState(max(bad))
         query = "SELECT needs FROM waits WHERE met = 0 AND name IN ({})"
-        gates = store.rows_among(query, [name for name, _, _, met in turned if met])
+        gates = store.column_among(query, [name for name, _, _, met in turned if met])
         store.change_each(
             "UPDATE waits SET met = ?4 WHERE (name, met, scope, any_end) = (?1, 1 - ?4, ?2, ?3)",
             turned,
         )
-        _open(store, list({gate for (gate,) in gates}))
+        _open(store, list(set(gates)))
         names = _block(store, hopeless)
 
 
 def _open(store: Store, gates: Sequence[int]) -> None:
-    rows = store.rows_among(
-        """
+    query = """
         SELECT id FROM needs
         WHERE id IN ({}) AND +gate = 'waiting' AND NOT EXISTS (
             SELECT 1 FROM waits INDEXED BY waits_unmet WHERE needs = needs.id AND NOT met
         )
-        """,
-        gates,
-    )
-    store.change_each("UPDATE needs SET gate = 'open' WHERE id = ?", rows)
+    """
+    opened = store.column_among(query, gates)
+    store.change_each("UPDATE needs SET gate = 'open' WHERE id = ?", zip(opened))
     # A child that travels with its parents needs no plan.
-    unheld = store.rows_among(
-        """
+    unheld = """
         SELECT count(*) FROM tasks INDEXED BY tasks_gated LEFT JOIN bundles b ON b.id = bundle
         WHERE gated AND needs IN ({})
           AND (tasks.state = 'pending' OR b.gate = needs AND b.state = 'offered')
-        """,
-        [gate for (gate,) in rows],
-    )
-    settings.RETURNED.add(store, sum(count for (count,) in unheld))
+    """
+    settings.RETURNED.add(store, sum(store.column_among(unheld, opened)))
 
 
 def _block(store: Store, hopeless: dict[parents.Key, TaskState]) -> set[str]:
-    """Returns the names of the tasks that this blocks."""
+    """Block the tasks that wait for these parents, and return those tasks' names."""
     reasons: dict[int, str] = {}
-    for name, scope, gate, is_group in store.rows_among(
-        """
+    query = """
         SELECT w.name, w.scope, w.needs, EXISTS (SELECT 1 FROM groups g WHERE g.name = w.name)
         FROM waits w CROSS JOIN needs n ON n.id = w.needs
         WHERE w.name IN ({}) AND n.gate = 'waiting' AND NOT w.any_end
-        """,
-        list({name for name, _ in hopeless}),
-    ):
+    """
+    for name, scope, gate, is_group in store.rows_among(query, list({key for key, _ in hopeless})):
         if state := hopeless.get((name, scope)):
             which = "of which a task" if is_group else "which"
             parent = f"the maker of {name}" if scope == parents.AN_OUTPUT else name
@@ -146,17 +131,15 @@ def _block(store: Store, hopeless: dict[parents.Key, TaskState]) -> set[str]:
     if not reasons:
         return set()
     store.change_each("UPDATE needs SET gate = 'blocked' WHERE id = ?", zip(reasons))
-    waiting = store.rows_among(
-        """
+    query = """
         SELECT needs, id, state FROM tasks INDEXED BY tasks_gated
         WHERE gated AND needs IN ({}) AND state IN ('pending', 'queued')
-        """,
-        list(reasons),
-    )
+    """
+    waiting = store.rows_among(query, list(reasons))
     recalls.post(store, (task for _, task, state in waiting if state == "queued"), stop=False)
     pending = [(reasons[gate], task) for gate, task, state in waiting if state == "pending"]
     states.move(store, TaskCause.PARENT_FAILED, "id = ?2", pending, also="reason = ?1")
-    return names_of(store, [task for _, task in pending])
+    return _names_of(store, [task for _, task in pending])
 
 
 def judge_all(store: Store) -> None:

@@ -1,7 +1,8 @@
 """Where the tasks of one action go: their campaigns, groups and gates, and the files they make."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from tuiplan.model.campaign import file_path, paths_of, real_directory
 from tuiplan.model.errors import InputError
@@ -14,11 +15,21 @@ from tuiplan.store.graph import output_files, parents
 from tuiplan.store.graph.parents import AN_OUTPUT, IN_THE_HOME, Dependency, Key
 from tuiplan.store.tasks.specs import spec
 
-_NAMES_COMPARED = 5000
+NAMES_COMPARED = 5000  # at most, to suggest the nearest
+
+
+class Shared(NamedTuple):
+    """The columns of `tasks` that all tasks of one variant have in common."""
+
+    grp: int
+    needs: int
+    setup: int
+    pilot: str | None
+    gated: int | None
 
 
 def needs_id(store: Store, needs: Needs, group: int, waits: Sequence[Dependency] = ()) -> int:
-    """Tasks that wait get a row of their own, since it holds whether they still do."""
+    """Find or make the row. Tasks that wait get their own, since it holds whether they do."""
     query = "SELECT id FROM needs WHERE spec = ? AND grp = ? AND +gate IS NULL"
     if not (waits or needs.start_by) and (known := store.value(query, spec(needs), group)):
         return known
@@ -36,10 +47,9 @@ def waits_at(store: Store, gate: int) -> list[Dependency]:
 
 
 def group_id(store: Store, name: str, campaign: int, first: int, last: int) -> int:
-    """It is to hold tasks with ids from `first` to `last`."""
-    if number := store.value(
-        "SELECT id FROM groups WHERE name = ? AND campaign = ?", name, campaign
-    ):
+    """Find or make a group that is to hold tasks with ids from `first` to `last`."""
+    query = "SELECT id FROM groups WHERE name = ? AND campaign = ?"
+    if number := store.value(query, name, campaign):
         query = "UPDATE groups SET first = min(first, ?), last = max(last, ?) WHERE id = ?"
         store.change(query, first, last, number)
     else:
@@ -57,7 +67,7 @@ class ResolvedNames:
         self.directory = real_directory(action.origin)
         self.default = action.campaign or campaigns.implied_name(store, self.directory)
         self.path = file_path(self.directory, action.source)
-        # That of each variant.
+        # The campaign of each variant.
         self.names = [needs.campaign or self.default for needs, _ in action.variants]
         self.first = self.names[0] if self.names else self.default  # the file is this one's
 
@@ -66,13 +76,15 @@ class ResolvedNames:
         return campaigns.find_file(self.store, campaigns.find(self.store, self.first), self.path)
 
     def kind(self, at: int) -> int:
+        """Return the variant of the task at this position."""
         return self.action.kinds[at] if self.action.kinds else 0
 
 
 class Memberships(ResolvedNames):
-    """`directories` are those of the variants, where they are not the action's own.
+    """Makes the rows that an action's tasks refer to.
 
-    An action with only some of a file's tasks `also` names the campaigns of all, in their order.
+    `directories` are those of the variants, where they are not the action's own. An action with
+    only some of a file's tasks `also` names the campaigns of all, in their order.
     """
 
     def __init__(
@@ -89,7 +101,7 @@ class Memberships(ResolvedNames):
             name: campaigns.ensure(store, name, self.directory)
             for name in dict.fromkeys([self.first, *self.names, *also])
         }
-        self._needs_id = cache(lambda needs, group, waits: needs_id(store, needs, group, waits))
+        self._needs_id = cache(partial(needs_id, store))
         self._setup_id = cache(lambda text: store.insert("setups", spec=text))
 
     @cached_property
@@ -103,12 +115,12 @@ class Memberships(ResolvedNames):
             "batches", at=action.at, source=action.source, origin=action.origin, file=self.file
         )
 
-    def _paths(self, kind: int, given: tuple[str, ...]) -> list[str]:
+    def _paths(self, kind: int, paths: tuple[str, ...]) -> list[str]:
         directory = self._directories.get(kind, self.directory)
-        return paths_of(given, directory, self.action.variants[kind][1].cwd) if given else []
+        return paths_of(paths, directory, self.action.variants[kind][1].cwd) if paths else []
 
     def claim_outputs(self, ids: Iterable[int], *, check: bool) -> None:
-        """`ids` are those of all its tasks. This comes before any call of `rows`."""
+        """Note the files that the tasks make, given the ids of all. Call it before `rows`."""
         variants = self.action.variants
         if any(setup.outputs for _, setup in variants):
             claims = {
@@ -120,17 +132,17 @@ class Memberships(ResolvedNames):
                 output_files.refuse_rivals(self.store, claims, self.action.source)
             output_files.claim(self.store, claims)
 
-    def rows(self, kinds: Iterable[int], first: int, last: int) -> dict[int, tuple[object, ...]]:
-        """For each variant, the `grp`, `needs`, `setup`, `pilot` and `gated` of its tasks."""
+    def rows(self, kinds: Iterable[int], first: int, last: int) -> dict[int, Shared]:
+        """Make what each of these variants needs, for tasks with ids from `first` to `last`."""
         group_of = cache(lambda name, campaign: group_id(self.store, name, campaign, first, last))
-        found: dict[int, tuple[object, ...]] = {}
+        shared = {}
         for kind in kinds:
             needs, setup = self.action.variants[kind]
             campaign = self.campaigns[self.names[kind]]
             group, waits = group_of(needs.group, campaign), self._waits(kind, campaign)
             numbers = self._needs_id(needs, group, waits), self._setup_id(spec(setup))
-            found[kind] = (group, *numbers, setup.pilot, 1 if waits else None)
-        return found
+            shared[kind] = Shared(group, *numbers, setup.pilot, 1 if waits else None)
+        return shared
 
     def _waits(self, kind: int, campaign: int) -> tuple[Dependency, ...]:
         needs, setup = self.action.variants[kind]
@@ -150,27 +162,27 @@ class Memberships(ResolvedNames):
     @cached_property
     def _known(self) -> set[Key]:
         action, numbers = self.action, [self.campaigns[name] for name in self.names]
-        own = {(needs.group, numbers[kind]) for kind, (needs, _) in enumerate(action.variants)}
-        own |= {(name, numbers[self.kind(at)]) for at, name in enumerate(action.names) if name}
+        keys = {(needs.group, numbers[kind]) for kind, (needs, _) in enumerate(action.variants)}
+        keys |= {(name, numbers[self.kind(at)]) for at, name in enumerate(action.names) if name}
         awaited = {name for needs, _ in action.variants for name in needs.awaited}
-        own |= {(name, IN_THE_HOME) for name, _ in own}
-        return own | parents.scopes(self.store, list(awaited))
+        keys |= {(name, IN_THE_HOME) for name, _ in keys}
+        return keys | parents.scopes(self.store, list(awaited))
 
     def _scope(self, name: str, campaign: int) -> int:
         return campaign if (name, campaign) in self._known else IN_THE_HOME
 
 
 def refuse_unknown_names(store: Store, action: Add, leaving: Sequence[int] = ()) -> None:
-    """The names of the tasks that are `leaving` no longer count."""
+    """Refuse an `after` that names nothing. Tasks that are `leaving` no longer count."""
     awaited = {name for needs, _ in action.variants for name in needs.awaited}
-    own = {needs.group for needs, _ in action.variants} | set(action.names) if awaited else set()
-    others = sorted(awaited - own)
+    added = {needs.group for needs, _ in action.variants} | set(action.names) if awaited else set()
+    others = sorted(awaited - added)
     known = parents.scopes(store, others)
     if leaving:
         bearers, gone = parents.tasks(store, [(name, IN_THE_HOME) for name in others]), set(leaving)
-        known -= {key for key, own in bearers.items() if gone.issuperset(own)}
+        known -= {key for key, tasks in bearers.items() if gone.issuperset(tasks)}
     for name in others:
         if (name, IN_THE_HOME) not in known:
-            near = [*filter(None, own), *store.column("SELECT name FROM groups")][:_NAMES_COMPARED]
+            near = [*filter(None, added), *store.column("SELECT name FROM groups")][:NAMES_COMPARED]
             hint = suggestion(name, near)
             raise InputError(f"{action.source}: after: no task or group is named {name!r}{hint}")

@@ -13,22 +13,20 @@ def any_known(store: Store) -> bool:
 
 def claimed(store: Store, paths: Sequence[str]) -> set[str]:
     query = "SELECT path FROM outputs WHERE path IN ({}) AND claimed"
-    return {path for (path,) in store.rows_among(query, paths)}
+    return set(store.column_among(query, paths))
 
 
 def refuse_rivals(
     store: Store, claims: Mapping[str, int], source: str, leaving: Container[int] = ()
 ) -> None:
-    """A file cannot pass from a task that may still write it, unless that is `leaving`."""
-    for path, task, name, batch in store.rows_among(
-        """
+    """Refuse to take a file from a task that may still write it, unless that is `leaving`."""
+    query = """
         SELECT o.path, t.id, t.name, b.source FROM outputs o CROSS JOIN tasks t ON t.id = o.task
         CROSS JOIN batches b ON b.id = t.batch
         WHERE o.path IN ({}) AND o.claimed
           AND +t.state IN ('pending', 'queued', 'running', 'blocked')
-        """,
-        list(claims),
-    ):
+    """
+    for path, task, name, batch in store.rows_among(query, list(claims)):
         if claims[path] != task and task not in leaving:
             raise InputError(
                 f"{source}: outputs: {path} is also to be made by task {task} "
@@ -46,7 +44,7 @@ def release(store: Store, tasks: Iterable[int]) -> None:
 
 
 def lost_to_others(store: Store) -> set[int]:
-    """Tasks that were replaced, and would overwrite what their successors make."""
+    """Return the tasks that were replaced, and would overwrite what their successors make."""
     query = f"""
         SELECT t.id FROM tasks t CROSS JOIN setups s ON s.id = t.setup
         WHERE t.aside = {Aside.REPLACED} AND s.spec LIKE '%"outputs":%'

@@ -21,12 +21,12 @@ class Dependency(NamedTuple):
 
 
 def _keyed(rows: Iterable[_Row]) -> dict[Key, list[Any]]:
-    found = defaultdict(list)
+    facts = defaultdict(list)
     for name, scope, value in rows:
-        found[name, scope].append(value)
+        facts[name, scope].append(value)
         if scope != AN_OUTPUT:
-            found[name, IN_THE_HOME].append(value)
-    return found
+            facts[name, IN_THE_HOME].append(value)
+    return facts
 
 
 def _of_tasks(store: Store, what: str, condition: str, names: Sequence[str]) -> list[_Row]:
@@ -62,45 +62,41 @@ def _of_outputs(store: Store, what: str, condition: str, names: Sequence[str]) -
 
 
 def states(store: Store, keys: Sequence[Key]) -> dict[Key, list[str]]:
-    """Tasks that were set aside count only where no other has the name: it was never made good."""
+    """Return the states of each key's tasks. Those set aside count only if there is no other."""
     names = list({name for name, _ in keys})
     by_group = """
         SELECT g.name, g.campaign, c.state FROM groups g JOIN counts c ON c.grp = g.id
         WHERE c.n > c.aside AND g.name IN ({})
     """
-    found = _keyed(
+    live = _keyed(
         store.rows_among(by_group, names)
         + _of_tasks(store, "t.state", "+t.aside IS NULL", names)
         + _of_outputs(store, "t.state", "1", names)
     )
-    lacking = list({name for name, scope in keys if (name, scope) not in found})
+    lacking = list({name for name, scope in keys if (name, scope) not in live})
     aside = _keyed(
         _of_groups(store, "t.state", "1", lacking) + _of_tasks(store, "t.state", "1", lacking)
     )
-    return {key: found.get(key) or aside.get(key, []) for key in keys}
+    return {key: live.get(key) or aside.get(key, []) for key in keys}
 
 
 def tasks(store: Store, keys: Sequence[Key], condition: str = "1") -> dict[Key, list[int]]:
-    """Those of `tasks t` that meet the condition, for each key that has any."""
+    """Return the `tasks t` that meet the condition, for each key that has any."""
     names, live = list({name for name, _ in keys}), f"+t.aside IS NULL AND {condition}"
-    found = _keyed(
+    ids = _keyed(
         _of_tasks(store, "t.id", live, names)
         + _of_groups(store, "t.id", f"{live} AND t.name IS NOT g.name", names)
         + _of_outputs(store, "t.id", condition, names)
     )
-    return {key: found[key] for key in keys if key in found}
+    return {key: ids[key] for key in keys if key in ids}
 
 
 def kinds(store: Store, keys: Sequence[Key]) -> dict[Key, list[tuple[int, int | None]]]:
-    """The group and the needs of each key's unfinished tasks. A whole group has no needs."""
-    names, unfinished = (
-        list({name for name, _ in keys}),
-        "+t.state IN ('pending', 'queued', 'running')",
-    )
-    pair = "t.grp || ' ' || t.needs"
-    of_tasks = _of_tasks(store, pair, unfinished, names) + _of_outputs(
-        store, pair, unfinished, names
-    )
+    """Return the group and the needs of each key's unfinished tasks. A whole group has no needs."""
+    names = list({name for name, _ in keys})
+    pair, unfinished = "t.grp || ' ' || t.needs", "+t.state IN ('pending', 'queued', 'running')"
+    of_tasks = _of_tasks(store, pair, unfinished, names)
+    of_tasks += _of_outputs(store, pair, unfinished, names)
     groups = "SELECT name, campaign, id FROM groups WHERE name IN ({})"
     return _keyed(
         [(name, scope, tuple(map(int, both.split()))) for name, scope, both in of_tasks]
@@ -109,13 +105,13 @@ def kinds(store: Store, keys: Sequence[Key]) -> dict[Key, list[tuple[int, int | 
 
 
 def scopes(store: Store, names: Sequence[str]) -> set[Key]:
-    """Where each of these names is in use."""
+    """Return the scopes in which each of these names is in use."""
     groups = store.rows_among("SELECT name, campaign, 1 FROM groups WHERE name IN ({})", names)
     return set(_keyed(groups + _of_tasks(store, "1", f"+t.aside IS NOT {Aside.FORGOTTEN}", names)))
 
 
 def keys_of(store: Store, tasks: Sequence[int]) -> list[tuple[int, Key]]:
-    """All by which each of these tasks can be waited for."""
+    """Return all keys by which each of these tasks can be waited for."""
     named = """
         SELECT t.id, t.name, g.name, g.campaign FROM tasks t CROSS JOIN groups g ON g.id = t.grp
         WHERE t.id IN ({}) AND +t.aside IS NULL
@@ -131,16 +127,16 @@ def keys_of(store: Store, tasks: Sequence[int]) -> list[tuple[int, Key]]:
 
 
 def descendants(store: Store, tasks: Sequence[int]) -> list[int]:
-    """All that come after these, however indirectly."""
+    """Return all tasks that come after these, however indirectly."""
     query = """
         SELECT w.name, w.scope, t.id FROM waits w
         CROSS JOIN tasks t INDEXED BY tasks_gated ON t.needs = w.needs AND t.gated
         WHERE w.name IN ({}) AND +t.aside IS NULL
     """
-    found, asked, latest = set(tasks), set[Key](), tasks
+    reached, asked, latest = set(tasks), set[Key](), tasks
     while keys := {key for _, key in keys_of(store, latest)} - asked:
         asked |= keys
         rows = store.rows_among(query, list({name for name, _ in keys}))
-        latest = list({task for name, scope, task in rows if (name, scope) in keys} - found)
-        found.update(latest)
-    return sorted(found - set(tasks))
+        latest = list({task for name, scope, task in rows if (name, scope) in keys} - reached)
+        reached.update(latest)
+    return sorted(reached - set(tasks))

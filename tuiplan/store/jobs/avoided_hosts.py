@@ -6,13 +6,13 @@ from tuiplan.store.db.database import Store
 
 
 def banned(store: Store, now: float) -> list[str]:
-    """Tasks that failed on these succeeded elsewhere."""
+    """Return the hosts on which tasks failed that then succeeded elsewhere."""
     since = settings.BANNED_HOSTS.read(store)
     return [host for host, at in since.items() if timing.since(now, at) < brakes.BAN_LASTS]
 
 
 def to_avoid(store: Store, now: float) -> list[str]:
-    """Those, and the ones that are in doubt."""
+    """Return the banned hosts, and those that are in doubt."""
     doubted = [
         host
         for host, doubt in settings.DOUBTED_HOSTS.read(store).items()

@@ -38,6 +38,6 @@ def any_kept_apart(store: Store, tasks: Sequence[int]) -> bool:
 def keep_apart(store: Store, apart: dict[int, Apart]) -> None:
     store.change_each(
         "UPDATE tasks SET alone = coalesce(alone, ?), cohort = ? WHERE id = ?",
-        ((*each, task) for task, each in apart.items()),
+        ((*how, task) for task, how in apart.items()),
     )
     submission.ask_for_plan(store)  # some may be on offer together again

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import ENDED, Job, JobCause, JobReport, JobState, Phase, Shape
@@ -14,7 +15,7 @@ from tuiplan.model.plan import Layout, Wait
 from tuiplan.protocol import jobdir
 from tuiplan.rules.lifecycles import next_phase
 from tuiplan.store.db import settings
-from tuiplan.store.db.database import Store
+from tuiplan.store.db.database import Store, marks
 
 _FIELDS = Job.__struct_fields__
 _SELECT = f"SELECT {', '.join(_FIELDS)} FROM jobs"
@@ -33,8 +34,8 @@ _OF_THE_WHOLE_RUN = (
     *("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts"),
     *("given_back", "given_back_at"),
 )
-_SAME_MOMENT = 2
-WATCHED = "(live OR open OR unrecorded)"
+_SAME_MOMENT = 2  # seconds by which two reports of one time may differ
+_SAME_START = 60  # the same for a job of ours, whose start may be from its node's clock
 # The part of its nodes that a job held, on average, from `started` to `until`.
 HELD_PART = """
     CASE WHEN given_back AND until > max(started, given_back_at)
@@ -47,17 +48,16 @@ _WATCHED_IDS = """
 """
 
 
-def encode_shape(shape: Shape) -> str:
-    endless = math.isinf(shape.walltime)
-    return msgspec.json.encode(
-        msgspec.structs.replace(shape, walltime=0) if endless else shape
-    ).decode()
+def _encode_shape(shape: Shape) -> str:
+    if math.isinf(shape.walltime):  # which JSON cannot spell
+        shape = replace(shape, walltime=0)
+    return msgspec.json.encode(shape).decode()
 
 
 @lru_cache(maxsize=1024)
 def _decode_shape(text: str) -> Shape:
     shape = msgspec.json.decode(text, type=Shape)
-    return shape if shape.walltime else msgspec.structs.replace(shape, walltime=math.inf)
+    return shape if shape.walltime else replace(shape, walltime=math.inf)
 
 
 def _job(row: Sequence[Any]) -> Job:
@@ -73,7 +73,7 @@ def _job(row: Sequence[Any]) -> Job:
 
 def shape_fields(shape: Shape) -> dict[str, object]:
     return {
-        "shape": encode_shape(shape),
+        "shape": _encode_shape(shape),
         "queue": shape.queue,
         "account": shape.account,
         "kind": shape.kind,
@@ -94,8 +94,9 @@ def get(store: Store, job: int) -> Job | None:
 
 
 def among(store: Store, ids: Sequence[int]) -> list[Job]:
-    found = {row[0]: _job(row) for row in store.rows_among(_SELECT + " WHERE id IN ({})", ids)}
-    return [found[job] for job in ids if job in found]
+    rows = store.rows_among(_SELECT + " WHERE id IN ({})", ids)
+    by_id = {job.id: job for job in map(_job, rows)}
+    return [by_id[job] for job in ids if job in by_id]
 
 
 def named(store: Store, name: str) -> Job | None:
@@ -103,14 +104,14 @@ def named(store: Store, name: str) -> Job | None:
 
 
 def watched(store: Store) -> list[Job]:
-    """Those that may be in the queue, may still write, or still lack their last record."""
+    """Return the jobs that may be in the queue, may still write, or lack their last record."""
     return where(store, f"id IN ({_WATCHED_IDS}) ORDER BY id")
 
 
 def out(store: Store, *phases: Phase) -> list[Job]:
-    """Ours that are in these phases: by default, all that may still run tasks."""
+    """Return our jobs that are in these phases: by default, all that may still run tasks."""
     phases = phases or (Phase.IN_DOUBT, Phase.WAITING, Phase.STARTED)
-    ids = f"SELECT id FROM own_jobs WHERE phase IN ({','.join('?' * len(phases))})"
+    ids = f"SELECT id FROM own_jobs WHERE phase IN ({marks(phases)})"
     return where(store, f"id IN ({ids}) ORDER BY id", *phases)
 
 
@@ -119,7 +120,7 @@ def closed_names(store: Store) -> set[str]:
 
 
 def planned(store: Store, limit: int = -1) -> list[Job]:
-    """In the order to submit them."""
+    """Return the planned jobs, in the order to submit them."""
     return where(store, "state = 'planned' ORDER BY id LIMIT ?", limit)
 
 
@@ -129,21 +130,25 @@ def listed(
     groups: Sequence[str] = (),
     campaigns: Sequence[int] = (),
 ) -> list[Job]:
-    found = where(store, f"state IN ({','.join('?' * len(states))})" if states else "1", *states)
+    chosen = where(store, f"state IN ({marks(states)})" if states else "1", *states)
     if groups or campaigns:
-        named = f"name IN ({','.join('?' * len(groups))})" if groups else "1"
-        within = f"campaign IN ({','.join(map(str, campaigns))})" if campaigns else "1"
-        own = f"grp IN (SELECT id FROM groups WHERE {named} AND {within})"
-        members = store.rows(f"SELECT id, job FROM tasks WHERE {own}", *groups)
-        ran = store.rows(f"SELECT DISTINCT job FROM attempts WHERE {own}", *groups)
-        tasks, holding = {task for task, _ in members}, {row[-1] for row in members + ran}
-        found = [
+        named = f"name IN ({marks(groups)})" if groups else "1"
+        within = f"campaign IN ({marks(campaigns)})" if campaigns else "1"
+        of_groups = f"grp IN (SELECT id FROM groups WHERE {named} AND {within})"
+        job_of = dict(
+            store.rows(f"SELECT id, job FROM tasks WHERE {of_groups}", *groups, *campaigns)
+        )
+        ran = store.column(
+            f"SELECT DISTINCT job FROM attempts WHERE {of_groups}", *groups, *campaigns
+        )
+        holding = {*job_of.values(), *ran}
+        chosen = [
             job
-            for job in found
+            for job in chosen
             if job.id in holding
-            or (job.state is JobState.PLANNED and not tasks.isdisjoint(layout(store, job.id).tasks))
+            or (job.state is JobState.PLANNED and job_of.keys() & layout(store, job.id).tasks)
         ]
-    return sorted(found, key=lambda job: job.id)
+    return sorted(chosen, key=lambda job: job.id)
 
 
 def counts(store: Store) -> dict[str, int]:
@@ -158,7 +163,7 @@ def layout(store: Store, job: int) -> Layout:
 
 
 def _parted(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Columns of `seen_jobs`, and of `own_jobs`."""
+    """Sort fields into the columns of `seen_jobs` and those of `own_jobs`."""
     seen = {name: value for name, value in fields.items() if name not in _ONLY_OURS}
     if "scheduler_id" in seen:
         seen["number"] = number_of(seen["scheduler_id"])
@@ -166,10 +171,10 @@ def _parted(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _write(store: Store, job: int, fields: dict[str, Any]) -> None:
-    for table, own in zip(("seen_jobs", "own_jobs"), _parted(fields), strict=True):
-        if own:
-            assignments = ", ".join(f"{name} = ?" for name in own)
-            store.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *own.values(), job)
+    for table, columns in zip(("seen_jobs", "own_jobs"), _parted(fields), strict=True):
+        if columns:
+            assignments = ", ".join(f"{name} = ?" for name in columns)
+            store.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), job)
     if fields.keys() & {"ended", "started", "given_back", "given_back_at"}:
         # What it did cost or, if it still runs on fewer nodes, the most that it now can.
         store.change(
@@ -190,7 +195,7 @@ def _write(store: Store, job: int, fields: dict[str, Any]) -> None:
 
 
 def update(store: Store, job: int, *, notable: bool = True, **fields: Any) -> None:
-    """Anything but its phase, which only `step` changes."""
+    """Change anything but a job's phase, which only `step` changes."""
     assert "phase" not in fields
     with store.transaction(notable=notable):
         _write(store, job, fields)
@@ -213,7 +218,7 @@ def insert_own(store: Store, phase: Phase, **fields: Any) -> int:
 
 
 def insert_ended(store: Store, fields: dict[str, Any]) -> int:
-    """A job from another home, by the columns of the view `jobs`. It is not followed here."""
+    """Store a job from another home, by the columns of the view `jobs`. It is not followed."""
     fields = dict(fields)
     phase = Phase.WITHDRAWN if fields.pop("withdrawn") else Phase.SETTLED
     del fields["open"]
@@ -223,41 +228,45 @@ def insert_ended(store: Store, fields: dict[str, Any]) -> int:
 
 
 def number_of(scheduler_id: str | None) -> str | None:
-    """PBS shortens the server's name in an id. Grid Engine's `18.2` is an element of an array."""
+    """Return an id less its server's name, which PBS shortens. Grid Engine's `18.2` is kept."""
     return scheduler_id and re.sub(r"\.(?![\d,:-]+$).*", "", scheduler_id)
 
 
 def differences(job: Job, report: JobReport) -> dict[str, Any]:
-    """What the report changes. What it leaves unknown stays as it was."""
-    fields = {name: getattr(report, name) for name in _REPORTED}
-    may_clear = ("reason", "expected_start", *(() if job.managed else ("started", "ended")))
-    fields = {
-        name: value for name, value in fields.items() if value is not None or name in may_clear
-    }
+    """Return the fields that a report changes. What it leaves unknown stays as it was."""
+    may_clear, kept = ["reason", "expected_start"], []
     if job.managed:
         # The scheduler may spell these otherwise, or not yet know what a whole node holds.
-        kept = ["name", "scheduler_id"] if job.scheduler_id else ["name"]
-        kept += ["cores", "memory", "gpus", "queue"] if report.state is JobState.PENDING else []
-        kept += ["state"] if job.claimed and report.state is JobState.PENDING else []
-        fields = {name: value for name, value in fields.items() if name not in kept}
+        kept += ["name", "scheduler_id"] if job.scheduler_id else ["name"]
+        if report.state is JobState.PENDING:
+            kept += ["cores", "memory", "gpus", "queue"]
+            if job.claimed:
+                kept.append("state")
+    else:
+        may_clear += ["started", "ended"]
     if job.given_back and not report.given_back:
-        fields = {name: value for name, value in fields.items() if name not in _OF_THE_WHOLE_RUN}
-    fields = {name: value for name, value in fields.items() if value or name not in _EVER}
-    return {name: value for name, value in fields.items() if getattr(job, name) != value}
+        kept += _OF_THE_WHOLE_RUN
+    kept += [name for name in _EVER if not getattr(report, name)]
+    reported = {name: getattr(report, name) for name in _REPORTED if name not in kept}
+    return {
+        name: value
+        for name, value in reported.items()
+        if value != getattr(job, name) and (value is not None or name in may_clear)
+    }
 
 
 def insert(store: Store, report: JobReport, **more: object) -> int:
-    """One that is not ours."""
+    """Store a job that is not ours."""
     fields = {name: getattr(report, name) for name in _REPORTED}
     number = number_of(report.scheduler_id)
     return store.insert("seen_jobs", **fields, **more, managed=False, number=number)
 
 
-def same_run(job: Job, report: JobReport) -> bool:
-    """Ids are reused, and a job that is requeued runs several times under one."""
+def _same_run(job: Job, report: JobReport) -> bool:
+    """Tell whether a report is of this run. Ids are reused, and a requeued job keeps its id."""
     if job.managed:
         return report.name == job.name or (
-            not report.name and _near(job.started, report.started, 60)
+            not report.name and _near(job.started, report.started, _SAME_START)
         )
     if job.cluster and report.cluster and job.cluster != report.cluster:
         return False
@@ -270,7 +279,7 @@ def same_run(job: Job, report: JobReport) -> bool:
     ):
         return False
     if job.live or job.unrecorded:
-        return not job.started or report.state not in (JobState.PENDING,)
+        return not job.started or report.state is not JobState.PENDING
     return report.state in ENDED and job.started == report.started
 
 
@@ -284,7 +293,7 @@ def find(store: Store, report: JobReport) -> Job | None:
     alike = where(
         store, "number = ? ORDER BY started IS NULL, id DESC", number_of(report.scheduler_id)
     )
-    return next((job for job in alike if same_run(job, report)), None)
+    return next((job for job in alike if _same_run(job, report)), None)
 
 
 def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
@@ -295,30 +304,30 @@ def record(store: Store, reports: Iterable[JobReport]) -> tuple[int, int]:
             _drop_stretches(store, report)
         if job := find(store, report):
             known += 1
-            # A saved listing may be older than what is known, and a live job is the poll's to end.
-            if report.state not in (JobState.PENDING, JobState.RUNNING) and not (
-                job.live or job.open
-            ):
-                fields = {
-                    name: value
-                    for name, value in differences(job, report).items()
-                    if value not in (None, "")
-                }
-                if report.state is JobState.UNKNOWN:
-                    fields.pop("state", None)
-                    fields.pop("reason", None)
-                elif job.state is JobState.UNKNOWN:
-                    fields["reason"] = report.reason
-                if fields:
-                    update(store, job.id, notable=True, **fields)
+            _complete(store, job, report)
         else:
             new += 1
             insert(store, report)
     return new, known
 
 
+def _complete(store: Store, job: Job, report: JobReport) -> None:
+    # A saved listing may be older than what is known, and a live job is the poll's to end.
+    if report.state in (JobState.PENDING, JobState.RUNNING) or job.live or job.open:
+        return
+    changed = differences(job, report)
+    fields = {name: value for name, value in changed.items() if value not in (None, "")}
+    if report.state is JobState.UNKNOWN:
+        fields.pop("state", None)
+        fields.pop("reason", None)
+    elif job.state is JobState.UNKNOWN:
+        fields["reason"] = report.reason
+    if fields:
+        update(store, job.id, **fields)
+
+
 def _drop_stretches(store: Store, whole: JobReport) -> None:
-    """A file that gave no counts of nodes recorded each size of this run by itself."""
+    """Delete the parts of this run that a file without counts of nodes recorded as jobs."""
     later = "number = ? AND NOT managed AND NOT live AND started > ? AND ended <= ?"
     start = (whole.started or math.inf) + _SAME_MOMENT
     for job in where(store, later, number_of(whole.scheduler_id), start, whole.ended):
@@ -334,20 +343,18 @@ def delete(store: Store, job: int) -> None:
 
 
 def waits(store: Store, now: float, limit: int = 300) -> list[Wait]:
-    """How long the latest jobs waited for reasons other than the user's own."""
-    rows = store.rows(
-        "SELECT queue, coalesce(share, nodes, 1), coalesce(cores, 1), walltime, submitted, "
-        "max(0, coalesce(started, ended, ?) - submitted), started IS NOT NULL FROM jobs WHERE "
-        "+state != 'planned' AND submitted IS NOT NULL AND queue IS NOT NULL AND NOT own_wait "
-        "AND NOT attached AND (started IS NOT NULL OR live OR withdrawn) ORDER BY id DESC LIMIT ?",
-        now,
-        limit,
-    )
-    return [Wait(*row) for row in rows]
+    """Return how long the latest jobs waited for reasons other than the user's own."""
+    query = """
+        SELECT queue, coalesce(share, nodes, 1), coalesce(cores, 1), walltime, submitted,
+               max(0, coalesce(started, ended, ?) - submitted), started IS NOT NULL FROM jobs
+        WHERE +state != 'planned' AND submitted IS NOT NULL AND queue IS NOT NULL AND NOT own_wait
+          AND NOT attached AND (started IS NOT NULL OR live OR withdrawn) ORDER BY id DESC LIMIT ?
+    """
+    return [Wait(*row) for row in store.rows(query, now, limit)]
 
 
 def spent_node_hours(store: Store) -> tuple[float, float]:
-    """By our jobs that have ended, and the most that the others can still cost."""
+    """Return what our ended jobs have cost, and the most that the others can still cost."""
     query = (
         "SELECT total(node_hours * (ended IS NOT NULL)), total(node_hours * (ended IS NULL)) "
         "FROM jobs WHERE managed AND state != 'planned' AND NOT attached"
@@ -356,25 +363,22 @@ def spent_node_hours(store: Store) -> tuple[float, float]:
 
 
 def prunable(store: Store, before: float) -> list[Job]:
-    condition = (
-        "managed AND state != 'planned' AND NOT pruned AND coalesce(ended, gone, submitted) < ?"
-    )
-    return where(store, f"NOT {WATCHED} AND {condition}", before)
+    over = "managed AND state != 'planned' AND NOT (live OR open OR unrecorded OR pruned)"
+    return where(store, f"{over} AND coalesce(ended, gone, submitted) < ?", before)
 
 
 def mark_pruned(store: Store, ids: Sequence[int]) -> None:
     with store.transaction():
-        store.change_each("UPDATE own_jobs SET pruned = 1 WHERE id = ?", ((job,) for job in ids))
-        store.change_each("DELETE FROM layouts WHERE job = ?", ((job,) for job in ids))
+        store.change_each("UPDATE own_jobs SET pruned = 1 WHERE id = ?", zip(ids))
+        store.change_each("DELETE FROM layouts WHERE job = ?", zip(ids))
         store.change("DELETE FROM chunks WHERE job IN (SELECT id FROM own_jobs WHERE pruned)")
 
 
-def planned_first(store: Store, each: int) -> list[Job]:
-    """So many of each pool, in the order to submit them."""
-    pools = store.column("SELECT DISTINCT pool FROM own_jobs WHERE phase = 'planned'")
+def planned_first(store: Store, limit: int) -> list[Job]:
+    """Return up to so many planned jobs of each pool, in the order to submit them."""
     condition = "state = 'planned' AND pool = ? ORDER BY id LIMIT ?"
-    found = [job for pool in pools for job in where(store, condition, pool, each)]
-    return sorted(found, key=lambda job: job.id)
+    first = [job for pool in planned_pools(store) for job in where(store, condition, pool, limit)]
+    return sorted(first, key=lambda job: job.id)
 
 
 def planned_pools(store: Store) -> set[str]:
@@ -382,7 +386,7 @@ def planned_pools(store: Store) -> set[str]:
 
 
 def takes_new_bundles(store: Store, job: int) -> bool:
-    """Whether a job that is out has this release's runner."""
+    """Tell whether a job that is out has this release's runner."""
     return store.value("SELECT version FROM own_jobs WHERE id = ?", job) == jobdir.VERSION
 
 
@@ -391,11 +395,11 @@ def is_pruned(store: Store, job: int) -> bool:
 
 
 def resolve(store: Store, word: str) -> Job:
-    """By tuiplan's id, or else by the scheduler's or by name."""
-    found = where(store, "id = ?", int(word)) if re.fullmatch(r"[0-9]{1,15}", word) else []
-    found = found or where(
+    """Find a job by tuiplan's id, or else by the scheduler's or by name."""
+    matches = where(store, "id = ?", int(word)) if re.fullmatch(r"[0-9]{1,15}", word) else []
+    matches = matches or where(
         store, "number = ? OR name = ? ORDER BY live DESC, id DESC LIMIT 1", number_of(word), word
     )
-    if not found:
+    if not matches:
         raise InputError(f"there is no job {word}: `tuiplan jobs` lists them")
-    return found[0]
+    return matches[0]

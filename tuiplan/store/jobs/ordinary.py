@@ -17,25 +17,25 @@ class Repeat(NamedTuple):
 
 
 def elements_of(store: Store, array: str) -> list[Job]:
-    """The last run of each. Ids are reused, so of the latest array that has this one."""
-    found = jobs.where(store, "array = ? ORDER BY id", array)
-    return list({job.scheduler_id: job for job in found if job.name == found[-1].name}.values())
+    """Return the last run of each element. Ids are reused, so it takes the latest such array."""
+    runs = jobs.where(store, "array = ? ORDER BY id", array)
+    return list({job.scheduler_id: job for job in runs if job.name == runs[-1].name}.values())
 
 
 def repeats(store: Store, ids: Sequence[int]) -> list[Repeat]:
-    """An array takes one. Of a whole array, only what did not succeed is run, if any did not."""
-    found, arrays = [], defaultdict[str, list[Job]](list)
+    """Return a submission for each job or array. Of a whole array, only its failures, if any."""
+    submissions, arrays = [], defaultdict[str, list[Job]](list)
     for job in jobs.among(store, list(dict.fromkeys(ids))):
         if job.array:
             arrays[job.array].append(job)
         elif not job.managed:
-            found.append(Repeat(job))
+            submissions.append(Repeat(job))
     for array, named in arrays.items():
         whole, wanted = elements_of(store, array), named
         if {job.id for job in whole} <= {job.id for job in named}:
             ended = [job for job in whole if not job.live]
             wanted = [job for job in ended if job.state is not JobState.COMPLETED] or whole
-        counts = [sum(job.elements for job in each) for each in (wanted, whole)]
+        counts = [sum(job.elements for job in part) for part in (wanted, whole)]
         elements = tuple(dict.fromkeys(job.scheduler_id or "" for job in wanted))
-        found.append(Repeat(wanted[0], elements, *counts))
-    return found
+        submissions.append(Repeat(wanted[0], elements, *counts))
+    return submissions

@@ -28,4 +28,6 @@ def posted(store: Store) -> list[Message]:
 
 def sent(store: Store, messages: Iterable[Message]) -> None:
     with store.transaction(notable=False):
-        store.change_each("DELETE FROM outbox WHERE id = ?", ((each.id,) for each in messages))
+        store.change_each(
+            "DELETE FROM outbox WHERE id = ?", ((message.id,) for message in messages)
+        )

@@ -11,7 +11,7 @@ _OF_FILE = "batch IN (SELECT id FROM batches WHERE file = ?)"
 
 class Throttle(NamedTuple):
     held_back: set[int]  # pending tasks that are not to be planned
-    waves: dict[int, float]  # a task that is -> how many more will follow in its place
+    waves: dict[int, float]  # for each admitted task, how many held-back tasks will use its slot
 
 
 def any_set(store: Store) -> bool:
@@ -23,7 +23,7 @@ def _limits(store: Store) -> list[tuple[int, int]]:
 
 
 def _room(store: Store, file: int, limit: int) -> int:
-    """A task that was cancelled or resubmitted may run until it has left its bundle."""
+    """Count the free places. A cancelled or resubmitted task runs until it has left its bundle."""
     query = f"""
         SELECT count(*) FROM tasks
         WHERE state IN ('pending', 'queued', 'running', 'cancelled') AND bundle IS NOT NULL
@@ -33,7 +33,7 @@ def _room(store: Store, file: int, limit: int) -> int:
 
 
 def holding(store: Store) -> list[tuple[int, int]]:
-    """For each file that has a limit and pending tasks: that limit, and the room under it."""
+    """Return the limit, and the room under it, of each limited file that has pending tasks."""
     query = f"SELECT 1 FROM tasks WHERE state = 'pending' AND {_OF_FILE} LIMIT 1"
     return [
         (limit, _room(store, file, limit))
@@ -43,17 +43,18 @@ def holding(store: Store) -> list[tuple[int, int]]:
 
 
 def throttle(store: Store, left_out: set[int]) -> Throttle:
-    """`left_out` are needs whose tasks will not be planned in any case."""
-    found = Throttle(set(), {})
+    """Choose the pending tasks for the free places. Those with needs in `left_out` get none."""
+    result = Throttle(set(), {})
     priority_of = cache(lambda needs: specs.stored_needs(store, needs).priority)
     query = f"""
         SELECT t.id, t.needs, n.gate IS 'waiting' FROM tasks t CROSS JOIN needs n ON n.id = t.needs
         WHERE t.state = 'pending' AND t.bundle IS NULL AND {_OF_FILE}
     """
     for file, limit in _limits(store):
-        pending = [row for row in store.rows(query, file) if row[1] not in left_out]
+        rows = store.rows(query, file)
+        pending = [(task, needs, waits) for task, needs, waits in rows if needs not in left_out]
         ready = sorted((-priority_of(needs), task) for task, needs, waits in pending if not waits)
         chosen = {task for _, task in ready[: _room(store, file, limit)]}
-        found.held_back.update(task for task, _, _ in pending if task not in chosen)
-        found.waves.update(dict.fromkeys(chosen, (len(pending) - len(chosen)) / limit))
-    return found
+        result.held_back.update(task for task, _, _ in pending if task not in chosen)
+        result.waves.update(dict.fromkeys(chosen, (len(pending) - len(chosen)) / limit))
+    return result

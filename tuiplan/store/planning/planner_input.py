@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -22,11 +21,12 @@ from tuiplan.store.pools import bundles
 
 NOTHING = Work([], [], [], {})
 
-_NO_TASK = 0
-_NOBODY = -1
+_NO_TASK = 0  # as a parent that no runner will see done
+_NOBODY = -1  # as the adder of a task that was resubmitted
 _OBSERVED = 400  # the latest attempts of each group
+_MOST_RUNNING = 20_000  # attempts under way, which are read beside those
 _ROWS_AT_ONCE = 100_000
-_IDLE_NODES_LAST = 3600
+_IDLE_NODES_USED = 3600  # seconds for which an old count is better than none
 _GREEN = "start_by IS NOT NULL AND coalesce(held_until, start_by) > ?"
 
 # Tasks that no runner holds.
@@ -41,8 +41,8 @@ _ON_OFFER = f"""
 """
 
 
-def in_campaign(needs: Needs, campaign: int | None) -> Needs:
-    """The planner tells groups apart by name, so it gets names that only one campaign has."""
+def _in_campaign(needs: Needs, campaign: int | None) -> Needs:
+    """Give the group a name that only one campaign has, as the planner goes by names."""
     return replace(needs, group=f"{campaign or 0}/{needs.group}")
 
 
@@ -60,31 +60,32 @@ class _Columns:
         self.held_back: set[int] = set()
 
     def read(self, store: Store, condition: str, pilot: str | None, left_out: set[int]) -> None:
-        once = set(
-            store.column("""SELECT id FROM setups WHERE spec LIKE '%"restartable":false%'""")
-        )
+        query = """SELECT id FROM setups WHERE spec LIKE '%"restartable":false%'"""
+        once = set(store.column(query))
         query = f"""
             SELECT id, time, needs, coalesce(bundle, 0), outlasted, outgrew, setup,
                    CASE WHEN floor THEN 0 ELSE batch END, alone, cohort
             FROM tasks
             WHERE {condition} AND pilot IS ? AND id > ? ORDER BY id LIMIT ?
         """
-        after = 0
-        while rows := store.rows(query, pilot, after, _ROWS_AT_ONCE):
-            after = rows[-1][0]
-            if left_out or self.held_back:
-                rows = [
-                    row for row in rows if row[2] not in left_out and row[0] not in self.held_back
-                ]
-            columns: tuple[list[Any], ...] = (self.ids, self.times, self.kinds, self.bundles)
-            for column, values in zip(columns, zip(*rows, strict=True), strict=False):
-                column += values
-            self.batches += [row[7] for row in rows]
-            self.outlasted |= {row[0]: row[4] for row in rows if row[4]}
-            self.outgrew |= {row[0]: row[5] for row in rows if row[5]}
-            self.apart |= {row[0]: Apart(*row[8:]) for row in rows if row[8] or row[9]}
-            if once:
-                self.fragile |= {row[0] for row in rows if row[6] in once}
+        task = 0
+        while rows := store.rows(query, pilot, task, _ROWS_AT_ONCE):
+            for task, time, kind, bundle, outlasted, outgrew, setup, batch, alone, cohort in rows:
+                if kind in left_out or task in self.held_back:
+                    continue
+                self.ids.append(task)
+                self.times.append(time)
+                self.kinds.append(kind)
+                self.bundles.append(bundle)
+                self.batches.append(batch)
+                if outlasted:
+                    self.outlasted[task] = outlasted
+                if outgrew:
+                    self.outgrew[task] = outgrew
+                if alone or cohort:
+                    self.apart[task] = Apart(alone, cohort)
+                if setup in once:
+                    self.fragile.add(task)
 
     def work(self, store: Store) -> Work:
         query = """
@@ -93,7 +94,7 @@ class _Columns:
         """
         decode = msgspec.json.Decoder(Needs).decode
         needs = {
-            kind: in_campaign(decode(spec), campaign)
+            kind: _in_campaign(decode(spec), campaign)
             for kind, spec, campaign in store.rows_among(query, [*set(self.kinds)])
         }
         adder_of = _adders(store, self.batches)
@@ -111,7 +112,7 @@ class _Columns:
 
 
 def _adders(store: Store, batches: Iterable[int]) -> dict[int, int]:
-    """A program may add its tasks in many batches."""
+    """Return the process that added each batch, since a program may add its tasks in many."""
     query = "SELECT id, coalesce(json_extract(origin, '$.adder'), id) FROM batches WHERE id IN ({})"
     return dict(store.rows_among(query, list(set(batches))))
 
@@ -172,7 +173,7 @@ def backlog(store: Store, now: float, pilot: str | None = None, *, held_too: boo
 def _keeping_to_their_queues(
     store: Store, work: Work, columns: _Columns, first: int, gates: dict[int, int]
 ) -> Work:
-    """Tasks on offer get kinds of their own, which name the queue that they were published for."""
+    """Give tasks on offer kinds of their own, which name the queue that they are offered in."""
     queues = bundles.queues_on_offer(store)
     pinned: dict[tuple[int, str | None], int] = {}
     needs = dict(work.needs)
@@ -190,33 +191,32 @@ def _keeping_to_their_queues(
 def _with_their_parents(
     store: Store, work: Work, gates: dict[int, int]
 ) -> tuple[Work, dict[str, list[int]]]:
-    """All that each gate still waits for becomes its `after`, by names that hold in the home."""
+    """Make what each gate still waits for its `after`, by names that hold in the whole home."""
     query = "SELECT needs, name, scope, any_end FROM waits WHERE needs IN ({}) AND NOT met"
     waits = store.rows_among(query, list(set(gates.values())))
-    found = parents.tasks(store, list({wait[1:3] for wait in waits}), "+t.state != 'done'")
+    keys = list({(name, scope) for _, name, scope, _ in waits})
+    unfinished = parents.tasks(store, keys, "+t.state != 'done'")
     after, bearers = defaultdict(list), {}
     for gate, name, scope, any_end in waits:
         key = f"{scope}/{any_end}/{name}"
         after[gate].append(key)
         # A runner follows only success, so the daemon must open the others.
-        bearers[key] = [_NO_TASK] if any_end else found.get((name, scope), [_NO_TASK])
-    names = {gate: tuple(keys) for gate, keys in after.items()}
-    own = {
+        bearers[key] = [_NO_TASK] if any_end else unfinished.get((name, scope), [_NO_TASK])
+    names = {gate: tuple(awaited) for gate, awaited in after.items()}
+    gated = {
         kind: replace(work.needs[kind], after=names.get(gate, ())) for kind, gate in gates.items()
     }
-    return replace(work, needs={**work.needs, **own}), bearers
+    return replace(work, needs={**work.needs, **gated}), bearers
 
 
 def _loads(store: Store, now: float) -> list[JobLoad]:
     running = defaultdict(list)
-    for job, *facts in store.rows(
-        """
+    query = """
         SELECT a.job, a.cores, max(0, ? - a.started), t.time
         FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
         WHERE a.outcome IS NULL
-        """,
-        now,
-    ):
+    """
+    for job, *facts in store.rows(query, now):
         running[job].append(Running(*facts))
     query = "SELECT count(*) FROM tasks WHERE job = ? AND +state = 'queued'"
     return [
@@ -232,7 +232,10 @@ def _loads(store: Store, now: float) -> list[JobLoad]:
 
 
 def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[Observation]]:
-    """A failure says nothing of how long a task takes. A running attempt is a lower bound."""
+    """Return how long each group's latest attempts took.
+
+    A failure says nothing of how long a task takes. A running attempt is a lower bound.
+    """
     query = f"""
         SELECT t.time,
                (max(0, coalesce(a.ended, min(?, coalesce(r.heard + 120, a.started))) - a.started)
@@ -253,34 +256,31 @@ def history(store: Store, groups: Iterable[str], now: float) -> dict[str, list[O
         LEFT JOIN journals r ON r.job = a.job AND r.node = a.node
         WHERE a.outcome IS NULL OR a.outcome IN ('done', 'interrupted', 'timeout')
     """
-    running = dict(
-        store.rows(
-            """
-            SELECT g.campaign || '/' || g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp
-            WHERE c.state = 'running' AND c.n
-            """
-        )
-    )
-    found = {}
+    counts = """
+        SELECT g.campaign || '/' || g.name, c.n FROM counts c JOIN groups g ON g.id = c.grp
+        WHERE c.state = 'running' AND c.n
+    """
+    running = dict(store.rows(counts))
+    observed = {}
     for group in groups:
-        depth = _OBSERVED + min(running.get(group, 0), 20_000)
+        depth = _OBSERVED + min(running.get(group, 0), _MOST_RUNNING)
         campaign, _, name = group.partition("/")
         if rows := store.rows(query, now, campaign, name, depth):
-            adder_of = _adders(store, [row[-1] for row in rows])
-            found[group] = [
+            adder_of = _adders(store, [batch for *_, batch in rows])
+            observed[group] = [
                 Observation(estimate, seconds, complete, peak, adder_of.get(batch))
                 for estimate, seconds, complete, peak, batch in rows
             ]
-    return found
+    return observed
 
 
 def _idle_nodes(store: Store, now: float) -> dict[str, int]:
     idle = settings.IDLE_NODES.read(store)
-    return idle.queues if idle.at and now - idle.at < _IDLE_NODES_LAST else {}
+    return idle.queues if idle.at and now - idle.at < _IDLE_NODES_USED else {}
 
 
 def are_idle_nodes_stale(store: Store, now: float) -> bool:
-    """Whether a plan should ask the scheduler for them again."""
+    """Tell whether a plan should ask the scheduler for its idle nodes again."""
     known = settings.IDLE_NODES.read(store)
     # What was busy then may have been busy with jobs of ours.
     has_emptied = settings.TURNOVER.read(store) != known.turnover and not jobs.out(store)

@@ -11,13 +11,14 @@ from tuiplan.model.plan import PlannedJob
 from tuiplan.model.task import TaskCause
 from tuiplan.rules import naming
 from tuiplan.store.campaigns import submission
+from tuiplan.store.campaigns.campaigns import TASKS_WITH_CAMPAIGNS
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import gates
 from tuiplan.store.jobs import jobs
 from tuiplan.store.planning import max_running
 from tuiplan.store.tasks import states
 
-_NAMED_AFTER = 7  # so many of its tasks
+_NAMED_AFTER = 7  # tasks, whose commonest group names a job
 
 
 def drop(store: Store) -> None:
@@ -28,7 +29,7 @@ def drop(store: Store) -> None:
 
 
 def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]) -> None:
-    """It takes the place of the last one."""
+    """Store a plan in place of the last one."""
     drop(store)
     samples = {}
     for job in planned:
@@ -65,19 +66,16 @@ def save(store: Store, planned: Sequence[PlannedJob], blocked: Mapping[int, str]
 
 
 def _name(store: Store, samples: Mapping[int, Sequence[int]]) -> None:
-    """Each job after the commonest group among those of its tasks."""
-    query = """
-        SELECT t.id, c.name, g.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
-        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
-    """
-    rows = store.rows_among(query, [task for own in samples.values() for task in own])
+    """Name each job after the commonest group among its sample of tasks."""
+    query = f"SELECT t.id, c.name, g.name FROM {TASKS_WITH_CAMPAIGNS} WHERE t.id IN ({{}})"
+    rows = store.rows_among(query, [task for sample in samples.values() for task in sample])
     groups = {task: (campaign, group) for task, campaign, group in rows}
     store.change_each(
         "UPDATE seen_jobs SET name = ? WHERE id = ?",
         (
-            (naming.planned_name(job, *statistics.mode(groups[task] for task in own)), job)
-            for job, own in samples.items()
-            if own  # a short job for a gap may have none in view
+            (naming.planned_name(job, *statistics.mode(groups[task] for task in sample)), job)
+            for job, sample in samples.items()
+            if sample  # a short job for a gap may have none in view
         ),
     )
 

@@ -12,7 +12,7 @@ from tuiplan.store.tasks import recalls, states
 
 
 def held_by(job: int, node: int) -> str:
-    """As a condition on tasks."""
+    """Return the condition, in SQL, that this runner holds a task."""
     return f"(bundle IS NOT NULL AND +job IS {job:d} AND node IS {node:d})"
 
 
@@ -33,27 +33,18 @@ def publish(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
 
 
 def adopt(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
-    """The same for a bundle that is on disk, and newer than all that this database knows."""
-    rows = [(entry["task"], entry["attempt"], _last_attempt(entry)) for entry in entries]
-    recalls.forget(store, (row[0] for row in rows))
+    """Put tasks into a bundle that is on disk, and newer than all that this database knows."""
+    tasks = [entry["task"] for entry in entries]
+    recalls.forget(store, tasks)
     store.change_each(
-        f"""
-        UPDATE tasks SET bundle = {bundle:d}, reserved = ?3, job = NULL, node = NULL
-        WHERE id = ?1 AND ?2
-        """,
-        rows,
+        f"UPDATE tasks SET bundle = {bundle:d}, reserved = ?, job = NULL, node = NULL WHERE id = ?",
+        ((_last_attempt(entry), entry["task"]) for entry in entries),
     )
-    states.move(
-        store,
-        TaskCause.ADOPTED,
-        "id = ?1 AND serial < ?2 AND ?3",
-        rows,
-        also="serial = ?2 - 1, reason = NULL",
-    )
-    unwanted = store.rows_among(
-        "SELECT id FROM tasks WHERE id IN ({}) AND +state != 'queued'", [row[0] for row in rows]
-    )
-    recalls.post(store, (task for (task,) in unwanted), stop=True)
+    rows = ((entry["task"], entry["attempt"]) for entry in entries)
+    also = "serial = ?2 - 1, reason = NULL"
+    states.move(store, TaskCause.ADOPTED, "id = ?1 AND serial < ?2", rows, also=also)
+    unwanted = "SELECT id FROM tasks WHERE id IN ({}) AND +state != 'queued'"
+    recalls.post(store, store.column_among(unwanted, tasks), stop=True)
 
 
 def note_holder(store: Store, bundle: int, tasks: Iterable[int], job: int, node: int) -> None:
@@ -64,7 +55,7 @@ def note_holder(store: Store, bundle: int, tasks: Iterable[int], job: int, node:
 
 
 def let_go(store: Store, tasks: Sequence[int]) -> None:
-    """Their bundle can no longer run them. Those that were still to run there are pending again."""
+    """Take tasks out of a bundle that can no longer run them. Unfinished ones become pending."""
     if not tasks:
         return
     handed_back = states.move(store, TaskCause.HANDED_BACK, "id = ?", zip(tasks))
@@ -80,18 +71,18 @@ def let_go(store: Store, tasks: Sequence[int]) -> None:
     recalls.forget(store, tasks)
     if handed_back < len(tasks):  # one that was resubmitted may have waited for this
         query = "SELECT count(*) FROM tasks WHERE id IN ({}) AND +state = 'pending'"
-        pending = sum(count for (count,) in store.rows_among(query, tasks))
+        pending = sum(store.column_among(query, tasks))
         settings.RETURNED.add(store, pending - handed_back)
     gates.after_changes(store, tasks)
 
 
 def let_go_of_bundle(store: Store, bundle: int, members: Sequence[int]) -> None:
     query = "SELECT id FROM tasks WHERE bundle = ? AND id IN ({})"
-    let_go(store, [task for (task,) in store.rows_among(query, members, bundle)])
+    let_go(store, store.column_among(query, members, bundle))
 
 
 def let_go_of_job(store: Store, job: int, node: int | None = None) -> None:
-    """Of all that it holds, or that one of its runners does."""
+    """Take back all tasks that a job holds, or that one of its runners does."""
     query = "SELECT id FROM tasks WHERE job = ? AND bundle IS NOT NULL AND node = coalesce(?, node)"
     let_go(store, store.column(query, job, node))
 
@@ -102,5 +93,5 @@ def holds_live_tasks(store: Store, job: int) -> bool:
 
 
 def spent_in(store: Store, job: int) -> set[tuple[int, int]]:
-    """The attempts that are known to have begun in a job, each as its task and number."""
+    """Return the attempts that are known to have begun in a job, each as its task and number."""
     return set(store.rows("SELECT task, number FROM attempts WHERE job = ?", job))

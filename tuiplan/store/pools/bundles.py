@@ -15,6 +15,7 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.pools import bundled_tasks
 
 _UNCLAIMED = "b.state IN ('offered', 'wanted')"
+_PAGE_GROWTH = 8  # most callers want a few bundles, and some want all
 
 
 class ShelfState(StrEnum):
@@ -38,7 +39,7 @@ class Bundle(NamedTuple):
 
 
 def next_shelf(store: Store) -> int:
-    return 1 + (store.value("SELECT max(id) FROM shelves") or 0)
+    return 1 + store.last_id("shelves")
 
 
 def offer_of(name: str, label: Label) -> Offer:
@@ -87,7 +88,9 @@ def shelves_in_use(store: Store) -> list[Shelf]:
         FROM shelves s WHERE state IN ('unwritten', 'open')
         """
     )
-    return [Shelf(row[0], ShelfState(row[1]), row[2], Offer(*row[3:])) for row in rows]
+    return [
+        Shelf(shelf, ShelfState(state), left, Offer(*rest)) for shelf, state, left, *rest in rows
+    ]
 
 
 def outdated_pools(store: Store) -> list[str]:
@@ -101,34 +104,24 @@ def known_shelves(store: Store) -> set[str]:
 
 
 def prunable_shelves(store: Store, before: float) -> list[tuple[int, str]]:
-    """Spent ones, from before then, that no job which is still followed can have drawn from."""
-    return store.rows(
-        """
-        SELECT id, name FROM shelves
-        WHERE state = 'spent' AND at < ?
-          AND pool NOT IN (
-              SELECT pool FROM jobs WHERE open AND pool IS NOT NULL
-              UNION SELECT name FROM jobs WHERE open
-          )
-        """,
-        before,
-    )
+    """Return spent shelves from before then, from which no job that is out can have drawn."""
+    query = """
+        SELECT id, name FROM shelves WHERE state = 'spent' AND at < ? AND pool NOT IN (
+            SELECT pool FROM jobs WHERE open AND pool IS NOT NULL
+            UNION SELECT name FROM jobs WHERE open
+        )
+    """
+    return store.rows(query, before)
 
 
-def _unclaimed(store: Store, columns: str, condition: str, *values: object) -> list[Any]:
-    return store.rows(
-        f"""
-        SELECT {columns}
-        FROM bundles b INDEXED BY bundles_unclaimed CROSS JOIN shelves s ON s.id = b.shelf
-        WHERE {_UNCLAIMED} AND {condition}
-        """,
-        *values,
-    )
+def _unclaimed(store: Store, columns: str, condition: str = "1") -> list[Any]:
+    source = "bundles b INDEXED BY bundles_unclaimed CROSS JOIN shelves s ON s.id = b.shelf"
+    return store.rows(f"SELECT {columns} FROM {source} WHERE {_UNCLAIMED} AND {condition}")
 
 
 def unclaimed(store: Store, pools: Sequence[str] | None = None) -> list[Bundle]:
-    rows = _unclaimed(store, "s.pool, b.id, s.name, b.number", "1")
-    return [Bundle(*row[1:]) for row in rows if pools is None or row[0] in pools]
+    rows = _unclaimed(store, "s.pool, b.id, s.name, b.number")
+    return [Bundle(*bundle) for pool, *bundle in rows if pools is None or pool in pools]
 
 
 def wanted(store: Store) -> list[Bundle]:
@@ -137,7 +130,7 @@ def wanted(store: Store) -> list[Bundle]:
 
 
 def want_back(store: Store, ids: Sequence[int]) -> None:
-    """Recorded before their claims are taken, so that a crash in between is mended."""
+    """Mark bundles before their claims are taken, so that a crash in between is mended."""
     if ids:
         with store.transaction(notable=False):
             query = "UPDATE bundles SET state = 'wanted' WHERE id = ? AND state = 'offered'"
@@ -145,73 +138,62 @@ def want_back(store: Store, ids: Sequence[int]) -> None:
 
 
 def stock(store: Store) -> dict[str, Stock]:
-    """For each pool that has any on offer."""
+    """Count the tasks on offer in each pool that has any."""
     rows = _unclaimed(
         store,
-        "s.pool, total(b.size * (b.gate IS NULL)), total(b.size * (b.gate IS NOT NULL))",
+        "s.pool, total(b.size), total(CASE WHEN b.gate IS NOT NULL THEN b.size END)",
         "b.state = 'offered' GROUP BY s.pool",
     )
-    return {pool: Stock(int(ready), int(gated)) for pool, ready, gated in rows}
+    return {pool: Stock(int(tasks - gated), int(gated)) for pool, tasks, gated in rows}
 
 
 def on_offer(store: Store, pool: str | None = None) -> Iterator[Offered]:
-    """The last first, as those are the smallest. They are read as they are needed."""
+    """Yield bundles as they are asked for. The last come first, as those are the smallest."""
     query = """
         SELECT id, pool, runners FROM shelves
         WHERE state = 'open' AND pool = coalesce(?, pool) ORDER BY id DESC
     """
+    page = """
+        SELECT id, gate IS NOT NULL, summary FROM bundles INDEXED BY bundles_unclaimed
+        WHERE state IN ('offered', 'wanted') AND +state = 'offered' AND shelf = ? AND id < ?
+        ORDER BY id DESC LIMIT ?
+    """
     for shelf, name, runners in store.rows(query, pool):
-        before, count = math.inf, 8
-        while rows := store.rows(
-            """
-            SELECT id, gate IS NOT NULL, summary FROM bundles INDEXED BY bundles_unclaimed
-            WHERE state IN ('offered', 'wanted') AND +state = 'offered' AND shelf = ? AND id < ?
-            ORDER BY id DESC LIMIT ?
-            """,
-            *(shelf, before, count),
-        ):
+        before, count = math.inf, _PAGE_GROWTH
+        while rows := store.rows(page, shelf, before, count):
             for number, gated, text in rows:
                 summary: Summary = msgspec.json.decode(text)
                 facts = summary["tasks"], summary["longest"], summary["bookings"]
                 yield Offered(number, name, runners, bool(gated), *facts)
-            before, count = rows[-1][0], 8 * count
+            before, count = number, _PAGE_GROWTH * count
 
 
 def queues_on_offer(store: Store) -> dict[int, str | None]:
-    return dict(_unclaimed(store, "b.id, s.queue", "1"))
+    return dict(_unclaimed(store, "b.id, s.queue"))
 
 
 def opened_gates(store: Store) -> list[tuple[str, int]]:
-    """Shelves, each with a gate that has opened and that some bundle of it still waits for."""
+    """Return shelves, each with a gate that has opened and that a bundle of it waits for."""
     condition = "b.gate IS NOT NULL AND (SELECT gate FROM needs WHERE id = b.gate) = 'open'"
     return _unclaimed(store, "DISTINCT s.name, b.gate", condition)
 
 
 def note_opened(store: Store, opened: Sequence[tuple[str, int]]) -> None:
+    shelf = "(SELECT id FROM shelves WHERE name = ?)"
     with store.transaction(notable=False):
         store.change_each(
-            """
-            UPDATE bundles SET gate = NULL
-            WHERE shelf = (SELECT id FROM shelves WHERE name = ?) AND gate = ?
-            """,
-            opened,
+            f"UPDATE bundles SET gate = NULL WHERE shelf = {shelf} AND gate = ?", opened
         )
 
 
 def named(store: Store, name: str) -> int | None:
     shelf, _, number = name.partition("/")
-    return store.value(
-        """
-        SELECT b.id FROM shelves s JOIN bundles b ON b.shelf = s.id
-        WHERE s.name = ? AND b.number = ?
-        """,
-        shelf,
-        number,
-    )
+    query = "SELECT b.id FROM shelves s JOIN bundles b ON b.shelf = s.id"
+    return store.value(f"{query} WHERE s.name = ? AND b.number = ?", shelf, number)
 
 
 def _settle_claim(store: Store, bundle: int, state: str) -> list[int]:
-    """Its tasks, unless its claim was known already."""
+    """Record a bundle's claim and return its tasks, or none if the claim was known already."""
     members = store.value("SELECT members FROM bundles WHERE id = ?", bundle)
     if members:
         query = "UPDATE bundles SET state = ?, summary = NULL, members = NULL WHERE id = ?"

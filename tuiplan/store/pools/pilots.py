@@ -39,7 +39,7 @@ def note_added(store: Store, pool: str) -> None:
 
 
 def after_job(store: Store, job: Job) -> None:
-    """It has ended, so the pools that only it drew from are emptied."""
+    """Empty the pools that only this job drew from, now that it has ended."""
     pools = [job.name]
     if job.attached and job.pool and not drawing_from(store, job.pool):
         pools.append(job.pool)
@@ -49,7 +49,7 @@ def after_job(store: Store, job: Job) -> None:
 
 
 def unpin(store: Store, pool: str) -> None:
-    """No job draws from it now. Tasks of `run --here` may run elsewhere, and others cannot."""
+    """Deal with a pool that has no job left: free tasks of `run --here`, and block others."""
     with store.transaction():
         if pool.startswith(HERE):
             query = """
@@ -68,7 +68,7 @@ def unpin(store: Store, pool: str) -> None:
 
 
 def has_work_in_hand(store: Store, pool: str) -> bool:
-    """Whether a runner holds a task of it, or one is about to be offered."""
+    """Tell whether a runner holds a task of it, or one is about to be offered."""
     query = f"""
         SELECT 1 FROM tasks t CROSS JOIN needs n ON n.id = t.needs
         WHERE t.state IN ('pending', 'queued', 'running') AND t.pilot = ?

@@ -7,20 +7,18 @@ from tuiplan.model.job import Job
 from tuiplan.rules.balance import RunnerLoad
 from tuiplan.store.db.database import Store
 
-_SEEN_FOR_A_WORKER = 4
+_SEEN_FOR_A_WORKER = 4  # ended attempts, from which the usual length is taken
 
 
 def of(store: Store, job: Job, now: float) -> list[RunnerLoad]:
-    """For those with tasks that could run elsewhere. Those of a tag stay together."""
+    """Return the load of each runner with unstarted tasks that could move. Tagged ones cannot."""
     waiting = defaultdict(list)
-    for node, task in store.rows(
-        """
+    query = """
         SELECT t.node, t.id FROM tasks t CROSS JOIN needs n ON n.id = t.needs
         WHERE t.state = 'queued' AND +t.job = ? AND coalesce(n.gate, 'open') = 'open'
           AND n.spec NOT LIKE '%"tag":%'
-        """,
-        job.id,
-    ):
+    """
+    for node, task in store.rows(query, job.id):
         waiting[node].append(task)
     if not waiting:
         return []
@@ -38,10 +36,10 @@ def of(store: Store, job: Job, now: float) -> list[RunnerLoad]:
     return [
         RunnerLoad(
             waiting=tasks,
-            running=sum(ended is None for _, ended in own),
-            usual=max(0.001, statistics.median((ended or now) - began for began, ended in own)),
-            stalled=now - max(began for began, _ in own),
+            running=sum(ended is None for _, ended in spans),
+            usual=max(0.001, statistics.median((ended or now) - began for began, ended in spans)),
+            stalled=now - max(began for began, _ in spans),
         )
         for node, tasks in waiting.items()
-        if (own := seen.get(node))
+        if (spans := seen.get(node))
     ]

@@ -1,1 +1,1 @@
-"""Answers what commands and the dashboard ask. Nothing here writes."""
+"""Answers what commands and the dashboard ask. Only `accounts.save_samples` writes."""

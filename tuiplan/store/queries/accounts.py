@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tuiplan.accounting.ledger import Reservation
 from tuiplan.model.requests.selection import Selection
+from tuiplan.store.campaigns.campaigns import TASKS_WITH_CAMPAIGNS
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs.jobs import HELD_PART
 from tuiplan.store.queries import selections
@@ -59,28 +60,29 @@ class Use(NamedTuple):
 
 def held(store: Store, now: float) -> list[Reservation]:
     def make(*row: Any) -> Reservation:
-        return Reservation._make((*row[:6], row[6] and sys.intern(row[6]), *row[7:]))
+        *sizes, queue, kind, part = row
+        return Reservation._make((*sizes, queue and sys.intern(queue), kind, part))
 
     return store.made(make, f"SELECT {_HELD} FROM {_UNTIL} WHERE {_COUNTED} ORDER BY id", now)
 
 
 def held_by(store: Store, now: float, ids: list[int]) -> dict[int, Reservation]:
     query = f"SELECT id, {_HELD} FROM {_UNTIL} WHERE {_RAN} AND id IN ({{}})"
-    return {row[0]: Reservation._make(row[1:]) for row in store.rows_among(query, ids, now)}
+    return {job: Reservation._make(rest) for job, *rest in store.rows_among(query, ids, now)}
 
 
 def ran(store: Store, *, named: bool) -> list[JobThatRan]:
-    """The same jobs as `held` gives, in the same order. Names take room, so may be left out."""
+    """Return the jobs of `held`, in the same order. Names take room, so may be left out."""
 
-    def make(*row: Any) -> JobThatRan:
-        return JobThatRan._make((*row[:2], row[2] if named else "", sys.intern(row[3]), *row[4:]))
+    def make(job: int, number: str | None, name: str, state: str, *rest: Any) -> JobThatRan:
+        return JobThatRan(job, number, name if named else "", sys.intern(state), *rest)
 
     query = f"SELECT {', '.join(JobThatRan._fields)} FROM jobs WHERE {_COUNTED} ORDER BY id"
     return store.made(make, query)
 
 
 def _uses(store: Store, parts: str, *values: object) -> list[Use]:
-    """`parts` is a query for a job, needs, a task, and the three times of a `Use`."""
+    """Sum up `parts`, a query for a job, needs, a task, and the three times of a `Use`."""
 
     def make(job: int, grp: int, group: str, campaign: str, *rest: Any) -> Use:
         return Use(job, grp, sys.intern(group), sys.intern(campaign), *rest)
@@ -97,7 +99,7 @@ def _uses(store: Store, parts: str, *values: object) -> list[Use]:
 
 
 def usage(store: Store, now: float) -> list[Use]:
-    """From sums that are kept up to date, so that it reads no attempt that has ended."""
+    """Return what all tasks used. It reads running sums, and no attempt that has ended."""
     parts = """
         SELECT job, needs, NULL, core_seconds, 0, 0 FROM usage
         UNION ALL
@@ -113,7 +115,7 @@ def usage(store: Store, now: float) -> list[Use]:
 def usage_of(
     store: Store, now: float, which: Selection | None, *, each_task: bool = False
 ) -> tuple[list[Use], dict[int, float]]:
-    """The same for some tasks; and for each of their jobs, their part of all that ran in it."""
+    """Return what some tasks used, and for each of their jobs, their part of all that it ran."""
     condition, values = selections.paid_for(store, which or Selection())
     task = f"CASE WHEN {selections.LISTED} THEN t.id END" if each_task else "NULL"
     # An attempt that took no time at all still has a part in its job.
@@ -124,8 +126,8 @@ def usage_of(
         FROM attempts a JOIN tasks t ON t.id = a.task WHERE {condition}
     """
     uses = _uses(store, parts, now, *values)
-    own, whole = _busy_in_jobs(uses), _busy_in_jobs(usage(store, now))
-    return uses, {job: busy / max(busy, whole[job]) for job, busy in own.items() if busy}
+    theirs, whole = _busy_in_jobs(uses), _busy_in_jobs(usage(store, now))
+    return uses, {job: busy / max(busy, whole[job]) for job, busy in theirs.items() if busy}
 
 
 def _busy_in_jobs(uses: Iterable[Use]) -> dict[int, float]:
@@ -136,17 +138,12 @@ def _busy_in_jobs(uses: Iterable[Use]) -> dict[int, float]:
 
 
 def named_tasks(store: Store, ids: Sequence[int]) -> dict[int, tuple[Any, ...]]:
-    """Each one's id, name, group, campaign and state."""
-    query = """
-        SELECT t.id, t.name, g.name, c.name, t.state
-        FROM tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
-        WHERE t.id IN ({})
-    """
-    return {row[0]: row for row in store.rows_among(query, ids)}
+    """Return each task's id, name, group, campaign and state."""
+    query = f"SELECT t.id, t.name, g.name, c.name, t.state FROM {TASKS_WITH_CAMPAIGNS}"
+    return {row[0]: row for row in store.rows_among(query + " WHERE t.id IN ({})", ids)}
 
 
-def span(store: Store) -> float | None:
-    """When the first job started."""
+def first_start(store: Store) -> float | None:
     return store.value("SELECT min(started) FROM jobs")
 
 
@@ -154,12 +151,12 @@ def samples(store: Store, series: str) -> list[tuple[float, float]]:
     return store.rows("SELECT at, grams FROM intensity WHERE series = ? ORDER BY at", series)
 
 
-def save_samples(store: Store, series: str, found: Iterable[tuple[float, float, bool]]) -> None:
-    """A forecast never replaces what was measured."""
+def save_samples(store: Store, series: str, fetched: Iterable[tuple[float, float, bool]]) -> None:
+    """Store samples of carbon intensity. A forecast never replaces what was measured."""
     with store.transaction():
         store.change_each(
             "INSERT INTO intensity VALUES (?, ?, ?, ?) ON CONFLICT (series, at) "
             "DO UPDATE SET grams = excluded.grams, forecast = excluded.forecast "
             "WHERE forecast >= excluded.forecast",
-            ((series, *sample) for sample in found),
+            ((series, *sample) for sample in fetched),
         )

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from tuiplan.store.db.database import Store
+from tuiplan.store.db.database import Store, marks
 
+# 0 is running, 1 pending, 2 otherwise in the queue, 3 planned, and 4 ended.
 _RANK = (
     "CASE state WHEN 'running' THEN 0 "
     "WHEN 'pending' THEN 1 WHEN 'planned' THEN 3 ELSE 4 - 2 * live END"
@@ -21,24 +22,25 @@ def job_ids(
     unfolded: Collection[str] = (),
     ours: bool = False,
 ) -> Sequence[int]:
-    """Running, waiting, planned, and then ended, the latest first. An array is its first row."""
-    conditions, values = ["managed" if ours else "1"], list[object]()
-    for column, given in (("state", states), ("queue", queues)):
-        conditions += [f"{column} IN ({','.join('?' * len(given))})"] if given else []
-        values += given
+    """Return running, waiting, planned, and then ended jobs. An array is its first row."""
+    conditions = ["managed" if ours else "1"]
+    for column, wanted in (("state", states), ("queue", queues)):
+        if wanted:
+            conditions.append(f"{column} IN ({marks(wanted)})")
     conditions += ["instr(lower(name || ' ' || coalesce(scheduler_id, '')), lower(?))"] * len(words)
-    where, marks = " AND ".join(conditions), ",".join("?" * len(unfolded))
-    return store.packed(
-        f"SELECT key FROM (SELECT id AS key, {_RANK} AS rank, {_RECENT} AS recent "
-        f"FROM jobs WHERE {where} AND (array IS NULL OR array IN ({marks})) "
-        f"UNION ALL SELECT min(id), min({_RANK}), max({_RECENT}) FROM jobs WHERE {where} "
-        f"AND array IS NOT NULL AND array NOT IN ({marks}) GROUP BY array) ORDER BY {_ORDER}",
-        *[*values, *words, *unfolded] * 2,
-    )
+    where, values = " AND ".join(conditions), [*states, *queues, *words, *unfolded]
+    query = f"""
+        SELECT key FROM (
+            SELECT id AS key, {_RANK} AS rank, {_RECENT} AS recent FROM jobs
+            WHERE {where} AND (array IS NULL OR array IN ({marks(unfolded)}))
+            UNION ALL SELECT min(id), min({_RANK}), max({_RECENT}) FROM jobs
+            WHERE {where} AND array IS NOT NULL AND array NOT IN ({marks(unfolded)}) GROUP BY array
+        ) ORDER BY {_ORDER}
+    """
+    return store.packed(query, *values, *values)
 
 
 def array_elements(store: Store, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:
-    """Each row of these arrays: its array, id and state, and the elements that it stands for."""
-    return store.rows_among(
-        "SELECT array, id, state, elements FROM jobs WHERE array IN ({})", arrays
-    )
+    """Return each row of these arrays: its array, id, state and number of elements."""
+    query = "SELECT array, id, state, elements FROM jobs WHERE array IN ({})"
+    return store.rows_among(query, arrays)

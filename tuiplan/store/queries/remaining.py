@@ -10,7 +10,7 @@ from tuiplan.store.jobs import jobs
 from tuiplan.store.queries.tasks import GROUP_LABEL
 
 _SAMPLED = 3000  # of the tasks that wait, and again of those that run
-_OF_A_RARE_GROUP = 20
+_OF_A_RARE_GROUP = 20  # of which the sample has none
 # Ids that are evenly spaced would keep step with a file whose lines take turns.
 _IS_CHOSEN = "(t.id * 2654435761) % 4294967296 < ?"
 
@@ -70,35 +70,34 @@ def _sampling(started: str, source: str, condition: str) -> str:
 
 
 def samples(store: Store, of: list[UnfinishedGroup]) -> dict[int, list[Sample]]:
-    """By group. However small a group is, some of its tasks are there."""
+    """Return a sample of each group's tasks. However small a group is, some are there."""
     waits, tasks = "t.state IN ('pending', 'queued')", "tasks t INDEXED BY tasks_state"
     attempts = "attempts a INDEXED BY attempts_running CROSS JOIN tasks t ON t.id = a.task"
     runs = "a.outcome IS NULL AND +t.state = 'running'"
-    found = defaultdict[int, list[Sample]](list)
+    by_group = defaultdict[int, list[Sample]](list)
     for query, count in (
         (_sampling("NULL", tasks, f"{waits} AND {_IS_CHOSEN}"), sum(g.waiting for g in of)),
         (_sampling("a.started", attempts, f"{runs} AND {_IS_CHOSEN}"), sum(g.running for g in of)),
     ):
-        for each in store.made(Sample, query, 2**32 * _SAMPLED // max(_SAMPLED, count)):
-            found[each.group].append(each)
+        for sample in store.made(Sample, query, 2**32 * _SAMPLED // max(_SAMPLED, count)):
+            by_group[sample.group].append(sample)
     span = "(SELECT first FROM groups WHERE id = ?1) AND (SELECT last FROM groups WHERE id = ?1)"
     first = _sampling("NULL", tasks, f"{waits} AND t.id BETWEEN {span} AND t.grp = ?1 LIMIT ?2")
     alone = _sampling("a.started", attempts, f"{runs} AND a.grp = ?1 LIMIT ?2")
     for group in of:
-        seen = {bool(each.started) for each in found[group.id]}
+        seen = {bool(sample.started) for sample in by_group[group.id]}
         for query, count, is_running in (
             (first, group.waiting, False),
             (alone, group.running, True),
         ):
             if count and is_running not in seen:
-                found[group.id] += store.made(Sample, query, group.id, _OF_A_RARE_GROUP)
-    return found
+                by_group[group.id] += store.made(Sample, query, group.id, _OF_A_RARE_GROUP)
+    return by_group
 
 
 def links(store: Store, limit: int) -> list[Link] | None:
-    """None if gates wait for more than so many names."""
-    waits = store.rows(
-        """
+    """Return what the gates wait for, or None if that is more than so many names."""
+    query = """
         SELECT w.needs, n.grp, w.name, w.scope FROM waits w INDEXED BY waits_unmet
         CROSS JOIN needs n ON n.id = w.needs
         WHERE NOT w.met AND n.gate = 'waiting' AND EXISTS (
@@ -106,22 +105,19 @@ def links(store: Store, limit: int) -> list[Link] | None:
             WHERE t.needs = w.needs AND t.gated AND +t.state IN ('pending', 'queued')
         )
         LIMIT ?
-        """,
-        limit + 1,
-    )
+    """
+    waits = store.rows(query, limit + 1)
     if len(waits) > limit:
         return None
-    found = parents.kinds(store, list({wait[2:] for wait in waits}))
+    kinds = parents.kinds(store, list({(name, scope) for *_, name, scope in waits}))
     return [
         Link(gate, group, *parent)
         for gate, group, name, scope in waits
-        for parent in found.get((name, scope), ())
+        for parent in kinds.get((name, scope), ())
     ]
 
 
 def latest_jobs(store: Store, limit: int) -> list[Job]:
-    """Ours that are out, and so many that have ended."""
-    ended = (
-        "SELECT id FROM own_jobs WHERE phase IN ('settled', 'withdrawn') ORDER BY id DESC LIMIT ?"
-    )
-    return jobs.where(store, f"id IN ({ended})", limit) + jobs.out(store)
+    """Return our jobs that are out, and so many that have ended."""
+    ended = "SELECT id FROM own_jobs WHERE phase IN ('settled', 'withdrawn')"
+    return jobs.where(store, f"id IN ({ended} ORDER BY id DESC LIMIT ?)", limit) + jobs.out(store)

@@ -31,7 +31,7 @@ _USED = """
 
 
 class TaskResult(NamedTuple):
-    """None is unknown, or for `asked_mem`, not asked for. Memory is in MB."""
+    """What a task used. None is unknown, or for `asked_mem`, not asked for. Memory is in MB."""
 
     status: TaskStatus
     parameters: dict[str, str]
@@ -42,7 +42,7 @@ class TaskResult(NamedTuple):
 
 
 def asked_memory(needs: Needs) -> int | None:
-    """For the whole task. One that fills its nodes has no count of ranks to multiply by."""
+    """Return the MB of the whole task. One that fills its nodes has no ranks to multiply by."""
     if not needs.ranks:
         return needs.mem
     return memory_need(needs, needs.ranks, needs.ranks * (needs.threads or 1))
@@ -58,8 +58,8 @@ def listed(store: Store, which: Selection) -> Iterator[TaskResult]:
         WHERE t.id IN ({{}}) GROUP BY t.id
     """
     needs_of = lru_cache(_AT_ONCE)(partial(specs.stored_needs, store))
-    found = tasks.listed(store, which)
-    while part := list(islice(found, _AT_ONCE)):
+    statuses = tasks.listed(store, which)
+    while part := list(islice(statuses, _AT_ONCE)):
         rows = {row[0]: row for row in store.rows_among(query, [task.id for task in part])}
         for task in part:
             _, needs, parameters, seconds, cpu, peak = rows[task.id]
@@ -68,13 +68,16 @@ def listed(store: Store, which: Selection) -> Iterator[TaskResult]:
 
 
 def _in_parts(store: Store, query: str, values: Sequence[object]) -> Iterator[Any]:
-    """The query's last two parameters bound the ids, so that the daemon never waits long."""
+    """Ask for a range of ids at a time, so that the daemon never waits long.
+
+    The query's last two parameters bound the ids.
+    """
     for first in range(1, selections.highest_id(store) + 1, _AT_ONCE):
         yield from store.rows(query, *values, first, first + _AT_ONCE - 1)
 
 
 def parameter_names(store: Store, which: Selection) -> list[str]:
-    """In the order in which they first appear."""
+    """Return the tasks' parameters, in the order in which they first appear."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT parameters FROM tasks t
@@ -87,16 +90,16 @@ def parameter_names(store: Store, which: Selection) -> list[str]:
 def of_done(
     store: Store, which: Selection, since: float, until: float
 ) -> Iterator[tuple[int, int, float | None, float, float | None, float | None]]:
-    """For each task that succeeded in that time: group, needs, estimate, seconds, CPU and peak."""
+    """Yield group, needs, estimate, seconds, CPU and peak of each task that succeeded then."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT t.grp, t.needs, t.time, {_USED}, max(a.ended) FROM {_WITH_ITS_RUN}
         WHERE {condition} AND +t.state = 'done' AND t.id BETWEEN ? AND ?
         GROUP BY t.id
     """
-    for row in _in_parts(store, query, values):
-        if row[3] is not None and since <= row[-1] < until:
-            yield row[:-1]
+    for group, needs, estimate, seconds, cpu, peak, ended in _in_parts(store, query, values):
+        if seconds is not None and since <= ended < until:
+            yield group, needs, estimate, seconds, cpu, peak
 
 
 class GroupResults(NamedTuple):
@@ -120,7 +123,7 @@ def groups(store: Store, which: Selection) -> dict[int, GroupResults]:
             FROM tasks t WHERE {condition} AND state != 'done' GROUP BY grp
         ) r ON r.grp = g.id
     """
-    return {row[0]: GroupResults(*row) for row in store.rows(query, *values)}
+    return {group.id: group for group in store.made(GroupResults, query, *values)}
 
 
 def needs_among(store: Store, ids: Sequence[int]) -> Iterator[tuple[int, Needs]]:
@@ -132,7 +135,7 @@ def needs_among(store: Store, ids: Sequence[int]) -> Iterator[tuple[int, Needs]]
 def stretches(
     store: Store, which: Selection, now: float
 ) -> Iterator[tuple[int, float, float, float]]:
-    """For every attempt: its group, cores, start and end."""
+    """Yield the group, cores, start and end of every attempt."""
     condition, values = selections.paid_for(store, which)
     query = f"""
         SELECT t.grp, a.cores, a.started, coalesce(a.ended, max(a.started, ?))

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from tuiplan.model.job import JobCause
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import TaskCause, TaskState
-from tuiplan.store.db.database import Store
+from tuiplan.store.campaigns.campaigns import TASKS_WITH_CAMPAIGNS
+from tuiplan.store.db.database import Store, marks
 from tuiplan.store.graph import memberships, parents
 from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import selections
+from tuiplan.store.queries.tasks import added
 from tuiplan.store.tasks import task_ids
 
-_LAYOUTS_SEARCHED = 200
+_LAYOUTS_SEARCHED = 200  # planned jobs, for the one that has a task
 
 
 class TaskStanding(NamedTuple):
@@ -49,29 +51,25 @@ class TaskStanding(NamedTuple):
 
 
 def standing(store: Store, task: int) -> TaskStanding:
-    number, name, state, cause, *rest = store.rows(
-        """
+    query = f"""
         SELECT t.id, t.name, t.state, t.cause, t.reason, t.exit_code, g.name, c.name,
                c.paused, t.needs, n.gate, n.held_until, n.saving, t.bundle, t.job, t.pilot,
                t.aside, t.outgrew, t.outlasted, t.alone, t.floor, f.max_running, f.path
-        FROM tasks t CROSS JOIN groups g ON g.id = t.grp CROSS JOIN campaigns c ON c.id = g.campaign
-        CROSS JOIN needs n ON n.id = t.needs CROSS JOIN batches b ON b.id = t.batch
-        LEFT JOIN files f ON f.id = b.file
-        WHERE t.id = ?
-        """,
-        task,
-    )[0]
+        FROM {TASKS_WITH_CAMPAIGNS} CROSS JOIN needs n ON n.id = t.needs
+        CROSS JOIN batches b ON b.id = t.batch LEFT JOIN files f ON f.id = b.file WHERE t.id = ?
+    """
+    number, name, state, cause, *rest = store.rows(query, task)[0]
     return TaskStanding(number, name, TaskState(state), cause and TaskCause(cause), *rest)
 
 
 def directory_of(store: Store, task: int) -> str:
-    """That of its `add`."""
-    query = "SELECT b.origin FROM tasks t JOIN batches b ON b.id = t.batch WHERE t.id = ?"
-    return json.loads(store.value(query, task))["cwd"]
+    """Return the directory from which a task was added."""
+    _, origin = added(store, task)
+    return json.loads(origin)["cwd"]
 
 
 def is_throttled(store: Store, task: int) -> bool:
-    """Whether as many of its file's tasks are in bundles as `--max-running` allows."""
+    """Tell whether as many of its file's tasks are in bundles as `--max-running` allows."""
     query = """
         SELECT f.max_running <= (
             SELECT count(*) FROM tasks
@@ -90,24 +88,24 @@ class Parent(NamedTuple):
 
 
 def parent(store: Store, gate: int, states: Sequence[str]) -> Parent | None:
-    """One that the gate waits for, in the earliest of these states that any is in."""
+    """Return a task that the gate waits for, in the earliest of these states that any is in."""
     waits = memberships.waits_at(store, gate)
-    found = parents.states(store, [wait[:2] for wait in waits])
+    states_of = parents.states(store, [(wait.name, wait.scope) for wait in waits])
     is_waiting = TaskState.PENDING in states
     unmet = [
-        wait
-        for wait in waits
-        if (is_waiting or not wait.any_end) and not set(found[wait[:2]]).isdisjoint(states)
+        (name, scope)
+        for name, scope, any_end in waits
+        if (is_waiting or not any_end) and not set(states_of[name, scope]).isdisjoint(states)
     ]
     for state in states:
-        for name, scope, _ in unmet:
-            if state in found[name, scope] and (task := _bearer(store, name, scope, state)):
+        for name, scope in unmet:
+            if state in states_of[name, scope] and (task := _bearer(store, name, scope, state)):
                 return Parent(task, name, len(unmet) - 1)
     return None
 
 
 def _bearer(store: Store, name: str, scope: int, state: str) -> int | None:
-    """Tasks that were set aside count only where no other has the name."""
+    """Return a task of that name and state. One set aside counts only if there is no other."""
     if scope == parents.AN_OUTPUT:
         return store.value("SELECT task FROM outputs WHERE path = ?", name)
     if by_job_id := task_ids.tasks_named(store, [name]):
@@ -129,7 +127,7 @@ def _bearer(store: Store, name: str, scope: int, state: str) -> int | None:
 
 
 def pool_of(store: Store, task: int) -> str | None:
-    """The one that it is in, that its like have run in, or that it is planned for."""
+    """Return the pool that a task is in, that its like have run in, or that it is planned for."""
     bundle, needs, group, pilot = store.rows(
         "SELECT bundle, needs, grp, pilot FROM tasks WHERE id = ?", task
     )[0]
@@ -157,7 +155,7 @@ def count_alone(store: Store, which: Selection) -> int:
 
 
 def holdings(store: Store, job: int) -> dict[str, int]:
-    """How many of a job's tasks are in each state."""
+    """Return how many of a job's tasks are in each state."""
     return dict(store.rows("SELECT state, count(*) FROM tasks WHERE job = ? GROUP BY 1", job))
 
 
@@ -177,22 +175,21 @@ class EndedAlike(NamedTuple):
 
 
 def unsuccessful(store: Store, which: Selection, states: Sequence[str]) -> list[EndedAlike]:
-    """But for those that only a parent blocks."""
+    """Return the tasks in these states, but for those that only a parent blocks."""
     condition, values = selections.condition(store, which)
-    rows = store.rows(
-        f"""
+    query = f"""
         SELECT state, blocked_by, reason, exit_code, group_concat(id) FROM tasks t
-        WHERE state IN ({",".join("?" * len(states))}) AND blocked_by IS NOT 'after' AND {condition}
+        WHERE state IN ({marks(states)}) AND blocked_by IS NOT 'after' AND {condition}
         GROUP BY 1, 2, 3, 4
-        """,
-        *states,
-        *values,
-    )
-    return [EndedAlike(*row[:4], list(map(int, row[4].split(",")))) for row in rows]  # type: ignore[call-arg]
+    """
+    return [
+        EndedAlike(state, blocked_by, reason, exit_code, list(map(int, ids.split(","))))
+        for state, blocked_by, reason, exit_code, ids in store.rows(query, *states, *values)
+    ]
 
 
 def behind_gates(store: Store, which: Selection) -> list[tuple[int, int]]:
-    """Tasks that a parent blocks: one for each gate, and how many are there."""
+    """Return one task of each gate that a parent blocks, and how many are there."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT min(id), count(*) FROM tasks t
@@ -203,7 +200,7 @@ def behind_gates(store: Store, which: Selection) -> list[tuple[int, int]]:
 
 
 def waiting_alike(store: Store, which: Selection, limit: int) -> list[tuple[int, int]]:
-    """Tasks that are pending or queued: one of each kind, and how many there are of it."""
+    """Return one pending or queued task of each kind, and how many there are of it."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT min(t.id), count(*) FROM tasks t CROSS JOIN needs n ON n.id = t.needs
@@ -215,9 +212,6 @@ def waiting_alike(store: Store, which: Selection, limit: int) -> list[tuple[int,
 
 
 def homes_of(store: Store, tasks: Sequence[int]) -> set[tuple[str, str]]:
-    """Their campaigns and groups."""
-    query = """
-        SELECT DISTINCT c.name, g.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp
-        CROSS JOIN campaigns c ON c.id = g.campaign WHERE t.id IN ({})
-    """
+    """Return the campaigns and groups of these tasks."""
+    query = f"SELECT DISTINCT c.name, g.name FROM {TASKS_WITH_CAMPAIGNS} WHERE t.id IN ({{}})"
     return set(store.rows_among(query, tasks))

@@ -16,7 +16,7 @@ _TELLING_ATTEMPT = """(
 
 
 class TaskUpdate(NamedTuple):
-    """Of a task that no longer waits."""
+    """The state of a task that no longer waits."""
 
     task: int
     state: TaskState
@@ -40,13 +40,13 @@ def news(store: Store, tasks: Sequence[int]) -> list[TaskUpdate]:
         WHERE t.id IN ({{}}) AND +t.state NOT IN ('pending', 'queued')
         ORDER BY t.id, c.start
     """
-    found: list[TaskUpdate] = []
+    updates: list[TaskUpdate] = []
     for task, state, *facts, start, size in store.rows_among(query, tasks):
-        if not found or found[-1].task != task:
-            found.append(TaskUpdate._make((task, TaskState(state), *facts, [])))
+        if not updates or updates[-1].task != task:
+            updates.append(TaskUpdate._make((task, TaskState(state), *facts, [])))
         if start is not None:
-            found[-1].answer.append((start, size))
-    return found
+            updates[-1].answer.append((start, size))
+    return updates
 
 
 def latest_named(
@@ -67,11 +67,11 @@ def unfinished_in(store: Store, campaign: str, groups: Sequence[str]) -> list[in
         WHERE state IN ('pending', 'queued', 'running')
           AND grp IN (SELECT id FROM groups WHERE campaign = ? AND name IN ({}))
     """
-    return [task for (task,) in store.rows_among(query, groups, campaigns.find(store, campaign))]
+    return store.column_among(query, groups, campaigns.find(store, campaign))
 
 
 def files_of_calls(store: Store) -> set[str]:
-    """Those that unfinished tasks will read."""
+    """Return the files of arguments that unfinished tasks will read."""
     query = """
         SELECT json_extract(spec, '$.calls') FROM setups WHERE id IN (
             SELECT setup FROM tasks WHERE state IN ('pending', 'queued', 'running', 'blocked')

@@ -8,18 +8,19 @@ from msgspec.structs import replace
 from tuiplan.model.campaign import Aside
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.task import Attempt, Task, TaskState, TaskStatus
+from tuiplan.store.campaigns.campaigns import TASKS_WITH_CAMPAIGNS
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import selections
 from tuiplan.store.queries.selections import LAST_ATTEMPT, highest_id
 from tuiplan.store.tasks import specs
 
 _ROWS_AT_ONCE = 20_000
-_STATUS = (
-    "SELECT t.id, t.name, g.name, t.command, t.state, t.reason, t.exit_code, t.attempts, t.job, "
-    "a.host, a.started, a.ended, c.name FROM tasks t CROSS JOIN groups g ON g.id = t.grp "
-    "CROSS JOIN campaigns c ON c.id = g.campaign "
-    f"LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}"
-)
+_RATED = 5000  # attempts, from which the rates are taken
+_STATUS = f"""
+    SELECT t.id, t.name, g.name, t.command, t.state, t.reason, t.exit_code, t.attempts, t.job,
+           a.host, a.started, a.ended, c.name
+    FROM {TASKS_WITH_CAMPAIGNS} LEFT JOIN attempts a ON t.attempts AND a.id = {LAST_ATTEMPT}
+"""
 _STATES = {str(state): state for state in TaskState}
 # A group as it is shown: with its campaign, where the home has several.
 GROUP_LABEL = """(
@@ -37,14 +38,15 @@ ORDERS = {
 
 
 def _status(row: Sequence[Any]) -> TaskStatus:
-    return TaskStatus(*row[:4], _STATES[row[4]], *row[5:])  # type: ignore[call-arg]
+    task, name, group, command, state, *rest = row
+    return TaskStatus(task, name, group, command, _STATES[state], *rest)
 
 
 def counts(store: Store, which: Selection | None = None) -> dict[str, int]:
     query, values = "SELECT state, sum(n) FROM counts GROUP BY state", list[object]()
     if which and not replace(which, campaigns=(), may_be_new=False):
-        own = f"WHERE grp IN ({selections.groups_of_campaigns(store, which)}) GROUP"
-        query = query.replace("GROUP", own)
+        groups = selections.groups_of_campaigns(store, which)
+        query = f"SELECT state, sum(n) FROM counts WHERE grp IN ({groups}) GROUP BY state"
     elif which:
         condition, values = selections.condition(store, which)
         query = f"SELECT t.state, count(*) FROM tasks t WHERE {condition} GROUP BY 1"
@@ -52,7 +54,7 @@ def counts(store: Store, which: Selection | None = None) -> dict[str, int]:
 
 
 def any_still_stopping(store: Store) -> bool:
-    """Whether a task that is to run again still has an attempt under way."""
+    """Tell whether a task that is to run again still has an attempt under way."""
     query = """
         SELECT 1 FROM attempts a INDEXED BY attempts_running JOIN tasks t ON t.id = a.task
         WHERE a.outcome IS NULL AND +t.state = 'pending'
@@ -63,27 +65,24 @@ def any_still_stopping(store: Store) -> bool:
 def counts_by_group(
     store: Store, limit: int = -1, which: Selection | None = None
 ) -> dict[str, dict[str, int]]:
-    """The latest groups that have tasks."""
+    """Count the tasks in each state, for the latest groups that have any."""
     condition, values = selections.condition(store, which or Selection())
     counted = "counts"
     if which:
         counted = f"(SELECT grp, state, count(*) AS n FROM tasks t WHERE {condition} GROUP BY 1, 2)"
-    found: dict[str, dict[str, int]] = {}
-    for name, state, count in store.rows(
-        f"""
+    query = f"""
         WITH c AS (SELECT * FROM {counted} WHERE n)
         SELECT {GROUP_LABEL}, c.state, c.n FROM c JOIN groups g ON g.id = c.grp
         WHERE g.id IN (SELECT DISTINCT grp FROM c ORDER BY 1 DESC LIMIT ?) ORDER BY g.campaign, g.id
-        """,
-        *values,
-        limit,
-    ):
-        found.setdefault(name, dict.fromkeys(_STATES, 0))[state] = count
-    return found
+    """
+    by_group: dict[str, dict[str, int]] = {}
+    for name, state, count in store.rows(query, *values, limit):
+        by_group.setdefault(name, dict.fromkeys(_STATES, 0))[state] = count
+    return by_group
 
 
 def listed(store: Store, which: Selection) -> Iterator[TaskStatus]:
-    """Read in parts, so that a slow reader never keeps the daemon waiting."""
+    """Yield tasks. They are read in parts, so that a slow reader never keeps the daemon waiting."""
     condition, values = selections.condition(store, which)
     query, after = f"{_STATUS} WHERE {condition} AND t.id > ? ORDER BY t.id LIMIT ?", 0
     while rows := store.rows(query, *values, after, _ROWS_AT_ONCE):
@@ -94,7 +93,7 @@ def listed(store: Store, which: Selection) -> Iterator[TaskStatus]:
 def matching(
     store: Store, which: Selection, order: str = "id", descending: bool = False
 ) -> Sequence[int]:
-    """The ids alone, packed, since a screen shows few of them at a time."""
+    """Return the ids alone, packed, since a screen shows few of them at a time."""
     highest = highest_id(store)
     is_all = (which.everything or not which) and not which.is_narrowed
     if is_all and order == "id" and sum(counts(store).values()) == highest:
@@ -106,8 +105,9 @@ def matching(
 
 
 def among(store: Store, ids: Sequence[int]) -> list[TaskStatus]:
-    found = {row[0]: _status(row) for row in store.rows_among(_STATUS + " WHERE t.id IN ({})", ids)}
-    return [found[task] for task in ids if task in found]
+    rows = store.rows_among(_STATUS + " WHERE t.id IN ({})", ids)
+    by_id = {task.id: task for task in map(_status, rows)}
+    return [by_id[task] for task in ids if task in by_id]
 
 
 def added(store: Store, task: int) -> tuple[float, str]:
@@ -130,12 +130,12 @@ _ATTEMPT = f"SELECT {', '.join(Attempt.__struct_fields__)} FROM attempts"
 
 def attempts(store: Store, task: int) -> list[Attempt]:
     rows = store.rows(f"{_ATTEMPT} WHERE task = ? ORDER BY number, id", task)
-    found = (Attempt(*row) for row in rows)
-    return [replace(attempt, output_cut=bool(attempt.output_cut)) for attempt in found]
+    stored = (Attempt(*row) for row in rows)
+    return [replace(attempt, output_cut=bool(attempt.output_cut)) for attempt in stored]
 
 
 def chunks(store: Store, attempt: Attempt, stream: int, after: int = -1) -> list[tuple[int, int]]:
-    """Where an attempt's output lies in its node's log."""
+    """Return where an attempt's output lies in its node's log."""
     return store.rows(
         "SELECT start, size FROM chunks "
         "WHERE task = ? AND number = ? AND job = ? AND stream = ? AND start > ? ORDER BY start",
@@ -150,21 +150,18 @@ class Cause(NamedTuple):
     example: int
 
 
-def causes(store: Store, limit: int = 20, which: Selection | None = None) -> list[Cause]:
-    """Why tasks failed or are blocked, the commonest first."""
+def causes(store: Store, limit: int, which: Selection | None) -> list[Cause]:
+    """Return why tasks failed or are blocked, the commonest first."""
     condition, values = selections.condition(store, which or Selection())
-    rows = store.rows(
-        "SELECT state, coalesce(reason, ''), count(*), min(id) FROM tasks t "
-        f"WHERE state IN ('failed', 'blocked') AND {condition} "
-        "GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?",
-        *values,
-        limit,
-    )
-    return [Cause(*row) for row in rows]
+    query = f"""
+        SELECT state, coalesce(reason, ''), count(*), min(id) FROM tasks t
+        WHERE state IN ('failed', 'blocked') AND {condition} GROUP BY 1, 2 ORDER BY 3 DESC LIMIT ?
+    """
+    return store.made(Cause, query, *values, limit)
 
 
 def remarks(store: Store, which: Selection, since: float, limit: int) -> list[Cause]:
-    """What runners have said of tasks that are done, the commonest first."""
+    """Return what runners have said of tasks that are done, the commonest first."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT state, reason, count(*), min(id) FROM tasks t
@@ -176,7 +173,7 @@ def remarks(store: Store, which: Selection, since: float, limit: int) -> list[Ca
 
 
 def replaced_failures(store: Store, which: Selection) -> list[int]:
-    """Tasks that did not succeed, and of which there is a later version."""
+    """Return the tasks that did not succeed, and of which there is a later version."""
     condition, values = selections.condition(store, which)
     query = f"""
         SELECT id FROM tasks t
@@ -185,14 +182,14 @@ def replaced_failures(store: Store, which: Selection) -> list[int]:
     return store.column(query, *values)
 
 
-def rates(store: Store, now: float, depth: int = 5000) -> dict[str, float]:
-    """Tasks that each group finishes in a second, judged by the latest attempts."""
-    rows = store.rows(
-        f"SELECT {GROUP_LABEL}, sum(a.outcome IS 'done'), min(a.started) "
-        "FROM (SELECT grp, outcome, started "
-        "FROM attempts ORDER BY id DESC LIMIT ?) a JOIN groups g ON g.id = a.grp GROUP BY 1",
-        depth,
-    )
+def rates(store: Store, now: float) -> dict[str, float]:
+    """Return the tasks that each group finishes in a second, judged by the latest attempts."""
+    query = f"""
+        SELECT {GROUP_LABEL}, sum(a.outcome IS 'done'), min(a.started)
+        FROM (SELECT grp, outcome, started FROM attempts ORDER BY id DESC LIMIT ?) a
+        JOIN groups g ON g.id = a.grp GROUP BY 1
+    """
+    rows = store.rows(query, _RATED)
     return {group: done / (now - since) for group, done, since in rows if done and now > since}
 
 

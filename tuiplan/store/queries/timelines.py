@@ -9,7 +9,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 def attempts_of(store: Store, job: int, now: float) -> Iterator[list[Any]]:
-    """In parts. Each is its node, worker, task, number, group, start, end, cores and outcome."""
+    """Yield lists of (node, worker, task, number, group, start, end, cores, outcome)."""
     query = """
         SELECT id, node, worker, task, number, grp, started, max(started, coalesce(ended, ?)),
                cores, outcome
@@ -22,7 +22,7 @@ def attempts_of(store: Store, job: int, now: float) -> Iterator[list[Any]]:
 
 
 def hosts_of(store: Store, job: int) -> dict[int, str]:
-    """By node. A restored job has no journals, so its attempts are asked."""
+    """Return each node's host. A restored job has no journals, so its attempts are asked."""
     query = "SELECT node, host FROM attempts WHERE job = ? AND host IS NOT NULL GROUP BY node"
     return dict(store.rows(query, job))
 

@@ -1,1 +1,1 @@
-"""Holds what all other rooms need of a task's row: its state, its spec and its marks."""
+"""Holds what all other rooms need of a task's row: its state, its spec, its hold and its recall."""

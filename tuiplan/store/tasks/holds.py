@@ -6,7 +6,7 @@ from tuiplan.store.db.database import Store
 
 
 def green_undecided(store: Store, now: float) -> list[tuple[int, float, float | None]]:
-    """Needs that may still wait for cleaner electricity: each with its last start and its hold."""
+    """Return the needs that may still be held, each with its last start and its hold."""
     return store.rows(
         "SELECT id, start_by, held_until FROM needs WHERE start_by IS NOT NULL "
         "AND coalesce(gate, 'open') = 'open' AND (held_until IS NULL OR held_until > ?)",
@@ -18,12 +18,12 @@ def hold(store: Store, needs: Sequence[int], until: float, saving: float) -> Non
     with store.transaction():
         store.change_each(
             "UPDATE needs SET held_until = ?, saving = ? WHERE id = ?",
-            ((until, saving, each) for each in needs),
+            ((until, saving, number) for number in needs),
         )
 
 
 def next_hold(store: Store, now: float) -> tuple[float, float] | None:
-    """The earliest time for which tasks wait, and what that should save."""
+    """Return the earliest time for which tasks wait, and what that should save."""
     query = (
         "SELECT held_until, saving FROM needs "
         "WHERE start_by IS NOT NULL AND held_until > ? ORDER BY 1 LIMIT 1"

@@ -16,13 +16,13 @@ class Recall(NamedTuple):
 
 
 def post(store: Store, tasks: Iterable[int], *, stop: bool) -> None:
-    """For those of them that are in a bundle."""
+    """Ask for those of the tasks that are in a bundle."""
     store.change_each(
         f"""
         INSERT OR {"REPLACE" if stop else "IGNORE"} INTO recalls
         SELECT id, bundle, {int(stop)} FROM tasks WHERE id = ? AND bundle IS NOT NULL
         """,
-        ((task,) for task in tasks),
+        zip(tasks),
     )
 
 
@@ -31,7 +31,7 @@ def any_posted(store: Store) -> bool:
 
 
 def posted(store: Store) -> list[Recall]:
-    """Those whose tasks are still where they were."""
+    """Return the recalls whose tasks are still in the same bundle."""
     return store.made(
         Recall,
         """
@@ -46,12 +46,12 @@ def sent(store: Store, recalls: Iterable[Recall]) -> None:
     with store.transaction(notable=False):
         store.change_each(
             "DELETE FROM recalls WHERE task = ? AND bundle = ? AND stop = ?",
-            ((each.task, each.bundle, each.stop) for each in recalls),
+            ((recall.task, recall.bundle, recall.stop) for recall in recalls),
         )
 
 
 def forget(store: Store, tasks: Iterable[int]) -> None:
-    store.change_each("DELETE FROM recalls WHERE task = ?", ((task,) for task in tasks))
+    store.change_each("DELETE FROM recalls WHERE task = ?", zip(tasks))
 
 
 def forget_stale(store: Store) -> None:

@@ -1,8 +1,9 @@
-"""A task's `Needs` and `Setup` as they are stored: JSON in rows that like tasks share."""
+"""What like tasks share, as JSON in rows of its own: their `Needs`, `Setup` and origin."""
 
 import msgspec
 from msgspec.structs import replace
 
+from tuiplan.model.campaign import real_directory
 from tuiplan.model.task import Needs, Setup
 from tuiplan.store.db.database import Store
 
@@ -22,3 +23,12 @@ def stored_needs(store: Store, number: int) -> Needs:
 def stored_setup(store: Store, number: int) -> Setup:
     text = store.value("SELECT spec FROM setups WHERE id = ?", number)
     return msgspec.json.decode(text, type=Setup)
+
+
+def origin_of(store: Store, batch: int) -> str:
+    """Return the directory and environment of one `add`, as JSON."""
+    return store.value("SELECT origin FROM batches WHERE id = ?", batch)
+
+
+def directory_of(store: Store, batch: int) -> str:
+    return real_directory(origin_of(store, batch))

@@ -33,15 +33,13 @@ def move(
     if cause not in TASK:
         raise Forbidden(f"a task has no step {cause}")
     sources, target = TASK[cause]
-    count = store.change_each(
-        f"""
-        UPDATE tasks
-        SET state = '{target}', cause = '{cause}', blocked_by = {_BLOCKED_BY.get(cause, "NULL")}
-            {also and ","} {also}
-        WHERE ({where}) AND +state IN ({", ".join(f"'{each}'" for each in sources)})
-        """,
-        rows,
-    )
+    blocked_by = _BLOCKED_BY.get(cause, "NULL")
+    assignments = f"state = '{target}', cause = '{cause}', blocked_by = {blocked_by}"
+    if also:
+        assignments += f", {also}"
+    allowed = ", ".join(f"'{state}'" for state in sources)
+    query = f"UPDATE tasks SET {assignments} WHERE ({where}) AND +state IN ({allowed})"
+    count = store.change_each(query, rows)
     if target is TaskState.PENDING:
         settings.RETURNED.add(store, count)
     return count
