@@ -1,1 +1,5 @@
-"""HS06, energy and CO2."""
+"""Computes what jobs cost in core-hours, HS06, energy, CO2 and money. It reads no home.
+
+The *grid* is the electricity's carbon intensity over time. A *ledger* has every measure of every
+job. Other packages may import every module here, but all except `hardware` and `rates` load numpy.
+"""

@@ -12,9 +12,9 @@ TOO_FEW_CORES = 1.25  # busy cores over those asked for
 ESTIMATE_OFF = 2  # times too long or too short
 _NEAR_ENOUGH = 30  # seconds by which an estimate may always be off
 _LONG_ENOUGH = 1  # seconds, below which starting a shell outweighs the task's own CPU time
-_NEARLY_ALL = 0.95
-_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
-_TIMES = (1, 2, 3, 5, 10, 15, 20, 30, 45)
+_NEARLY_ALL = 0.95  # the quantile that advice covers, so that a few stragglers do not set it
+_ROUND_SIZES = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
+_ROUND_TIMES = (1, 2, 3, 5, 10, 15, 20, 30, 45)
 
 
 class Finished(NamedTuple):
@@ -31,12 +31,12 @@ class Finished(NamedTuple):
 
     @property
     def busy_cores(self) -> np.ndarray:
-        """On average, while each task ran."""
+        """The mean for each task, while it ran."""
         return self.cpu_seconds / np.maximum(self.seconds, 1e-3)
 
 
 class Advice(NamedTuple):
-    """None where the request is about right, or too little is known."""
+    """What to ask for. A field is None if the request is about right, or too little is known."""
 
     mem: int | None = None
     threads: int | None = None
@@ -44,7 +44,7 @@ class Advice(NamedTuple):
 
 
 def advise(tasks: Finished, outgrown: float = 0) -> Advice:
-    """`outgrown` is the most memory that has proved too little for a task that is not done."""
+    """Advise on requests. `outgrown` is the most memory that an unfinished task ran out of."""
     return Advice(_memory(tasks, outgrown), _threads(tasks), _time(tasks))
 
 
@@ -84,13 +84,13 @@ def _time(tasks: Finished) -> float | None:
 
 
 def round_size(mb: float) -> int:
-    """Up, to a size that people would write, such as 300M, 1.5G or 20G."""
+    """Round up to a size that people would write, such as 300M, 1.5G or 20G."""
     unit = 1 if mb <= 800 else 1024
     scale = unit * 10 ** max(0, math.floor(math.log10(mb / unit)))
-    return round(next(step * scale for step in _STEPS if step * scale >= mb))
+    return round(next(step * scale for step in _ROUND_SIZES if step * scale >= mb))
 
 
 def round_time(seconds: float) -> float:
-    """Up, to a duration that people would write."""
-    short = [step * unit for unit in (1, 60) for step in _TIMES]
-    return next((each for each in short if each >= seconds), 1800 * math.ceil(seconds / 1800))
+    """Round up to a duration that people would write."""
+    short = [step * unit for unit in (1, 60) for step in _ROUND_TIMES]
+    return next((time for time in short if time >= seconds), 1800 * math.ceil(seconds / 1800))

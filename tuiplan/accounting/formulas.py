@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 
 def core_count(measured: int | None, requested: int | None, metrics: str | None = None) -> int:
-    """PanDA's fallback: what was measured, else what the metrics say, else what was asked for."""
+    """Count cores as PanDA does: as measured, else by the metrics, else as asked for."""
     if measured is not None:
         return measured
     match = re.search(r"coreCount=(\d+)", metrics or "")
@@ -34,7 +34,7 @@ def kilowatts(
     watts_per_gb: ArrayLike = 0,
     pue: ArrayLike = 1,
 ) -> np.ndarray:
-    """The Green Algorithms model, with all that was reserved counted as in use."""
+    """Return power by the Green Algorithms model, with all that was reserved in use."""
     watts = (
         np.multiply(cores, watts_per_core)
         + np.multiply(gpus, watts_per_gpu)

@@ -54,7 +54,7 @@ def _squeezed(name: str) -> str:
 
 
 def find_cpu(model: str | None) -> Cpu | None:
-    """By a name as /proc/cpuinfo gives it, or a node feature such as `epyc7763`."""
+    """Look up a name as /proc/cpuinfo gives it, or a node feature such as `epyc7763`."""
     spelt = _squeezed(model or "")
     return next(
         (cpu for cpu in CPUS if _squeezed(re.sub(r"^(Intel Xeon|AMD)", "", cpu.name)) in spelt),
@@ -63,6 +63,7 @@ def find_cpu(model: str | None) -> Cpu | None:
 
 
 def find_gpu(model: str | None) -> tuple[str, float] | None:
+    """Return the full name and the watts of a model."""
     spelt = _squeezed(model or "")
     return next(
         ((name, watts) for pattern, name, watts in _GPUS if re.search(pattern, spelt)), None

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-_GAP, _LEAST_GAP = 2.5, 2 * 3600  # times the usual step, and seconds
+# Samples are missing where a step is both this many usual steps and this many seconds long.
+_GAP, _LEAST_GAP = 2.5, 2 * 3600
 _SLOT = 1800  # seconds for which a sample of a service holds, at least
 
 WORLD = "world"
@@ -17,7 +18,7 @@ YEARLY: dict[str, float] = tomllib.loads(files(__package__).joinpath("yearly.tom
 
 
 def yearly_average(region: str | None) -> tuple[str, float] | None:
-    """For a country's code or a state's. A zone such as `US-CAL-CISO` gets its country's."""
+    """Look up a country or a state. A zone such as `US-CAL-CISO` gets its country's average."""
     code = (region or WORLD).upper()
     country = code.partition("-")[0]
     names = (code, {"WORLD": WORLD, "GRID": WORLD, "UK": "GB"}.get(country, country))
@@ -25,7 +26,7 @@ def yearly_average(region: str | None) -> tuple[str, float] | None:
 
 
 def unsampled(times: Iterable[float], start: float, end: float) -> list[tuple[float, float]]:
-    """The stretches of hours, between two moments, in which a service gave no sample."""
+    """Return the stretches of hours, between two moments, in which a service gave no sample."""
     edges = [start, *sorted(at for at in times if start < at < end), end]
     return [(one + _SLOT, other) for one, other in pairwise(edges) if other - one > _LEAST_GAP]
 
@@ -50,7 +51,7 @@ class Series:
         return float(2 * self.times[-1] - self.times[-2 if len(self) > 1 else -1])
 
     def gaps(self) -> np.ndarray:
-        """The start and end of each stretch in which hours of samples are missing."""
+        """Return the start and end of each stretch in which hours of samples are missing."""
         steps = np.diff(self.times)
         usual = float(np.median(steps)) if len(steps) else 0
         before = np.flatnonzero(steps > max(_GAP * usual, _LEAST_GAP))
@@ -63,7 +64,7 @@ class Series:
         return self.values[self._index(np.asarray(moments))]
 
     def grams_per_kw(self, start: ArrayLike, end: ArrayLike) -> np.ndarray:
-        """The exact integral. NaN where there are no samples, or a time is unknown."""
+        """Integrate exactly. It gives NaN where there are no samples, or a time is unknown."""
         first = np.asarray(start, dtype=float)
         last = np.maximum(first, np.asarray(end, dtype=float))
         if not len(self):
@@ -82,7 +83,7 @@ class Window(NamedTuple):
 
 
 def cleanest_start(forecast: Series, now: float, latest: float, seconds: float) -> Window:
-    """The start up to `latest` at which work of that length, within the forecast, emits least."""
+    """Find when, up to `latest` and within the forecast, work of that length emits least."""
     if len(forecast) < 2 or (latest := min(latest, forecast.end - seconds)) <= now:
         return Window(now, 0)
     # The integral is linear between the starts at which one of its ends meets a sample.

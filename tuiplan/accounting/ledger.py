@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from tuiplan.model.site.machine import Machine, Node
 from tuiplan.model.units import format_number, format_scaled
 
 MEASURES = ("core_hours", "hs06_seconds", "kwh", "co2_g", "co2_global_g", "gpu_hours", "cost")
+_CAR_METRE, _TREE_YEAR, _FLIGHT = 0.175, 11_000, 50_000  # grams, by the Green Algorithms calculator
 
 
 class Reservation(NamedTuple):
@@ -42,6 +44,9 @@ class Ledger:
         values = self.measures[measure]
         return None if len(values) and np.isnan(values).all() else float(np.nansum(values))
 
+    def totals(self) -> dict[str, float | None]:
+        return {name: self.total(name) for name in MEASURES}
+
     def of(self, index: int) -> dict[str, float | None]:
         return {name: known(self.measures[name][index]) for name in MEASURES}
 
@@ -50,53 +55,59 @@ def known(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
+def times_of(jobs: Sequence[Reservation]) -> tuple[np.ndarray, np.ndarray]:
+    starts, ends = [job.started for job in jobs], [job.ended for job in jobs]
+    return np.array(starts, dtype=float), np.array(ends, dtype=float)
+
+
 def node_of(machine: Machine, queue: str | None, kind: int | None, gpus: bool) -> Node:
-    """A queue that is gone, or was never named, is taken to have had the usual nodes."""
-    usual = machine.queues.get(machine.default_queue or "") or next(
-        iter(machine.queues.values()), None
-    )
-    own = machine.queues.get(queue or "") or usual
-    kinds = (own and own.nodes) or (usual and usual.nodes) or (machine.node,)
+    """Return a job's kind of node. A queue that is gone or unnamed has the usual nodes."""
+    first = next(iter(machine.queues.values()), None)
+    usual = machine.queues.get(machine.default_queue or "", first)
+    named = machine.queues.get(queue or "")
+    kinds = (named and named.nodes) or (usual and usual.nodes) or (machine.node,)
     if kind is not None and kind < len(kinds):
         return kinds[kind]
-    return next((each for each in kinds if bool(each.gpus) == gpus), kinds[0])
+    return next((node for node in kinds if bool(node.gpus) == gpus), kinds[0])
 
 
 def _whole_node(machine: Machine, queue: str | None, node: Node) -> tuple[float, float, float]:
-    """Its cores, GPUs and memory, in a queue that gives only whole nodes. Otherwise NaN."""
+    """Return a node's cores, GPUs and memory if the queue gives only whole nodes, or else NaN."""
     if queue in machine.queues and machine.queues[queue].exclusive:
         return node.cores, node.gpus, node.memory or math.nan
     return math.nan, math.nan, math.nan
 
 
 def ledger(jobs: Sequence[Reservation], machine: Machine, grid: Series) -> Ledger:
-    started, ended, cores, nodes, gpus, memory = (
-        np.array([job[column] for job in jobs], dtype=float) for column in range(6)
+    started, ended, cores, nodes, gpus, memory, part = (
+        np.array(list(map(attrgetter(name), jobs)), dtype=float)
+        for name in ("started", "ended", "cores", "nodes", "gpus", "memory", "part")
     )
+    # Rates are looked up once for each place: a queue, a kind of node, and whether GPUs are used.
     places: dict[tuple[str | None, int | None, bool], int] = {}
     place_of = [
         places.setdefault((job.queue, job.kind, bool(job.gpus)), len(places)) for job in jobs
     ]
+    queues = [queue for queue, _, _ in places]
     kinds = [node_of(machine, *place) for place in places]
     used = [rates(node, machine.carbon) for node in kinds]
-    table = np.array([[figure.value for figure in each] for each in used]).reshape(-1, 5)
+    table = np.array([[figure.value for figure in row] for row in used]).reshape(-1, 5)
     score, per_core, per_gpu, per_gb, pue = table[place_of].T
     cores = np.where(
         np.isnan(cores), np.where(nodes > 0, nodes, formulas.core_count(None, None)), cores
     )
     if machine.traits.reports_asked_size:
-        whole = [_whole_node(machine, at[0], node) for at, node in zip(places, kinds, strict=True)]
+        whole = [_whole_node(machine, *place) for place in zip(queues, kinds, strict=True)]
         least = np.array(whole).reshape(-1, 3)[place_of].T * np.where(nodes > 0, nodes, 1)
         cores, gpus, memory = np.fmax([cores, gpus, memory], least)
     # Where the scheduler does not book memory, a job has its cores' share of it.
     share = np.array([(node.memory or 0) / node.cores for node in kinds])[place_of] * cores
     memory = np.where(np.isnan(memory), share, memory)
-    part = np.array([job.part for job in jobs], dtype=float)
     cores, gpus, memory = cores * part, np.nan_to_num(gpus) * part, memory * part
     seconds = np.maximum(ended - started, 0)
     power = formulas.kilowatts(cores, per_core, gpus, per_gpu, memory, per_gb, pue)
     carbon = machine.carbon
-    price = np.array([prices(machine.cost, place[0]) for place in places]).reshape(-1, 2)[place_of]
+    price = np.array([prices(machine.cost, queue) for queue in queues]).reshape(-1, 2)[place_of]
     measures = {
         "core_hours": cores * seconds / 3600,
         "hs06_seconds": formulas.hs06_seconds(
@@ -110,15 +121,15 @@ def ledger(jobs: Sequence[Reservation], machine: Machine, grid: Series) -> Ledge
     }
     figures = {
         (name, figure)
-        for place, each in zip(places, used, strict=True)
-        for name, figure in each._asdict().items()
-        if name != "watts_per_gpu" or place[2]
+        for (_, _, has_gpus), row in zip(places, used, strict=True)
+        for name, figure in row._asdict().items()
+        if name != "watts_per_gpu" or has_gpus
     }
     return Ledger(measures, figures)
 
 
 def predicted(jobs: Iterable[PlannedJob], machine: Machine, grid: Series, now: float) -> Ledger:
-    """As if each job started now."""
+    """Return the ledger that planned jobs would have if each started now."""
     held = []
     for job in jobs:
         shape = job.shape
@@ -131,10 +142,10 @@ def predicted(jobs: Iterable[PlannedJob], machine: Machine, grid: Series, now: f
 
 
 def equivalents(grams: float) -> str:
-    """After the Green Algorithms calculator."""
-    drive = format_scaled(grams / 0.175, (" m", " km"))
-    spans = (("years", 11_000), ("days", 11_000 / 365), ("hours", 11_000 / 365 / 24))
-    unit, each = next((span for span in spans if grams >= span[1]), spans[-1])
-    flights = f", or {format_number(grams / 50_000)} flights from Paris to London"
-    tree = f"what a tree takes up in {format_number(grams / each)} {unit}"
-    return f"{drive} in a European car, or {tree}{flights if grams > 25_000 else ''}"
+    """Compare an amount of CO2 with everyday things."""
+    drive = format_scaled(grams / _CAR_METRE, (" m", " km"))
+    spans = (("years", _TREE_YEAR), ("days", _TREE_YEAR / 365), ("hours", _TREE_YEAR / 365 / 24))
+    unit, uptake = next(((unit, least) for unit, least in spans if grams >= least), spans[-1])
+    flights = f", or {format_number(grams / _FLIGHT)} flights from Paris to London"
+    tree = f"what a tree takes up in {format_number(grams / uptake)} {unit}"
+    return f"{drive} in a European car, or {tree}{flights if grams > _FLIGHT / 2 else ''}"

@@ -8,6 +8,7 @@ from tuiplan.model.site.machine import FROM_FILE, Carbon, Node, Price, Prices
 
 DEFAULT_PUE = 1.56
 DEFAULT_WATTS_PER_GB = 0.3725
+_BY_DEFAULT = "the Green Algorithms default"
 
 
 class Figure(NamedTuple):
@@ -36,31 +37,30 @@ def _either(given: float | None, estimate: float, source: str) -> Figure:
 def rates(node: Node, carbon: Carbon) -> Rates:
     threads = node.threads_per_core
     score, watts = hardware.DEFAULT_HS06_PER_CORE, hardware.DEFAULT_WATTS_PER_CORE
-    score_source, watts_source = "tuiplan's default", "the Green Algorithms default"
+    score_source, watts_source = "tuiplan's default", _BY_DEFAULT
     if cpu := hardware.find_cpu(node.cpu_model):
         score = cpu.per_core or 2 * (cpu.per_thread or 0) / hardware.THREAD_GAIN
         watts = cpu.tdp / cpu.cores
         score_source, watts_source = f"HEPiX's score for {cpu.name}", f"the TDP of {cpu.name}"
     if threads > 1:
-        score = (
-            2 * cpu.per_thread if cpu and cpu.per_thread else score * hardware.THREAD_GAIN
-        ) / threads
+        of_a_core = 2 * cpu.per_thread if cpu and cpu.per_thread else score * hardware.THREAD_GAIN
+        score = of_a_core / threads
         watts, watts_source = watts / threads, f"{watts_source}, over {threads} threads"
-    gpu_watts, gpu_source = hardware.DEFAULT_WATTS_PER_GPU, "the Green Algorithms default"
+    gpu_watts, gpu_source = hardware.DEFAULT_WATTS_PER_GPU, _BY_DEFAULT
     if gpu := hardware.find_gpu(node.gpu_model):
         gpu_watts, gpu_source = gpu[1], f"the TDP of {gpu[0]}"
     return Rates(
         _either(node.hs06_per_core, score, score_source),
         _either(node.watts_per_core, watts, watts_source),
         _either(node.watts_per_gpu, gpu_watts, gpu_source),
-        _either(carbon.watts_per_gb, DEFAULT_WATTS_PER_GB, "the Green Algorithms default"),
-        _either(carbon.pue, DEFAULT_PUE, "the Green Algorithms default"),
+        _either(carbon.watts_per_gb, DEFAULT_WATTS_PER_GB, _BY_DEFAULT),
+        _either(carbon.pue, DEFAULT_PUE, _BY_DEFAULT),
     )
 
 
 def prices(cost: Prices, queue: str | None) -> tuple[float, float]:
-    """Of a core-hour and a GPU-hour. If only one is given the other is free; if none, NaN."""
-    own = cost.queues.get(queue or "", Price())
-    core = cost.per_core_hour if own.per_core_hour is None else own.per_core_hour
-    gpu = cost.per_gpu_hour if own.per_gpu_hour is None else own.per_gpu_hour
+    """Price a core-hour and a GPU-hour. If only one is given the other is free; if none, NaN."""
+    of_queue = cost.queues.get(queue or "", Price())
+    core = cost.per_core_hour if of_queue.per_core_hour is None else of_queue.per_core_hour
+    gpu = cost.per_gpu_hour if of_queue.per_gpu_hour is None else of_queue.per_gpu_hour
     return (math.nan, math.nan) if core is None and gpu is None else (core or 0, gpu or 0)

@@ -1,4 +1,4 @@
-"""Sharing jobs' totals out over the rows of a report, and how well what was held was used."""
+"""Shares jobs' totals out over the rows of a report, and says how well what was held was used."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -26,17 +26,17 @@ class Share(NamedTuple):
 
 
 class Shares:
-    def __init__(self, shares: Iterable[Share], book: Ledger, jobs: Sequence[int]) -> None:
+    def __init__(self, shares: Iterable[Share], ledger: Ledger, jobs: Sequence[int]) -> None:
         """`jobs` has the job of each entry of the ledger."""
         kinds = [(name, int if name in ("entry", "row") else float) for name in Share._fields]
         self._table = table = np.fromiter(shares, kinds)
         self._jobs = np.array(jobs, dtype=int)[table["entry"]]
         self._measures = {
-            name: book.measures[name][table["entry"]] * table["part"] for name in MEASURES
+            name: ledger.measures[name][table["entry"]] * table["part"] for name in MEASURES
         }
 
     def rows(self) -> list[Figures]:
-        """Each with its number of `jobs`."""
+        """Return each row's figures, with its number of `jobs`."""
         row_of = self._table["row"]
         count = int(row_of.max(initial=-1)) + 1
         pairs = np.unique(self._jobs * count + row_of)
@@ -50,12 +50,12 @@ class Shares:
         ]
 
     def total_use(self) -> Figures:
-        """Also the core-hours on which each fraction rests, as `occupancy_basis` and so on."""
+        """Return the use of all rows, and as `NAME_basis` the core-hours under each fraction."""
         sums = self._summed(np.zeros(len(self._table), dtype=int), 1)
         return {name: known(column[0]) for name, column in sums.items() if name not in MEASURES}
 
     def _summed(self, row_of: np.ndarray, count: int) -> dict[str, np.ndarray]:
-        """A fraction counts, above and below its line, only the core-hours of which it is known."""
+        """Sum by row. A fraction counts only the core-hours of which it is known."""
 
         def total(column: np.ndarray, where: np.ndarray) -> np.ndarray:
             return np.bincount(row_of, np.where(where, column, 0), count)
@@ -66,7 +66,8 @@ class Shares:
             return np.where(any_known, total(column, is_known), np.nan)
 
         held = self._measures["core_hours"]
-        busy, measured, cpu, job_cpu = (self._table[name] / 3600 for name in Share._fields[3:])
+        times = ("busy", "measured", "cpu", "job_cpu")
+        busy, measured, cpu, job_cpu = (self._table[name] / 3600 for name in times)
         with_tasks = ~np.isnan(held + busy)
         by_scheduler = ~np.isnan(held + job_cpu)
         by_tasks = with_tasks & ~by_scheduler

@@ -1,6 +1,6 @@
-"""Of a queue's limits, the one that holds the user's jobs back now, or else the nearest."""
+"""Finds the limit of a queue that holds the user's jobs back now, or else the nearest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tuiplan.model.job import Job, JobState
@@ -23,7 +23,7 @@ class Binding(NamedTuple):
 
     @property
     def name(self) -> str | None:
-        """As a machine file spells it."""
+        """The limit's name in a machine file."""
         if not self.limit:
             return None
         return "standby" if self.limit.setting == "standby" else self.limit.name
@@ -45,7 +45,7 @@ def in_words(full: Full) -> str:
 def binding_of(
     queue: Queue, machine: Machine, live: Sequence[Job], planned: Sequence[Job], now: float
 ) -> Binding:
-    """A limit on running comes first: with it full, submitting more would gain nothing."""
+    """Find the limit that binds. One on running leads, as submitting more would not help."""
     waiting = [job for job in live if job.state is JobState.PENDING and job.queue == queue.name]
     reasons = [
         *(admission.why_not_started(job, live, machine, now) for job in waiting[:_JOBS_TRIED]),
@@ -55,34 +55,30 @@ def binding_of(
         return Binding(sentence(in_words(full)), full.limit, full.used, True, full.holders)
     text = "No limit holds your jobs back."
     if waiting:
-        said = next(
-            (f", and the scheduler says that {job.reason}" for job in waiting if job.reason), ""
-        )
+        reason = next((job.reason for job in waiting if job.reason), None)
+        said = f", and the scheduler says that {reason}" if reason else ""
         text += f" You have {plural(sum(job.elements for job in waiting), 'job')} waiting{said}."
-    if not (uses := _uses(queue, machine, live, now)):
+    if not (uses := list(_uses(queue, machine, live, now))):
         return Binding(text)
-    limit, used = max(uses, key=lambda use: use[1] / use[0].value if use[0].value else 1)
+    limit, used = max(uses, key=lambda use: _fullness(*use))
     return Binding(f"{text} The nearest is {limit}, and you use {limit.amount(used)}.", limit, used)
+
+
+def _fullness(limit: Limit, used: float) -> float:
+    return used / limit.value if limit.value else 1
 
 
 def _uses(
     queue: Queue, machine: Machine, live: Sequence[Job], now: float
-) -> list[tuple[Limit, float]]:
+) -> Iterator[tuple[Limit, float]]:
     queue = narrowed(machine, queue)
     account, _ = charged_to(machine, queue)
     running = [job for job in live if job.state is JobState.RUNNING]
-    return [
-        (
-            limit,
-            sum(
-                limits.held_by(job, limit, machine, now)
-                for job in (live if limit.queued else running)
-                if limits.counts_in(limit, job, account)
-            ),
-        )
-        for limit in limits.applying(machine, queue)
-        if limit.is_shared and limit.value < UNLIMITED
-    ]
+    for limit in limits.applying(machine, queue):
+        if limit.is_shared and limit.value < UNLIMITED:
+            jobs = live if limit.queued else running
+            counted = (job for job in jobs if limits.counts_in(limit, job, account))
+            yield limit, sum(limits.held_by(job, limit, machine, now) for job in counted)
 
 
 def binding_document(binding: Binding) -> dict[str, Any]:

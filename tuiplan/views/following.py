@@ -1,9 +1,7 @@
-"""One look at a home, for a program that waits for its own tasks."""
+"""A view of a home for a program that waits for its own tasks."""
 
 from collections.abc import Sequence
 
-from tuiplan.home import inbox
-from tuiplan.home.access import Owned
 from tuiplan.home.output import last_words
 from tuiplan.home.paths import Home
 from tuiplan.model.requests.selection import Selection
@@ -13,6 +11,7 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.queries import task_updates
 from tuiplan.store.queries.task_updates import TaskUpdate
 from tuiplan.views.home_view import HomeView
+from tuiplan.views.status import actions_waiting
 
 __all__ = ["Following", "TaskUpdate"]
 
@@ -30,26 +29,25 @@ class Following(HomeView):
 
     def is_behind(self) -> bool:
         """Whether some action has been accepted, and does not show yet."""
-        is_copy = not isinstance(self._store, Owned)
-        return bool(inbox.waiting(self.home) or (is_copy and inbox.unseen(self.home, self._store)))
+        return actions_waiting(self.home, self._store) > 0
 
     def is_braked(self) -> bool:
         return campaigns.is_braked(self._store, self._campaign)
 
     def pause(self) -> tuple[str, bool] | None:
-        """Why the campaign's work stands still, and whether that was the user's wish."""
+        """Say why the campaign's work stands still, and whether that was the user's wish."""
         if paused := submission.paused(self._store):
             return f"submission is paused: {paused.reason}", paused.by_user
         if not campaigns.any_paused(self._store):
             return None
-        found = self.status(which=Selection(campaigns=[self._campaign], may_be_new=True))
-        return (found.waiting_because or "", not self.is_braked()) if found.paused else None
+        status = self.status(which=Selection(campaigns=[self._campaign], may_be_new=True))
+        return (status.waiting_because or "", not self.is_braked()) if status.paused else None
 
     def unfinished_in(self, groups: Sequence[str]) -> list[int]:
         return task_updates.unfinished_in(self._store, self._campaign, groups)
 
     def last_words(self, task: int) -> str:
         """Return the end of its last attempt's errors, with room for a traceback."""
-        for attempt in self.attempts(task)[-1:]:
-            return "\n".join(last_words(self.output(attempt, stderr=True), lines=30))
-        return ""
+        if not (attempts := self.attempts(task)):
+            return ""
+        return "\n".join(last_words(self.output(attempts[-1], stderr=True), lines=30))

@@ -1,4 +1,4 @@
-"""One look at a home: all that a front end may read of it.
+"""All that a front end may read of a home.
 
 What needs numpy is imported when it is asked for, so that the other commands start quickly.
 """
@@ -25,7 +25,7 @@ from tuiplan.store.jobs.ordinary import Repeat
 from tuiplan.store.queries import job_lists, results, root_causes, selections, tasks
 from tuiplan.store.queries.results import TaskResult
 from tuiplan.store.queries.tasks import ORDERS, Cause
-from tuiplan.views.jobs.output import explained_causes, output_of
+from tuiplan.views.jobs.output import STDERR, STDOUT, explained_causes, output_of
 from tuiplan.views.queues import QueueUse, queue_uses
 from tuiplan.views.status import Status, status
 
@@ -40,7 +40,7 @@ __all__ = ["ORDERS", "Cause", "Event", "HomeView", "Repeat", "TaskResult"]
 
 
 class HomeView:
-    """`machine` spares reading the machine's files again, where the caller keeps track of them."""
+    """A home as it is now. `machine` spares reading its files, if the caller has them."""
 
     def __init__(self, home: Home, store: Store, machine: Machine | None = None) -> None:
         self.home = home
@@ -58,13 +58,17 @@ class HomeView:
         return self._machine or machines.known(self.home)
 
     @property
+    def _adjusted(self) -> Machine:
+        return machines.adjusted(self.machine, self._store, self.now)
+
+    @property
     def version(self) -> object:
-        """It stays the same for as long as nothing that is shown has changed."""
+        """A value that stays the same for as long as nothing that is shown has changed."""
         return self._store.path, self._store.revision
 
     @property
     def objective(self) -> Objective:
-        return machines.adjusted(self.machine, self._store, self.now).planning.objective
+        return self._adjusted.planning.objective
 
     def status(
         self, job_counts: dict[str, int] | None = None, which: Selection | None = None
@@ -74,33 +78,31 @@ class HomeView:
     def forecast(self) -> "Forecast":
         from tuiplan.views.finish.forecast import Forecast
 
-        machine = machines.adjusted(self.machine, self._store, self.now)
-        return Forecast(self._store, machine, self.status())
+        return Forecast(self._store, self._adjusted, self.status())
 
     def campaigns(self) -> list[CampaignStatus]:
-        """But for those whose tasks are all forgotten."""
-        return [each for each in campaigns.listed(self._store) if any(each.tasks.values())]
+        """List the campaigns, but for those whose tasks are all forgotten."""
+        return [row for row in campaigns.listed(self._store) if any(row.tasks.values())]
 
     def current_campaign(self) -> str:
-        """The one that tasks would join if they were added now, from here."""
+        """Name the campaign that tasks would join if they were added now, from here."""
         origin = json.dumps({"cwd": "."})
         return os.environ.get("TUIPLAN_CAMPAIGN", "").strip() or campaigns.implied_name(
             self._store, real_directory(origin)
         )
 
     def events(self, limit: int, after: int = 0) -> list[Event]:
-        """The latest, newest first."""
+        """Return the latest events, newest first."""
         return self._store.events(limit, after)
 
     def queues(self, live: Sequence[Job] | None = None) -> list[QueueUse]:
-        """`live` is the user's jobs in the queue, where they are known better than stored."""
-        machine = machines.adjusted(self.machine, self._store, self.now)
+        """Return each queue's use. `live` replaces the stored jobs with a newer poll's."""
         if live is None:
             live = [job for job in jobs.watched(self._store) if job.live]
-        return queue_uses(machine, self._store, live)
+        return list(queue_uses(self._adjusted, self._store, live))
 
     def accounts(self, region: str | None = None, *, strict: bool = True) -> "Accounts":
-        """Unless `strict`, a grid's file that cannot be read only makes the CO2 unknown."""
+        """Open the accounts. Unless `strict`, a bad file of the grid leaves only CO2 unknown."""
         from tuiplan.views.accounts.home_accounts import Accounts
 
         return Accounts(self.home, self._store, self.machine, region, strict=strict)
@@ -134,7 +136,7 @@ class HomeView:
         return tasks.listed(self._store, selection)
 
     def results(self, selection: Selection) -> Iterator[TaskResult]:
-        """The same tasks, each with its parameters and what it asked for and used."""
+        """Yield tasks with their parameters, and what they asked for and used."""
         return results.listed(self._store, selection)
 
     def parameter_names(self, selection: Selection) -> list[str]:
@@ -161,8 +163,8 @@ class HomeView:
         return tasks.attempts(self._store, task)
 
     def output(self, attempt: Attempt, *, stderr: bool, known: Output | None = None) -> Output:
-        """`known` is brought up to date, if given."""
-        return output_of(self.home, self._store, attempt, 2 if stderr else 1, known)
+        """Return an attempt's output, by bringing `known` up to date if it is given."""
+        return output_of(self.home, self._store, attempt, STDERR if stderr else STDOUT, known)
 
     def count_alone(self, which: Selection) -> int:
         return root_causes.count_alone(self._store, which)
@@ -173,27 +175,29 @@ class HomeView:
     # Why things are as they are.
 
     @cached_property
-    def _scene(self) -> "Sources":
+    def _sources(self) -> "Sources":
         from tuiplan.views.why.answer import Sources
 
-        return Sources(self.home, self._store, self.machine)
+        return Sources(self.home, self._store, self._adjusted, self.now)
 
     def why_task(self, task: int) -> "Answer":
         from tuiplan.views.why.of_task import why_task
 
-        return why_task(self._scene, task)
+        return why_task(self._sources, task)
 
     def why_tasks(self, which: Selection) -> list["SharedCause"]:
         from tuiplan.views.why.of_many import why_tasks
 
-        return why_tasks(self._scene, which)
+        return why_tasks(self._sources, which)
 
     def why_job(self, job: int | str) -> "Answer":
-        """By our id, the scheduler's, or its name. An array is asked about as a whole."""
+        """Explain a job or a whole array, given our id, the scheduler's, or its name."""
         from tuiplan.views.why.of_job import why_array, why_job
 
-        found = jobs.among(self._store, selections.resolve_jobs(self._store, [str(job)]))
-        return why_job(self._scene, *found) if len(found) == 1 else why_array(self._scene, found)
+        meant = jobs.among(self._store, selections.resolve_jobs(self._store, [str(job)]))
+        if len(meant) == 1:
+            return why_job(self._sources, *meant)
+        return why_array(self._sources, meant)
 
     # Jobs.
 
@@ -215,7 +219,7 @@ class HomeView:
     def jobs(
         self, states: Sequence[str] = (), groups: Sequence[str] = (), of: Sequence[str] = ()
     ) -> list[Job]:
-        """`of` names campaigns."""
+        """List jobs. `of` names campaigns."""
         return jobs.listed(self._store, states, groups, campaigns.resolve(self._store, of))
 
     def jobs_among(self, ids: Sequence[int]) -> list[Job]:
@@ -235,11 +239,11 @@ class HomeView:
         )
 
     def find_job(self, word: str) -> Job:
-        """By our id, the scheduler's, or its name."""
+        """Find a job by our id, the scheduler's, or its name."""
         return jobs.resolve(self._store, word)
 
     def repeats(self, ids: Sequence[int]) -> list[Repeat]:
-        """The submissions that would run the ordinary ones among these again."""
+        """Return the submissions that would run the ordinary jobs among these again."""
         return ordinary.repeats(self._store, ids)
 
     def array_elements(self, arrays: Sequence[str]) -> list[tuple[str, int, str, int]]:

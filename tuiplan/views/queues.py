@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -22,14 +22,14 @@ from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs
 from tuiplan.views.binding_limit import Binding, binding_document, binding_of
 
-_FRESH_POLL = 60
+_FRESH_POLL = 60  # seconds for which the stored poll will do
+_WAITS_KEPT = 20
 # What a limit may measure of a job.
 _COUNTED = (
     *("name", "state", "reason", "queue", "account", "elements"),
     *("nodes", "cores", "memory", "gpus", "walltime", "started"),
 )
 
-LIMITS = USUAL
 _IN_THE_TABLE = ("max_nodes", "max_time", "submit_limit", "run_limit")
 
 
@@ -52,7 +52,7 @@ class QueueUse(NamedTuple):
 
 
 def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
-    """The user's jobs as the scheduler lists them now, or None if the stored ones will do."""
+    """Ask the scheduler for the user's jobs, or return None if the stored ones will do."""
     age = time.time() - (settings.POLLS.read(store).ok or 0)
     if not machine.traits.has_site or age < min(_FRESH_POLL, machine.poll):
         return None
@@ -68,36 +68,33 @@ def polled_jobs(home: Home, store: Store, machine: Machine) -> list[Job] | None:
     ]
 
 
-def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> list[QueueUse]:
+def queue_uses(machine: Machine, store: Store, live: Sequence[Job]) -> Iterator[QueueUse]:
     idle = settings.IDLE_NODES.read(store)
     waits = [wait for wait in jobs.waits(store, store.now()) if wait.started]
-    uses, planned = [], jobs.planned_first(store, 1)
+    planned = jobs.planned_first(store, 1)
     for name, queue in machine.queues.items():
-        found = in_force(machine, queue)
-        limits = {limit: found[limit].value if limit in found else None for limit in LIMITS}
-        sources = {limit: each.source for limit, each in found.items() if each.source}
+        applying = in_force(machine, queue)
+        limits = {key: applying[key].value if key in applying else None for key in USUAL}
+        sources = {key: limit.source for key, limit in applying.items() if limit.source}
         counted = counted_in(queue, live, machine)
-        uses.append(
-            QueueUse(
-                replace(queue, closed=narrowed(machine, queue).closed),
-                limits,
-                sources,
-                sum(job.elements for job in counted),
-                sum(job.state is JobState.RUNNING for job in counted),
-                idle.queues.get(name),
-                [wait.seconds for wait in waits if wait.queue == name][:20],
-                name in machine.use_queues,
-                idle_at=idle.at,
-                binding=binding_of(queue, machine, live, planned, store.now()),
-                others=tuple(
-                    each
-                    for each in found.values()
-                    if each.name not in _IN_THE_TABLE
-                    and each.value != (0 if each.floor else UNLIMITED)
-                ),
-            )
+        others = tuple(
+            limit
+            for limit in applying.values()
+            if limit.name not in _IN_THE_TABLE and limit.value != (0 if limit.floor else UNLIMITED)
         )
-    return uses
+        yield QueueUse(
+            replace(queue, closed=narrowed(machine, queue).closed),
+            limits,
+            sources,
+            submitted=sum(job.elements for job in counted),
+            running=sum(job.state is JobState.RUNNING for job in counted),
+            idle_nodes=idle.queues.get(name),
+            waits=[wait.seconds for wait in waits if wait.queue == name][:_WAITS_KEPT],
+            in_use=name in machine.use_queues,
+            idle_at=idle.at,
+            binding=binding_of(queue, machine, live, planned, store.now()),
+            others=others,
+        )
 
 
 def describe_node(node: Node) -> str:
@@ -131,7 +128,7 @@ def queue_document(use: QueueUse) -> dict[str, Any]:
         "running": use.running,
         "sources": {key(name): source for name, source in use.sources.items()},
         **binding_document(use.binding),
-        "other_limits": {each.name: each.value for each in use.others if each.name not in LIMITS},
+        "other_limits": {lim.name: lim.value for lim in use.others if lim.name not in USUAL},
         "in_use": use.in_use,
         "closed": queue.closed,
         "exclusive": queue.exclusive,

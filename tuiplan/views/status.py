@@ -43,7 +43,7 @@ class Status(NamedTuple):
 
     @property
     def ticked_lately(self) -> bool:
-        """As it does where cron drives the work."""
+        """Whether a command has ticked lately, as it does where cron drives the work."""
         beat = self.heartbeat
         return bool(beat and beat.kind == "command" and self.now - beat.at < _CRON_INTERVAL)
 
@@ -52,15 +52,14 @@ class Status(NamedTuple):
         return bool(self.heartbeat and self.heartbeat.running and self.heartbeat.kind == "daemon")
 
     def driver(self, clock: float) -> str:
-        """What drives the work, in words. `clock` is the time of day, which `now` may not be."""
+        """Say what drives the work. `clock` is the time of day, which `now` may not be."""
         beat = self.heartbeat
         if beat and beat.running:
             what = "the daemon runs" if beat.kind == "daemon" else "a command drives the work"
             return f"{what} on {beat.host} (pid {beat.pid})"
-        recent = beat and clock - beat.at < _CRON_INTERVAL
-        return "no daemon runs" + (
-            f" (last tick {format_duration(round(clock - beat.at))} ago)" if beat and recent else ""
-        )
+        if beat and clock - beat.at < _CRON_INTERVAL:
+            return f"no daemon runs (last tick {format_duration(round(clock - beat.at))} ago)"
+        return "no daemon runs"
 
 
 def status(
@@ -69,11 +68,11 @@ def status(
     job_counts: dict[str, int] | None = None,
     which: Selection | None = None,
 ) -> Status:
-    """Of all tasks, or of those selected. `job_counts` spares counting jobs again."""
+    """Sum up all tasks, or those selected. `job_counts` spares counting jobs again."""
     claim = ownership.current_claim(home)
     with store.snapshot():
         paused, reason = _why(store, which)
-        found = Status(
+        result = Status(
             now=store.now(),
             tasks=tasks.counts(store, which),
             jobs=job_counts or jobs.counts(store),
@@ -81,49 +80,53 @@ def status(
             waiting_because=reason,
             heartbeat=ownership.heartbeat(home, claim),
             polled=settings.POLLS.read(store).ok,
-            in_inbox=len(inbox.waiting(home))
-            + (0 if isinstance(store, Owned) else inbox.unseen(home, store)),
+            in_inbox=actions_waiting(home, store),
             simulated=bool(settings.CLOCK.read(store)),
             avoided=tuple(avoided_hosts.to_avoid(store, store.now())),
         )
     # A simulation that stands still sends no heartbeat.
-    if problem := trouble.describe(home, claim, None if found.simulated else found.heartbeat):
-        reason = found.waiting_because if found.paused else problem
-        return found._replace(trouble=problem, waiting_because=reason)
-    if not found.waiting_because and not found.driven and (pending := found.tasks["pending"]):
+    if problem := trouble.describe(home, claim, None if result.simulated else result.heartbeat):
+        reason = result.waiting_because if result.paused else problem
+        return result._replace(trouble=problem, waiting_because=reason)
+    if not result.waiting_because and not result.driven and (pending := result.tasks["pending"]):
         reason = (
             f"no daemon runs to submit {plural(pending, 'pending task')}: "
             "use `tuiplan-daemon start` or `tuiplan wait`"
         )
-        return found._replace(waiting_because=reason)
-    return found
+        return result._replace(waiting_because=reason)
+    return result
+
+
+def actions_waiting(home: Home, store: Store) -> int:
+    """Count the actions that have been accepted, and do not show in this store yet."""
+    return len(inbox.waiting(home)) + (0 if isinstance(store, Owned) else inbox.unseen(home, store))
 
 
 def _why(store: Store, which: Selection | None) -> tuple[bool, str | None]:
-    """Whether a pause holds all of these tasks that are left, and why they wait."""
+    """Say whether a pause holds all of these tasks that are left, and why they wait."""
     if which and not submission.paused(store) and campaigns.any_paused(store):
         standstill = campaigns.standstill(store, *selections.condition(store, which))
         return bool(standstill), standstill or settings.WAITING_BECAUSE.read(store)
     return submission.is_at_a_standstill(store), submission.waiting_because(store)
 
 
-def status_document(found: Status) -> dict[str, Any]:
-    beat = found.heartbeat if found.daemon_runs else None
+def status_document(status: Status) -> dict[str, Any]:
+    beat = status.heartbeat if status.daemon_runs else None
     return {
         "daemon": {
-            "running": found.daemon_runs,
+            "running": status.daemon_runs,
             "host": beat and beat.host,
             "pid": beat and beat.pid,
-            "heartbeat": iso_time(found.heartbeat and found.heartbeat.at),
-            "trouble": found.trouble,
+            "heartbeat": iso_time(status.heartbeat and status.heartbeat.at),
+            "trouble": status.trouble,
         },
-        "paused": found.paused,
-        "waiting_because": found.waiting_because,
-        "tasks": found.tasks,
-        "jobs": found.jobs,
-        "polled": iso_time(found.polled),
-        "avoided_hosts": list(found.avoided),
-        "actions_waiting": found.in_inbox,
+        "paused": status.paused,
+        "waiting_because": status.waiting_because,
+        "tasks": status.tasks,
+        "jobs": status.jobs,
+        "polled": iso_time(status.polled),
+        "avoided_hosts": list(status.avoided),
+        "actions_waiting": status.in_inbox,
     }
 
 
@@ -133,40 +136,27 @@ def task_document(task: TaskStatus) -> dict[str, Any]:
 
 
 def imbalance_of(job: Job) -> float | None:
-    """As it turned out, or until then as predicted."""
+    """Return the imbalance as it turned out, or until then as predicted."""
     return job.actual_imbalance or job.imbalance
 
 
 def job_document(job: Job) -> dict[str, Any]:
     plain = (
-        "id",
-        "scheduler_id",
-        "name",
-        "queue",
-        "state",
-        "managed",
-        "nodes",
-        "cores",
-        "gpus",
-        "tasks",
+        *("id", "scheduler_id", "name", "queue", "state", "managed", "nodes", "cores", "gpus"),
+        *("tasks", "workers", "reason", "account", "elements", "exit_code"),
     )
+    moments = ("submitted", "expected_start", "started", "ended")
     return {
-        **{
-            name: getattr(job, name)
-            for name in (*plain, "workers", "reason", "account", "elements", "exit_code")
-        },
+        **{name: getattr(job, name) for name in plain},
         "imbalance": imbalance_of(job),
         "predicted_imbalance": job.imbalance,
         "walltime_minutes": job.walltime and job.walltime / 60,
-        **{
-            name: iso_time(getattr(job, name))
-            for name in ("submitted", "expected_start", "started", "ended")
-        },
+        **{name: iso_time(getattr(job, name)) for name in moments},
     }
 
 
 def time_used(job: Job, now: float) -> str:
-    """Against its limit, such as `12m/1h`."""
+    """Format a job's time against its limit, such as `12m/1h`."""
     end = job.ended or (now if job.live or job.open else None)
     used = format_duration(max(0, round(end - job.started))) if job.started and end else "-"
     return f"{used}/{format_duration(job.walltime)}" if job.walltime else used

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import Ledger, Reservation
+from tuiplan.accounting.ledger import Ledger, Reservation, times_of
 from tuiplan.accounting.rates import prices
 from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
 from tuiplan.model.site.machine import FROM_FILE, Machine, Prices
@@ -14,17 +14,18 @@ from tuiplan.model.text import plural
 from tuiplan.model.units import format_fraction, iso_time
 from tuiplan.store.queries.accounts import JobThatRan
 
-_NAMED = 8
+_QUEUES_NAMED = 8
+_MOST_CPU = 2.05  # times the reserved core-seconds, since a core may have two threads
 
 
 def credible_cpu(job: JobThatRan, held: Reservation) -> float | None:
-    """A scheduler's CPU time can be zero, or more than the job's cores could have given."""
+    """Return the scheduler's CPU time, unless it is zero or more than the cores could give."""
     reserved = (held.cores or 1) * ((held.ended or 0) - (held.started or 0) + 1)
-    return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= 2.05 * reserved else None
+    return job.cpu_seconds if job.cpu_seconds and job.cpu_seconds <= _MOST_CPU * reserved else None
 
 
 def left_out(job: JobThatRan, held: Reservation, grid: Series) -> dict[str, Any]:
-    """A job that some total lacks, with the reason."""
+    """Describe a job that some total lacks, with the reason."""
     timed = held.started is not None and held.ended is not None
     return {
         "job": job.id,
@@ -34,16 +35,14 @@ def left_out(job: JobThatRan, held: Reservation, grid: Series) -> dict[str, Any]
 
 
 def estimates(book: Ledger, grid: Series) -> list[str]:
-    found = sorted(
-        {
-            f"{name} = {figure.value:.4g}: {figure.source}"
-            for name, figure in book.figures
-            if figure.estimated
-        }
+    lines = sorted(
+        f"{name} = {figure.value:.4g}: {figure.source}"
+        for name, figure in book.figures
+        if figure.estimated
     )
     if len(grid) == 1 and grid.source != FROM_FILE:
-        found.append(f"intensity = {grid.values[0]:g} g/kWh: {grid.source}")
-    return found
+        lines.append(f"intensity = {grid.values[0]:g} g/kWh: {grid.source}")
+    return list(dict.fromkeys(lines))
 
 
 def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
@@ -54,11 +53,11 @@ def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
         )
     if len(grid) < 2:
         return
-    started, ended = (np.array([each[at] for each in pieces], dtype=float) for at in (0, 1))
+    started, ended = times_of(pieces)
     if outside := int(((started < grid.times[0]) | (ended > grid.end)).sum()):
         yield (
-            f"The samples of {grid.source} cover {_minute(grid.times[0])[:10]} to "
-            f"{_minute(grid.end)[:10]}. Jobs outside that ({outside:,}) take the nearest one."
+            f"The samples of {grid.source} cover {utc_minute(grid.times[0])[:10]} to "
+            f"{utc_minute(grid.end)[:10]}. Jobs outside that ({outside:,}) take the nearest one."
         )
     gaps = grid.gaps()
     first, past = np.searchsorted(gaps[:, 1], started, "right"), np.searchsorted(gaps[:, 0], ended)
@@ -67,12 +66,12 @@ def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
         start, end = met[np.argmax(met[:, 1] - met[:, 0])]
         others = f", nor in {plural(len(met) - 1, 'shorter gap')}" if len(met) > 1 else ""
         yield (
-            f"There are no samples of {grid.source} from {_minute(start)} to {_minute(end)} "
+            f"There are no samples of {grid.source} from {utc_minute(start)} to {utc_minute(end)} "
             f"UTC{others}. Jobs in such a gap ({within.sum():,}) take the last sample before it."
         )
 
 
-def _minute(at: float) -> str:
+def utc_minute(at: float) -> str:
     return (iso_time(at) or "")[:16].replace("T", " ")
 
 
@@ -80,7 +79,7 @@ def of_the_jobs(jobs: Sequence[tuple[JobThatRan, Reservation]], machine: Machine
     gone = sorted({held.queue or "(none)" for _, held in jobs if held.queue not in machine.queues})
     if gone and machine.queues:
         yield (
-            f"The machine has no queue {', '.join(gone[:_NAMED])}, "
+            f"The machine has no queue {', '.join(gone[:_QUEUES_NAMED])}, "
             "so jobs there are counted as on its usual nodes."
         )
     if count := sum(held.cores is None for _, held in jobs):
@@ -100,15 +99,15 @@ def of_the_prices(pieces: Sequence[Reservation], book: Ledger, machine: Machine)
         return
     lacking = np.isnan(book.measures["cost"]) & ~np.isnan(book.measures["core_hours"])
     if queues := sorted({pieces[at].queue or "(none)" for at in np.flatnonzero(lacking).tolist()}):
-        yield f"The cost leaves out the queues with no price: {', '.join(queues[:_NAMED])}."
+        yield f"The cost leaves out the queues with no price: {', '.join(queues[:_QUEUES_NAMED])}."
     with_gpus = {piece.queue for piece in pieces if piece.gpus}
     if machine.cost.per_gpu_hour is None and any(
         prices(machine.cost, queue)[1] == 0 for queue in with_gpus
     ):
         yield "GPUs add nothing to the cost. Give their price as `per_gpu_hour` under [cost]."
-    strange = sorted(machine.cost.queues.keys() - machine.queues.keys())
-    if strange and machine.queues:
-        names = ", ".join(strange[:_NAMED])
+    unknown = sorted(machine.cost.queues.keys() - machine.queues.keys())
+    if unknown and machine.queues:
+        names = ", ".join(unknown[:_QUEUES_NAMED])
         yield f"[cost] has a price for {names}, but the machine has no such queue."
 
 

@@ -40,18 +40,13 @@ COLUMNS = (
 )
 _WAITING = 0.2  # of one core: a task that keeps less busy does not compute
 
-_DONE = np.dtype(
-    [
-        ("group", int),
-        ("needs", int),
-        *((name, float) for name in ("time", "seconds", "cpu", "peak")),
-    ]
-)
+_MEASURED = ("time", "seconds", "cpu", "peak")
+_DONE = np.dtype([("group", int), ("needs", int), *((name, float) for name in _MEASURED)])
 _OptionOf = Callable[[Needs], QueueOption | None]
 
 
 class Saving(NamedTuple):
-    """Of running the same tasks again as advised, if they take as long. Below 0 it costs more."""
+    """What the same tasks would save as advised, if they take as long. Below 0 is a cost."""
 
     amounts: dict[str, float | None]  # by SAVED
     part: float  # of the core-hours
@@ -71,7 +66,7 @@ class GroupUse:
 
     @property
     def busy_cores(self) -> float | None:
-        """For a task, over all the time that those ran which were measured."""
+        """The mean for a task, over all the time that the measured tasks ran."""
         measured = ~np.isnan(self.tasks.cpu_seconds)
         seconds = self.tasks.seconds[measured].sum()
         return float(self.tasks.cpu_seconds[measured].sum() / seconds) if seconds else None
@@ -90,8 +85,10 @@ class GroupUse:
 def by_group(
     store: Store, machine: Machine, grid: Series, which: Selection, since: float, until: float
 ) -> list[GroupUse]:
-    """Those with tasks that succeeded, the one that held most core-time first."""
+    """Return the use of each group that has done tasks, the one with most core-time first."""
     done = np.fromiter(results.of_done(store, which, since, until), _DONE)
+    if not len(done):
+        return []
     done = done[np.argsort(done["group"], kind="stable")]
     groups, now = results.groups(store, which), store.now()
     kinds: dict[Needs, int] = {}
@@ -103,24 +100,23 @@ def by_group(
     done["needs"] = np.array([kind_of[number] for number in numbers.tolist()], dtype=int)[places]
     option_of, listed = cache(lambda needs: _first_option(needs, machine)), list(kinds)
     asked = np.array([_asked(needs, option_of(needs)) for needs in listed], dtype=float)
-    found = []
-    for own in np.split(done, np.flatnonzero(np.diff(done["group"])) + 1) if len(done) else ():
-        group = groups[int(own["group"][0])]
+    uses = []
+    for rows in np.split(done, np.flatnonzero(np.diff(done["group"])) + 1):
+        group = groups[int(rows["group"][0])]
         tasks = Finished(
-            own["seconds"], own["cpu"], own["peak"], own["time"], *asked[own["needs"]].T
+            rows["seconds"], rows["cpu"], rows["peak"], rows["time"], *asked[rows["needs"]].T
         )
         advice = advise(tasks, group.outgrown)
-        present, places = np.unique(own["needs"], return_inverse=True)
-        work = zip(
-            (listed[kind] for kind in present), np.bincount(places, tasks.seconds), strict=True
-        )
-        saving = _saving(dict(work), len(own), advice, option_of, machine, grid, now)
-        found.append(GroupUse(group, tasks, advice, saving))
-    return sorted(found, key=lambda use: -float(use.cores @ use.tasks.seconds))
+        present, places = np.unique(rows["needs"], return_inverse=True)
+        seconds = np.bincount(places, tasks.seconds)
+        work = {listed[kind]: ran for kind, ran in zip(present, seconds, strict=True)}
+        saving = _saving(work, len(rows), advice, option_of, machine, grid, now)
+        uses.append(GroupUse(group, tasks, advice, saving))
+    return sorted(uses, key=lambda use: -float(use.cores @ use.tasks.seconds))
 
 
 def _resources(needs: Needs) -> Needs:
-    """Without what sets apart tasks that hold the same."""
+    """Strip the fields that do not bear on what a task holds."""
     return replace(needs, group="", tag=None, after=(), after_any=(), start_by=None, priority=0)
 
 
@@ -132,7 +128,7 @@ def _first_option(needs: Needs, machine: Machine) -> QueueOption | None:
 
 
 def _asked(needs: Needs, option: QueueOption | None) -> tuple[int | None, int | None, int, int]:
-    """Memory as asked for and as booked, ranks and threads."""
+    """Return memory as asked for and as booked, ranks and threads."""
     memory = results.asked_memory(needs)
     if option:
         return memory, option.booking.mem or None, option.booking.ranks, option.booking.threads
@@ -150,7 +146,7 @@ def _per_node(option: QueueOption) -> int:
 
 
 def _held(option: QueueOption, seconds: float, count: int, now: float) -> Reservation:
-    """What one of `count` tasks is charged for, as a job that lasts for all their seconds."""
+    """Return what one of `count` tasks is charged for, as a job that lasts all their seconds."""
     booking, node, queue = option.booking, option.node, option.queue
     if queue.exclusive:
         nodes = booking.nodes * math.ceil(count / _per_node(option)) / count
@@ -171,7 +167,7 @@ def _saving(
     grid: Series,
     now: float,
 ) -> Saving | None:
-    """`work` has the seconds that tasks of each kind ran, and `count` is their number."""
+    """Price the advice for `count` tasks. `work` has the seconds that each kind of them ran."""
     if not (advice.mem or advice.threads):
         return None
     commonest, sums, fits = max(work, key=work.__getitem__), [], []
@@ -185,11 +181,10 @@ def _saving(
             held.append(_held(option, seconds, count, now))
             if needs is commonest:
                 fits.append(_per_node(option))
-        book = ledger(held, machine, mean).measures
-        book["gb_hours"] = np.array([(each.memory or 0) * each.part / 1024 for each in held]) * (
-            np.array(list(work.values())) / 3600
-        )
-        sums.append({name: float(book[name].sum()) for name in SAVED})
+        measures = ledger(held, machine, mean).measures
+        gigabytes = np.array([(job.memory or 0) * job.part / 1024 for job in held])
+        measures["gb_hours"] = gigabytes * (np.array(list(work.values())) / 3600)
+        sums.append({name: float(measures[name].sum()) for name in SAVED})
     before, after = sums
     amounts = {name: known(round(before[name] - after[name], 12)) for name in SAVED}
     part = 1 - after["core_hours"] / before["core_hours"] if before["core_hours"] else 0
@@ -206,7 +201,7 @@ def _median(values: np.ndarray) -> float | None:
 
 
 def _facts(use: GroupUse) -> list[object]:
-    """By COLUMNS. Where a group's tasks asked for different things, the most that one did."""
+    """Return the values of COLUMNS. Where tasks asked for different things, the most counts."""
     tasks = use.tasks
     return [
         *(len(tasks.seconds), int(use.cores.max()), use.busy_cores),
@@ -220,22 +215,22 @@ def _facts(use: GroupUse) -> list[object]:
 def report(
     store: Store, machine: Machine, grid: Series, which: Selection, since: float, until: float
 ) -> tuple[Report, list[GroupUse | None]]:
-    """The accounts by group, with COLUMNS added to each row. Also what those were made from."""
-    made = reports.report(store, machine, grid, reports.EACH_GROUP, since, until, which)
+    """Return the accounts by group, with COLUMNS added, and the use behind each row."""
+    accounts = reports.report(store, machine, grid, reports.EACH_GROUP, since, until, which)
     uses = {use.group.id: use for use in by_group(store, machine, grid, which, since, until)}
-    groups, rows, beside = results.groups(store, which), [], []
-    for row in made.rows:
+    groups, rows, row_uses = results.groups(store, which), [], []
+    for row in accounts.rows:
         key = row.pop(reports.EACH_GROUP)
         group, use = groups.get(key), uses.get(key)
         facts = dict(zip(COLUMNS, _facts(use), strict=True)) if use else dict.fromkeys(COLUMNS)
         names = {"group": group.name if group else key, "campaign": group and group.campaign}
         rows.append(names | row | facts)
-        beside.append(use)
-    return dataclasses.replace(made, by="group", rows=rows), beside
+        row_uses.append(use)
+    return dataclasses.replace(accounts, by="group", rows=rows), row_uses
 
 
 def cells(use: GroupUse) -> list[str | None]:
-    """Cores, memory and time: each as asked for, and then as used."""
+    """Format cores, memory and time: each as asked for, and then as used."""
     tasks, busy = use.tasks, use.busy_cores
     peak = _highest(tasks.peak_mem)
     return [
@@ -246,14 +241,14 @@ def cells(use: GroupUse) -> list[str | None]:
 
 
 def span(values: np.ndarray, spell: Callable[[float], str]) -> str | None:
-    """One value, or the lowest and the highest."""
+    """Format one value, or the lowest and the highest."""
     if (highest := _highest(values)) is None:
         return None
     return "-".join(dict.fromkeys([spell(float(np.nanmin(values))), spell(highest)]))
 
 
 def reasons(use: GroupUse) -> list[str]:
-    """Sentences on what the advice rests on, and on what no request can mend."""
+    """Say what the advice rests on, and what no request can mend."""
     tasks, advice, lines = use.tasks, use.advice, []
     peak, busy = _highest(tasks.peak_mem), use.busy_cores
     if advice.mem and (asked := span(tasks.asked_mem, format_size)):
@@ -271,10 +266,8 @@ def reasons(use: GroupUse) -> list[str]:
         noun = "core" if asked == "1" else "cores"
         lines.append(f"Tasks held {asked} {noun}, and kept {busy:.1f} busy on average.")
     if advice.time:
-        asked, took = (
-            span(tasks.asked_seconds, format_duration),
-            span(tasks.seconds, format_duration),
-        )
+        asked = span(tasks.asked_seconds, format_duration)
+        took = span(tasks.seconds, format_duration)
         lines.append(
             f"Tasks were estimated at {asked}, and took {took}. "
             "That costs nothing, but a true estimate gets jobs of the right length."
@@ -307,13 +300,13 @@ def saving_in_words(use: GroupUse, currency: str | None) -> str | None:
     }
     clauses = []
     for sign, verb in ((1, "save {}"), (-1, "take {} more")):
-        parts = [
-            spell(x) for name, spell in spelt.items() if (x := sign * (amounts[name] or 0)) > 0
-        ]
-        clauses += [verb.format(_listing(parts))] if parts else []
+        signed = {name: sign * (amounts[name] or 0) for name in spelt}
+        if parts := [spelt[name](amount) for name, amount in signed.items() if amount > 0]:
+            clauses.append(verb.format(_listing(parts)))
     sentences = [f"For the same work, that would {', and '.join(clauses)}."] if clauses else []
     if per_node:
-        sentences.append(f"A node would hold {plural(per_node[1], 'task')}, not {per_node[0]:,}.")
+        before, after = per_node
+        sentences.append(f"A node would hold {plural(after, 'task')}, not {before:,}.")
     return " ".join(sentences) or None
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import ledger
+from tuiplan.accounting.ledger import ledger, times_of
 from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import accounts
@@ -12,7 +12,7 @@ from tuiplan.store.queries import accounts
 def mean_height(
     edges: np.ndarray, starts: np.ndarray, ends: np.ndarray, heights: np.ndarray
 ) -> np.ndarray:
-    """Between each two edges, of these stretches laid on top of one another."""
+    """Stack these stretches of time, and return their mean height between each two edges."""
     moments = np.clip(np.concatenate([starts, ends]), edges[0], edges[-1])
     changes, bins = np.concatenate([heights, -heights]), len(edges) - 1
     within = np.minimum(np.searchsorted(edges, moments, "right") - 1, bins - 1)
@@ -24,13 +24,13 @@ def mean_height(
 def over_time(
     store: Store, machine: Machine, grid: Series, since: float, now: float, bins: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges of so many spans, and for each the mean cores in use and grams in an hour."""
+    """Return the edges of so many spans, and each span's mean cores in use and grams an hour."""
     held = [
         job
         for job in accounts.held(store, now)
         if job.started and job.ended and job.ended > job.started
     ]
-    starts, ends = (np.array([job[at] for job in held], dtype=float) for at in (0, 1))
+    starts, ends = times_of(held)
     first = since if np.isfinite(since) else starts.min(initial=now - 60)
     edges = np.linspace(first, max(now, first + 60), bins + 1)
     measures = ledger(held, machine, grid).measures

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import MEASURES
+from tuiplan.accounting.ledger import MEASURES, ledger
 from tuiplan.actions import grid
 from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.site.machine import Machine
 from tuiplan.store.db.database import Store
+from tuiplan.store.queries import accounts
 from tuiplan.views.accounts import history, reports
 
 if TYPE_CHECKING:
@@ -42,10 +43,13 @@ class Accounts:
         if which:
             total = self.report("queue", which=which).total
             return {measure: total[measure] for measure in MEASURES}
-        return reports.totals(self._store, self._machine, self.grid)
+        held = accounts.held(self._store, self._store.now())
+        return ledger(held, self._machine, self.grid).totals()
 
     def by_job(self, ids: list[int]) -> dict[int, Cost]:
-        return reports.by_job(self._store, self._machine, self.grid, ids)
+        held = accounts.held_by(self._store, self._store.now(), ids)
+        book = ledger(list(held.values()), self._machine, self.grid)
+        return {job: book.of(index) for index, job in enumerate(held)}
 
     def report(
         self,

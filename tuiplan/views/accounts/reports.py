@@ -48,19 +48,6 @@ class Records(NamedTuple):
     borne: Sequence[float] = ()  # the selected tasks' part of each job
 
 
-def totals(store: Store, machine: Machine, grid: Series) -> dict[str, float | None]:
-    book = ledger(accounts.held(store, store.now()), machine, grid)
-    return {measure: book.total(measure) for measure in MEASURES}
-
-
-def by_job(
-    store: Store, machine: Machine, grid: Series, ids: list[int]
-) -> dict[int, dict[str, float | None]]:
-    held = accounts.held_by(store, store.now(), ids)
-    book = ledger(list(held.values()), machine, grid)
-    return {job: book.of(index) for index, job in enumerate(held)}
-
-
 def report(
     store: Store,
     machine: Machine,
@@ -70,7 +57,7 @@ def report(
     until: float = math.inf,
     which: Selection | None = None,
 ) -> Report:
-    """A job that reaches past the range, or past midnight UTC, counts with the part within.
+    """Report on a range. A job that passes it, or midnight UTC, counts with the part within.
 
     Selected tasks bear their part of each job that ran them.
     """
@@ -86,14 +73,14 @@ def several(
     until: float = math.inf,
     which: Selection | None = None,
 ) -> dict[str, Report]:
-    found = records(store, which, keys)
-    made = {by: shared_out(found, machine, grid, by, since, until) for by in keys}
-    if "task" in made:
-        _name_tasks(store, made["task"].rows)
-    return made
+    records = records_of(store, which, keys)
+    reports = {by: shared_out(records, machine, grid, by, since, until) for by in keys}
+    if "task" in reports:
+        _name_tasks(store, reports["task"].rows)
+    return reports
 
 
-def records(store: Store, which: Selection | None, keys: Sequence[str] = ()) -> Records:
+def records_of(store: Store, which: Selection | None, keys: Sequence[str] = ()) -> Records:
     now = store.now()
     with store.snapshot():
         held, ran = accounts.held(store, now), accounts.ran(store, named="job" in keys)
@@ -102,20 +89,19 @@ def records(store: Store, which: Selection | None, keys: Sequence[str] = ()) -> 
         used, parts = accounts.usage_of(store, now, which, each_task="task" in keys)
     if not which:
         return Records(held, ran, used)
-    own = [at for at, job in enumerate(ran) if job.id in parts]
-    return Records(
-        [held[at] for at in own], [ran[at] for at in own], used, [parts[ran[at].id] for at in own]
-    )
+    chosen = [at for at, job in enumerate(ran) if job.id in parts]
+    held, ran = [held[at] for at in chosen], [ran[at] for at in chosen]
+    return Records(held, ran, used, [parts[job.id] for job in ran])
 
 
 def shared_out(
-    found: Records, machine: Machine, grid: Series, by: str, since: float, until: float
+    records: Records, machine: Machine, grid: Series, by: str, since: float, until: float
 ) -> Report:
-    held, ran = found.held, found.ran
+    held, ran = records.held, records.ran
     pieces = _pieces(held, since, until, by in _OF_TIME)
-    book = _book(found, pieces, machine, grid)
+    book = _ledger_of(records, pieces, machine, grid)
     keys: dict[Hashable, int] = {}
-    shares = Shares(_shares(found, pieces, by, machine, keys), book, pieces.owners)
+    shares = Shares(_shares(records, pieces, by, machine, keys), book, pieces.owners)
     rows: list[dict[str, Any]] = [
         {by: key, **figures} for key, figures in zip(keys, shares.rows(), strict=True)
     ]
@@ -125,8 +111,7 @@ def shared_out(
     else:
         rows.sort(key=lambda row: row[by] if by in _OF_TIME else -(row["core_hours"] or 0))
     counted = np.unique(pieces.owners).tolist()
-    total: dict[str, Any] = {measure: book.total(measure) for measure in MEASURES}
-    total |= shares.total_use() | {"jobs": len(counted)}
+    total: dict[str, Any] = book.totals() | shares.total_use() | {"jobs": len(counted)}
     lacking = np.flatnonzero(np.isnan(book.measures["co2_g"])).tolist()
     unknown = [
         caveats.left_out(ran[at], held[at], grid)
@@ -163,39 +148,38 @@ def _pieces(held: list[Reservation], since: float, until: float, by_day: bool) -
         for start, end in spans:
             length = (job.ended or 0) - (job.started or 0)
             pieces.owners.append(index)
-            pieces.held.append(
-                job if (start, end) == job[:2] else job._replace(started=start, ended=end)
-            )
+            is_whole = start == job.started and end == job.ended
+            pieces.held.append(job if is_whole else job._replace(started=start, ended=end))
             pieces.fractions.append((end - start) / length if start and end and length > 0 else 1.0)
     return pieces
 
 
-def _book(found: Records, pieces: _Pieces, machine: Machine, grid: Series) -> Ledger:
+def _ledger_of(records: Records, pieces: _Pieces, machine: Machine, grid: Series) -> Ledger:
     book, owners = ledger(pieces.held, machine, grid), np.array(pieces.owners)
-    if pieces.held != found.held:  # the base walltime is taken off once for a job
-        whole = ledger(found.held, machine, grid).measures["hs06_seconds"]
+    if pieces.held != records.held:  # the base walltime is taken off once for a job
+        whole = ledger(records.held, machine, grid).measures["hs06_seconds"]
         book.measures["hs06_seconds"] = whole[owners] * pieces.fractions
-    if found.borne:
+    if records.borne:
         for name in MEASURES:
-            book.measures[name] = book.measures[name] * np.array(found.borne)[owners]
+            book.measures[name] = book.measures[name] * np.array(records.borne)[owners]
     return book
 
 
 def _shares(
-    found: Records, pieces: _Pieces, by: str, machine: Machine, keys: dict[Hashable, int]
+    records: Records, pieces: _Pieces, by: str, machine: Machine, keys: dict[Hashable, int]
 ) -> Iterator[Share]:
-    """`keys` is filled with each row's number."""
+    """Yield each row's part of each piece, and fill `keys` with each row's number."""
     uses_of = defaultdict(list)
-    for use in found.used:
+    for use in records.used:
         uses_of[use.job].append(use)
     for entry, (piece, owner, fraction) in enumerate(zip(*pieces, strict=True)):
-        job = found.ran[owner]
+        job = records.ran[owner]
         uses = uses_of.get(job.id, ())
         # The user's own allocation may have done more than run our tasks.
         is_measured = job.managed and any(use.measured for use in uses)
-        job_cpu = None if is_measured else caveats.credible_cpu(job, found.held[owner])
+        job_cpu = None if is_measured else caveats.credible_cpu(job, records.held[owner])
         if job_cpu is not None:
-            job_cpu *= fraction * (found.borne[owner] if found.borne else 1)
+            job_cpu *= fraction * (records.borne[owner] if records.borne else 1)
         if not uses:
             row = keys.setdefault(_key_of_job(by, job, piece, machine), len(keys))
             yield Share(entry, row, 1, 0 if job.managed else None, 0, 0, job_cpu)
@@ -236,7 +220,7 @@ def _job_facts(job: JobThatRan, held: Reservation) -> Mapping[str, Any]:
 
 
 def _name_tasks(store: Store, rows: list[dict[str, Any]]) -> None:
-    """A row that is no task's, such as that of the other jobs, has a name and no id."""
+    """Add each task's facts. A row of no task, as that of other jobs, has a name and no id."""
     known = accounts.named_tasks(store, [row["task"] for row in rows if type(row["task"]) is int])
     columns = ("task", "name", "group", "campaign", "state")
     for row in rows:

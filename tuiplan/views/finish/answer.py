@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from tuiplan.model.units import format_duration, iso_time, local_time
 
-_STEPS = ((120, 1), (7200, 60), (86400, 600), (864_000, 3600), (math.inf, 86400))  # up to, and by
+# A time below the first of a pair is rounded to a multiple of the second.
+_STEPS = ((120, 1), (7200, 60), (86400, 600), (864_000, 3600), (math.inf, 86400))
 
 
 class Finish(NamedTuple):
@@ -16,7 +17,7 @@ class Finish(NamedTuple):
     unknown: str | None = None
 
     def left(self, now: float) -> str:
-        """Such as `35m to 1h10m`."""
+        """Format the time left, such as `35m to 1h10m`."""
         if self.earliest is None:
             return "unknown"
         least = _rounded(self.earliest - now, up=False)
@@ -38,7 +39,7 @@ class Finish(NamedTuple):
 
 
 def _rounded(seconds: float, *, up: bool) -> int:
-    """Outwards, so that the range that is shown holds the one that was found."""
+    """Round outwards, so that the range that is shown holds the one that was found."""
     step = next(by for limit, by in _STEPS if seconds < limit)
     return max(int(up), step * (math.ceil if up else math.floor)(seconds / step))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from graphlib import CycleError
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -28,11 +29,11 @@ from tuiplan.views.finish.order import Levels, Place
 from tuiplan.views.finish.stages import Member, is_measured, stage_of
 from tuiplan.views.status import Status
 
+# Past these, a forecast would slow `status` down.
 MOST_GROUPS = 100
 MOST_WAITS = 10_000
-_LONGEST = 10 * 365 * 86400
-_JOBS_RECALLED = 100
-_JOBS_PLANNED = 300
+_LONGEST = 10 * 365 * 86400  # seconds, past which no date is given
+_JOBS_RECALLED, _JOBS_PLANNED = 100, 300  # the most that are read, of past and of planned jobs
 _LEFT_OUT = 2  # trials at each end, so that one more would end beyond it one time in twenty
 
 _Where = tuple[tuple[str, int], ...]  # queues, each with a kind of node
@@ -44,7 +45,7 @@ class _Doubt(NamedTuple):
 
 
 def _standstill(store: Store, machine: Machine, status: Status) -> str | None:
-    """Why no job would be submitted."""
+    """Say why no job would be submitted, if none would."""
     if submission.paused(store):
         return "submission is paused"
     if status.trouble:
@@ -73,13 +74,13 @@ class Forecast:
                 self._stopped = "some tasks wait for one another"
 
     def finish(self, of: Callable[[UnfinishedGroup], bool] = lambda _: True) -> Finish | None:
-        """Of these groups together. None if they have no unfinished task."""
+        """Return when the chosen groups will all have ended, or None if they already have."""
         if not (groups := [group.id for group in self._groups if of(group)]):
             return None
         if self._stopped:
             return Finish(unknown=self._stopped)
-        doubts = [self._doubts[each] for each in groups if each in self._doubts]
-        if hopeless := next((each for each in doubts if not each.has_a_bound), None):
+        doubts = [self._doubts[group] for group in groups if group in self._doubts]
+        if hopeless := next((doubt for doubt in doubts if not doubt.has_a_bound), None):
             return Finish(unknown=hopeless.reason)
         by_group = [self._ends.get(group, [0.0] * tuning.TRIALS) for group in groups]
         ends = sorted(map(max, zip(*by_group, strict=True)))
@@ -98,12 +99,11 @@ class Forecast:
             if group.paused:
                 self._doubt(group.id, _Doubt(f"campaign {group.campaign} is paused", False))
             elif links is None:
-                self._doubt(
-                    group.id, _Doubt(f"over {MOST_WAITS:,} dependencies are still to be met")
-                )
+                reason = f"over {MOST_WAITS:,} dependencies are still to be met"
+                self._doubt(group.id, _Doubt(reason))
         order, stages = Levels(links or []), list[Stage]()
         numbers, supplies = defaultdict[Place, list[int]](list), dict[_Where, list[QueueOption]]()
-        for place, where, stage in sorted(self._stages(order), key=lambda each: each[:2]):
+        for place, where, stage in sorted(self._stages(order), key=itemgetter(0, 1)):
             whole, some = (
                 [number for parent in sorted(waits[place]) for number in numbers[parent]]
                 for waits in (order.after_all, order.after_some)
@@ -118,7 +118,7 @@ class Forecast:
         self._ends = trials.play(stages, self._supplies(supplies, stages))
 
     def _options_in(self, where: _Where) -> list[QueueOption]:
-        return next(found for _, found in self._kinds.values() if _where(found) == where)
+        return next(choices for _, choices in self._kinds.values() if _where(choices) == where)
 
     def _kind(self, sample: Sample) -> tuple[Needs, list[QueueOption]]:
         if sample.spec not in self._kinds:
@@ -135,44 +135,45 @@ class Forecast:
         for group in going:
             key = f"{group.campaign_id}/{group.name}"
             learnt = learn(planner_input.history(self._store, [key], self._now).get(key, ()))
-            own = samples[group.id]
-            running = sum(bool(each.started) for each in own)
+            sampled = samples[group.id]
+            running = sum(bool(sample.started) for sample in sampled)
             alike = defaultdict[tuple[Place, _Where], list[Member]](list)
-            for each in own:
-                needs, found = self._kind(each)
-                if not found:
+            for sample in sampled:
+                needs, choices = self._kind(sample)
+                if not choices:
                     self._doubt(group.id, _Doubt(f"no queue can run some tasks of {group.name}"))
                     continue
-                count = (
-                    group.running / running
-                    if each.started
-                    else group.waiting / (len(own) - running)
-                )
-                member = Member(each, count, needs, found[0])
-                alike[order.place(each.needs, group.id), _where(found)].append(member)
-            if all(each.estimate is None for each in own) and not is_measured(learnt):
-                reason = f"too few tasks of {group.name} have ended"
-                self._doubt(group.id, _Doubt(reason))
+                if sample.started:
+                    count = group.running / running
+                else:
+                    count = group.waiting / (len(sampled) - running)
+                member = Member(sample, count, needs, choices[0])
+                alike[order.place(sample.needs, group.id), _where(choices)].append(member)
+            if all(sample.estimate is None for sample in sampled) and not is_measured(learnt):
+                self._doubt(group.id, _Doubt(f"too few tasks of {group.name} have ended"))
             for (place, where), members in alike.items():
-                steps = max(order.steps(each.sample.needs) for each in members)
+                steps = max(order.steps(member.sample.needs) for member in members)
                 stage = stage_of(members, learnt, objective, self._now)
                 yield place, where, stage._replace(steps=steps)
 
     def _supplies(
         self, wanted: dict[_Where, list[QueueOption]], stages: list[Stage]
     ) -> list[Supply]:
-        store, found = self._store, []
+        store, supplies = self._store, []
         ours = remaining.latest_jobs(store, _JOBS_RECALLED) + jobs.planned(store, _JOBS_PLANNED)
         situation = planner_input.situation(store, planner_input.NOTHING, self._now)
         for number, (where, its_options) in enumerate(wanted.items()):
-            own = [job for job in ours if job.shape and (job.shape.queue, job.shape.kind) in where]
-            found.append(supply_of(its_options, own, situation))
-            if not any(job.claimed for job in own) and not self._machine.traits.starts_at_once:
+            there = [
+                job for job in ours if job.shape and (job.shape.queue, job.shape.kind) in where
+            ]
+            supplies.append(supply_of(its_options, there, situation))
+            if not any(job.claimed for job in there) and not self._machine.traits.starts_at_once:
                 doubt = _Doubt(f"no job of ours has started in queue {where[0][0]} yet")
                 for stage in stages:
-                    self._doubt(stage.group, doubt if stage.supply == number else None)
-        return found
+                    if stage.supply == number:
+                        self._doubt(stage.group, doubt)
+        return supplies
 
 
-def _where(found: list[QueueOption]) -> _Where:
-    return tuple((each.queue.name, each.kind) for each in found)
+def _where(choices: list[QueueOption]) -> _Where:
+    return tuple((option.queue.name, option.kind) for option in choices)

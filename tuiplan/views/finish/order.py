@@ -13,7 +13,7 @@ Place = tuple[int, int]  # a level and a group, so that parents sort first
 
 
 class Levels:
-    """Raises CycleError if tasks wait for one another."""
+    """The levels of all tasks. Making it raises CycleError if tasks wait for one another."""
 
     def __init__(self, links: Sequence[Link]) -> None:
         graph = defaultdict[int, set[int]](set)  # a group is its id, negated, and follows its gates
@@ -35,7 +35,7 @@ class Levels:
             child = self.place(link.gate, link.group)
             is_whole = not link.parent_needs or len(gates[child]) == 1
             waits = self.after_all if is_whole else self.after_some
-            waits[child].update(each for each in self._parents(link) if each[0] < child[0])
+            waits[child].update(parent for parent in self._parents(link) if parent[0] < child[0])
 
     def _parents(self, link: Link) -> list[Place]:
         group = link.parent_group
@@ -47,6 +47,6 @@ class Levels:
         return math.ceil(self._depths.get(needs, 0) / self._step), group
 
     def steps(self, needs: int) -> int:
-        """How far down its level it is."""
+        """Return how many tasks of its own level a task follows, itself included."""
         depth = self._depths.get(needs, 0)
         return (depth - 1) % self._step + 1 if depth else 1

@@ -1,4 +1,4 @@
-"""Some of a group's unfinished tasks, and what its attempts have taught, as one stage."""
+"""Sums up some of a group's unfinished tasks, and what its attempts taught, as one stage."""
 
 import math
 import statistics
@@ -14,10 +14,10 @@ from tuiplan.planning.forecast.trials import Stage
 from tuiplan.planning.provision.coverage import patience
 from tuiplan.store.queries.remaining import Sample
 
-_BEGUN_SAMPLED = 24
+_BEGUN_SAMPLED = 24  # running tasks that stand for all of a stage's
 _UNTRIED_DOUBT = 0.45  # of a group's estimates, until some of its tasks have ended
-_LEAST_DOUBT = 0.04
-_INSTANT = 0.01
+_LEAST_DOUBT = 0.04  # however many have
+_INSTANT = 0.01  # the least seconds that a task takes
 
 
 class Member(NamedTuple):
@@ -33,7 +33,7 @@ def is_measured(learnt: Learnt) -> bool:
 
 
 def _expected(member: Member, learnt: Learnt) -> tuple[float, float]:
-    """A task's seconds in all, and those of them that its slices have had."""
+    """Return a task's seconds in all, and those of them that its slices have had."""
     sample = member.sample
     if sample.estimate is not None:
         seconds = sample.estimate * learnt.factor
@@ -46,12 +46,12 @@ def _expected(member: Member, learnt: Learnt) -> tuple[float, float]:
 
 
 def _share(option: QueueOption) -> float:
-    """What is too little for one more task goes with those that fit."""
+    """Return a task's part of a node, with its share of what is too small for one more."""
     return option.share if option.share > 1 else 1 / math.floor(1 / option.share + 1e-9)
 
 
 def stage_of(members: Sequence[Member], learnt: Learnt, objective: Objective, now: float) -> Stage:
-    """Its supply and its parents are left for the caller."""
+    """Make a stage, and leave its supply and its parents to the caller."""
     lengths, begun = [], []
     for member in members:
         seconds, spent = _expected(member, learnt)
@@ -59,23 +59,27 @@ def stage_of(members: Sequence[Member], learnt: Learnt, objective: Objective, no
             begun.append((seconds, spent + max(0, now - started)))
         else:
             lengths.append(max(seconds - spent, spent / 4))
-    has_estimates = 2 * sum(each.sample.estimate is not None for each in members) >= len(members)
+    has_estimates = 2 * sum(member.sample.estimate is not None for member in members) >= len(
+        members
+    )
     spread = learnt.estimate_spread if has_estimates else learnt.spread
     noise = max(_LEAST_DOUBT, spread / math.sqrt(max(1, learnt.complete)))
     first = members[0]
     patient_for = patience(first.option, first.needs.objective or objective)
     return Stage(
         group=first.sample.group,
-        share=statistics.fmean(_share(each.option) for each in members),
-        waiting=sum(each.tasks for each in members if not each.sample.started),
+        share=statistics.fmean(_share(member.option) for member in members),
+        waiting=sum(member.tasks for member in members if not member.sample.started),
         seconds=statistics.fmean(lengths or [seconds for seconds, _ in begun]),
         longest=max(lengths, default=0),
-        running=sum(each.tasks for each in members if each.sample.started),
+        running=sum(member.tasks for member in members if member.sample.started),
         begun=sorted(begun)[:: -math.ceil(len(begun) / _BEGUN_SAMPLED) or 1],
         spread=math.sqrt(math.log1p(spread**2)),
         doubt=min(_UNTRIED_DOUBT, noise + _UNTRIED_DOUBT * learnt.unseen),
         patience=min(patient_for, first.option.usable, tuning.UNKNOWN_WALL),
-        priority=max(each.needs.priority for each in members),
-        at_once=max(each.sample.max_running or math.inf for each in members),
-        not_before=0 if begun else min((each.sample.held_until or now) - now for each in members),
+        priority=max(member.needs.priority for member in members),
+        at_once=max(member.sample.max_running or math.inf for member in members),
+        not_before=0
+        if begun
+        else min((member.sample.held_until or now) - now for member in members),
     )

@@ -1,4 +1,4 @@
-"""Stored tasks as the jobs that their ids stand for, to answer Slurm's commands inside a task."""
+"""Describes stored tasks as the jobs that their ids stand for, to answer Slurm's commands."""
 
 import json
 import os
@@ -29,18 +29,19 @@ _OF_THE_LAST_OUTCOME = {"timeout": "TIMEOUT", "memory": "OUT_OF_MEMORY"}
 
 def tasks_meant_by(home: Home, store: Store, word: str) -> list[int]:
     """Return the tasks of an id such as `N`, `N_3` or `N.batch`; none if it is not this home's."""
-    if not (found := re.fullmatch(r"([0-9]{1,10})(_[0-9]{1,10})?(_\*)?(\.\w+)?", word)):
+    if not (match := re.fullmatch(r"([0-9]{1,10})(_[0-9]{1,10})?(_\*)?(\.\w+)?", word)):
         return []
-    number = int(found[1])
+    number = int(match[1])
     if number in job_ids.OF_TASKS:
         return [task] if (task := task_of(store, number)) else []
     if not (held := ScriptCopies(home, keeps=False).holding(number)):
         return []
+    first_id, _ = held
     try:
-        elements = selections.resolve(store, [f"{held[0]}{found[2] or ''}"])
+        elements = selections.resolve(store, [f"{first_id}{match[2] or ''}"])
     except InputError:
         return []
-    if number == held[0]:
+    if number == first_id:
         return elements
     return [task.id for task in tasks.among(store, elements) if _id_of(task) == str(number)]
 
@@ -51,8 +52,8 @@ def _id_of(task: TaskStatus) -> str | None:
 
 
 def facts_of(home: Home, store: Store, word: str) -> list[JobFacts]:
-    found = tasks.among(store, tasks_meant_by(home, store, word))
-    return [_facts(home, store, task, word.partition(".")[0]) for task in found]
+    meant = tasks.among(store, tasks_meant_by(home, store, word))
+    return [_facts(home, store, task, word.partition(".")[0]) for task in meant]
 
 
 def _facts(home: Home, store: Store, task: TaskStatus, word: str) -> JobFacts:

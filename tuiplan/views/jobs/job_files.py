@@ -11,11 +11,12 @@ from tuiplan.model.job import ANY_HOST, Job
 from tuiplan.protocol import jobdir
 from tuiplan.resources.hostlist import expand_hosts
 
-_WORDS_IN_A_PATH = 20
+_WORDS_IN_A_PATH = 20  # the most that are tried
+_CLOCK_SKEW = 2  # seconds by which a file may seem older than its job
 
 
 class JobFiles(NamedTuple):
-    """None where the scheduler has not told. A file need not exist."""
+    """A job's paths, or None where the scheduler has not told. A file need not exist."""
 
     log: Path | None
     errors: Path | None  # the log again, unless they were kept apart
@@ -31,17 +32,17 @@ def files_of(home: Home, job: Job) -> JobFiles:
 
 
 def _stream(path: str | None, job: Job) -> Path | None:
-    """A host need not call itself what the scheduler calls it, so then the times decide."""
+    """Fill in a path's host. If no file has the scheduler's name for it, the times decide."""
     if not path or ANY_HOST not in path:
         return Path(path) if path else None
     named = Path(path.replace(ANY_HOST, _first_host(job.hosts or "")))
     if os.path.isfile(named) or not job.started:  # noqa: PTH113 (it never raises)
         return named
     pattern = "*".join(map(glob.escape, path.split(ANY_HOST)))
-    written = {Path(each): Path(each).stat().st_mtime for each in glob.glob(pattern)}  # noqa: PTH207
-    since = [each for each, at in written.items() if at >= job.started - 2]
+    written = {file: file.stat().st_mtime for file in map(Path, glob.glob(pattern))}  # noqa: PTH207
+    since = [file for file, at in written.items() if at >= job.started - _CLOCK_SKEW]
     last = job.ended or max(written.values(), default=0)
-    return min(since, key=lambda each: abs(written[each] - last), default=named)
+    return min(since, key=lambda file: abs(written[file] - last), default=named)
 
 
 def _first_host(hosts: str) -> str:
@@ -52,7 +53,7 @@ def _first_host(hosts: str) -> str:
 
 
 def _script(command: str | None) -> Path | None:
-    """The scheduler may have put its arguments after it."""
+    """Return a command's script, less any arguments that the scheduler put after it."""
     if not command:
         return None
     words = command.split(" ")
@@ -61,7 +62,7 @@ def _script(command: str | None) -> Path | None:
 
 
 def output_of_job(home: Home, job: Job, *, errors: bool) -> Output | str:
-    """Or why there is none, as a sentence."""
+    """Return a job's log, or a sentence on why there is none."""
     files = files_of(home, job)
     path = files.errors if errors else files.log
     if path and os.path.isfile(path):  # noqa: PTH113

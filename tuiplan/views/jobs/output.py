@@ -13,11 +13,13 @@ from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import tasks
 from tuiplan.store.queries.tasks import Cause
 
+STDOUT, STDERR = 1, 2
+
 
 def output_of(
     home: Home, store: Store, attempt: Attempt, stream: int, known: Output | None = None
 ) -> Output:
-    """`known` is brought up to date, if given."""
+    """Return one stream of an attempt, by bringing `known` up to date if it is given."""
     if known is None:
         job = jobs.get(store, attempt.job)
         known = Output(jobdir.log_path(str(home.job(job.name if job else "")), attempt.node))
@@ -46,7 +48,7 @@ def runs_a_script(task: TaskStatus) -> bool:
 
 
 def file_of_script(task: TaskStatus, logged: Output) -> Output | None:
-    """A batch script writes to files of its own, which the first line in the log names."""
+    """Return the file that a batch script writes to, which its log's first line names."""
     if not runs_a_script(task):
         return None
     _, mark, path = logged.read(0, 5000).partition(b"\n")[0].partition(WRITTEN_TO.encode())
@@ -59,11 +61,11 @@ def file_of_script(task: TaskStatus, logged: Output) -> Output | None:
 def explained_causes(
     home: Home, store: Store, limit: int, which: Selection | None = None
 ) -> list[tuple[Cause, str]]:
-    """Each with the last line that its example wrote to standard error, if any."""
-    found = []
+    """Return causes, each with the last line that its example wrote to standard error."""
+    explained = []
     for cause in tasks.causes(store, limit, which):
         said = ""
         if cause.state == "failed" and (attempts := tasks.attempts(store, cause.example)):
-            said = last_line(output_of(home, store, attempts[-1], 2))
-        found.append((cause, said))
-    return found
+            said = last_line(output_of(home, store, attempts[-1], STDERR))
+        explained.append((cause, said))
+    return explained

@@ -12,6 +12,7 @@ from tuiplan.rules import balance
 from tuiplan.store.db.database import Store
 from tuiplan.store.jobs import jobs
 from tuiplan.store.queries import timelines
+from tuiplan.views.accounts.history import mean_height
 
 PLANNED, RUNNING = "planned", "running"  # as outcomes
 FAILURES = ("failed", "timeout", "memory")
@@ -58,7 +59,7 @@ class Workers:
 
     @cached_property
     def node_of(self) -> np.ndarray:
-        """For each worker."""
+        """The node of each worker."""
         return self.spans["node"][self.firsts[:-1]]
 
     @cached_property
@@ -84,7 +85,7 @@ class Workers:
         return self.spans[self.firsts[first] : self.firsts[last + 1]]
 
     def workers_on(self, nodes: list[int]) -> tuple[int, int]:
-        """The first and the last."""
+        """Return the first and the last worker on these nodes."""
         first, after = np.searchsorted(self.node_of, [nodes[0], nodes[-1] + 1]).tolist()
         return first, after - 1
 
@@ -93,13 +94,12 @@ class Workers:
         return Span(start, end, task, self.outcomes[row["outcome"]], number, group)
 
     def have_failed(self, spans: np.ndarray) -> np.ndarray:
-        return np.isin(
-            spans["outcome"], [at for at, name in enumerate(self.outcomes) if name in FAILURES]
-        )
+        failures = [at for at, name in enumerate(self.outcomes) if name in FAILURES]
+        return np.isin(spans["outcome"], failures)
 
     @property
     def cores_of_a_node(self) -> float:
-        """Of a launched job's one runner, all of them."""
+        """The cores of one runner, which in a launched job are all of the job's."""
         parts = (self.job.nodes or 1) if self.predicted else self.job.shares
         return (self.job.cores or 1) / parts
 
@@ -119,16 +119,8 @@ class Workers:
 
 
 def busy_cores(spans: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """On average, between each two edges."""
-    worked = np.zeros(len(edges))
-    for name, sign in (("start", 1), ("end", -1)):
-        after = np.searchsorted(edges, spans[name])  # the first edge at which it counts
-        cores, moments = (
-            np.cumsum(np.bincount(after, weights, len(edges) + 1))[:-1]
-            for weights in (spans["cores"], spans["cores"] * spans[name])
-        )
-        worked += sign * (cores * edges - moments)
-    return np.diff(worked) / np.diff(edges)
+    """Return the mean number of busy cores between each two edges."""
+    return mean_height(edges, spans["start"], spans["end"], spans["cores"])
 
 
 def _planned(store: Store, job: Job) -> np.ndarray:

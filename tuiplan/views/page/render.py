@@ -1,4 +1,4 @@
-"""Gathering what the page shows, and filling in its template."""
+"""Gathers what the page shows, and fills in its template."""
 
 from importlib import metadata
 from typing import Any
@@ -7,19 +7,19 @@ import jinja2
 import numpy as np
 
 from tuiplan.accounting.intensity import Series
-from tuiplan.accounting.ledger import equivalents, ledger
+from tuiplan.accounting.ledger import equivalents, ledger, times_of
 from tuiplan.model import units
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.text import plural, printable
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import results, tasks
-from tuiplan.views.accounts import efficiency, history, reports
+from tuiplan.views.accounts import caveats, efficiency, history, reports
 from tuiplan.views.page import charts
 
 MOST_ROWS = 100  # of each table
-_SPREADS = 20
-_LAYERS = 6
+_SPREADS = 20  # groups that get a histogram of run times
+_LAYERS = 6  # groups that get a layer of the timeline
 _BINS = 200
 _LONGEST_NAME = 80
 _STRETCH = np.dtype([("group", int), ("cores", float), ("start", float), ("end", float)])
@@ -29,14 +29,14 @@ def page(
     store: Store, machine: Machine, grid: Series, which: Selection, since: float, until: float
 ) -> str:
     keys = ("campaign", reports.EACH_GROUP, "queue", "month")
-    found = reports.records(store, which)
-    by = {key: reports.shared_out(found, machine, grid, key, since, until) for key in keys}
+    records = reports.records_of(store, which)
+    by = {key: reports.shared_out(records, machine, grid, key, since, until) for key in keys}
     uses = efficiency.by_group(store, machine, grid, which, since, until)
     groups = results.groups(store, which)
     rows = by[reports.EACH_GROUP].rows
     several = len({groups[key].campaign for key in _group_ids(rows)}) > 1
     names = {number: group.title(several) for number, group in groups.items()}
-    timeline, period = _timeline(store, found, which, names, since, until)
+    timeline, period = _timeline(store, records, which, names, since, until)
     shown = uses[:_SPREADS]
     template = _environment(machine.cost.currency).get_template("report.html")
     return template.render(
@@ -58,7 +58,7 @@ def page(
         uses=uses,
         timeline=timeline,
         spread=charts.spread([use.tasks.seconds for use in shown]) if shown else None,
-        rates=sorted(ledger(found.held, machine, grid).figures),
+        rates=sorted(ledger(records.held, machine, grid).figures),
         grid=grid,
     )
 
@@ -69,19 +69,20 @@ def _group_ids(rows: list[dict[str, Any]]) -> list[int]:
 
 def _timeline(
     store: Store,
-    found: reports.Records,
+    records: reports.Records,
     which: Selection,
     names: dict[int, str],
     since: float,
     until: float,
 ) -> tuple[charts.TimeChart | None, tuple[float, float] | None]:
-    """With the first and last moment at which a job ran."""
-    jobs = np.array(
-        [(job.started, job.ended, (job.cores or job.nodes or 1) * job.part) for job in found.held],
-        dtype=float,
-    ).reshape(-1, 3)
-    jobs[:, 2] *= found.borne or 1
-    starts, ends, cores = jobs[(jobs[:, 1] > since) & (jobs[:, 0] < until)].T
+    """Return the chart, with the first and last moment at which a job ran."""
+    starts, ends = times_of(records.held)
+    cores = np.array(
+        [(job.cores or job.nodes or 1) * job.part for job in records.held], dtype=float
+    )
+    cores *= records.borne or 1
+    within = (ends > since) & (starts < until)
+    starts, ends, cores = starts[within], ends[within], cores[within]
     if not len(starts):
         return None, None
     first, last = max(since, starts.min()), min(until, ends.max())
@@ -94,8 +95,8 @@ def _timeline(
     if (rest := ~np.isin(ran["group"], largest)).any():
         layers.append(("(other groups)", rest))
     busy = {
-        name: history.mean_height(edges, ran["start"][own], ran["end"][own], ran["cores"][own])
-        for name, own in layers
+        name: history.mean_height(edges, ran["start"][rows], ran["end"][rows], ran["cores"][rows])
+        for name, rows in layers
     }
     held = history.mean_height(edges, starts, ends, cores)
     return charts.timeline(edges, held, busy), (first, last)
@@ -124,7 +125,7 @@ def _environment(currency: str | None) -> jinja2.Environment:
         "duration": units.format_duration,
         "fraction": units.format_fraction,
         "money": lambda amount: printable(units.format_money(amount, currency)),
-        "minute": lambda at: (units.iso_time(at) or "")[:16].replace("T", " "),
+        "minute": caveats.utc_minute,
         "plural": plural,
         "equivalents": equivalents,
         "quantile": lambda values, part: float(np.quantile(values, part)),

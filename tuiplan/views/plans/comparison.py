@@ -7,6 +7,7 @@ import contextlib
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -30,29 +31,24 @@ def compare(home: Home) -> list[dict[str, Any]]:
     return json.loads(done.stdout)
 
 
-def _summaries(home: Home) -> list[dict[str, Any]]:
+def _summaries(home: Home) -> Iterator[dict[str, Any]]:
     with contextlib.closing(access.read(home)) as store:
         now = store.now()
         machine = machines.adjusted(machines.known(home), store, now)
         tasks = planner_input.backlog(store, now, held_too=True)
-        known, intensity = (
-            planner_input.situation(store, tasks, now),
-            grid.series(home, store, machine.carbon),
-        )
-    found = []
+        situation = planner_input.situation(store, tasks, now)
+        intensity = grid.series(home, store, machine.carbon)
     for objective in get_args(Objective):
-        made = plan(
-            tasks, replace(machine, planning=replace(machine.planning, objective=objective)), known
-        )
-        grams = predicted(made.jobs_in_all, machine, intensity, now).total("co2_g")
-        figures = {
+        planning = replace(machine.planning, objective=objective)
+        made = plan(tasks, replace(machine, planning=planning), situation)
+        yield {
+            "objective": objective,
+            "co2_g": predicted(made.jobs_in_all, machine, intensity, now).total("co2_g"),
             "jobs": len(made.jobs),
             "node_hours": made.node_hours,
             "seconds": made.seconds_with_waits,
         }
-        found.append({"objective": objective, "co2_g": grams, **figures})
-    return found
 
 
 if __name__ == "__main__":
-    json.dump(_summaries(Home(Path(sys.argv[1]))), sys.stdout)
+    json.dump(list(_summaries(Home(Path(sys.argv[1])))), sys.stdout)

@@ -1,4 +1,4 @@
-"""What the planner is told of a home, and a plan as a document."""
+"""Turns tasks into the planner's input, and a plan into a document or a job's script."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ from tuiplan.schedulers.protocol import JobRequest
 
 
 def work_of(tasks: list[Task]) -> Work:
-    """Tasks that are not stored, numbered from 1."""
+    """Return the planner's input for tasks that are not stored, numbered from 1."""
     kinds: dict[Needs, int] = {}
     column = [kinds.setdefault(task.needs, len(kinds)) for task in tasks]
     return Work(
@@ -32,7 +32,7 @@ def worker_loads(layout: Layout) -> list[float]:
 
 def _job_document(job: PlannedJob, lanes: bool) -> dict[str, Any]:
     shape, layout = job.shape, job.layout
-    document = {
+    document: dict[str, Any] = {
         "queue": shape.via or shape.queue,
         "nodes": shape.nodes,
         "cores": shape.nodes * shape.cores,
@@ -51,13 +51,11 @@ def _job_document(job: PlannedJob, lanes: bool) -> dict[str, Any]:
         "class": job.resource_class,
     }
     if lanes:
-        own: list[list[int]] = [[] for _ in layout.worker_nodes]
+        tasks_of: list[list[int]] = [[] for _ in layout.worker_nodes]
         for task, worker in zip(layout.tasks, layout.workers, strict=True):
-            own[worker].append(task)
-        return document | {
-            "lanes": own,
-            "worker_minutes": [load / 60 for load in worker_loads(layout)],
-        }
+            tasks_of[worker].append(task)
+        document["lanes"] = tasks_of
+        document["worker_minutes"] = [load / 60 for load in worker_loads(layout)]
     return document
 
 
@@ -75,7 +73,7 @@ def plan_document(plan: Plan, *, lanes: bool = False) -> dict[str, Any]:
 
 
 def script_of(home: Home, machine: Machine, shape: Shape, number: int, name: str = "") -> str:
-    """What a planned job's script would be, but for its name and the runner's version."""
+    """Return a planned job's script, but for its true name and the runner's version."""
     name = f"{name or f'tp{number}'}-xxxxxx"
     runner = (machine.python or "python3", "-I", "-S", str(home.runners / "runner.pyz"))
     request = JobRequest(name=name, shape=shape, directory=home.job(name), runner=runner)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tuiplan.accounting.ledger import MEASURES, predicted
+from tuiplan.accounting.ledger import predicted
 from tuiplan.actions import editing, grid, machines
 from tuiplan.home.paths import Home
 from tuiplan.inputs.tasks.task_files import TaskReader
@@ -74,17 +74,14 @@ def preview(
             tasks, known = _backlog_after(store, action, now)
             earlier = sum(task <= last_id for task in tasks.ids)
         del given  # the planner can use their memory
+    elif machine_file:
+        tasks = planner_input.pending(store)
     else:
-        tasks = (
-            planner_input.pending(store)
-            if machine_file
-            else planner_input.backlog(store, now, held_too=True)
-        )
+        tasks = planner_input.backlog(store, now, held_too=True)
     made = plan(tasks, machine, None if machine_file else _situation(home, store, machine, tasks))
     beside = Home(machine_file.parent) if machine_file else home
     intensity = grid.series(beside, store, machine.carbon)
-    book = predicted(made.jobs_in_all, machine, intensity, now)
-    cost = {measure: book.total(measure) for measure in MEASURES}
+    cost = predicted(made.jobs_in_all, machine, intensity, now).totals()
     return Preview(machine, made, cost, intensity.source, known, earlier)
 
 
@@ -98,9 +95,9 @@ def _some_may_wait(given: list[Task], tasks: Work) -> bool:
 def _backlog_after(store: Store, action: Add, now: float) -> tuple[Work, int]:
     """Add tasks to a copy of the database. Returns its backlog, and how many of them it had."""
     with closing(store.in_memory()) as copy, copy.transaction():
-        placing = Memberships(copy, action)
-        result = adding.add(placing, None, check=False)
-        editing.note_work(placing, is_new=True)
+        memberships = Memberships(copy, action)
+        result = adding.add(memberships, None, check=False)
+        editing.note_work(memberships, is_new=True)
         return planner_input.backlog(copy, now, held_too=True), result.known
 
 

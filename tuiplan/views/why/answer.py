@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from tuiplan.actions import machines
 from tuiplan.home.paths import Home
 from tuiplan.model.job import Changes, Job
 from tuiplan.model.requests.selection import Selection
@@ -18,13 +18,14 @@ from tuiplan.views.status import Status, status
 _NO_CHANGES = Changes()
 
 
+@dataclass
 class Sources:
     """What every answer is read from."""
 
-    def __init__(self, home: Home, store: Store, machine: Machine) -> None:
-        self.home, self.store = home, store
-        self.now = store.now()
-        self.machine = machines.adjusted(machine, store, self.now)
+    home: Home
+    store: Store
+    machine: Machine
+    now: float
 
     @cached_property
     def status(self) -> Status:
@@ -62,7 +63,7 @@ class Fix(NamedTuple):
     needs_editing: bool = False  # a field holds only a word that stands for its new value
 
     def applied(self, selection: Selection, words: Sequence[str]) -> Remedy:
-        """`words` are that selection on a command line."""
+        """Return the remedy for a selection, which `words` spell on a command line."""
         changes = self.changes
         flags = {
             "--time": changes.time and format_duration(changes.time),
@@ -73,11 +74,11 @@ class Fix(NamedTuple):
         }
         options = [word for flag, value in flags.items() if value for word in (flag, value)]
         for name, value in self.fields.items():
-            options += ["--set", f"{name}={value}"] if name != "command" else []
-        deed = RemedyAction(
-            "edit" if self.needs_editing else "resubmit", selection, changes, self.fields
-        )
-        return Remedy(self.advice, shlex.join(["tuiplan", "resubmit", *words, *options]), deed)
+            if name != "command":
+                options += ["--set", f"{name}={value}"]
+        verb: Literal["edit", "resubmit"] = "edit" if self.needs_editing else "resubmit"
+        action = RemedyAction(verb, selection, changes, self.fields)
+        return Remedy(self.advice, shlex.join(["tuiplan", "resubmit", *words, *options]), action)
 
     def for_task(self, task: int) -> Remedy:
         return self.applied(Selection(tasks=[task]), [str(task)])
@@ -132,9 +133,9 @@ def answer_document(answer: Answer) -> dict[str, Any]:
 
 
 def findings_document(findings: Sequence[SharedCause]) -> dict[str, Any]:
-    """The first cause stands for all, so that its keys are those of one task."""
+    """Describe causes. The first stands for all, so that the keys are those of one task."""
     causes = [
-        answer_document(each.answer) | {"heading": each.heading, "tasks": each.tasks}
-        for each in findings
+        answer_document(cause.answer) | {"heading": cause.heading, "tasks": cause.tasks}
+        for cause in findings
     ]
     return answer_document(findings[0].answer) | {"causes": causes}

@@ -18,7 +18,7 @@ from tuiplan.views.why.symptoms import Symptoms
 
 
 class Case(NamedTuple):
-    scene: Sources
+    sources: Sources
     task: TaskStanding
     given: Task
     attempts: list[Attempt]
@@ -27,7 +27,7 @@ class Case(NamedTuple):
     def said(self) -> LogTail:
         if not self.attempts:
             return LogTail()
-        return last_words.of_attempt(self.scene, self.attempts[-1], self.given.setup)
+        return last_words.of_attempt(self.sources, self.attempts[-1], self.given.setup)
 
     @property
     def last_run(self) -> str:
@@ -49,32 +49,34 @@ class Diagnosis(NamedTuple):
     said: LogTail = LogTail()
 
 
-def diagnose(scene: Sources, task: TaskStanding) -> Diagnosis:
+def diagnose(sources: Sources, task: TaskStanding) -> Diagnosis:
     assert task.cause
-    given, attempts = tasks.as_given(scene.store, task.id), tasks.attempts(scene.store, task.id)
-    return DIAGNOSES[task.cause](Case(scene, task, given, attempts))
+    given, attempts = tasks.as_given(sources.store, task.id), tasks.attempts(sources.store, task.id)
+    return DIAGNOSES[task.cause](Case(sources, task, given, attempts))
 
 
 def _memory(case: Case) -> float | None:
-    """What it asked for, or else what it was seen to use, or else its cores' share."""
-    known = [case.given.needs.mem, case.task.outgrew, *(a.peak_memory for a in case.attempts[-1:])]
-    for attempt in case.attempts[-1:] if not case.given.needs.mem else ():
-        job = jobs.get(case.scene.store, attempt.job)
+    """Return the most that a task asked for or used. If it asked for none, its share counts."""
+    known: list[float | None] = [case.given.needs.mem, case.task.outgrew]
+    if case.attempts:
+        last = case.attempts[-1]
+        known.append(last.peak_memory)
+        job = None if case.given.needs.mem else jobs.get(case.sources.store, last.job)
         if job and job.memory and job.cores:
-            known.append(job.memory * attempt.cores / job.cores)
+            known.append(job.memory * last.cores / job.cores)
     return max(filter(None, known), default=None)
 
 
 def _out_of_retries(case: Case) -> Diagnosis:
     task, said, timeout = case.task, case.said, case.given.setup.timeout
     reason = task.reason or "no reason was recorded"
-    found = Symptoms(task.exit_code, said.lines, _memory(case))
+    signs = Symptoms(task.exit_code, said.lines, _memory(case))
     if timeout and case.attempts and case.attempts[-1].outcome == "timeout":
         fix = Fix(
             f"If it was not stuck, give it longer than {format_duration(timeout)}.",
             Changes(timeout=symptoms.twice(timeout)),
         )
-    elif symptoms.is_not_found(found):
+    elif symptoms.is_not_found(signs):
         fix = Fix(
             "Correct the command. If it is right, the program was not on the PATH of the shell "
             "that added the task, or is on a disk that the node lacks.",
@@ -82,7 +84,7 @@ def _out_of_retries(case: Case) -> Diagnosis:
             needs_editing=True,
         )
     else:
-        fix = symptoms.fix_for(found, case.scene.machine)
+        fix = symptoms.fix_for(signs, case.sources.machine)
         if task.file and fix.changes == Changes():
             make = shlex.join(["tuiplan", "make", task.file])
             edited = f"If you correct its file, use `{make}`. To run it as it was added:"
@@ -94,12 +96,12 @@ def _out_of_retries(case: Case) -> Diagnosis:
 
 
 def _after_a_cut(case: Case, advice: str) -> Fix:
-    """For a task whose last attempt was ended from outside."""
+    """Return the fix for a task whose last attempt was ended from outside."""
     if not case.attempts:
         return Fix(advice)
     last = case.attempts[-1]
     if last.outcome == "memory":
-        return symptoms.more_memory(case.scene.machine, _memory(case), "It ran out of memory.")
+        return symptoms.more_memory(case.sources.machine, _memory(case), "It ran out of memory.")
     took = (last.ended or last.started) - last.started
     if took > (case.given.time or 0):
         longer = "A longer estimate gets it a longer job."
@@ -116,7 +118,7 @@ def _not_restartable(case: Case) -> Diagnosis:
 def _cut_off_too_often(case: Case) -> Diagnosis:
     advice = "If jobs are preempted in its queue, choose another with --queue."
     what, fix = f"is blocked: {case.task.reason}", _after_a_cut(case, advice)
-    if blame(past := deaths.under(case.scene.store, case.task.id)):
+    if blame(past := deaths.under(case.sources.store, case.task.id)):
         fix = Fix(
             "See whether it cancels its job, kills other processes or passes a site's limit. "
             f"`tuiplan logs --job {past[-1].job}` shows what its last job said."
@@ -125,9 +127,9 @@ def _cut_off_too_often(case: Case) -> Diagnosis:
 
 
 def _out_of_slices(case: Case) -> Diagnosis:
-    each = "slice" if case.given.needs.checkpoint else "attempt"
+    unit = "slice" if case.given.needs.checkpoint else "attempt"
     fix = Fix(
-        f"See in `tuiplan logs {case.task.id}` whether each {each} gets further than the last. If "
+        f"See in `tuiplan logs {case.task.id}` whether each {unit} gets further than the last. If "
         "not, it does not save or does not read what it has saved. If so, let it go on.",
         fields={"max_slices": str(2 * case.given.setup.max_slices)},
     )
@@ -146,7 +148,7 @@ def _never_saves(case: Case) -> Diagnosis:
 def _fits_nowhere(case: Case) -> Diagnosis:
     from tuiplan.views.why import unfit  # it needs numpy
 
-    task, machine = case.task, case.scene.machine
+    task, machine = case.task, case.sources.machine
     if task.pilot:
         fix = Fix("It was tied to one job. Run it again, and it may go to any.")
     else:
@@ -160,7 +162,7 @@ def _fits_nowhere(case: Case) -> Diagnosis:
 
 
 def _pilot_ended(case: Case) -> Diagnosis:
-    job = jobs.named(case.scene.store, case.task.pilot or "")
+    job = jobs.named(case.sources.store, case.task.pilot or "")
     which = f"job {job.id}" if job else "its pilot"
     what = f"is blocked: only {which} may run it, and that has ended"
     return Diagnosis(what, "", Fix("Run it again, and it may go to any job."))

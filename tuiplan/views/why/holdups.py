@@ -15,7 +15,7 @@ from tuiplan.store.db import settings
 from tuiplan.views.binding_limit import in_words
 from tuiplan.views.why.answer import DRIVE, Answer, Remedy, RemedyAction, Sources
 
-_HOLDERS_NAMED = 4
+_HOLDERS_NAMED, _OURS_NAMED = 4, 8
 
 WAIT = Remedy("Nothing needs mending: it goes on by itself. To follow it:", "tuiplan wait")
 UNDRIVEN = Answer("pending", ["No daemon runs, so no job is submitted."], DRIVE)
@@ -40,41 +40,41 @@ def paused(reason: str, campaign: str | None = None) -> Answer:
     return Answer("paused", [sentence(f"{what} is paused: {reason}")], remedy)
 
 
-def standstill(scene: Sources) -> Answer | None:
-    """Why no job at all can be submitted."""
-    store, now = scene.store, scene.status
+def standstill(sources: Sources) -> Answer | None:
+    """Say why no job at all can be submitted, if none can."""
+    store, status = sources.store, sources.status
     if pause := submission.paused(store):
         return paused(pause.reason)
-    if now.trouble:
-        return Answer("pending", [sentence(now.trouble)], _EXAMINE)
+    if status.trouble:
+        return Answer("pending", [sentence(status.trouble)], _EXAMINE)
     if (polls := settings.POLLS.read(store)).failures:
-        age = f" for {scene.age(polls.ok)}" if polls.ok else ""
+        age = f" for {sources.age(polls.ok)}" if polls.ok else ""
         text = f"The scheduler has not answered{age}, so nothing is submitted: {polls.error}"
         return Answer("pending", [sentence(text)], _EXAMINE)
     back_off = settings.BACK_OFF.read(store)
-    if back_off and (again := back_off.at + back_off.after) > scene.now:
+    if back_off and (again := back_off.at + back_off.after) > sources.now:
         advice = f"It is tried again at {local_time(again)[11:]}. To try at once:"
         remedy = Remedy(advice, "tuiplan resume", RemedyAction("resume"))
         return Answer("pending", [sentence(back_off.reason)], remedy)
     return None
 
 
-def unsubmitted(scene: Sources, job: Job) -> Answer:
-    """Why a planned job is not in the queue."""
-    if found := standstill(scene):
-        return found
-    is_known = job.shape and job.shape.queue in scene.machine.queues
-    if is_known and (full := admission.why_not(job, scene.live, scene.machine)):
-        return limit(scene, full)
-    if not scene.status.driven:
+def unsubmitted(sources: Sources, job: Job) -> Answer:
+    """Say why a planned job is not in the queue."""
+    if stopped := standstill(sources):
+        return stopped
+    is_known = job.shape and job.shape.queue in sources.machine.queues
+    if is_known and (full := admission.why_not(job, sources.live, sources.machine)):
+        return limit(sources, full)
+    if not sources.status.driven:
         return UNDRIVEN
-    if reason := settings.WAITING_BECAUSE.read(scene.store):
+    if reason := settings.WAITING_BECAUSE.read(sources.store):
         return Answer("pending", [sentence(reason)], WAIT)
     return Answer("pending", ["Nothing holds it back, and it is about to be submitted."], WAIT)
 
 
-def limit(scene: Sources, full: Full) -> Answer:
-    """A limit, who holds it, and what would make room under it."""
+def limit(sources: Sources, full: Full) -> Answer:
+    """Explain a limit, who holds it, and what would make room under it."""
     bound, holders = full.limit, full.holders
     chain = [sentence(in_words(full)), *filter(None, [who_holds(holders)])]
     others = [job for job in holders if not job.managed]
@@ -90,35 +90,38 @@ def limit(scene: Sources, full: Full) -> Answer:
         advice = (
             f"It goes on as those jobs end. For more at once, raise `{key}` in the machine file:"
         )
-        edit = f"${{EDITOR:-vi}} {shlex.quote(str(scene.home.machine_file))}"
+        edit = f"${{EDITOR:-vi}} {shlex.quote(str(sources.home.machine_file))}"
         return Answer("pending", chain, Remedy(advice, edit))
     return Answer("pending", chain, WAIT)
 
 
 def who_holds(holders: Sequence[Job]) -> str:
-    """And when the first of them must end."""
+    """Say which jobs hold a limit, and when the first of them must end."""
     others = [job for job in holders if not job.managed]
     named = [f"your {job_name(job)}, {job.state}" for job in others[:_HOLDERS_NAMED]]
     if more := sum(job.elements for job in others[_HOLDERS_NAMED:]):
         named.append(f"{more:,} more of your own")
     if ours := [str(job.id) for job in holders if job.managed]:
-        listed = ", ".join(ours[:8]) + ", ..." * (len(ours) > 8)
+        listed = ", ".join(ours if len(ours) <= _OURS_NAMED else [*ours[:_OURS_NAMED], "..."])
         named.append(f"{plural(len(ours), 'job')} of tuiplan's ({listed})")
     ends = [
         (job.started + job.walltime, job.id)
         for job in holders
         if job.state is JobState.RUNNING and job.started and job.walltime
     ]
-    first = "".join(f" Job {job} must end by {local_time(at)[5:]}." for at, job in sorted(ends)[:1])
+    first = ""
+    if ends:
+        at, number = min(ends)
+        first = f" Job {number} must end by {local_time(at)[5:]}."
     return f"It is held by {'; '.join(named)}.{first}" if named else ""
 
 
-def with_staleness(scene: Sources, answer: Answer) -> Answer:
-    """For what may have changed since anything last looked."""
-    now = scene.status
-    if now.driven or answer.remedy == DRIVE:
+def with_staleness(sources: Sources, answer: Answer) -> Answer:
+    """Add a warning that the answer may be out of date, if nothing drives the work."""
+    status = sources.status
+    if status.driven or answer.remedy == DRIVE:
         return answer
-    age = f" {scene.age(now.polled)} ago" if now.polled else ""
+    age = f" {sources.age(status.polled)} ago" if status.polled else ""
     stale = f"That is as it was last seen{age}: no daemon runs to follow it."
     remedy = answer.remedy if answer.remedy.deed else DRIVE
     return answer._replace(chain=[*answer.chain, stale], remedy=remedy)

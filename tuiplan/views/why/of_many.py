@@ -29,91 +29,87 @@ class _Cause:
     blocks: int = 0  # tasks that come after these
 
 
-def why_tasks(scene: Sources, which: Selection) -> list[SharedCause]:
-    """Failures first, the commonest leading. It is never empty."""
-    found = _failures(scene, which) + _waits(scene, which)
-    if found:
-        return found
-    counts = tasks.counts(scene.store, which)
+def why_tasks(sources: Sources, which: Selection) -> list[SharedCause]:
+    """Return at least one cause: failures before waits, and the commonest first."""
+    if causes := _failures(sources, which) + _waits(sources, which):
+        return causes
+    counts = tasks.counts(sources.store, which)
     text = f"Nothing has failed, is blocked or waits. Tasks: {tally(counts)}."
     remedy = Remedy("Nothing needs mending. To see how far the work is:", "tuiplan status")
-    state = next((each for each in ("running", "done", "cancelled") if counts[each]), "done")
+    state = next((name for name in ("running", "done", "cancelled") if counts[name]), "done")
     answer = Answer(state, [text], remedy)
-    return [
-        SharedCause("", 0, holdups.with_staleness(scene, answer) if counts["running"] else answer)
-    ]
+    if counts["running"]:
+        answer = holdups.with_staleness(sources, answer)
+    return [SharedCause("", 0, answer)]
 
 
 def _pattern(text: str | None) -> str:
     return _PARTICULARS.sub("#", text or "")
 
 
-def _failures(scene: Sources, which: Selection) -> list[SharedCause]:
+def _failures(sources: Sources, which: Selection) -> list[SharedCause]:
     states = [TaskState.FAILED, TaskState.BLOCKED]
-    states += [TaskState.CANCELLED] if TaskState.CANCELLED in which.only_states else []
+    if TaskState.CANCELLED in which.only_states:
+        states.append(TaskState.CANCELLED)
     alike: dict[object, list[int]] = defaultdict(list)
-    for each in root_causes.unsuccessful(scene.store, which, states):
-        alike[each.state, each.blocked_by, _pattern(each.reason), each.exit_code] += each.ids
-    blocks, unfollowed = _roots(scene, which)
+    for kind in root_causes.unsuccessful(sources.store, which, states):
+        alike[kind.state, kind.blocked_by, _pattern(kind.reason), kind.exit_code] += kind.ids
+    blocks, unfollowed = _roots(sources, which)
     for root in blocks.keys() - {task for ids in alike.values() for task in ids}:
-        task = root_causes.standing(scene.store, root)
+        task = root_causes.standing(sources.store, root)
         alike[task.state, None, _pattern(task.reason), task.exit_code].append(root)
     causes, reads_left = [], _LOGS_READ
     for ids in sorted(alike.values(), key=len):
-        parts = _by_last_words(scene, ids) if len(ids) <= reads_left else [ids]
+        parts = _by_last_words(sources, ids) if len(ids) <= reads_left else [ids]
         reads_left -= len(ids)
         causes += [_Cause(sorted(part), sum(blocks[task] for task in part)) for part in parts]
     causes.sort(key=lambda cause: (-len(cause.ids) - cause.blocks, cause.ids[0]))
-    found = [_finding(scene, cause) for cause in causes[:CAUSES_SHOWN]]
-    if rest := sum(len(each.ids) + each.blocks for each in causes[CAUSES_SHOWN:]) + unfollowed:
+    shown = [_finding(sources, cause) for cause in causes[:CAUSES_SHOWN]]
+    if rest := sum(len(rare.ids) + rare.blocks for rare in causes[CAUSES_SHOWN:]) + unfollowed:
         remedy = Remedy(
             "Ask about any one of them. To list them:", "tuiplan tasks --state failed,blocked"
         )
         answer = Answer("failed", ["They have rarer causes, or were too many to follow."], remedy)
-        found.append(SharedCause(f"{plural(rest, 'more task')} failed or blocked", rest, answer))
-    return found
+        shown.append(SharedCause(f"{plural(rest, 'more task')} failed or blocked", rest, answer))
+    return shown
 
 
-def _roots(scene: Sources, which: Selection) -> tuple[Counter[int], int]:
-    """How many tasks each root blocks, and how many were not followed to theirs."""
-    gates, blocks = root_causes.behind_gates(scene.store, which), Counter[int]()
+def _roots(sources: Sources, which: Selection) -> tuple[Counter[int], int]:
+    """Count the tasks that each root blocks, and those that were not followed to theirs."""
+    gates, blocks = root_causes.behind_gates(sources.store, which), Counter[int]()
     root_of: dict[int, int] = {}  # by gate
     for number, count in gates[:_GATES_FOLLOWED]:
-        task, passed = root_causes.standing(scene.store, number), []
-        while task.needs not in root_of and (parent := parent_of(scene, task)):
+        task, passed = root_causes.standing(sources.store, number), []
+        while task.needs not in root_of and (parent := parent_of(sources, task)):
             passed.append(task.needs)
-            task = root_causes.standing(scene.store, parent.task)
+            task = root_causes.standing(sources.store, parent.task)
         root = root_of.get(task.needs, task.id)
         root_of |= dict.fromkeys(passed, root)
         blocks[root] += count - (root == number)
     return blocks, sum(count for _, count in gates[_GATES_FOLLOWED:])
 
 
-def _by_last_words(scene: Sources, ids: Sequence[int]) -> list[list[int]]:
+def _by_last_words(sources: Sources, ids: Sequence[int]) -> list[list[int]]:
     parts: dict[str, list[int]] = defaultdict(list)
     for task in ids:
         last = ""
-        for attempt in tasks.attempts(scene.store, task)[-1:]:
-            said = last_words.of_attempt(scene, attempt, tasks.as_given(scene.store, task).setup)
+        if attempts := tasks.attempts(sources.store, task):
+            setup = tasks.as_given(sources.store, task).setup
+            said = last_words.of_attempt(sources, attempts[-1], setup)
             last = said.lines[-1] if said.lines and said.are_errors else ""
         parts[_pattern(last)].append(task)
     return list(parts.values())
 
 
-def _finding(scene: Sources, cause: _Cause) -> SharedCause:
-    task, count = root_causes.standing(scene.store, cause.ids[0]), len(cause.ids)
+def _finding(sources: Sources, cause: _Cause) -> SharedCause:
+    task, count = root_causes.standing(sources.store, cause.ids[0]), len(cause.ids)
     heading = f"{plural(count, 'task')} {task.state}"
-    heading += (
-        f", which {'blocks' if count == 1 else 'block'} {cause.blocks:,} more"
-        if cause.blocks
-        else ""
-    )
-    answer = why_task(scene, task.id)
+    if cause.blocks:
+        heading += f", which {'blocks' if count == 1 else 'block'} {cause.blocks:,} more"
+    answer = why_task(sources, task.id)
     if count > 1 and task.cause in failures.DIAGNOSES:
-        fix, (words, caveat) = (
-            failures.diagnose(scene, task).fix,
-            _on_a_command_line(scene, cause.ids),
-        )
+        fix = failures.diagnose(sources, task).fix
+        words, caveat = _on_a_command_line(sources, cause.ids)
         remedy = fix._replace(advice=fix.advice + caveat).applied(Selection(tasks=cause.ids), words)
         if fix.needs_editing and "command" in fix.fields:  # each has a command of its own
             advice = "Correct the commands in their file, or the PATH that they were added with."
@@ -123,26 +119,26 @@ def _finding(scene: Sources, cause: _Cause) -> SharedCause:
     return SharedCause(heading, count + cause.blocks, answer)
 
 
-def _on_a_command_line(scene: Sources, ids: Sequence[int]) -> tuple[list[str], str]:
-    """Words that select them, and a warning if they may select more."""
+def _on_a_command_line(sources: Sources, ids: Sequence[int]) -> tuple[list[str], str]:
+    """Return words that select these tasks, and a warning if they may select more."""
     if len(ranges := as_ranges(ids)) <= _RANGES_SPELT:
         return ranges, ""
-    homes = sorted(root_causes.homes_of(scene.store, ids))
-    campaigns, groups = ({home[at] for home in homes} for at in (0, 1))
+    homes = root_causes.homes_of(sources.store, ids)
+    campaigns, groups = {campaign for campaign, _ in homes}, {group for _, group in homes}
     selection = Selection(groups=sorted(groups), campaigns=sorted(campaigns))
-    state = root_causes.standing(scene.store, ids[0]).state
+    state = root_causes.standing(sources.store, ids[0]).state
     words = [word for name in selection.campaigns for word in ("--campaign", name)]
     words += [word for name in selection.groups for word in ("--group", name)]
-    others = tasks.counts(scene.store, selection)[state] - len(ids)
+    others = tasks.counts(sources.store, selection)[state] - len(ids)
     caveat = f" This also takes in {others:,} that are {state} for other reasons." if others else ""
     return [*words, "--state", state], caveat
 
 
-def _waits(scene: Sources, which: Selection) -> list[SharedCause]:
-    """Tasks that wait for the same thing in the end are told of once."""
+def _waits(sources: Sources, which: Selection) -> list[SharedCause]:
+    """Explain waiting tasks, once for all that wait for the same thing in the end."""
     counts, answers = Counter[object](), dict[object, Answer]()
-    for number, count in root_causes.waiting_alike(scene.store, which, _KINDS_WAITING):
-        answer = why_task(scene, number)
+    for number, count in root_causes.waiting_alike(sources.store, which, _KINDS_WAITING):
+        answer = why_task(sources, number)
         key = (_pattern(answer.chain[-1]), _pattern(answer.remedy.command))
         counts[key] += count
         if key not in answers or len(answer.chain) < len(answers[key].chain):

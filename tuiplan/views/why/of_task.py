@@ -36,79 +36,79 @@ def task_name(task: TaskStanding) -> str:
     return f"task {task.id}" + (f" ({task.name})" if task.name else "")
 
 
-def parent_of(scene: Sources, task: TaskStanding) -> Parent | None:
-    """The one that holds it, if any does."""
+def parent_of(sources: Sources, task: TaskStanding) -> Parent | None:
+    """Return the parent that holds a task back, if any does."""
     if task.cause is TaskCause.PARENT_FAILED:
-        return root_causes.parent(scene.store, task.needs, _HOPELESS)
+        return root_causes.parent(sources.store, task.needs, _HOPELESS)
     if task.state in (TaskState.PENDING, TaskState.QUEUED) and task.gate in ("waiting", "blocked"):
         states = _HOPELESS if task.gate == "blocked" else _UNFINISHED
-        return root_causes.parent(scene.store, task.needs, states)
+        return root_causes.parent(sources.store, task.needs, states)
     return None
 
 
-def why_task(scene: Sources, number: int) -> Answer:
-    asked = task = root_causes.standing(scene.store, number)
+def why_task(sources: Sources, number: int) -> Answer:
+    asked = task = root_causes.standing(sources.store, number)
     links = list[str]()
-    while len(links) < _LONGEST_CHAIN and (parent := parent_of(scene, task)):
-        child, task = task, root_causes.standing(scene.store, parent.task)
+    while len(links) < _LONGEST_CHAIN and (parent := parent_of(sources, task)):
+        child, task = task, root_causes.standing(sources.store, parent.task)
         links.append(_link(child, parent, task))
     if len(links) > 2 * _LINKS_SHOWN + 1:
         between = f"So it goes on, through {plural(len(links) - 2 * _LINKS_SHOWN, 'more task')}."
         links[_LINKS_SHOWN:-_LINKS_SHOWN] = [between]
-    found = _own_answer(scene, task).after(*links)
-    if reason := _why_alone(scene, task):
-        found = found._replace(chain=[*found.chain, f"It has a job to itself, as {reason}."])
+    answer = _own_answer(sources, task).after(*links)
+    if reason := _why_alone(sources, task):
+        answer = answer._replace(chain=[*answer.chain, f"It has a job to itself, as {reason}."])
     if links and task.state in _HOPELESS:
-        freed = f"{found.remedy.advice} What comes after it then runs too."
-        found = found._replace(remedy=found.remedy._replace(advice=freed))
+        freed = f"{answer.remedy.advice} What comes after it then runs too."
+        answer = answer._replace(remedy=answer.remedy._replace(advice=freed))
     elif task.state in _UNFINISHED:
-        found = holdups.with_staleness(scene, found)
-    return found._replace(state=asked.state, task=task.id)
+        answer = holdups.with_staleness(sources, answer)
+    return answer._replace(state=asked.state, task=task.id)
 
 
-def _why_alone(scene: Sources, task: TaskStanding) -> str | None:
+def _why_alone(sources: Sources, task: TaskStanding) -> str | None:
     if task.pilot:
         return None
-    is_asked = specs.stored_needs(scene.store, task.needs).alone
+    is_asked = specs.stored_needs(sources.store, task.needs).alone
     return task.alone or (ASKED_TO_BE_ALONE if is_asked else None)
 
 
-def _link(child: TaskStanding, parent: Parent, its: TaskStanding) -> str:
-    if parent.through == its.name:
-        what = f"comes after {task_name(its)}"
-    elif parent.through == its.group:
-        what = f"comes after group {its.group}, which has {task_name(its)}"
+def _link(child: TaskStanding, parent: Parent, task: TaskStanding) -> str:
+    if parent.through == task.name:
+        what = f"comes after {task_name(task)}"
+    elif parent.through == task.group:
+        what = f"comes after group {task.group}, which has {task_name(task)}"
     else:
-        what = f"needs {parent.through}, which {task_name(its)} is to make"
+        what = f"needs {parent.through}, which {task_name(task)} is to make"
     more = f", and waits for {parent.other_names:,} more" if parent.other_names else ""
     return sentence(f"{task_name(child)} is {child.state}: it {what}{more}")
 
 
-def _own_answer(scene: Sources, task: TaskStanding) -> Answer:
+def _own_answer(sources: Sources, task: TaskStanding) -> Answer:
     name = task_name(task)
     if task.state is TaskState.DONE:
-        return _done(scene, task)
+        return _done(sources, task)
     if task.state is TaskState.RUNNING:
-        return _running(scene, task)
+        return _running(sources, task)
     if task.cause is TaskCause.PARENT_FAILED:  # by a parent that has since succeeded, or is far off
         fix = Fix("Resubmit it, and what it comes after is looked at anew.")
-        return Answer(
-            task.state, [sentence(f"{name} is blocked: {task.reason}")], fix.for_task(task.id)
-        )
+        text = sentence(f"{name} is blocked: {task.reason}")
+        return Answer(task.state, [text], fix.for_task(task.id))
     if task.state in _HOPELESS:
-        found = failures.diagnose(scene, task)
-        chain = [sentence(f"{name} {found.what}"), *filter(None, [found.details])]
-        return Answer(task.state, chain, found.fix.for_task(task.id), found.said, job=task.job)
+        diagnosis = failures.diagnose(sources, task)
+        chain = [sentence(f"{name} {diagnosis.what}"), *filter(None, [diagnosis.details])]
+        return Answer(
+            task.state, chain, diagnosis.fix.for_task(task.id), diagnosis.said, job=task.job
+        )
     past = WAITING[task.cause].format(reason=task.reason) if task.cause else ""
     if task.cause is TaskCause.PUBLISHED and task.reason:
         past = f"Its last attempt did not finish it ({task.reason}), and it is on offer again."
-    return waiting.obstacle(scene, task).after(
-        f"{sentence(f'{name} is {task.state}')} {past}".strip()
-    )
+    opening = sentence(f"{name} is {task.state}")
+    return waiting.obstacle(sources, task).after(f"{opening} {past}".strip())
 
 
-def _done(scene: Sources, task: TaskStanding) -> Answer:
-    what, attempts = "is done", tasks.attempts(scene.store, task.id)
+def _done(sources: Sources, task: TaskStanding) -> Answer:
+    what, attempts = "is done", tasks.attempts(sources.store, task.id)
     if task.cause is TaskCause.FOUND_MADE:
         what += ": `make` found its outputs up to date, so it did not run"
     elif attempts and (last := attempts[-1]).ended:
@@ -119,14 +119,14 @@ def _done(scene: Sources, task: TaskStanding) -> Answer:
     return Answer(task.state, [sentence(f"{task_name(task)} {what}")], remedy, job=task.job)
 
 
-def _running(scene: Sources, task: TaskStanding) -> Answer:
-    what, given = "is running", tasks.as_given(scene.store, task.id)
-    for last in tasks.attempts(scene.store, task.id)[-1:]:
-        what = f"has been running for {scene.age(last.started)} on {last.host}, in job {last.job}"
+def _running(sources: Sources, task: TaskStanding) -> Answer:
+    what, given = "is running", tasks.as_given(sources.store, task.id)
+    if attempts := tasks.attempts(sources.store, task.id):
+        last = attempts[-1]
+        what = f"has been running for {sources.age(last.started)} on {last.host}, in job {last.job}"
     chain = [sentence(f"{task_name(task)} {what}")]
     if given.time:
         chain.append(f"You estimated {format_duration(given.time)}, which is no limit.")
     advice = f"If it seems stuck, `tuiplan cancel {task.id}` stops it. To watch it:"
-    return Answer(
-        task.state, chain, Remedy(advice, f"tuiplan logs {task.id} --follow"), job=task.job
-    )
+    remedy = Remedy(advice, f"tuiplan logs {task.id} --follow")
+    return Answer(task.state, chain, remedy, job=task.job)

@@ -30,7 +30,7 @@ _IN_ITS_WORDS = {
         "compute nodes may not see the login node's /tmp."
     ),
 }
-_BY_SIGNAL = {
+_BY_SIGNAL: dict[int, str] = {
     signal.SIGSEGV: "The program crashed. Check its input, and its limit on the stack.",
     signal.SIGILL: "The program was built for another CPU than the node's. Build it for that one.",
     signal.SIGBUS: "A file that it had mapped was cut short, or shared memory was full.",
@@ -38,6 +38,8 @@ _BY_SIGNAL = {
 }
 _MEND_IT = "Mend what made it fail."
 THEN = " Then run it again."
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # the exit codes of shells
+_SIGNALLED = 128  # plus the signal's number
 
 
 class Symptoms(NamedTuple):
@@ -47,18 +49,18 @@ class Symptoms(NamedTuple):
 
 
 def meaning(exit_code: int | None) -> str:
-    """What shells mean by it, if anything."""
-    if exit_code == 127:
+    """Say what shells mean by an exit code, if anything."""
+    if exit_code == _NOT_FOUND:
         return "a program was not found"
-    if exit_code == 126:
+    if exit_code == _NOT_EXECUTABLE:
         return "a program could not be executed"
-    if exit_code and exit_code - 128 in signal.valid_signals():
-        return f"signal {exit_code - 128}, {signal.strsignal(exit_code - 128)}"
+    if exit_code and (number := exit_code - _SIGNALLED) in signal.valid_signals():
+        return f"signal {number}, {signal.strsignal(number)}"
     return ""
 
 
 def twice(seconds: float) -> float:
-    """In units that a command line shows exactly."""
+    """Double a time, and round it up to a unit that a command line shows exactly."""
     unit = 1 if seconds < 300 else 60 if seconds < 36_000 else 3600
     return math.ceil(2 * seconds / unit) * unit
 
@@ -72,21 +74,20 @@ def more_memory(machine: Machine, had: float | None, advice: str) -> Fix:
     return Fix(f"{advice} Run it again with more.", Changes(mem=int(wanted)))
 
 
-def fix_for(found: Symptoms, machine: Machine) -> Fix:
-    said, killer = "\n".join(found.lines), (found.exit_code or 0) - 128
+def fix_for(signs: Symptoms, machine: Machine) -> Fix:
+    said, killer = "\n".join(signs.lines), (signs.exit_code or 0) - _SIGNALLED
     if _NO_GPU_MEMORY.search(said):
         return Fix(f"Make it need less of the GPU's memory, or ask for a larger GPU.{THEN}")
     if _NO_MEMORY.search(said):
-        return more_memory(machine, found.memory, "It ran out of memory.")
+        return more_memory(machine, signs.memory, "It ran out of memory.")
     if killer == signal.SIGKILL:
-        return more_memory(machine, found.memory, "The usual cause is a lack of memory.")
-    if found.exit_code == 126:
+        return more_memory(machine, signs.memory, "The usual cause is a lack of memory.")
+    if signs.exit_code == _NOT_EXECUTABLE:
         return Fix(f"Make the program executable with chmod +x.{THEN}")
     advice = next((text for words, text in _IN_ITS_WORDS.items() if re.search(words, said)), None)
-    by_signal = next((text for number, text in _BY_SIGNAL.items() if number == killer), None)
-    return Fix((advice or by_signal or _MEND_IT) + THEN)
+    return Fix((advice or _BY_SIGNAL.get(killer, _MEND_IT)) + THEN)
 
 
-def is_not_found(found: Symptoms) -> bool:
-    """The dynamic linker also exits with 127."""
-    return found.exit_code == 127 and not any("shared libraries" in line for line in found.lines)
+def is_not_found(signs: Symptoms) -> bool:
+    """Whether the shell found no program. The dynamic linker has the same exit code."""
+    return signs.exit_code == _NOT_FOUND and "shared libraries" not in "\n".join(signs.lines)

@@ -26,10 +26,8 @@ def fix_for(
     def fits(changed: Task) -> bool:
         needs = replace(changed.needs, after=(), after_any=())
         grown = {1: outgrew} if outgrew and changed.needs.mem == task.needs.mem else {}
-        work = Work(
-            [1], [changed.time], [0], {0: needs}, {1: outlasted} if outlasted else {}, grown
-        )
-        return not plan(work, machine).blocked
+        lasted = {1: outlasted} if outlasted else {}
+        return not plan(Work([1], [changed.time], [0], {0: needs}, lasted, grown), machine).blocked
 
     candidates = [*_elsewhere(task, machine)]
     if not outgrew and not outlasted:  # otherwise it is known to need what it has asked for
@@ -47,22 +45,26 @@ def _elsewhere(task: Task, machine: Machine) -> Iterator[tuple[Fix, Task]]:
 
 
 def _smaller(task: Task, machine: Machine) -> Iterator[tuple[Fix, Task]]:
-    """One thing at a time, and then all together."""
+    """Yield smaller requests: one thing at a time, and then all together."""
     needs = task.needs
     names = [needs.queue] if needs.queue else machine.use_queues
     queues = [machine.queues[name] for name in names if name in machine.queues]
     if not any(queue.nodes for queue in queues):
         return
-    allowed = [(Limits.of(machine, narrowed(machine, q), it), it) for q in queues for it in q.nodes]
+    allowed = [
+        (Limits.of(machine, narrowed(machine, queue), node), node)
+        for queue in queues
+        for node in queue.nodes
+    ]
 
     def on_one_node(resource: str) -> float:
         names = (f"max_{resource}", f"max_{resource}_per_node", f"user_{resource}")
-        return max(ceiling(getattr(node, resource), each.most(*names)) for each, node in allowed)
+        return max(ceiling(getattr(node, resource), caps.most(*names)) for caps, node in allowed)
 
     memory = on_one_node("memory")
-    found = [in_force(machine, queue).get("max_time") for queue in queues]
+    times = [in_force(machine, queue).get("max_time") for queue in queues]
     longest = max(
-        ceiling(each.value if each else None, machine.planning.max_time) for each in found
+        ceiling(limit.value if limit else None, machine.planning.max_time) for limit in times
     )
     most = {
         "time": _whole(_PART_OF_A_JOB * longest) if longest < math.inf else math.inf,

@@ -14,45 +14,36 @@ from tuiplan.views.why.answer import Answer, Fix, Remedy, Sources
 from tuiplan.views.why.holdups import WAIT, job_name
 
 
-def obstacle(scene: Sources, task: TaskStanding) -> Answer:
-    """Its chain goes on from the sentence that names the task."""
+def obstacle(sources: Sources, task: TaskStanding) -> Answer:
+    """Say what holds a task, in sentences that go on from the one that names it."""
     if task.paused:
         return holdups.paused(task.paused, task.campaign)
     if task.state == "pending" and task.bundle is not None:
-        return Answer(
-            task.state,
-            [
-                f"Job {task.job} must first let go of it."
-                if task.job
-                else "It must first be taken back from the jobs."
-            ],
-            WAIT,
-        )
-    if task.held_until and task.held_until > scene.now:
+        if task.job:
+            return Answer(task.state, [f"Job {task.job} must first let go of it."], WAIT)
+        return Answer(task.state, ["It must first be taken back from the jobs."], WAIT)
+    if task.held_until and task.held_until > sources.now:
         text = (
             f"It waits until {local_time(task.held_until)} for cleaner electricity, "
             f"which should save {task.saving or 0:.0%} of its CO2."
         )
         fix = Fix("That is what `green` asked for. To run it now:", fields={"green": ""})
         return Answer(task.state, [text], fix.for_task(task.id))
-    if task.state == "queued" and task.job and (job := jobs.get(scene.store, task.job)):
-        return _in_hand(scene, job)
-    if (
-        task.state == "pending"
-        and task.max_running
-        and root_causes.is_throttled(scene.store, task.id)
-    ):
+    if task.state == "queued" and task.job and (job := jobs.get(sources.store, task.job)):
+        return _taken_by(sources, job)
+    is_limited = task.state == "pending" and task.max_running
+    if is_limited and root_causes.is_throttled(sources.store, task.id):
         text = f"--max-running lets only {task.max_running:,} of its file's tasks run at once."
         advice = "It starts as others end. To lift the limit, add its file again with:"
         again = shlex.join(["tuiplan", "add", task.file or "FILE", "--max-running", "0"])
         return Answer(task.state, [text], Remedy(advice, again))
-    return _for_a_job(scene, task)
+    return _for_a_job(sources, task)
 
 
-def _in_hand(scene: Sources, job: Job) -> Answer:
+def _taken_by(sources: Sources, job: Job) -> Answer:
     if job.phase is not Phase.STARTED:
-        return of_job.explained(scene, job)
-    held = root_causes.holdings(scene.store, job.id)
+        return of_job.explained(sources, job)
+    held = root_causes.holdings(sources.store, job.id)
     text = (
         f"{job_name(job)} has taken it, and starts it once there is room: it runs "
         f"{plural(held.get('running', 0), 'task')}, and has {held.get('queued', 0):,} in hand"
@@ -60,9 +51,9 @@ def _in_hand(scene: Sources, job: Job) -> Answer:
     return Answer("queued", [sentence(text)], WAIT, job=job.id)
 
 
-def _for_a_job(scene: Sources, task: TaskStanding) -> Answer:
-    """The jobs that may take it are full, or wait, or are still to be submitted."""
-    store, pool = scene.store, root_causes.pool_of(scene.store, task.id)
+def _for_a_job(sources: Sources, task: TaskStanding) -> Answer:
+    """Explain a task whose jobs are full, or wait, or are still to be submitted."""
+    store, pool = sources.store, root_causes.pool_of(sources.store, task.id)
     out = [
         job for job in jobs.out(store) if pool in (job.pool, job.name) or not (pool or job.attached)
     ]
@@ -78,16 +69,18 @@ def _for_a_job(scene: Sources, task: TaskStanding) -> Answer:
     # A task that is on offer goes to the jobs that are out. Any other waits for more jobs.
     if planned and (task.state == "pending" or not waiting):
         more = "More jobs are planned" if out else "A job is planned for it"
-        return holdups.unsubmitted(scene, planned[0]).after(turn, f"{more}, and not yet submitted.")
+        return holdups.unsubmitted(sources, planned[0]).after(
+            turn, f"{more}, and not yet submitted."
+        )
     if waiting:
         first = min(waiting, key=lambda job: (job.own_wait, job.expected_start or float("inf")))
         start = "" if running else "No job that can take it has started."
-        return of_job.explained(scene, first).after(turn, start)
+        return of_job.explained(sources, first).after(turn, start)
     if running:
         return Answer(task.state, [turn], WAIT, job=running[0].id)
-    if stopped := holdups.standstill(scene):
+    if stopped := holdups.standstill(sources):
         return stopped
-    if not scene.status.driven:
+    if not sources.status.driven:
         return holdups.UNDRIVEN
     is_planned = settings.LAST_PLAN.read(store) is not None
     reason = None if is_planned else settings.WAITING_BECAUSE.read(store)
