@@ -48,26 +48,26 @@ def drain(
     store: Owned, in_hand: Mapping[str, AnyAction] = {}, progress: Progress | None = None
 ) -> int:
     """Apply all that waits, and return how many. `in_hand` spares reading what was just posted."""
-    letters = inbox.waiting(store.home)  # first: an old owner may be moving one into applied/
+    requests = inbox.waiting(store.home)  # first: an old owner may be moving one into applied/
     if settings.RECOVERING.read(store):
         _recover(store)
-    for letter in letters:
+    for request in requests:
         with contextlib.suppress(FileNotFoundError):  # another process has dealt with it
-            if not inbox.result_of(store, letter.id):
-                action = in_hand.get(letter.id) or _open(store, letter)
+            if not inbox.result_of(store, request.id):
+                action = in_hand.get(request.id) or _open(store, request)
                 if action is None:
                     continue
-                _apply_once(store, letter.id, action, progress)
+                _apply_once(store, request.id, action, progress)
             store.check_claim()
-            inbox.file_away(store, store.home, letter)
-    return len(letters)
+            inbox.file_away(store, store.home, request)
+    return len(requests)
 
 
-def _open(store: Owned, letter: inbox.InboxFile) -> AnyAction | None:
+def _open(store: Owned, request: inbox.InboxFile) -> AnyAction | None:
     try:
-        return inbox.open_letter(letter)
+        return inbox.open_letter(request)
     except msgspec.DecodeError as error:
-        aside = letter.path.rename(letter.path.with_suffix(".damaged"))
+        aside = request.path.rename(request.path.with_suffix(".damaged"))
         store.event(store.now(), f"{aside} cannot be read, and was set aside: {error}", "error")
         return None
 
@@ -77,10 +77,10 @@ def _recover(store: Owned) -> None:
         if not settings.RECOVERING.read(store):
             return
         replayed = 0
-        for letter in inbox.filed(store.home):
-            if not inbox.result_of(store, letter.id) and (action := _open(store, letter)):
+        for request in inbox.filed(store.home):
+            if not inbox.result_of(store, request.id) and (action := _open(store, request)):
                 replayed += 1
-                _apply_once(store, letter.id, action, None, replay=True)
+                _apply_once(store, request.id, action, None, replay=True)
         adopted = recovery.adopt_jobs(store)
         for setting in (settings.RECOVERING, settings.POLLS, settings.LAST_PLAN):
             setting.clear(store)
@@ -115,7 +115,7 @@ def _apply_once(
 def _apply(
     store: Owned, action: AnyAction, progress: Progress | None, replay: bool
 ) -> tuple[ActionResult, Action | None]:
-    """The result; and what to replay, where that is not the action itself."""
+    """Return the result; and what to replay, where that is not the action itself."""
     result = ActionResult()
     match action:
         case Add():
@@ -155,17 +155,16 @@ def _ask_scheduler(store: Owned, action: Refresh | Inquire) -> None:
     if isinstance(action, Refresh):
         settings.POLL_ASKED.write(store, True)
         return
-    if len(found := ordinary.repeats(store, action.jobs)) != 1:
+    if len(repeats := ordinary.repeats(store, action.jobs)) != 1:
         raise InputError("that is not one ordinary job, or one array")
-    settings.INQUIRY.write(store, Inquiry(action.at, found[0].job.id, found[0].elements))
+    settings.INQUIRY.write(store, Inquiry(action.at, repeats[0].job.id, repeats[0].elements))
 
 
 def _pause(store: Owned, action: Pause) -> None:
     if not action.campaigns:
         submission.pause(store, action.at, "you paused it. `tuiplan resume` goes on", by_user=True)
-    for name, number in zip(
-        action.campaigns, campaigns.resolve(store, action.campaigns), strict=True
-    ):
+    numbers = campaigns.resolve(store, action.campaigns)
+    for name, number in zip(action.campaigns, numbers, strict=True):
         reason = f"you paused it. `tuiplan resume --campaign {shlex.quote(name)}` goes on"
         campaigns.pause(store, number, action.at, reason, by_user=True)
         submission.ask_for_plan(store)
@@ -184,19 +183,19 @@ def _resume(store: Owned, action: Resume) -> None:
 
 
 def _add(store: Owned, action: Add, progress: Progress | None, replay: bool) -> ActionResult:
-    placing = Memberships(store, action)
-    result = adding.add(placing, progress, check=not replay)
+    memberships = Memberships(store, action)
+    result = adding.add(memberships, progress, check=not replay)
     # A replay finds tasks pending that had long ended, and must not announce their end again.
-    editing.note_work(placing, is_new=bool(result.count or (result.changed and not replay)))
+    editing.note_work(memberships, is_new=bool(result.count or (result.changed and not replay)))
     if result.count:
         store.event(action.at, f"Added {plural(result.count, 'task')} from {action.source}")
     if result.changed:
-        submission.resume(store, even_by_user=False, only=placing.campaigns.values())
+        submission.resume(store, even_by_user=False, only=memberships.campaigns.values())
     return result
 
 
 def _catch_up(store: Owned) -> None:
-    """With no daemon, the database may be behind what the runners have done."""
+    """Read the journals, since with no daemon the database may be behind the runners."""
     for job in jobs.out(store):
         with contextlib.suppress(OSError):  # the tick tells of that
             journals.catch_up(store, store.home, job)
@@ -229,10 +228,11 @@ def _cancel(store: Owned, action: Cancel, replay: bool) -> tuple[ActionResult, A
             tasks=action.tasks + changes.waiting_for_any_job(store, predicted),
             groups=action.groups,
             everything=action.everything,
-        ) | changes.select(store, "('queued', 'running')", jobs=action.jobs)
-        for job in (job for job in named if job.live):
-            stopped += 1
-            outbox.post(store, job.id)
+        ) | changes.select(store, changes.HELD, jobs=action.jobs)
+        for job in named:
+            if job.live:
+                stopped += 1
+                outbox.post(store, job.id)
     changes.cancel(store, serials)
     if serials:
         store.event(action.at, f"Cancelled {plural(len(serials), 'task')}")
@@ -263,11 +263,11 @@ def _resubmit(store: Owned, action: Resubmit, replay: bool) -> tuple[ActionResul
             elements=elements, words=tuple(action.line), environment=action.environment
         )
         outbox.post(store, job.id, replace(again, **asdict(action.changes)))
-        settings.JOBS_ASKED_FOR.write(store, next((event.id for event in store.events(1)), 0))
+        settings.JOBS_ASKED_FOR.write(store, store.last_id("events"))
     changes.resubmit(store, serials, action.changes)
-    own = campaigns.of_tasks(store, list(serials))
-    campaigns.note_edit(store, own, action.at)
-    submission.resume(store, even_by_user=False, only=own)
+    edited = campaigns.of_tasks(store, list(serials))
+    campaigns.note_edit(store, edited, action.at)
+    submission.resume(store, even_by_user=False, only=edited)
     if serials:
         store.event(action.at, f"Resubmitted {plural(len(serials), 'task')}")
     resolved = Resubmit(

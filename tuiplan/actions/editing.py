@@ -13,12 +13,13 @@ from tuiplan.store.graph.memberships import Memberships
 from tuiplan.store.pools import pilots
 
 
-def note_work(placing: Memberships, *, is_new: bool) -> None:
-    """After tasks were added or revised."""
-    store, action, own = placing.store, placing.action, list(placing.campaigns.values())
-    campaigns.note_edit(store, own, action.at if is_new else None)
+def note_work(memberships: Memberships, *, is_new: bool) -> None:
+    """Tell campaigns, pilots and the planner that tasks were added or revised."""
+    store, action = memberships.store, memberships.action
+    edited = list(memberships.campaigns.values())
+    campaigns.note_edit(store, edited, action.at if is_new else None)
     if action.controls != Controls():
-        campaigns.control(store, own, placing.file, action.controls, action.origin)
+        campaigns.control(store, edited, memberships.file, action.controls, action.origin)
     for name in {setup.pilot for _, setup in action.variants if setup.pilot}:
         pilots.note_added(store, name)
     submission.ask_for_plan(store)
@@ -32,19 +33,16 @@ def revise(store: Owned, action: Revise, replay: bool) -> tuple[ActionResult, Ac
         return ActionResult(overtaken=True), Forget(at=action.at, tasks=[])
     else:
         serials = changes.select(store, changes.ANY, tasks=ending)
-    placing = revising.memberships_of(store, action)
-    result = revising.revise(placing, action, serials, check=not replay)
-    note_work(placing, is_new=bool(action.redo) or action.ids.count(0) > len(action.made))
-    own = list(placing.campaigns.values())
-    submission.resume(store, even_by_user=False, only=own)
-    campaigns.note_resumed(store, own, action.at)
+    memberships = revising.memberships_of(store, action)
+    result = revising.revise(memberships, action, serials, check=not replay)
+    note_work(memberships, is_new=bool(action.redo) or action.ids.count(0) > len(action.made))
+    edited = list(memberships.campaigns.values())
+    submission.resume(store, even_by_user=False, only=edited)
+    campaigns.note_resumed(store, edited, action.at)
     if result.count or action.retire:
-        counts = (result.count - result.changed, result.changed, len(action.retire))
-        said = [
-            f"{n:,} {how}"
-            for n, how in zip(counts, ("new", "to run again", "retired"), strict=True)
-            if n
-        ]
+        new, retired = result.count - result.changed, len(action.retire)
+        counts = {"new": new, "to run again": result.changed, "retired": retired}
+        said = [f"{count:,} {how}" for how, count in counts.items() if count]
         store.event(action.at, f"Tasks from {action.tasks.source}: {', '.join(said)}")
     return result, replace(action, serials=[serials[task] for task in ending])
 

@@ -18,15 +18,17 @@ from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store
 from tuiplan.store.queries import accounts
 
-REFRESH = 1800
+_REFRESH = 1800  # seconds between requests, as the services' samples are half-hourly
 ON_THE_WORLD_AVERAGE = "the world's yearly average"
 _REQUESTS_AT_ONCE = 40
 _SWEEP = 86400  # between requests for what a service did not have
 _MEASURED_WITHIN = 7200  # after which a forecast has been replaced by a measurement
+_LEAST_SPAN = 3600  # that is asked for, even before any job has run
+_LEAD = 3 * 3600  # before the first job, so that some sample covers its start
 
 
 def series(home: Home, store: Store, carbon: Carbon, region: str | None = None) -> Series:
-    """Empty if the region has no known average. `region` replaces the machine file's."""
+    """Return the intensity, which is empty if none is known. `region` replaces the file's."""
     if region and region.upper() != (carbon.region or "").upper():
         carbon = replace(carbon, region=region, intensity=None, source=None)
     if carbon.intensity is not None:
@@ -48,7 +50,7 @@ def series(home: Home, store: Store, carbon: Carbon, region: str | None = None) 
 @lru_cache(maxsize=4)
 def _from_file(path: Path, _changed: int, region: str | None) -> Series:
     region, samples = read_intensity(path, region)
-    return Series(samples, f"{path.name}" + (f" ({region})" if region else ""))
+    return Series(samples, f"{path.name} ({region})" if region else path.name)
 
 
 class SamplesWanted(NamedTuple):
@@ -67,29 +69,29 @@ class Fetched(NamedTuple):
     is_whole: bool = True  # asking again now would bring no more
 
 
-def state(store: Store, carbon: Carbon) -> GridState | None:
+def _state(store: Store, carbon: Carbon) -> GridState | None:
     return settings.grid(services.series_name(carbon)).read(store)
 
 
 def wanted(store: Store, carbon: Carbon, now: float) -> SamplesWanted | None:
-    """None if no service is configured, or it was asked lately for all that is needed."""
+    """Return what to ask the service for, or None if there is none or it was asked lately."""
     if not carbon.source:
         return None
-    since = min(accounts.first_start(store) or now, now - 3600)
-    last = state(store, carbon) or GridState(0, (now, now), now, None)
+    since = min(accounts.first_start(store) or now, now - _LEAST_SPAN)
+    last = _state(store, carbon) or GridState(0, (now, now), now, None)
     lacking = since < last.since
-    if abs(now - last.at) < REFRESH and (last.error or not lacking):
+    if abs(now - last.at) < _REFRESH and (last.error or not lacking):
         return None
     if not lacking and abs(now - last.swept) < _SWEEP:
         return SamplesWanted(carbon, now, since, last.covered)
     # Only the samples that came count as covered, whatever was asked for.
     times = [at for at, _ in accounts.samples(store, services.series_name(carbon))]
-    gaps = unsampled(times, since - 3 * 3600, min(now, last.covered[1]))
+    gaps = unsampled(times, since - _LEAD, min(now, last.covered[1]))
     return SamplesWanted(carbon, now, since, last.covered, gaps)
 
 
 def fetch(asked: SamplesWanted) -> Fetched:
-    """It touches no store, so it may run on another thread. What came before an error is kept."""
+    """Ask the service, on any thread, as it touches no store. What came before an error is kept."""
     carbon, now, since, (first, last), gaps = asked
     samples: list[Sample] = []
     problem = None
@@ -116,16 +118,16 @@ def fetch(asked: SamplesWanted) -> Fetched:
 def _fetch_past(
     carbon: Carbon, now: float, ranges: list[tuple[float, float]], samples: list[Sample]
 ) -> bool:
-    """Take `ranges` off from the end, and add to `samples`. False if more would come."""
+    """Take `ranges` off from the end, and add to `samples`. Return False if more would come."""
     useful = 0
     for _ in range(_REQUESTS_AT_ONCE):
         if not ranges:
             return True
         start, end = ranges[-1]
         cut = services.last_part(carbon, start, end, now)
-        samples += (found := services.past(carbon, cut, end))
+        samples += (part := services.past(carbon, cut, end))
         ranges[-1:] = [(start, cut)] if start < cut else []
-        if times := [at for at, _, _ in found if cut < at < end]:
+        if times := [at for at, _, _ in part if cut < at < end]:
             useful += 1
             ranges += unsampled(times, cut, end)  # an answer may have been cut short
     return not ranges or useful <= 1  # the latest hours always bring something
@@ -136,7 +138,7 @@ def save(store: Store, fetched: Fetched) -> None:
     name = services.series_name(carbon)
     with store.transaction():
         accounts.save_samples(store, name, fetched.samples)
-        last = state(store, carbon)
+        last = _state(store, carbon)
         if fetched.error and (last is None or fetched.error != last.error):
             store.event(now, f"Carbon intensity: {fetched.error}", "warning")
         swept = now if gaps is not None or last is None else last.swept

@@ -38,7 +38,7 @@ def cancel_everything(home: Home, cause: Exception, *, posted: bool) -> ActionRe
 
 
 def _stop_jobs(home: Home) -> int:
-    """Ours are known by their directories, since the database may lack the latest."""
+    """Cancel our jobs. They are known by their directories, as the database may lack some."""
     with closing(access.read(home)) as store:
         known = {job.name: job.ref for job in jobs.watched(store) if job.managed and job.live}
     scheduler = open_scheduler(machines.known(home), home.jobs)

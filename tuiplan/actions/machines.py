@@ -7,7 +7,7 @@ import re
 import time
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -55,6 +55,10 @@ def last_detected(home: Home) -> Detected | None:
         return None
 
 
+def _scheduler_of(file: MachineFile, last: Detected | None) -> SchedulerName:
+    return file.scheduler or (last.machine.scheduler if last else find_scheduler())
+
+
 def _bare(scheduler: SchedulerName) -> Machine:
     return Machine(name=scheduler, scheduler=scheduler)
 
@@ -81,26 +85,22 @@ def detect(
 ) -> Machine:
     """Ask the scheduler. A home keeps to the one that it first found, whatever PATH now holds."""
     last = None if afresh else last_detected(home)
-    name = file.scheduler or (last.machine.scheduler if last else find_scheduler())
-    found = (backend or open_scheduler(undetected(file, name), home.jobs)).detect()
+    name = _scheduler_of(file, last)
+    detected = (backend or open_scheduler(undetected(file, name), home.jobs)).detect()
     if last and last.machine.scheduler == name:
-        found = _keeping_known(found, last.machine)
+        detected = _keeping_known(detected, last.machine)
     if refresh or afresh:
-        found = replace(found, refreshed=now or time.time())
-    machine = file.resolve(found)
+        detected = replace(detected, refreshed=now or time.time())
+    machine = file.resolve(detected)
     if save:
         home.create()
-        fields = {
-            "machine": msgspec.to_builtins(found),
-            "at": now or time.time(),
-            "key": key_of(file),
-        }
-        replace_file(home.detected, json.dumps(fields).encode())
+        fields = Detected(detected, now or time.time(), key_of(file))._asdict()
+        replace_file(home.detected, json.dumps(msgspec.to_builtins(fields)).encode())
     return machine
 
 
 def _keeping_known(new: Machine, old: Machine) -> Machine:
-    """A limit that cannot be read just now, as when Slurm's accounting is down, still holds."""
+    """Keep the limits that cannot be read just now, as when Slurm's accounting is down."""
     # An earlier release kept SBATCH_ACCOUNT here, for tasks that name no account.
     new = replace(new, refreshed=old.refreshed, account=new.account or old.account)
     if not new.unread or new.accounts or not old.accounts:
@@ -108,10 +108,9 @@ def _keeping_known(new: Machine, old: Machine) -> Machine:
     queues = dict(new.queues)
     for name in queues.keys() & old.queues.keys():
         was, now = old.queues[name], queues[name]
-        read = {each.source for each in now.limits}
-        kept = [
-            each for each in was.limits or own_limits(was, None, None) if each.source not in read
-        ]
+        read = {limit.source for limit in now.limits}
+        earlier = was.limits or own_limits(was, None, None)
+        kept = [limit for limit in earlier if limit.source not in read]
         queues[name] = replace(
             now, limits=(*now.limits, *kept), access=was.access, usual_qos=was.usual_qos
         )
@@ -125,7 +124,7 @@ def _keeping_known(new: Machine, old: Machine) -> Machine:
 
 
 def known(home: Home, file: MachineFile | None = None) -> Machine:
-    """Without asking the scheduler anything."""
+    """Return the machine without asking the scheduler anything."""
     file, last = file or machine_file(home), last_detected(home)
     if last and file.scheduler in (None, last.machine.scheduler):
         return file.resolve(last.machine, check=last.key == key_of(file))
@@ -133,13 +132,13 @@ def known(home: Home, file: MachineFile | None = None) -> Machine:
 
 
 def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machine:
-    """Detects where that has not been done lately, and makes do where the scheduler is silent.
+    """Return the machine, detected anew if need be. If the scheduler is silent, it makes do.
 
     A `max_age` of 0 is the user's word to read again.
     """
     file, last = machine_file(home), last_detected(home)
-    current = last and last.key == key_of(file) and time.time() - last.at < max_age
-    if current and last and not last.machine.traits.starts_at_once:
+    is_current = last and last.key == key_of(file) and time.time() - last.at < max_age
+    if last and is_current and not last.machine.traits.starts_at_once:
         return known(home, file)
     try:
         return detect(home, file, save=save, refresh=not max_age)
@@ -152,27 +151,30 @@ def load(home: Home, *, max_age: float = 24 * 3600, save: bool = True) -> Machin
 
 
 def under_shell(home: Home, tasks: list[Task]) -> list[Task]:
-    """With what this shell's variables say to sbatch. It warns of those that are not obeyed."""
-    is_script = tasks and str(home.scripts) in tasks[0].command  # whose reader has obeyed them all
-    if is_script or not shell_settings.is_any_set(os.environ):
+    """Apply what this shell's variables say to sbatch, and warn of those that are not obeyed."""
+    if not shell_settings.is_any_set(os.environ):
         return tasks
     if tasks and STARTS_A_SCRIPT.fullmatch(tasks[0].command):  # its reader has obeyed them all
         return tasks
-    file, last = machine_file(home), last_detected(home)
-    name = file.scheduler or (last.machine.scheduler if last else find_scheduler())
-    found = shell_settings.read(os.environ, file, traits_of(name))
-    for note in found.notes:
+    file = machine_file(home)
+    traits = traits_of(_scheduler_of(file, last_detected(home)))
+    variables = shell_settings.read(os.environ, file, traits)
+    for note in variables.notes:
         warnings.warn(note, stacklevel=1)
-    return found.applied(tasks)
+    return variables.applied(tasks)
 
 
 def elsewhere(path: Path, home: Home) -> Machine:
-    """The machine of a file, which the user may not be on. Only what it leaves out is detected."""
+    """Return a file's machine, which the user may not be on. Only what it omits is detected."""
     file = read_machine_file(path)
     if is_complete(machine := undetected(file)) and not machine.traits.starts_at_once:
         return file.resolve(_bare(machine.scheduler))
-    name = file.scheduler or find_scheduler()
-    return file.resolve(open_scheduler(undetected(file, name), home.jobs).detect())
+    return file.resolve(as_shown(home, file))
+
+
+def as_shown(home: Home, file: MachineFile) -> Machine:
+    """Return what the scheduler shows, with nothing of the machine file laid over it."""
+    return open_scheduler(undetected(file, _scheduler_of(file, None)), home.jobs).detect()
 
 
 def install(home: Home, path: Path) -> None:
@@ -196,7 +198,7 @@ def install(home: Home, path: Path) -> None:
 
 
 def adjusted(machine: Machine, store: Store, now: float) -> Machine:
-    """With the objective chosen on the dashboard, and what our jobs have taught."""
+    """Add the objective chosen on the dashboard, and what our jobs have taught."""
     queues = refusals.with_guesses(machine, settings.LEARNT_LIMITS.read(store), now)
     for name, seconds in settings.STARTUPS.read(store).items():
         if (queue := queues.get(name)) and "startup" not in queue.sources:
@@ -205,12 +207,9 @@ def adjusted(machine: Machine, store: Store, now: float) -> Machine:
             queues[name] = replace(queue, nodes=tuple(nodes), sources=sources)
     if avoided := len(avoided_hosts.banned(store, now)):
         for name, queue in queues.items():
-            nodes = [
-                replace(node, count=max(1, node.count - avoided)) if node.count and not at else node
-                for at, node in enumerate(queue.nodes)
-            ]
-            queues[name] = replace(queue, nodes=tuple(nodes))
-    changes: dict[str, Any] = {"queues": queues}
+            if queue.nodes and (usual := queue.nodes[0]).count:  # their kind is not known
+                fewer = replace(usual, count=max(1, usual.count - avoided))
+                queues[name] = replace(queue, nodes=(fewer, *queue.nodes[1:]))
     if objective := settings.OBJECTIVE.read(store):
-        changes["planning"] = replace(machine.planning, objective=objective)
-    return replace(machine, **changes)
+        machine = replace(machine, planning=replace(machine.planning, objective=objective))
+    return replace(machine, queues=queues)

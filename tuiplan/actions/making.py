@@ -55,7 +55,7 @@ def given(
     again: bool = False,
     whole_file: bool = True,
 ) -> ReadTasks:
-    """`campaign` wins over their own, and those over $TUIPLAN_CAMPAIGN."""
+    """Make tasks an action. `campaign` wins over their own, and those over $TUIPLAN_CAMPAIGN."""
     action = requests.adding_of(tasks, source, now, again=again)
     named = parse_fields({"campaign": campaign or os.environ.get("TUIPLAN_CAMPAIGN")})
     if campaign and any(needs.campaign for needs, _ in action.variants):
@@ -65,9 +65,9 @@ def given(
     return ReadTasks(tasks, replace(action, campaign=named.get("campaign")), whole_file)
 
 
-def _wanted(given: ReadTasks, addressed: ResolvedNames) -> list[FileTask]:
-    directory, default = addressed.directory, addressed.default
-    if given.has_files and directory != json.loads(given.action.origin).get("real", directory):
+def _wanted(read: ReadTasks, resolved: ResolvedNames) -> list[FileTask]:
+    directory, default = resolved.directory, resolved.default
+    if read.has_files and directory != json.loads(read.action.origin).get("real", directory):
         raise InputError(f"inputs and outputs need a directory whose name is UTF-8: {directory}")
     return [
         FileTask(
@@ -76,30 +76,32 @@ def _wanted(given: ReadTasks, addressed: ResolvedNames) -> list[FileTask]:
             paths_of(task.setup.inputs, directory, task.setup.cwd),
             paths_of(task.setup.outputs, directory, task.setup.cwd),
         )
-        for task in given.tasks
+        for task in read.tasks
     ]
 
 
-def check_files(store: Store, given: ReadTasks) -> None:
-    """For `add`: refuse rivals for an output, a cycle, and an input that will not be there."""
-    if given.has_files:
-        addressed = ResolvedNames(store, given.action)
-        wanted = _wanted(given, addressed)
-        graph = Graph(wanted, given.action.source)
-        paths = list({path for each in wanted for path in each.inputs} - graph.makers.keys())
-        makers = Versions(addressed).makers(paths)
-        making.check_inputs(wanted, graph, makers, file_times.modified(paths), given.action.source)
+def check_files(store: Store, read: ReadTasks) -> None:
+    """Refuse, for `add`, rivals for an output, a cycle, and an input that will not be there."""
+    if read.has_files:
+        resolved = ResolvedNames(store, read.action)
+        wanted = _wanted(read, resolved)
+        graph = Graph(wanted, read.action.source)
+        paths = list({path for task in wanted for path in task.inputs} - graph.makers.keys())
+        makers = Versions(resolved).makers(paths)
+        making.check_inputs(wanted, graph, makers, file_times.modified(paths), read.action.source)
 
 
-def decide(store: Store, given: ReadTasks) -> tuple[Decision, Revise | None]:
-    """The action is None if there is nothing to change."""
-    action = given.action
-    addressed = ResolvedNames(store, action)
-    wanted = _wanted(given, addressed)
-    paths = list({path for each in wanted for own in (each.inputs, each.outputs) for path in own})
+def decide(store: Store, read: ReadTasks) -> tuple[Decision, Revise | None]:
+    """Decide what `make` is to do. The action is None if there is nothing to change."""
+    action = read.action
+    resolved = ResolvedNames(store, action)
+    wanted = _wanted(read, resolved)
+    paths = list(
+        {path for task in wanted for files in (task.inputs, task.outputs) for path in files}
+    )
     with store.snapshot():
-        seen = campaigns.edits(store, dict.fromkeys([addressed.first, *addressed.names]))
-        versions = Versions(addressed, whole_file=given.whole_file)
+        seen = campaigns.edits(store, dict.fromkeys([resolved.first, *resolved.names]))
+        versions = Versions(resolved, whole_file=read.whole_file)
         stored, makers = versions.stored(), versions.makers(paths)
         is_braked = any(campaigns.is_braked(store, name) for name in seen)
     # After the states, so that a task that is known to be done is not found without its outputs.
@@ -112,22 +114,22 @@ def decide(store: Store, given: ReadTasks) -> tuple[Decision, Revise | None]:
     revision = Revise(
         at=action.at,
         tasks=in_columns(
-            replace(action, campaign=addressed.default), [s.wanted.task for s in sent]
+            replace(action, campaign=resolved.default), [step.wanted.task for step in sent]
         ),
         ids=[step.stored.id if step.stored else 0 for step in sent],
         made=[at for at, step in enumerate(sent) if not step.stored and not step.why],
         redo=[step.stored.id for step in sent if step.stored and step.afresh],
-        retire=[each.id for each in decision.retired],
-        drop=[each.id for each in decision.removed if each.state is TaskState.DONE],
+        retire=[task.id for task in decision.retired],
+        drop=[task.id for task in decision.removed if task.state is TaskState.DONE],
         seen=seen,
     )
-    _check(store, given, decision, revision)
+    _check(store, read, decision, revision)
     return decision, revision
 
 
-def _check(store: Store, given: ReadTasks, decision: Decision, revision: Revise) -> None:
-    """What the owner would refuse, so that a dry run says so too."""
-    memberships.refuse_unknown_names(store, given.action, [each.id for each in decision.removed])
+def _check(store: Store, read: ReadTasks, decision: Decision, revision: Revise) -> None:
+    """Refuse what the owner would, so that a dry run says so too."""
+    memberships.refuse_unknown_names(store, read.action, [task.id for task in decision.removed])
     leaving = {*revision.ids, *revision.retire}
     claims = {
         path: step.stored.id if step.stored else 0
@@ -135,15 +137,15 @@ def _check(store: Store, given: ReadTasks, decision: Decision, revision: Revise)
         if step.afresh or step.differs
         for path in step.wanted.outputs
     }
-    output_files.refuse_rivals(store, claims, given.action.source, leaving)
+    output_files.refuse_rivals(store, claims, read.action.source, leaving)
 
 
 def with_controls(store: Store, action: Add, controls: Controls) -> Add:
-    """Those of earlier work stay while it is unfinished. After its end, new work starts free."""
-    addressed = ResolvedNames(store, action)
-    campaign = campaigns.find(store, addressed.first)
-    if campaign and campaigns.has_controls(store, campaign, addressed.file):
-        counts = tasks.counts(store, Selection(campaigns=[addressed.first]))
+    """Set an action's limits and hook. Those of earlier work stay only while it is unfinished."""
+    resolved = ResolvedNames(store, action)
+    campaign = campaigns.find(store, resolved.first)
+    if campaign and campaigns.has_controls(store, campaign, resolved.file):
+        counts = tasks.counts(store, Selection(campaigns=[resolved.first]))
         if not any(counts[state] for state in UNFINISHED):
             controls = Controls(
                 max_running=controls.max_running or 0,
@@ -153,19 +155,16 @@ def with_controls(store: Store, action: Add, controls: Controls) -> Add:
     return replace(action, controls=controls)
 
 
-def advice(store: Store, given: ReadTasks) -> list[str]:
-    """What `add` and `run` are about to leave undone, that `make` would do."""
-    action = given.action
-    is_linked = action.names or given.has_files or any(n.awaited for n, _ in action.variants)
-    if (
-        action.again
-        or not is_a_file(action.source)
-        or not is_linked
-        or not ResolvedNames(store, action).file
-    ):
+def advice(store: Store, read: ReadTasks) -> list[str]:
+    """Say what `add` and `run` are about to leave undone, that `make` would do."""
+    action = read.action
+    if action.again or not is_a_file(action.source):
+        return []
+    any_waits = any(needs.awaited for needs, _ in action.variants)
+    if not (action.names or read.has_files or any_waits) or not ResolvedNames(store, action).file:
         return []
     try:
-        decision, _ = decide(store, given)
+        decision, _ = decide(store, read)
     except InputError:  # `add` will say so itself, if that stops it too
         return []
     edited, stale = list[Step](), list[Step]()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from tuiplan.actions import halting
@@ -17,7 +18,7 @@ from tuiplan.home.ownership import Deposed
 from tuiplan.home.paths import Home
 from tuiplan.inputs.records.fields import check_variables
 from tuiplan.model.errors import InputError, TuiplanError
-from tuiplan.model.requests.actions import ActionResult, Add, AnyAction, Cancel, in_columns
+from tuiplan.model.requests.actions import ActionResult, Add, AnyAction, Cancel, Restore, in_columns
 from tuiplan.model.site.machine import Machine
 from tuiplan.model.task import Needs, Task
 from tuiplan.planning.fit.booking import Unfit
@@ -29,8 +30,8 @@ from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.editing import adding
 from tuiplan.store.graph import dependencies
 
-_PATIENCE = 6
-_TAKE_OVER_TAKES = 120
+_PATIENCE = 6  # seconds, in which a daemon on another host has usually answered
+_TAKE_OVER_TAKES = 120  # seconds, after which a host that began one is presumed dead
 
 _ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be alike
 
@@ -38,29 +39,29 @@ _ADDER = int.from_bytes(os.urandom(6))  # tasks of one process are taken to be a
 def perform(
     home: Home, action: AnyAction, progress: Progress | None = None, *, patience: float = _PATIENCE
 ) -> ActionResult:
-    """`patience` is how long to wait for the answer of an owner on another host."""
+    """Post an action and see it applied. An owner on another host has `patience` seconds."""
     if claim := ownership.current_claim(home):
         access.refuse_newer(home, claim)
-    letter = inbox.new_letter(home)
+    request = inbox.new_file(home)
     try:
-        inbox.post(home, action, letter)
-        result = _see_through(home, letter, action, progress, patience)
+        inbox.post(home, action, request)
+        result = _see_through(home, request, action, progress, patience)
     except KeyboardInterrupt:
-        warnings.warn(_withdraw(home, letter), stacklevel=1)
+        warnings.warn(_withdraw(home, request), stacklevel=1)
         raise
     except (StoreError, OSError) as error:
         if action == Cancel(at=action.at, everything=True):
-            return halting.cancel_everything(home, error, posted=files.exists(letter.path))
-        raise _explained(home, letter, action, error) from error
+            return halting.cancel_everything(home, error, posted=files.exists(request.path))
+        raise _explained(home, request, action, error) from error
     if result.error:
         raise InputError(result.error)
     return result
 
 
 def _see_through(
-    home: Home, letter: InboxFile, action: AnyAction, progress: Progress | None, patience: float
+    home: Home, request: InboxFile, action: AnyAction, progress: Progress | None, patience: float
 ) -> ActionResult:
-    # Whoever takes the home over from now on finds the letter, so there is no need to take it back.
+    # Whoever takes the home over from now on finds the request, so it need not be taken back.
     up_to, taken_at = _latest_claim(home), 0.0
     for waited in polling.turns(patience=patience, pause=0.3):
         if waited:
@@ -68,7 +69,9 @@ def _see_through(
             files.stir(home.applied)
         if waited - taken_at > _TAKE_OVER_TAKES:  # that host may have died on the way
             up_to, taken_at = _latest_claim(home), waited
-        result = _apply_here(home, letter, action, progress, up_to) or inbox.answer(home, letter.id)
+        result = _apply_here(home, request, action, progress, up_to) or inbox.answer(
+            home, request.id
+        )
         if result:
             return result
     return ActionResult(waiting=True)
@@ -80,13 +83,13 @@ def _latest_claim(home: Home) -> int:
 
 
 def _apply_here(
-    home: Home, letter: InboxFile, action: AnyAction, progress: Progress | None, up_to: int
+    home: Home, request: InboxFile, action: AnyAction, progress: Progress | None, up_to: int
 ) -> ActionResult | None:
-    """None if it is for another host to do."""
+    """Apply the request on this host, or return None if it is for another to do."""
     try:
         with closing(access.own(home, up_to=up_to)) as store:
-            drain(store, {letter.id: action}, progress)
-            result = inbox.result_of(store, letter.id)
+            drain(store, {request.id: action}, progress)
+            result = inbox.result_of(store, request.id)
             store.publish_unless_ticking()
             return result
     except (access.OwnedElsewhere, Deposed):
@@ -97,31 +100,31 @@ def _apply_here(
         raise
 
 
-def _withdraw(home: Home, letter: InboxFile) -> str:
-    """Stop an interrupted request from being applied later, if it can be. Says what holds."""
+def _withdraw(home: Home, request: InboxFile) -> str:
+    """Stop an interrupted request from being applied later, if it can be. Say what holds."""
     undone = ActionResult(error="it was interrupted")
     with suppress(TuiplanError, OSError), closing(access.own(home, up_to=0)) as store:
         with store.transaction():  # a daemon may be applying it at this moment
-            if not inbox.result_of(store, letter.id) and files.exists(letter.path):
-                inbox.note_applied(store, letter.id, undone, None)
-        if inbox.result_of(store, letter.id):
+            if not inbox.result_of(store, request.id) and files.exists(request.path):
+                inbox.note_applied(store, request.id, undone, None)
+        if inbox.result_of(store, request.id):
             store.check_claim()
-            inbox.file_away(store, home, letter)
-    if files.exists(letter.path):
+            inbox.file_away(store, home, request)
+    if files.exists(request.path):
         return "the request had already been accepted, and will be carried out"
-    result = inbox.answer(home, letter.id)
+    result = inbox.answer(home, request.id)
     if result and not result.error:
         return "the request had already been carried out in full"
     return "the request was withdrawn, and nothing has changed"
 
 
-def _explained(home: Home, letter: InboxFile, action: AnyAction, error: Exception) -> StoreError:
+def _explained(home: Home, request: InboxFile, action: AnyAction, error: Exception) -> StoreError:
     cause = str(error)
     if isinstance(error, OSError):
         cause = f"cannot write in the home {home.path}: {error.strerror or error}"
-    if files.exists(letter.path):
+    if files.exists(request.path):
         outcome = "The request is kept, and will be applied once that is mended"
-    elif inbox.answer(home, letter.id):
+    elif inbox.answer(home, request.id):
         outcome = "The request itself was dealt with"
     else:
         outcome = "Nothing was changed; repeat the command once that is mended"
@@ -131,7 +134,7 @@ def _explained(home: Home, letter: InboxFile, action: AnyAction, error: Exceptio
 
 
 def origin() -> str:
-    """Where tasks that are added now are to run. The shell's spelling of the directory is kept."""
+    """Return, as JSON, where tasks added now are to run. It keeps the shell's spelling."""
     cwd, spelt = Path.cwd(), os.environ.get("PWD", "")
     real = str(cwd)
     if spelt.startswith("/") and Path(spelt).resolve() == cwd:
@@ -156,6 +159,15 @@ def adding_of(tasks: Sequence[Task], source: str, at: float, *, again: bool = Fa
     return in_columns(empty, tasks)
 
 
+def restoring(text: str, place: str, at: float) -> Restore:
+    """Make an export an action. Its tasks get the environment of this process."""
+    try:
+        raw = msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{place} is not a whole export: {error}") from error
+    return Restore(at=at, export=raw, environment=json.dumps(json.loads(origin())["environment"]))
+
+
 def checked(home: Home, action: Add, machine: Machine | None) -> Add:
     """Refuse here what the owner would, since it may be a while before it looks."""
     check_queues(action, machine)
@@ -168,13 +180,10 @@ def checked(home: Home, action: Add, machine: Machine | None) -> Add:
 
 
 def with_pilots_named(store: Store, action: Add) -> Add:
-    variants = [
-        (
-            needs,
-            replace(setup, pilot=adding.pilot_name(store, setup.pilot)) if setup.pilot else setup,
-        )
-        for needs, setup in action.variants
-    ]
+    variants = list(action.variants)
+    for kind, (needs, setup) in enumerate(variants):
+        if setup.pilot:
+            variants[kind] = needs, replace(setup, pilot=adding.pilot_name(store, setup.pilot))
     return replace(action, variants=variants)
 
 

@@ -45,31 +45,32 @@ class ResubmitRequest(NamedTuple):
 
 
 def resubmitting(
-    store: Store, wish: ResubmitRequest, machine: Machine
+    store: Store, request: ResubmitRequest, machine: Machine
 ) -> tuple[list[int], Resubmit | Revise]:
     """Return the tasks that are known to be meant, and the action."""
-    if wish.fields or wish.descendants:
-        return _revising(store, wish, machine)
-    parse_fields({"queue": wish.changes.queue, "account": wish.changes.account})
-    if wish.changes.queue and machine.queues:
-        requests.check_queue(wish.changes.queue, machine)
-    if wish.is_spelt_out:
-        action = Resubmit(at=store.now(), tasks=_meant(store, wish.selection))
+    if request.fields or request.descendants:
+        return _revising(store, request, machine)
+    parse_fields({"queue": request.changes.queue, "account": request.changes.account})
+    if request.changes.queue and machine.queues:
+        requests.check_queue(request.changes.queue, machine)
+    if request.is_spelt_out:
+        action = Resubmit(at=store.now(), tasks=_meant(store, request.selection))
     else:
-        action = _with_ordinary_jobs(store, _for_the_owner(store, wish.selection), wish.line)
-    return action.tasks, replace(action, changes=wish.changes)
+        action = _with_ordinary_jobs(store, _for_the_owner(store, request.selection), request.line)
+    return action.tasks, replace(action, changes=request.changes)
 
 
 def _meant(store: Store, selection: Selection) -> list[int]:
-    """Among failures, a task that only a parent blocks is freed with it, and keeps its fields."""
-    found = selecting.matching(store, selection)
+    """Return the tasks meant. One that only a parent blocks is freed with it, and is left out."""
+    matching = selecting.matching(store, selection)
     if set(selection.states) != set(UNSUCCESSFUL):
-        return found
-    failed = changes.select(store, changes.FAILED, tasks=found).keys()
-    return sorted(failed | set(resolve(store, selection.tasks)).intersection(found))
+        return matching
+    failed = changes.select(store, changes.FAILED, tasks=matching).keys()
+    return sorted(failed | set(resolve(store, selection.tasks)).intersection(matching))
 
 
 def _for_the_owner(store: Store, selection: Selection) -> Resubmit:
+    """Name tasks and jobs, and leave groups and failures to the owner to look up."""
     by_other = replace(selection.filters, groups=(), states=())
     failed = set(selection.states) == set(UNSUCCESSFUL) and not by_other
     by_group = failed or not replace(selection.filters, groups=())
@@ -84,11 +85,11 @@ def _for_the_owner(store: Store, selection: Selection) -> Resubmit:
 
 
 def _with_ordinary_jobs(store: Store, action: Resubmit, line: str | None) -> Resubmit:
-    """They run in the environment of this process. `line` is the command for one of them."""
-    found = ordinary.repeats(store, action.jobs)
-    if line is not None and (len(found) != 1 or not found[0].job.scheduler_id):
+    """Give ordinary jobs this process's environment, and one of them the command `line`."""
+    repeats = ordinary.repeats(store, action.jobs)
+    if line is not None and (len(repeats) != 1 or not repeats[0].job.scheduler_id):
         raise InputError("a command to submit with needs one ordinary job, or one array")
-    if not found:
+    if not repeats:
         return action
     environment = json.dumps(outside_any_job(os.environ))
     return replace(action, environment=environment, line=[] if line is None else _words_of(line))
@@ -104,24 +105,24 @@ def _words_of(line: str) -> list[str]:
     return words
 
 
-def _revising(store: Store, wish: ResubmitRequest, machine: Machine) -> tuple[list[int], Revise]:
+def _revising(store: Store, request: ResubmitRequest, machine: Machine) -> tuple[list[int], Revise]:
     """Write out the selected tasks with their new fields. Their descendants keep their own."""
-    now, fields = store.now(), {**_as_fields(wish.changes), **wish.fields}
+    now, fields = store.now(), {**_as_fields(request.changes), **request.fields}
     with store.snapshot():
-        meant = _meant(store, wish.selection)
+        meant = _meant(store, request.selection)
         free = changes.select(store, changes.RESUBMITTABLE, tasks=meant)
         ids = sorted(free.keys() - output_files.lost_to_others(store))
-        later = parents.descendants(store, ids) if wish.descendants else []
+        later = parents.descendants(store, ids) if request.descendants else []
         seen = campaigns.edits(store, campaigns.of_tasks(store, ids + later).values())
         changing = tasks.among(store, ids) if fields else []
         old = [tasks.as_given(store, task.id) for task in changing]
     if len(old) > 1 and fields.get("outputs"):
         raise InputError(f"outputs: {len(old):,} tasks are selected, and only one can make a file")
     maker, new = TaskMaker({}, machine.kernels, now), []
-    for task, given in zip(changing, old, strict=True):
+    for task, stored in zip(changing, old, strict=True):
         try:
-            own = replace(given, needs=replace(given.needs, campaign=task.campaign))
-            new.append(maker.changed(own, fields))
+            named = replace(stored, needs=replace(stored.needs, campaign=task.campaign))
+            new.append(maker.changed(named, fields))
         except InputError as error:
             raise InputError(f"task {task.id}: {error}") from error
     written = requests.with_pilots_named(store, requests.adding_of(new, "a resubmission", now))

@@ -26,14 +26,14 @@ _DAY = 24 * 3600
 
 def back_up_daily(store: Owned, now: float) -> None:
     if abs(now - settings.BACKED_UP.read(store)) >= _DAY:
-        back_up(store, now)
+        _back_up(store, now)
 
 
-def back_up(store: Owned, now: float) -> None:
+def _back_up(store: Owned, now: float) -> None:
     store.check_claim()
     store.back_up("daily")
     settings.BACKED_UP.write(store, now)
-    kept = [path for path in access.backups(store.home) if "before" not in path.name]
+    kept = access.routine_backups(store.home)
     if len(kept) >= access.BACKUPS_KEPT:
         with closing(Store(kept[-1], frozen=True)) as oldest:
             inbox.forget(store.home, oldest)
@@ -49,7 +49,7 @@ def recover(
 
 
 def free_logs(home: Home, forgotten: Sequence[int]) -> None:
-    """A node's tasks share one log, so it goes with the last of its job's tasks."""
+    """Delete the logs of jobs whose tasks are all forgotten. A node's tasks share one log."""
     with closing(access.read(home)) as store:
         names = revising.jobs_with_no_log_in_use(store, forgotten)
     for name in names:
@@ -64,9 +64,9 @@ class Pruned(NamedTuple):
 
 
 def _spent_calls(store: Store, home: Home, before: float) -> list[Path]:
-    """The arguments of Python calls that failed, or whose script was killed."""
+    """Return the files of arguments of Python calls that failed, or whose script was killed."""
     old = [path for path in home.calls.glob("*.calls") if path.stat().st_mtime < before]
-    in_use = {Path(each).name for each in task_updates.files_of_calls(store)} if old else set()
+    in_use = {Path(file).name for file in task_updates.files_of_calls(store)} if old else set()
     return [path for path in old if path.name not in in_use]
 
 
@@ -75,25 +75,30 @@ def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
 
     Their accounts stay.
     """
-    with closing(access.own(home)) as store, ownership.lock(home, "tick", wait=600) as locked:
+    with (
+        closing(access.own(home)) as store,
+        ownership.lock(home, "tick", wait=ownership.LOCK_WAIT) as locked,
+    ):
         if not locked:
             raise TuiplanError("the daemon's tick does not end; see `tuiplan-daemon status`")
         drain(store)
         old = jobs.prunable(store, before)
         spent = bundles.prunable_shelves(store, before)
         directories = [home.job(job.name) for job in old] + [home.pools / name for _, name in spent]
-        sizes = [path.lstat().st_size for each in directories for path in each.glob("*")]
+        sizes = [path.lstat().st_size for folder in directories for path in folder.glob("*")]
         calls = _spent_calls(store, home, before)
         sizes += [path.stat().st_size for path in calls]
-        for path in [] if dry_run else calls:
+        pruned = Pruned(len(old), len(sizes), sum(sizes))
+        if dry_run:
+            return pruned
+        for path in calls:
             path.unlink()
-        if directories and not dry_run:
+        if directories:
             jobs.mark_pruned(store, [job.id for job in old])
             # Older copies would need these journals to catch up.
-            back_up(store, store.now())
-            for backup in access.backups(home)[1:]:
-                if "before" not in backup.name:
-                    backup.unlink()
+            _back_up(store, store.now())
+            for backup in access.routine_backups(home)[1:]:
+                backup.unlink()
             store.publish()
             for _, name in spent:  # first, so that a claim made in a deleted one's place is empty
                 (home.pools / name / BUNDLES).unlink(missing_ok=True)
@@ -101,4 +106,4 @@ def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
                 shutil.rmtree(directory, ignore_errors=True)
             for shelf, _ in spent:
                 bundles.set_state(store, shelf, ShelfState.PRUNED)
-        return Pruned(len(old), len(sizes), sum(sizes))
+        return pruned

@@ -21,4 +21,4 @@ __all__ = ["Client", "MakeResult", "Progress"]
 
 
 class Client(AddingClient, MakingClient, ChangingClient, UpkeepClient):
-    """`note` is told of trouble that stops nothing, such as a scheduler that does not answer."""
+    """A home. `note` is told of trouble that stops nothing, such as a silent scheduler."""

@@ -35,7 +35,7 @@ class AddingClient(MachineClient):
     def site(
         self, *, keeps: bool, again: bool = False, machine_file: Path | None = None
     ) -> "ScriptSite":
-        """For reading batch scripts. Unless it `keeps` copies of them, the home stays as it is."""
+        """Return what reading batch scripts needs. The home changes only if it `keeps` copies."""
         from tuiplan.home.scripts import ScriptCopies
         from tuiplan.inputs.batch.site import ScriptSite
 
@@ -51,7 +51,7 @@ class AddingClient(MachineClient):
 
     def plan(
         self,
-        read: "TaskReader | None",
+        reader: "TaskReader | None",
         machine_file: Path | None,
         planning: Mapping[str, Any],
         campaign: str | None = None,
@@ -63,13 +63,13 @@ class AddingClient(MachineClient):
 
             return making.given(tasks, source, 0, campaign).action
 
-        needs_no_home = read and machine_file
+        needs_no_home = reader and machine_file
         with closing(Store(None)) if needs_no_home else self._read() as store:
-            return preview(self.home, store, read, machine_file, planning, as_action)
+            return preview(self.home, store, reader, machine_file, planning, as_action)
 
     def reading(
         self,
-        read: "TaskReader",
+        reader: "TaskReader",
         *,
         again: bool = False,
         campaign: str | None = None,
@@ -80,17 +80,17 @@ class AddingClient(MachineClient):
         from tuiplan.actions import making
 
         kernels, now = machines.machine_file(self.home).settings.get("kernels", {}), self.now()
-        tasks, source, *own = read(kernels, now)
+        tasks, source, *file_controls = reader(kernels, now)
         tasks = machines.under_shell(self.home, tasks)
-        if own and controls.max_running is None:
-            controls = replace(controls, max_running=own[0].max_running)
-        given = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
+        if file_controls and controls.max_running is None:
+            controls = replace(controls, max_running=file_controls[0].max_running)
+        read = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
         with self._read() as store:
-            return given._replace(action=making.with_controls(store, given.action, controls))
+            return read._replace(action=making.with_controls(store, read.action, controls))
 
     def adding(
         self,
-        read: "TaskReader",
+        reader: "TaskReader",
         *,
         queues: Literal["asked", "known", "unchecked"] = "asked",
         **options: Any,
@@ -101,16 +101,16 @@ class AddingClient(MachineClient):
         """
         from tuiplan.actions import making, requests
 
-        given = self.reading(read, **options)
+        read = self.reading(reader, **options)
         with self._read() as store:
-            making.check_files(store, given)
-            advice = making.advice(store, given)
+            making.check_files(store, read)
+            advice = making.advice(store, read)
         machine = None
         if queues == "known" and (known := self.machine()).queues:
             machine = known
-        elif queues == "asked" and given.action.commands:
+        elif queues == "asked" and read.action.commands:
             machine = self.asked_machine()
-        action = requests.checked(self.home, given.action, machine)
+        action = requests.checked(self.home, read.action, machine)
         for line in advice:
             warnings.warn(line, stacklevel=1)
         return action
@@ -119,7 +119,7 @@ class AddingClient(MachineClient):
         return self._perform(action, progress) if action.commands else ActionResult()
 
     def add_for_ids(self, action: Add) -> list[int]:
-        """It waits for the owner however long that takes. Known tasks keep their ids."""
+        """Add tasks and return their ids, however long the owner takes. Known ones keep theirs."""
         from tuiplan.actions import requests
 
         if not action.commands:
@@ -129,10 +129,10 @@ class AddingClient(MachineClient):
             return list(range(result.first, result.last + 1))
         for _ in polling.turns():  # another host's copy may be a moment behind
             with self._read() as store:
-                found = repeats.known_tasks(store, action)
-            if len(found) == len(action.commands):
+                stored = repeats.known_tasks(store, action)
+            if len(stored) == len(action.commands):
                 break
-        return list(found.values())
+        return list(stored.values())
 
     def attached(
         self, action: Add

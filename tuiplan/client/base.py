@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 
 class ClientBase:
-    """Looking makes no home, and takes nothing over."""
+    """Reads and sends. Reading makes no home, and takes nothing over."""
 
     def __init__(self, home: Home, note: Callable[[str], None] = lambda _: None) -> None:
         self.home = home
@@ -65,9 +65,6 @@ class ClientBase:
 
     def has_been_used(self) -> bool:
         return ownership.current_claim(self.home) is not None
-
-    def is_owned_here(self) -> bool:
-        return access.is_ours(self.home)
 
     def is_driven(self) -> bool:
         beat = ownership.heartbeat(self.home, ownership.current_claim(self.home))

@@ -33,7 +33,7 @@ _A_TICK_TAKES = 30  # seconds, at most
 
 class ChangingClient(MachineClient, DrivingClient):
     def _note_campaigns(self, store: Store, selection: Selection, ids: list[int]) -> None:
-        """A name may be in use in more of them than the user had in mind."""
+        """Say so if names have matched tasks in more campaigns than the user may have in mind."""
         is_by_name = any(not re.fullmatch(r"[\d-]+", str(word)) for word in selection.tasks[:100])
         names = campaigns.of_tasks(store, ids) if is_by_name and not selection.campaigns else {}
         if len(names) > 1:
@@ -41,7 +41,7 @@ class ChangingClient(MachineClient, DrivingClient):
             self._note(f"these tasks are in the campaigns {listing}. --campaign keeps to one")
 
     def cancel(self, selection: Selection) -> ActionResult:
-        """The next tick tells the jobs. With no daemon, `deliver` makes one."""
+        """Cancel tasks. The next tick tells the jobs; with no daemon, `deliver` makes one."""
         with self._read() as store:
             action = selecting.cancelling(store, selection)
             self._note_campaigns(store, selection, action.tasks)
@@ -56,23 +56,21 @@ class ChangingClient(MachineClient, DrivingClient):
         descendants: bool = False,
         line: str | None = None,
     ) -> ActionResult:
-        """`fields` are any others to change, as a task file spells them.
+        """Queue tasks or jobs again. `fields` are other changes, as a task file spells them.
 
         `line` is the command that submits an ordinary job, in place of the one on record.
         """
         from tuiplan.actions.resubmitting import ResubmitRequest, resubmitting
 
-        wish, machine = (
-            ResubmitRequest(selection, changes, fields, descendants, line),
-            self.machine(),
-        )
+        request = ResubmitRequest(selection, changes, fields, descendants, line)
+        machine = self.machine()
 
         def decide(store: Store) -> tuple[list[int], AnyAction | None]:
-            meant, action = resubmitting(store, wish, machine)
+            meant, action = resubmitting(store, request, machine)
             self._note_campaigns(store, selection, meant)
             return meant, None if isinstance(action, Revise) and not action.redo else action
 
-        if wish.is_spelt_out:
+        if request.is_spelt_out:
             self._catch_up()
         meant, result = self._decide_and_perform(decide)
         if not result.waiting and result.count < len(set(meant)):
@@ -103,9 +101,9 @@ class ChangingClient(MachineClient, DrivingClient):
         for _ in polling.turns(patience=_A_TICK_TAKES):
             with self._read() as store:
                 events = store.events(5 * count + 50, settings.JOBS_ASKED_FOR.read(store))
-            found = [event for event in events if event.kind == EventKind.JOB_RESUBMISSION]
-            if len(found) >= count:
-                return [(event.level, event.text) for event in reversed(found)]
+            outcomes = [event for event in events if event.kind == EventKind.JOB_RESUBMISSION]
+            if len(outcomes) >= count:
+                return [(event.level, event.text) for event in reversed(outcomes)]
         later = "The daemon will submit it again; the dashboard's events will tell how that went."
         return [("info", later)]
 
@@ -114,11 +112,11 @@ class ChangingClient(MachineClient, DrivingClient):
         self._perform(action := Inquire(at=time.time(), jobs=list(jobs)))
         for _ in polling.turns(patience=_A_TICK_TAKES):
             with self._read() as store:
-                found = settings.INQUIRY.read(store)
-            if found and found.at == action.at and found.is_answered:
-                if not found.line:
-                    raise InputError(f"it cannot be submitted again: {found.refusal}")
-                return found.line
+                inquiry = settings.INQUIRY.read(store)
+            if inquiry and inquiry.at == action.at and inquiry.is_answered:
+                if not inquiry.line:
+                    raise InputError(f"it cannot be submitted again: {inquiry.refusal}")
+                return inquiry.line
         raise SchedulerError("the daemon has not said in time how the job was submitted")
 
     def refresh(self) -> ActionResult:
@@ -126,7 +124,7 @@ class ChangingClient(MachineClient, DrivingClient):
         return self._perform(Refresh(at=self.now()))
 
     def pause(self, only: Sequence[str] = ()) -> ActionResult:
-        """The home, or `only` some campaigns."""
+        """Pause the home, or `only` some campaigns."""
         return self._perform(Pause(at=self.now(), campaigns=list(only)))
 
     def resume(self, only: Sequence[str] = ()) -> ActionResult:

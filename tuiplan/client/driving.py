@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tuiplan.client.base import ClientBase
-from tuiplan.home import polling
+from tuiplan.home import access, polling
 from tuiplan.model.requests.selection import Selection
 from tuiplan.views.following import Following
 from tuiplan.views.home_view import HomeView
@@ -19,7 +19,7 @@ class DrivingClient(ClientBase):
     def drive(
         self, inside: str | None = None, which: Selection | None = None
     ) -> Generator[tuple[Status, HomeView], None, None]:
-        """Yields after each look, until no task is unfinished or submission has paused."""
+        """Yield the status at each turn, until no task is unfinished or submission has paused."""
         from tuiplan.daemon.service.driving import drive
 
         return drive(self.home, inside=inside, which=which)
@@ -47,19 +47,19 @@ class DrivingClient(ClientBase):
         deliver(self.home)
 
     def _deliver_unless_driven(self) -> None:
-        """With no daemon, nothing else would read the journals."""
-        if not self.is_driven() and self.is_owned_here():
+        """Make a tick if there is no daemon, since nothing else would read the journals."""
+        if not self.is_driven() and access.is_ours(self.home):
             self.deliver()
 
     def _catch_up(self) -> None:
-        """With nothing to follow them, tasks may have ended unseen."""
+        """Take in the ends of tasks that nothing has been following."""
         with self.view() as view:
             counts = view.counts()
         if counts["queued"] + counts["running"]:
             self._deliver_unless_driven()
 
     def start_daemon(self) -> str:
-        """Returns the host of the daemon, which may have been running already."""
+        """Start the daemon unless it runs already, and return its host."""
         from tuiplan.daemon import service
 
         return (service.running(self.home) or service.start(self.home)).host

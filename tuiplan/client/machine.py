@@ -10,7 +10,6 @@ from tuiplan.client.base import ClientBase
 from tuiplan.home import access
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.site.machine import Machine
-from tuiplan.schedulers.choose import find_scheduler, open_scheduler
 from tuiplan.views.home_view import HomeView
 from tuiplan.views.queues import QueueUse, polled_jobs
 
@@ -22,11 +21,11 @@ _LIMITS_LAST = 60  # seconds for which `queues` trusts the limits that it has re
 
 class MachineClient(ClientBase):
     def machine(self) -> Machine:
-        """Without asking the scheduler anything."""
+        """Return the machine without asking the scheduler anything."""
         return machines.known(self.home)
 
     def asked_machine(self) -> Machine | None:
-        """None if it has to be detected, and the scheduler does not answer."""
+        """Return the machine, or None if it has to be detected and the scheduler is silent."""
         try:
             return machines.load(self.home)
         except SchedulerError as error:
@@ -34,7 +33,7 @@ class MachineClient(ClientBase):
             return None
 
     def set_up(self, machine_file: Path | None) -> bool:
-        """Tells whether the scheduler answered."""
+        """Install a machine file or detect the machine, and tell whether the scheduler answered."""
         if machine_file:
             machines.install(self.home, machine_file)
         else:
@@ -42,10 +41,7 @@ class MachineClient(ClientBase):
         return machines.last_detected(self.home) is not None
 
     def detect(self) -> Machine:
-        """What the scheduler shows, with nothing of the machine file laid over it."""
-        file = machines.machine_file(self.home)
-        hints = machines.undetected(file, file.scheduler or find_scheduler())
-        return open_scheduler(hints, self.home.jobs).detect()
+        return machines.as_shown(self.home, machines.machine_file(self.home))
 
     def examine(self, job_within: float | None) -> Iterator["Finding"]:
         from tuiplan.daemon.doctor import examine
@@ -53,7 +49,7 @@ class MachineClient(ClientBase):
         return examine(self.home, job_within=job_within)
 
     def queues(self, *, refresh: bool = False) -> list[QueueUse]:
-        """It asks the scheduler for whatever the home has not heard lately."""
+        """Return each queue's use. It asks the scheduler for what the home has not heard lately."""
         max_age = 0 if refresh else _LIMITS_LAST
         machine = machines.load(self.home, max_age=max_age, save=self.home.runners.exists())
         with self._read() as store:
@@ -66,7 +62,7 @@ class MachineClient(ClientBase):
 
     @contextmanager
     def look_with_fresh_grid(self) -> Iterator[HomeView]:
-        """It first asks the service for carbon intensity, if the machine file names one."""
+        """Yield a view, after asking the machine file's service for carbon intensity."""
         from tuiplan.actions import grid
 
         machine = self.machine()

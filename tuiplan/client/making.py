@@ -25,18 +25,18 @@ class MakeResult(NamedTuple):
 
 
 class MakingClient(MachineClient, DrivingClient):
-    def would_make(self, given: "ReadTasks") -> Decision:
+    def would_make(self, read: "ReadTasks") -> Decision:
         from tuiplan.actions import making
 
         self._catch_up()
         with self._read() as store:
-            return making.decide(store, given)[0]
+            return making.decide(store, read)[0]
 
-    def make(self, given: "ReadTasks", *, check_queues: bool = True) -> MakeResult:
+    def make(self, read: "ReadTasks", *, check_queues: bool = True) -> MakeResult:
         from tuiplan.actions import making, requests
 
         def decide(store: Store) -> tuple[Decision, Revise | None]:
-            decision, action = making.decide(store, given)
+            decision, action = making.decide(store, read)
             if action and check_queues and action.tasks.commands:
                 requests.check_queues(action.tasks, self.asked_machine())
                 action = replace(action, tasks=requests.with_pilots_named(store, action.tasks))
@@ -51,17 +51,17 @@ class MakingClient(MachineClient, DrivingClient):
         return MakeResult(decision, ids)
 
     def _shows(self, task: int) -> bool:
-        """Another host's copy may be a moment behind."""
+        """Tell whether a task can be read here, as another host's copy may be a moment behind."""
         with self.view() as view:
             return bool(view.tasks_among([task]))
 
     def making_here(
-        self, given: "ReadTasks"
+        self, read: "ReadTasks"
     ) -> AbstractContextManager[tuple[str, MakeResult, "Popen[bytes]"]]:
-        """The same, with what is to run kept for the enclosing job."""
+        """Do as `make` does, and keep what is to run for the enclosing job."""
         from tuiplan.daemon.here import attached
 
         def send(pilot: str) -> MakeResult:
-            return self.make(given.pinned(pilot), check_queues=False)
+            return self.make(read.pinned(pilot), check_queues=False)
 
-        return attached(self.home, given.action, send)
+        return attached(self.home, read.action, send)

@@ -30,11 +30,11 @@ class UpkeepClient(ClientBase):
         return self._perform(Record(at=time.time(), jobs=jobs))
 
     def past_jobs(self, since: float) -> list[JobReport]:
-        found = open_scheduler(machines.load(self.home), self.home.jobs).history(since)
-        return [job for job in found if job.state in ENDED]
+        reports = open_scheduler(machines.load(self.home), self.home.jobs).history(since)
+        return [job for job in reports if job.state in ENDED]
 
     def export(self, only: Sequence[str] = ()) -> Iterator[bytes]:
-        """From a copy, so that a slow reader of it never keeps the daemon waiting."""
+        """Yield an export, from a copy, so that a slow reader never keeps the daemon waiting."""
         from tuiplan.store.export import exports
 
         with tempfile.TemporaryDirectory() as scratch:
@@ -47,7 +47,7 @@ class UpkeepClient(ClientBase):
                 yield from exports.export(copy)
 
     def restore(self, text: str, place: str) -> ActionResult:
-        from tuiplan.actions.restoring import restoring
+        from tuiplan.actions.requests import restoring
 
         return self._perform(restoring(text, place, time.time()))
 
@@ -57,12 +57,12 @@ class UpkeepClient(ClientBase):
         return upkeep.prune(self.home, self.now() - age, dry_run=dry_run)
 
     def recover(self) -> dict[str, int]:
-        """Returns the number of tasks in each state."""
+        """Rebuild the database, and return the number of tasks in each state."""
         from tuiplan.actions import upkeep
 
         self.home.create()
         with (
-            ownership.lock(self.home, "tick", wait=600),
+            ownership.lock(self.home, "tick", wait=ownership.LOCK_WAIT),
             closing(upkeep.recover(self.home)) as store,
         ):
             return HomeView(self.home, store).counts()

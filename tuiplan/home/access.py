@@ -1,11 +1,11 @@
 """Opening a home's database: the live one on the owner's host, and a published copy elsewhere."""
 
-import contextlib
 import errno
 import os
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tuiplan.home import ownership, polling, upgrade
@@ -17,8 +17,8 @@ from tuiplan.store.db import settings
 from tuiplan.store.db.database import Damaged, Store, StoreError
 
 BACKUPS_KEPT = 3
-_LOOKING_LASTS = 90  # longer than NFS may take to show it
-_PUBLISHING_TAKES = 3
+_LOOKING_LASTS = 90  # seconds for which a reader wants copies; NFS may show its mark a minute late
+_PUBLISHING_TAKES = 3  # seconds for which a new reader waits for a fresh copy
 _TRIES = 5  # to get hold of a copy that its owner keeps replacing
 _WRITERS_CACHE_KB = 32_000
 
@@ -41,38 +41,34 @@ class Owned(Store):
     def check_claim(self) -> None:
         ownership.check_claim(self.home, self.claim)
 
-    def is_published(self) -> bool:
+    def _is_published(self, path: Path) -> bool:
         try:
-            with contextlib.closing(
-                Store(_published(self.home, self.claim.number), frozen=True)
-            ) as copy:
+            with closing(Store(path, frozen=True)) as copy:
                 return copy.revision == self.revision
         except TuiplanError:
             return False
 
     def publish(self) -> None:
         """Make the copy that other hosts read, and that a new owner starts from."""
-        with ownership.lock(self.home, "publish", wait=600):
-            if self.is_published():
-                _published(self.home, self.claim.number).touch()  # tells readers that it is current
+        path = _published(self.home, self.claim.number)
+        with ownership.lock(self.home, "publish", wait=ownership.LOCK_WAIT):
+            if self._is_published(path):
+                path.touch()  # tells readers that it is current
             else:
-                _write_copy(self, _published(self.home, self.claim.number))
+                _write_copy(self, path)
 
     def publish_unless_ticking(self) -> None:
-        """What ticks on this host publishes by itself. A copy that cannot be written can wait."""
+        """Publish, unless a tick on this host will. A copy that cannot be written can wait."""
         if not any(ownership.is_locked(self.home, kind) for kind in ("daemon", "command")):
-            with contextlib.suppress(StoreError, OSError):
+            with suppress(StoreError, OSError):
                 self.publish()
 
     def back_up(self, label: str) -> None:
-        """Keeps the last few, and all made before a migration."""
+        """Write a backup. It keeps the last few, and all that were made before a migration."""
         self.check()
-        _write_copy(
-            self, self.home.backups / f"{self.claim.number:06}-{self.revision:012}-{label}.sqlite"
-        )
-        for old in [each for each in backups(self.home) if "before" not in each.name][
-            BACKUPS_KEPT:
-        ]:
+        name = f"{self.claim.number:06}-{self.revision:012}-{label}.sqlite"
+        _write_copy(self, self.home.backups / name)
+        for old in routine_backups(self.home)[BACKUPS_KEPT:]:
             old.unlink()
 
 
@@ -91,15 +87,19 @@ def _write_copy(store: Store, path: Path) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def backups(home: Home) -> list[Path]:
-    """Newest first."""
+def _backups(home: Home) -> list[Path]:
     return sorted(home.backups.glob("[0-9]*.sqlite"), reverse=True)
 
 
+def routine_backups(home: Home) -> list[Path]:
+    """Return the backups, newest first, but for those that were made before a migration."""
+    return [path for path in _backups(home) if "before" not in path.name]
+
+
 def _copies(home: Home) -> list[Path]:
-    """The best to start from first."""
+    """Return all copies of the database, the best to start from first."""
     published = sorted(home.databases.glob("[0-9]*.published"), key=lambda path: -int(path.stem))
-    return [*published, *backups(home)]
+    return [*published, *_backups(home)]
 
 
 def _looking(home: Home) -> Path:
@@ -107,25 +107,25 @@ def _looking(home: Home) -> Path:
 
 
 def somebody_looks(home: Home) -> bool:
-    with contextlib.suppress(FileNotFoundError):
+    with suppress(FileNotFoundError):
         return time.time() - _looking(home).stat().st_mtime < _LOOKING_LASTS
     return False
 
 
 def forget_looks(home: Home) -> None:
-    """NFS shows a new name at once, but a new time on an old file only within a minute."""
+    """Delete the readers' mark. NFS shows a new name at once, but a new time a minute late."""
     _looking(home).unlink(missing_ok=True)
 
 
 def _changed_at(path: Path) -> int | None:
-    """Opening a file makes NFS ask the server, which `stat` does not."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
+    """Return a file's time. Opening it makes NFS ask the server, which `stat` does not."""
+    with suppress(OSError), path.open("rb") as file:
         return os.fstat(file.fileno()).st_mtime_ns
     return None
 
 
 def _ask_for_copy(home: Home, claim: OwnerClaim) -> None:
-    """The first look in a while gives the owner a moment to publish."""
+    """Mark that somebody reads. The first reader in a while waits for the owner to publish."""
     if somebody_looks(home):
         _looking(home).touch()
         return
@@ -139,13 +139,13 @@ def _ask_for_copy(home: Home, claim: OwnerClaim) -> None:
 
 
 def is_ours(home: Home) -> bool:
-    """Whether this host owns the home, or none does yet."""
+    """Tell whether this host owns the home, or none does yet."""
     claim = ownership.current_claim(home)
     return claim is None or claim.host == ownership.this_host()
 
 
 def running_elsewhere(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
-    """The heartbeat of an owner on another host, if that keeps this one from taking over."""
+    """Return the heartbeat of an owner on another host, if that keeps this one from taking over."""
     if claim is None or claim.host == ownership.this_host():
         return None
     beat = ownership.heartbeat(home, claim)
@@ -153,19 +153,19 @@ def running_elsewhere(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
 
 
 def read(home: Home) -> Store:
-    """For looking, which makes no home and takes nothing over."""
+    """Open the database for looking. This makes no home, and takes nothing over."""
     claim = ownership.current_claim(home)
     if claim is None:
         return Store(None)
     if claim.host != ownership.this_host():
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             _ask_for_copy(home, claim)
     elif (home.databases / claim.database).exists():
         return _read_live(home, claim)
     elif _published(home, claim.number).exists():
         raise Damaged(home.databases / claim.database, "it is missing")
     for _ in range(_TRIES - 1):
-        with contextlib.suppress(StoreError):
+        with suppress(StoreError):
             return _read_copy(home)
     return _read_copy(home)
 
@@ -189,7 +189,7 @@ def _read_copy(home: Home) -> Store:
 
 
 def _held_open(path: Path) -> Store:
-    """A copy that stays readable when its owner replaces it.
+    """Open a copy so that it stays readable when its owner replaces it.
 
     NFS 3 frees a file that another host deletes, even if it is open here. But one that is deleted
     here is kept until it is closed. So it is opened through a link of our own, which then goes.
@@ -208,7 +208,7 @@ def _held_open(path: Path) -> Store:
 
 
 def _migrated_in_memory(store: Store) -> Store:
-    with contextlib.closing(store):
+    with closing(store):
         copy = store.in_memory()
     upgrade.migrate(copy)
     return copy
@@ -222,14 +222,14 @@ def own(
     up_to: int | None = None,
     on_claim: Callable[[OwnerClaim], None] | None = None,
 ) -> Owned:
-    """The live database, taken over if nothing runs on its owner's host.
+    """Open the live database, and take it over if nothing runs on its owner's host.
 
     `start_afresh` leaves a damaged one behind. `up_to` is the number of the last claim that may be
     taken over. `on_claim` is called before the database is rebuilt, which may take a while.
     A database that was rebuilt has the setting `recovering` until its actions have been replayed.
     """
     home.create()
-    with ownership.lock(home, "open", wait=600):
+    with ownership.lock(home, "open", wait=ownership.LOCK_WAIT):
         claim = None
         while claim is None:  # another host was quicker
             claim = _claim(home, take_over, start_afresh, up_to)
@@ -263,18 +263,15 @@ def _claim(home: Home, take_over: bool, start_afresh: bool, up_to: int | None) -
 
 
 def refuse_newer(home: Home, claim: OwnerClaim) -> None:
-    """Before claiming or posting, so that an older tuiplan cannot shut a newer one out."""
+    """Raise if a newer tuiplan owns the home, lest a claim or a request shut that one out."""
     is_here = claim.host == ownership.this_host()
     path = home.databases / claim.database if is_here else _published(home, claim.number)
-    with (
-        contextlib.suppress(StoreError),
-        contextlib.closing(Store(path, frozen=not is_here)) as store,
-    ):
+    with suppress(StoreError), closing(Store(path, frozen=not is_here)) as store:
         store.missing_migrations()
 
 
 def _copy_file(source: Path, target: Path) -> None:
-    """An owner that does not yet know of us may replace the source meanwhile."""
+    """Copy a file, which an owner that does not yet know of us may replace meanwhile."""
     for _ in range(_TRIES - 1):
         try:
             shutil.copyfile(source, target)
@@ -286,7 +283,7 @@ def _copy_file(source: Path, target: Path) -> None:
 
 
 def _rebuild(home: Home, claim: OwnerClaim) -> None:
-    """Each owner works on a new file, so that a stale one can only damage what nobody reads."""
+    """Make a new owner's own file, so that a stale owner can only damage what nobody reads."""
     target = home.databases / claim.database
     temporary = target.with_name(f".{target.name}.tmp")
     for source in [*_copies(home), None]:
@@ -294,7 +291,7 @@ def _rebuild(home: Home, claim: OwnerClaim) -> None:
             stale.unlink()
         if source:
             _copy_file(source, temporary)
-        with contextlib.closing(Store(temporary, create=True)) as store:
+        with closing(Store(temporary, create=True)) as store:
             try:
                 store.check()
                 if source:

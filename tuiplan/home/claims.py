@@ -16,12 +16,12 @@ from tuiplan.store.pools.bundles import Bundle
 
 
 def take_back(store: Owned, ids: Sequence[int] = ()) -> None:
-    """These bundles, and any others that are wanted. Those that a runner has won stay with it."""
+    """Withdraw these bundles, and any others that are wanted. A runner keeps those it has won."""
     bundles.want_back(store, ids)
     if wanted := bundles.wanted(store):
         store.check_claim()
-        for directory, own in _by_shelf(store, wanted):
-            win(directory, [bundle.number for bundle in own])
+        for directory, group in _by_shelf(store, wanted):
+            win(directory, [bundle.number for bundle in group])
         reconcile(store, wanted)
 
 
@@ -41,18 +41,18 @@ def win(directory: Path, numbers: Sequence[int]) -> None:
 
 def reconcile(store: Owned, unclaimed: Sequence[Bundle]) -> None:
     """Record the claims that are on disk, though no journal has told of them."""
-    found = []
-    for directory, own in _by_shelf(store, unclaimed):
+    held = []
+    for directory, group in _by_shelf(store, unclaimed):
         files.stir(directory)
         names = files.listed(directory)
-        found += [
+        held += [
             (bundle, shelves.holder(str(directory), bundle.number))
-            for bundle in own
+            for bundle in group
             if shelves.claim_name(bundle.number) in names
         ]
-    if found:
+    if held:
         with store.transaction():
-            for bundle, ticket in found:
+            for bundle, ticket in held:
                 _record(store, bundle, ticket)
 
 
@@ -68,5 +68,5 @@ def _by_shelf(store: Owned, some: Sequence[Bundle]) -> Iterator[tuple[Path, list
     grouped = defaultdict(list)
     for bundle in some:
         grouped[bundle.shelf].append(bundle)
-    for shelf, own in grouped.items():
-        yield store.home.pools / shelf, own
+    for shelf, group in grouped.items():
+        yield store.home.pools / shelf, group

@@ -14,7 +14,7 @@ from tuiplan.model.requests.actions import Action, ActionResult, AnyAction, Canc
 from tuiplan.protocol import files
 from tuiplan.store.db.database import Store, TooNew
 
-_EMPTY_CANCEL = "-cancel-all"  # ends the id of a letter whose name says it all
+_EMPTY_CANCEL = "-cancel-all"  # ends the id of a request whose name says it all
 
 
 class InboxFile(NamedTuple):
@@ -22,23 +22,23 @@ class InboxFile(NamedTuple):
     path: Path
 
 
-def new_letter(home: Home, ending: str = "") -> InboxFile:
-    """Its id and its place. Nothing is written."""
+def new_file(home: Home, ending: str = "") -> InboxFile:
+    """Choose the id and the place of a request. Nothing is written."""
     action_id = f"{time.time_ns():020}-{os.urandom(6).hex()}{ending}"
     return InboxFile(action_id, home.inbox / f"{action_id}.json")
 
 
-def post(home: Home, action: Action, letter: InboxFile | None = None) -> InboxFile:
+def post(home: Home, action: Action, request: InboxFile | None = None) -> InboxFile:
     home.create()
-    letter = letter or new_letter(home)
-    files.create(str(letter.path), [actions.encode(action)])
-    return letter
+    request = request or new_file(home)
+    files.create(str(request.path), [actions.encode(action)])
+    return request
 
 
 def post_empty_cancel(home: Home) -> bool:
     """Ask to cancel everything with an empty file, which a full disk may still take."""
     try:
-        new_letter(home, _EMPTY_CANCEL).path.touch(0o600)
+        new_file(home, _EMPTY_CANCEL).path.touch(0o600)
         files.sync_directory(str(home.inbox))
     except OSError:
         return False
@@ -50,36 +50,36 @@ def waiting(home: Home) -> list[InboxFile]:
 
 
 def filed(home: Home) -> list[InboxFile]:
-    """In the order in which they were applied."""
+    """Return the applied requests, in the order in which they were applied."""
     return [
         InboxFile(path.stem.partition("_")[2], path) for path in sorted(home.applied.glob("*.json"))
     ]
 
 
 def unseen(home: Home, copy: Store) -> int:
-    """How many actions the owner has applied since it published this copy."""
+    """Count the actions that the owner has applied since it published this copy."""
     seen = copy.value("SELECT max(sequence) FROM actions") or 0
-    return sum(int(letter.path.name[:9]) > seen for letter in filed(home))
+    return sum(int(request.path.name.partition("_")[0]) > seen for request in filed(home))
 
 
-def _read(letter: InboxFile) -> bytes:
+def _read(request: InboxFile) -> bytes:
     try:
-        return read_file(letter.path)
+        return read_file(request.path)
     except FileNotFoundError:
         # An owner that was just replaced may have filed it, and its database no longer counts.
-        for moved in filed(Home(letter.path.parent.parent)):
-            if moved.id == letter.id:
+        for moved in filed(Home(request.path.parent.parent)):
+            if moved.id == request.id:
                 return moved.path.read_bytes()
         raise
 
 
-def open_letter(letter: InboxFile) -> AnyAction:
-    data = _read(letter)
-    if not data and letter.id.endswith(_EMPTY_CANCEL):
-        return Cancel(at=int(letter.id.partition("-")[0]) / 1e9, everything=True)
+def open_letter(request: InboxFile) -> AnyAction:
+    data = _read(request)
+    if not data and request.id.endswith(_EMPTY_CANCEL):
+        return Cancel(at=int(request.id.partition("-")[0]) / 1e9, everything=True)
     action = actions.decode(data)
     if action is None:
-        raise TooNew(f"{letter.path} was written by a newer tuiplan. Upgrade tuiplan on this host")
+        raise TooNew(f"{request.path} was written by a newer tuiplan. Upgrade tuiplan on this host")
     return action
 
 
@@ -95,28 +95,28 @@ def note_applied(
     store.insert("actions", id=action_id, result=msgspec.json.encode(result), resolved=encoded)
 
 
-def file_away(store: Store, home: Home, letter: InboxFile) -> None:
+def file_away(store: Store, home: Home, request: InboxFile) -> None:
     """Move an applied action out of the inbox, as what it came to mean."""
     query = "SELECT sequence, result, resolved FROM actions WHERE id = ?"
-    sequence, result, resolved = store.rows(query, letter.id)[0]
-    path = home.applied / f"{sequence:09}_{letter.id}.json"
-    replace_file(home.applied / f"{letter.id}.result", result)
+    sequence, result, resolved = store.rows(query, request.id)[0]
+    path = home.applied / f"{sequence:09}_{request.id}.json"
+    replace_file(home.applied / f"{request.id}.result", result)
     with contextlib.suppress(FileNotFoundError):  # another process on this host was quicker
         if resolved:
             replace_file(path, resolved)
-            letter.path.unlink()
+            request.path.unlink()
         elif msgspec.json.decode(result, type=ActionResult).error:
-            letter.path.unlink()
+            request.path.unlink()
         else:
-            letter.path.replace(path)
+            request.path.replace(path)
     files.sync_directory(str(home.applied))
     if resolved:
         with store.transaction(notable=False):
-            store.change("UPDATE actions SET resolved = NULL WHERE id = ?", letter.id)
+            store.change("UPDATE actions SET resolved = NULL WHERE id = ?", request.id)
 
 
 def answer(home: Home, action_id: str) -> ActionResult | None:
-    """What the owner made of an action, for a host that cannot ask the database."""
+    """Return what the owner made of an action, for a host that cannot ask the database."""
     path = home.applied / f"{action_id}.result"
     return msgspec.json.decode(read_file(path), type=ActionResult) if files.exists(path) else None
 
@@ -124,7 +124,7 @@ def answer(home: Home, action_id: str) -> ActionResult | None:
 def forget(home: Home, oldest_backup: Store) -> None:
     """Delete the actions that every backup has."""
     known = set(oldest_backup.column("SELECT id FROM actions"))
-    for letter in filed(home):
-        if letter.id in known:
-            letter.path.unlink(missing_ok=True)
-            (home.applied / f"{letter.id}.result").unlink(missing_ok=True)
+    for request in filed(home):
+        if request.id in known:
+            request.path.unlink(missing_ok=True)
+            (home.applied / f"{request.id}.result").unlink(missing_ok=True)

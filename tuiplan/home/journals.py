@@ -1,8 +1,8 @@
 """Reading our jobs' claims, and their runners' journals, into the store."""
 
 import logging
-import os
 from itertools import islice
+from pathlib import Path
 
 import msgspec
 
@@ -21,7 +21,7 @@ _decode = msgspec.json.Decoder(Line).decode
 
 
 def note_claim(store: Store, job: Job, claim: jobdir.Claim) -> Job:
-    """The job has started."""
+    """Record that a job has started."""
     if job.phase is Phase.STARTED:
         return job
     scheduler_id = job.scheduler_id or claim.get("scheduler_id")
@@ -37,7 +37,7 @@ def note_claim(store: Store, job: Job, claim: jobdir.Claim) -> Job:
 
 
 def catch_up(store: Store, home: Home, job: Job) -> jobdir.Claim | None:
-    """Read all that a job of ours has written. Returns its claim, if that is news."""
+    """Read all that a job of ours has written. Return its claim, if that is new."""
     claim = None
     if job.phase is not Phase.STARTED:
         claim = jobdir.read_claim(str(home.job(job.name)))
@@ -51,19 +51,18 @@ def catch_up(store: Store, home: Home, job: Job) -> jobdir.Claim | None:
 def read(store: Store, home: Home, job: Job, *, last: bool = False) -> int:
     """Take in what the job's runners have written, and return the number of records."""
     directory, total = str(home.job(job.name)), 0
-    runners = [runner for runner in attempts.runners(store, job) if runner.left_at is None]
+    present = [runner for runner in attempts.runners(store, job) if runner.left_at is None]
     if last:
         files.stir(directory)
-    if last or not all(runner.position for runner in runners):
+    names = None
+    if last or not all(runner.position for runner in present):
         names = files.listed(directory)  # or a journal that was once missed would be missed again
-        runners = [
-            runner
-            for runner in runners
-            if os.path.basename(jobdir.journal_path(directory, runner.node)) in names  # noqa: PTH119
-        ]
-    for node, position, *_ in runners:
+    for node, position, *_ in present:
+        path = jobdir.journal_path(directory, node)
+        if names is not None and Path(path).name not in names:
+            continue
         while True:
-            lines, after = parse(jobdir.journal_path(directory, node), position, last)
+            lines, after = parse(path, position, last)
             if after != position:
                 with store.transaction(notable=any(line.e != "alive" for line in lines)):
                     attempts.advance(store, job, node, position, after, lines)
@@ -102,14 +101,14 @@ def parse(path: str, position: int, last: bool) -> tuple[list[Line], int]:
 
 
 def _how_in_words(outcome: jobdir.Outcome, reason: str) -> jobdir.How | None:
-    """Runners of versions 1 and 2, which may still be out, told it only by these words."""
+    """Tell how an attempt ended from its reason, as runners of versions 1 and 2 have no `how`."""
     if outcome == "failed" and reason.startswith("killed by signal "):
         return "signalled"
     return "job_ended" if (outcome, reason) == ("interrupted", "the job was ended") else None
 
 
 def _mended(text: bytes) -> Line | None:
-    """A whole record after a torn one, or one that names a file whose name is not UTF-8."""
+    """Decode a whole record after a torn one, or one with a file name that is not UTF-8."""
     try:
         return _decode(text[max(0, text.rfind(b'{"e":')) :].replace(b"\\udc", b"\\u00"))
     except (msgspec.DecodeError, ValueError, RecursionError):

@@ -19,7 +19,7 @@ from tuiplan.home.paths import Home
 from tuiplan.protocol import files
 
 _LAST = ".last"
-_RENEW_EVERY = 20
+_RENEW_EVERY = 20  # seconds
 _FRESH_FOR = 120  # NFS may show a file's time a minute late
 
 
@@ -49,7 +49,7 @@ class Lease:
                 self._path = self._path.rename(f"{self._path}{_LAST}")
 
     def cover(self, tasks: Sequence[int]) -> None:
-        """Of consecutive ids."""
+        """Note that these tasks, whose ids are consecutive, are worthless without the holder."""
         self._file.write(files.encode([tasks[0], tasks[-1]]))
 
     def close(self) -> None:
@@ -58,17 +58,17 @@ class Lease:
 
 
 def expecting(home: Home) -> set[str]:
-    """The keys of the campaigns to which more tasks are about to come."""
-    found = set()
+    """Return the keys of the campaigns to which more tasks are about to come."""
+    keys = set()
     for name in files.listed(home.leases):
         with contextlib.suppress(OSError):
             if not name.endswith(_LAST) and _age(home.leases / name) < _FRESH_FOR:
-                found.add(name.partition(".")[0])
-    return found
+                keys.add(name.partition(".")[0])
+    return keys
 
 
 def abandoned(home: Home, campaign: str) -> Iterator[list[int]]:
-    """The tasks of each holder that has died. Its lease goes once they have been dealt with."""
+    """Yield the tasks of each holder that has died, and then delete its lease."""
     for name in files.listed(home.leases):
         if not name.startswith(f"{key_of(campaign)}."):
             continue

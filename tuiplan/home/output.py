@@ -17,38 +17,30 @@ class Output:
     def __init__(self, path: str) -> None:
         self.path = path
         self.size = 0
-        self._starts: list[int] = []  # in the log
-        self._positions: list[int] = []  # in the stream
+        self._starts: list[int] = []  # of each chunk, in the log
+        self._positions = [0]  # of each chunk in the stream, and then of the stream's end
 
     def extend(self, chunks: list[tuple[int, int]]) -> None:
         for start, size in chunks:
             self._starts.append(start)
-            self._positions.append(self.size)
             self.size += size
+            self._positions.append(self.size)
 
     @property
     def last_start(self) -> int:
         return self._starts[-1] if self._starts else -1
 
     def read(self, position: int, size: int) -> bytes:
-        """Less than asked for at the end, or where the log has not reached this host yet."""
+        """Return bytes: fewer at the end, or where the log has not reached this host yet."""
         parts, end = [], min(self.size, position + size)
         if position >= end:
             return b""
         with open(self.path, "rb", buffering=0) as log:  # noqa: PTH123
             index = bisect_right(self._positions, position) - 1
             while position < end:
-                chunk_end = (
-                    self._positions[index + 1] if index + 1 < len(self._positions) else self.size
-                )
-                wanted = min(end, chunk_end) - position
-                parts.append(
-                    os.pread(
-                        log.fileno(),
-                        wanted,
-                        self._starts[index] + position - self._positions[index],
-                    )
-                )
+                wanted = min(end, self._positions[index + 1]) - position
+                start = self._starts[index] + position - self._positions[index]
+                parts.append(os.pread(log.fileno(), wanted, start))
                 if len(parts[-1]) < wanted:
                     break
                 position, index = position + wanted, index + 1

@@ -19,7 +19,8 @@ from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol import files
 from tuiplan.store.db.database import Damaged
 
-SILENT_FOR_DEAD = 600  # NFS may show a file a minute late
+SILENT_FOR_DEAD = 600  # seconds; NFS may show a file a minute late
+LOCK_WAIT = 600  # seconds for which a lock's holder may be copying a large database
 
 Kind = Literal["daemon", "command"]
 
@@ -57,7 +58,7 @@ def this_host() -> str:
 
 
 def current_claim(home: Home, *, guess: bool = False) -> OwnerClaim | None:
-    """`guess` makes do with a damaged one, for a recovery that is about to replace it."""
+    """Return the latest claim. `guess` makes do with a damaged one, for a recovery."""
     numbers = [int(name) for name in files.listed(home.owners) if name.isdecimal()]
     if not numbers:
         return None
@@ -75,18 +76,15 @@ def current_claim(home: Home, *, guess: bool = False) -> OwnerClaim | None:
 
 
 def take_claim(home: Home, after: OwnerClaim | None) -> OwnerClaim | None:
-    """None if another took the next number first."""
+    """Claim the home for this host. Return None if another took the next number first."""
     number = after.number + 1 if after else 1
     claim = OwnerClaim(number, this_host(), f"{number}.sqlite")
-    return (
-        claim
-        if files.create(str(home.owners / str(number)), [files.encode(claim._asdict())])
-        else None
-    )
+    is_won = files.create(str(home.owners / str(number)), [files.encode(claim._asdict())])
+    return claim if is_won else None
 
 
 def check_claim(home: Home, claim: OwnerClaim) -> None:
-    """To be called after committing, and before any side effect or acknowledgement."""
+    """Raise if deposed. Call it after committing, before any side effect or acknowledgement."""
     if (current := current_claim(home)) != claim:
         raise Deposed(current)
 
@@ -109,7 +107,7 @@ def release(home: Home, claim: OwnerClaim, kind: Kind) -> None:
 
 
 def heartbeat(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
-    """The owner's last, with `running` as far as this host can tell."""
+    """Return the owner's last heartbeat, with `running` as far as this host can tell."""
     if claim is None:
         return None
     try:
@@ -129,7 +127,7 @@ def _lock_file(home: Home, name: str) -> Path:
 
 @contextmanager
 def lock(home: Home, name: str, *, wait: float = 0, shared: bool = False) -> Iterator[bool]:
-    """Whether this host's lock of that name was got within so many seconds."""
+    """Hold this host's lock of that name, and yield whether it came within `wait` seconds."""
     with _lock_file(home, name).open("a+") as file:
 
         def take() -> bool:
@@ -143,7 +141,7 @@ def lock(home: Home, name: str, *, wait: float = 0, shared: bool = False) -> Ite
 
 
 def is_locked(home: Home, name: str) -> bool:
-    """It writes nothing, so that it works in a home that is read-only."""
+    """Tell whether a lock is held. It writes nothing, so it works in a read-only home."""
     path = _lock_file(home, name)
     # Any number of commands share their lock, and any number of readers may look at the daemon's.
     probe = fcntl.LOCK_SH if name == "daemon" else fcntl.LOCK_EX

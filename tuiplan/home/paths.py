@@ -10,7 +10,7 @@ import platformdirs
 from tuiplan.model.errors import InputError
 from tuiplan.protocol.files import listed, sync_directory
 
-_READS = 5
+_READS = 5  # of a file that keeps being replaced
 
 
 def _pointer() -> Path:
@@ -32,7 +32,7 @@ def make_default(home: Path) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, never a part."""
+    """Write a file so that readers see the old content or the new, never a part."""
     temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         with temporary.open("wb") as file:
@@ -46,7 +46,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    """Of one that another host replaces, which NFS 3 takes away from under a reader."""
+    """Read a file that another host replaces, which NFS 3 takes away from under a reader."""
     for _ in range(_READS - 1):
         try:
             return path.read_bytes()
@@ -56,80 +56,39 @@ def read_file(path: Path) -> bytes:
     return path.read_bytes()
 
 
+class _Part:
+    """A file or directory of a home, as an attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, home: "Home", _: object) -> Path:
+        return home.path / self._name
+
+
 @dataclass(frozen=True)
 class Home:
     """The paths of a home. Only `create` touches the disk."""
 
     path: Path
 
-    @property
-    def machine_file(self) -> Path:
-        return self.path / "machine.toml"
-
-    @property
-    def detected(self) -> Path:
-        return self.path / "detected.json"
-
-    @property
-    def daemon_log(self) -> Path:
-        """A link to the log of the host that ticked last."""
-        return self.path / "daemon.log"
-
-    @property
-    def logs(self) -> Path:
-        return self.path / "logs"
-
-    @property
-    def owners(self) -> Path:
-        return self.path / "owners"
-
-    @property
-    def databases(self) -> Path:
-        return self.path / "db"
-
-    @property
-    def backups(self) -> Path:
-        return self.path / "backups"
-
-    @property
-    def inbox(self) -> Path:
-        return self.path / "inbox"
-
-    @property
-    def applied(self) -> Path:
-        return self.path / "applied"
-
-    @property
-    def jobs(self) -> Path:
-        return self.path / "jobs"
-
-    @property
-    def pools(self) -> Path:
-        return self.path / "pools"
-
-    @property
-    def notices(self) -> Path:
-        return self.path / "notices"
-
-    @property
-    def runners(self) -> Path:
-        return self.path / "runners"
-
-    @property
-    def sandboxes(self) -> Path:
-        return self.path / "sandboxes"
-
-    @property
-    def calls(self) -> Path:
-        return self.path / "calls"
-
-    @property
-    def leases(self) -> Path:
-        return self.path / "leases"
-
-    @property
-    def scripts(self) -> Path:
-        return self.path / "scripts"
+    machine_file = _Part("machine.toml")
+    detected = _Part("detected.json")
+    daemon_log = _Part("daemon.log")  # a link to the log of the host that ticked last
+    logs = _Part("logs")
+    owners = _Part("owners")
+    databases = _Part("db")
+    backups = _Part("backups")
+    inbox = _Part("inbox")
+    applied = _Part("applied")
+    jobs = _Part("jobs")
+    pools = _Part("pools")
+    notices = _Part("notices")
+    runners = _Part("runners")
+    sandboxes = _Part("sandboxes")
+    calls = _Part("calls")
+    leases = _Part("leases")
+    scripts = _Part("scripts")
 
     def job(self, name: str) -> Path:
         return self.jobs / name

@@ -19,10 +19,10 @@ def turns(*, patience: float = math.inf, pause: float = _PAUSE) -> Iterator[floa
 
 
 def until(
-    look: Callable[[], _T], *, patience: float = math.inf, pause: float = _PAUSE
+    probe: Callable[[], _T], *, patience: float = math.inf, pause: float = _PAUSE
 ) -> _T | None:
     """Return the first thing found that is true, or None once patience has run out."""
     for _ in turns(patience=patience, pause=pause):
-        if found := look():
-            return found
+        if value := probe():
+            return value
     return None

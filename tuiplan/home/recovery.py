@@ -23,7 +23,7 @@ from tuiplan.store.pools.bundles import ShelfState
 def adopt_jobs(store: Owned) -> int:
     """Take in every job and shelf that the copy does not know, or did not know to the end."""
     plans.drop(store)
-    adopted, found = 0, []
+    adopted, started = 0, []
     for header in _headers(store):
         claim = jobdir.read_claim(str(store.home.job(header["name"])))
         job = jobs.named(store, header["name"])
@@ -38,10 +38,10 @@ def adopt_jobs(store: Owned) -> int:
             continue
         if claim:
             job = journals.note_claim(store, job, claim)
-            found.append(job)
+            started.append(job)
         upgrade.adopt_manifest(store, store.home, job)
-    adopt_shelves(store)
-    for job in found:
+    _adopt_shelves(store)
+    for job in started:
         journals.read(store, store.home, job)
     claims.reconcile(store, bundles.unclaimed(store))
     gates.reopen(store)
@@ -50,7 +50,7 @@ def adopt_jobs(store: Owned) -> int:
 
 
 def _headers(store: Owned) -> list[Header]:
-    """Of the jobs that may have news, oldest first."""
+    """Return the manifests' headers of the jobs that may have written more, oldest first."""
     headers = []
     for name in files.listed(store.home.jobs) - jobs.closed_names(store):
         directory = store.home.job(name)
@@ -59,7 +59,7 @@ def _headers(store: Owned) -> list[Header]:
                 headers.append(jobdir.read_header(str(directory)))
             except ValueError:
                 store.event(0, f"The manifest in {directory} cannot be read", "warning")
-    return sorted(headers, key=lambda each: (each["owner"], each["job"], each["created"]))
+    return sorted(headers, key=lambda header: (header["owner"], header["job"], header["created"]))
 
 
 def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
@@ -85,8 +85,8 @@ def insert_job(store: Owned, header: Header, *, fed: bool = False) -> Job:
     return jobs.among(store, [number])[0]
 
 
-def adopt_shelves(store: Owned) -> None:
-    """Oldest first, so that each task ends up in the last bundle that it was put in."""
+def _adopt_shelves(store: Owned) -> None:
+    """Take in unknown shelves, oldest first, so that each task ends up in its last bundle."""
     root = store.home.pools
     offered = {offer.shelf for offer in shelves.offers_among(files.listed(root / shelves.OPEN))}
     for name in sorted(files.listed(root) - bundles.known_shelves(store) - {shelves.OPEN}):
@@ -101,7 +101,7 @@ def adopt_shelves(store: Owned) -> None:
             # It is spent, or its owner was replaced before it could offer it.
             claims.win(root / name, numbers)
             files.listed(directory)
-            numbers = [each for each in numbers if shelves.holder(directory, each)]
+            numbers = [number for number in numbers if shelves.holder(directory, number)]
         shelf = bundles.add_shelf(store, name, label, store.now(), ShelfState.OPEN)
         for number in numbers:
             _, lines = shelves.read_bundle(directory, label, number)

@@ -14,7 +14,7 @@ _FIRST_IDS = job_ids.OF_SCRIPTS[:: 10**6]
 
 
 class ScriptCopies:
-    """Unless it `keeps`, nothing is written. Ids are claimed as files, so any host may take one."""
+    """Writes only if it `keeps` copies. Ids are claimed as files, so any host may take one."""
 
     def __init__(self, home: Home, *, keeps: bool, again: bool = False) -> None:
         self._home, self._directory = home, home.scripts
@@ -31,10 +31,10 @@ class ScriptCopies:
         return msgspec.json.decode(self.path(number, "json").read_bytes(), type=Submission)
 
     def holding(self, wanted: int) -> tuple[int, Submission] | None:
-        """The submission that has this id, as its own or as an element's."""
-        number = max((each for each in self._numbers() if each <= wanted), default=0)
-        if number and wanted < number + (found := self._read(number)).ids:
-            return number, found
+        """Return the submission that has this id, as its own or as an element's."""
+        number = max((first for first in self._numbers() if first <= wanted), default=0)
+        if number and wanted < number + (submission := self._read(number)).ids:
+            return number, submission
         return None
 
     def _claim(self, submission: Submission) -> int:
@@ -45,6 +45,7 @@ class ScriptCopies:
                 return number or _FIRST_IDS[0]
             self._home.create()
             self._directory.mkdir(mode=0o700, exist_ok=True)
+            # Number 0 is no script's: it takes up all ids before the home's first.
             claimed = submission if number else Submission(random.choice(_FIRST_IDS))
             if files.create(str(self.path(number, "json")), [msgspec.json.encode(claimed)]):
                 if number:
@@ -53,7 +54,7 @@ class ScriptCopies:
                 files.stir(self._directory)
 
     def claim(self, submission: Submission, digest: str | None) -> int:
-        """A script with a `digest` keeps its id, so that adding it twice is noticed."""
+        """Return an id. A script with a `digest` keeps its id, so that a second add is noticed."""
         if digest and not self._again and files.exists(self.path(digest, "id")):
             return int(self.path(digest, "id").read_bytes())
         number = self._claim(submission)

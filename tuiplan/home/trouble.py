@@ -30,7 +30,7 @@ def clear(home: Home, claim: OwnerClaim) -> None:
 
 
 def describe(home: Home, claim: OwnerClaim | None, beat: Heartbeat | None) -> str | None:
-    """None if all is well."""
+    """Say why ticks fail or have stopped, or return None if all is well."""
     if claim is None:
         return None
     with contextlib.suppress(FileNotFoundError):
@@ -58,7 +58,7 @@ def owner(beat: Heartbeat) -> str:
 
 
 def way_out(beat: Heartbeat) -> str:
-    """What to do about an owner on another host that may have died."""
+    """Say what to do about an owner on another host that may have died."""
     minutes = math.ceil((beat.at + ownership.SILENT_FOR_DEAD - time.time()) / 60)
     return (
         f"If it has died, this host can take the home over in {format_duration(minutes * 60)}, "

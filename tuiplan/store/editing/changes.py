@@ -17,6 +17,7 @@ from tuiplan.store.queries import selections
 from tuiplan.store.tasks import recalls, specs, states
 
 UNFINISHED = "('pending', 'queued', 'running', 'blocked')"
+HELD = "('queued', 'running')"
 UNSUCCESSFUL = "('failed', 'blocked', 'cancelled')"
 ENDED = "('done', 'failed', 'blocked', 'cancelled')"
 ANY = "('pending', 'queued', 'running', 'done', 'failed', 'blocked', 'cancelled')"
