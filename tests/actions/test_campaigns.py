@@ -42,8 +42,12 @@ def test_a_campaign_in_which_everything_fails_pauses_alone(project):
     project.add(lines(400), cwd="B")
     project.finish()
     first, second = project.json("campaigns")
-    assert (first["name"], first["paused"], first["tasks"]["pending"] > 0) == ("A", True, True)
-    assert (second["name"], second["paused"], second["tasks"]["done"]) == ("B", False, 400)
+    assert first["name"] == "A"
+    assert first["paused"] is True
+    assert first["tasks"]["pending"] > 0
+    assert second["name"] == "B"
+    assert second["paused"] is False
+    assert second["tasks"]["done"] == 400
     assert project.json("status")["paused"]
     assert not project.json("status", "--campaign", "B")["paused"]
     project.tuiplan("resubmit", "t0", "--campaign", "B")
@@ -173,10 +177,14 @@ def test_the_api_keeps_to_a_named_campaign(project):
     one.add([task("false", name="fit")])
     other.add([task("other", name="fit"), "more"], max_running=1)
     project.finish()
-    assert (one.output("fit"), other.output("fit")) == (b"false", b"other")
-    assert (one.counts()["done"], whole.counts()["done"]) == (0, 2)
-    assert (other.resubmit(), one.resubmit(command="mended")) == (0, 1)
-    assert (other.cancel(), one.cancel()) == (0, 1)
+    assert one.output("fit") == b"false"
+    assert other.output("fit") == b"other"
+    assert one.counts()["done"] == 0
+    assert whole.counts()["done"] == 2
+    assert other.resubmit() == 0
+    assert one.resubmit(command="mended") == 1
+    assert other.cancel() == 0
+    assert one.cancel() == 1
     assert one.forget(["fit"]) == 1
     assert list(whole.campaigns()) == ["2"]
 
@@ -315,14 +323,11 @@ def test_a_resubmission_changes_any_field_and_keeps_the_rest(mixed):
     mixed.tuiplan("resubmit", "--failed", "--command", "z", "--priority", 5, "--set", "retries=2")
     assert mixed.finish() == ["fit-2", "merge"]
     given = tasks.as_given(mixed.site.store, 3)
-    found = (
-        given.command,
-        given.name,
-        given.needs.group,
-        given.needs.priority,
-        given.setup.retries,
-    )
-    assert found == ("z", "fit-2", "fit", 5, 2)
+    assert given.command == "z"
+    assert given.name == "fit-2"
+    assert given.needs.group == "fit"
+    assert given.needs.priority == 5
+    assert given.setup.retries == 2
 
 
 def test_descendants_run_again_through_names_and_files(project):

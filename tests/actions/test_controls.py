@@ -30,7 +30,8 @@ def test_max_running_counts_children_and_leaves_other_files_alone(project):
     project.add([*lines(3), *children], "--max-running", 2)
     project.add(lines(8, prefix="free"), cwd="B")
     assert len(project.finish()) == 17
-    assert (project.most_at_once("t"), project.most_at_once("free") > 2) == (2, True)
+    assert project.most_at_once("t") == 2
+    assert project.most_at_once("free") > 2
 
 
 def test_a_limit_ends_with_the_work_that_it_was_given_for(project):

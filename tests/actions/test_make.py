@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -291,9 +292,18 @@ class Graph:
         return files
 
 
+def test_after_some_edits_the_files_are_those_of_a_run_from_nothing():
+    edit_and_compare(Random(1))
+
+
+@pytest.mark.sweep
 @settings(max_examples=6)
 @given(st.randoms(use_true_random=True))
 def test_after_any_edits_the_files_are_those_of_a_run_from_nothing(random):
+    edit_and_compare(random)
+
+
+def edit_and_compare(random):
     with contextlib.ExitStack() as held:
         project = Project(held, Path(held.enter_context(tempfile.TemporaryDirectory())))
         graph = Graph(project, random)

@@ -121,7 +121,11 @@ def test_run_and_the_api_store_an_objective_for_their_own_tasks_only(user, monke
         campaign.add(["echo d"], objective="cheap")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.sweep)],
+    ids=lambda number: number.name,
+)
 def test_an_add_that_a_signal_ends_says_truly_whether_it_added_the_tasks(user, number):
     argv = (BIN / "tuiplan", "add", "--each", "n=1..30000", "--template", "echo {n}")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

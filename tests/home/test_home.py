@@ -20,8 +20,15 @@ def live_database(user):
     return max(user.home.glob("db/*.sqlite"))
 
 
-@pytest.mark.parametrize("copies", ["the published copy", "a backup", "no copy"])
-def test_a_damaged_database_is_recovered_from_copies_actions_and_journals(user, copies):
+@pytest.mark.parametrize(
+    "lost",
+    [
+        pytest.param([], id="from the published copy", marks=pytest.mark.sweep),
+        pytest.param(["db/*.published"], id="from a backup"),
+        pytest.param(["db/*.published", "backups/*"], id="from no copy", marks=pytest.mark.sweep),
+    ],
+)
+def test_a_damaged_database_is_recovered_from_copies_actions_and_journals(user, lost):
     user.write("t.sh", marking(4) + "exit 1\n")
     user.tuiplan("run", "t.sh", status=1)
     user.tuiplan("resubmit", "--failed")
@@ -31,9 +38,7 @@ def test_a_damaged_database_is_recovered_from_copies_actions_and_journals(user, 
     before = user.json("tasks")
     with live_database(user).open("r+b") as file:
         file.write(b"rubbish" * 2000)
-    for pattern in {"a backup": ["db/*.published"], "no copy": ["db/*.published", "backups/*"]}.get(
-        copies, []
-    ):
+    for pattern in lost:
         for path in user.home.glob(pattern):
             path.unlink()
     assert "tuiplan recover" in user.tuiplan("status", status=1).stderr
@@ -53,7 +58,8 @@ def test_a_newer_format_is_refused_and_left_alone(user):
     before = live_database(user).read_bytes()
     for command in (["status"], ["add", "--", "false"], ["recover"]):
         assert "newer tuiplan" in user.tuiplan(*command, status=1).stderr
-    assert (live_database(user).read_bytes(), list(user.home.glob("inbox/*"))) == (before, [])
+    assert live_database(user).read_bytes() == before
+    assert list(user.home.glob("inbox/*")) == []
 
 
 def test_a_migration_is_preceded_by_a_backup(user, monkeypatch):
@@ -67,19 +73,16 @@ def test_a_migration_is_preceded_by_a_backup(user, monkeypatch):
 
 def test_prune_drops_old_logs_and_keeps_the_accounts(user):
     user.tuiplan("run", "--", "echo hello; sleep 1")
-    before = user.json("report"), user.json("tasks")
-    assert (
-        user.json("prune")["jobs"],
-        user.json("prune", "--older-than", "0s", "--dry-run")["jobs"],
-    ) == (0, 1)
+    report, tasks = user.json("report"), user.json("tasks")
+    assert user.json("prune")["jobs"] == 0
+    assert user.json("prune", "--older-than", "0s", "--dry-run")["jobs"] == 1
     assert user.tuiplan("logs", 1).stdout == "hello\n"
     user.tuiplan("prune", "--older-than", "0s")
     assert "no longer kept" in user.tuiplan("logs", 1).stderr
     user.tuiplan("recover")
-    assert (user.json("report"), user.json("tasks"), list(user.home.glob("jobs/*"))) == (
-        *before,
-        [],
-    )
+    assert user.json("report") == report
+    assert user.json("tasks") == tasks
+    assert list(user.home.glob("jobs/*")) == []
 
 
 @pytest.mark.parametrize(
@@ -105,51 +108,27 @@ def test_a_home_of_each_released_format_opens_whole(user, archive):
     )
     for home in ("home", "bare"):  # the second has only its actions and journals
         user.tuiplan("recover", "--home", home)
-        assert [task["state"] for task in user.json("tasks", "--home", home)] == [
-            "done",
-            "failed",
-            "blocked",
-            "done",
-            "pending",
-        ]
+        states = [task["state"] for task in user.json("tasks", "--home", home)]
+        assert states == ["done", "failed", "blocked", "done", "pending"]
 
 
 def test_a_journal_is_read_to_its_last_whole_line(tmp_path):
     path, line = tmp_path / "journal", b'{"e":"alive","t":1}\n'
     path.write_bytes(line + b"not json\n" + b'{"e":"en' + line + b"\0\0\0\n" + line + line[:-1])
     lines, position = journals.parse(str(path), 0, last=False)
-    assert (len(lines), path.read_bytes()[position:][:1]) == (2, b"\0")
+    assert len(lines) == 2
+    assert path.read_bytes()[position:].startswith(b"\0")
     assert len(journals.parse(str(path), position, last=True)[0]) == 1
 
 
 def test_an_older_job_with_the_same_id_is_another_job():
+    def report(scheduler_id, state, **times):
+        return JobReport(scheduler_id=scheduler_id, name="a", state=state, **times)
+
     store = database.Store(None)
-    live = jobs.insert(
-        store,
-        JobReport(
-            scheduler_id="1234.head.example.org", name="a", state=JobState.PENDING, submitted=5000
-        ),
-        live=True,
-    )
-    old = JobReport(
-        scheduler_id="1234.head",
-        name="a",
-        state=JobState.COMPLETED,
-        submitted=100,
-        started=200,
-        ended=300,
-    )
+    waiting = report("1234.head.example.org", JobState.PENDING, submitted=5000)
+    live = jobs.insert(store, waiting, live=True)
+    old = report("1234.head", JobState.COMPLETED, submitted=100, started=200, ended=300)
+    started = report("1234.hea*", JobState.RUNNING, submitted=5000, started=5001)
     assert jobs.find(store, old) is None
-    assert (
-        jobs.find(
-            store,
-            JobReport(
-                scheduler_id="1234.hea*",
-                name="a",
-                state=JobState.RUNNING,
-                submitted=5000,
-                started=5001,
-            ),
-        ).id
-        == live
-    )
+    assert jobs.find(store, started).id == live

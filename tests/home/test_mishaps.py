@@ -51,6 +51,7 @@ def test_on_a_full_disk_everything_can_be_cancelled_and_status_says_why_ticks_fa
     until(lambda: user.counts() == {"cancelled": 1})
 
 
+@pytest.mark.sweep
 def test_with_no_room_for_even_an_empty_file_cancelling_stops_jobs_and_says_the_rest(small_disk):
     user = small_disk
     start_a_task(user)
