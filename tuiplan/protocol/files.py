@@ -1,4 +1,4 @@
-"""Files that several hosts use. A network file system remembers for a while that one was absent."""
+"""Uses files that several hosts share, though NFS remembers for a while that one was absent."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ def encode(record: object) -> bytes:
 
 
 def listed(directory: str | os.PathLike[str]) -> set[str]:
-    """The names that are there now. Listing also makes this host forget its earlier misses."""
+    """Return the names that are there now. Listing also makes this host forget earlier misses."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         return set(os.listdir(directory))
     # That the directory itself is absent may be an earlier miss too.
@@ -68,7 +68,7 @@ def create(path: str, lines: Iterable[bytes]) -> bool:
 
 
 def read_lines(path: str, offset: int) -> Iterator[tuple[bytes, int]]:
-    """The complete lines of a growing file from an offset, each with the offset after it."""
+    """Yield the complete lines of a growing file from an offset, each with the offset after it."""
     try:
         with open(path, "rb") as file:
             file.seek(offset)

@@ -2,8 +2,9 @@
 
 The job's script runs `RUNNER job DIRECTORY`, where RUNNER is the home's zipapp under
 `python -I -S`. That takes the claim, or exits if it loses. For a packed job on several nodes it
-then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each. A task's own `srun`,
-or other command of Slurm's, is `RUNNER command PATH WORDS...`, with the path of its stand-in.
+then has the scheduler start `RUNNER node DIRECTORY [SHARE]` on each, where a *share* is
+one runner's part of the job. A task's own `srun`, or other command of Slurm's, is
+`RUNNER command PATH WORDS...`, with the path of its stand-in.
 """
 
 import json
@@ -41,7 +42,7 @@ class Origin(TypedDict):
     environment: dict[str, str]
     host: NotRequired[str]
     umask: NotRequired[int]
-    limits: NotRequired[dict[str, int]]  # soft ones, by the names of `runner.inherited.LIMITS`
+    limits: NotRequired[dict[str, int]]  # soft ones, by the names of `env.inherited.LIMITS`
 
 
 class Header(TypedDict):
@@ -235,8 +236,7 @@ def write_manifest(directory: str, header: Header) -> None:
 
 def read_header(directory: str) -> Header:
     with open(os.path.join(directory, MANIFEST), "rb") as file:
-        header: Header = json.loads(file.readline())
-    return header
+        return json.loads(file.readline())
 
 
 def take_claim(directory: str, claim: Claim) -> bool:
@@ -247,8 +247,7 @@ def read_claim(directory: str) -> Claim | None:
     if CLAIM not in files.listed(directory):
         return None
     with open(os.path.join(directory, CLAIM), "rb") as file:
-        claim: Claim = json.load(file)
-    return claim
+        return json.load(file)
 
 
 def tell_to_leave(directory: str) -> None:

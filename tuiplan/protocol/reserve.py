@@ -12,7 +12,7 @@ def path_of(directory: str, node: int) -> str:
 
 
 class Reserve:
-    """Raises OSError if the room cannot be had."""
+    """A file of fixed size. Making one raises OSError if the room cannot be had."""
 
     def __init__(self, directory: str, node: int, workers: int) -> None:
         self._path = path_of(directory, node)

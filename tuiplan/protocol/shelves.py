@@ -16,6 +16,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tuiplan.protocol import files
@@ -70,10 +71,13 @@ class Offer(NamedTuple):
 
 
 def offers_among(names: Iterable[str]) -> list[Offer]:
-    """In the order to draw from them."""
-    fields = [name.split(".") for name in names]
-    found = [Offer(f[0], int(f[1]), f[2], int(f[3])) for f in fields if len(f) == 4]
-    return sorted(found, key=lambda offer: (-offer.priority, offer.shelf))
+    """Return the offers among the names in `open/`, in the order to claim from them."""
+    offers = []
+    for name in names:
+        if name.count(".") == len(Offer._fields) - 1:
+            pool, priority, shelf, bundles = name.split(".")
+            offers.append(Offer(pool, int(priority), shelf, int(bundles)))
+    return sorted(offers, key=lambda offer: (-offer.priority, offer.shelf))
 
 
 def more_name(pool: str) -> str:
@@ -97,7 +101,7 @@ def bundle_name(shelf: str, bundle: int) -> str:
 
 
 def open_gates(label: Label, names: set[str]) -> set[int]:
-    """Given the names in the shelf's directory."""
+    """Return the gates that are open, given the names in the shelf's directory."""
     return {
         int(gate)
         for gate, feeders in label["feeders"].items()
@@ -109,12 +113,9 @@ def open_gates(label: Label, names: set[str]) -> set[int]:
 def write(
     directory: str, label: Label, origins: dict[str, Origin], bundles: Sequence[Sequence[Entry]]
 ) -> None:
-    """Fills in the label's `ends`. No runner looks at the shelf until it is offered."""
+    """Write a shelf, and fill in its label's `ends`. No runner reads it until it is offered."""
     texts = [b"".join(map(files.encode, entries)) for entries in bundles]
-    label["ends"], end = [], 0
-    for text in texts:
-        end += len(text)
-        label["ends"].append(end)
+    label["ends"] = list(accumulate(map(len, texts)))
     os.makedirs(directory, mode=0o700, exist_ok=True)
     lines = [files.encode(label), files.encode(origins), *texts]
     files.create(os.path.join(directory, BUNDLES), lines)
@@ -123,12 +124,11 @@ def write(
 
 def read_label(directory: str) -> Label:
     with open(os.path.join(directory, BUNDLES), "rb") as file:
-        label: Label = json.loads(file.readline())
-    return label
+        return json.loads(file.readline())
 
 
 def read_bundle(directory: str, label: Label, bundle: int) -> tuple[dict[str, Origin], list[bytes]]:
-    """The shelf's origins, and a line for each of the bundle's entries."""
+    """Return the shelf's origins, and a line for each of the bundle's entries."""
     start = label["ends"][bundle - 1] if bundle else 0
     with open(os.path.join(directory, BUNDLES), "rb") as file:
         file.readline()
@@ -138,7 +138,7 @@ def read_bundle(directory: str, label: Label, bundle: int) -> tuple[dict[str, Or
 
 
 def claim(directory: str, bundle: int, ticket: str) -> bool:
-    """Of all who try, one gets True. `ticket` is the path of a file that says who this is."""
+    """Claim a bundle with the file `ticket`, which says who we are. Only one claimant gets True."""
     path = os.path.join(directory, claim_name(bundle))
     try:
         os.link(ticket, path)
@@ -149,10 +149,9 @@ def claim(directory: str, bundle: int, ticket: str) -> bool:
 
 
 def holder(directory: str, bundle: int) -> Ticket:
-    """Of a claim that a listing has just shown."""
+    """Return who holds a claim that a listing has just shown."""
     with open(os.path.join(directory, claim_name(bundle)), "rb") as file:
-        ticket: Ticket = json.load(file)
-    return ticket
+        return json.load(file)
 
 
 def mark(directory: str, name: str) -> None:

@@ -1,1 +1,4 @@
-"""The cores and hosts that this process may use."""
+"""Finds the cores, hosts and GPUs that this process may use, with the standard library alone.
+
+Any module here may be imported.
+"""

@@ -19,7 +19,7 @@ class Grant(NamedTuple):
 
 
 def count_in(environment: Environment, *names: str) -> int | None:
-    """The first of the variables that holds a positive number, with decimals cut."""
+    """Return the first positive number that one of the variables holds, with decimals cut."""
     for name in names:
         text = environment.get(name, "").strip()
         if not re.fullmatch(r"[+-]?[0-9]{1,9}(\.[0-9]*)?", text):
@@ -31,18 +31,14 @@ def count_in(environment: Environment, *names: str) -> int | None:
 
 
 def this_host(hosts: Mapping[str, int], environment: Environment) -> str | None:
-    """This host's name in a list. A process on none of them counts as being on the first."""
-    own = environment.get("SLURMD_NODENAME") or os.uname().nodename
-    alike = (name for name in hosts if name.split(".")[0] == own.split(".")[0])
-    return own if own in hosts else next(alike, next(iter(hosts), None))
-
-
-def _share(hosts: dict[str, int], environment: Environment) -> int | None:
-    return hosts.get(this_host(hosts, environment) or "")
+    """Return this host's name in a list. A process on none of them counts as on the first."""
+    here = environment.get("SLURMD_NODENAME") or os.uname().nodename
+    alike = (name for name in hosts if name.split(".")[0] == here.split(".")[0])
+    return here if here in hosts else next(alike, next(iter(hosts), None))
 
 
 def file_lines(environment: Environment, name: str) -> list[list[str]]:
-    """The words of each line of the file that a variable names."""
+    """Return the words of each line of the file that a variable names."""
     if not environment.get(name):
         return []
     try:
@@ -67,8 +63,8 @@ def _slurm_hosts(environment: Environment) -> dict[str, int]:
     except ValueError as error:
         warnings.warn(f"Slurm's list of nodes is ignored: {error}", stacklevel=2)
         return {}
-    each = 1 if cpus else count_in(environment, "SLURM_CPUS_PER_TASK") or 1
-    return {name: count * each for name, count in zip(names, counts, strict=True) if count}
+    factor = 1 if cpus else count_in(environment, "SLURM_CPUS_PER_TASK") or 1
+    return {name: count * factor for name, count in zip(names, counts, strict=True) if count}
 
 
 def _slurm(environment: Environment) -> Grant:
@@ -81,8 +77,8 @@ def _slurm(environment: Environment) -> Grant:
         tasks = expand_counts(environment.get("SLURM_TASKS_PER_NODE", ""))
     except ValueError:
         return Grant(None, hosts)
-    own = list(hosts).index(this_host(hosts, environment) or "") if hosts else 0
-    return Grant(tasks[own if own < len(tasks) else 0] or None, hosts)
+    node = list(hosts).index(this_host(hosts, environment) or "") if hosts else 0
+    return Grant(tasks[node if node < len(tasks) else 0] or None, hosts)
 
 
 def _pbs(environment: Environment) -> Grant:
@@ -114,8 +110,10 @@ def _lsf(environment: Environment) -> Grant:
 
 
 def _spread(total: int | None, hosts: dict[str, int], environment: Environment) -> Grant:
-    """A job's total is this host's only when there is no other host."""
-    return Grant(_share(hosts, environment) if len(hosts) > 1 and total else total, hosts)
+    """Return this host's part of a job's total, which is all of it if there is no other host."""
+    if total and len(hosts) > 1:
+        total = hosts.get(this_host(hosts, environment) or "")
+    return Grant(total, hosts)
 
 
 def _pjm(environment: Environment) -> Grant:
@@ -134,11 +132,11 @@ _READERS: dict[str, Callable[[Environment], Grant]] = {
 
 
 def grants(environment: Environment) -> dict[str, Grant]:
-    """Each scheduler's answer, the one whose hosts count first."""
+    """Return each scheduler's answer. The first that names any hosts is to be believed."""
     return {name: read(environment) for name, read in _READERS.items()}
 
 
 def job_hosts(scheduler: str | None, environment: Environment) -> dict[str, int]:
-    """The hosts of the job, by one scheduler's word alone."""
+    """Return the job's hosts and their cores, from one scheduler's variables alone."""
     read = _READERS.get("pbs" if scheduler == "torque" else scheduler or "")
     return read(environment).hosts if read else {}

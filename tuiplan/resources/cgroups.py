@@ -7,7 +7,7 @@ from tuiplan.resources.hostlist import ranges
 
 
 def cgroup_limits(proc: Path = Path("/proc/self")) -> dict[str, float]:
-    """The tightest `cpuset` and `quota` anywhere from this process's group up to the root."""
+    """Return the tightest `cpuset` and `quota` from this process's group up to the root."""
     limits: dict[str, float] = {}
     for directory in own_groups({"cpu", "cpuset"}, proc):
         for kind, cpus in _limits_in(directory):

@@ -18,7 +18,7 @@ class Cores(NamedTuple):
 
 
 def host_methods(system: int, cgroups: Mapping[str, float]) -> dict[str, int | None]:
-    """The answers of control groups, rounded half up, between 1 and the host's count."""
+    """Return the answers of control groups, rounded half up, between 1 and the host's count."""
     return {
         f"cgroups.{kind}": max(1, min(system, int(cgroups[kind] + 0.5)))
         if kind in cgroups
@@ -70,8 +70,8 @@ def inspect_cores(
     hosts = next((grant.hosts for grant in granted.values() if grant.hosts), {})
     if not hosts:
         hosts = {"localhost": cores}
-    elif affinity == 1 < system and (own := this_host(hosts, environment)):
-        hosts = {**hosts, own: 1}  # pinned: what it starts on this host is pinned too
+    elif affinity == 1 < system and (here := this_host(hosts, environment)):
+        hosts = {**hosts, here: 1}  # pinned: what it starts on this host is pinned too
     return Cores(cores, decided_by, methods, hosts)
 
 
@@ -83,12 +83,12 @@ def available_cores(
     fraction: float = 1.0,
     omit: int = 0,
 ) -> int:
-    """The number of cores that this process may use on this host. See `inspect_cores`."""
+    """Return how many cores this process may use on this host. See `inspect_cores`."""
     return inspect_cores(
         fallback=fallback, minimum=minimum, maximum=maximum, fraction=fraction, omit=omit
     ).cores
 
 
 def available_hosts() -> dict[str, int]:
-    """The cores on each host of the enclosing job, or else on `localhost`."""
+    """Return the cores on each host of the enclosing job, or else on `localhost`."""
     return inspect_cores().hosts

@@ -21,23 +21,23 @@ _NONE = {CUDA: "", ROCR: "", HIP: "-1", LEVEL_ZERO: "999"}
 
 
 def _names(text: str) -> list[str]:
-    return [each for each in text.replace(",", " ").split() if each not in ("-1", "NoDevFiles")]
+    return [name for name in text.replace(",", " ").split() if name not in ("-1", "NoDevFiles")]
 
 
 def listed(environment: Mapping[str, str]) -> list[str] | None:
     """Return the GPUs that the variables name, or None if no variable says."""
     if {ROCR, HIP} <= environment.keys() and environment[HIP]:  # HIP counts within ROCr's list
         outer = _names(environment[ROCR])
-        if inner := [each for at, each in enumerate(outer) if str(at) in _names(environment[HIP])]:
+        if inner := [gpu for at, gpu in enumerate(outer) if str(at) in _names(environment[HIP])]:
             return inner
-    found = [
+    lists = [
         [] if value == _NONE.get(name) else _names(value)
         for name in GPU_VARIABLES
         if (value := environment.get(name)) or (value == "" and name in (CUDA, ROCR))
     ]
     if granted := _granted_by_grid_engine(environment):
-        found.append(granted)
-    return next(filter(None, found), []) if found else None
+        lists.append(granted)
+    return next(filter(None, lists), []) if lists else None
 
 
 def _granted_by_grid_engine(environment: Mapping[str, str]) -> list[str]:
@@ -138,7 +138,7 @@ class Masks:
             named.add(LEVEL_ZERO)
         named.add(CUDA)
         # AMD's libraries count these within ROCr's list.
-        self.counted = sorted(named & {CUDA, HIP, ORDINAL} if is_amd and ROCR in named else ())
+        self.counted = sorted(named & {CUDA, HIP, ORDINAL}) if is_amd and ROCR in named else []
         self.named = sorted(named.difference(self.counted))
         self._none = {name: _NONE[name] for name in named & _NONE.keys()}
         # Under another hierarchy than the job's, the same numbers would be a neighbour's devices.
@@ -148,6 +148,7 @@ class Masks:
             self._numbering[_HIERARCHY] = values.get(_HIERARCHY, _DEFAULT_HIERARCHY)
 
     def showing(self, devices: Sequence[str]) -> dict[str, str]:
+        """Return the variables that show a process these devices, and no others."""
         if not devices:
             return self._none
         counted = dict.fromkeys(self.counted, ",".join(map(str, range(len(devices)))))

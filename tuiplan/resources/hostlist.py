@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-MAX_ITEMS = 1_000_000
+MAX_ITEMS = 1_000_000  # so that a mistyped range cannot fill the memory
+_LONGEST_NAME = 255  # that DNS allows
 
 _HOST = re.compile(r"(?:[^,\s\[\]]|\[[^\[\]]*\])+")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?::([1-9][0-9]{0,8}))?)?")
@@ -11,7 +12,7 @@ _REPEAT = re.compile(r"([0-9]{1,9})(?:\(x([0-9]{1,9})\))?")
 
 
 def ranges(text: str) -> Iterator[tuple[range, int]]:
-    """Each part of `1,03-07,9-15:3`, with the width that its numbers are padded to."""
+    """Yield each part of `1,03-07,9-15:3`, with the width that its numbers are padded to."""
     for part in text.split(","):
         match = _RANGE.fullmatch(part.strip())
         if not match or int(match[2] or match[1]) < int(match[1]):
@@ -21,12 +22,12 @@ def ranges(text: str) -> Iterator[tuple[range, int]]:
 
 
 def expand_hosts(text: str) -> list[str]:
-    """The names in `n[01-03,7],r[1-2]n[1-2]-ib`, in order."""
+    """Return the names in `n[01-03,7],r[1-2]n[1-2]-ib`, in order."""
     if re.search(r"[\[\]]", _HOST.sub("", text)):
         raise ValueError(f"unmatched bracket in the host list {text[:60]!r}")
     hosts: list[str] = []
     for pattern in _HOST.findall(text):
-        if len(re.sub(r"\[.*?\]", "0", pattern)) > 255:
+        if len(re.sub(r"\[.*?\]", "0", pattern)) > _LONGEST_NAME:
             raise ValueError(f"{pattern[:40]!r} is too long for a host's name")
         names = [""]
         for position, piece in enumerate(re.split(r"[\[\]]", pattern)):
@@ -41,7 +42,7 @@ def expand_hosts(text: str) -> list[str]:
 
 
 def expand_counts(text: str) -> list[int]:
-    """The numbers in `2(x3),1`."""
+    """Return the numbers in `2(x3),1`."""
     counts: list[int] = []
     for part in text.split(","):
         match = _REPEAT.fullmatch(part.strip())

@@ -2,4 +2,5 @@
 
 `loop.Runner` asks `dispatch` what to start, has `start` start it within what `env` and `node`
 provide, and watches it through `task`. `commands` answers a task's calls of Slurm's commands.
+The daemon takes `zipapp` from here, and each folder says what else others may import.
 """

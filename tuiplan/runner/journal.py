@@ -10,8 +10,8 @@ from typing import Unpack
 from tuiplan.protocol import files, jobdir
 from tuiplan.protocol.reserve import MOST_UNSYNCED, Reserve
 
-_SYNC_SECONDS = 2
-_MAX_WAITING_OUTPUT = 4 << 20
+_SYNC_SECONDS = 2  # an fsync for each task would be too slow on a shared file system
+_MAX_WAITING_OUTPUT = 4 << 20  # bytes
 _ESSENTIAL = ("start", "end", "drop")
 
 
@@ -38,9 +38,9 @@ class _File:
 
 class Journal:
     def __init__(self, directory: str, node: int, workers: int) -> None:
-        self._place = directory, node, workers
+        self._reserve_arguments = directory, node, workers
         self._reserve: Reserve | None = None
-        self._kept = 0  # the journal's size when the reserve was last written
+        self._size_in_reserve = 0  # the journal's, when the reserve was last written
         self._records = _File(jobdir.journal_path(directory, node))
         self._log = _File(jobdir.log_path(directory, node))
         self._synced_at = time.monotonic()
@@ -77,7 +77,7 @@ class Journal:
         except OSError as error:
             self.error = error
         try:
-            self._reserve = self._reserve or Reserve(*self._place)
+            self._reserve = self._reserve or Reserve(*self._reserve_arguments)
         except OSError as error:
             self.error = error
         if self.error:
@@ -85,10 +85,10 @@ class Journal:
         return self.error is None
 
     def _use_reserve(self) -> None:
-        if self._reserve and self._kept != self._records.size:
+        if self._reserve and self._size_in_reserve != self._records.size:
             with contextlib.suppress(OSError):
                 self._reserve.keep(b"".join(map(files.encode, self._essential_records())))
-                self._kept = self._records.size
+                self._size_in_reserve = self._records.size
 
     def _essential_records(self) -> Iterator[jobdir.Record]:
         """Yield those of the waiting records that say which tasks have run, and how they ended."""
@@ -104,6 +104,6 @@ class Journal:
                 yield record
 
     def close(self) -> None:
-        """Once everything is synced."""
+        """Remove the reserve. Call it only once everything is synced."""
         if self._reserve:
             self._reserve.remove()

@@ -25,10 +25,13 @@ from tuiplan.runner.task.memory_watch import MemoryWatch
 from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 
 _MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
-_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.02, 0.25
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.02, 0.25  # seconds
+# Seconds between checks of the attempts, reads of the control file, and `alive` records.
+_INTERVALS = {"attempts": 0.1, "control": 1, "alive": 60}
 _LAST_MOMENT = 1.5  # seconds past the deadline, which is at least 3 before the wall
 _ALL_ARE_SIGNALLED = 0.3  # seconds, from the first process of a job to the last
 _SYNC_WITH_ROOM = 0.3  # seconds; the daemon may have work that waits for what has just ended
+_NO_WALL = 1e12  # seconds; only a task with a finite `warn_at` is warned when its job is ended
 
 
 class Runner:
@@ -41,8 +44,8 @@ class Runner:
         hosts: list[str],
         deadline: float | None,
     ) -> None:
-        shape = header["shape"]
-        workers = len(hosts) * header.get("share_cores", [shape["cores"]] * (node + 1))[node]
+        cores = header["share_cores"][node] if "share_cores" in header else header["shape"]["cores"]
+        workers = len(hosts) * cores
         self._host = Host(workers, last_resort=directory)
         self._guard = self._host.guard
         self._header = header
@@ -50,40 +53,40 @@ class Runner:
         self._journal = Journal(directory, node, workers)
         self._journal.record(e="hello", version=jobdir.VERSION, host=hosts[0], deadline=deadline)
         self._journal.flush(sync=True)
-        self._share = WorkSource(directory, header, node, self._journal)
-        self._dispatcher = self._share.dispatcher
+        self._work = WorkSource(directory, header, node, self._journal)
+        self._dispatcher = self._work.dispatcher
         self._surroundings = Surroundings(directory, header, job, hosts, self._host)
         self._starter = Starter(
-            directory, header, self._share.origins, self._host, self._surroundings, workers
+            directory, header, self._work.origins, self._host, self._surroundings, workers
         )
         self._memory = MemoryWatch(header["memory_limit"])
-        self._notice = PreemptionStep(header)
+        self._preemption = PreemptionStep(header)
         # Kept on the monotonic clock, which no correction of the time of day moves.
-        self._looked = time.monotonic()
-        self._deadline = self._looked + (deadline - time.time() if deadline else math.inf)
+        self._last_turn = time.monotonic()
+        self._deadline = self._last_turn + (deadline - time.time() if deadline else math.inf)
         self._attempts: dict[int, Attempt] = {}  # by the pid of its first process
         self._pipes: dict[int, Attempt] = {}
         self._endings = Endings()
         self._poller = select.poll()
-        self._due: dict[str, float] = {"alive": self._looked + 60}
+        self._due: dict[str, float] = {"alive": self._last_turn + _INTERVALS["alive"]}
         self._ending: str | None = None  # why it starts no more tasks
         self._wound_up = False
 
     def run(self) -> None:
         woken = self._catch_signals()
         while True:
-            self._look_around(now := time.monotonic())
+            self._watch(now := time.monotonic())
             self._start_tasks(now)
             if self._dispatcher.has_room:
                 written = self._journal.flush(within=_SYNC_WITH_ROOM)
             else:
                 written = self._journal.flush()
-            is_over = self._ending or (written and now >= self._share.leaves_at)
+            is_over = self._ending or (written and now >= self._work.leaves_at)
             if is_over and not (self._attempts or self._endings):
                 break
             self._wait(woken, now)
             self._reap()
-        self._notice.end()
+        self._preemption.end()
         self._starter.interpreters.make_room()
         self._surroundings.scratch.remove()
         self._host.remove_files()
@@ -103,7 +106,7 @@ class Runner:
                 self._close_pipe(pipe)
 
     def _catch_signals(self) -> int:
-        """Returns the pipe by which a signal wakes the loop."""
+        """Return the pipe by which a signal wakes the loop."""
 
         def go_on(*_: object) -> None:
             self._endings.continued_at = time.monotonic()
@@ -127,40 +130,40 @@ class Runner:
         return self._endings.signalled_at < math.inf
 
     def _say_bye(self) -> None:
-        self._share.say_bye(self._ending)
+        self._work.say_bye(self._ending)
         while not self._journal.flush(sync=True):
             if self._signalled or time.monotonic() >= self._deadline:
                 sys.exit(f"tuiplan: cannot write the journal: {self._journal.error}")
             time.sleep(1)
         self._journal.close()
 
-    def _every(self, seconds: float, what: str, now: float) -> bool:
+    def _is_due(self, what: str, now: float) -> bool:
         due = now >= self._due.get(what, 0)
         if due:
-            self._due[what] = now + seconds
+            self._due[what] = now + _INTERVALS[what]
         return due
 
-    def _look_around(self, now: float) -> None:
+    def _watch(self, now: float) -> None:
         self._allow_for_suspension(now)
         if not self._wound_up and (self._signalled or now >= self._deadline):
             self._wind_up(wall=now >= self._deadline - 1)
         for end in self._endings.judged(now):
             self._dispatcher.conclude(end)
-        self._share.report()
+        self._work.report()
         self._memory.look_if_due(now)
-        if not self._every(0.1, "watch", now):
+        if not self._is_due("attempts", now):
             return
         self._obey_requests()
         cancelled = []
-        if self._dispatcher.holds_tasks and self._every(1, "control", now):
-            cancelled = self._share.read_control()
+        if self._dispatcher.holds_tasks and self._is_due("control", now):
+            cancelled = self._work.read_control()
         for attempt in self._attempts.values():
             if attempt.entry["task"] in cancelled:
                 attempt.stop(Verdict("cancelled", "cancelled"))
             if now >= attempt.warn_at:
                 self._warn(attempt, now)
             attempt.watch(now)
-        if self._every(60, "alive", now):
+        if self._is_due("alive", now):
             self._journal.record(e="alive")
 
     def _obey_requests(self) -> None:
@@ -170,19 +173,19 @@ class Runner:
                     attempt.obey(request)
 
     def _allow_for_suspension(self, now: float) -> None:
-        looked, self._looked = self._looked, now
-        if self._endings.continued_at > looked and now - looked > 4 * _LONGEST_SLEEP:
+        before, self._last_turn = self._last_turn, now
+        if self._endings.continued_at > before and now - before > 4 * _LONGEST_SLEEP:
             for attempt in self._attempts.values():
-                attempt.began += now - looked
+                attempt.began += now - before
             if self._header["traits"].get("suspension_stops_clock"):
-                self._deadline += now - looked
+                self._deadline += now - before
                 for attempt in self._attempts.values():
-                    attempt.warn_at += now - looked
+                    attempt.warn_at += now - before
 
     def _warn(self, attempt: Attempt, now: float) -> None:
         kill_at = min(self._deadline, now + attempt.entry["checkpoint"]) + _LAST_MOMENT
         reason = JOB_ENDED.reason if self._signalled else "its job's time was nearly up"
-        attempt.warn(reason, kill_at, self._guard.saw_term or self._notice.came_to(attempt))
+        attempt.warn(reason, kill_at, self._guard.saw_term or self._preemption.came_to(attempt))
 
     def _wind_up(self, wall: bool) -> None:
         self._reap()
@@ -203,7 +206,7 @@ class Runner:
     def _start_tasks(self, now: float) -> None:
         if not self._may_start():
             return
-        for start in self._share.starts(now, lambda: self._deadline - time.monotonic()):
+        for start in self._work.starts(now, lambda: self._deadline - time.monotonic()):
             self._start(start)
             if not self._may_start():
                 return
@@ -211,9 +214,9 @@ class Runner:
     def _start(self, start: Start) -> None:
         entry, choice = start
         time_left = self._deadline - time.monotonic()
-        origin = self._share.origins[entry["origin"]]
+        origin = self._work.origins[entry["origin"]]
         try:
-            own = OwnSurroundings(self._surroundings, start, origin, time_left)
+            surroundings = OwnSurroundings(self._surroundings, start, origin, time_left)
         except NeedsOwnJob as reason:
             self._give_up(start, alone=str(reason))
             return
@@ -226,15 +229,15 @@ class Runner:
             self._give_up(start)
             return
         try:
-            started = self._starter.start(start, own)
+            started = self._starter.start(start, surroundings)
         except (OSError, ValueError) as error:
             self._dispatcher.release(start, "failed")
             self._dispatcher.conclude(_could_not_start(start, error))
             return
         attempt = Attempt(start, started, self._journal, self._header)
         if "checkpoint" in entry:
-            attempt.warn_at = attempt.began + slices.until_warning(entry, min(time_left, 1e12))
-            self._notice.listen()
+            attempt.warn_at = attempt.began + slices.until_warning(entry, min(time_left, _NO_WALL))
+            self._preemption.listen()
         self._attempts[attempt.tree.leader] = attempt
         self._guard.groups[choice.worker] = attempt.tree.leader
         self._memory.add(attempt)
@@ -246,7 +249,7 @@ class Runner:
         """Undo an attempt whose own command has not run."""
         self._dispatcher.release(start)
         self._dispatcher.hand_back(start.entry["task"], alone=alone)
-        self._share.report()
+        self._work.report()
 
     def _close_pipe(self, pipe: int) -> None:
         self._poller.unregister(pipe)
@@ -258,7 +261,7 @@ class Runner:
             if attempt := self._attempts.get(pid):
                 cpu, rss_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / _MAXRSS_PER_MB
                 attempt.note_exit(os.waitstatus_to_exitcode(status), cpu, rss_mb, usage.ru_minflt)
-            elif self._notice.has_come(pid, status):
+            elif self._preemption.has_come(pid, status):
                 self._note_signal()
         exited = [attempt for attempt in self._attempts.values() if attempt.exited is not None]
         if not exited:
@@ -285,8 +288,8 @@ class Runner:
             self._give_up(attempt.start)
             return
         # An exception is a call's answer, and no sign of a bad node.
-        sign = None if attempt.returned and end["outcome"] == "failed" else end["outcome"]
-        self._dispatcher.release(attempt.start, sign, max(0, exited - attempt.began))
+        outcome = None if attempt.returned and end["outcome"] == "failed" else end["outcome"]
+        self._dispatcher.release(attempt.start, outcome, max(0, exited - attempt.began))
         if end["outcome"] in ("done", "failed"):
             self._endings.hold(end, exited, may_have_saved="checkpoint" in attempt.entry)
         else:
@@ -296,9 +299,7 @@ class Runner:
 def _could_not_start(start: Start, error: Exception) -> Record:
     where = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
     return {
-        "e": "end",
-        "task": start.entry["task"],
-        "attempt": start.entry["attempt"],
+        **start.end_record(),
         "outcome": "failed",
         "exit_code": 127 if isinstance(error, FileNotFoundError) else 126,
         "reason": f"could not start: {getattr(error, 'strerror', error)}{where}",

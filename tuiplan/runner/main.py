@@ -17,11 +17,11 @@ from tuiplan.runner.loop import Runner
 
 
 def main() -> None:
-    mode, directory, *share = sys.argv[1:]
+    mode, directory, *words = sys.argv[1:]
     if mode == "command":
         from tuiplan.runner.commands import main as stand_in  # late, to spare each runner's memory
 
-        stand_in.main(directory, share)
+        stand_in.main(directory, words)
     directory = os.path.abspath(directory)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for _ in range(10):  # keeps pipes off the descriptors that tasks get
@@ -33,7 +33,7 @@ def main() -> None:
         if mode == "job":
             _run_job(directory, header)
         else:
-            number = share[0] if share else os.environ[header["traits"]["share_variable"]]
+            number = words[0] if words else os.environ[header["traits"]["share_variable"]]
             _run_node(directory, header, int(number))
     except OSError as error:
         sys.exit(f"tuiplan: {error}")

@@ -4,11 +4,11 @@ import os
 
 from tuiplan.protocol.jobdir import Header
 
-_PATIENCE = 30
+_PATIENCE = 30  # seconds for the scheduler to answer
 
 
 def granted_walltime(header: Header, started: float) -> float | None:
-    """None for a job with no wall. If nobody says more, the minimum is all that is certain."""
+    """Return the job's walltime, if it has one. If nobody says more, only its minimum is sure."""
     shape, traits = header["shape"], header["traits"]
     if not (least := shape.get("min_walltime")):
         return shape["walltime"]

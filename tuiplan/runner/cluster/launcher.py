@@ -27,7 +27,7 @@ def uses_srun(header: Header) -> bool:
 
 
 def steps_get_gpus(header: Header) -> bool:
-    """A site that forbids asking for GPUs may not have told Slurm of them at all."""
+    """Whether Slurm knows of the job's GPUs. A site that forbids asking may not have told it."""
     return not header.get("gpus_unasked") or "SLURM_JOB_GPUS" in os.environ
 
 
@@ -37,13 +37,13 @@ def starts_daemons(header: Header) -> bool:
 
 
 def default_variables(header: Header) -> dict[str, str]:
-    """For a task that has a launch line. The user's own win over them."""
+    """Return the variables for a task that has a launch line. The user's own win over them."""
     # The daemons' step takes whole nodes, and the next task's would wait.
     return {"SLURM_OVERLAP": "1"} if starts_daemons(header) else {}
 
 
 def host_lines(places: tuple[Place, ...], hosts: list[str]) -> str:
-    """One line for each rank, which srun, Open MPI and MPICH all read."""
+    """Return one line for each rank, which srun, Open MPI and MPICH all read."""
     return "".join(f"{hosts[place.node]}\n" * place.demand.ranks for place in places)
 
 
@@ -59,7 +59,7 @@ def launch_line(
     rank_setup: ranks.RankSetup,
     own_id: str,
 ) -> str:
-    """A bash line. `devices` names a node's GPUs."""
+    """Return the line of bash that starts the ranks. `devices` names a node's GPUs."""
     srun = uses_srun(header)
     gpus = ""
     if places[0].gpus:
@@ -123,12 +123,11 @@ def _srun(
 
 
 def _own_gpus(places: tuple[Place, ...], devices: list[str] | None, masks: Masks) -> str:
-    """Return bash that shows each rank its part of the task's GPUs. With no `devices`, srun has
-    chosen them, and they are those of the step."""
+    """Return bash that shows each rank its GPUs. With no `devices`, srun has chosen them."""
     shares = []
     for _, demand, gpus in places:
         names = [devices[gpu] if devices else f"${{gpu[{at}]}}" for at, gpu in enumerate(gpus)]
         shares += ranks.share_out(names, demand.ranks)
     of_the_step = "".join(f"${{{name}:-" for name in masks.named) + "}" * len(masks.named)
-    showing = ranks.own_gpus(shares, list(masks.named), list(masks.counted))
+    showing = ranks.own_gpus(shares, masks.named, masks.counted)
     return f'IFS=, read -ra gpu <<<"{of_the_step}"; {showing}'

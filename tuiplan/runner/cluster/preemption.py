@@ -19,7 +19,7 @@ class PreemptionStep:
         self._has_come = False
 
     def listen(self) -> None:
-        """Only for tasks that can use it, as a step costs the scheduler something."""
+        """Start the step. It costs the scheduler something, so only tasks that can save ask."""
         if not self._command:
             return
         command, self._command = self._command, None
@@ -27,7 +27,7 @@ class PreemptionStep:
             self._pid = spawn_from_path(dict(os.environ), command, {1: 0, 2: 0})
 
     def has_come(self, pid: int, status: int) -> bool:
-        """For a child that has ended."""
+        """Tell whether a child that has ended is the step, and was ended by the notice."""
         if pid == self._pid:
             self._pid = None
             self._has_come = os.waitstatus_to_exitcode(status) == 128 + signal.SIGTERM

@@ -28,14 +28,15 @@ def wrapped(
 ) -> list[str]:
     """Return the words that start one rank, after `env` with these arguments and then `bash`."""
     variables = dict.fromkeys(setup["real_ids"], own_id)
-    for name, (own, root, is_cleaned) in setup["scratch"].items():
+    for name, (directory, root, is_cleaned) in setup["scratch"].items():
         if not setup["is_elsewhere"]:
-            variables[name] = own
+            variables[name] = directory
             continue
+        quoted = shlex.quote(directory)
         # Nothing would remove a directory from a /tmp that all jobs of another node share.
         if is_cleaned:
-            bash += f"[ ! -d {shlex.quote(root)} ] || mkdir -p -m 700 {shlex.quote(own)}; "
-        bash += f"[ ! -d {shlex.quote(own)} ] || export {name}={shlex.quote(own)}; "
+            bash += f"[ ! -d {shlex.quote(root)} ] || mkdir -p -m 700 {quoted}; "
+        bash += f"[ ! -d {quoted} ] || export {name}={quoted}; "
     if bash or "=" in program[0]:  # env would take such a program for a variable
         program = ["bash", "-c", f'{bash}exec -- "$@"', "rank", *program]
     for_env = [*for_env, *(f"{name}={value}" for name, value in variables.items())]

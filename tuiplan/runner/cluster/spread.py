@@ -7,15 +7,17 @@ import time
 
 from tuiplan.protocol.jobdir import Header
 from tuiplan.resources.allocation import file_lines, job_hosts
+from tuiplan.runner.node.descendants import send
+from tuiplan.runner.task.endings import STOP_SIGNALS
 
 
 def typed_gpus(header: Header, count: int) -> str:
-    """A job that has a node to itself gets its GPUs of every type, and only a step can choose."""
+    """Spell a step's GPUs with their type, as a job with a whole node gets those of every type."""
     return f"{model}:{count}" if (model := header.get("gpu_type")) else str(count)
 
 
 def spread_commands(header: Header, runner: list[str]) -> list[list[str]]:
-    """`runner` takes the number of its share as a last argument, unless a variable tells it."""
+    """Return the commands that start a `runner` on each node, and tell it its share's number."""
     traits, shares = header["traits"], header["shares"]
     if traits["start_all"]:
         words = [*traits["start_all"], *(traits["start_beside"] if header["stay"] else ())]
@@ -42,11 +44,10 @@ def run_all(commands: list[list[str]], tell_to_stop: bool) -> bool:
     pids = [os.posix_spawnp(command[0], command, os.environ) for command in commands]
 
     def pass_on(*_: object) -> None:
-        for pid in pids if tell_to_stop else ():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
+        if tell_to_stop:
+            send(pids, signal.SIGTERM)
 
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+    for number in STOP_SIGNALS:
         signal.signal(number, pass_on)
     succeeded = True
     while pids:
@@ -58,5 +59,5 @@ def run_all(commands: list[list[str]], tell_to_stop: bool) -> bool:
 
 
 def job_start() -> float:
-    """When the job's script began, since its prologue counts against the walltime."""
+    """Return when the job's script began, since its prologue counts against the walltime."""
     return float(os.environ.get("TUIPLAN_STARTED") or time.time())

@@ -8,10 +8,11 @@ from tuiplan.runner.node.descendants import send
 from tuiplan.runner.node.processes import Members
 
 _PASSED_ON = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGKILL)  # by srun, to its ranks
-_PATIENCE = 20
+_PATIENCE = 20  # seconds for Slurm to answer
 
 
 def would_kill(number: int) -> bool:
+    """Tell whether srun would answer this signal by killing its ranks."""
     return "SLURM_JOB_ID" in os.environ and number not in _PASSED_ON
 
 
@@ -35,18 +36,11 @@ def _signal(recipients: Members, number: int, job_id: str) -> None:
     sruns = {pid for pid, process in recipients.items() if process.name == "srun"}
     steps = []
     if sruns:
-        ask = [
-            "scontrol",
-            "--all",
-            "--oneliner",
-            "show",
-            "step",
-            job_id,
-        ]  # in a hidden partition too
+        ask = ["scontrol", "--all", "--oneliner", "show", "step", job_id]  # hidden partitions too
         said = subprocess.run(ask, capture_output=True, timeout=_PATIENCE, check=True).stdout
         here = os.uname().nodename.partition(".")[0]
-        found = re.findall(r"StepId=(\S+).* SrunHost:Pid=([^\s.:]+)\S*:(\d+)", os.fsdecode(said))
-        steps = [step for step, host, pid in found if int(pid) in sruns and host == here]
+        shown = re.findall(r"StepId=(\S+).* SrunHost:Pid=([^\s.:]+)\S*:(\d+)", os.fsdecode(said))
+        steps = [step for step, host, pid in shown if int(pid) in sruns and host == here]
     if not steps:  # none has begun, so there is nothing to save
         send(recipients, number)
         return

@@ -23,7 +23,7 @@ _PATIENCE = 60  # seconds
 
 class CallingTask:
     def __init__(self, path: str) -> None:
-        """`path` is that of the stand-in."""
+        """Read the job's file, which lies beside the stand-in at `path`."""
         self._directory, self.name = os.path.split(path)
         with open(os.path.join(self._directory, stand_ins.JOB_FILE), "rb") as file:
             self.job: stand_ins.SharedJob = json.load(file)
@@ -36,11 +36,11 @@ class CallingTask:
     # Whose an id is.
 
     def is_own(self, word: str) -> bool:
-        if not (self.own and (found := _JOB_ID.fullmatch(word))):
+        if not (self.own and (match := _JOB_ID.fullmatch(word))):
             return False
-        if found[2]:
-            return [int(found[1]), int(found[2])] == list(self.own.get("array", ()))
-        return found[1] == self.own["id"]
+        if match[2]:
+            return [int(match[1]), int(match[2])] == list(self.own.get("array", ()))
+        return match[1] == self.own["id"]
 
     def may_be_ours(self, word: str) -> bool:
         number = re.match(r"\d+", word)
@@ -60,13 +60,13 @@ class CallingTask:
         """Return the tasks that these ids mean, and the ids that are not tuiplan's."""
         asked = [word for word in words if self.may_be_ours(word) and not self.is_own(word)]
         known: dict[str, list[JobFacts]] = json.loads(self.ask_tuiplan("show", asked) or "{}")
-        found: dict[int, JobFacts] = {}
+        tasks: dict[int, JobFacts] = {}
         for word in words:
-            found |= {facts["task"]: facts for facts in known.get(word, ())}
-            if self.own and (self.is_own(word) or self.own["task"] in found):
-                found[self.own["task"]] = self.own  # which is fresher than the database
+            tasks |= {facts["task"]: facts for facts in known.get(word, ())}
+            if self.own and (self.is_own(word) or self.own["task"] in tasks):
+                tasks[self.own["task"]] = self.own  # which is fresher than the database
         others = [word for word in words if not (self.is_own(word) or word in known)]
-        return list(found.values()), others
+        return list(tasks.values()), others
 
     # Doing.
 
@@ -88,15 +88,16 @@ class CallingTask:
     def outside(self) -> dict[str, str]:
         """Return the variables for what outlives the task, and must not point into it."""
         environment = dict(without_stand_ins(os.environ))
-        for name, (own, root, _) in self.rank_setup["scratch"].items() if self.rank_setup else ():
-            if environment.get(name) == own:
+        scratch = self.rank_setup["scratch"] if self.rank_setup else {}
+        for name, (directory, root, _) in scratch.items():
+            if environment.get(name) == directory:
                 environment[name] = root
         return environment
 
     def real_program(self) -> str | None:
         entries = os.environ.get("PATH", os.defpath).split(":")
         others = [
-            each for each in entries if not os.path.basename(each).startswith(runner_files.PREFIX)
+            path for path in entries if not os.path.basename(path).startswith(runner_files.PREFIX)
         ]
         return find_program(self.name, {"PATH": ":".join(others)})
 

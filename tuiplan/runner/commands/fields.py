@@ -18,8 +18,13 @@ SHORT_STATES = {
 _NO_INDEX = "N/A"
 
 
+def has_state(facts: JobFacts, states: str) -> bool:
+    """Tell whether a task is in one of a list of states, such as `pd,running`."""
+    return not {facts["state"], SHORT_STATES[facts["state"]]}.isdisjoint(states.upper().split(","))
+
+
 def duration(seconds: float | None, *, padded: bool) -> str:
-    """squeue leaves out hours that are 0, and the others are `padded` to HH:MM:SS."""
+    """Spell a duration `padded` to HH:MM:SS, or as squeue does, with no hours if they are 0."""
     if seconds is None:
         return "UNLIMITED"
     minutes, second = divmod(max(0, int(seconds)), 60)

@@ -7,11 +7,11 @@ from typing import NotRequired, TypedDict
 from tuiplan.protocol.jobdir import Entry
 from tuiplan.runner.dispatch.choose import Place
 
-_LONGEST_COMMAND = 500
+_LONGEST_COMMAND = 500  # characters, as each process of the task carries them
 
 
 class JobFacts(TypedDict):
-    """Times are seconds since 1970."""
+    """What Slurm's commands can show of a task. Times are seconds since 1970."""
 
     id: str
     array: NotRequired[tuple[int, int]]  # the array's id, and the index

@@ -10,11 +10,11 @@ from tuiplan.runner.commands.stand_ins import LIBRARIES
 
 
 def main(path: str, words: list[str]) -> NoReturn:
-    """Each command has a module of its name, whose `main` answers it."""
+    """Answer a command through the `main` of the module of its name."""
     if libraries := os.environ.pop(LIBRARIES):
         os.environ["LD_LIBRARY_PATH"] = libraries[1:]
     else:
         del os.environ["LD_LIBRARY_PATH"]
-    context = CallingTask(path)
-    import_module(f"tuiplan.runner.commands.slurm.{context.name}").main(context, words)
+    caller = CallingTask(path)
+    import_module(f"tuiplan.runner.commands.slurm.{caller.name}").main(caller, words)
     sys.exit(0)

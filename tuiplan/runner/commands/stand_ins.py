@@ -22,7 +22,7 @@ NAMES = ("srun", "sbatch", "squeue", "scontrol", "scancel", "sacct", "sstat")
 # Beside the stand-ins.
 JOB_FILE, REQUESTS = "job.json", "requests"
 # Variables.
-BOOKING = "TUIPLAN_TASK_BOOKING"  # a Booking, as JSON
+BOOKING = "TUIPLAN_TASK_BOOKING"  # a StepBooking, as JSON
 LIBRARIES = "TUIPLAN_TASK_LIBRARIES"  # `=` and the task's LD_LIBRARY_PATH; empty if it has none
 
 _BOOKINGS_KEPT = 256
@@ -47,7 +47,7 @@ class StepBooking(TypedDict):
 
 
 class StandIns:
-    """They are written to `files` when first needed. Locks go to `local_files`."""
+    """Writes the stand-ins to `files` when they are first needed. Locks go to `local_files`."""
 
     def __init__(
         self,
@@ -119,10 +119,10 @@ class StandIns:
 def _stand_in() -> str:
     runner = shlex.join([sys.executable, "-I", "-S", os.path.abspath(sys.argv[0]), "command"])
     # Python may have a library path of its own, which the task's must not replace.
-    own = shlex.quote(os.environ.get("LD_LIBRARY_PATH", ""))
+    libraries = shlex.quote(os.environ.get("LD_LIBRARY_PATH", ""))
     # It is bash, as dash would drop the functions that the task has exported.
     return (
         f"#!{find_bash()} -p\n"
         f'export {LIBRARIES}="${{LD_LIBRARY_PATH+=$LD_LIBRARY_PATH}}"\n'
-        f'LD_LIBRARY_PATH={own} exec {runner} "$0" "$@"\n'
+        f'LD_LIBRARY_PATH={libraries} exec {runner} "$0" "$@"\n'
     )

@@ -19,7 +19,7 @@ def print_table(
         typed, _, width = spec.strip().partition("%")
         # As in Slurm, a name stands for the first field that begins with it.
         fitting = sorted(
-            (each for each in titles if each.lower().startswith(typed.lower())), key=len
+            (known for known in titles if known.lower().startswith(typed.lower())), key=len
         )
         title = fitting[0] if fitting else typed
         columns.append((title, int(width or _WIDTHS.get(title.lower(), _WIDTH))))

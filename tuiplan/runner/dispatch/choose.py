@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-_CRUMB = 1e-6  # thirds of a GPU do not add up exactly
+_ROUNDING = 1e-6  # thirds of a GPU do not add up exactly
+_ENDS_FOR_A_PACE = 3  # fewer say little of how slow this runner's tasks are
 
 
 class NodeUse(NamedTuple):
@@ -20,12 +21,12 @@ class NodeUse(NamedTuple):
 
 
 def demands(booking: Mapping[str, Any]) -> tuple[NodeUse, ...]:
-    """A booking, node by node, the fullest first."""
+    """Return what a booking holds on each of its nodes, the fullest first."""
     ranks, nodes = booking.get("ranks", 1), booking.get("nodes", 1)
     ppn = booking.get("ppn") or ranks
     gpus = booking.get("gpus", 0)
     # srun gives a step the same number of GPUs on each of its nodes.
-    gpus_each = math.ceil(gpus * ppn / ranks - _CRUMB) if nodes > 1 else gpus
+    gpus_each = math.ceil(gpus * ppn / ranks - _ROUNDING) if nodes > 1 else gpus
     return tuple(
         NodeUse(
             here,
@@ -66,13 +67,13 @@ class Room:
         self.gpus = [1.0] * gpus
 
     def offer(self, demand: NodeUse) -> tuple[int, ...] | None:
-        """The GPUs that the demand would get, or None if it does not fit."""
+        """Return the GPUs that the demand would get, or None if it does not fit."""
         if demand.cores > self.cores or demand.mem > self.mem or demand.lfs > self.lfs:
             return None
         if not demand.gpus:
             return ()
         part, count = min(demand.gpus, 1), math.ceil(demand.gpus)
-        fitting = [gpu for gpu, free in enumerate(self.gpus) if free + _CRUMB >= part]
+        fitting = [gpu for gpu, free in enumerate(self.gpus) if free + _ROUNDING >= part]
         fitting.sort(key=self.gpus.__getitem__)  # fill a shared GPU before opening another
         return tuple(fitting[:count]) if len(fitting) >= count else None
 
@@ -98,7 +99,7 @@ class NextTask(NamedTuple):
 
 
 def rooms_of(shape: Mapping[str, Any], cores: int | None = None) -> list[Room]:
-    """The nodes that one runner of a job of this shape fills."""
+    """Return the nodes that one runner of a job of this shape fills."""
     sharing = SharingLimits(shape.get("alone", False), shape.get("slots") or math.inf)
     return [
         Room(cores or shape["cores"], shape["memory"], shape["gpus"], shape["lfs"], sharing)
@@ -107,7 +108,7 @@ def rooms_of(shape: Mapping[str, Any], cores: int | None = None) -> list[Room]:
 
 
 def place(rooms: list[Room], needs: tuple[NodeUse, ...]) -> tuple[Place, ...]:
-    """The fullest nodes that fit, which keeps whole nodes free for wide tasks. Empty if none."""
+    """Choose the fullest nodes that fit, or none. That keeps whole nodes free for wide tasks."""
     unused = sorted(range(len(rooms)), key=lambda node: rooms[node].cores)
     places = []
     for demand in needs:
@@ -129,10 +130,10 @@ class _Waiting(NamedTuple):
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """Those within a tenth in memory, disk and tail queue together, to keep queues few."""
+        """Name its queue. Tasks within a tenth in memory, disk and tail share one."""
         needs = self.needs
         ranks, cores, mem, gpus, lfs = needs[0]
-        sizes = [int(10 * math.log1p(each)) for each in (mem, lfs, self.tail)]
+        sizes = [int(10 * math.log1p(size)) for size in (mem, lfs, self.tail)]
         return not self.seconds, len(needs), ranks, cores, needs[-1].cores, gpus, *sizes
 
     def urgency(self) -> tuple[float, int]:
@@ -140,7 +141,7 @@ class _Waiting(NamedTuple):
 
 
 class Chooser:
-    """The task at the head of the longest path that fits the free room and the time left."""
+    """Picks the task at the head of the longest path that fits the room and the time left."""
 
     def __init__(self, rooms: list[Room]) -> None:
         self._rooms = rooms
@@ -164,7 +165,7 @@ class Chooser:
         priority: int = 0,
         tail: float = 0,
     ) -> None:
-        """`seconds` is 0 where nothing is known. Tasks of `tail` seconds can only follow it."""
+        """Queue a task of `seconds`, or 0 if unknown, which `tail` seconds of tasks wait for."""
         self._is_spoken_for = self._is_for_one
         if priority not in self._queues:
             insort(self._priorities, priority)
@@ -190,7 +191,7 @@ class Chooser:
     @property
     def top_path(self) -> float:
         queues = self._queues[self._priorities[-1]] if self._priorities else {}
-        return max((queue[-1].urgency()[0] for queue in queues.values()), default=0)
+        return max((queue[-1].seconds + queue[-1].tail for queue in queues.values()), default=0)
 
     @property
     def is_well_stocked(self) -> bool:
@@ -198,7 +199,7 @@ class Chooser:
         return 2 * (len(self._waiting) - 1) >= self._workers - len(self._idle_workers)
 
     def expected(self, seconds: float) -> float:
-        """By what this runner has seen: tasks that were slow, or the longest with no estimate."""
+        """Correct an estimate by the pace seen here. For 0, give the longest unknown task."""
         return seconds * self._pace() if seconds else self._longest_unknown
 
     def fits(self, needs: tuple[NodeUse, ...]) -> bool:
@@ -215,18 +216,18 @@ class Chooser:
             longest = [
                 queue[at - 1] for queue in queues if (at := self._how_many_fit(queue, time_left))
             ]
-            for seconds, key, needs, _ in sorted(longest, key=_Waiting.urgency, reverse=True):
+            for seconds, minus_key, needs, _ in sorted(longest, key=_Waiting.urgency, reverse=True):
                 if places := place(self._rooms, needs):
-                    self.remove(-key)
+                    self.remove(-minus_key)
                     self._change(places, -1)
-                    return NextTask(-key, seconds, self._worker(), places)
+                    return NextTask(-minus_key, seconds, self._worker(), places)
         return None
 
     def too_long(self, time_left: float) -> Iterator[int]:
         for queues in self._queues.values():
             for queue in queues.values():
                 too_long = queue[self._how_many_fit(queue, time_left) :]
-                yield from (-each.minus_key for each in too_long)
+                yield from (-waiting.minus_key for waiting in too_long)
 
     def _how_many_fit(self, queue: list[_Waiting], time_left: float) -> int:
         if not queue[0].seconds:
@@ -245,7 +246,8 @@ class Chooser:
             self._longest_unknown = max(self._longest_unknown, seconds)
 
     def _pace(self) -> float:
-        if self._finished < 3 or self._expected < 1:
+        """Return how many times slower than their estimates this runner's tasks have been."""
+        if self._finished < _ENDS_FOR_A_PACE or self._expected < 1:
             return 1.0
         return max(1.0, self._taken / self._expected)
 
@@ -263,5 +265,5 @@ class Chooser:
 
 
 def usable_time(walltime: float) -> float:
-    """How long after its start a job's runners stop, to be gone before the scheduler kills them."""
+    """Return when, after its start, a job's runners stop. They leave a hundredth, or 3 to 30 s."""
     return walltime - min(30, max(3, walltime / 100))

@@ -18,7 +18,7 @@ from tuiplan.runner.task.endings import KILLED
 
 _FAILURES_IN_DOUBT = 3  # in a row; then retries wait, in case another node should have them
 _NEARLY_ALL = 0.9  # of its time; with less left, a new job would give a task more
-_FAILURES_TO_BLOW = 32  # in a row, or four for each core
+_FAILURES_TO_BLOW = 32  # in a row, or four for each core; then the *fuse* blows, and it leaves
 
 
 class Start(NamedTuple):
@@ -31,8 +31,11 @@ class Start(NamedTuple):
             "task": self.entry["task"],
             "attempt": self.entry["attempt"],
             "worker": self.choice.worker,
-            "cores": sum(each.demand.cores for each in self.choice.places),
+            "cores": sum(place.demand.cores for place in self.choice.places),
         }
+
+    def end_record(self) -> Record:
+        return {"e": "end", "task": self.entry["task"], "attempt": self.entry["attempt"]}
 
 
 class Suits(IntEnum):
@@ -110,7 +113,7 @@ class Dispatcher:
         return bool(self._chooser.free_cores) and not self.blown
 
     def wish(self, time_left: float, *, only_higher: bool = False) -> BundleWanted:
-        """`only_higher` in priority than all the tasks that wait here."""
+        """Say what to claim: any bundle that fits, or `only_higher` in priority than all held."""
         self._note_time(time_left)
 
         def suits(bundle: Summary) -> Suits:
@@ -127,7 +130,7 @@ class Dispatcher:
         self._any_length = self._any_length and time_left >= _NEARLY_ALL * self._most_time
 
     def wish_for_longer(self, time_left: float) -> BundleWanted | None:
-        """A chain that is begun only when the others have ended would keep everybody waiting."""
+        """Ask for a longer chain than any held, which would delay everybody if begun last."""
         chooser = self._chooser
         if not self._has_had_chains or chooser.is_well_stocked or not (top := chooser.top_path):
             return None
@@ -144,7 +147,7 @@ class Dispatcher:
         if chooser.expected(bundle["longest"]) > time_left and not self._any_length:
             return Suits.NOT
         first, *others = map(demands, bundle["bookings"])
-        if not chooser.fits(first) or not all(place(self._empty, each) for each in others):
+        if not chooser.fits(first) or not all(place(self._empty, needs) for needs in others):
             return Suits.NOT
         if bundle["work"]:
             work = chooser.expected(bundle["work"])
@@ -180,7 +183,7 @@ class Dispatcher:
         self._chooser.add(task, held.seconds, held.needs, held.priority, held.tail)
 
     def take(self, time_left: float) -> Start | None:
-        """The next task to start, with its place booked."""
+        """Return the next task to start, with its place booked."""
         if self.blown:
             return None
         self._note_time(time_left)
@@ -198,7 +201,7 @@ class Dispatcher:
         return Start(entry, choice)
 
     def release(self, start: Start, outcome: str | None = None, seconds: float = 0) -> None:
-        """Its process is gone, so its place is free. `conclude` or `hand_back` follows."""
+        """Free the place of a task whose processes have gone. `conclude` or `hand_back` follows."""
         self._any_length = False
         self._chooser.release(start.choice, seconds if outcome == "done" else None)
         if outcome == "done":
@@ -209,7 +212,7 @@ class Dispatcher:
             self.blown |= len(self._failing) >= self._fuse
 
     def conclude(self, end: Record) -> None:
-        """Record an attempt's end, and let follow what follows from it."""
+        """Record an attempt's end, and then retry it, or release or drop its children."""
         task = end["task"]
         held = self._held[task]
         self.records.append(end)
@@ -238,7 +241,7 @@ class Dispatcher:
             self._make_ready(task)
 
     def retry_deferred(self) -> bool:
-        """For when a task has succeeded here, or there is nothing else to do."""
+        """Let the held-back retries start, once a task has succeeded or nothing else is left."""
         waiting, self._deferred = self._deferred, []
         for task in waiting:
             self._make_ready(task)
@@ -257,7 +260,7 @@ class Dispatcher:
                 self.markers.append((bundle.name, gate))
 
     def _take_waiting(self, bundle: _Bundle, gate: int) -> list[int]:
-        """One that was handed back may be here again, in another bundle."""
+        """Return the tasks at a gate, less any that was handed back and is in another bundle."""
         waiting = bundle.behind.pop(gate, [])
         return [task for task in waiting if self._holds(task, bundle.name)]
 
@@ -297,7 +300,7 @@ class Dispatcher:
             self._drop_all(list(self._chooser.too_long(time_left)))
 
     def obey(self, control: Control) -> bool:
-        """True if the task runs, and is to be stopped."""
+        """Apply a line of the control file. Return True if the task runs, and is to be stopped."""
         if not self._holds(control["task"], control["bundle"]):
             return False
         held = self._held[control["task"]]

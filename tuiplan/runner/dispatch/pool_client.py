@@ -12,7 +12,7 @@ from tuiplan.protocol.jobdir import Header, Origin
 from tuiplan.protocol.shelves import Label, Offer, Ticket
 from tuiplan.runner.dispatch.dispatcher import BundleWanted, Suits
 
-_WIDEST_CHOICE = 64
+_WIDEST_CHOICE = 64  # bundles; it chooses among more after each claim that it loses
 
 
 class ClaimedBundle(NamedTuple):
@@ -26,19 +26,19 @@ class _Shelf:
         self.directory, self.offer = directory, offer
         self.unclaimed = list(range(offer.bundles))
         self.open_gates: set[int] = set()
-        self.listed_in = -1  # the number of the look
+        self.listed_in = -1  # the number of the search that last listed it
         self.label: Label | None = None
 
 
 class PoolClient:
-    """What it remembers spares calls to the file system. Only a claim's own result is trusted."""
+    """Remembers the shelves, to spare the file system. Only a claim's own result is trusted."""
 
     def __init__(self, directory: str, header: Header, node: int) -> None:
         self._root, self._pools = header["shelves"], header["pools"]
         self._ticket = jobdir.ticket_path(directory, node)
         self._identity: Ticket | None = {"job": header["name"], "node": node}
         self._shelves: list[_Shelf] = []
-        self._look = 0
+        self._searches = 0
         self._choice = 1  # among so many bundles, since other runners want the first too
         self._won: tuple[_Shelf, int] | None = None  # and not yet read
         self.random = random.Random(f"{header['job']} {node}")
@@ -47,7 +47,7 @@ class PoolClient:
 
     @property
     def top_priority(self) -> int | None:
-        return next((each.offer.priority for each in self._shelves if each.unclaimed), None)
+        return next((shelf.offer.priority for shelf in self._shelves if shelf.unclaimed), None)
 
     def refresh(self) -> None:
         self.calls += 1
@@ -60,9 +60,9 @@ class PoolClient:
         ]
         self.more_is_coming = any(shelves.more_name(pool) in names for pool in self._pools)
 
-    def draw(self, wish: BundleWanted, *, afresh: bool) -> ClaimedBundle | None:
+    def claim(self, wish: BundleWanted, *, afresh: bool) -> ClaimedBundle | None:
         """Claim the first bundle that suits. `afresh` also looks at gates that were shut."""
-        self._look += 1
+        self._searches += 1
         for least in (Suits.WHOLE, Suits.IN_PART):
             for shelf in self._shelves:
                 if self._won or self._claim_on(shelf, wish, least, afresh):
@@ -87,7 +87,7 @@ class PoolClient:
             self._list(shelf)
         if not shelf.unclaimed or next(suitable(only_ready=not afresh), None) is None:
             return False
-        if shelf.listed_in != self._look:
+        if shelf.listed_in != self._searches:
             self._list(shelf)
         while shelf.unclaimed and (first := list(islice(suitable(only_ready=True), self._choice))):
             if self._claim(shelf, self.random.choice(first)):
@@ -99,7 +99,7 @@ class PoolClient:
 
     def _list(self, shelf: _Shelf) -> None:
         self.calls += 1
-        names, shelf.listed_in = files.listed(shelf.directory), self._look
+        names, shelf.listed_in = files.listed(shelf.directory), self._searches
         shelf.unclaimed = [
             number
             for number in shelf.unclaimed
@@ -130,7 +130,7 @@ class PoolClient:
         return won
 
     def _read(self) -> ClaimedBundle:
-        """If this fails, the bundle is still ours, and the next look reads it."""
+        """Read the bundle that was won. If that fails it is still ours, and is read next time."""
         assert self._won
         shelf, number = self._won
         files.sync_directory(shelf.directory)

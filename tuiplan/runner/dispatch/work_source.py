@@ -1,4 +1,4 @@
-"""One runner's share of the work: its dispatcher, joined to the pools and to the job's files."""
+"""Feeds one runner: joins its dispatcher to the pools and to the job's files."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from tuiplan.runner.dispatch.dispatcher import BundleWanted, Dispatcher, Start
 from tuiplan.runner.dispatch.pool_client import PoolClient
 
 _LONGEST_PAUSE = 4  # seconds between looks, however many calls one takes
-_QUICKEST_LOOK = 0.05
+_QUICKEST_LOOK = 0.05  # seconds
 _BACKED_OFF_AFTER = 30  # seconds of finding nothing, by when it looks half as often
 _LOOK_FOR_HIGHER = 5  # seconds between a busy runner's looks for work of a higher priority
 
@@ -25,22 +25,22 @@ class RecordWriter(Protocol):
 
 
 class WorkSource:
-    """Times are on any one clock. A call to the file system that fails is made again later."""
+    """Keeps times on any one clock. A call to the file system that fails is made again later."""
 
     def __init__(self, directory: str, header: Header, node: int, journal: RecordWriter) -> None:
         self.dispatcher = Dispatcher(header, node)
         self.origins: dict[str, Origin] = {}
         self.next_look = self._next_look_for_higher = -math.inf
         self._directory, self._journal = directory, journal
-        self._drawing = PoolClient(directory, header, node)
+        self._pools = PoolClient(directory, header, node)
         self._linger, self._stay = header["linger"], header["stay"]
         self._is_local = header["traits"].get("starts_at_once", False)
         self._control_read = 0
-        self._unfed_since: float | None = None
+        self._lacking_work_since: float | None = None
         self._idle_since: float | None = None
 
     def starts(self, now: float, time_left: Callable[[], float]) -> Iterator[Start]:
-        """The tasks to start now, with bundles claimed as there is room for them."""
+        """Yield the tasks to start now, and claim bundles as there is room for them."""
         dispatcher = self.dispatcher
         self.report()
         if dispatcher.has_room and dispatcher.holds_tasks and now >= self._next_look_for_higher:
@@ -49,16 +49,17 @@ class WorkSource:
             if wish := dispatcher.wish_for_longer(time_left()):
                 self._claim(wish, afresh=False)
             if start := dispatcher.take(time_left()):
-                self._unfed_since = self._idle_since = None
+                self._lacking_work_since = self._idle_since = None
                 self.report()
                 yield start
                 continue
             dispatcher.shed(time_left())
-            if not self._draw(now, time_left()) and not dispatcher.retry_deferred():
+            if not self._find_work(now, time_left()) and not dispatcher.retry_deferred():
                 break
         self.report()
 
-    def _draw(self, now: float, time_left: float) -> bool:
+    def _find_work(self, now: float, time_left: float) -> bool:
+        """Claim a bundle. If there is none, set the next look, a second away for each call made."""
         wish = self.dispatcher.wish(time_left)
         if self._claim(wish, afresh=False):
             return True
@@ -67,7 +68,7 @@ class WorkSource:
             self._idle_since = now
         if now < self.next_look and not just_idle:  # it never leaves on an old look
             return False
-        calls = self._drawing.calls
+        calls = self._pools.calls
         if self._claim(wish, afresh=True):
             self._idle_since, self._next_look_for_higher = None, now + _LOOK_FOR_HIGHER
             return True
@@ -75,35 +76,35 @@ class WorkSource:
             calls -= 1
             with contextlib.suppress(OSError):
                 self._stay = jobdir.LEAVE not in files.listed(self._directory)
-        if self._unfed_since is None:
-            self._unfed_since = now
-        backed_off = 1 + min(1, (now - self._unfed_since) / _BACKED_OFF_AFTER)
-        pause = min(_LONGEST_PAUSE, max(self._drawing.calls - calls, backed_off))
+        if self._lacking_work_since is None:
+            self._lacking_work_since = now
+        backed_off = 1 + min(1, (now - self._lacking_work_since) / _BACKED_OFF_AFTER)
+        pause = min(_LONGEST_PAUSE, max(self._pools.calls - calls, backed_off))
         if self._is_local:  # it is the only runner, and a program may be waiting to add more
-            pause = min(pause, _QUICKEST_LOOK + (now - self._unfed_since) / 4)
-        self.next_look = now + pause * self._drawing.random.uniform(1, 1.15)
+            pause = min(pause, _QUICKEST_LOOK + (now - self._lacking_work_since) / 4)
+        self.next_look = now + pause * self._pools.random.uniform(1, 1.15)
         return False
 
     def _look_for_higher(self, now: float, time_left: float) -> None:
         self._next_look_for_higher = now + _LOOK_FOR_HIGHER
         with contextlib.suppress(OSError):
-            self._drawing.refresh()
-        top = self._drawing.top_priority
+            self._pools.refresh()
+        top = self._pools.top_priority
         if top is not None and self.dispatcher.outranks_all_held(top):
             self._claim(self.dispatcher.wish(time_left, only_higher=True), afresh=False)
 
     def _claim(self, wish: BundleWanted, *, afresh: bool) -> bool:
         try:
             if afresh:
-                self._drawing.refresh()
-            drawn = self._drawing.draw(wish, afresh=afresh)
+                self._pools.refresh()
+            bundle = self._pools.claim(wish, afresh=afresh)
         except OSError:
-            self._drawing.more_is_coming = True
+            self._pools.more_is_coming = True
             return False
-        if drawn:
-            self.origins |= drawn.origins
-            self.dispatcher.hold(drawn.name, drawn.lines)
-        return drawn is not None
+        if bundle:
+            self.origins |= bundle.origins
+            self.dispatcher.hold(bundle.name, bundle.lines)
+        return bundle is not None
 
     def report(self) -> None:
         """Write what the dispatcher has decided. A marker follows the records that it rests on."""
@@ -114,18 +115,18 @@ class WorkSource:
         if dispatcher.markers and self._journal.flush(sync=True):
             with contextlib.suppress(OSError):
                 while dispatcher.markers:
-                    self._drawing.mark(*dispatcher.markers[-1])
+                    self._pools.mark(*dispatcher.markers[-1])
                     dispatcher.markers.pop()
             self.next_look = -math.inf
 
     @property
     def leaves_at(self) -> float:
-        """When to leave, if nothing runs and nothing new is found."""
+        """The time to leave, if nothing runs and nothing new is found."""
         if self.dispatcher.blown:
             return -math.inf
         if self._stay or self._idle_since is None:
             return math.inf
-        return self._idle_since + (self._linger if self._drawing.more_is_coming else 0)
+        return self._idle_since + (self._linger if self._pools.more_is_coming else 0)
 
     def say_bye(self, reason: str | None) -> None:
         self.report()

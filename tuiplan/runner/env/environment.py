@@ -39,13 +39,7 @@ _OF_ANY_JOB = re.compile(
 # Names that a user may have set for reasons of their own, unless a scheduler is seen to be there.
 _ONLY_INSIDE = {
     *GPU_VARIABLES,
-    "TMPDIR",
-    "TMP",
-    "TEMP",
-    "TEMPDIR",
-    "HOSTNAME",
-    "ENVIRONMENT",
-    "NCPUS",
+    *("TMPDIR", "TMP", "TEMP", "TEMPDIR", "HOSTNAME", "ENVIRONMENT", "NCPUS"),
 }
 _GRID_ENGINE = {
     *("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "NSLOTS", "NHOSTS", "NQUEUES", "PE", "PE_HOSTFILE"),
@@ -60,7 +54,7 @@ _RESPELT = re.compile(r"BASH_FUNC_.*|LC_CTYPE|PS1")  # by bash or Python, on the
 
 
 def job_variables(environment: Mapping[str, str]) -> set[str]:
-    """The names that describe the job which a process is in, or was once started in."""
+    """Return the names that describe the job which a process is in, or was once started in."""
     names = {name for name in environment if _OF_ANY_JOB.fullmatch(name)}
     if "SGE_JOB_SPOOL_DIR" in environment:
         names |= _GRID_ENGINE | _ONLY_INSIDE
@@ -95,7 +89,10 @@ def without_stand_ins(environment: Mapping[str, str]) -> Mapping[str, str]:
 
 
 def as_added(environment: Mapping[str, str]) -> dict[str, str]:
-    """For a task. Where no job has set them, names such as `SLURM_HINT` are the user's own."""
+    """Return what a task keeps.
+
+    Where no job has set them, names like `SLURM_HINT` are the user's.
+    """
     kept = outside_any_job(environment)
     if _JOB_IDS & environment.keys():
         return kept
@@ -103,11 +100,10 @@ def as_added(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_a_new_job(environment: Mapping[str, str]) -> dict[str, str]:
-    """To submit with. What the job then has of GPUs and `TMPDIR` is surely its site's."""
+    """Return the variables to submit with. The job's GPUs and `TMPDIR` are then its site's."""
+    dropped = (*GPU_VARIABLES, "TMPDIR")
     kept = outside_any_job(environment).items()
-    return {name: value for name, value in kept if name not in (*GPU_VARIABLES, "TMPDIR")} | {
-        EXPORTED: "1"
-    }
+    return {name: value for name, value in kept if name not in dropped} | {EXPORTED: "1"}
 
 
 Changes = dict[str, tuple[str | None, str | None]]  # name -> (before, after)
@@ -120,10 +116,8 @@ class JobEnvironment(TypedDict):
     defaults: NotRequired[dict[str, str]]  # of a job that began with a login's variables
 
 
-def of_this_job(
-    before: bytes | None = None, submitted_with: Mapping[str, str] | None = None
-) -> JobEnvironment:
-    """What the scheduler set, and what changed since `before`, the output of `env -0`."""
+def of_this_job(before: bytes | None, submitted_with: Mapping[str, str] | None) -> JobEnvironment:
+    """Return what the scheduler set, and what changed since `before`, the output of `env -0`."""
     now = dict(os.environ)
     old = now
     if before:
@@ -137,10 +131,10 @@ def of_this_job(
 def on_this_node(job: JobEnvironment, spread_with: Mapping[str, str]) -> None:
     """Bring a job's variables up to date, in a runner that the job's script has started."""
     now = dict(os.environ)
-    own = _of_the_scheduler(now)
+    here = _of_the_scheduler(now)
     if EXPORTED in now:  # the rest describes the runners' step, of which a batch script has none
-        own = {name: own[name] for name in own.keys() & {*job["job"], *GPU_VARIABLES, "TMPDIR"}}
-    job["job"] |= own
+        here = {name: here[name] for name in here.keys() & {*job["job"], *GPU_VARIABLES, "TMPDIR"}}
+    job["job"] |= here
     _note_the_site(job, spread_with, now)
 
 
@@ -165,8 +159,8 @@ def _note_the_site(job: JobEnvironment, sent: Mapping[str, str], came: Mapping[s
         return
     job["defaults"] = job.get("defaults", {}) | outside_any_job(came)
     job["defaults"].pop("LC_CTYPE", None)
-    if own := came.get("XDG_RUNTIME_DIR"):  # the login node's is of no use here
-        job["job"]["XDG_RUNTIME_DIR"] = own
+    if directory := came.get("XDG_RUNTIME_DIR"):  # the login node's is of no use here
+        job["job"]["XDG_RUNTIME_DIR"] = directory
 
 
 def base_environment(origin: Mapping[str, str], job: JobEnvironment) -> dict[str, str]:
@@ -186,11 +180,11 @@ def base_environment(origin: Mapping[str, str], job: JobEnvironment) -> dict[str
     return {name: value for name, value in merged.items() if name not in GPU_VARIABLES}
 
 
-def _edit_list(own: str, before: str, after: str) -> str:
+def _edit_list(path: str, before: str, after: str) -> str:
     """Do to the user's search path what the prologue did to the job's."""
     old, new = before.split(":"), [entry for entry in after.split(":") if entry]
     first_old = next((at for at, entry in enumerate(new) if entry in old), len(new))
     front = new[:first_old]
     back = [entry for entry in new[first_old:] if entry not in old]
-    kept = [entry for entry in own.split(":") if entry in new or entry not in old]
+    kept = [entry for entry in path.split(":") if entry in new or entry not in old]
     return ":".join(dict.fromkeys([*front, *kept, *back]))

@@ -22,7 +22,7 @@ _BY_HOST_READER = {
 
 
 class Identity:
-    """`of_the_job` are the variables that the scheduler has set for the shared job."""
+    """Gives attempts their ids. `of_the_job` are the scheduler's variables of the shared job."""
 
     def __init__(self, header: Header, of_the_job: Mapping[str, str]) -> None:
         self._seed = header["id_seed"]
@@ -59,10 +59,8 @@ class Identity:
         if own_id == self.real_id:
             return own_id
         element = scripts.element_of(entry["command"])
-        is_in_array = element is not None and element.array_index is not None
         if self._reader == "pbs":
-            number = (
-                f"{element.array_id}[{element.array_index}]" if element and is_in_array else own_id
-            )
-            return f"{number}.tuiplan"
+            if element and element.array_index is not None:
+                return f"{element.array_id}[{element.array_index}].tuiplan"
+            return f"{own_id}.tuiplan"
         return str(element.array_id) if element and self._reader == "sge" else own_id

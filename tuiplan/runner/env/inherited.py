@@ -14,12 +14,12 @@ def _number(name: str) -> int:
 
 
 def own_limits() -> dict[str, int]:
-    """-1 is unlimited."""
+    """Return this process's soft limits, where -1 is unlimited."""
     return {name: resource.getrlimit(_number(name))[0] for name in LIMITS}
 
 
 def own_umask() -> int:
-    """Setting it is the only portable way to read it, so the moment between is the strictest."""
+    """Return the umask. Only setting it reads it portably, so it is strict for that moment."""
     mask = os.umask(0o077)
     os.umask(mask)
     return mask
@@ -46,8 +46,8 @@ class Inherited:
         job_limits: dict[str, int],
         least_files: int,
     ) -> None:
-        own = own_umask()
-        self._umasks = origin.get("umask", own), own
+        umask = own_umask()
+        self._umasks = origin.get("umask", umask), umask
         added_with = origin.get("limits", {})
         self._limits = []
         for name, wanted in job_limits.items():
@@ -67,5 +67,5 @@ class Inherited:
 
     def __exit__(self, *_: object) -> None:
         os.umask(self._umasks[1])
-        for number, _theirs, own in self._limits:
-            resource.setrlimit(number, own)
+        for number, _theirs, ours in self._limits:
+            resource.setrlimit(number, ours)

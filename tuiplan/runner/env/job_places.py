@@ -21,7 +21,7 @@ class _Mount(NamedTuple):
 
 
 class JobPlaces:
-    """`job_id` is the scheduler's, if there is one. `shared` is a directory of the home."""
+    """Tells a job's own directories by its real id. `shared` is a directory of the home."""
 
     def __init__(self, job_id: str | None, shared: str) -> None:
         self.job_id = job_id
@@ -33,7 +33,9 @@ class JobPlaces:
     def _mounts(self) -> list[_Mount]:
         lines = os.fsdecode(processes.read("/proc/self/mountinfo")).splitlines()
         rows = [line.split() for line in lines]
-        return [_Mount(row[4], row[3], row[row.index("-") + 1]) for row in rows]
+        return [
+            _Mount(point, root, rest[rest.index("-") + 1]) for _, _, _, root, point, *rest in rows
+        ]
 
     @cached_property
     def private_mounts(self) -> list[str]:

@@ -41,40 +41,40 @@ def _repeats(counts: list[int]) -> str:
     return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)
 
 
-def _slurm(own: OwnJob, shared: Mapping[str, str], _keep: Keep) -> _Variables:
-    first, ranks = own.demands[0], [each.ranks for each in own.demands]
+def _slurm(job: OwnJob, shared: Mapping[str, str], _keep: Keep) -> _Variables:
+    first, ranks = job.demands[0], [demand.ranks for demand in job.demands]
     variables: _Variables = {
-        "SLURM_JOB_NAME": own.name,
-        "SLURM_SUBMIT_DIR": own.directory,
-        "SLURM_SUBMIT_HOST": own.submit_host,
-        "SLURM_CPUS_PER_TASK": own.threads,
+        "SLURM_JOB_NAME": job.name,
+        "SLURM_SUBMIT_DIR": job.directory,
+        "SLURM_SUBMIT_HOST": job.submit_host,
+        "SLURM_CPUS_PER_TASK": job.threads,
         "SLURM_CPUS_ON_NODE": first.cores,
-        "SLURM_JOB_CPUS_PER_NODE": _repeats([each.cores for each in own.demands]),
+        "SLURM_JOB_CPUS_PER_NODE": _repeats([demand.cores for demand in job.demands]),
         "SLURM_TASKS_PER_NODE": _repeats(ranks),
         "SLURM_MEM_PER_NODE": first.mem or None,
         **dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS"), sum(ranks)),
-        **dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), len(own.hosts)),
-        **dict.fromkeys(("SLURM_NODELIST", "SLURM_JOB_NODELIST"), ",".join(own.hosts)),
+        **dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), len(job.hosts)),
+        **dict.fromkeys(("SLURM_NODELIST", "SLURM_JOB_NODELIST"), ",".join(job.hosts)),
         **dict.fromkeys(("SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"), 0),
         "HOSTNAME": shared.get("SLURMD_NODENAME"),
     }
-    if own.gpus:
-        variables |= {"SLURM_GPUS_ON_NODE": len(own.gpus), "SLURM_JOB_GPUS": ",".join(own.gpus)}
+    if job.gpus:
+        variables |= {"SLURM_GPUS_ON_NODE": len(job.gpus), "SLURM_JOB_GPUS": ",".join(job.gpus)}
     if "SLURM_JOB_END_TIME" in shared:  # these two came with 23.02
-        variables["SLURM_JOB_END_TIME"] = own.deadline
+        variables["SLURM_JOB_END_TIME"] = job.deadline
     if spelt := re.search("cpu[:=]", shared.get("SLURM_TRES_PER_TASK", "")):
-        variables["SLURM_TRES_PER_TASK"] = f"{spelt[0]}{own.threads}"
+        variables["SLURM_TRES_PER_TASK"] = f"{spelt[0]}{job.threads}"
     return variables
 
 
-def _pbs(own: OwnJob, shared: Mapping[str, str], keep: Keep) -> _Variables:
+def _pbs(job: OwnJob, shared: Mapping[str, str], keep: Keep) -> _Variables:
     is_torque = "PBS_NUM_PPN" in shared  # which lists a host for each core, and not for each rank
-    counts = [each.cores if is_torque else each.ranks for each in own.demands]
-    lines = "".join(f"{host}\n" * count for host, count in zip(own.hosts, counts, strict=True))
+    counts = [demand.cores if is_torque else demand.ranks for demand in job.demands]
+    lines = "".join(f"{host}\n" * count for host, count in zip(job.hosts, counts, strict=True))
     variables: _Variables = {
-        "PBS_JOBNAME": own.name,
-        "PBS_O_WORKDIR": own.directory,
-        "PBS_O_HOST": own.submit_host,
+        "PBS_JOBNAME": job.name,
+        "PBS_O_WORKDIR": job.directory,
+        "PBS_O_HOST": job.submit_host,
         "PBS_NODEFILE": keep(lines),
         "PBS_NODENUM": 0,
         "PBS_TASKNUM": 1,
@@ -82,24 +82,24 @@ def _pbs(own: OwnJob, shared: Mapping[str, str], keep: Keep) -> _Variables:
     if is_torque:
         sizes = {"PBS_NUM_PPN": counts[0], "PBS_NP": sum(counts), "PBS_NUM_NODES": len(counts)}
         return variables | sizes | {"PBS_VNODENUM": 0}
-    return variables | {"NCPUS": own.demands[0].cores // own.demands[0].ranks}
+    return variables | {"NCPUS": job.demands[0].cores // job.demands[0].ranks}
 
 
-def _grid_engine(own: OwnJob, shared: Mapping[str, str], keep: Keep) -> _Variables:
+def _grid_engine(job: OwnJob, shared: Mapping[str, str], keep: Keep) -> _Variables:
     queue = shared.get("QUEUE", "")
     lines = [
-        f"{host} {each.cores} {queue}@{host} UNDEFINED\n"
-        for host, each in zip(own.hosts, own.demands, strict=True)
+        f"{host} {demand.cores} {queue}@{host} UNDEFINED\n"
+        for host, demand in zip(job.hosts, job.demands, strict=True)
     ]
     return {
-        **dict.fromkeys(("JOB_NAME", "REQUEST", "REQNAME"), own.name),
-        "SGE_O_WORKDIR": own.directory,
-        "SGE_O_HOST": own.submit_host,
-        "SGE_CWD_PATH": own.directory,
-        "NSLOTS": sum(each.cores for each in own.demands),
-        **dict.fromkeys(("NHOSTS", "NQUEUES"), len(own.hosts)),
+        **dict.fromkeys(("JOB_NAME", "REQUEST", "REQNAME"), job.name),
+        "SGE_O_WORKDIR": job.directory,
+        "SGE_O_HOST": job.submit_host,
+        "SGE_CWD_PATH": job.directory,
+        "NSLOTS": sum(demand.cores for demand in job.demands),
+        **dict.fromkeys(("NHOSTS", "NQUEUES"), len(job.hosts)),
         "PE_HOSTFILE": keep("".join(lines)) if "PE_HOSTFILE" in shared else None,
-        "SGE_HGR_gpu": " ".join(own.gpus) if "SGE_HGR_gpu" in shared else None,
+        "SGE_HGR_gpu": " ".join(job.gpus) if "SGE_HGR_gpu" in shared else None,
     }
 
 
@@ -107,17 +107,17 @@ _BY_HOST_READER = {"slurm": _slurm, "pbs": _pbs, "sge": _grid_engine}
 
 
 def of_own_job(
-    reader: str | None, own: OwnJob, shared: Mapping[str, str], keep: Keep
+    reader: str | None, job: OwnJob, shared: Mapping[str, str], keep: Keep
 ) -> dict[str, str]:
-    """`reader` is the scheduler's trait `host_reader`, and `shared` what the real job has."""
+    """Return the variables for the trait `host_reader`. `shared` are those of the real job."""
     if reader not in _BY_HOST_READER:
         return {}
-    variables = _BY_HOST_READER[reader](own, shared, keep)
+    variables = _BY_HOST_READER[reader](job, shared, keep)
     return {name: str(value) for name, value in variables.items() if value is not None}
 
 
 def of_the_submitter(reader: str | None, added_with: Mapping[str, str]) -> dict[str, str]:
-    """PBS and Grid Engine keep some variables of the shell that submitted under other names."""
+    """Return the submitting shell's variables, as PBS and Grid Engine rename them."""
     prefix = {"pbs": "PBS_O_", "sge": "SGE_O_"}.get(reader or "")
     names = ("HOME", "PATH", "SHELL", "LOGNAME", "MAIL", "TZ")
     return {prefix + name: added_with[name] for name in names if prefix and name in added_with}

@@ -16,7 +16,7 @@ from tuiplan.runner.node.descendants import Descendants, ProcessTree
 
 _PREFIX = "tuiplan-"
 _OTHER_NAMES_OF_TMPDIR = ("TMP", "TEMP", "TEMPDIR")
-_MOST_LINKS = 100
+_MOST_LINKS = 100  # each costs a task that gets a new directory one call
 
 
 class Root:
@@ -70,7 +70,7 @@ class AttemptScratch:
 
 
 class Scratch:
-    """`fallbacks` serve where TMPDIR cannot. `on_used` hears of each prefix of our directories."""
+    """Leases directories: in `fallbacks` if TMPDIR fails. `on_used` hears of their prefixes."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class Scratch:
         return roots
 
     def _is_scratch(self, path: str) -> bool:
-        """A directory of the job's that is already filled holds data, or the scheduler's files."""
+        """Tell whether it is the job's, and empty. A full one holds data or a scheduler's files."""
         if not self._places.is_the_jobs_own(path):
             return False
         if os.path.normpath(path) in self._roots:
@@ -126,13 +126,13 @@ class Scratch:
     def lease(self, roots: Mapping[str, Root], job_id: str, *, is_reusable: bool) -> AttemptScratch:
         """Give each variable a directory beneath its root. Raises OSError if none can be made."""
         lease = AttemptScratch(self._start_removing, is_reusable=is_reusable)
-        given: dict[Root, str] = {}
+        directories: dict[Root, str] = {}
         try:
             for name, root in roots.items():
-                if root not in given:
-                    given[root], used = self._directory_in(root, job_id)
-                    lease.roots[given[root]] = used
-                lease.variables[name] = given[root]
+                if root not in directories:
+                    directories[root], used = self._directory_in(root, job_id)
+                    lease.roots[directories[root]] = used
+                lease.variables[name] = directories[root]
         except OSError:
             lease.clear()
             raise

@@ -29,7 +29,7 @@ _LAUNCHER = re.compile(r"\b(mpirun|mpiexec|aprun|pbsdsh|pbs_tmrsh|qrsh)\b")
 
 
 class NeedsOwnJob(Exception):
-    """Its message is the reason, as a clause about the task."""
+    """A task cannot share its job. The message is the reason, as a clause about the task."""
 
 
 class Fitted(NamedTuple):
@@ -42,7 +42,7 @@ class Fitted(NamedTuple):
 
 
 class SharingCheck:
-    """`id_variables` are the names of the job's id. Only Slurm's commands have stand-ins."""
+    """Reads tasks for the job's id, named by `id_variables`. Only Slurm has stand-ins."""
 
     def __init__(self, places: JobPlaces, id_variables: list[str], *, has_stand_ins: bool) -> None:
         self._places = places
@@ -58,7 +58,7 @@ class SharingCheck:
     def fit(
         self, entry: Entry, environment: Mapping[str, str], directory: str, *, spans_nodes: bool
     ) -> Fitted:
-        """Raises NeedsOwnJob. `directory` is that of the task's origin."""
+        """Return the task as it can share, or raise NeedsOwnJob. `directory` is its origin's."""
         if not self._places.job_id or entry.get("alone"):
             return Fitted(entry)
         element = scripts.element_of(entry["command"])
@@ -67,19 +67,19 @@ class SharingCheck:
         script = (
             texts.read_script(element.script, largest=math.inf) if element else entry["command"]
         )
-        own = "\n".join([texts.without_comments(script), *texts.strings_in(entry.get("setup"))])
+        text = "\n".join([texts.without_comments(script), *texts.strings_in(entry.get("setup"))])
         directory = os.path.join(directory, entry.get("setup", {}).get("cwd", ""))
-        named = "\n".join(texts.scripts_named_in(own, environment, directory))
+        named = "\n".join(texts.scripts_named_in(text, environment, directory))
         fitted = Fitted(entry)
-        if self._names_its_id.search(own):
+        if self._names_its_id.search(text):
             places: dict[str, str] = {}
             change = partial(self._with_own_places, environment=environment, places=places)
-            if (changed := change(own)) != own:
-                own, entry = changed, entry.copy()
+            if (changed := change(text)) != text:
+                text, entry = changed, entry.copy()
                 entry["command"] = change(entry["command"])
                 entry["setup"] = texts.with_strings(entry.get("setup", {}), change)
                 fitted = Fitted(entry, places, change(script) if element else None)
-        code = f"{own}\n{named}"
+        code = f"{text}\n{named}"
         if reason := self._reason_to_be_alone(code, environment, spans_nodes):
             raise NeedsOwnJob(reason)
         has_ranks = entry.get("booking", {}).get("ranks", 1) > 1
@@ -88,9 +88,9 @@ class SharingCheck:
             return fitted._replace(keeps_real_id=True)
         return fitted
 
-    def _job_directory(self, found: re.Match[str], environment: Mapping[str, str]) -> str | None:
+    def _job_directory(self, match: re.Match[str], environment: Mapping[str, str]) -> str | None:
         """Return the job's directory that a path would name if the task's id were the job's."""
-        path = f"{texts.expanded(found[1], environment)}{self._places.job_id}{found[2]}"
+        path = f"{texts.expanded(match[1], environment)}{self._places.job_id}{match[2]}"
         return path if self._is_the_jobs_own(path) else None
 
     def _with_own_places(
@@ -98,9 +98,9 @@ class SharingCheck:
     ) -> str:
         """Put a variable for each of the job's directories in a text, and note it in `places`."""
 
-        def replacement(found: re.Match[str]) -> str:
-            if not (path := self._job_directory(found, environment)):
-                return found[0]
+        def replacement(match: re.Match[str]) -> str:
+            if not (path := self._job_directory(match, environment)):
+                return match[0]
             name = f"TUIPLAN_TASK_SCRATCH_{len(self._variables) + 1}"
             places[self._variables.setdefault(path, name)] = path
             return f"${{{self._variables[path]}}}"
@@ -113,23 +113,23 @@ class SharingCheck:
         for point in self._places.private_mounts:
             if re.search(rf"(?<![\w/.}}-]){re.escape(point)}(?![\w.-])", code):
                 return f"it names {point}, which this site gives to each job for itself"
-        if self._has_stand_ins and (found := _NEEDS_THE_REAL_JOB.search(code)):
-            return f"it calls {found[0][-60:]}, which knows only whole jobs"
+        if self._has_stand_ins and (match := _NEEDS_THE_REAL_JOB.search(code)):
+            return f"it calls {match[0][-60:]}, which knows only whole jobs"
         launcher = None if self._has_stand_ins else _LAUNCHER.search(code)
         if launcher and spans_nodes and "TMPDIR" in code:
             return f"it starts ranks with {launcher[0]} on other nodes, which get the job's TMPDIR"
         if not self._names_its_id.search(code):
             return None
-        if found := launcher or _TAKES_A_REAL_ID.search(code):
-            return f"it uses its job's id and calls {found[0][-60:]}, which knows only real ids"
+        if match := launcher or _TAKES_A_REAL_ID.search(code):
+            return f"it uses its job's id and calls {match[0][-60:]}, which knows only real ids"
         if path := self._job_directory_hinted_at(code, environment):
             return f"it names a directory in {os.path.dirname(path)} that is made for each real job"
         return None
 
     def _job_directory_hinted_at(self, code: str, environment: Mapping[str, str]) -> str | None:
         """Find a directory of the job's that this code, which uses its id, could put together."""
-        for found in self._path_with_id.finditer(code):
-            if path := self._job_directory(found, environment):
+        for match in self._path_with_id.finditer(code):
+            if path := self._job_directory(match, environment):
                 return path
         for word in list(dict.fromkeys(_ABSOLUTE_PATH.findall(code)))[:_MOST_PATHS]:
             path = os.path.join(texts.expanded(word, environment), self._places.job_id or "")

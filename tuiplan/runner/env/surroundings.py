@@ -50,7 +50,7 @@ class Surroundings:
 
 
 class OwnSurroundings:
-    """Those of one attempt. Making them has no effect yet, and raises `sharing.NeedsOwnJob`."""
+    """The surroundings of one attempt. Making them changes nothing, and may raise NeedsOwnJob."""
 
     def __init__(
         self, shared: Surroundings, start: Start, origin: Origin, time_left: float
@@ -71,9 +71,7 @@ class OwnSurroundings:
     def lease_scratch(self) -> AttemptScratch:
         shared, setup = self._shared, self.entry.get("setup", {})
         roots = shared.roots_of(self.entry["origin"], self._origin)
-        if (
-            self.job_id == shared.identity.real_id
-        ):  # the job is its own, and so is the job's scratch
+        if self.job_id == shared.identity.real_id:  # the job is its own, and so is its scratch
             roots = {}
         if setup:
             chosen = self._set_by_the_task.keys() | _set_once_for_all_calls(setup)
@@ -85,16 +83,16 @@ class OwnSurroundings:
 
     def move_in(self, scratch: AttemptScratch) -> None:
         """Complete the environment."""
-        shared, own, self._scratch = self._shared, self.of_this_attempt, scratch
-        own |= shared.identity.variables(
+        shared, variables, self._scratch = self._shared, self.of_this_attempt, scratch
+        variables |= shared.identity.variables(
             self.entry, self.job_id, keeps_real_id=self._fitted.keeps_real_id
         )
-        own |= scratch.variables
+        variables |= scratch.variables
         if "TMPDIR" in scratch.variables:
-            own["TUIPLAN_JOB_TMPDIR"] = scratch.roots[own["TMPDIR"]].path
+            variables["TUIPLAN_JOB_TMPDIR"] = scratch.roots[variables["TMPDIR"]].path
         if self._fitted.script is not None:
-            own[scripts.OTHER_COPY] = shared.files.keep(self._fitted.script)
-        self.environment |= own
+            variables[scripts.OTHER_COPY] = shared.files.keep(self._fitted.script)
+        self.environment |= variables
         self.environment.update(self._set_by_the_task)
         if shared.header["traits"]["has_srun"] or scripts.element_of(self.entry["command"]):
             shared.stand_ins.put_first(self.environment)
@@ -117,9 +115,8 @@ class OwnSurroundings:
     def allow_steps(self, cpus: list[int], *, is_launched: bool) -> str | None:
         """Let the task's own `srun` use its booking. Return the file that the first one makes."""
         header = self._shared.header
-        if not header["traits"]["has_srun"] or (
-            is_launched and not launcher.starts_daemons(header)
-        ):
+        launcher_made_the_step = is_launched and not launcher.starts_daemons(header)
+        if not header["traits"]["has_srun"] or launcher_made_the_step:
             return None
         lock, self.environment[BOOKING] = self._shared.stand_ins.booking(self._choice, cpus)
         return lock

@@ -10,7 +10,8 @@ from typing import Any
 
 from tuiplan.runner.start.shell import find_program
 
-_LARGEST_SCRIPT = 1 << 18
+# These bound what is read before each task starts.
+_LARGEST_SCRIPT = 1 << 18  # bytes
 _MOST_SCRIPTS = 20
 _COMMENT = re.compile(r"^[ \t]*#.*", re.M)
 _WORD = re.compile(r"[\w./+${}-]+")
@@ -42,7 +43,7 @@ def expanded(word: str, environment: Mapping[str, str]) -> str:
     """Fill in the variables that are known, and leave the others."""
     if "$" not in word:
         return word
-    return _VARIABLE.sub(lambda found: environment.get(found[1] or found[2], found[0]), word)
+    return _VARIABLE.sub(lambda match: environment.get(match[1] or match[2], match[0]), word)
 
 
 def without_comments(text: str) -> str:
@@ -52,9 +53,9 @@ def without_comments(text: str) -> str:
 def read_script(path: str, largest: float = _LARGEST_SCRIPT) -> str:
     """Return a file's text, or nothing if it is missing, large, or a compiled program."""
     with contextlib.suppress(OSError, ValueError):
-        found = os.stat(path)
-        if stat.S_ISREG(found.st_mode) and found.st_size <= largest:
-            return _read(path, found.st_mtime_ns)
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= largest:
+            return _read(path, status.st_mtime_ns)
     return ""
 
 

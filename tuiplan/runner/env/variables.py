@@ -38,7 +38,7 @@ class _Size(NamedTuple):
 
 
 class Variables:
-    """For the tasks of one runner. `hosts` are the nodes that it may use, its own first."""
+    """Makes the environments of a runner's tasks. `hosts` are its nodes, its own first."""
 
     def __init__(
         self, header: Header, job: JobEnvironment, hosts: list[str], files: RunnerFiles
@@ -74,11 +74,14 @@ class Variables:
         # Calls that agree in their variables share an interpreter.
         name = (entry.get("campaign") if "calls" in setup else entry.get("name")) or entry["group"]
         size = _Size(tuple(places), booking.get("threads", 1), bool(booking.get("mpi")))
-        key = entry["origin"], name, size, self._end_of_job(time_left)
+        # To the minute, so that it is the same for one call as for the next.
+        end_of_job = int(time.time() + min(time_left, _NO_WALL)) // 60 * 60
+        key = entry["origin"], name, size, end_of_job
         if key not in self._sized:
             if len(self._sized) >= _KEPT:
                 self._sized.clear()
-            self._sized[key] = self._for_its_size(self.base(key[0], origin), origin, *key[1:])
+            base = self.base(entry["origin"], origin)
+            self._sized[key] = self._for_its_size(base, origin, name, size, end_of_job)
         timeout = setup["timeout"] - entry.get("spent", 0) if "timeout" in setup else _NO_WALL
         environment = self._sized[key] | {
             "TUIPLAN_TASK_ID": str(entry["task"]),
@@ -101,26 +104,25 @@ class Variables:
         self, base: dict[str, str], origin: Origin, name: str, size: _Size, deadline: int
     ) -> dict[str, str]:
         places, threads, is_mpi = size
-        own = scheduler_variables.OwnJob(
+        own_job = scheduler_variables.OwnJob(
             name=name,
             directory=origin["cwd"],
             submit_host=origin.get("host"),
             threads=threads,
-            hosts=[self._hosts[at.node] for at in places],
-            demands=[at.demand for at in places],
+            hosts=[self._hosts[place.node] for place in places],
+            demands=[place.demand for place in places],
             gpus=[self.devices[gpu] for gpu in places[0].gpus],
             deadline=deadline,
         )
         cores = threads * (1 if is_mpi else places[0].demand.ranks)
+        of_the_scheduler = scheduler_variables.of_own_job(
+            self._reader, own_job, self._job["job"], self._files.keep
+        )
         return {
             **(_BEYOND_SLOTS if threads > 1 and not is_mpi else {}),
             **base,
-            **scheduler_variables.of_own_job(self._reader, own, self._job["job"], self._files.keep),
+            **of_the_scheduler,
             **dict.fromkeys(THREAD_VARIABLES, str(threads)),
             **dict.fromkeys(CORE_VARIABLES, str(cores)),
-            **self.masks.showing(own.gpus),
+            **self.masks.showing(own_job.gpus),
         }
-
-    def _end_of_job(self, time_left: float) -> int:
-        """To the minute, so that it is the same for one call as for the next."""
-        return int(time.time() + min(time_left, _NO_WALL)) // 60 * 60

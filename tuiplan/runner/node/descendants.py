@@ -54,13 +54,13 @@ class ProcessTree:
 
     def members(self) -> Members:
         self._find_orphans()
-        found: Members = {}
+        members: Members = {}
         waiting = sorted(self.roots, key=lambda pid: pid == self.leader)  # so it comes first
         while waiting:
             if process := processes.look_at(waiting.pop()):
-                found[process.pid] = process
+                members[process.pid] = process
                 waiting += processes.children_of(process.pid)
-        return found
+        return members
 
     def signal(self, number: int) -> None:
         """Signal each process once."""

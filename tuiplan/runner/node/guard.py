@@ -15,6 +15,7 @@ _ROUNDS_OF_KILLING = 50  # a process may fork while the others are killed
 
 class Guard:
     def __init__(self, workers: int, marks: Marks) -> None:
+        # Both processes see these integers, of four bytes each.
         shared = memoryview(mmap.mmap(-1, 4 * (workers + 1))).cast("i")
         self.groups = shared[1:]  # the process group on each worker; 0 when it is idle
         self._terms = shared[:1]

@@ -9,7 +9,7 @@ from tuiplan.runner.node.runner_files import RunnerFiles
 
 
 class Host:
-    """`last_resort` is a directory for temporary files, should the host's own all be full."""
+    """Keeps temporary files in `last_resort`, should the host's own directories all be full."""
 
     def __init__(self, workers: int, last_resort: str) -> None:
         marks = Marks()

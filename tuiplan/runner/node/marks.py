@@ -54,12 +54,12 @@ def kin_of(pid: int) -> Members:
 
 
 def _mark_of(pid: int) -> int:
-    found = re.search(rb"^Max file locks +(\d+)", processes.read(f"/proc/{pid}/limits"), re.M)
-    return int(found[1]) if found else 0
+    match = re.search(rb"^Max file locks +(\d+)", processes.read(f"/proc/{pid}/limits"), re.M)
+    return int(match[1]) if match else 0
 
 
 def _marked(marks: Container[int]) -> Members:
-    """It is slow, as it looks at every process of the host."""
+    """Return the processes with these marks. It is slow, as it reads every process of the host."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    found = (processes.look_at(pid) for pid in pids if _mark_of(pid) in marks)
-    return {process.pid: process for process in found if process}
+    marked = (processes.look_at(pid) for pid in pids if _mark_of(pid) in marks)
+    return {process.pid: process for process in marked if process}

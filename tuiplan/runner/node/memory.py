@@ -80,7 +80,7 @@ class KillCounter:
         return self._count() not in (self._taken, b"")
 
     def take_kills(self) -> bool:
-        """Like `has_risen`, and count from now."""
+        """Tell whether the count has risen, and count from now."""
         count = self._count() or self._taken
         has_risen, self._taken = count != self._taken, count
         return has_risen

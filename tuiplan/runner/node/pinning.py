@@ -19,8 +19,8 @@ class Core(NamedTuple):
 
 
 def threads_of(cpus: Iterable[int], root: str = _TOPOLOGY) -> list[Core]:
-    """Siblings come together."""
-    found = []
+    """Return each hardware thread as a Core, with siblings next to each other."""
+    threads = []
     for cpu in sorted(cpus):
         numa, siblings = 0, str(cpu)
         with contextlib.suppress(OSError):  # a container may hide them
@@ -28,24 +28,24 @@ def threads_of(cpus: Iterable[int], root: str = _TOPOLOGY) -> list[Core]:
             numa = next((int(name[4:]) for name in names if name.startswith("node")), 0)
             with open(f"{root}/cpu{cpu}/topology/thread_siblings_list") as file:
                 siblings = file.read().strip()
-        found.append(Core(numa, siblings, (cpu,)))
-    order = {each.physical: at for at, each in reversed(list(enumerate(found)))}
-    return sorted(found, key=lambda each: (each.numa, order[each.physical]))
+        threads.append(Core(numa, siblings, (cpu,)))
+    order = {thread.physical: at for at, thread in reversed(list(enumerate(threads)))}
+    return sorted(threads, key=lambda thread: (thread.numa, order[thread.physical]))
 
 
 def cores_for(granted: int, threads: list[Core]) -> list[Core]:
-    """Physical cores if there are enough, or else threads. None if even those are too few."""
+    """Return physical cores if there are enough, or else threads, or none if those are too few."""
     physical: dict[str, Core] = {}
-    for each in threads:
-        known = physical.get(each.physical)
-        physical[each.physical] = each._replace(cpus=(*(known.cpus if known else ()), *each.cpus))
+    for thread in threads:
+        siblings = physical[thread.physical].cpus if thread.physical in physical else ()
+        physical[thread.physical] = thread._replace(cpus=siblings + thread.cpus)
     if len(physical) >= granted:
         return list(physical.values())
     return threads if len(threads) >= granted else []
 
 
 class Pins:
-    """`lock` is a file through which runners agree, on a host where each sees the others' cores."""
+    """Hands out cores. Runners that see each other's cores agree through the file `lock`."""
 
     def __init__(self, cores: list[Core], lock: int | None = None) -> None:
         self._order = {core: at for at, core in enumerate(cores)}
@@ -55,7 +55,7 @@ class Pins:
 
     @contextlib.contextmanager
     def running_on(self, cpus: list[int]) -> Iterator[None]:
-        """A program counts its cores as it starts, so it must be born on them."""
+        """Move the runner to these CPUs for a while, as a program counts its cores at birth."""
         os.sched_setaffinity(0, cpus or self.all_cpus)
         try:
             yield
@@ -63,7 +63,7 @@ class Pins:
             os.sched_setaffinity(0, self.all_cpus)
 
     def take(self, count: int) -> list[Core]:
-        """In the fullest NUMA node that has room, or else in as few as may be. None if too few."""
+        """Take cores in the fullest NUMA node with room, or else in the fewest; none if too few."""
         room = Counter(core.numa for core in self._free)
 
         def preference(core: Core) -> tuple[bool, int, int]:
@@ -95,7 +95,7 @@ class Pins:
 
 
 def pins_for(granted: int, wanted: bool | None, whole_node: bool) -> Pins | None:
-    """Unless it is `wanted`, only where no other job can be using the same cores."""
+    """Return pins if they are `wanted`, or if no other job can be using the same cores."""
     if wanted is False or not hasattr(os, "sched_getaffinity"):
         return None
     if not (cores := cores_for(granted, threads_of(os.sched_getaffinity(0)))):
@@ -113,7 +113,7 @@ def cpus_of(cores: Iterable[Core]) -> list[int]:
 
 
 def move(pid: int, cpus: Collection[int]) -> None:
-    """All threads of a process that is running already."""
+    """Move all threads of a running process to these CPUs."""
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             os.sched_setaffinity(int(thread), cpus)

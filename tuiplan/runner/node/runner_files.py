@@ -14,7 +14,7 @@ def _can_hold_programs(directory: str) -> bool:
 
 
 class RunnerFiles:
-    """They go to the first of `parents` that has room. `on_made` hears of each new directory."""
+    """Writes to the first of `parents` that has room. `on_made` hears of each new directory."""
 
     def __init__(self, parents: list[str], on_made: Callable[[str], None]) -> None:
         name = f"{PREFIX}{os.urandom(6).hex()}"

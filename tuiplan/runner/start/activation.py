@@ -69,13 +69,13 @@ unset HISTFILE"""
 
 
 def first_word(line: str) -> str | None:
-    """If it can be the name of a function."""
+    """Return a line's first word, if that can be the name of a function."""
     match = _FIRST_WORD.match(line)
     return match[1] if match else None
 
 
 def define_functions(lines: Iterable[str]) -> str:
-    """Lines of bash that define the functions of the environment managers that these use."""
+    """Return bash that defines the functions of the environment managers that these lines use."""
     used = {match.lastgroup or "" for match in _ANY_MANAGER.finditer("\n".join(lines))}
     return "".join(
         f'[ "$(type -t {name})" = function ] || {{ {define}\n}}\n'
@@ -85,7 +85,7 @@ def define_functions(lines: Iterable[str]) -> str:
 
 
 def ask_login_shell(line: str) -> str:
-    """Bash that does so if the line's first word is unknown. It is slow, so it is a last resort."""
+    """Return bash that asks a login shell for the line's first word, as a slow last resort."""
     if not (word := first_word(line)):
         return ""
     told = f'"$SHELL" -lic {shlex.quote(_TELL)} bash {word} 3>&1 &>/dev/null </dev/null'

@@ -20,13 +20,13 @@ STATUS = 4
 STREAMS = (1, 2, ANSWER, STATUS)
 _REQUEST_DESCRIPTOR = 8
 _OF_EACH_CALL = "TUIPLAN_"  # such variables are sent with the call
-_MOST_FILLED_SCRATCH = 16
+_MOST_FILLED_SCRATCH = 16  # then the interpreter is dismissed, so that they can be cleared
 
 Spawn = Callable[[list[str], dict[int, int]], int]  # arguments and descriptors -> a pid
 
 
 class Interpreter:
-    """Its process starts with its first call."""
+    """One Python process, which starts with its first call."""
 
     def __init__(self, kind: object, idle: list["Interpreter"], descendants: Descendants) -> None:
         self.kind = kind  # it can make the calls of tasks that agree in this
@@ -47,12 +47,12 @@ class Interpreter:
     def call(
         self,
         setup: Setup,
-        own: Mapping[str, str],
+        variables: Mapping[str, str],
         spawn: Spawn,
         writers: Mapping[int, int],
     ) -> ProcessTree:
-        """Start a call. `own` are the variables in which it may differ from the last one."""
-        request = json.dumps({"calls": setup["calls"], "environment": own}).encode() + b"\n"
+        """Start a call. `variables` are those in which it may differ from the last one."""
+        request = json.dumps({"calls": setup["calls"], "environment": variables}).encode() + b"\n"
         if self._tree and self._tree.leader in self._tree.roots and self._ask(request, writers):
             return self._tree
         import socket  # most runners never need it
@@ -127,7 +127,7 @@ def is_of_one_call(variable: str) -> bool:
 
 
 def _prepared(setup: Setup) -> list[str]:
-    """`pre_exec` runs once for an interpreter, and not for each of its calls."""
+    """Return the interpreter's arguments, behind `pre_exec`, which runs once for all its calls."""
     if not (lines := setup.get("pre_exec")):
         return setup["argv"]
     steps = activation.define_functions(lines) + "".join(map(shell.checked, lines))

@@ -13,7 +13,7 @@ _STAGING: Final = ("input_staging", "output_staging")
 
 
 def with_variables(setup: Setup, environment: Mapping[str, str]) -> Setup:
-    """Raises ValueError if a path has a variable that is not set."""
+    """Fill in the variables of a task's paths. Raise ValueError for one that is not set."""
 
     def value_of(token: re.Match[str]) -> str:
         if token[1] and token[1] not in environment:
@@ -39,16 +39,16 @@ def with_variables(setup: Setup, environment: Mapping[str, str]) -> Setup:
 
 
 def sandbox_places(header: Header, entry: Entry, cwd: str) -> dict[str, str] | None:
-    """The directory of each scheme of staging. None for a task that has no sandbox."""
+    """Return the directory of each scheme of staging, or None for a task with no sandbox."""
     setup = entry.get("setup", {})
     if not any(name in setup for name in ("sandbox", *_STAGING)):
         return None
     shared = header["sandboxes"]
-    own = os.path.join(shared, f"task.{entry['task']:06}")
+    sandbox = os.path.join(shared, f"task.{entry['task']:06}")
     if "sandbox" in setup:
-        own = os.path.normpath(os.path.join(cwd, setup["sandbox"]))
+        sandbox = os.path.normpath(os.path.join(cwd, setup["sandbox"]))
     return {
-        **dict.fromkeys(("task", "unit"), own),
+        **dict.fromkeys(("task", "unit"), sandbox),
         **dict.fromkeys(("resource", "session"), shared),
         **dict.fromkeys(("endpoint", "file"), "/"),
         "pilot": os.path.join(shared, header["name"]),

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from tuiplan.protocol import files
 from tuiplan.protocol.jobdir import Setup, Staging
 
-_OWN_MARK = ".tuiplan-sandbox"
+_OWNER_MARK = ".tuiplan-sandbox"
 _STAGED_MARK = ".tuiplan-staged"
 
 
@@ -23,7 +23,7 @@ class StagingError(Exception):
 
 
 class Sandbox:
-    """`places` gives the directory of each location scheme, `task` and `client` among them."""
+    """Stages one task's files. `places` has each scheme's directory, as of `task` and `client`."""
 
     def __init__(self, places: Mapping[str, str], setup: Setup, task: int) -> None:
         self._places = places
@@ -46,7 +46,7 @@ class Sandbox:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(self.path)
                 if self._setup.get("cleanup"):
-                    with open(os.path.join(self.path, _OWN_MARK), "w") as mark:
+                    with open(os.path.join(self.path, _OWNER_MARK), "w") as mark:
                         mark.write(str(self._task))
         except OSError as error:
             raise StagingError(f"cannot make the sandbox {self.path}: {error.strerror}") from error
@@ -88,19 +88,15 @@ class Sandbox:
             if os.path.realpath(self._paths(step, "task", "client")[1]).startswith(inside):
                 return
         with contextlib.suppress(OSError):
-            with open(os.path.join(self.path, _OWN_MARK)) as mark:
+            with open(os.path.join(self.path, _OWNER_MARK)) as mark:
                 ours = mark.read() == str(self._task)
             if ours:
                 shutil.rmtree(self.path)  # follows no link
 
     def _drop_earlier_copy(self, target: str) -> None:
-        """An input that has gone must not live on from an earlier attempt, in a sandbox of ours."""
+        """Remove an earlier attempt's copy of an input that has gone, if the sandbox is ours."""
         inside = os.path.realpath(os.path.dirname(target)) + os.sep
-        if (
-            target
-            and "sandbox" not in self._setup
-            and inside.startswith(os.path.realpath(self.path) + os.sep)
-        ):
+        if "sandbox" not in self._setup and inside.startswith(os.path.realpath(self.path) + os.sep):
             _remove(target)
 
     def _resolve(self, location: str, default: str) -> str:
@@ -118,7 +114,7 @@ class Sandbox:
         return source, target
 
     def _matches(self, step: Staging, source_at: str) -> list[Staging]:
-        """A source such as `*.dat` is a step for each file, unless a file has that very name."""
+        """Expand a source such as `*.dat` to a step for each file, unless one has that name."""
         scheme, pattern = re.split(r"(?<=://)/*|^(?![a-z]+://)", step["source"], maxsplit=1)
         root = self._resolve(scheme, source_at)
         if os.path.lexists(os.path.join(root, pattern)):
@@ -142,7 +138,8 @@ class Sandbox:
                     if moved_before:
                         continue
                     if step.get("optional"):
-                        self._drop_earlier_copy(target if kind == "input" else "")
+                        if kind == "input":
+                            self._drop_earlier_copy(target)
                         continue
                     raise FileNotFoundError(errno.ENOENT, "it does not exist")
                 if step.get("create_parents", True):
@@ -158,13 +155,13 @@ class Sandbox:
 def _stamp(source: str) -> str:
     """Return what changes when a file does, or any file beneath a directory."""
     paths = [os.path.join(parent, name) for parent, _, names in os.walk(source) for name in names]
-    found = [(path, os.stat(path)) for path in sorted(paths) or [source] if os.path.exists(path)]
-    facts = [(path, status.st_size, status.st_mtime_ns) for path, status in found]
+    statuses = [(path, os.stat(path)) for path in sorted(paths) or [source] if os.path.exists(path)]
+    facts = [(path, status.st_size, status.st_mtime_ns) for path, status in statuses]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _carry(action: str, source: str, target: str) -> None:
-    """The target appears whole or not at all."""
+    """Copy, move, link or pack a source, so that the target appears whole or not at all."""
     if os.path.realpath(source) == os.path.realpath(target) and not os.path.islink(target):
         return None
     if os.path.realpath(os.path.dirname(target)).startswith(os.path.realpath(source) + os.sep):

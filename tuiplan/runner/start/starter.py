@@ -63,7 +63,7 @@ class Starter:
     ) -> None:
         self._directory, self._header, self._origins = directory, header, origins
         self._descendants = host.descendants
-        self._surroundings = surroundings
+        self._shared = surroundings
         self._spawner = Spawner(host.files)
         self.interpreters = Interpreters(host.descendants)
         self._job_limits = inherited.own_limits()
@@ -75,26 +75,26 @@ class Starter:
         if not (surroundings.has_other_hosts or slurm_binds):
             self._pins = pinning.pins_for(cores, header.get("pin"), header["shape"]["exclusive"])
 
-    def start(self, start: Start, own: OwnSurroundings) -> Started:
-        """Raises OSError or ValueError if the task's directory or program cannot be used."""
+    def start(self, start: Start, surroundings: OwnSurroundings) -> Started:
+        """Start an attempt. Raise OSError or ValueError if its directory or program is unusable."""
         undo: Undo = []
         try:
             with self._inherited_from(start.entry["origin"]):
-                return self._start_on_its_cores(own, start.choice.places, undo)
+                return self._start_on_its_cores(surroundings, start.choice.places, undo)
         except BaseException:
             for step in undo:
                 step()
             raise
 
     def _start_on_its_cores(
-        self, own: OwnSurroundings, places: tuple[Place, ...], undo: Undo
+        self, surroundings: OwnSurroundings, places: tuple[Place, ...], undo: Undo
     ) -> Started:
         if not (pins := self._pins):
-            return self._start(own, places, [], undo)
+            return self._start(surroundings, places, [], undo)
         cores = pins.take(places[0].demand.cores)
         undo.append(partial(pins.give_back, cores))
         with pins.running_on(cpus := pinning.cpus_of(cores)):
-            started = self._start(own, places, cpus, undo)
+            started = self._start(surroundings, places, cpus, undo)
         if started.interpreter:
             started.interpreter.move_to(cpus or pins.all_cpus)
         return started
@@ -111,24 +111,24 @@ class Starter:
 
     def _start(
         self,
-        own: OwnSurroundings,
+        surroundings: OwnSurroundings,
         places: tuple[Place, ...],
         cpus: list[int],
         undo: Undo,
     ) -> Started:
-        setup = own.entry.get("setup", {})
+        setup = surroundings.entry.get("setup", {})
         interpreter = None
         if interpreters.is_call(setup):
-            interpreter = self.interpreters.take(setup, own.environment)
-            scratch = interpreter.scratch(own.lease_scratch)
+            interpreter = self.interpreters.take(setup, surroundings.environment)
+            scratch = interpreter.scratch(surroundings.lease_scratch)
         else:
             self.interpreters.make_room()
-            scratch = own.lease_scratch()
+            scratch = surroundings.lease_scratch()
         try:
-            own.move_in(scratch)
-            command, outputs = self._command(own, places, undo)
-            steps_lock = own.allow_steps(cpus, is_launched=bool(command.launch_line))
-            tree, pipes = self._spawn(command, interpreter, own.of_this_attempt)
+            surroundings.move_in(scratch)
+            command, outputs = self._command(surroundings, places, undo)
+            steps_lock = surroundings.allow_steps(cpus, is_launched=bool(command.launch_line))
+            tree, pipes = self._spawn(command, interpreter, surroundings.of_this_attempt)
         except BaseException:
             if interpreter:
                 interpreter.dismiss()
@@ -152,10 +152,10 @@ class Starter:
         )
 
     def _command(
-        self, own: OwnSurroundings, places: tuple[Place, ...], undo: Undo
+        self, surroundings: OwnSurroundings, places: tuple[Place, ...], undo: Undo
     ) -> tuple[Command, Outputs | None]:
         """Work out what to run. The runner moves to the task's directory, which it inherits."""
-        entry, environment = own.entry, own.environment
+        entry, environment = surroundings.entry, surroundings.environment
         if "setup" in entry:
             entry = entry.copy()
             entry["setup"] = with_variables(entry["setup"], environment)
@@ -172,38 +172,38 @@ class Starter:
             environment["TUIPLAN_SANDBOX"] = sandbox["task"]
         launch_line = None
         if self._header["shape"]["launched"] or entry.get("booking", {}).get("mpi"):
-            hosts = self._surroundings.hosts
+            hosts = self._shared.hosts
             hostfile = os.path.join(self._directory, f"hosts-{entry['task']}")
             with open(hostfile, "w") as file:
                 undo.append(partial(remove_file, hostfile))
                 file.write(launcher.host_lines(places, hosts))
             environment["TUIPLAN_HOSTFILE"] = hostfile
             environment["TUIPLAN_HOSTS"] = ",".join(hosts[place.node] for place in places)
-            launch_line = self._launch_line(entry, own, places)
+            launch_line = self._launch_line(entry, surroundings, places)
         return Command(entry, environment, sandbox, launch_line), outputs
 
     def _launch_line(
-        self, entry: Entry, own: OwnSurroundings, places: tuple[Place, ...]
+        self, entry: Entry, surroundings: OwnSurroundings, places: tuple[Place, ...]
     ) -> str | None:
-        """Return None where the command runs on this host, and starts any ranks itself."""
-        booking, surroundings = entry.get("booking", {}), self._surroundings
-        if not booking.get("mpi") and (len(places) > 1 or not surroundings.has_other_hosts):
+        """Return the line that starts its ranks, or None if it runs here and starts any itself."""
+        booking, shared = entry.get("booking", {}), self._shared
+        if not booking.get("mpi") and (len(places) > 1 or not shared.has_other_hosts):
             return None
         if launcher.starts_its_own_ranks(entry["command"]):
             return None
         for name, value in launcher.default_variables(self._header).items():
-            own.environment.setdefault(name, value)
+            surroundings.environment.setdefault(name, value)
         return launcher.launch_line(
             self._header,
             booking,
             places,
-            surroundings.hosts,
-            surroundings.variables.devices,
-            own.environment["TUIPLAN_HOSTFILE"],
+            shared.hosts,
+            shared.variables.devices,
+            surroundings.environment["TUIPLAN_HOSTFILE"],
             spawner.program_of_a_rank(entry),
-            surroundings.variables.masks,
-            own.rank_setup,
-            surroundings.identity.spelt(entry, own.job_id),
+            shared.variables.masks,
+            surroundings.rank_setup,
+            shared.identity.spelt(entry, surroundings.job_id),
         )
 
     def _spawn(

@@ -63,4 +63,4 @@ def _supervise(
     goes_on = "checkpoint" in entry and (stopped or code == slices.NOT_FINISHED)
     if setup.get("stage_on_error") and not goes_on:
         sandbox.stage_out(after_failure=True)
-    os._exit((code or 143) if code >= 0 else 128 - code)
+    os._exit((code or 128 + signal.SIGTERM) if code >= 0 else 128 - code)

@@ -6,12 +6,14 @@ import time
 from tuiplan.protocol.jobdir import ANSWER, Entry
 from tuiplan.runner.journal import Journal
 
-CHUNK = 1 << 18
-TAIL = 1 << 14
+CHUNK = 1 << 18  # bytes that are read, and written, at a time
+_TAIL = 1 << 14  # bytes that are kept from the end of output that is cut
+# In seconds. Each chunk is a row in the database, so a long task's are written less often.
+_FLUSH_EVERY, _LONG_TASK, _FLUSH_LONG_EVERY = 2, 300, 10
 
 
 class Capture:
-    """It keeps all of the output, unless `max_output` gives a limit in MB."""
+    """Keeps all of the output, unless `max_output` gives a limit in MB."""
 
     def __init__(self, entry: Entry, journal: Journal, max_output: int | None) -> None:
         self._attempt = entry["task"], entry["attempt"]
@@ -32,7 +34,7 @@ class Capture:
     def _within_limit(self, stream: int, data: bytes) -> bytes:
         if len(data) > self._room:
             data, cut = data[: int(self._room)], data[int(self._room) :]
-            self._tails[stream] = (self._tails.get(stream, b"") + cut)[-TAIL:]
+            self._tails[stream] = (self._tails.get(stream, b"") + cut)[-_TAIL:]
         self._room -= len(data)
         return data
 
@@ -41,8 +43,8 @@ class Capture:
         self._waiting[2] += f"tuiplan: {text}\n".encode()
 
     def flush_if_due(self, now: float) -> None:
-        # Each chunk is a row in the database, so a long task's come less often.
-        if now - self._flushed > (2 if now - self._began < 300 else 10):
+        interval = _FLUSH_EVERY if now - self._began < _LONG_TASK else _FLUSH_LONG_EVERY
+        if now - self._flushed > interval:
             self._flush()
 
     def _flush(self) -> None:

@@ -23,7 +23,7 @@ KILLED = 128 + signal.SIGKILL  # as an exit code
 
 
 class Endings:
-    """Times are on the monotonic clock."""
+    """Holds the ends of attempts until they can be believed. Times are on the monotonic clock."""
 
     def __init__(self) -> None:
         self.signalled_at = math.inf
@@ -45,7 +45,7 @@ class Endings:
         heapq.heappush(self._held, (due, end["task"], end))
 
     def judged(self, now: float) -> Iterator[Record]:
-        """The ends that can now be told."""
+        """Yield the ends that are due, as interruptions if the job was signalled meanwhile."""
         while self._held and min(self.next_due, self.signalled_at) <= now:
             due, _, end = heapq.heappop(self._held)
             if self.continued_at <= due:

@@ -12,11 +12,11 @@ _OF_A_STARTER = re.compile(
 )
 _KEPT = 1 << 13  # bytes, which hold any line that is sought
 _READ_OF_A_FILE = 1 << 20  # bytes, from its end
-_LAST_WORDS = 2000
+_LAST_WORDS = 2000  # bytes
 
 
 class Errors:
-    """The runner cannot see a task's ranks, so it learns of them from their launcher's words."""
+    """Learns of a task's ranks from their launcher's words, as the runner cannot see them."""
 
     def __init__(self, refusal: str, path: str | None, *, is_appended_to: bool) -> None:
         """`refusal` is what the launcher says once the job may start no more steps.

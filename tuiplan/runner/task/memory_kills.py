@@ -27,7 +27,7 @@ class Loss(NamedTuple):
 def loss_of(
     attempt: Attempt, before: Members, now: Members, discounts_mb: Mapping[int, float]
 ) -> Loss | None:
-    """Return None if no process of it has ended, not even one that neither look saw."""
+    """Return what an attempt has lost, or None if no process of it has ended, seen or unseen."""
     dying = {pid for pid in now if processes.is_being_killed(pid)}
     ending = dying | {pid for pid in now if not processes.look_at(pid)}
     gone = [process for pid, process in before.items() if pid in ending or pid not in now]

@@ -27,7 +27,7 @@ _STEP_OF_THE_BASE, _SLACK = 25, 2
 
 
 class _Seen:
-    """An attempt, at the last look."""
+    """What the last look showed of an attempt."""
 
     def __init__(self) -> None:
         self.members: Members = {}
@@ -39,7 +39,7 @@ class _Seen:
 
 
 class MemoryWatch:
-    """`limit_mb` is what the runner's tasks may use together. Times are on the monotonic clock."""
+    """Keeps a runner's tasks within `limit_mb` together. Times are on the monotonic clock."""
 
     def __init__(self, limit_mb: int | None) -> None:
         self._looked_at = self._paid_off_at = -math.inf
@@ -65,7 +65,7 @@ class MemoryWatch:
 
     @property
     def next_look(self) -> float:
-        """An attempt with no neighbour can harm nobody, so it is looked at seldom."""
+        """The time of the next look, which is late if one attempt runs, as it harms nobody."""
         pause = self._pause if len(self._seen) > 1 else _LONGEST_PAUSE
         return max(self._looked_at + pause, self._paid_off_at) if self._seen else math.inf
 
@@ -107,7 +107,7 @@ class MemoryWatch:
         return memory_kills.loss_of(attempt, seen.members, left, seen.discounts_mb)
 
     def _measure(self, attempt: Attempt, members: Members, now: float) -> None:
-        """Resident sizes count shared pages many times, but are quick to read, and often do."""
+        """Measure by resident sizes, which are quick but count shared pages often, or exactly."""
         seen = self._seen[attempt]
         sizes = [process.resident_mb for process in members.values()]
         seen.members, seen.used_mb = members, max(0, sum(sizes) - seen.shared_mb)
@@ -117,11 +117,11 @@ class MemoryWatch:
         may_be_over = sum(sizes) > attempt.booked_mb and self._limit_mb < math.inf
         may_be_a_peak = len(sizes) > 1 and sum(sizes) > attempt.peak_mb
         # That it has passed its booking is never believed from resident sizes alone.
-        is_news = (
+        has_changed = (
             seen.measured_mb <= attempt.booked_mb
             or seen.used_mb > _NOTABLE_GROWTH * seen.measured_mb
         )
-        seems_over = may_be_over and seen.used_mb > attempt.booked_mb and is_news
+        seems_over = may_be_over and seen.used_mb > attempt.booked_mb and has_changed
         if seems_over or (is_old and (may_be_over or may_be_a_peak)):
             self._measure_exactly(attempt, now)
 
@@ -144,8 +144,10 @@ class MemoryWatch:
         """
         mb_per_point = self._limit_mb / 1000
         worst = max(self._seen, key=self._excess_mb, default=None)
-        within = {each for each in self._seen if each is not worst or self._excess_mb(each) <= 0}
-        sizes = [each.resident_mb for one in within for each in self._seen[one].members.values()]
+        within = {task for task in self._seen if task is not worst or self._excess_mb(task) <= 0}
+        sizes = [
+            process.resident_mb for task in within for process in self._seen[task].members.values()
+        ]
         steps = (max(sizes, default=0) / mb_per_point - _SLACK) / _STEP_OF_THE_BASE
         self._base_points = math.ceil(steps) * _STEP_OF_THE_BASE
         discounts: dict[_Seen, dict[int, float]] = {}

@@ -46,13 +46,13 @@ def warn(entry: Entry, started: Started, *, has_had_term: bool) -> set[int]:
 def pass_on(request: requests.Request, started: Started) -> None:
     """Send a signal that the task has asked `scancel` for, to the parts that it has named."""
     members = started.tree.members()
-    own = list(members)[1:] if started.has_supervisor else list(members)
-    sruns = [pid for pid in own if members[pid].name == "srun"]
+    pids = list(members)[1:] if started.has_supervisor else list(members)
+    sruns = [pid for pid in pids if members[pid].name == "srun"]
     launchers = [pid for pid in sruns if members[pid].parent not in sruns]  # each has a helper
     chosen = {
-        requests.SCRIPT: own[:1],
+        requests.SCRIPT: pids[:1],
         requests.STEPS: launchers,
-        requests.ALL: [pid for pid in own if pid not in sruns] + launchers,
+        requests.ALL: [pid for pid in pids if pid not in sruns] + launchers,
     }[request.what]
     _send(started, {pid: members[pid] for pid in chosen}, request.signal)
 

@@ -17,12 +17,12 @@ def is_resumed(entry: Entry) -> bool:
 
 
 def until_warning(entry: Entry, time_left: float) -> float:
-    """A job that began late leaves less than was planned, and half of that is for work."""
+    """Return the seconds that a slice may work: at least half, even in a job that began late."""
     return max(time_left - entry["checkpoint"], time_left / 2)
 
 
 def around_a_rank(entry: Entry) -> str:
-    """Bash that outlives the warning. A launcher kills all ranks when the first ends badly."""
+    """Return bash that outlives the warning, as a launcher kills all ranks if one ends badly."""
     if (warning := warning_of(entry)) == signal.SIGKILL:
         return ""
     deaf = "" if warning == signal.SIGTERM else "trap '' TERM; "

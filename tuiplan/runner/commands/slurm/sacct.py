@@ -42,24 +42,21 @@ def _rows(facts: JobFacts, *, with_steps: bool) -> Iterator[dict[str, str]]:
         yield row | ids | {"jobname": "batch", "partition": "", "timelimit": "", "user": ""}
 
 
-def main(context: CallingTask, words: list[str]) -> None:
+def main(caller: CallingTask, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = ",".join(option.value or "" for option in options if option.name == "jobs").split(",")
-    tasks, others = context.look_up(ids)
+    tasks, others = caller.look_up(ids)
     if not tasks:
-        context.become_real(words)
+        caller.become_real(words)
     if refused := given.keys() & {"json", "yaml"}:
-        context.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
+        caller.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
     if "state" in given:
-        states = set(given["state"].upper().split(","))
-        tasks = [
-            each for each in tasks if states & {each["state"], fields.SHORT_STATES[each["state"]]}
-        ]
+        tasks = [facts for facts in tasks if fields.has_state(facts, given["state"])]
     rows = [row for facts in tasks for row in _rows(facts, with_steps="allocations" not in given)]
     if all(word.endswith(".batch") for word in ids):
         rows = [row for row in rows if row["jobid"].endswith(".batch")]
     usual = _BRIEF if "brief" in given else os.environ.get("SACCT_FORMAT", _USUAL)
     tables.print_table(given, usual, _TITLES.split(), rows)
     if others:
-        context.become_real([*words_of(options, {"jobs"}), "-n", f"--jobs={','.join(others)}"])
+        caller.become_real([*words_of(options, {"jobs"}), "-n", f"--jobs={','.join(others)}"])

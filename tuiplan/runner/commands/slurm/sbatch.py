@@ -11,11 +11,11 @@ from tuiplan.runner.commands.context import CallingTask
 _LARGEST_SCRIPT = 16 << 20
 
 
-def _dependency(context: CallingTask, words: list[str]) -> str:
+def _dependency(caller: CallingTask, words: list[str]) -> str:
     """Return what the job is to wait for. The command line wins over the script."""
-    options, rest = scan(words, GRAMMAR, context.takes_value)
+    options, rest = scan(words, GRAMMAR, caller.takes_value)
     while rest[:1] == [":"]:  # the next part of a heterogeneous job
-        more, rest = scan(rest[1:], GRAMMAR, context.takes_value)
+        more, rest = scan(rest[1:], GRAMMAR, caller.takes_value)
         options += more
     given = by_name(options)
     if "dependency" in given or "wrap" in given:
@@ -46,13 +46,13 @@ def _peek_at_input() -> bytes:
     return text
 
 
-def main(context: CallingTask, words: list[str]) -> None:
-    ids = re.findall(r"\d+(?:_\d+)?", _dependency(context, words))
+def main(caller: CallingTask, words: list[str]) -> None:
+    ids = re.findall(r"\d+(?:_\d+)?", _dependency(caller, words))
     # A task that is alone has its job's real id, for which Slurm can wait.
-    tasks, _ = context.look_up([word for word in ids if word != context.job["id"]])
-    if not tasks and context.real_program():
-        context.become_real(words)
-    ours = ["sbatch", "--home", context.job["home"]]
+    tasks, _ = caller.look_up([word for word in ids if word != caller.job["id"]])
+    if not tasks and caller.real_program():
+        caller.become_real(words)
+    ours = ["sbatch", "--home", caller.job["home"]]
     if campaign := os.environ.get("TUIPLAN_CAMPAIGN"):
         ours.append(f"--campaign={campaign}")
-    context.become([*context.job["tuiplan"], *ours, *words], context.outside())
+    caller.become([*caller.job["tuiplan"], *ours, *words], caller.outside())

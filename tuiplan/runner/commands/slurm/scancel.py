@@ -21,37 +21,36 @@ _GRAMMAR = Grammar(
 )
 
 
-def _signal(context: CallingTask, text: str) -> int:
+def _signal(caller: CallingTask, text: str) -> int:
     name = "SIG" + text.upper().removeprefix("SIG")
     if not text.isdecimal() and name not in signal.Signals.__members__:
-        context.fail(f"Unknown job signal: {text}")
+        caller.fail(f"Unknown job signal: {text}")
     return int(text) if text.isdecimal() else signal.Signals[name]
 
 
 def _is_meant(facts: JobFacts, given: Mapping[str, str]) -> bool:
-    states = (facts["state"], fields.SHORT_STATES[facts["state"]])
     name = given.get("name") or facts["name"]
-    return given.get("state", states[0]).upper() in states and name == facts["name"]
+    return fields.has_state(facts, given.get("state", facts["state"])) and name == facts["name"]
 
 
-def main(context: CallingTask, words: list[str]) -> None:
+def main(caller: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = [word for text in plain for word in text.split(",")]
-    steps = {word: step for word in ids if (step := context.real_step(word))}
-    tasks, others = context.look_up([word for word in ids if word not in steps])
+    steps = {word: step for word in ids if (step := caller.real_step(word))}
+    tasks, others = caller.look_up([word for word in ids if word not in steps])
     if not (tasks or steps):
-        context.become_real(words)
+        caller.become_real(words)
     tasks = [facts for facts in tasks if _is_meant(facts, given)]
-    number = _signal(context, given.get("signal", "KILL"))
-    besides = [facts["id"] for facts in tasks if facts is not context.own]
+    number = _signal(caller, given.get("signal", "KILL"))
+    besides = [facts["id"] for facts in tasks if facts is not caller.own]
     if besides and number != signal.SIGKILL:
-        context.fail("a task of tuiplan's can be signalled only by itself")
-    context.ask_tuiplan("cancel", besides)
-    if context.own in tasks:
+        caller.fail("a task of tuiplan's can be signalled only by itself")
+    caller.ask_tuiplan("cancel", besides)
+    if caller.own in tasks:
         is_for_script = "batch" in given or any(word.endswith(".batch") for word in ids)
         whom = requests.SCRIPT if is_for_script else requests.STEPS
         whom = requests.ALL if "full" in given else whom
-        context.request(requests.CANCEL if number == signal.SIGKILL else whom, number)
+        caller.request(requests.CANCEL if number == signal.SIGKILL else whom, number)
     if others or steps:
-        context.become_real([*words_of(options), *others, *steps.values()])
+        caller.become_real([*words_of(options), *others, *steps.values()])

@@ -45,15 +45,15 @@ def _show(facts: JobFacts, *, on_one_line: bool) -> None:
     print(" ".join(lines) if on_one_line else "\n   ".join(lines) + "\n")
 
 
-def _requeue(context: CallingTask, facts: JobFacts) -> None:
+def _requeue(caller: CallingTask, facts: JobFacts) -> None:
     if not facts["may_requeue"]:
         sys.exit(f"Requested operation is presently disabled for job {facts['id']}")
-    context.request(requests.REQUEUE)
+    caller.request(requests.REQUEUE)
 
 
-def _write_script(context: CallingTask, facts: JobFacts, target: str) -> None:
+def _write_script(caller: CallingTask, facts: JobFacts, target: str) -> None:
     if not (script := os.environ.get("TUIPLAN_TASK_COPY")):
-        context.fail("this task is a command, and has no batch script")
+        caller.fail("this task is a command, and has no batch script")
     if target == "-":
         with open(script, "rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
@@ -62,25 +62,25 @@ def _write_script(context: CallingTask, facts: JobFacts, target: str) -> None:
     print(f"batch script for job {facts['id']} written to {target}")
 
 
-def main(context: CallingTask, words: list[str]) -> None:
+def main(caller: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = {option.name for option in options}
     verb, *rest = [word.lower() for word in plain] or [""]
-    if steps := {word: step for word in plain if (step := context.real_step(word))}:
-        context.become_real([steps.get(word, word) for word in words])
+    if steps := {word: step for word in plain if (step := caller.real_step(word))}:
+        caller.become_real([steps.get(word, word) for word in words])
     named = [re.sub(r"^job(id)?=", "", word) for word in rest]
-    tasks, others = context.look_up([word for text in named for word in text.split(",")])
+    tasks, others = caller.look_up([word for text in named for word in text.split(",")])
     if not tasks:
-        context.become_real(words)
-    is_own = tasks == [context.own]
+        caller.become_real(words)
+    is_own = tasks == [caller.own]
     if verb == "show" and rest[0].startswith("job") and not given & {"json", "yaml"}:
         for facts in tasks:
             _show(facts, on_one_line="oneliner" in given)
     elif verb == "requeue" and is_own and not others:
-        _requeue(context, tasks[0])
+        _requeue(caller, tasks[0])
     elif verb == "write" and is_own and rest[0] == "batch_script":
-        _write_script(context, tasks[0], "".join(plain[3:4]))
+        _write_script(caller, tasks[0], "".join(plain[3:4]))
     elif not (
         verb == "update" and {word.partition("=")[0] for word in others} <= {*_LABELS, "job"}
     ):
-        context.fail(f"`{' '.join(plain)}` cannot be done for a task of tuiplan's")
+        caller.fail(f"`{' '.join(plain)}` cannot be done for a task of tuiplan's")

@@ -58,6 +58,7 @@ _LETTERS = {
     "Z": ("workdir", "WORK_DIR"),
 }
 _TITLES = dict(_LETTERS.values())
+_USUAL_WIDTH = 20  # of a field of --Format
 
 
 class _Column(NamedTuple):
@@ -65,6 +66,10 @@ class _Column(NamedTuple):
     width: int = 0
     is_right: bool = False
     suffix: str = ""
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.field, self.field.upper())
 
     def of(self, text: str) -> str:
         if self.width:
@@ -80,7 +85,7 @@ def _columns(given: Mapping[str, str]) -> list[_Column]:
         return [
             _Column(
                 "jobidraw" if name.lower() == "jobid" else name.lower(),
-                int(width or 0) if name in with_colon else 20,
+                int(width or 0) if name in with_colon else _USUAL_WIDTH,
                 bool(dot),
                 suffix,
             )
@@ -97,29 +102,28 @@ def _columns(given: Mapping[str, str]) -> list[_Column]:
 
 
 def _is_shown(facts: JobFacts, given: Mapping[str, str]) -> bool:
-    states = set(given.get("states", "PD,R").upper().split(","))
-    names = given.get("name", facts["name"]).split(",")
-    has_state = states & {"ALL", facts["state"], fields.SHORT_STATES[facts["state"]]}
-    return bool(has_state) and facts["name"] in names
+    states = given.get("states", "PD,R")
+    has_state = "ALL" in states.upper().split(",") or fields.has_state(facts, states)
+    return has_state and facts["name"] in given.get("name", facts["name"]).split(",")
 
 
-def main(context: CallingTask, words: list[str]) -> None:
+def main(caller: CallingTask, words: list[str]) -> None:
     options, plain = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = (given.get("jobs") or "".join(plain[:1])).split(",") if "jobs" in given else []
-    tasks, others = context.look_up(ids)
+    tasks, others = caller.look_up(ids)
     if not tasks:
-        context.become_real(words)
+        caller.become_real(words)
     if refused := given.keys() & {"json", "yaml", "steps", "iterate"}:
-        context.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
+        caller.fail(f"--{refused.pop()} cannot be answered for a task of tuiplan's")
     columns = _columns(given)
     rows = [{"": "", **fields.of(facts, padded=False)} for facts in tasks]
     if unknown := [column.field for column in columns if column.field not in rows[0]]:
-        context.fail(f"the field {unknown[0]} is not known of a task of tuiplan's")
+        caller.fail(f"the field {unknown[0]} is not known of a task of tuiplan's")
     if "noheader" not in given:
-        print("".join(each.of(_TITLES.get(each.field, each.field.upper())) for each in columns))
+        print("".join(column.of(column.title) for column in columns))
     for facts, row in zip(tasks, rows, strict=True):
         if _is_shown(facts, given):
             print("".join(column.of(row[column.field]) for column in columns))
     if others:
-        context.become_real([*words_of(options, {"jobs"}), "-h", f"--jobs={','.join(others)}"])
+        caller.become_real([*words_of(options, {"jobs"}), "-h", f"--jobs={','.join(others)}"])

@@ -26,6 +26,7 @@ _MPI_DAEMONS = {"orted", "prted"}
 _OF_SHARING = {"exact", "exclusive", "overlap", "whole"}
 _OF_GPUS = re.compile(r"gres(-flags)?|gpus(-per-\w+)?|gpu-bind|(cpus|mem|ntasks)-per-gpu")
 _NO_INDEX = 4294967294  # what Slurm puts for %a outside an array
+_WIDEST_NUMBER = 10  # that Slurm pads to in a file's name
 _NAMES_A_FILE = ("output", "error", "input")
 _TAKES_THE_PROGRAM_AS_A_FILE = {"multi-prog", "bcast"}  # so nothing may be put in front of it
 
@@ -45,16 +46,16 @@ class _Changes:
 
 def _left_to_the_user(given: dict[str, str], booking: StepBooking, job: SharedJob) -> _Changes:
     """Keep a step that lays itself out on the task's nodes, with all of the task's cores."""
-    own = [host for host, _, _, _ in booking["nodes"]]
-    if "nodelist" in given and not set(expand_hosts(given["nodelist"])) <= set(own):
+    hosts = [host for host, _, _, _ in booking["nodes"]]
+    if "nodelist" in given and not set(expand_hosts(given["nodelist"])) <= set(hosts):
         raise DoesNotFit(
-            f"this step asks for {given['nodelist']}, and the task has {','.join(own)}"
+            f"this step asks for {given['nodelist']}, and the task has {','.join(hosts)}"
         )
-    binding = step_layout.masks(booking, range(booking["nodes"][0][1]), 1)
+    binding = step_layout.masks(booking, range(step_layout.first_cores(booking)), 1)
     changes = _Changes({"overlap": None, "whole": None, "cpu-bind": binding})
-    others = [host for host in expand_hosts(job["nodes"]) if host not in own]
+    others = [host for host in expand_hosts(job["nodes"]) if host not in hosts]
     if "relative" in given:  # it counts from the task's first node, and not from the job's
-        others += own[: int(given["relative"])]
+        others += hosts[: int(given["relative"])]
         changes.dropped.add("relative")
     if others := others + list(expand_hosts(given.get("exclude", ""))):
         changes.options["exclude"] = ",".join(others)
@@ -100,22 +101,23 @@ def _gpus_of_each_rank(
     wants_own = asked or is_one_each or "ntasks-per-gpu" in given
     if not (wants_own and (devices := listed(os.environ))) or given.get("gpu-bind") == "none":
         return ""
-    each = int(asked.rpartition(":")[2]) if asked else 1
-    if asked and each * count > len(devices):
+    per_rank = int(asked.rpartition(":")[2]) if asked else 1
+    if asked and per_rank * count > len(devices):
         raise DoesNotFit(
-            f"this step asks for {count} x {each} GPUs, and the task has {len(devices)}"
+            f"this step asks for {count} x {per_rank} GPUs, and the task has {len(devices)}"
         )
     # Steps that run side by side have different cores, and so get different GPUs.
-    first = min(cores[0] * len(devices) // booking["nodes"][0][1], len(devices) - each * count)
+    by_cores = cores[0] * len(devices) // step_layout.first_cores(booking)
+    first = min(by_cores, len(devices) - per_rank * count)
     if asked:
-        devices = devices[first : first + each * count]
-    shares = [share[:each] for share in ranks.share_out(devices, count)]
+        devices = devices[first : first + per_rank * count]
+    shares = [share[:per_rank] for share in ranks.share_out(devices, count)]
     masks = Masks(os.environ)
     return ranks.own_gpus(shares, masks.named, masks.counted)
 
 
 def _parts(given: dict[str, str], booking: StepBooking, job: SharedJob) -> dict[str, str]:
-    """A step takes all of the job's memory and GPUs unless it is told its part."""
+    """Return the options that give a step its part, or it takes all the job's memory and GPUs."""
     _, cores, gpus, mem = booking["nodes"][0]
     os.environ.pop("SLURM_MEM_PER_NODE", None)
     options = {}
@@ -162,40 +164,39 @@ def _own_file_name(pattern: str, facts: JobFacts) -> str:
     array_id, index = facts.get("array", (facts["id"], _NO_INDEX))
     numbers = {"j": facts["id"], "J": facts["id"], "A": array_id, "a": index}
 
-    def filled(found: re.Match[str]) -> str:
-        width, letter = found[1], found[2]
+    def filled(match: re.Match[str]) -> str:
+        width, letter = match[1], match[2]
         if letter not in numbers:
-            return facts["name"].replace("%", "%%") if letter == "x" else found[0]
-        return str(numbers[letter]).zfill(min(10, int(width or 0))) + (
-            ".%s" if letter == "J" else ""
-        )
+            return facts["name"].replace("%", "%%") if letter == "x" else match[0]
+        number = str(numbers[letter]).zfill(min(_WIDEST_NUMBER, int(width or 0)))
+        return f"{number}.%s" if letter == "J" else number
 
     return pattern if "\\" in pattern else re.sub(r"%(\d*)(.)", filled, pattern)
 
 
-def _is_in_the_task(context: CallingTask, options: list[Option]) -> bool:
+def _is_in_the_task(caller: CallingTask, options: list[Option]) -> bool:
     """Whether the step is meant for the task's own job, and not for another that it names."""
     job = by_name(options).get("jobid", os.environ.get("SLURM_JOB_ID", ""))
-    return job in ("", context.job["id"]) or context.may_be_ours(job)
+    return job in ("", caller.job["id"]) or caller.may_be_ours(job)
 
 
-def main(context: CallingTask, words: list[str]) -> None:
-    options, program = scan(words, srun_options.GRAMMAR, context.takes_value)
-    setup = context.rank_setup
-    if not (program and context.own and setup and _is_in_the_task(context, options)):
-        context.become_real(words, os.environ)
+def main(caller: CallingTask, words: list[str]) -> None:
+    options, program = scan(words, srun_options.GRAMMAR, caller.takes_value)
+    setup = caller.rank_setup
+    if not (program and caller.own and setup and _is_in_the_task(caller, options)):
+        caller.become_real(words, os.environ)
     given = by_name(options)
     changes, settings = _Changes(), list[str]()
     if booking := os.environ.pop(BOOKING, None):
         try:
             changes, settings = _within_the_booking(
-                given, program[0], json.loads(booking), context.job
+                given, program[0], json.loads(booking), caller.job
             )
         except DoesNotFit as error:
-            context.fail(str(error))
-    changes.options["jobid"] = context.job["id"]
+            caller.fail(str(error))
+    changes.options["jobid"] = caller.job["id"]
     for name in given.keys() & _NAMES_A_FILE:
-        changes.options[name] = _own_file_name(given[name], context.own)
+        changes.options[name] = _own_file_name(given[name], caller.own)
     # A directory that the task has chosen since it began stays its choice.
     setup["scratch"] = {
         name: places
@@ -203,7 +204,7 @@ def main(context: CallingTask, words: list[str]) -> None:
         if os.environ.get(name) == places[0]
     }
     if not given.keys() & _TAKES_THE_PROGRAM_AS_A_FILE:
-        program = ranks.wrapped(program, setup, context.own["id"], changes.of_each_rank, settings)
+        program = ranks.wrapped(program, setup, caller.own["id"], changes.of_each_rank, settings)
     kept = words_of(options, without=changes.dropped | changes.options.keys())
     environment = os.environ | ranks.for_the_launcher(setup)
-    context.become_real([*changes.words(), *kept, *program], environment)
+    caller.become_real([*changes.words(), *kept, *program], environment)

@@ -18,17 +18,17 @@ _GRAMMAR = Grammar(
 _TITLES = ("JobID", "MaxRSS", "MaxRSSNode", "AveRSS", "AveCPU", "MinCPU", "NTasks", "Nodelist")
 
 
-def main(context: CallingTask, words: list[str]) -> None:
+def main(caller: CallingTask, words: list[str]) -> None:
     options, _ = scan(words, _GRAMMAR)
     given = by_name(options)
     ids = given.get("jobs", "").split(",")
-    if not (context.own and any(map(context.is_own, ids))):
-        context.become_real(words)
-    if not all(map(context.is_own, ids)):
-        context.fail("ask about a task of tuiplan's and about other jobs in separate calls")
+    if not (caller.own and any(map(caller.is_own, ids))):
+        caller.become_real(words)
+    if not all(map(caller.is_own, ids)):
+        caller.fail("ask about a task of tuiplan's and about other jobs in separate calls")
     members = marks.kin_of(os.getpid())
     members.pop(os.getpid(), None)
-    row = fields.of(context.own, padded=True)
+    row = fields.of(caller.own, padded=True)
     cpu = fields.duration(sum(process.cpu for process in members.values()), padded=True)
     used = f"{memory.used_mb(members) * 1024:.0f}K"
     row |= {"jobid": f"{row['jobid']}.batch", "ntasks": "1", "maxrssnode": row["batchhost"]}

@@ -22,6 +22,12 @@ class StepRequest(NamedTuple):
     nodes: int | None
 
 
+def first_cores(booking: StepBooking) -> int:
+    """Return how many cores the task has on its first node."""
+    _, cores, _, _ = booking["nodes"][0]
+    return cores
+
+
 def asked(given: dict[str, str], booking: StepBooking) -> StepRequest:
     """Return the step that srun's options and variables ask for."""
 
@@ -29,19 +35,19 @@ def asked(given: dict[str, str], booking: StepBooking) -> StepRequest:
         digits = re.match(r"\d+", given.get(option) or os.environ.get(variable, ""))
         return int(digits[0]) or None if digits else None
 
-    nodes, each = number("nodes"), number("ntasks-per-node")
-    ranks = number("ntasks") or (each and each * (nodes or len(booking["nodes"])))
+    nodes, per_node = number("nodes"), number("ntasks-per-node")
+    ranks = number("ntasks") or (per_node and per_node * (nodes or len(booking["nodes"])))
     ranks = ranks or number("", "SLURM_NTASKS") or 1
     cores = sum(cores for _, cores, _, _ in booking["nodes"])
     # Where only the script's header names threads, more ranks than it names get fewer.
     cpus = number("cpus-per-task", "SRUN_CPUS_PER_TASK") or max(
         1, min(number("", "SLURM_CPUS_PER_TASK") or 1, cores // ranks)
     )
-    return StepRequest(ranks, cpus, nodes or (each and -(-ranks // each)))
+    return StepRequest(ranks, cpus, nodes or (per_node and -(-ranks // per_node)))
 
 
 def lay_out(step: StepRequest, free: Counter[str]) -> list[str] | None:
-    """The host of each rank, given the free cores. None if they do not fit."""
+    """Return the host of each rank, given the free cores, or None if they do not fit."""
     room = {host: cores // step.cpus for host, cores in free.items() if cores >= step.cpus}
     if step.nodes:
         roomiest = sorted(room, key=room.__getitem__, reverse=True)[: min(step.nodes, step.ranks)]
@@ -89,8 +95,8 @@ def masks(booking: StepBooking, cores: Iterable[int], ranks: int) -> str:
     """Return the value of --cpu-bind that shares these of the task's cores among its ranks."""
     if not booking["cpus"]:
         return "none"
-    each = len(booking["cpus"]) // booking["nodes"][0][1]
-    cpus = [cpu for core in cores for cpu in booking["cpus"][core * each : (core + 1) * each]]
+    threads = len(booking["cpus"]) // first_cores(booking)
+    cpus = [cpu for core in cores for cpu in booking["cpus"][core * threads : (core + 1) * threads]]
     size = len(cpus) // ranks
     masks = [sum(1 << cpu for cpu in cpus[at * size : (at + 1) * size]) for at in range(ranks)]
     return "mask_cpu:" + ",".join(map(hex, masks))
