@@ -44,33 +44,32 @@ def as_a_script(directory, *lines):
     return done.returncode if done.returncode >= 0 else 128 - done.returncode, done.stdout
 
 
-def test_every_pair_of_fields_leaves_a_command_as_it_is_in_a_script(tmp_path):
-    cases = [(line, pair) for line in COMMANDS for pair in combinations(WRAPPERS, 2)]
-    tasks = [
-        {
-            "command": line,
-            "setup": WRAPPERS[a] | WRAPPERS[b] | {"environment": {"OUT": f"{tmp_path}/out.{at}"}},
-        }
-        for at, (line, (a, b)) in enumerate(cases, 1)
-    ]
+@pytest.mark.parametrize("at_once", [1, pytest.param(2, marks=pytest.mark.sweep)])
+def test_every_field_and_pair_of_them_leaves_a_command_as_it_is_in_a_script(tmp_path, at_once):
+    cases = [(line, fields) for line in COMMANDS for fields in combinations(WRAPPERS, at_once)]
+    tasks = []
+    for at, (line, fields) in enumerate(cases, 1):
+        setup = {"environment": {"OUT": f"{tmp_path}/out.{at}"}}
+        for field in fields:
+            setup |= WRAPPERS[field]
+        tasks.append({"command": line, "setup": setup})
     run = Run(tmp_path, tasks, cores=4)
     expected = {line: as_a_script(tmp_path, line) for line in COMMANDS}
     outputs = run.outputs()
     got = {
-        (line, pair): (
+        (line, fields): (
             end["exit_code"],
             (tmp_path / f"out.{end['task']}").read_bytes()
-            if "stdout" in pair
+            if "stdout" in fields
             else outputs[end["task"]],
         )
-        for (line, pair), end in zip(cases, run.ends(), strict=True)
+        for (line, fields), end in zip(cases, run.ends(), strict=True)
     }
     assert {case: result for case, result in got.items() if result != expected[case[0]]} == {}
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
+def test_what_one_step_sets_holds_for_the_next(tmp_path):
+    scripts = [
         ("set -e", "false; echo reached", "echo after"),
         ("set -e; false; echo reached", "echo main", "echo after"),
         ("set -eu", "echo main", "false; echo reached"),
@@ -78,14 +77,16 @@ def test_every_pair_of_fields_leaves_a_command_as_it_is_in_a_script(tmp_path):
         ("trap 'echo caught' USR1", "kill -USR1 $$; echo main", "echo after"),
         ("set -o pipefail", "true", "false | cat"),
         ("true", "trap 'echo leaving' EXIT; A=1", "echo after $A"),
-    ],
-)
-def test_what_one_step_sets_holds_for_the_next(tmp_path, lines):
-    before, command, after = lines
-    run = Run(
-        tmp_path, [{"command": command, "setup": {"pre_exec": [before], "post_exec": [after]}}]
-    )
-    assert (run.ends()[0]["exit_code"], run.output(1)) == as_a_script(tmp_path, *lines)
+    ]
+    tasks = [
+        {"command": command, "setup": {"pre_exec": [before], "post_exec": [after]}}
+        for before, command, after in scripts
+    ]
+    run = Run(tmp_path, tasks)
+    for lines, end in zip(scripts, run.ends(), strict=True):
+        status, output = as_a_script(tmp_path, *lines)
+        assert end["exit_code"] == status, lines
+        assert run.output(end["task"]) == output, lines
 
 
 def test_a_command_that_ends_the_shell_unseen_does_not_skip_later_steps_in_silence(tmp_path):
@@ -93,6 +94,26 @@ def test_a_command_that_ends_the_shell_unseen_does_not_skip_later_steps_in_silen
     (end,) = Run(tmp_path, [{"command": ". ./leave", "setup": {"post_exec": ["true"]}}]).ends()
     assert end["outcome"] == "failed"
     assert "the steps after it did not run" in end["reason"]
+
+
+def test_a_task_is_not_done_if_a_step_ends_the_shell_unseen_before_its_command(tmp_path):
+    (tmp_path / "leave").write_text("exit 0")
+    steps = [{"pre_exec": [". ./leave"]}, {"pre_launch": [". ./leave"], "post_exec": ["true"]}]
+    ends = Run(tmp_path, [{"command": "true", "setup": setup} for setup in steps]).ends()
+    assert [end["outcome"] for end in ends] == ["failed", "failed"]
+    assert "before its command ended the shell" in ends[0]["reason"]
+
+
+def test_a_step_that_spells_out_its_exit_skips_the_command_as_in_a_script(tmp_path):
+    task = {"command": "false", "setup": {"pre_exec": ["if [ -d / ]; then exit 0; fi"]}}
+    assert Run(tmp_path, [task]).ends()[0]["outcome"] == "done"
+
+
+def test_a_call_is_not_done_if_its_interpreter_exits_with_0_before_it_returns(tmp_path):
+    task = {"command": "f()", "setup": {"calls": "file:0", "argv": ["true"]}}
+    (end,) = Run(tmp_path, [task]).ends()
+    assert end["outcome"] == "failed"
+    assert "left no result" in end["reason"]
 
 
 def test_later_steps_begin_where_the_command_began(tmp_path):

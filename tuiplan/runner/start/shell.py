@@ -13,6 +13,7 @@ from tuiplan.runner.start import activation
 STEP_DESCRIPTOR = 9
 COMMAND_BEFORE_OTHER_STEPS = "command"  # the line for the task's command, unless that comes last
 _MOVED_DESCRIPTOR = 47  # where the script keeps it, as people use 9 for `flock`
+_LONGEST_REASON = 300  # characters
 _BEFORE: Final = ("pre_launch", "pre_exec")
 _AFTER: Final = ("post_exec", "post_launch")
 _MAY_END_ITS_SHELL = re.compile(r"\bexec\s+[^\s\d<>&{]|\bexit\b(?!\s+[1-9])")
@@ -29,7 +30,7 @@ _CHANGES_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS")
 
 
 def plain_words(command: str, environment: Mapping[str, str]) -> list[str] | None:
-    """The words of a command, if bash would do no more than start the program that they name."""
+    """Return a command's words, if bash would do no more than start the program that they name."""
     if not _PLAIN.fullmatch(command) or not environment.keys().isdisjoint(_CHANGES_BASH):
         return None
     words = command.split()
@@ -38,7 +39,7 @@ def plain_words(command: str, environment: Mapping[str, str]) -> list[str] | Non
 
 
 def find_program(name: str, environment: Mapping[str, str]) -> str | None:
-    """Where the task's own PATH finds a program, seen from the current directory."""
+    """Return where the task's own PATH finds a program, seen from the current directory."""
     if "/" in name:
         return name
     for directory in environment.get("PATH", os.defpath).split(":"):
@@ -61,13 +62,13 @@ def may_be_function(command: str, environment: Mapping[str, str]) -> bool:
 
 
 def whole_line(command: str) -> str:
-    """A line that ends in `&` is done when its program is, not when bash has started it."""
+    """Make a line that ends in `&` wait for its program, and not end once bash has started it."""
     return f"{command}\nwait $!" if re.search(r"(?<![\\&<>|])&\s*$", command) else command
 
 
 def needs_script(setup: Setup) -> bool:
-    steps = (*_BEFORE, *_AFTER, "stdout", "stderr")
-    return any(step in setup for step in steps) or "checkpoint_signal" in setup
+    fields = (*_BEFORE, *_AFTER, "stdout", "stderr", "checkpoint_signal")
+    return any(field in setup for field in fields)
 
 
 def script(main: str, setup: Setup, attempt: int = 1, resumed: bool = False) -> str:
@@ -113,13 +114,22 @@ def checked(line: str, *, in_subshell: bool = False, on_failure: str = "") -> st
 
 
 def _tell(failure: str) -> str:
-    one_line = failure[:300].replace("\n", " ")
+    one_line = failure[:_LONGEST_REASON].replace("\n", " ")
     return f"printf '%s\\n' {shlex.quote(one_line)} >&{_MOVED_DESCRIPTOR}\n"
 
 
 def last_step(told: bytes | bytearray) -> str:
     """Return the last line of what a script has written to STEP_DESCRIPTOR."""
     return told[:-1].rpartition(b"\n")[2].decode(errors="replace")
+
+
+def has_skipped_command(step: str, setup: Setup) -> bool:
+    """Tell whether a script that exited with 0 in this `last_step` left out its command unasked.
+
+    A step that spells out its `exit` means it. One that sources a file with an `exit` does not.
+    """
+    lines = [line for field in _BEFORE if field in setup for line in setup[field]]
+    return step.startswith(_BEFORE) and not any(map(_MAY_END_ITS_SHELL.search, lines))
 
 
 def _redirections(setup: Setup, attempt: int, resumed: bool) -> str:
@@ -136,7 +146,7 @@ def _redirections(setup: Setup, attempt: int, resumed: bool) -> str:
 
 
 def _open(path: str, attempt: int, resumed: bool) -> str:
-    """A slice goes on in the file. Any other attempt moves what the last one wrote aside."""
+    """Return bash that readies a file. A slice goes on in it, and a retry moves it aside."""
     file, parent = shlex.quote(path), shlex.quote(os.path.dirname(path) or ".")
     make = f"{{ [ -d {parent} ] || mkdir -p -- {parent}; }}"
     if resumed:

@@ -22,16 +22,16 @@ from tuiplan.runner.task.errors import Errors
 from tuiplan.runner.task.verdict import CANCELLED_ITSELF, Evidence, Verdict, judge
 
 # In seconds.
-_KILL_AFTER = 5.0
+_KILL_AFTER = 5.0  # from TERM to KILL
 _LINGER = 2.0  # for what a task has left running to pass its output on
 _SHORT_LINGER = 0.2  # where that has no output, or the job is ending
 _UNKILLABLE_AFTER = 60.0  # as for a process that waits for a lost file server
 
-_MOST_CHUNKS_IN_A_PIPE = 8
+_MOST_CHUNKS_IN_A_PIPE = 8  # any more come from a writer that has outlived the task
 
 
 class Attempt:
-    """Times are on the monotonic clock."""
+    """Reads a running task, stops it, and closes it. Times are on the monotonic clock."""
 
     def __init__(self, start: Start, started: Started, journal: Journal, header: Header) -> None:
         self.start, self.entry = start, start.entry
@@ -88,7 +88,7 @@ class Attempt:
         self.tree.signal(signal.SIGKILL)
 
     def note_exit(self, status: int, cpu: float, rss_mb: float, faults: int = 0) -> None:
-        """`status` is an exit code, or minus a signal."""
+        """Take the end of its first process. `status` is an exit code, or minus a signal."""
         if self.exited is not None:  # the interpreter has died just after its call
             self._killed_at = self._killed_at or time.monotonic()
             return
@@ -101,7 +101,9 @@ class Attempt:
 
     def note_cpu(self, members: Members) -> None:
         if not self.started.interpreter:  # whose time is that of all its calls
-            self.cpu_seconds = max(self.cpu_seconds, sum(each.cpu for each in members.values()))
+            self.cpu_seconds = max(
+                self.cpu_seconds, sum(process.cpu for process in members.values())
+            )
 
     # Stopping it.
 
@@ -167,7 +169,7 @@ class Attempt:
     # Its end.
 
     def is_over(self, now: float, *, must_hurry: bool) -> bool:
-        """For one that has exited. It kills what that has left, and then clears its scratch."""
+        """Tell whether an exited attempt has gone. Kill what it left, then clear its scratch."""
         if self.returned and self._killed_at is None:
             return True
         if self._unattended_since is None:
@@ -186,7 +188,7 @@ class Attempt:
         return self.started.scratch.clear() or must_hurry
 
     def _is_still_stopping(self) -> bool:
-        """A shell dies of a signal at once, and the program that it started may need longer."""
+        """Tell whether a program still answers a signal of which its shell has died at once."""
         if self._kill_at == math.inf or self._killed_at is not None:
             return False
         self._ended_at = time.time()
@@ -230,15 +232,14 @@ class Attempt:
             started.forget_steps()
         evidence.was_over_its_booking = self.peak_mb > self.booked_mb
         evidence.failure = evidence.failure or shell.last_step(self._steps_told)
+        evidence.call_did_not_return = bool(started.interpreter) and not self.returned
         verdict = judge(self.entry, evidence, started.outputs)
         if started.interpreter:
             started.interpreter.end_call(may_go_on=self._killed_at is None and self.returned)
         for step in started.undo:
             step()
         end: Record = {
-            "e": "end",
-            "task": self.entry["task"],
-            "attempt": self.entry["attempt"],
+            **self.start.end_record(),
             "t": round(self._ended_at, 3),
             "exit_code": evidence.exit_code,
         }

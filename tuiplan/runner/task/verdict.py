@@ -40,6 +40,7 @@ class Evidence:
     was_over_its_booking: bool = False
     rank_lacked_memory: bool = False
     step_was_refused: bool = False  # as the shared job may start no more of them
+    call_did_not_return: bool = False  # its interpreter ended first
     left_running: str = ""  # a sentence, if it left processes that had to be killed
 
     @property
@@ -48,7 +49,7 @@ class Evidence:
 
 
 def judge(entry: Entry, evidence: Evidence, outputs: Outputs | None) -> Verdict:
-    """The exit status counts last, and only where nothing speaks against it."""
+    """Return the verdict. The exit status counts last, and only if nothing speaks against it."""
     if evidence.stopped:
         if evidence.stopped.outcome == "sliced" and evidence.was_killed:
             warning = slices.warning_of(entry).name.removeprefix("SIG")
@@ -65,6 +66,10 @@ def judge(entry: Entry, evidence: Evidence, outputs: Outputs | None) -> Verdict:
         return _of_a_failure(entry, evidence)
     if evidence.failure == shell.COMMAND_BEFORE_OTHER_STEPS:
         return Verdict("failed", "its command ended the shell, so the steps after it did not run")
+    if evidence.failure and shell.has_skipped_command(evidence.failure, entry.get("setup", {})):
+        return Verdict("failed", "a step before its command ended the shell, so that did not run")
+    if evidence.call_did_not_return:
+        return Verdict("failed", "it left no result: it ended its process")
     if outputs and (missing := outputs.fault()):
         return Verdict("failed", f"it exited with 0, but {missing}")
     return Verdict("done", evidence.left_running)
