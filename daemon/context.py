@@ -12,8 +12,9 @@ from tuiplan.model.job import Job
 from tuiplan.model.site.machine import Machine
 from tuiplan.rules import timing
 from tuiplan.schedulers.protocol import Scheduler
+from tuiplan.store.jobs import jobs
 
-_EVENTS_REMEMBERED = 50
+_EVENTS_REMEMBERED = 50  # a job's trouble is told again only once so many events have followed
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Context:
     def with_latest_machine(self) -> "Context":
         return replace(self, machine=self.machine_as_of(-math.inf))
 
+    def live_jobs(self) -> list[Job]:
+        """Return the user's jobs that the scheduler has, whether or not they are ours."""
+        return [job for job in jobs.watched(self.store) if job.live]
+
     def since(self, moment: float | None) -> float:
         return timing.since(self.now, moment)
 
@@ -40,7 +45,7 @@ class Context:
 
     @contextlib.contextmanager
     def apart(self, job: Job) -> Iterator[None]:
-        """Trouble with one job's files stops no other job. It is told once, and tried again."""
+        """Keep trouble with one job's files from stopping others. Tell it once, and go on."""
         try:
             yield
         except OSError as error:

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from tuiplan.actions import machines
@@ -24,27 +25,16 @@ from tuiplan.schedulers.commands import user_name
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Scheduler
 from tuiplan.store.campaigns import submission
 
-_SHARED = (
-    "nfs",
-    "lustre",
-    "gpfs",
-    "beegfs",
-    "ceph",
-    "panfs",
-    "wekafs",
-    "cifs",
-    "fuse",
-    "dvs",
-    "virtiofs",
-    "9p",
-)
+_SHARED = re.compile("nfs|lustre|gpfs|beegfs|ceph|panfs|wekafs|cifs|fuse|dvs|virtiofs|9p")
+_LITTLE_ROOM = 200 << 20  # bytes
 _ELSEWHERE = (
     "Put the home on a file system that compute nodes share: `tuiplan init --home DIR --default`"
 )
+_on_nodes = partial(Finding, "compute nodes")
 
 
 def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]:
-    """`job_within` also submits a tiny job, and waits so many seconds for it."""
+    """Yield a finding for each check. `job_within` also waits so many seconds for a tiny job."""
     writable = _home(home)
     yield writable
     if writable.verdict == "problem":
@@ -54,12 +44,8 @@ def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]
         machine = machines.detect(home, machines.machine_file(home))
         open_scheduler(machine, home.jobs).poll()
     except TuiplanError as error:
-        yield Finding(
-            "scheduler",
-            "problem",
-            str(error),
-            "Check that its commands work in this shell, and the machine file",
-        )
+        remedy = "Check that its commands work in this shell, and the machine file"
+        yield Finding("scheduler", "problem", str(error), remedy)
         return
     yield Finding("scheduler", "ok", f"{machine.description or machine.scheduler} answers")
     yield _file_system(home, machine)
@@ -68,12 +54,8 @@ def examine(home: Home, *, job_within: float | None = None) -> Iterator[Finding]
     if job_within is not None and not machine.traits.virtual_clock:
         yield _tiny_job(home, machine, job_within)
     elif machine.traits.has_site:
-        yield Finding(
-            "compute nodes",
-            "warning",
-            "not tried",
-            "`tuiplan doctor --job` tests the home and Python there, with a tiny job",
-        )
+        remedy = "`tuiplan doctor --job` tests the home and Python there, with a tiny job"
+        yield _on_nodes("warning", "not tried", remedy)
 
 
 def _home(home: Home) -> Finding:
@@ -84,19 +66,11 @@ def _home(home: Home) -> Finding:
         with ownership.lock(home, "doctor"):
             free = shutil.disk_usage(home.path).free
     except (TuiplanError, OSError) as error:
-        return Finding(
-            "home",
-            "problem",
-            str(error),
-            "It needs writing, hard links and file locks. Choose another with --home",
-        )
-    if free < 200 << 20:
-        return Finding(
-            "home",
-            "warning",
-            f"only {free >> 20} MB are free at {home.path}",
-            "Make room, perhaps with `tuiplan prune`",
-        )
+        remedy = "It needs writing, hard links and file locks. Choose another with --home"
+        return Finding("home", "problem", str(error), remedy)
+    if free < _LITTLE_ROOM:
+        room = f"only {free >> 20} MB are free at {home.path}"
+        return Finding("home", "warning", room, "Make room, perhaps with `tuiplan prune`")
     return Finding("home", "ok", f"{home.path} is writable, with hard links and locks")
 
 
@@ -110,38 +84,25 @@ def _database(home: Home) -> Finding:
             "database", "problem", str(error), "Do as that says; tasks and results are kept"
         )
     if paused:
-        return Finding(
-            "database",
-            "warning",
-            paused,
-            "`tuiplan resume` goes on",
-        )
+        return Finding("database", "warning", paused, "`tuiplan resume` goes on")
     return Finding("database", "ok", "it is sound")
 
 
-def mount_of(path: Path, mounts: str) -> tuple[str, list[str]]:
-    """The kind and the options of the file system that holds a path."""
-    found = [
-        (len(point), at, fields[2], fields[3].split(","))
-        for at, fields in enumerate(line.split() for line in mounts.splitlines())
-        if len(fields) > 3 and path.is_relative_to(point := fields[1].replace(r"\040", " "))
-    ]
-    return max(found)[2:] if found else ("unknown", [])
+def _kind_of_file_system(path: Path) -> str:
+    mounts, kind, longest = Path("/proc/self/mounts"), "unknown", 0
+    text = mounts.read_text(errors="replace") if mounts.exists() else ""
+    for point, mounted in re.findall(r"^\S* (\S+) (\S+)", text, re.MULTILINE):
+        if len(point) >= longest and path.is_relative_to(point.replace(r"\040", " ")):
+            kind, longest = mounted, len(point)
+    return kind
 
 
 def _file_system(home: Home, machine: Machine) -> Finding:
-    mounts = Path("/proc/self/mounts")
-    kind, _ = mount_of(
-        home.path.resolve(), mounts.read_text(errors="replace") if mounts.exists() else ""
-    )
+    kind = _kind_of_file_system(home.path.resolve())
     if kind == "tmpfs":
-        return Finding(
-            "file system",
-            "warning",
-            "the home is in memory, and a reboot would lose it",
-            _ELSEWHERE,
-        )
-    if not machine.traits.has_site or kind.startswith(_SHARED):
+        danger = "the home is in memory, and a reboot would lose it"
+        return Finding("file system", "warning", danger, _ELSEWHERE)
+    if not machine.traits.has_site or _SHARED.match(kind):
         return Finding("file system", "ok", kind)
     return Finding("file system", "warning", f"{kind} is usually local to one host", _ELSEWHERE)
 
@@ -175,7 +136,7 @@ def _daemon(home: Home) -> Finding:
 def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
     trial = site_checks.smallest_plan(machine)  # which fits any gap
     if not trial.jobs:
-        return Finding("compute nodes", "problem", "no job can be made", "Mend the queues first")
+        return _on_nodes("problem", "no job can be made", "Mend the queues first")
     scratch = Home(Path(tempfile.mkdtemp(prefix="doctor-", dir=home.path)))
     scratch.jobs.mkdir()
     shape = trial.jobs[0].shape
@@ -191,27 +152,15 @@ def _tiny_job(home: Home, machine: Machine, within: float) -> Finding:
     directory = manifests.write(scratch, manifests.header_of(job, home, machine, 0))
     scheduler = open_scheduler(machine, scratch.jobs)
     try:
+        runner = manifests.runner_command(home, machine)
         reply = scheduler.submit(
-            JobRequest(
-                name=job.name,
-                shape=shape,
-                directory=directory,
-                runner=manifests.runner_command(home, machine),
-            )
+            JobRequest(name=job.name, shape=shape, directory=directory, runner=runner)
         )
         if not isinstance(reply, Accepted):
-            return Finding(
-                "compute nodes",
-                "problem",
-                f"the job was not accepted: {reply.reason}",
-                "Mend that, and try again",
-            )
-        return _await(
-            scheduler,
-            JobRef(job.name, reply.scheduler_id, reply.cluster, job.submitted),
-            directory,
-            within,
-        )
+            refusal = f"the job was not accepted: {reply.reason}"
+            return _on_nodes("problem", refusal, "Mend that, and try again")
+        submitted = JobRef(job.name, reply.scheduler_id, reply.cluster, job.submitted)
+        return _await(scheduler, submitted, directory, within)
     finally:
         shutil.rmtree(scratch.path, ignore_errors=True)
 
@@ -227,34 +176,20 @@ def _await(scheduler: Scheduler, job: JobRef, directory: Path, within: float) ->
     polls, ended = 0, False
     for waited in polling.turns(patience=within):
         if _has_said_bye(directory):
-            return Finding(
-                "compute nodes", "ok", f"job {job.scheduler_id} ran Python, and wrote to the home"
-            )
-        if waited > 3 * (polls + 1) ** 1.5:
+            return _on_nodes("ok", f"job {job.scheduler_id} ran Python, and wrote to the home")
+        if waited > 3 * (polls + 1) ** 1.5:  # ever more seldom, to spare the scheduler
             if ended:  # a poll ago, so its files have had time to show
-                output = directory / jobdir.OUTPUT
-                if not files.exists(output):
-                    return Finding(
-                        "compute nodes",
-                        "problem",
-                        "the job ended, and wrote nothing to the home",
-                        _ELSEWHERE,
-                    )
-                said = " ".join(last_words(output))
-                return Finding(
-                    "compute nodes",
-                    "problem",
-                    f"the runner did not start: {said}",
-                    "Set `python` (3.11 or later) or `prologue` in the machine file",
-                )
+                return _why_it_died(directory / jobdir.OUTPUT)
             polls += 1
-            ended = not any(
-                each.name == job.name and each.state not in ENDED for each in scheduler.poll([job])
-            )
+            reports = scheduler.poll([job])
+            ended = all(report.state in ENDED for report in reports if report.name == job.name)
     scheduler.cancel([job])
-    return Finding(
-        "compute nodes",
-        "warning",
-        "the job did not start in time, and was cancelled",
-        "Try again with a longer --wait",
-    )
+    late = "the job did not start in time, and was cancelled"
+    return _on_nodes("warning", late, "Try again with a longer --wait")
+
+
+def _why_it_died(output: Path) -> Finding:
+    if not files.exists(output):
+        return _on_nodes("problem", "the job ended, and wrote nothing to the home", _ELSEWHERE)
+    remedy = "Set `python` (3.11 or later) or `prologue` in the machine file"
+    return _on_nodes("problem", f"the runner did not start: {' '.join(last_words(output))}", remedy)

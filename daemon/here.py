@@ -38,19 +38,15 @@ def _time_left(home: Home, machine: Machine, job_id: str) -> float:
     if end := enclosing.end(machine.traits):
         return end - time.time()
     with contextlib.suppress(SchedulerError):
+        numbers = jobs.number_of(job_id), enclosing.element_id(machine.traits)
         for job in open_scheduler(machine, home.jobs).poll():
-            array = enclosing.element_id(machine.traits)
-            if (
-                jobs.number_of(job.scheduler_id) in (jobs.number_of(job_id), array)
-                and job.started
-                and job.walltime
-            ):
+            if jobs.number_of(job.scheduler_id) in numbers and job.started and job.walltime:
                 return job.started + job.walltime - time.time()
     return math.inf  # the scheduler's signal then ends it
 
 
 def _allotments(home: Home, machine: Machine, job_id: str) -> list[Allotment]:
-    """Some sites' compute nodes cannot reach the scheduler. The variables must then do."""
+    """Ask what the job holds. Where nodes cannot reach the scheduler, the variables must do."""
     with contextlib.suppress(SchedulerError):
         return open_scheduler(machine, home.jobs).allotments(job_id)
     return []
@@ -64,28 +60,29 @@ def _allocation(
         or list(job_hosts(machine.traits.host_reader, os.environ).values())
         or [inspect_cores().cores]
     )
-    each = min(cores) if launched else max(cores)
-    memory = enclosing.memory(machine.traits, each if len(set(cores)) == 1 or launched else None)
+    per_node = min(cores) if launched else max(cores)
+    are_alike = launched or len(set(cores)) == 1
+    memory = enclosing.memory(machine.traits, per_node if are_alike else None)
     shape = Shape(
         queue=enclosing.queue(machine.traits) or "here",
         nodes=len(cores),
-        cores=each,
+        cores=per_node,
         walltime=max(1, _time_left(home, machine, job_id)),
         memory=memory or min((host.memory or 0 for host in held), default=0) or None,
         gpus=_gpus_of_each(held),
         launched=launched,
     )
-    return shape, [each] if launched else cores
+    return shape, [per_node] if launched else cores
 
 
 def _gpus_of_each(held: list[Allotment]) -> int:
-    """What the poorest node has, and no more than the user has left visible here."""
+    """Return the GPUs of the poorest node, and no more than the user has left visible here."""
     counts, visible = [host.gpus for host in held], len(gpus.listed(os.environ) or ())
     return min(*counts, visible or max(counts)) if any(counts) else visible
 
 
 def _pool_of(adding: Add) -> str:
-    """Jobs that run the same file from the same directory, as an array's do, share its tasks."""
+    """Name a pool that jobs share if they run the same file from the same place, as in an array."""
     groups = sorted({needs.group for needs, _ in adding.variants})
     key = repr((real_directory(adding.origin), groups))
     return pilots.HERE + hashlib.sha256(key.encode()).hexdigest()[:10]

@@ -35,18 +35,18 @@ _PREDICTED = (
 
 
 def new_name(job: int | str) -> str:
-    """Unique among all homes, and short enough for every scheduler."""
+    """Return a name that is unique among all homes, and short enough for every scheduler."""
     return f"tp{job}-{os.urandom(3).hex()}"
 
 
 def name_for(planned: Job) -> str:
-    """The same, with what it was planned for in front."""
+    """Return a new name, with what the job was planned for in front."""
     label = naming.label_of(planned.name)
     return new_name(planned.id) if label == planned.name else f"{label}-{new_name(planned.id)}"
 
 
 def runner_command(home: Home, machine: Machine) -> tuple[str, ...]:
-    """The interpreter's real path, since a virtual environment may be replaced in an upgrade."""
+    """Return the command, with Python's real path, as an upgrade may replace an environment."""
     if not Path(path := _installed(home)).exists():
         path = zipapp.install(str(home.runners))
     return machine.python or os.path.realpath(sys.executable), "-I", "-S", path
@@ -54,7 +54,7 @@ def runner_command(home: Home, machine: Machine) -> tuple[str, ...]:
 
 @lru_cache(maxsize=8)
 def _installed(home: Home) -> str:
-    """Once for a process: after an upgrade, the files on disk are no longer the code that runs."""
+    """Install the runner once, as after an upgrade the files are no longer the code that runs."""
     return zipapp.install(str(home.runners))
 
 
@@ -66,7 +66,7 @@ def header_of(
     waits: Sequence[float] = (),
     id_seed: int = 0,
 ) -> Header:
-    """`waits` are those of the latest jobs in its queue."""
+    """Return a job's manifest. `waits` are those of the latest jobs in its queue."""
     assert job.shape and job.submitted is not None
     shape = job.shape
     node = node_of(shape, machine)
@@ -110,7 +110,7 @@ def header_of(
 
 
 def _pin(queue: str, machine: Machine) -> bool | None:
-    """With no scheduler, other programs have the same cores, and the kernel spreads them better."""
+    """Say whether to pin. With no scheduler the cores are shared, and the kernel does better."""
     of_queue = machine.queues[queue].pin if queue in machine.queues else None
     said = machine.pin if of_queue is None else of_queue
     return said if machine.traits.has_site else bool(said)

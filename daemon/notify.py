@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 
-_KINDS = {"done": "success", "failed": "failure", "paused": "warning"}
+_KINDS = {"done": "SUCCESS", "failed": "FAILURE", "paused": "WARNING"}
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     message, services = json.loads(os.environ["TUIPLAN_MESSAGE"]), apprise.Apprise()
     unknown = [str(at) for at, url in enumerate(message["urls"], 1) if not services.add(url)]
-    kind = getattr(apprise.NotifyType, _KINDS[message["event"]].upper())
+    kind = getattr(apprise.NotifyType, _KINDS[message["event"]])
     sent = services.notify(message["body"], message["title"], kind)
     if unknown:
         sys.exit(f"Apprise does not understand number {', '.join(unknown)} of [notify] urls")

@@ -21,8 +21,9 @@ from tuiplan.schedulers.choose import open_scheduler
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Submission, Unknown
 
 _MOST_ASKED = 40  # in one search, so as not to tire the scheduler
-_MOST_CHANGES = 3
+_MOST_CHANGES = 3  # settings at once
 _OF_A_KIND = 4  # accounts, QOSs or features to try
+_LONGER_TIMES, _SHORTER_TIMES = 5, 8  # to try
 
 
 class QueueFix(NamedTuple):
@@ -82,21 +83,21 @@ class Rehearsal:
             return Unknown(str(error))
 
     def mend(self, shape: Shape, machine: Machine) -> QueueFix | None:
-        """None if the job is not refused, or no setting is found that helps."""
+        """Find settings that get a refused job accepted. Return None if none is needed or found."""
         if machine.traits.virtual_clock or shape.queue not in machine.queues:
             return None
         self._asked = 0
         refusal = self.answer(shape, machine)
         if not isinstance(refusal, Rejected) or refusal.retry:
             return None
-        found = self._search(_Trial({}, shape, machine), refusal)
-        if found is None:
+        accepted = self._search(_Trial({}, shape, machine), refusal)
+        if accepted is None:
             return None
-        self._helped |= found.settings
-        return QueueFix(shape.queue, found.settings)
+        self._helped |= accepted.settings
+        return QueueFix(shape.queue, accepted.settings)
 
     def _search(self, base: _Trial, refusal: Rejected) -> _Trial | None:
-        """A site may have several rules. A change that meets one brings another complaint."""
+        """Add settings until the job is accepted, as meeting one rule may bring up the next."""
 
         def unlikelihood(trial: _Trial) -> tuple[bool, bool]:
             key, value = trial.latest
@@ -114,9 +115,9 @@ class Rehearsal:
             if _gist(reply) != _gist(refusal) and len(trial.settings) < _MOST_CHANGES:
                 if trial.latest[0] in reply.reason:  # it is blamed in its turn
                     others.append((trial, reply))
-                elif found := self._search(trial, reply):
-                    return found
-        return next(filter(None, (self._search(*each) for each in others)), None)
+                elif accepted := self._search(trial, reply):
+                    return accepted
+        return next(filter(None, (self._search(*other) for other in others)), None)
 
 
 def _gist(refusal: Rejected) -> str:
@@ -124,9 +125,9 @@ def _gist(refusal: Rejected) -> str:
 
 
 def _changes(base: _Trial) -> Iterator[_Trial]:
-    """Each with one more setting."""
+    """Yield the trials that have one more setting."""
     trials = (*_other_ways(base), *_other_sizes(base), *_more_named(base))
-    return (each for each in trials if len(each.settings) > len(base.settings))
+    return (trial for trial in trials if len(trial.settings) > len(base.settings))
 
 
 def _other_ways(base: _Trial) -> Iterator[_Trial]:
@@ -147,10 +148,11 @@ def _other_ways(base: _Trial) -> Iterator[_Trial]:
 def _other_sizes(base: _Trial) -> Iterator[_Trial]:
     shape, machine, change = base.shape, base.machine, base.with_setting
     node = node_of(shape, machine)
-    times = [60.0 * each for each in USUAL_MINUTES if 60 * each <= longest_allowed(shape, machine)]
-    for time in [each for each in times if each > shape.walltime][:5]:
+    limit = longest_allowed(shape, machine)
+    times = [60.0 * minutes for minutes in USUAL_MINUTES if 60 * minutes <= limit]
+    for time in [time for time in times if time > shape.walltime][:_LONGER_TIMES]:
         yield change("min_time", format_duration(time), walltime=time, min_walltime=None)
-    for time in [each for each in reversed(times) if each < shape.walltime][:8]:
+    for time in [time for time in reversed(times) if time < shape.walltime][:_SHORTER_TIMES]:
         yield change("max_time", format_duration(time), walltime=time, min_walltime=None)
     if shape.nodes > 1:
         yield change("max_nodes", shape.nodes // 2, nodes=shape.nodes // 2)
@@ -162,10 +164,13 @@ def _more_named(base: _Trial) -> Iterator[_Trial]:
     machine, change = base.machine, base.with_setting
     queue, node = queue_of(base.shape, machine), node_of(base.shape, machine)
     account, _ = charged_to(machine, queue)
-    for name in [] if queue.account else list(queue.access or ())[:_OF_A_KIND]:
-        yield change("account", name)
-    for name in [] if queue.qos else (queue.access or {}).get(account or "", ())[:_OF_A_KIND]:
-        yield change("qos", name)
+    access = queue.access or {}
     features = {name for names, _ in node.features for name in names.split(",") if name}
-    for name in [] if queue.constraint else sorted(features)[:_OF_A_KIND]:
-        yield change("constraint", name)
+    choices = {
+        "account": list(access),
+        "qos": access.get(account or "", ()),
+        "constraint": sorted(features),
+    }
+    for key, names in choices.items():
+        if not getattr(queue, key):
+            yield from (change(key, name) for name in names[:_OF_A_KIND])

@@ -30,7 +30,7 @@ from tuiplan.rules.asking import charged_to, narrowed
 from tuiplan.schedulers.protocol import Accepted, Rejected
 from tuiplan.store.planning import planner_input
 
-_SHAPES_ASKED = 8
+_SHAPES_ASKED = 8  # each costs a call to the scheduler
 
 
 def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
@@ -41,14 +41,14 @@ def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
         pending = planner_input.backlog(store, store.now(), held_too=True)
         situation = planner_input.situation(store, pending, store.now())
     try:
-        own, small = plan(pending, machine, situation), smallest_plan(machine)
+        real, small = plan(pending, machine, situation), smallest_plan(machine)
     except InputError as error:
         yield Finding("queues", "problem", str(error), f"Mend {_place(home, 'planning')}")
         return
-    yield from _queues(home, machine, small, own)
+    yield from _queues(home, machine, small, real)
     named = {needs.queue for needs in pending.needs.values()}
     in_use = [
-        each for name, each in machine.queues.items() if name in (*machine.use_queues, *named)
+        queue for name, queue in machine.queues.items() if name in (*machine.use_queues, *named)
     ]
     for queue in in_use:
         yield from _limits(machine, queue)
@@ -58,7 +58,7 @@ def examine_site(home: Home, machine: Machine) -> Iterator[Finding]:
     yield _account(home, machine)
     yield from _options(home, machine, in_use)
     if not machine.traits.virtual_clock:
-        yield from _rehearsed(home, machine, _shapes(machine, own, small))
+        yield from _rehearsed(home, machine, _shapes(machine, real, small))
 
 
 def _tasks(count: int, seconds: float, needs: Needs) -> Work:
@@ -76,26 +76,26 @@ def smallest_plan(machine: Machine) -> Plan:
     return plan(_tasks(1, 1, Needs()), brief)
 
 
-def _queues(home: Home, machine: Machine, small: Plan, own: Plan) -> Iterator[Finding]:
+def _queues(home: Home, machine: Machine, small: Plan, real: Plan) -> Iterator[Finding]:
     remedy = f"`tuiplan queues` shows the others. Settings belong in {home.machine_file}"
-    if own.blocked:
-        task, reason = next(iter(own.blocked.items()))
-        found = f"{plural(len(own.blocked), 'task')} can never run, such as task {task}: {reason}"
-        yield Finding("tasks", "problem", found, f"`tuiplan why {task}` says what would fit")
+    if real.blocked:
+        task, reason = next(iter(real.blocked.items()))
+        text = f"{plural(len(real.blocked), 'task')} can never run, such as task {task}: {reason}"
+        yield Finding("tasks", "problem", text, f"`tuiplan why {task}` says what would fit")
     if not small.blocked:
         yield Finding("queues", "ok", f"jobs go to {', '.join(machine.use_queues)}")
     else:
-        found = f"a task of one core cannot run: {small.blocked[1]}"
-        yield Finding("queues", "warning" if own.demand.pools else "problem", found, remedy)
+        text = f"a task of one core cannot run: {small.blocked[1]}"
+        yield Finding("queues", "warning" if real.demand.pools else "problem", text, remedy)
 
 
 def _limits(machine: Machine, queue: Queue) -> Iterator[Finding]:
-    found = limits.in_force(machine, queue)
-    for guess in (each for each in found.values() if each.is_guess):
+    in_force = limits.in_force(machine, queue)
+    for guess in (limit for limit in in_force.values() if limit.is_guess):
         remedy = f"If it is right, set `{guess.name}` in the machine file"
         yield Finding("limits", "warning", f"{queue.name} is taken to allow {guess}", remedy)
     remedy = "Set them in the machine file; else they are guessed from refusals"
-    if unknown := [name for name in ("max_time", "submit_limit") if name not in found]:
+    if unknown := [name for name in ("max_time", "submit_limit") if name not in in_force]:
         why = f": {machine.unread}" if machine.unread else ""
         text = f"{' and '.join(unknown)} of {queue.name} cannot be read{why}"
         yield Finding("limits", "warning", text, remedy)
@@ -105,7 +105,7 @@ def _limits(machine: Machine, queue: Queue) -> Iterator[Finding]:
 
 
 def _file_against_site(home: Home, machine: Machine, queues: list[Queue]) -> Iterator[Finding]:
-    """The file wins, so where it allows more than the site, jobs are refused or never start."""
+    """Find where the file allows more than the site, as such jobs are refused or never start."""
     last = machines.last_detected(home)
     for queue in queues:
         if not (last and (seen := last.machine.queues.get(queue.name))):
@@ -120,8 +120,8 @@ def _file_against_site(home: Home, machine: Machine, queues: list[Queue]) -> Ite
                     f"`{name}` of {queue.name} goes beyond the site's limit of {read[name]}",
                     f"Take it out of {_place(home, 'queues', queue.name, name)}",
                 )
-        for key in ("cores", "memory", "gpus") if seen.nodes and queue.nodes else ():
-            said, real = (max(getattr(it, key) or 0 for it in q.nodes) for q in (queue, seen))
+        for key in ("cores", "memory", "gpus"):
+            said, real = _largest(queue, key), _largest(seen, key)
             if said > real > 0:
                 show = format_size if key == "memory" else str
                 yield Finding(
@@ -132,19 +132,22 @@ def _file_against_site(home: Home, machine: Machine, queues: list[Queue]) -> Ite
                 )
 
 
+def _largest(queue: Queue, key: str) -> int:
+    return max((getattr(node, key) or 0 for node in queue.nodes), default=0)
+
+
 def _account(home: Home, machine: Machine) -> Finding:
     remedy = "Set `account` in the machine file, or give --account"
     account = narrowed(machine, Queue(name="")).account or _of_shell(home, machine).account
-    own = ", ".join(machine.accounts)
+    yours = ", ".join(machine.accounts)
     if account and machine.accounts and account.lower() not in map(str.lower, machine.accounts):
-        return Finding("account", "problem", f"{account} is not one of yours ({own})", remedy)
+        return Finding("account", "problem", f"{account} is not one of yours ({yours})", remedy)
     if not account and len(machine.accounts) > 1:
-        found = (
-            f"you have several ({own}), and {machine.default_account or 'your default'} is charged"
-        )
-        return Finding("account", "warning", found, remedy)
+        charged = machine.default_account or "your default"
+        text = f"you have several ({yours}), and {charged} is charged"
+        return Finding("account", "warning", text, remedy)
     return Finding(
-        "account", "ok", account or own or "none is set; --job shows whether the site wants one"
+        "account", "ok", account or yours or "none is set; --job shows whether the site wants one"
     )
 
 
@@ -156,25 +159,28 @@ def _options(home: Home, machine: Machine, queues: list[Queue]) -> Iterator[Find
     for note in _of_shell(home, machine).notes:
         yield Finding("environment", "warning", note)
     lines = [*machine.directives, *(line for queue in queues for line in queue.directives)]
-    flags = {each.flag for each in directives.parse(lines)} if machine.traits.has_srun else ()
+    flags = {option.flag for option in directives.parse(lines)} if machine.traits.has_srun else ()
     if dropped := [flag for flag in directives.OURS if flag in flags]:
-        found = f"{' and '.join(dropped)} cannot apply to a job that holds many tasks"
+        text = f"{' and '.join(dropped)} cannot apply to a job that holds many tasks"
         remedy = f"It is left out of jobs. Take it out of {_place(home, 'directives')}"
-        yield Finding("directives", "warning", found, remedy)
+        yield Finding("directives", "warning", text, remedy)
 
 
-def _shapes(machine: Machine, own: Plan, small: Plan) -> list[Shape]:
-    """Of the pending tasks; or else the smallest, a wide one, and one each for GPUs and MPI."""
-    jobs = own.jobs or own.jobs_in_all
+def _shapes(machine: Machine, real: Plan, small: Plan) -> list[Shape]:
+    """Return the pending tasks' shapes, or else a small, a wide, a GPU and an MPI one."""
+    jobs = real.jobs or real.jobs_in_all
     if not jobs:
         nodes = [node for name in machine.use_queues for node in machine.queues[name].nodes]
         cores = max((node.cores for node in nodes), default=1)
         wide = Needs(objective="time")
         trials = [_tasks(2 * cores, 600, wide), _tasks(1, 60, Needs(ranks=2, mpi=True))]
-        trials += [_tasks(1, 60, Needs(gpus=1))] * any(node.gpus for node in nodes)
-        jobs = [*small.jobs, *(job for each in trials for job in plan(each, machine).jobs)]
+        if any(node.gpus for node in nodes):
+            trials.append(_tasks(1, 60, Needs(gpus=1)))
+        jobs = [*small.jobs, *(job for trial in trials for job in plan(trial, machine).jobs)]
     kinds: dict[Shape, list[Shape]] = {}
-    for shape in sorted((job.shape for job in jobs), key=lambda it: (it.nodes, it.walltime)):
+    for shape in sorted(
+        (job.shape for job in jobs), key=lambda shape: (shape.nodes, shape.walltime)
+    ):
         kind = replace(shape, nodes=1, cores=1, memory=None, walltime=math.inf, lfs=0)
         kinds.setdefault(kind, []).append(shape)
     ends = (shape for alike in kinds.values() for shape in (alike[0], alike[-1]))
@@ -195,25 +201,25 @@ def _in_words(shape: Shape) -> str:
 
 def _rehearsed(home: Home, machine: Machine, shapes: list[Shape]) -> Iterator[Finding]:
     rehearsal, accepted = Rehearsal(home), 0
-    found: dict[str, Finding] = {}  # by the refusal, or by the queue that a setting would mend
+    findings: dict[str, Finding] = {}  # by the refusal, or by the queue that a setting would mend
     mends: dict[str, QueueFix] = {}
     for shape in shapes:
         reply = rehearsal.answer(shape, machine)
         accepted += isinstance(reply, Accepted)
-        if not isinstance(reply, Rejected) or reply.reason in found:
+        if not isinstance(reply, Rejected) or reply.reason in findings:
             continue
         text = f"{_in_words(shape)} would be refused: {reply.reason}"
         if reply.retry:
             remedy = "That may pass, and tuiplan would try again"
-            found[reply.reason] = Finding("jobs", "warning", text, remedy)
+            findings[reply.reason] = Finding("jobs", "warning", text, remedy)
         elif mend := rehearsal.mend(shape, machine):
             mend = mends[shape.queue] = mends.get(shape.queue, mend).joined(mend)
-            first = found.get(shape.queue, Finding("jobs", "problem", text))
-            found[shape.queue] = first._replace(remedy=mend.advice(home))
+            first = findings.get(shape.queue, Finding("jobs", "problem", text))
+            findings[shape.queue] = first._replace(remedy=mend.advice(home))
         else:
             remedy = f"See the site's manual, and `directives` in {_place(home, 'directives')}"
-            found[reply.reason] = Finding("jobs", "problem", text, remedy)
-    yield from found.values()
-    if accepted and not found:
+            findings[reply.reason] = Finding("jobs", "problem", text, remedy)
+    yield from findings.values()
+    if accepted and not findings:
         text = f"the scheduler would take {plural(accepted, 'kind')} of job that we would submit"
         yield Finding("jobs", "ok", text)

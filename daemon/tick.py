@@ -21,7 +21,10 @@ from tuiplan.daemon.steps.pools.throttle import throttle
 
 
 def tick(context: Context, *, turn: int = 0, submit: bool = True, ask: bool = True) -> None:
-    """`submit` lets it submit jobs, and `ask` lets it poll the scheduler."""
+    """Run the steps in order.
+
+    `submit` lets it submit jobs, and `ask` lets it poll the scheduler.
+    """
     read_journals(context, turn)
     settle(context)
     if ask and poll_if_due(context):

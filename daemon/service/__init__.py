@@ -1,4 +1,7 @@
-"""What keeps ticks coming: the daemon, a command that stands in for it, or cron."""
+"""Keeps ticks coming: as the daemon, as a command that stands in for it, or from cron.
+
+Others may import the names below, and `driving`, `installing` and `ticker`.
+"""
 
 from tuiplan.daemon.service.control import running, start, stop
 from tuiplan.daemon.service.logs import log, log_to

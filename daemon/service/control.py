@@ -15,12 +15,12 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.runner.env.environment import outside_any_job
 
-_STOP_WITHIN = 150  # a tick may be waiting for the scheduler
+_STOP_WITHIN = 150  # seconds; a tick may be waiting for the scheduler
 _QUICK = 0.05  # seconds between looks
 
 
 def command_line(home: Home, *words: str) -> list[str]:
-    """`tuiplan-daemon`, with this Python, whatever the PATH and the directory."""
+    """Return `tuiplan-daemon` with this Python, whatever the PATH and the directory."""
     return [sys.executable, "-P", "-m", "tuiplan.cli.daemon", *words, "--home", str(home.path)]
 
 
@@ -35,7 +35,7 @@ def _running_as(home: Home, pid: int) -> Heartbeat | None:
 
 
 def start(home: Home, *, take_over: bool = False) -> Heartbeat:
-    """Start it detached, and wait until it runs."""
+    """Start the daemon detached, and wait until it runs."""
     home.create()
     options = ["--quiet", "--take-over"] if take_over else ["--quiet"]
     with tempfile.TemporaryFile() as errors:
@@ -65,12 +65,12 @@ def _failure(status: int, stderr: bytes) -> TuiplanError:
 
 
 def stop_request(home: Home, host: str, pid: int) -> Path:
-    """The file through which a daemon on another host is asked to stop."""
+    """Return the file through which a daemon on another host is asked to stop."""
     return home.owners / f"stop-{pid}@{host}"
 
 
 def stop(home: Home) -> Heartbeat | None:
-    """The daemon that was stopped, if one ran."""
+    """Stop the daemon, and return its heartbeat if one ran."""
     beat = running(home)
     if beat is None:
         return None
@@ -88,7 +88,7 @@ def stop(home: Home) -> Heartbeat | None:
 
 
 def _is_closing(home: Home, beat: Heartbeat) -> bool:
-    """It keeps its lock for a moment after its last heartbeat."""
+    """Whether the daemon still holds its lock, as it does for a moment after its last beat."""
     last = ownership.heartbeat(home, ownership.current_claim(home))
     is_here = beat.host == ownership.this_host()
     return is_here and bool(last and last.pid == beat.pid) and ownership.is_locked(home, "daemon")

@@ -5,9 +5,9 @@ import time
 from tuiplan.home import access
 from tuiplan.home.access import Owned
 
-_WHILE_WATCHED = 0.9  # every tick
-_WHILE_UNWATCHED = 600
-_SHARE_OF_TIME = 1 / 20
+# Seconds between copies. While somebody reads them, that is every tick.
+_WHILE_WATCHED, _WHILE_UNWATCHED = 0.9, 600
+_SHARE_OF_TIME = 1 / 20  # the most that copying may take
 
 
 class Copier:

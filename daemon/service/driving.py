@@ -18,6 +18,7 @@ from tuiplan.views.home_view import HomeView
 from tuiplan.views.status import Status
 
 _SETTLING = 15  # seconds to wait for the scheduler's last word on the jobs
+_TICK_TAKES = 120  # seconds; another process's may be waiting for the scheduler
 # Seconds between ticks. They are quick when news is likely, and grow longer by a share of the time
 # since then, as each tick costs calls to the shared file system.
 _QUICK, _SLOW, _SLOWING = 0.05, 1.0, 1 / 30
@@ -65,7 +66,7 @@ class Driver:
 
     @contextlib.contextmanager
     def patiently(self) -> Iterator[None]:
-        """Only tell of trouble that may pass, such as a full disk. The jobs go on meanwhile."""
+        """Report trouble that may pass, such as a full disk, and go on. So do the jobs."""
         try:
             yield
         except InputError:
@@ -97,7 +98,7 @@ class Driver:
         return None if self._elsewhere else Ticker(self._home)
 
     def name_the_owner(self) -> None:
-        """A command on another host may have been killed, and only the user can know."""
+        """Name a command on another host that drives, as only the user knows if it was killed."""
         beat = self._elsewhere
         if beat and beat.kind == "command" and (beat.host, beat.pid) != self._named:
             self._named = (beat.host, beat.pid)
@@ -139,10 +140,10 @@ def _has_ended(store: Store, job_name: str) -> bool:
 
 
 def deliver(home: Home) -> None:
-    """With no daemon, one tick that submits nothing carries cancellations to their jobs."""
+    """Carry cancellations to their jobs with no daemon, by one tick that submits nothing."""
     with contextlib.closing(Driver(home)) as driver:
         try:
-            driver.step(submit=False, patience=120)
+            driver.step(submit=False, patience=_TICK_TAKES)
         except (StoreError, OSError) as error:
             raise StoreError(
                 f"{error}. What was asked is recorded, and reaches the jobs with the next tick "

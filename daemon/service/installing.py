@@ -21,14 +21,14 @@ def _tag(home: Home) -> str:
 
 
 def _carried() -> dict[str, str]:
-    """A service has no login shell, so what finds the scheduler is written down with it."""
+    """Return the variables that find the scheduler, as a service has no login shell."""
     of_sites = filter(None, (traits_of(name).site_variables for name in DECLARED))
     wanted = re.compile("|".join(["PATH", "LD_LIBRARY_PATH", "LANG", *of_sites]))
     return {name: value for name, value in sorted(os.environ.items()) if wanted.fullmatch(name)}
 
 
 def _secrets() -> dict[str, str]:
-    """What reaches the carbon service. A proxy's address may hold a password."""
+    """Return the variables that reach the carbon service. A proxy's may hold a password."""
     wanted = re.compile(rf"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|{KEY_VARIABLE}")
     return {name: value for name, value in sorted(os.environ.items()) if wanted.fullmatch(name)}
 
@@ -38,7 +38,7 @@ def _secrets_path(home: Home) -> Path:
 
 
 def write_secrets(home: Home) -> None:
-    """For the unit, which others may be able to read. The home is private."""
+    """Keep the secrets in the home, which is private, as others may read the unit."""
     home.create()
     escaped = {name: re.sub(r'(["\\$`])', r"\\\1", value) for name, value in _secrets().items()}
     lines = "".join(f'{name}="{value}"\n' for name, value in escaped.items())
@@ -80,20 +80,20 @@ def write_tick_script(home: Home) -> None:
 
 
 def table_lines(home: Home, program: str, minutes: int, options: list[str]) -> list[str]:
-    """For `crontab` or `scrontab`, between marks by which they are found again."""
+    """Return the lines for `crontab` or `scrontab`, between marks by which they are found again."""
     command = f"sh {shlex.quote(str(home.path / 'tick.sh'))}"
     when = f"*/{minutes}" if minutes > 1 else "*"  # scrontab refuses a step of 1
     lines = [
         f"{when} * * * * " + (command.replace("%", r"\%") if program == "crontab" else command)
     ]
     if program == "scrontab":
-        own = [
+        usual = [
             "--job-name=tuiplan-tick",
             "--time=10",
             "--output=/dev/null",
             "--dependency=singleton",
         ]
-        lines = [f"#SCRON {option}" for option in own + options] + lines
+        lines = [f"#SCRON {option}" for option in usual + options] + lines
     return [f"# {_tag(home)} begins", *lines, f"# {_tag(home)} ends"]
 
 

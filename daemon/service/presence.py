@@ -11,12 +11,12 @@ from tuiplan.home import ownership
 from tuiplan.home.ownership import Kind, OwnerClaim
 from tuiplan.home.paths import Home
 
-_BEAT_EVERY = 20
+_BEAT_EVERY = 20  # seconds
 _PROBE_TAKES = 0.1  # whoever looks at a lock holds it for a moment
 
 
 class Presence:
-    """A host has one heartbeat: its daemon's if that runs, and else that of any of its commands."""
+    """Writes a host's one heartbeat: its daemon's if that runs, and else any command's."""
 
     def __init__(self, home: Home, kind: Kind) -> None:
         self._home = home

@@ -11,7 +11,7 @@ from tuiplan.store.queries import tasks
 if TYPE_CHECKING:
     from tuiplan.daemon.service.ticker import Ticker
 
-_LONGEST_REST = 10
+_LONGEST_REST = 10  # seconds
 _QUIET_FOR_HELD = 60  # tasks that have got no job for so long are paused, or wait for the clock
 
 
@@ -47,7 +47,7 @@ class Rest:
         return time.monotonic() < self._until
 
     def begin_if_idle(self, signs: SignsOfWork) -> None:
-        """After a tick, with the signs from before it: one that changed anything gets another."""
+        """Rest after a tick. The signs are from before it, so one that changed any gets another."""
         self._signs = signs
         if self._is_idle():
             self._until = time.monotonic() + min(_LONGEST_REST, self._ticker.poll_interval)

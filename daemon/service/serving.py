@@ -19,8 +19,8 @@ from tuiplan.store.db.database import TooNew
 if TYPE_CHECKING:
     from tuiplan.daemon.service.ticker import Ticker
 
-INTERVAL = 1
-_BUGS_IN_A_ROW = 20
+INTERVAL = 1  # seconds between ticks
+_BUGS_IN_A_ROW = 20  # unexpected errors, after which it gives up
 
 
 class _Loop:
@@ -91,7 +91,7 @@ class _Loop:
 
 
 def serve(home: Home, *, take_over: bool = False, also_stderr: bool = True) -> None:
-    """Returns when told to stop, and raises what made it give up."""
+    """Run the daemon until it is told to stop, or raise what made it give up."""
     from tuiplan.actions import machines  # slow to import, and `stop` needs neither
     from tuiplan.daemon.service.ticker import Ticker
 

@@ -34,16 +34,17 @@ from tuiplan.store.queries import tasks
 
 log = logging.getLogger(__name__)
 
-_DETECT = 6 * 3600
-_DETECT_AGAIN = 60
+_DETECT = 6 * 3600  # seconds between readings of the scheduler's queues and limits
+_DETECT_AGAIN = 60  # after a failure; ten times that if an earlier reading is in use
+_LONGEST_STEP = 900  # seconds of simulated time between ticks
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
     try:
-        found = path.stat()
+        status = path.stat()
     except FileNotFoundError:
         return None
-    return found.st_mtime_ns, found.st_size
+    return status.st_mtime_ns, status.st_size
 
 
 class Ticker:
@@ -59,14 +60,13 @@ class Ticker:
         file: MachineFile | None = None,
     ) -> None:
         self.home = home
-        self._given = scheduler
-        self.scheduler = scheduler
+        self.scheduler = self._given_scheduler = scheduler
         self._file = self._given_file = file
-        self._file_changed: object = self
+        self._file_stamp: object = "not yet read"
         self._machine: Machine | None = None
         self._detect_at = 0.0
         self._read_at = 0.0
-        self._detection_changed: object = None
+        self._detection_stamp: object = None
         self._forecaster = hold.Forecaster()
         self._turn = 0
         self._copier = Copier()
@@ -123,7 +123,7 @@ class Ticker:
     def tick(
         self, now: float, *, submit: bool = True, ask: bool = True, patience: float = 0
     ) -> bool:
-        """False if another process on this host is in the middle of one."""
+        """Tick once. Return False if another process on this host is in the middle of a tick."""
         with ownership.lock(self.home, "tick", wait=patience) as locked:
             if locked:
                 with self._recovering():
@@ -187,10 +187,7 @@ class Ticker:
         return machines.adjusted(self._machine, self.store, now)
 
     def _current_machine(self, now: float, ask: bool) -> Machine | None:
-        """None while it is not known.
-
-        A machine file that has gone bad leaves the last one in use.
-        """
+        """Return the machine, if known. A file that has gone bad leaves the last one in use."""
         store = self.store
         try:
             self._reload(now, ask)
@@ -211,19 +208,17 @@ class Ticker:
         return self._machine and machines.adjusted(self._machine, store, now)
 
     def _reload(self, now: float, ask: bool) -> None:
-        changed = self.machine_stamp()
-        if changed != self._file_changed:
-            self._file_changed = changed
+        stamp = self.machine_stamp()
+        if stamp != self._file_stamp:
+            self._file_stamp = stamp
             self._file = self._given_file or machines.machine_file(self.home)
             last = machines.last_detected(self.home)
-            usable = (
-                last
-                and last.key == machines.key_of(self._file)
-                and not last.machine.traits.starts_at_once
-            )
-            self._detect_at = last.at + _DETECT if last and usable else now
-            self._read_at = last.at if last and usable else 0
-            if usable or not ask:
+            if last and (
+                last.key != machines.key_of(self._file) or last.machine.traits.starts_at_once
+            ):
+                last = None
+            self._read_at, self._detect_at = (last.at, last.at + _DETECT) if last else (0, now)
+            if last or not ask:
                 self._use(machines.known(self.home, self._file), now)
         elif self._machine and not self._machine.traits.starts_at_once:
             self._follow_detection(now)
@@ -231,10 +226,10 @@ class Ticker:
             self._detect(now)
 
     def _follow_detection(self, now: float) -> None:
-        """A command such as `queues --refresh` may have read the limits since we did."""
-        changed = _stamp(self.home.detected)
-        if changed != self._detection_changed and self._file:
-            self._detection_changed = changed
+        """Take up the limits that a command such as `queues --refresh` has read since we did."""
+        stamp = _stamp(self.home.detected)
+        if stamp != self._detection_stamp and self._file:
+            self._detection_stamp = stamp
             last = machines.last_detected(self.home)
             if last and last.at > self._read_at and last.key == machines.key_of(self._file):
                 self._read_at = last.at
@@ -243,18 +238,16 @@ class Ticker:
     def _detect(self, now: float) -> None:
         assert self._file is not None
         self._read_at, self._detect_at = now, now + _DETECT
-        self._use(machines.detect(self.home, self._file, self._given, now=now), now)
+        self._use(machines.detect(self.home, self._file, self._given_scheduler, now=now), now)
 
     def _use(self, machine: Machine, now: float) -> None:
         store = self.store
         assert self._file is not None
         if not (isinstance(self.scheduler, Simulated) and machine.traits.virtual_clock):
-            self.scheduler = self._given or open_scheduler(machine, self.home.jobs)
+            self.scheduler = self._given_scheduler or open_scheduler(machine, self.home.jobs)
         self._machine = machine
-        key, whole = (
-            machines.key_of(self._file),
-            machines.key_of(MachineFile(settings={"": machine})),
-        )
+        key = machines.key_of(self._file)
+        whole = machines.key_of(MachineFile(settings={"": machine}))
         old = settings.MACHINE.read(store) or MachineKeys(key, None)
         if whole != old.whole:
             with store.transaction():
@@ -268,7 +261,7 @@ class Ticker:
                     store.event(now, "The machine file has changed")
 
     def step(self, *, submit: bool = True, ask: bool = True, patience: float = 0) -> bool:
-        """A tick now, whose failure is recorded for `status`. False if another process ticks."""
+        """Tick now, and record a failure for `status`. Return False if another process ticks."""
         try:
             ticked = self._step(submit, ask, patience)
         except Deposed:
@@ -282,7 +275,7 @@ class Ticker:
         return ticked
 
     def _step(self, submit: bool, ask: bool, patience: float) -> bool:
-        """A simulated machine runs ahead instead, since it ends with this process."""
+        """Tick, or run a simulated machine ahead, since that ends with this process."""
         if self._machine is None and machines.known(self.home).traits.virtual_clock:
             self.scheduler = open_scheduler(machines.known(self.home), self.home.jobs)
         if not isinstance(self.scheduler, Simulated):
@@ -303,7 +296,7 @@ class Ticker:
             trouble.record(self.home, self.store.claim, cause)
             self._trouble = cause
 
-    def run_ahead(self, longest_step: float = 900) -> Iterator[float]:
+    def run_ahead(self) -> Iterator[float]:
         """Tick in simulated time until no task is unfinished, or submission has paused."""
         cluster = self.scheduler
         assert isinstance(cluster, Simulated)
@@ -315,4 +308,4 @@ class Ticker:
             idle = submission.is_at_a_standstill(self.store) or not counts["pending"]
             if idle and not counts["queued"] + counts["running"] and not cluster.has_jobs():
                 return
-            cluster.advance_to_news(longest_step)
+            cluster.advance_to_news(_LONGEST_STEP)

@@ -1,8 +1,8 @@
 """Telling the runners of `run --here` to leave, once their pool has nothing more for them."""
 
 from tuiplan.daemon.context import Context
+from tuiplan.daemon.steps.jobs.submit import has_work_for
 from tuiplan.model.job import Job, Phase
-from tuiplan.planning.fit.job_space import Space
 from tuiplan.protocol import jobdir
 from tuiplan.rules import timing
 from tuiplan.store.jobs import jobs
@@ -23,10 +23,4 @@ def _has_had_all(context: Context, job: Job) -> bool:
     if not jobs.takes_new_bundles(store, job.id):
         has_more = job.pool in bundles.outdated_pools(store)
         return not has_more and not bundled_tasks.holds_live_tasks(store, job.id)
-    if pilots.has_work_in_hand(store, job.pool or job.name):
-        return False
-    space = Space.of(job, context.machine, context.now)
-    return not any(
-        not bundle.gated and space.takes(bundle.bookings, bundle.longest)
-        for bundle in bundles.on_offer(store, job.pool)
-    )
+    return not (pilots.has_work_in_hand(store, job.pool or job.name) or has_work_for(context, job))

@@ -10,13 +10,12 @@ from tuiplan.rules import admission, refusals, timing
 from tuiplan.rules.asking import queue_of
 from tuiplan.store.campaigns import submission
 from tuiplan.store.db import settings
-from tuiplan.store.jobs import jobs
 
 _NO_CERTAIN_CAUSE = (None, "max_time", "min_time")  # a site's filter says these of anything
 
 
 def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -> None:
-    """For a job that no wait would help. It asks the scheduler, so hold no transaction."""
+    """Learn from a refusal that no wait would help, or pause. Hold no transaction: it asks."""
     store, machine = context.store, context.machine_as_of(context.now)
     if replan_if_outdated(context, job, machine):
         return
@@ -32,7 +31,7 @@ def learn_or_pause(context: Context, job: Job, limit: str | None, reason: str) -
         return
     advice = f" {mend.advice(context.home)}." if mend else ""
     with store.transaction():
-        others = tuple(each for each in learnt if each.queue != job.queue)
+        others = tuple(earlier for earlier in learnt if earlier.queue != job.queue)
         settings.LEARNT_LIMITS.write(store, others)  # those guesses did not help
         reason = f"queue {job.queue} refused a job: {reason}.{advice} Then `tuiplan resume`"
         submission.pause(store, context.now, reason)
@@ -50,25 +49,24 @@ def _is_outdated(context: Context, job: Job, machine: Machine) -> bool:
     keys = settings.MACHINE.read(context.store)
     if not (job.shape and keys and keys.at >= (job.submitted or 0)):
         return False
-    now, before = (queue_of(job.shape, each).nodes for each in (machine, context.machine))
+    now, before = (queue_of(job.shape, version).nodes for version in (machine, context.machine))
     return now != before or bool(refusals.rules_out(job.shape, machine))
 
 
 def learn_submit_limit(context: Context, job: Job) -> None:
-    """A limit that was read stands, since a refusal below it is for places that others fill."""
+    """Guess the limit, unless it was read: a refusal below that is for places that others fill."""
     assert job.shape
     machine = context.machine_as_of(context.now)
     queue = queue_of(job.shape, machine)
-    live = [each for each in jobs.watched(context.store) if each.live]
-    count = sum(each.elements for each in admission.counted_in(queue, live, machine))
+    count = sum(out.elements for out in admission.counted_in(queue, context.live_jobs(), machine))
     if count and refusals.may_guess("submit_limit", machine, queue):
         note_limit(context, LearntLimit(queue.name, "submit_limit", count, context.now))
 
 
 def look_into_waits(context: Context, names: set[str]) -> None:
-    """Of the jobs with these names, which the scheduler holds for a limit on running jobs."""
+    """Look into these jobs, which the scheduler holds for a limit on running jobs."""
     store, crowded_out = context.store, []
-    live = [job for job in jobs.watched(store) if job.live] if names else []
+    live = context.live_jobs() if names else []
     for job in live:
         if job.name not in names or job.phase is not Phase.WAITING or not job.shape:
             continue

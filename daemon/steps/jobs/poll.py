@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def poll_if_due(context: Context) -> bool:
-    """True if it has polled, and got an answer."""
+    """Return True if it has polled, and got an answer."""
     last, watched = settings.POLLS.read(context.store), jobs.watched(context.store)
     early = settings.POLL_ASKED.read(context.store)
     if context.machine.traits.starts_at_once and not watched and not early:
@@ -29,7 +29,7 @@ def poll_if_due(context: Context) -> bool:
 
 
 def poll_unless_fresh(context: Context) -> bool:
-    """True if the user's jobs are known as they are now."""
+    """Return True if the user's jobs are now known as they are."""
     last = settings.POLLS.read(context.store)
     if timing.is_fresh(last, context.machine, context.now):
         return True
@@ -59,11 +59,13 @@ def poll(context: Context) -> bool:
     answered = Polls(at=now, ok=now, recent=(*timing.recent_polls(last, now), now))
     settings.POLLS.write(store, answered, notable=bool(last.failures))
     _get_last_records(context)
-    look_into_waits(context, {each.name for each in reports if each.limit and not each.stuck})
+    held = {report.name for report in reports if report.limit and not report.stuck}
+    look_into_waits(context, held)
     return True
 
 
 def _take_report(context: Context, report: JobReport, job: Job | None) -> int:
+    """Record a report, and return its job's id, or 0 for a report that is ignored."""
     store, ended = context.store, report.state in ENDED
     job = job or jobs.find(store, report)
     if job is None:
@@ -118,7 +120,7 @@ def _follow_own(context: Context, job: Job, report: JobReport) -> None:
 
 
 def _note_absence(context: Context, job: Job) -> None:
-    """Absence is not an end. A job that has never been seen may yet appear."""
+    """Note that a poll did not show a job. That is no end, and a new job may yet appear."""
     store = context.store
     if not job.managed and job.array and not job.started:
         jobs.delete(store, job.id)  # the waiting rest of an array has a new id as it shrinks
@@ -160,7 +162,7 @@ def _get_last_records(context: Context) -> None:
 
 
 def _is_earlier_run(record: JobReport, lacking: list[Job]) -> bool:
-    """Of a job that was requeued, or an array's element that no poll saw. Not an older job's id."""
+    """Whether it is of a requeued job or an unseen element, and not of an older job's id."""
     return any(
         not job.managed
         and job.name == record.name
@@ -170,7 +172,7 @@ def _is_earlier_run(record: JobReport, lacking: list[Job]) -> bool:
 
 
 def _without_record(context: Context, job: Job) -> None:
-    """The record may yet come. Meanwhile a job that has gone is not shown as running."""
+    """Stop showing a job that has gone as running, though its record may yet come."""
     fields: dict[str, Any] = {}
     if context.since(job.gone) >= max(timing.RECORD_PATIENCE, context.machine.grace):
         fields["unrecorded"] = False

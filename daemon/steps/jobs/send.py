@@ -23,14 +23,14 @@ def send(context: Context) -> None:
     if not (messages := outbox.posted(store)):
         return
     store.check_claim()
-    known = {job.id: job for job in jobs.among(store, list({each.job for each in messages}))}
+    known = {job.id: job for job in jobs.among(store, list({message.job for message in messages}))}
     for message in messages:
         if message.again is not None:
             outbox.sent(store, [message])  # first: this one must not go twice
             _submit_again(context, known[message.job], message.again)
-    to_cancel = {each.job: known[each.job] for each in messages if each.again is None}
-    if to_cancel and context.since(settings.CANCEL_FAILED.read(store)) >= timing.CANCEL_AGAIN:
-        _cancel(context, list(to_cancel.values()))
+    cancels = [message for message in messages if message.again is None]
+    if cancels and context.since(settings.CANCEL_FAILED.read(store)) >= timing.CANCEL_AGAIN:
+        _cancel(context, list({message.job: known[message.job] for message in cancels}.values()))
 
 
 def _cancel(context: Context, unwanted: list[Job]) -> None:

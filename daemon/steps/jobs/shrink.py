@@ -28,7 +28,7 @@ def shrink(context: Context) -> None:
 
 
 def _hosts_to_keep(context: Context, job: Job) -> list[str]:
-    """Empty if there is nothing more to give back. The first runner's node has the job's script."""
+    """Return the busy hosts and the script's, or none if there is nothing more to give back."""
     kept = [
         runner.host
         for runner in attempts.runners(context.store, job)

@@ -27,11 +27,8 @@ from tuiplan.store.pools import bundles
 from tuiplan.store.tasks import task_ids
 
 _JOBS_IN_A_TICK = 25  # of each pool
-_JOBS_LOOKED_AT = 100
-
-
-def _live(context: Context) -> list[Job]:
-    return [job for job in jobs.watched(context.store) if job.live]
+_JOBS_LOOKED_AT = 100  # of all pools, so that a tick stays short
+_WAITS_READ = 20  # of the latest jobs, from which a runner's time to linger comes
 
 
 def _back_off_in_force(context: Context) -> BackOff | None:
@@ -40,18 +37,19 @@ def _back_off_in_force(context: Context) -> BackOff | None:
 
 
 def admitted(context: Context) -> list[Job]:
-    """The planned jobs that could be submitted now, as far as is known."""
+    """Return the planned jobs that could be submitted now, as far as is known."""
     store, budget = context.store, context.machine.budget
     if submission.paused(store) or _back_off_in_force(context):
         return []
     if not (planned := jobs.planned_first(store, _JOBS_LOOKED_AT)):
         return []
     left = math.inf if budget is None else budget - sum(jobs.spent_node_hours(store))
-    return admission.admitted(planned, _live(context), context.machine, left)
+    return admission.admitted(planned, context.live_jobs(), context.machine, left)
 
 
-def has_work_for(context: Context, job: Job) -> bool:
-    space = Space.of(job, context.machine, context.now)
+def has_work_for(context: Context, job: Job, space: Space | None = None) -> bool:
+    """Whether its pool offers a bundle that could start in `space`, or else in the job now."""
+    space = space or Space.of(job, context.machine, context.now)
     return any(
         not bundle.gated and space.takes(bundle.bookings, bundle.longest)
         for bundle in bundles.on_offer(context.store, job.pool)
@@ -59,7 +57,7 @@ def has_work_for(context: Context, job: Job) -> bool:
 
 
 def submit_jobs(context: Context) -> str | None:
-    """Returns why planned jobs are left waiting, if they are."""
+    """Submit what may go, and return why any planned jobs are left waiting."""
     store = context.store
     planned = jobs.planned_first(store, _JOBS_IN_A_TICK)[:_JOBS_LOOKED_AT]
     if not planned or submission.paused(store):
@@ -85,18 +83,18 @@ def submit_jobs(context: Context) -> str | None:
 
 
 def _may_go(context: Context, planned: list[Job]) -> Iterator[Job]:
-    """Each is judged by the jobs that are out once those before it have gone."""
-    live = _live(context)
+    """Yield the jobs that may go, judging each after those before it have gone."""
+    live = context.live_jobs()
     for job in planned:
         if not admission.why_not(job, live, context.machine):
             if _over_budget(context, job):
                 return
             yield job
-            live = _live(context)
+            live = context.live_jobs()
 
 
 def _why_held(context: Context, planned: list[Job]) -> str | None:
-    live = _live(context) if planned else []
+    live = context.live_jobs() if planned else []
     reason = None
     for job in planned:
         if full := admission.why_not(job, live, context.machine):
@@ -110,7 +108,7 @@ def _why_held(context: Context, planned: list[Job]) -> str | None:
 
 
 def _make_way(context: Context, full: admission.Full) -> None:
-    """For urgent work, the newest waiting job of ours gives up its place."""
+    """Have our newest waiting job give up its place to urgent work."""
     if full.limit.queued and not any(job.withdrawn for job in full.holders):
         waiting = [j for j in full.holders if j.phase is Phase.WAITING and j.priority < URGENT]
         if waiting:
@@ -131,7 +129,7 @@ def _over_budget(context: Context, job: Job) -> str | None:
 
 def _wait_or_pause(context: Context, reason: str, live: list[Job]) -> str:
     _, committed = jobs.spent_node_hours(context.store)
-    if committed or any(each.managed for each in live):
+    if committed or any(job.managed for job in live):
         return f"{reason}; jobs that are out may cost {committed:,.3g} more"
     submission.pause(
         context.store, context.now, f"{reason}. Raise `budget` in {context.home.machine_file}"
@@ -140,7 +138,7 @@ def _wait_or_pause(context: Context, reason: str, live: list[Job]) -> str:
 
 
 def _submit(context: Context, planned: Job) -> bool:
-    """False if no more should be tried just now."""
+    """Submit one job. Return False if no more should be tried just now."""
     store, machine = context.store, context.machine
     assert planned.shape
     job = jobs.step(
@@ -155,7 +153,8 @@ def _submit(context: Context, planned: Job) -> bool:
         node_hours=most_it_costs(planned),
         time_factor=node_of(planned.shape, machine).time_factor,
     )
-    waits = [each.seconds for each in jobs.waits(store, context.now, 20) if each.queue == job.queue]
+    latest = jobs.waits(store, context.now, _WAITS_READ)
+    waits = [wait.seconds for wait in latest if wait.queue == job.queue]
     reply: Submission
     try:
         header = manifests.header_of(

@@ -24,7 +24,7 @@ _REASONS = {
 
 
 def take_claim(context: Context, job: Job) -> bool:
-    """If this wins, the job can never run a task."""
+    """Try to win a job's claim, after which the job can never run a task."""
     directory = context.home.job(job.name)
     context.store.check_claim()
     directory.mkdir(mode=0o700, exist_ok=True)
@@ -35,7 +35,7 @@ def take_claim(context: Context, job: Job) -> bool:
 
 
 def withdraw(context: Context, job: Job, cause: JobCause, reason: str | None = None) -> bool:
-    """False if it has started. `reason` is for where there is more to say than the cause."""
+    """Give up a job, or return False if it has started. `reason` may say more than the cause."""
     if job.phase is Phase.STARTED or not take_claim(context, job):
         return False
     record_withdrawal(context, job, cause, reason)
@@ -65,7 +65,7 @@ def record_withdrawal(
 
 
 def withdraw_needless(context: Context) -> None:
-    """Those that no work is left for. A place in the queue is kept while more may come."""
+    """Give up waiting jobs that no work is left for, unless more may come."""
     store, last = context.store, settings.LAST_PLAN.read(context.store)
     out = [job for job in jobs.out(store) if not job.attached]
     waiting = [job for job in out if job.phase is not Phase.STARTED]
@@ -75,29 +75,26 @@ def withdraw_needless(context: Context) -> None:
     in_flux |= context.since(settings.REBALANCED.read(store)) < timing.HAND_BACK_TAKES
     stock = bundles.stock(store)
     for job in waiting:
-        running = [each for each in out if each.phase is Phase.STARTED and each.pool == job.pool]
-        if _is_spare_gap_filler(job, running):
-            is_needed = False
-        else:
-            is_needed = (
-                in_flux
-                or job.name in stock
-                or (last is not None and job.pool in last.withheld)
-                or (job.pool in stock and _has_work(context, job, running))
-            )
+        running = [mate for mate in out if mate.phase is Phase.STARTED and mate.pool == job.pool]
+        is_needed = not _is_spare_gap_filler(job, running) and (
+            in_flux
+            or job.name in stock
+            or (last is not None and job.pool in last.withheld)
+            or (job.pool in stock and _has_work(context, job, running))
+        )
         if not is_needed and not bundled_tasks.holds_live_tasks(store, job.id):
             with context.apart(job):
                 withdraw(context, job, JobCause.NEEDLESS)
 
 
 def _is_spare_gap_filler(job: Job, running: list[Job]) -> bool:
-    """It might cut off a task whose time is unknown, and a longer job has started by now."""
+    """Whether it might cut off a task of unknown time, while a longer job has started."""
     is_filler = bool(job.scouts) and (job.walltime or 0) in timing.GAP_FILLERS
-    return is_filler and any((each.walltime or 0) > (job.walltime or 0) for each in running)
+    return is_filler and any((mate.walltime or 0) > (job.walltime or 0) for mate in running)
 
 
 def _has_work(context: Context, job: Job, running: list[Job]) -> bool:
-    """Tasks that still wait for their parents need it only if the running jobs will not do."""
+    """Whether it has work. Tasks that wait for parents count only if running jobs will not do."""
     space = Space.of(job, context.machine, context.now)
     gated: list[Offered] = []
     for bundle in bundles.on_offer(context.store, job.pool):
@@ -105,9 +102,9 @@ def _has_work(context: Context, job: Job, running: list[Job]) -> bool:
             if not bundle.gated:
                 return True
             gated.append(bundle)
-    spaces = [Space.of(each, context.machine, context.now) for each in running]
-    return sum(each.tasks for each in gated) > sum(
-        each.workers or 0 for each in running
-    ) or not all(
-        any(space.takes(each.bookings, each.longest) for space in spaces) for each in gated
+    if sum(bundle.tasks for bundle in gated) > sum(mate.workers or 0 for mate in running):
+        return True
+    spaces = [Space.of(mate, context.machine, context.now) for mate in running]
+    return not all(
+        any(space.takes(bundle.bookings, bundle.longest) for space in spaces) for bundle in gated
     )

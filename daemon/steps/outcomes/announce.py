@@ -39,47 +39,47 @@ class _Command(NamedTuple):
 
 def announce(context: Context) -> None:
     store = context.store
-    for news in notices.due(store):
+    for due in notices.due(store):
         started = {}
-        for command in _commands(context, news):
-            key = repr((news.campaign.name, news.occasion, command.what))
+        for command in _commands(context, due):
+            key = repr((due.campaign.name, due.occasion, command.what))
             name = hashlib.sha256(key.encode()).hexdigest()[:16]
-            started[name] = f"{command.what} of campaign {news.campaign.name}"
+            started[name] = f"{command.what} of campaign {due.campaign.name}"
             _start_once(context, context.home.notices / name, command)
-        notices.note_told(store, news, started, context.now)
+        notices.note_told(store, due, started, context.now)
     if under_way := notices.under_way(store):
         names = files.listed(context.home.notices)
         for notice in under_way:
             _follow(context, notice, has_ended=f"{notice.name}.exit" in names)
 
 
-def _commands(context: Context, news: DueNotice) -> list[_Command]:
-    campaign, found = news.campaign, []
-    if news.on_end and news.origin:
-        origin = json.loads(news.origin)
+def _commands(context: Context, due: DueNotice) -> list[_Command]:
+    campaign, commands = due.campaign, []
+    if due.on_end and due.origin:
+        origin = json.loads(due.origin)
         environment = origin["environment"] | {
             "TUIPLAN_HOME": str(context.home.path),
             "TUIPLAN_CAMPAIGN": campaign.name,
-            "TUIPLAN_EVENT": news.event,
+            "TUIPLAN_EVENT": due.event,
             "TUIPLAN_DONE": str(campaign.tasks["done"]),
             "TUIPLAN_FAILED": str(campaign.tasks["failed"]),
         }
-        argv = ["bash", "-c", "--", news.on_end]
-        found.append(_Command("the --on-end command", argv, origin["cwd"], environment))
+        argv = ["bash", "-c", "--", due.on_end]
+        commands.append(_Command("the --on-end command", argv, origin["cwd"], environment))
     if urls := context.machine.notify.urls:
-        why = news.event == "paused" and (
+        why = due.event == "paused" and (
             campaign.paused or submission.waiting_because(context.store)
         )
         message = {
             "urls": urls,  # they hold secrets, so they are kept off the command line
-            "event": news.event,
-            "title": f"tuiplan: {campaign.name} {_SAID[news.event]}",
+            "event": due.event,
+            "title": f"tuiplan: {campaign.name} {_SAID[due.event]}",
             "body": f"Tasks: {tally(campaign.tasks)}." + (f"\nPaused: {why}" if why else ""),
         }
         argv = [sys.executable, "-P", "-m", "tuiplan.daemon.notify"]
         environment = {**os.environ, "TUIPLAN_MESSAGE": json.dumps(message)}
-        found.append(_Command("the notification", argv, "/", environment))
-    return found
+        commands.append(_Command("the notification", argv, "/", environment))
+    return commands
 
 
 def _start_once(context: Context, base: Path, command: _Command) -> None:

@@ -16,8 +16,8 @@ from tuiplan.store.campaigns import campaigns, submission
 from tuiplan.store.db import settings
 from tuiplan.store.jobs import avoided_hosts, jobs
 
-_FORGIVEN_DEPTH = 10 * brakes.DEPTH
-_TASKS_IN_A_DOUBT = 64
+_FORGIVEN_DEPTH = 10 * brakes.DEPTH  # attempts that are searched for a bad host's victims
+_TASKS_IN_A_DOUBT = 64  # that are followed, to see whether they succeed elsewhere
 
 
 def pause_for_dead_job(context: Context, job: Job, reason: str) -> None:
@@ -46,8 +46,8 @@ def note_fruitless(context: Context, job: Job, reason: str) -> None:
 
 def brake(context: Context) -> None:
     store = context.store
-    news = settings.ENDED.read(store) + settings.TURNOVER.read(store)
-    if news == settings.JUDGED.read(store):
+    changes = settings.ENDED.read(store) + settings.TURNOVER.read(store)
+    if changes == settings.JUDGED.read(store):
         return
     if brake_evidence.any_failure(store, brakes.DEPTH) or settings.DOUBTED_HOSTS.read(store):
         verdicts = brake_evidence.latest(store, brakes.DEPTH)
@@ -56,17 +56,17 @@ def brake(context: Context) -> None:
             _try_hosts(context, verdicts)
     for campaign in brake_evidence.with_failures(store, brakes.DEPTH):
         _pause_if_failing(context, campaign)
-    settings.JUDGED.write(store, news)
+    settings.JUDGED.write(store, changes)
 
 
 def _pause_if_failing(context: Context, campaign: brake_evidence.BrakeState) -> None:
     store = context.store
     if not (trouble := _trouble(context, campaign)):
         return
-    own = next(each for each in campaigns.listed(store) if each.id == campaign.id)
-    if not own.tasks["pending"] + own.tasks["queued"]:
+    summary = next(listed for listed in campaigns.listed(store) if listed.id == campaign.id)
+    if not summary.tasks["pending"] + summary.tasks["queued"]:
         return
-    flag = f"--campaign {shlex.quote(own.name)}"
+    flag = f"--campaign {shlex.quote(summary.name)}"
     remedy = f"then `tuiplan resubmit --failed {flag}` or `tuiplan resume {flag}`"
     with store.transaction():
         campaigns.pause(store, campaign.id, context.now, f"{trouble}, {remedy}")
@@ -100,7 +100,7 @@ def _doubt_hosts(context: Context, verdicts: list[AttemptOutcome]) -> None:
     doubts, avoided = settings.DOUBTED_HOSTS.read(store), avoided_hosts.to_avoid(store, context.now)
     streaks = brakes.streaks(verdicts, doubts)
     for host, blown in brake_evidence.departures(store, list(streaks.keys() - avoided)).items():
-        failed = tuple(dict.fromkeys(each.task for each in streaks[host].failures))
+        failed = tuple(dict.fromkeys(failure.task for failure in streaks[host].failures))
         if brakes.is_suspect(streaks[host], blown, brakes.their_like(verdicts, host, set(failed))):
             doubts = doubts | {host: Doubt(context.now, failed[:_TASKS_IN_A_DOUBT])}
             settings.DOUBTED_HOSTS.write(store, doubts)
@@ -134,7 +134,7 @@ def _try_hosts(context: Context, verdicts: list[AttemptOutcome]) -> None:
 
 
 def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[AttemptOutcome]) -> bool:
-    """If none of its tasks has a retry left to tell by, a few get one attempt more."""
+    """Give a few of a doubted host's tasks one more attempt, if none has a retry to tell by."""
     store = context.store
     if doubt.probed or not context.machine.traits.avoids_hosts:
         return False

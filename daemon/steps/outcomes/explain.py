@@ -11,7 +11,7 @@ from tuiplan.store.tasks import holds
 
 
 def explain(context: Context, held: str | None) -> None:
-    """`held` is why planned jobs were not submitted."""
+    """Record why tasks wait. `held` is why planned jobs were not submitted."""
     reason = _silence(context) or held or _other_reason(context)
     settings.WAITING_BECAUSE.write(context.store, reason)
 
@@ -25,21 +25,23 @@ def _silence(context: Context) -> str | None:
 
 
 def _other_reason(context: Context) -> str | None:
-    """Why tasks are pending though no planned job is held up."""
+    """Say why tasks are pending though no planned job is held up."""
     store = context.store
     if not tasks.counts(store)["pending"] or jobs.planned(store, 1) or submission.paused(store):
         return None
     if hold := holds.next_hold(store, context.now):
+        until, saving = hold
         return (
-            f"tasks wait until {local_time(hold[0])} for cleaner electricity, "
-            f"which should save {hold[1]:.0%} of their CO2"
+            f"tasks wait until {local_time(until)} for cleaner electricity, "
+            f"which should save {saving:.0%} of their CO2"
         )
     for limit, room in max_running.holding(store):
         if not room:
             return f"--max-running lets only {limit:,} run at once"
-    for each in campaigns.listed(store) if campaigns.any_paused(store) else ():
-        if each.paused and each.tasks["pending"]:
-            return f"campaign {each.name} is paused: {each.paused}"
+    if campaigns.any_paused(store):
+        for campaign in campaigns.listed(store):
+            if campaign.paused and campaign.tasks["pending"]:
+                return f"campaign {campaign.name} is paused: {campaign.paused}"
     last = settings.LAST_PLAN.read(store)
     if settings.RETURNED.read(store) or (last and last.withheld):
         return "the pending tasks will join jobs that are out, as those have room for them"

@@ -10,7 +10,7 @@ _WAITING_LOOKED_AT = 50  # in one tick; each look is a call to the file system
 
 
 def read_journals(context: Context, turn: int) -> None:
-    """Waiting jobs are looked at in turns."""
+    """Read what each job has written. Waiting jobs take turns, by the tick's number."""
     out = jobs.out(context.store)
     waiting = [job.id for job in out if job.state is JobState.PENDING and job.gone is None]
     turns = 1 + len(waiting) // _WAITING_LOOKED_AT

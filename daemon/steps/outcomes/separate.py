@@ -36,5 +36,5 @@ def is_put_down_to_a_task(context: Context, job: Job) -> bool:
     if not deaths.any_kept_apart(store, deaths.victims(store, job.id)):
         return False
     counts = tasks.counts(store)
-    has_survivor = any((each.submitted or 0) <= (job.submitted or 0) for each in jobs.out(store))
+    has_survivor = any((out.submitted or 0) <= (job.submitted or 0) for out in jobs.out(store))
     return has_survivor or not counts["pending"] + counts["queued"]

@@ -6,6 +6,7 @@ import statistics
 
 from tuiplan.daemon.context import Context
 from tuiplan.daemon.steps.jobs.learn import replan_if_outdated
+from tuiplan.daemon.steps.jobs.submit import has_work_for
 from tuiplan.daemon.steps.jobs.withdraw import withdraw
 from tuiplan.daemon.steps.outcomes.brake import note_fruitless, pause_for_dead_job
 from tuiplan.daemon.steps.outcomes.separate import is_put_down_to_a_task, separate_suspects
@@ -22,8 +23,9 @@ from tuiplan.store.db import settings
 from tuiplan.store.jobs import jobs
 from tuiplan.store.pools import bundled_tasks, bundles, pilots
 
-_STARTUPS_KEPT = 9
+_STARTUPS_KEPT = 9  # the latest of a queue, whose median is taken
 _OUTPUT_SEARCHED = 1 << 16  # bytes
+_SILENCE_KEPT = 86400  # seconds after it was last looked at
 _WHY_CUT_OFF = {
     JobState.TIMEOUT: "the job's time was up",
     JobState.CANCELLED: "the job was cancelled",
@@ -84,7 +86,7 @@ def _last_words(context: Context, job: Job) -> str | None:
 
 
 def _says_out_of_memory(context: Context, job: Job) -> bool:
-    """Some kills for memory show only in the job's output, and not in its state."""
+    """Whether the job's output tells of a kill for memory, as its state may not."""
     words = context.machine.traits.killed_for_memory
     path = context.home.job(job.name) / jobdir.OUTPUT
     if not (words and files.exists(path)):
@@ -151,7 +153,7 @@ def _note_fruitless(context: Context, job: Job, reason: str) -> None:
 
 
 def _end_by_journals(context: Context, job: Job, runners: list[attempts.RunnerState]) -> JobState:
-    """Until the scheduler's record says better, if it keeps one."""
+    """Return the end that the journals show, until the scheduler's record says better."""
     if not attempts.all_left(runners):
         return JobState.LOST
     was_stopped = attempts.any_ended_with(context.store, job.id)
@@ -159,17 +161,14 @@ def _end_by_journals(context: Context, job: Job, runners: list[attempts.RunnerSt
 
 
 def _passed_work_by(context: Context, job: Job) -> bool:
-    """It started nothing, though there is work that it was meant for."""
+    """Whether there is work that a job which started nothing was meant for."""
     assert job.shape
     space = Space(job.shape, time_for_tasks(job.shape, context.machine))
-    return any(
-        not bundle.gated and space.takes(bundle.bookings, bundle.longest)
-        for bundle in bundles.on_offer(context.store, job.pool or "")
-    )
+    return job.pool is not None and has_work_for(context, job, space)
 
 
 def _bookings(context: Context, job: Job) -> dict[int, int]:
-    """The MB of the tasks that it was running."""
+    """Return the MB that were booked for each task that the job may have been running."""
     entries = upgrade.manifest_entries(context.home, job)
     for name in filter(None, set(attempts.running_in(context.store, job.id).values())):
         shelf, _, number = name.partition("/")
@@ -193,13 +192,13 @@ def _stays_silent(context: Context, job: Job, heard: float | None) -> bool:
         return False
     noticed = settings.SILENCES.read(context.store)
     silence = timing.watched_on(noticed.get(job.name), heard, context.now)
-    kept = {name: each for name, each in noticed.items() if context.since(each.looked) < 86400}
+    kept = {name: old for name, old in noticed.items() if context.since(old.looked) < _SILENCE_KEPT}
     settings.SILENCES.write(context.store, kept | {job.name: silence})
     return timing.is_dead(silence, context.machine)
 
 
 def _name_the_end(context: Context, job: Job) -> None:
-    """A poll showed it running after it was settled, and now it has gone with no record."""
+    """Give an end to a settled job that a poll showed running, and that has left no record."""
     runners = attempts.runners(context.store, job)
     state = JobState.CANCELLED if job.withdrawn else _end_by_journals(context, job, runners)
     ended = job.ended or attempts.last_heard(runners) or job.gone
