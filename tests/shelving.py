@@ -7,9 +7,9 @@ from tuiplan.protocol import shelves
 _NUMBERS = itertools.count(1)
 
 
-def entry(task, given):
-    """`given` is a command, or any fields."""
-    fields = given if isinstance(given, dict) else {"command": given}
+def entry(task, command):
+    """Return a bundle's entry. `command` may also be a dictionary of any fields."""
+    fields = command if isinstance(command, dict) else {"command": command}
     return {"task": task, "attempt": 1, "seconds": 1, "origin": "1", "group": "g", **fields}
 
 
@@ -19,10 +19,10 @@ def offer(home, pool, origin, *bundles, gated=None):
     summaries = [
         {
             "tasks": len(entries),
-            "longest": max(each["seconds"] for each in entries),
-            "work": sum(each["seconds"] for each in entries),
-            "priority": max(each.get("priority", 0) for each in entries),
-            "bookings": [each.get("booking", {}) for each in entries],
+            "longest": max(entry["seconds"] for entry in entries),
+            "work": sum(entry["seconds"] for entry in entries),
+            "priority": max(entry.get("priority", 0) for entry in entries),
+            "bookings": [entry.get("booking", {}) for entry in entries],
             **({"gate": gated[number]} if number in (gated or {}) else {}),
         }
         for number, entries in enumerate(bundles)
@@ -32,13 +32,13 @@ def offer(home, pool, origin, *bundles, gated=None):
         str(gate): [
             number
             for number, entries in enumerate(bundles)
-            if any(gate in each.get("marks", ()) for each in entries)
+            if any(gate in entry.get("marks", ()) for entry in entries)
         ]
         for gate in (gated or {}).values()
     }
     shelves.write(str(home.pools / name), label, {"1": origin}, bundles)
     (home.pools / shelves.OPEN).mkdir(exist_ok=True)
-    priority = max(each["priority"] for each in summaries)
+    priority = max(entry["priority"] for entry in summaries)
     shelves.mark(
         str(home.pools / shelves.OPEN), shelves.Offer(pool, priority, name, len(bundles)).name
     )

@@ -20,17 +20,17 @@ REASON = "it uses a directory that only the site makes"
 
 
 def tasks_by_job(site):
-    found = {}
+    ran = {}
     for job, task in site.store.rows("SELECT job, task FROM attempts"):
-        found.setdefault(job, set()).add(task)
-    return found
+        ran.setdefault(job, set()).add(task)
+    return ran
 
 
 def company_of(site, task):
-    return set().union(*(own for own in tasks_by_job(site).values() if task in own)) - {task}
+    return set().union(*(tasks for tasks in tasks_by_job(site).values() if task in tasks)) - {task}
 
 
-@pytest.mark.parametrize("seconds", [60, None])
+@pytest.mark.parametrize("seconds", [60, pytest.param(None, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize(
     "queue", ["", "exclusive = true", "min_nodes = 2", "submit_limit = 3"], ids=repr
 )

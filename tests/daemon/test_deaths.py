@@ -33,7 +33,7 @@ def run(site, is_fatal, end=kill, most=1000):
         if submission.paused(site.store):
             break
         assert site.backend.now < START + 86400
-        site.tick(20)
+        site.tick(100)
         for job in list(site.backend.live.values()):
             running = {task for runner in job.runners for task in runner.running}
             if any(map(is_fatal, running)) and len(ended) < most:
@@ -96,7 +96,8 @@ def test_preemption_parts_no_tasks(site):
     assert len({site.task(task).job for task in range(1, 5)}) == 1
 
 
-def test_a_site_on_which_every_job_dies_still_pauses(site):
-    site.add(200, 3000)
+@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.sweep)])
+def test_a_site_on_which_every_job_dies_still_pauses(site, count):
+    site.add(count, 3000)
     run(site, lambda _: True)
     assert "no task finished" in submission.paused(site.store).reason

@@ -26,9 +26,12 @@ CHOICES = {
     "memory_request": ("'per_cpu'",),
 }
 FLOORS = {"min_cores": 3, "min_nodes": 2, "min_time": 10, "min_memory": 3000}
+MORE_SEEDS = range(1, int(os.environ.get("TUIPLAN_LIMIT_SEEDS", "4")))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TUIPLAN_LIMIT_SEEDS", "4"))))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in MORE_SEEDS)]
+)
 def test_no_job_breaks_a_limit_and_every_task_ends_or_is_blocked(cluster, seed):
     chance = random.Random(seed)
     stated = {name: chance.choice(CHOICES[name]) for name in chance.sample(list(CHOICES), 3)}
@@ -79,7 +82,8 @@ def test_a_limit_that_was_lowered_is_read_again_rather_than_guessed(strict):
     strict.site.add(100)
     strict.site.tick()
     assert strict.site.finish() == {"done": 100}
-    assert (strict.limit("max_time").value, strict.limit("max_time").source) == (3600, "queue q")
+    assert strict.limit("max_time").value == 3600
+    assert strict.limit("max_time").source == "queue q"
 
 
 def test_a_refusal_within_the_limit_that_was_read_pauses_and_teaches_nothing(strict):

@@ -116,7 +116,8 @@ def test_a_child_that_is_added_later_follows_its_running_parent(cluster):
     site.add(1, 600, name="parent")
     site.tick(times=3)
     site.add(1, 5, group="later", after=("parent",))
-    site.tick(1, times=620)
+    site.tick(20, times=28)
+    site.tick(1, times=60)
     assert site.counts() == {"done": 2}
     assert len(site.jobs()) == 1
 
@@ -154,11 +155,11 @@ def test_tasks_that_wait_behind_stragglers_move_to_another_runner(cluster):
 
     site = cluster(behaviour=behaviour)
     site.add(400, 20)
-    site.tick(2, times=400)
+    site.tick(8, times=100)
     assert site.counts() == {"done": 396, "running": 4}
 
 
-@pytest.mark.parametrize("estimate", [3, None])
+@pytest.mark.parametrize("estimate", [pytest.param(3, marks=pytest.mark.sweep), None])
 def test_a_gap_before_a_reserved_job_is_used(cluster, estimate):
     others = [SimJob("some", START - 1, 140, 140, 12), SimJob("all", START - 1, 900, 900, 16)]
     site = cluster(others=others)
@@ -167,6 +168,7 @@ def test_a_gap_before_a_reserved_job_is_used(cluster, estimate):
     assert site.counts() == {"done": 96}
 
 
+@pytest.mark.sweep
 def test_a_busy_queue_gets_a_mix_of_shapes_and_none_is_left_behind(cluster):
     site = cluster(queue="submit_limit = 12", others=full_for(2000))
     site.add(2000, 60)
@@ -338,4 +340,5 @@ def test_a_drop_that_is_read_late_spares_the_attempt_that_another_runner_has_beg
     drop = msgspec.convert({"e": "drop", "t": START, "task": 1, "attempt": 1}, attempts.Line)
     with site.store.transaction():
         attempts.take_in(site.store, job, (node + 1) % job.shares, [drop])
-    assert (site.task(1).state, site.task(1).attempts) == ("running", 1)
+    assert site.task(1).state == "running"
+    assert site.task(1).attempts == 1

@@ -76,7 +76,8 @@ def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):
     for _ in range(2):
         user.daemon("install", "--cron", "--every", 10)
     mine, _, entry, _ = user.lines("table")
-    assert (mine, entry[:5]) == ("0 0 * * * mine", "*/10 ")
+    assert mine == "0 0 * * * mine"
+    assert entry[:5] == "*/10 "
     until(
         lambda: (
             subprocess.run(
@@ -99,9 +100,12 @@ def test_the_systemd_unit_quotes_its_home_and_explains_lingering(user):
     assert "enable-linger" in said
 
 
-def test_the_daemon_is_killed_at_random_moments(user):
+@pytest.mark.parametrize(
+    "kills", [1, pytest.param(int(os.environ.get("TUIPLAN_KILLS", 6)), marks=pytest.mark.sweep)]
+)
+def test_the_daemon_is_killed_at_random_moments(user, kills):
     """`TUIPLAN_KILLS=100` is the full measure, which takes some minutes."""
-    kills, rng = int(os.environ.get("TUIPLAN_KILLS", 6)), random.Random(1)
+    rng = random.Random(1)
     user.init("[node]\ncores = 2")
     for turn in range(kills):
         lines = "".join(f"sleep 0.05; echo {n} >> ran\n" for n in range(5 * turn, 5 * turn + 5))
@@ -113,9 +117,7 @@ def test_the_daemon_is_killed_at_random_moments(user):
                     in "".join(path.read_text() for path in user.home.glob("owners/*.heartbeat"))
                 )
             )
-            time.sleep(
-                rng.expovariate(8)
-            )  # the random moment: its first tick takes about this long
+            time.sleep(rng.expovariate(8))  # its first tick takes about this long
             daemon.kill()
     user.tuiplan("wait")
     assert each_ran_once(user, 5 * kills)
@@ -146,26 +148,36 @@ def claims(user):
     return sorted(path.name for path in user.home.glob("owners/[0-9]"))
 
 
+def test_another_login_node_adds_and_reads_through_the_daemon(logins):
+    first, second = logins
+    first.daemon("start")
+    assert second.json("add", "--", "true")["first"] == 1
+    assert second.json("status")["daemon"]["host"] == "login1"
+    assert claims(first) == ["1"]
+
+
+@pytest.mark.sweep
 def test_commands_work_from_another_login_node_without_taking_over(logins):
     first, second = logins
     first.daemon("start")
     second.write("t.sh", f"echo hello\n{until_exists('never')}\n")
     assert second.json("add", "t.sh")["first"] == 1
     until(lambda: second.counts() == {"done": 1, "running": 1})
-    assert (second.json("status")["daemon"]["host"], second.tuiplan("logs", 1).stdout) == (
-        "login1",
-        "hello\n",
-    )
+    assert second.json("status")["daemon"]["host"] == "login1"
+    assert second.tuiplan("logs", 1).stdout == "hello\n"
     assert "named 'x'" in second.tuiplan("add", "--after", "x", "--", "true", status=2).stderr
     second.tuiplan("cancel", 2)
     second.tuiplan("wait", status=1)
     assert "--take-over" in second.daemon("run", status=1).stderr
     second.daemon("stop")
-    assert (second.states(), claims(first)) == (["done", "cancelled"], ["1"])
+    assert second.states() == ["done", "cancelled"]
+    assert claims(first) == ["1"]
     second.tuiplan("run", "--", "true", status=1)  # with no daemon, the home moves by itself
-    assert (first.states(), claims(first)) == (["done", "cancelled", "done"], ["1", "2"])
+    assert first.states() == ["done", "cancelled", "done"]
+    assert claims(first) == ["1", "2"]
 
 
+@pytest.mark.sweep
 def test_an_owner_that_is_stopped_replaced_and_resumed_does_no_harm(logins):
     first, second = logins
     first.write("t.sh", marking(6, until_exists("go")))
@@ -216,6 +228,7 @@ def test_a_hang_up_releases_the_home(logins):
     assert claims(first) == ["1", "2"]
 
 
+@pytest.mark.sweep
 def test_a_wait_for_a_dead_owner_names_it_the_time_left_and_the_way_out(logins):
     first, second = logins
     with driving(first) as run:
@@ -235,6 +248,7 @@ def test_a_wait_for_a_dead_owner_names_it_the_time_left_and_the_way_out(logins):
     assert "silent for 3m" in second.json("status")["waiting_because"]
 
 
+@pytest.mark.sweep
 def test_a_command_that_ends_leaves_the_home_to_another_that_still_drives(logins):
     first, second = logins
     with driving(first):

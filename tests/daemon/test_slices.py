@@ -20,14 +20,16 @@ def test_a_task_of_ten_hours_finishes_in_jobs_of_one_whatever_its_estimate(clust
 def test_a_task_that_never_gets_on_is_blocked_at_max_slices(cluster):
     site = cluster(behaviour=lambda *_: SimOutcome(1e9))
     site.add(1, None, Setup(max_slices=21), checkpoint=60)
-    assert (site.finish(), site.task(1).attempts) == ({"blocked": 1}, 21)
+    assert site.finish() == {"blocked": 1}
+    assert site.task(1).attempts == 21
     assert "21 slices" in site.task(1).reason
 
 
 def test_a_task_that_needs_longer_to_save_than_a_job_lasts_is_blocked_untried(cluster):
     site = cluster()
     site.add(1, checkpoint=2 * HOUR)
-    assert (site.finish(), site.jobs()) == ({"blocked": 1}, [])
+    assert site.finish() == {"blocked": 1}
+    assert site.jobs() == []
     assert "checkpoint of 2h" in site.task(1).reason
 
 
@@ -54,7 +56,8 @@ def test_what_unlike_tasks_taught_cuts_no_task_off(cluster, seconds, restartable
     site.add(12, 600)
     site.finish()
     site.add(1, seconds, Setup(restartable=restartable), adder=int(by_another))
-    assert (site.finish(), site.task(13).attempts) == ({"done": 13}, 1)
+    assert site.finish() == {"done": 13}
+    assert site.task(13).attempts == 1
 
 
 def test_like_tasks_still_shorten_an_estimate(cluster):

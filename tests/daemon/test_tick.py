@@ -34,7 +34,8 @@ def test_a_task_that_outlasts_the_longest_job_is_blocked_and_nothing_loops(clust
 def test_a_task_that_is_not_restartable_fails_when_it_is_cut_off(cluster):
     site = cluster(behaviour=lambda *_: SimOutcome(10_000))
     site.add(1, 60, Setup(restartable=False, retries=3))
-    assert (site.finish(), site.task(1).attempts) == ({"failed": 1}, 1)
+    assert site.finish() == {"failed": 1}
+    assert site.task(1).attempts == 1
 
 
 def test_a_blocked_task_runs_once_it_is_given_what_fits(cluster):
@@ -42,7 +43,8 @@ def test_a_blocked_task_runs_once_it_is_given_what_fits(cluster):
     site.add(1, 7200)
     assert site.finish() == {"blocked": 1}
     site.act(Resubmit, failed=True, changes=Changes(time=60, mem=5000))
-    assert (site.finish(), site.jobs()[0].memory) == ({"done": 1}, 5000)
+    assert site.finish() == {"done": 1}
+    assert site.jobs()[0].memory == 5000
 
 
 def test_an_idle_daemon_asks_once_a_minute(cluster):
@@ -98,11 +100,9 @@ def test_standby_keeps_so_many_waiting_and_the_rest_planned(cluster, top, queue)
     site = cluster(top, f"max_nodes = 1\n{queue}", others=full_for(1000))
     site.add(200)
     site.tick(times=3)
-    assert (len(site.jobs("pending")), "standby" in site.why, bool(site.jobs("planned"))) == (
-        2,
-        True,
-        True,
-    )
+    assert len(site.jobs("pending")) == 2
+    assert "standby" in site.why
+    assert site.jobs("planned")
 
 
 def test_urgent_tasks_go_first_in_the_jobs_that_are_out(cluster):
@@ -142,7 +142,8 @@ def test_tasks_that_nearly_all_fail_pause_submission(cluster, count, paused):
         behaviour=lambda entry, _: SimOutcome(5, int(entry["attempt"] < 3)),
     )
     site.add(count, setup=Setup(retries=1))
-    assert ("pending" in site.finish(), bool(site.why)) == (paused, paused)
+    assert ("pending" in site.finish()) == paused
+    assert bool(site.why) == paused
     assert len(site.jobs("completed")) <= 4 or not paused
     site.act(Resubmit, failed=True)
     assert not submission.paused(site.store)
@@ -165,7 +166,8 @@ def test_a_pilot_runs_its_tasks_and_those_of_an_ended_one_are_blocked(cluster):
     pinned = Setup(pilot=site.jobs()[0].name)
     site.add(1, 5, pinned)
     site.tick(30)
-    assert (site.finish(), len(site.jobs())) == ({"done": 2}, 1)
+    assert site.finish() == {"done": 2}
+    assert len(site.jobs()) == 1
     site.add(1, 5, pinned)
     assert "has ended" in site.task(3).reason
 
@@ -235,4 +237,5 @@ def test_a_clock_that_jumps_twice_does_not_make_a_running_job_lost(cluster):
     site.tick(times=4)
     for jump in (3600, 86400):
         site.ticker.tick(site.backend.now + jump)
-    assert (site.counts(), len(site.jobs(JobState.RUNNING))) == ({"running": 1}, 1)
+    assert site.counts() == {"running": 1}
+    assert len(site.jobs(JobState.RUNNING)) == 1

@@ -21,7 +21,7 @@ def end_attempts(site, facts, count, after):
     """Let so many attempts end in this way, each once it has run for about so many seconds."""
     while count:
         assert site.backend.now < START + 86400
-        site.tick(30)
+        site.tick(90)
         for runner in runners(site):
             for running in list(runner.running.values()):
                 if site.backend.now - running.began >= after:

@@ -117,7 +117,8 @@ def test_host_lists():
 
 def test_the_command_warns_of_a_zero_and_python_imports_nothing_heavy(user):
     done = user.tuiplan("cores", "--json", env={"NSLOTS": "0", "LSB_DJOB_NUMPROC": "1"})
-    assert (json.loads(done.stdout)["cores"], "NSLOTS=0" in done.stderr) == (1, True)
+    assert json.loads(done.stdout)["cores"] == 1
+    assert "NSLOTS=0" in done.stderr
     code = "import sys, tuiplan.resources.cores; print(*sys.modules)"
     assert not {"numpy", "click", "msgspec", "sqlite3"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -58,7 +58,7 @@ class Run:
             "environment": {"PATH": os.environ["PATH"], **(environment or {})},
         }
         if tasks:
-            self.bundle = f"{self.offer([entry(*each) for each in enumerate(tasks, 1)])}/0"
+            self.bundle = f"{self.offer([entry(*task) for task in enumerate(tasks, 1)])}/0"
         self.directory = manifests.write(
             home, manifests.header_of(job, home, machine, 1) | (header or {})
         )
@@ -99,7 +99,7 @@ class Run:
         return self.outputs(stream)[task]
 
 
-def in_a_job(directory, scheduler, tasks, variables=None, **options):
+def in_a_job(directory, scheduler, tasks, variables=None, header=None, **options):
     """Run the tasks side by side, with the variables of that scheduler's job."""
     of_the_job = {"SGE_JOB_SPOOL_DIR": "/spool"} if scheduler == "sge" else {}
     if scheduler != "local":
@@ -109,7 +109,7 @@ def in_a_job(directory, scheduler, tasks, variables=None, **options):
         directory,
         tasks,
         job_environment=of_the_job | (variables or {}),
-        header={"traits": traits, "submitted_with": dict(os.environ)},
+        header={"traits": traits, "submitted_with": dict(os.environ), **(header or {})},
         **{"cores": len(tasks), **options},
     )
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.runner.running import REAL_ID, in_a_job
+from tests.support import until, until_exists
 
 # It says how it was called. As srun, it knows two options of a plug-in, and starts the ranks.
 SLURM = """\
@@ -80,7 +81,9 @@ def job(tmp_path):
     ],
 )
 def test_a_task_that_ends_its_own_job_ends_only_itself(job, command, outcome):
-    run = job.run(command, "sleep 2")
+    run = job.run(command, until_exists("go"))
+    until(lambda: run.records("end"))
+    (job.directory / "go").touch()
     assert [end["outcome"] for end in run.ends()] == [outcome, "done"]
     assert job.calls == []
 
@@ -147,9 +150,8 @@ def test_what_only_looks_like_a_dependency_on_a_task_goes_to_slurm(job, line):
     ],
 )
 def test_a_job_that_waits_for_a_task_is_kept_from_slurm(job, line):
-    (job.directory / "home").mkdir()
-    (job.directory / "home/machine.toml").write_text("scheduler = 'local'")
-    job.run(f"{SCRIPTS}\n{line}")
+    (said,) = job.said(f"{SCRIPTS}\n{line}", header={"tuiplan": ["/bin/echo", "tuiplan"]})
+    assert said.startswith("tuiplan sbatch --home ")
     assert job.calls == []
 
 

@@ -24,9 +24,10 @@ def kept_in_reserve(run):
         return [json.loads(line) for line in file if line.strip()]
 
 
-def test_all_output_is_there_once_there_is_room_again(tmp_path, small_disk):
+@pytest.mark.parametrize("lines", [800_000, pytest.param(3_000_000, marks=pytest.mark.sweep)])
+def test_all_output_is_there_once_there_is_room_again(tmp_path, small_disk, lines):
     tasks = [
-        f"{until_exists(tmp_path / 'go')}; seq 3000000",
+        f"{until_exists(tmp_path / 'go')}; seq {lines}",
         f"{until_exists(tmp_path / 'go')}; sleep 2",
     ]
     run = Run(small_disk, tasks, cores=2, max_output=None)
@@ -36,7 +37,7 @@ def test_all_output_is_there_once_there_is_room_again(tmp_path, small_disk):
     until(lambda: any(record["e"] == "end" for record in kept_in_reserve(run)))
     (small_disk / "filler").unlink()
     assert [end["outcome"] for end in run.ends()] == ["done", "done"]
-    assert run.output(1).count(b"\n") == 3000000
+    assert run.output(1).count(b"\n") == lines
 
 
 def test_the_reserve_says_whose_output_had_not_reached_the_disk(tmp_path, small_disk):

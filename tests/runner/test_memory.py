@@ -10,9 +10,9 @@ from tests.runner.running import Run
 from tests.support import until, until_exists
 
 POOLS = """
-import multiprocessing, time
+import multiprocessing, sys, time
 shared = b"x" * (100 << 20)
-until = time.monotonic() + 6
+until = time.monotonic() + float(sys.argv[1])
 while time.monotonic() < until:
     with multiprocessing.get_context("fork").Pool(8) as pool:
         pool.map(time.sleep, [0.05] * 8)
@@ -33,9 +33,10 @@ def booked(mb, command):
     return {"command": command, "booking": {"mem": mb}}
 
 
-def test_shared_pages_count_once_though_the_helpers_come_and_go(tmp_path):
+@pytest.mark.parametrize("seconds", [2.5, pytest.param(6, marks=pytest.mark.sweep)])
+def test_shared_pages_count_once_though_the_helpers_come_and_go(tmp_path, seconds):
     (tmp_path / "pools.py").write_text(POOLS)
-    task = booked(200, f"{sys.executable} pools.py")
+    task = booked(200, f"{sys.executable} pools.py {seconds}")
     (end,) = Run(tmp_path, [task], header={"memory_limit": 200}).ends()
     assert end["outcome"] == "done"
     assert 100 < end["rss"] < 200

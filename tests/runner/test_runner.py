@@ -39,47 +39,47 @@ def test_a_job_that_loses_its_claim_does_nothing(tmp_path):
     assert (tmp_path / "ran").read_text() == "x\n"
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "echo -e a",
-        "printenv PWD _",
-        "no-such-program x",
-        "./plain-file 1",
-        "mine a",
-        "ls -d /bin/s[h]",
-        "yes | head -1",
-        "cat",
-        "kill -0 $$",
-        "A=1 printenv A",
-        "time",
-        "sleep 0.2 && echo late &",
-    ],
-)
-def test_a_command_does_what_bash_would_with_or_without_a_shell(tmp_path, command):
+COMMANDS = [
+    "echo -e a",
+    "printenv PWD _",
+    "no-such-program x",
+    "./plain-file 1",
+    "mine a",
+    "ls -d /bin/s[h]",
+    "yes | head -1",
+    "cat",
+    "kill -0 $$",
+    "A=1 printenv A",
+    "time",
+    "sleep 0.2 && echo late &",
+]
+
+
+def test_a_command_does_what_bash_would_with_or_without_a_shell(tmp_path):
     (tmp_path / "plain-file").write_text("echo no first line $1\n")
     (tmp_path / "plain-file").chmod(0o755)
     environment = {"BASH_FUNC_mine%%": "() { echo function $1; }", "PATH": os.environ["PATH"]}
-    run = Run(tmp_path, [command], environment=environment)
-    bash = subprocess.run(
-        ["bash", "-c", command],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        stdin=subprocess.DEVNULL,
-        check=False,
-    )
-    assert (run.ends()[0]["exit_code"], run.output(1)) == (bash.returncode, bash.stdout)
+    run = Run(tmp_path, COMMANDS, environment=environment)
+    for command, end in zip(COMMANDS, run.ends(), strict=True):
+        bash = subprocess.run(
+            ["bash", "-c", command],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            check=False,
+        )
+        assert end["exit_code"] == bash.returncode, command
+        assert run.output(end["task"]) == bash.stdout, command
 
 
 def test_output_is_kept_byte_for_byte_up_to_its_cap_and_then_its_end(tmp_path):
     run = Run(tmp_path, [r"printf 'a\0\377'; printf b >&2", "seq 900000"], cores=2, max_output=1)
-    assert (run.output(1), run.output(1, 2)) == (b"a\0\xff", b"b")
-    assert (
-        len(run.output(2)) < 1.1 * 2**20,
-        b"max_output" in run.output(2),
-        run.output(2)[-7:],
-    ) == (True, True, b"900000\n")
+    assert run.output(1) == b"a\0\xff"
+    assert run.output(1, 2) == b"b"
+    assert len(run.output(2)) < 1.1 * 2**20
+    assert b"max_output" in run.output(2)
+    assert run.output(2)[-7:] == b"900000\n"
 
 
 def test_a_timeout_kills_the_whole_group_and_catching_it_is_no_success(tmp_path):
@@ -235,11 +235,9 @@ def test_steps_share_a_shell_and_the_first_to_fail_ends_it(tmp_path):
         (1, "post_exec failed: false"),
         (127, "could not start: No such"),
     ]
-    assert ((tmp_path / "logs/o").read_text(), (tmp_path / "ran").exists(), run.output(3)) == (
-        "1\ne\nafter\n",
-        False,
-        b"$A *\n",
-    )
+    assert (tmp_path / "logs/o").read_text() == "1\ne\nafter\n"
+    assert not (tmp_path / "ran").exists()
+    assert run.output(3) == b"$A *\n"
 
 
 def test_module_load_works_where_the_shell_has_no_such_function(tmp_path):

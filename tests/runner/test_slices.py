@@ -2,8 +2,11 @@
 
 import signal
 
+import pytest
+
 from tests.runner.running import Run
 from tests.support import until
+from tuiplan.runner.start.staging import Sandbox
 
 
 def saving(name, seconds, warning="TERM"):
@@ -12,6 +15,14 @@ def saving(name, seconds, warning="TERM"):
     return f"bash -c 'trap \"{save}\" {warning}; touch {name}; while :; do sleep 0.1; done'; false"
 
 
+def test_a_task_is_warned_before_its_jobs_time_is_up(tmp_path):
+    task = {"command": "sleep 60", "seconds": 0, "checkpoint": 1}
+    (end,) = Run(tmp_path, [task], walltime=6).ends()
+    assert end["outcome"] == "sliced"
+    assert end["reason"] == "its job's time was nearly up"
+
+
+@pytest.mark.sweep
 def test_a_slice_ends_as_the_task_answers_its_warning(tmp_path):
     (tmp_path / "input").write_text("given\n")
     staged = {"input_staging": [{"source": "input", "target": "input", "action": "copy"}]}
@@ -62,6 +73,22 @@ def staged_in(directory, name, command, **entry):
     return Run(directory / name, [task]).output(1)
 
 
+def test_a_sandbox_that_keeps_state_takes_only_inputs_that_have_changed(tmp_path):
+    places = {"client": str(tmp_path), "task": str(tmp_path / "box")}
+    sandbox = Sandbox(places, {"input_staging": [{"source": "count", "target": "count"}]}, 1)
+    (tmp_path / "count").write_text("0")
+    sandbox.stage_in(keeps_state=True, goes_on=False)
+    (tmp_path / "box/count").write_text("1")
+    sandbox.stage_in(keeps_state=True, goes_on=False)
+    assert (tmp_path / "box/count").read_text() == "1"
+    (tmp_path / "count").write_text("10")
+    sandbox.stage_in(keeps_state=True, goes_on=True)
+    assert (tmp_path / "box/count").read_text() == "1"
+    sandbox.stage_in(keeps_state=True, goes_on=False)
+    assert (tmp_path / "box/count").read_text() == "10"
+
+
+@pytest.mark.sweep
 def test_inputs_are_never_staged_over_the_state_that_a_task_goes_on_from(tmp_path):
     (tmp_path / "count").write_text("0")
     assert staged_in(tmp_path, "lost", "printf 1 > count; kill -9 $$") == b"0"
