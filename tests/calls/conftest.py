@@ -2,6 +2,7 @@ import pytest
 
 from tests.labs.sites import clean_up
 from tests.support import User
+from tuiplan.api import Executor
 
 
 def two_cores(directory):
@@ -27,6 +28,12 @@ def shared_home(tmp_path_factory):
     user = two_cores(tmp_path_factory.mktemp("calls"))
     yield user.home
     clean_up(user)
+
+
+@pytest.fixture(scope="module")
+def pool(shared_home):
+    with Executor(home=shared_home) as executor:
+        yield executor
 
 
 @pytest.fixture

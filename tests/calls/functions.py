@@ -41,6 +41,10 @@ def held(gate, mark=None):
     return "through"
 
 
+def is_alive(pid):
+    return Path(f"/proc/{pid}/cwd").exists()
+
+
 def load(value):
     global LOADED
     LOADED = value

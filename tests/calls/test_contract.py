@@ -61,7 +61,8 @@ def test_an_argument_that_is_given_twice_is_one_object(pool):
 
 def test_an_exception_comes_back_with_the_remote_traceback(pool):
     error = pool.submit(functions.refuse, "no").exception()
-    assert (type(error), error.args) == (functions.Refusal, ("no",))
+    assert type(error) is functions.Refusal
+    assert error.args == ("no",)
     assert "raise Refusal(why)" in "".join(traceback.format_exception(error))
 
 

@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 import traceback
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,16 +23,6 @@ from tuiplan.home.paths import Home
 from tuiplan.views.following import Following
 
 pytestmark = pytest.mark.xdist_group("executor")
-
-
-@pytest.fixture(scope="module")
-def pool(shared_home):
-    with Executor(home=shared_home) as executor:
-        yield executor
-
-
-def is_alive(pid):
-    return Path(f"/proc/{pid}/cwd").exists()
 
 
 def test_closures_and_their_classes_go_out_and_come_back_as_themselves(pool):
@@ -105,7 +94,8 @@ def test_calls_share_interpreters_and_files_and_show_under_their_own_names(pool,
     assert list(ids) == [str(future.id) for future in futures]
     assert len(list(shared_home.rglob("*"))) - files < 100
     task = Campaign(shared_home).tasks(group="announce")[7]
-    assert (task.name, task.command) == ("announce-8", "announce(7, unit='kg')")
+    assert task.name == "announce-8"
+    assert task.command == "announce(7, unit='kg')"
     assert Campaign(shared_home).output(task.id) == b"7 kg\nfrom C\n"
 
 
@@ -271,7 +261,7 @@ def test_ctrl_c_stops_the_calls_that_run(local, gate):
         until(lambda: future.running() and mark.exists())
         signal.raise_signal(signal.SIGINT)
     assert type(future.exception()) is CallError
-    assert not is_alive(mark.read_text())
+    assert not functions.is_alive(mark.read_text())
     assert Campaign().counts()["cancelled"] == 1
 
 

@@ -7,19 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.calls.functions import is_alive
 from tuiplan.api import Executor
 
 pytestmark = pytest.mark.xdist_group("surroundings")
-
-
-@pytest.fixture
-def pool(local):
-    with Executor() as executor:
-        yield executor
-
-
-def is_alive(pid):
-    return Path(f"/proc/{pid}/cwd").exists()
 
 
 def test_a_call_finds_its_tmpdir_empty_and_has_an_id_of_its_own(pool):

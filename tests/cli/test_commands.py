@@ -21,7 +21,8 @@ from tuiplan.cli.main import main
 )
 def test_every_command_takes_a_home_and_gives_an_example(group, name):
     said = CliRunner().invoke(group, [name, "--help"]).output
-    assert ("--home" in said, "Example" in said) == (True, True)
+    assert "--home" in said
+    assert "Example" in said
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,8 @@ def test_bad_input_is_a_short_message_and_changes_nothing(
     (tmp_path / "t.sh").write_text("true\n")
     (tmp_path / "bad.jsonl").write_text('{"command": "true"}\n{"command": 1, "mem": "lots"}\n')
     result = CliRunner().invoke(main, arguments.split())
-    assert (result.exit_code, message in result.stderr) == (2, True), result.output
+    assert result.exit_code == 2, result.output
+    assert message in result.stderr
     assert CliRunner().invoke(main, ["tasks", "--json"]).stdout == "[]\n"
 
 
@@ -133,10 +135,8 @@ def test_the_documents_have_their_keys(user):
         "tasks",
         "imbalance",
     } <= user.json("jobs", "--group", "default")[0].keys()
-    assert (user.tuiplan("logs", 1).stdout, stat.S_IMODE(user.home.stat().st_mode)) == (
-        "a  b",
-        0o700,
-    )
+    assert user.tuiplan("logs", 1).stdout == "a  b"
+    assert stat.S_IMODE(user.home.stat().st_mode) == 0o700
 
 
 def test_plan_for_a_machine_elsewhere_shows_its_jobs_and_script(user):
@@ -167,7 +167,8 @@ def test_an_interrupted_run_carries_on_and_doubles_nothing(user):
     assert running.returncode == 130
     user.write("go", "")
     assert "Skipped 5 tasks" in user.tuiplan("run", "t.sh").stderr
-    assert (each_ran_once(user, 3), user.lines("same")) == (True, ["3", "3"])
+    assert each_ran_once(user, 3)
+    assert user.lines("same") == ["3", "3"]
     assert user.json("add", "t.sh", "--again")["added"] == 5
 
 
@@ -175,16 +176,14 @@ def test_pause_holds_work_until_resume_and_resubmit_does_not_lift_it(user):
     user.tuiplan("pause")
     assert "paused" in user.tuiplan("run", "--", "true", status=1).stderr
     user.tuiplan("resubmit", "--failed")
-    assert (user.json("status")["paused"], [job["state"] for job in user.json("jobs")]) == (
-        True,
-        ["planned"],
-    )
+    assert user.json("status")["paused"] is True
+    assert [job["state"] for job in user.json("jobs")] == ["planned"]
     user.tuiplan("resume")
     user.tuiplan("wait")
 
 
 def test_logs_follow_and_cancel_work_with_no_daemon(user):
-    user.tuiplan("add", "--", f"echo one; {until_exists('never')}")
+    Campaign(user.home).add([f"echo one; {until_exists(user.directory / 'never')}"])
     user.daemon("tick")
     with user.spawn(BIN / "tuiplan", "logs", 1, "--follow", stdout=subprocess.PIPE) as following:
         assert following.stdout.readline() == b"one\n"
@@ -202,7 +201,8 @@ def test_a_default_home_is_remembered_and_text_reaches_no_terminal(user):
 def test_doctor_names_a_home_that_cannot_be_written(user):
     user.write("file", "")
     (finding,) = user.json("doctor", "--home", "file/home", status=1)
-    assert (finding["verdict"], "--home" in finding["remedy"]) == ("problem", True)
+    assert finding["verdict"] == "problem"
+    assert "--home" in finding["remedy"]
 
 
 def test_the_python_api(tmp_path, monkeypatch):
@@ -215,20 +215,16 @@ def test_the_python_api(tmp_path, monkeypatch):
     ]
     assert campaign.add(given, time="1s") == campaign.add(given) == [1, 2, 3]
     assert campaign.wait() is False
-    assert (campaign.output(1), campaign.output(3, stderr=True), campaign.metadata(1)) == (
-        b"a  b 1\n",
-        b"e\n",
-        {"k": [1]},
-    )
+    assert campaign.output(1) == b"a  b 1\n"
+    assert campaign.output(3, stderr=True) == b"e\n"
+    assert campaign.metadata(1) == {"k": [1]}
     assert [(each.name, each.exit_code) for each in campaign.tasks(state="failed")] == [
         ("check", 1)
     ]
     (tmp_path / "mended").touch()
-    assert (campaign.resubmit(mem="100M"), campaign.wait(), len(campaign.attempts("check"))) == (
-        1,
-        True,
-        2,
-    )
+    assert campaign.resubmit(mem="100M") == 1
+    assert campaign.wait() is True
+    assert len(campaign.attempts("check")) == 2
     campaign.add([until_exists("never")])
     with pytest.raises(TimeoutError):
         campaign.wait(timeout=0)
@@ -237,7 +233,7 @@ def test_the_python_api(tmp_path, monkeypatch):
         task("true", thread=2)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.sweep)])
 def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
     """Its dependencies are those of the tests, so that nothing is downloaded."""
     copy, target = user.directory / "source", user.directory / "installed"
@@ -293,5 +289,5 @@ def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
 
 
 def test_a_locale_that_lacks_a_character_shows_it_escaped(user):
-    user.tuiplan("add", "--", "echo café")
+    Campaign(user.home).add(["echo café"])
     assert "caf\\xe9" in user.tuiplan("tasks", env={"PYTHONIOENCODING": "ascii"}).stdout

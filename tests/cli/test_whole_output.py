@@ -12,12 +12,19 @@ LOUD = "seq 900000"
 
 @pytest.fixture
 def limited(user):
-    user.init('scheduler = "local"\nmax_output = "1M"')
+    user.home.mkdir(mode=0o700)
+    (user.home / "machine.toml").write_text('scheduler = "local"\nmax_output = "1M"')
     return user
 
 
+def run(user, command):
+    campaign = Campaign(user.home)
+    campaign.add([command])
+    assert campaign.wait()
+
+
 def test_a_job_is_given_no_limit_by_default(user):
-    user.tuiplan("run", "--", "true")
+    run(user, "true")
     (manifest,) = user.home.glob("jobs/*/manifest.jsonl")
     assert json.loads(manifest.read_text())["max_output"] is None
 
@@ -33,7 +40,7 @@ def test_a_job_log_on_standard_output_loses_no_line_when_that_is_a_file(user):
 
 
 def test_logs_prints_what_was_kept_and_fails(limited):
-    limited.tuiplan("run", "--", LOUD)
+    run(limited, LOUD)
     said = limited.tuiplan("logs", 1, status=1)
     assert said.stdout.startswith("1\n2\n")
     assert "it was cut at `max_output`" in said.stderr
@@ -42,7 +49,7 @@ def test_logs_prints_what_was_kept_and_fails(limited):
 
 
 def test_logs_fails_if_the_log_has_lost_its_end(user):
-    user.tuiplan("run", "--", "seq 1000")
+    run(user, "seq 1000")
     (log,) = user.home.glob("jobs/*/log-0")
     log.write_bytes(log.read_bytes()[:100])
     assert "lacks its end" in user.tuiplan("logs", 1, status=1).stderr

@@ -33,6 +33,7 @@ def anchors(text):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
+@pytest.mark.sweep
 def test_the_tutorial_runs_as_it_is_written(user):
     tutorial.follow(user)
 

@@ -31,7 +31,7 @@ async def until(pilot, condition):
     while not condition():
         assert time.monotonic() < deadline, screen_text(pilot.app)
         await asyncio.sleep(0.02)
-    await pilot.pause()
+    await pilot.pause(0)
 
 
 async def shows(pilot, text):

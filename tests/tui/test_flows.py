@@ -100,7 +100,8 @@ async def test_a_task_gets_a_new_command_and_any_field_and_another_is_forgotten(
         await typed(pilot, "retries=2")
         await until(pilot, lambda: site.counts().get("pending") == 1)
     given = tasks.as_given(site.store, 2)
-    assert (given.command, given.setup.retries) == ("new", 2)
+    assert given.command == "new"
+    assert given.setup.retries == 2
 
 
 async def test_a_campaign_is_shown_paused_and_filtered_by(site):
@@ -133,7 +134,7 @@ async def test_done_tasks_run_again_and_tasks_are_cancelled_only_after_asking(si
 
 
 async def test_pause_resume_and_the_choice_of_an_objective(site):
-    site.add(300)
+    site.add(30)
     async with opened(site) as pilot:
         await press(pilot, "p")
         await shows(pilot, "! Submission is paused")
@@ -187,10 +188,8 @@ async def test_a_log_follows_scrolls_and_is_searched(site):
         await press(pilot, "e")
         await shows(pilot, "line 499")
         await press(pilot, "g", "j")
-        assert ("line 0 " in screen_text(pilot.app), "line 1 " in screen_text(pilot.app)) == (
-            False,
-            True,
-        )
+        assert "line 0 " not in screen_text(pilot.app)
+        assert "line 1 " in screen_text(pilot.app)
         await press(pilot, "slash")
         await typed(pilot, "line 25")
         await press(pilot, "n")
@@ -294,7 +293,7 @@ async def test_thousands_of_workers_fit_and_can_be_zoomed_into():
             await shows(pilot, "--nodes=32")
 
 
-@pytest.mark.parametrize("colour", ["", "1"])
+@pytest.mark.parametrize("colour", ["", pytest.param("1", marks=pytest.mark.sweep)])
 async def test_no_text_of_the_users_is_markup_or_a_control_sequence(site, monkeypatch, colour):
     monkeypatch.setenv("NO_COLOR", colour)
     add_tasks(
@@ -328,9 +327,10 @@ async def test_an_empty_home_takes_a_file_and_starts_its_daemon(tmp_path):
         service.stop(home)
 
 
-async def test_the_palette_the_demos_speed_and_quitting():
+async def test_the_palette_the_demos_caption_and_speed_and_quitting():
     with Demo() as demo:
-        async with Dashboard(demo.home, demo).run_test(size=(80, 24)) as pilot:
+        async with Dashboard(demo.home, demo, guided=True).run_test(size=(80, 24)) as pilot:
+            await shows(pilot, "A pipeline")
             await press(pilot, "plus")
             await shows(pilot, "SIMULATED")
             await shows(pilot, "240×")

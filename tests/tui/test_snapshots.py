@@ -27,18 +27,29 @@ DETAILS = {
 AWAITED = {"job": "Imbalance", "why": "tuiplan resubmit"}
 
 
-@pytest.fixture(scope="module")
-def demo():
-    names = itertools.count()
+@pytest.fixture(scope="module", autouse=True)
+def in_utc():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "UTC")
-        patch.setattr(manifests, "new_name", lambda job: f"tp{job}-{next(names):06x}")
         time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.fixture(scope="module")
+def busy_demo():
+    names = itertools.count()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(manifests, "new_name", lambda job: f"tp{job}-{next(names):06x}")
         with Demo(seed=1) as world:
             world.run_until_mended()
             world.advance(4800)
             yield world
-    time.tzset()
+
+
+@pytest.fixture
+def demo(request, full):
+    return request.getfixturevalue("busy_demo") if full else None
 
 
 async def check(name, pilot):
@@ -53,8 +64,12 @@ async def check(name, pilot):
     assert shown() == path.read_text()
 
 
-@pytest.mark.parametrize("size", [(80, 24), (160, 50)], ids=["80x24", "160x50"])
-@pytest.mark.parametrize("full", [True, False], ids=["full", "empty"])
+@pytest.mark.parametrize(
+    "size", [(80, 24), pytest.param((160, 50), marks=pytest.mark.sweep)], ids=["80x24", "160x50"]
+)
+@pytest.mark.parametrize(
+    "full", [pytest.param(True, marks=pytest.mark.sweep), False], ids=["full", "empty"]
+)
 async def test_each_view(demo, tmp_path, size, full):
     app = Dashboard(demo.home, demo) if full else Dashboard(Home(tmp_path / "home"))
     async with app.run_test(size=size) as pilot:

@@ -51,7 +51,8 @@ def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
     wide = workers.spans[workers.spans["cores"] == 4][0]
     window = lanes.TimeWindow(wide["start"] + 1, 98, 10)
     top, bottom = lanes.load(workers, [wide["node"]], window, 2)
-    assert (top.plain, bottom.plain) == ("▆" * 10, "█" * 10)
+    assert top.plain == "▆" * 10
+    assert bottom.plain == "█" * 10
 
 
 async def test_the_cursor_finds_the_one_failure_and_says_where_each_attempt_ran(site):

@@ -75,6 +75,7 @@ async def test_a_planned_job_says_that_submission_is_paused_and_enter_resumes(si
         await until(pilot, lambda: not submission.paused(site.store))
 
 
+@pytest.mark.sweep
 async def test_the_demo_shows_a_failure_why_and_its_repair_within_a_minute(monkeypatch):
     """The test moves the cluster's clock, by as much as the captions would have let it run."""
     reading = tour.READING

@@ -29,11 +29,11 @@ class _LikeSbatch(DropInCommand):
 
 
 def _script(borrowed: list[Option], words: list[str], ignored: list[str]) -> scripts.Script:
-    given = options.placed(borrowed, "the command line")
-    if wrapped := [option.value for option in given if option.name == "wrap"]:
+    placed = options.placed(borrowed, "the command line")
+    if wrapped := [option.value for option in placed if option.name == "wrap"]:
         if words:
             raise InputError("--wrap takes no script or arguments: quote the whole command")
-        return scripts.Script(f"#!/bin/sh\n{wrapped[-1]}\n", "--wrap", "wrap", (), given, ignored)
+        return scripts.Script(f"#!/bin/sh\n{wrapped[-1]}\n", "--wrap", "wrap", (), placed, ignored)
     if not words and sys.stdin.isatty():
         raise InputError("give a SCRIPT, or --wrap COMMAND")
     path = Path(words[0] if words else "-")
@@ -43,7 +43,7 @@ def _script(borrowed: list[Option], words: list[str], ignored: list[str]) -> scr
             f"{place_of(path)} has NUL characters, so it is a program or UTF-16 text. "
             "Start a program with --wrap, and save a script as UTF-8"
         )
-    return scripts.Script(text, place_of(path), name, words[1:], given, ignored)
+    return scripts.Script(text, place_of(path), name, words[1:], placed, ignored)
 
 
 @click.command(cls=_LikeSbatch)

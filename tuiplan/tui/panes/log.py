@@ -206,8 +206,8 @@ class LogPane(Pane):
             return None if match is None else (match, back_from(output, match + 1, 1))
 
         async def jump() -> None:
-            if found := await self.read(search, slow=True):
-                self._match, line_start = found
+            if place := await self.read(search, slow=True):
+                self._match, line_start = place
                 column = self._match - line_start
                 self._left = 0 if column < self.size.width - 10 else column - 20
                 self._go(line_start)

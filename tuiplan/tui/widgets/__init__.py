@@ -1,1 +1,1 @@
-"""Draws tables, timelines and dialogs, whatever they show."""
+"""Draws tables, timelines and dialogs. A mark is a styled text, and a lane a timeline's line."""

@@ -172,7 +172,9 @@ class VirtualTable(ScrollView, can_focus=True):
 
     def _strip(self, sign: str, cells: list[Text], width: int, style: Style) -> Strip:
         line = Text(sign, no_wrap=True, end="")
-        for at, column, room in self._layout(width) if cells else ():
+        if not cells:  # the row has yet to be fetched
+            return text_strip(self, line, width, style)
+        for at, column, room in self._layout(width):
             cell = cells[at].copy()
             cell.truncate(room, overflow="ellipsis")
             cell.align("right" if column.right else "left", room)
