@@ -28,7 +28,7 @@ from tuiplan.runner.env import inherited
 from tuiplan.runner.env.environment import as_added
 from tuiplan.store.db.database import Store, StoreError
 from tuiplan.store.editing import adding
-from tuiplan.store.graph import dependencies
+from tuiplan.store.graph import dependencies, memberships
 
 _PATIENCE = 6  # seconds, in which a daemon on another host has usually answered
 _TAKE_OVER_TAKES = 120  # seconds, after which a host that began one is presumed dead
@@ -173,9 +173,8 @@ def checked(home: Home, action: Add, machine: Machine | None) -> Add:
     check_queues(action, machine)
     with closing(access.read(home)) as store:
         if not inbox.waiting(home) and access.is_ours(home):  # a copy may lack the latest names
-            dependencies.check(store, action)
-        else:
-            dependencies.check_cycles(store, action)
+            memberships.refuse_unknown_names(store, action)
+        dependencies.check_cycles(store, action)
         return with_pilots_named(store, action)
 
 

@@ -28,6 +28,7 @@ _T = TypeVar("_T")
 
 _BUSY_SECONDS = 120  # to wait for another process's transaction, such as a large `add`
 _EVENTS_KEPT = 5000
+_PAGE = 20_000  # rows, which are read in well under a second
 _IDS_AT_ONCE = 900  # old SQLite takes 999 parameters
 
 
@@ -149,6 +150,16 @@ class Store:
             cursor = self._connection.execute(sql)
             while rows := cursor.fetchmany(size):
                 yield rows
+
+    def pages(self, sql: str, *parameters: object) -> Iterator[list[Any]]:
+        """Yield rows a page at a time, so that a slow reader never keeps a writer waiting.
+
+        The query selects an id first, and ends with `id > ? ORDER BY id LIMIT ?`.
+        """
+        after = 0
+        while rows := self.rows(sql, *parameters, after, _PAGE):
+            after = rows[-1][0]
+            yield rows
 
     def made(self, make: Callable[..., _T], sql: str, *parameters: object) -> list[_T]:
         """Call `make` with each row's columns, without ever holding all the rows."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _HEADER_BYTES = 100
+# Together these bound its memory.
 _MOST_ROWS = 1000
 _MOST_ANSWERS = 200
 

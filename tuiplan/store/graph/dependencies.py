@@ -6,13 +6,7 @@ from tuiplan.model.requests.actions import Add
 from tuiplan.rules import graphs
 from tuiplan.store.db.database import Store
 from tuiplan.store.graph import parents
-from tuiplan.store.graph.memberships import ResolvedNames, refuse_unknown_names
-
-
-def check(store: Store, action: Add) -> None:
-    """Refuse names that nothing has, and tasks that would wait for themselves."""
-    refuse_unknown_names(store, action)
-    check_cycles(store, action)
+from tuiplan.store.graph.memberships import ResolvedNames
 
 
 def check_cycles(store: Store, action: Add) -> None:

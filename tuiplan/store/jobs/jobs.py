@@ -212,9 +212,9 @@ def step(store: Store, job: Job, cause: JobCause, **fields: Any) -> Job:
 
 
 def insert_own(store: Store, phase: Phase, **fields: Any) -> int:
-    seen, own = _parted(fields)
+    seen, ours = _parted(fields)
     number = store.insert("seen_jobs", **seen, managed=True)
-    return store.insert("own_jobs", **own, id=number, phase=phase)
+    return store.insert("own_jobs", **ours, id=number, phase=phase)
 
 
 def insert_ended(store: Store, fields: dict[str, Any]) -> int:

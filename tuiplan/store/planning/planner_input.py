@@ -25,7 +25,6 @@ _NO_TASK = 0  # as a parent that no runner will see done
 _NOBODY = -1  # as the adder of a task that was resubmitted
 _OBSERVED = 400  # the latest attempts of each group
 _MOST_RUNNING = 20_000  # attempts under way, which are read beside those
-_ROWS_AT_ONCE = 100_000
 _IDLE_NODES_USED = 3600  # seconds for which an old count is better than none
 _GREEN = "start_by IS NOT NULL AND coalesce(held_until, start_by) > ?"
 
@@ -68,8 +67,7 @@ class _Columns:
             FROM tasks
             WHERE {condition} AND pilot IS ? AND id > ? ORDER BY id LIMIT ?
         """
-        task = 0
-        while rows := store.rows(query, pilot, task, _ROWS_AT_ONCE):
+        for rows in store.pages(query, pilot):
             for task, time, kind, bundle, outlasted, outgrew, setup, batch, alone, cohort in rows:
                 if kind in left_out or task in self.held_back:
                     continue

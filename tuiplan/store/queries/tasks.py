@@ -14,7 +14,6 @@ from tuiplan.store.queries import selections
 from tuiplan.store.queries.selections import LAST_ATTEMPT, highest_id
 from tuiplan.store.tasks import specs
 
-_ROWS_AT_ONCE = 20_000
 _RATED = 5000  # attempts, from which the rates are taken
 _STATUS = f"""
     SELECT t.id, t.name, g.name, t.command, t.state, t.reason, t.exit_code, t.attempts, t.job,
@@ -82,11 +81,9 @@ def counts_by_group(
 
 
 def listed(store: Store, which: Selection) -> Iterator[TaskStatus]:
-    """Yield tasks. They are read in parts, so that a slow reader never keeps the daemon waiting."""
     condition, values = selections.condition(store, which)
-    query, after = f"{_STATUS} WHERE {condition} AND t.id > ? ORDER BY t.id LIMIT ?", 0
-    while rows := store.rows(query, *values, after, _ROWS_AT_ONCE):
-        after = rows[-1][0]
+    query = f"{_STATUS} WHERE {condition} AND t.id > ? ORDER BY t.id LIMIT ?"
+    for rows in store.pages(query, *values):
         yield from map(_status, rows)
 
 

@@ -5,8 +5,6 @@ from typing import Any
 
 from tuiplan.store.db.database import Store
 
-_ROWS_AT_ONCE = 10_000
-
 
 def attempts_of(store: Store, job: int, now: float) -> Iterator[list[Any]]:
     """Yield lists of (node, worker, task, number, group, start, end, cores, outcome)."""
@@ -15,9 +13,7 @@ def attempts_of(store: Store, job: int, now: float) -> Iterator[list[Any]]:
                cores, outcome
         FROM attempts WHERE job = ? AND id > ? ORDER BY id LIMIT ?
     """
-    after = 0
-    while rows := store.rows(query, now, job, after, _ROWS_AT_ONCE):
-        after = rows[-1][0]
+    for rows in store.pages(query, now, job):
         yield [row[1:] for row in rows]
 
 
