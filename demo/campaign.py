@@ -1,4 +1,4 @@
-"""Running tasks through the real tick on a simulated cluster, in a throw-away home."""
+"""Runs tasks through the real tick on a simulated cluster, in a throw-away home."""
 
 import contextlib
 import json
@@ -31,7 +31,7 @@ from tuiplan.store.queries import tasks
 
 @contextlib.contextmanager
 def throw_away_home() -> Iterator[Home]:
-    """In memory where there is room for that, since nothing in it needs to last."""
+    """Make a home, in memory if there is room, since nothing in it needs to last."""
     memory = "/dev/shm"
     roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 << 30
     with tempfile.TemporaryDirectory(
@@ -43,7 +43,7 @@ def throw_away_home() -> Iterator[Home]:
 
 
 def as_simulated(file: MachineFile) -> MachineFile:
-    """Any machine's file, less whatever would reach outside the simulation."""
+    """Strip from any machine's file whatever would reach outside the simulation."""
     return MachineFile(file.place, file.settings | {"scheduler": "simulated", "carbon": {}})
 
 
@@ -53,7 +53,7 @@ def add_tasks(home: Home, given: Sequence[Task], source: str, at: float, adder: 
 
 
 def run_campaign(file: MachineFile, cluster: Simulated, given: Sequence[Task]) -> dict[str, Any]:
-    """Adds the tasks at the cluster's present moment, and runs them to the end."""
+    """Add the tasks at the cluster's present moment, and run them to the end."""
     began = cluster.now
     with (
         throw_away_home() as home,
@@ -87,21 +87,21 @@ def simulated_machine(file: MachineFile) -> Machine:
 def among_trace(
     trace: Trace, task_file: Path, machine_name: str, at: float | None, nodes: int | None
 ) -> tuple[Callable[[list[SimJob], Policy, Failures | None], tuple[Cluster, dict[str, Any]]], int]:
-    """What runs the tasks among the trace's jobs, and the cores in which those now count."""
+    """Return a function that runs tasks among a trace's jobs, and the cluster's cores.
+
+    The trace's jobs are changed to count cores.
+    """
     file = read_machine_file(find_machine_file(machine_name))
     machine = simulated_machine(file)
     node = main_node(machine)
-    each = 1 if trace.counts_cores else node.cores
-    cores = (
-        cores_in(machine)
-        if node.count or not (nodes or trace.nodes)
-        else (nodes or trace.nodes or 0) * each
-    )
+    per_unit = 1 if trace.counts_cores else node.cores
+    size = nodes or trace.nodes
+    cores = size * per_unit if size and not node.count else cores_in(machine)
     if not node.count:
         file = MachineFile(file.place, file.settings | {"user_nodes": max(1, cores // node.cores)})
     given = read_tasks(task_file, Reading(kernels=machine.kernels))
     for job in trace.jobs:
-        job.nodes *= each
+        job.nodes *= per_unit
 
     def run(
         others: list[SimJob], policy: Policy, failures: Failures | None

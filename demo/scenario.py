@@ -85,20 +85,16 @@ _NO_MEMORY = (
 # The cores that a task keeps busy, and the MB that it uses.
 _USES = {"mocks": (3.4, 9000), "catalogue": (11, 30_000), "archive": (0.4, 150)}
 _USUAL_USE = (0.95, 1400)
-_FAULTS = (
-    (
-        1,
-        (
-            'Traceback (most recent call last):\n  File "extract.py", line 212, in'
-            " read_frame\nOSError: [Errno 116] Stale file handle\n"
-        ),
-    ),
-    (2, "error: no calibration found for this night\n"),
+_STALE_FILE = (
+    'Traceback (most recent call last):\n  File "extract.py", line 212, in read_frame\n'
+    "OSError: [Errno 116] Stale file handle\n"
 )
+_FAULTS = ((1, _STALE_FILE), (2, "error: no calibration found for this night\n"))
+_FAULT_RATES = {"extract": 0.015, "mocks": 0.04}  # of first attempts
 
 
 class Demo:
-    """Its clock runs only between `start` and the end of the `with` block."""
+    """The demo's world. Its clock runs only between `start` and the end of the `with` block."""
 
     def __init__(self, seed: int = 1, speed: float = DEFAULT_SPEED) -> None:
         self.seed, self.speed = seed, speed
@@ -123,12 +119,8 @@ class Demo:
         self._ticker = self._held.enter_context(Ticker(self.home, scheduler=self.cluster))
         self._ticker.tick(START)
         records = [(number, dict(record)) for number, record in enumerate(_TASKS)]
-        add_tasks(
-            self.home,
-            make_tasks(records, "the demo", Reading(now=START), Path()),
-            "the demo's pipeline",
-            START,
-        )
+        given = make_tasks(records, "the demo", Reading(now=START), Path())
+        add_tasks(self.home, given, "the demo's pipeline", START)
         self._ticker.tick(START)
         return self
 
@@ -137,7 +129,7 @@ class Demo:
         self._held.close()
 
     def _behaviour(self, entry: Entry, host: str) -> SimOutcome:
-        """A task's length is its own, and some fail the first time only."""
+        """Make up an attempt. A task's length is its own, and some fail the first time only."""
         rng = random.Random(f"{self.seed} {entry['task']}")
         usual = {"extract": 600, "mocks": 420}.get(entry["group"]) or entry.get("time", 60)
         seconds = usual * rng.lognormvariate(-0.06, 0.35)
@@ -151,9 +143,7 @@ class Demo:
             if entry["booking"]["mem"] < _HUNGRY_MB:
                 return SimOutcome(seconds / 3, 1, head, _NO_MEMORY)
             memory = _HUNGRY_MB
-        if entry["attempt"] == 1 and rng.random() < {"extract": 0.015, "mocks": 0.04}.get(
-            entry["group"], 0
-        ):
+        if entry["attempt"] == 1 and rng.random() < _FAULT_RATES.get(entry["group"], 0):
             code, complaint = rng.choice(_FAULTS)
             return SimOutcome(seconds / 3, code, head + "".join(steps[:2]), complaint)
         used = rng.uniform(0.85, 1)
@@ -167,21 +157,22 @@ class Demo:
 
     def _tick(self) -> None:
         if not self._node_has_failed and self.cluster.now > START + _NODE_FAILS_AFTER:
-            for own in list(self.cluster.live.values()):
-                if own.runners and not self._node_has_failed:
-                    self.cluster.end(own, JobState.FAILED, "a node failed")
-                    self._node_has_failed = True
+            running = [job for job in self.cluster.live.values() if job.runners]
+            if running:
+                self.cluster.end(running[0], JobState.FAILED, "a node failed")
+                self._node_has_failed = True
         self._ticker.tick(self.cluster.now)
 
     def run_until_mended(self) -> None:
-        """Without a screen: go on until the pipeline is blocked, and do as `why` says."""
+        """Go on with no screen until the pipeline is blocked, and do as `why` says."""
         store = self._ticker.store
         while not tasks.counts(store)["blocked"]:
             self.advance(_LONGEST_STEP)
         view = HomeView(self.home, store)
-        deed = view.why_task(_HUNGRY_TASK).remedy.deed
-        assert deed
-        _, action = resubmitting(store, ResubmitRequest(deed.selection, deed.changes), view.machine)
+        remedy = view.why_task(_HUNGRY_TASK).remedy.deed
+        assert remedy
+        request = ResubmitRequest(remedy.selection, remedy.changes)
+        _, action = resubmitting(store, request, view.machine)
         requests.perform(self.home, action)
 
     def run_to_the_end(self) -> None:
@@ -206,7 +197,7 @@ class Demo:
 
 
 def _grid() -> str:
-    """A made-up week, cleanest in the early afternoon."""
+    """Make up a week of carbon intensity, cleanest in the early afternoon."""
     lines = ["timestamp,region,gco2_per_kwh"]
     for step in range(-48, 6 * 48):
         at = START + step * 1800

@@ -15,7 +15,7 @@ from tuiplan.schedulers.protocol import Scheduler
 
 
 def which_qstat(said: str) -> SchedulerName | None:
-    """Several programs have that name. This tells them apart by their answer to --version."""
+    """Tell the programs named qstat apart by their answer to --version."""
     for name in DECLARED:
         pattern = traits_of(name).version_pattern
         if pattern and re.search(pattern, said, re.MULTILINE):
@@ -39,7 +39,7 @@ def _installed() -> list[SchedulerName]:
 
 
 def find_scheduler() -> SchedulerName:
-    """A scheduler that is installed but down is still the one here: work must not run locally."""
+    """Name the scheduler here. One that is down still counts, as work must not run locally."""
     installed = _installed() or [NO_SCHEDULER]
     # Two may be installed, as after a site's move from one to the other.
     for name in installed:
@@ -60,5 +60,5 @@ def find_scheduler() -> SchedulerName:
 
 
 def open_scheduler(machine: Machine, jobs: Path) -> Scheduler:
-    """`jobs` is the directory of the jobs' directories."""
+    """Return a machine's backend. `jobs` is the directory of the jobs' directories."""
     return resolve_name(machine.traits.backend)(machine, jobs)

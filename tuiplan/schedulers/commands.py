@@ -8,15 +8,16 @@ import pwd
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.runner.env.environment import for_a_new_job
+from tuiplan.schedulers.protocol import Rejected
 
 TIMEOUT = 60
-HISTORY_TIMEOUT = 600
+HISTORY_TIMEOUT = 600  # accounting may have to read years of records
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +39,29 @@ class Reply(NamedTuple):
         return " ".join(said.split())[:400] or silent
 
 
+class Refusal(NamedTuple):
+    """One way in which a scheduler refuses a job. The last two fields are those of `Rejected`."""
+
+    pattern: str
+    remedy: str
+    retry: bool = False
+    limit: str | None = None
+
+
+def rejection(refusals: Iterable[Refusal], said: str, reply: Reply) -> Rejected | None:
+    """Explain a reply by the first of the refusals that is found in what it `said`."""
+    for pattern, remedy, retry, limit in refusals:
+        if re.search(pattern, said):
+            return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+    return None
+
+
 def user_name() -> str:
     return pwd.getpwuid(os.getuid()).pw_name
 
 
 def user_group() -> str:
-    """The group that a job has unless it names another."""
+    """Name the group that a job has unless it names another."""
     try:
         return grp.getgrgid(pwd.getpwuid(os.getuid()).pw_gid).gr_name
     except KeyError:
@@ -71,7 +89,7 @@ def run(
     instead: Mapping[str, str] | None = None,
     timeout: float = TIMEOUT,
 ) -> Reply:
-    """Raises SchedulerError only if the program could not be started.
+    """Run a program, and raise SchedulerError only if it could not be started.
 
     `instead` is a whole environment of the user's, to be used as it is.
     """
@@ -104,9 +122,9 @@ def ask(*argv: str, timeout: float = TIMEOUT) -> Reply:
     return run(argv, extra=_FOR_QUERIES, timeout=timeout)
 
 
-def query(*argv: str, timeout: float = TIMEOUT) -> str:
-    """The output of a query that must succeed."""
+def query(*argv: str, timeout: float = TIMEOUT, harmless: str | None = None) -> str:
+    """Return the output of a query that must succeed, unless its errors match `harmless`."""
     reply = ask(*argv, timeout=timeout)
-    if reply.status != 0:
+    if reply.status != 0 and not (harmless and re.search(harmless, reply.err)):
         raise SchedulerError(f"{argv[0]} failed: {reply.complaint}")
     return reply.out

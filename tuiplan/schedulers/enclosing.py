@@ -1,4 +1,4 @@
-"""The user's own job that this process is in, by the variables that its scheduler declares."""
+"""Describes the user's job that this process is in, by its scheduler's variables."""
 
 import os
 import warnings
@@ -15,22 +15,22 @@ def _value(variable: str | None) -> str | None:
 
 
 def job() -> tuple[SchedulerName, str]:
-    """Its scheduler and its id."""
+    """Return the job's scheduler and its id."""
     for name in DECLARED:
         traits = traits_of(name)
         signs = traits.sign_variables
-        if (found := _value(traits.id_variable)) and (not signs or any(map(_value, signs))):
-            return name, found
-    if found := _value("LSB_JOBID") or _value("PJM_JOBID"):
+        if (job_id := _value(traits.id_variable)) and (not signs or any(map(_value, signs))):
+            return name, job_id
+    if job_id := _value("LSB_JOBID") or _value("PJM_JOBID"):
         warnings.warn("under LSF and PJM only this host's cores are used", stacklevel=2)
-        return NO_SCHEDULER, found
+        return NO_SCHEDULER, job_id
     raise InputError(
         "--here is for use inside a batch or interactive job, and this shell is in none"
     )
 
 
 def element_id(traits: Traits) -> str:
-    """What a poll calls it, if it is an element of an array."""
+    """Return what a poll calls the job, if it is an element of an array."""
     return "_".join(_value(variable) or "" for variable in traits.array_variables)
 
 
@@ -43,7 +43,7 @@ def end(traits: Traits) -> float | None:
 
 
 def memory(traits: Traits, cores: int | None) -> int | None:
-    """MB on each node. `cores` is what each node has, if all have the same."""
+    """Return the MB on each node. `cores` is what each node has, if all have the same."""
     each_node, each_core = (
         count_in(os.environ, variable) if variable and _value(variable) != "0" else None
         for variable in (traits.node_memory_variable, traits.core_memory_variable)

@@ -32,7 +32,7 @@ LOCAL = Traits(
 )
 
 _RECORD = "local.txt"  # the job as JSON, then its process group, then its exit status
-_SILENT_FOR_DEAD = 600
+_SILENT_FOR_DEAD = 600  # seconds after which another host's job is taken to have ended
 # Its standard input is the locked record, so the lock lasts exactly as long as the job.
 _WRAPPER = f"""
 echo $$ >> {_RECORD}
@@ -47,8 +47,6 @@ def _count_gpus() -> int:
 
 
 class Local(Scheduler):
-    """`jobs` is the directory of the jobs' directories."""
-
     def __init__(self, machine: Machine, jobs: Path) -> None:
         self._machine = machine
         self._jobs = jobs

@@ -1,4 +1,4 @@
-"""Sorting a scheduler's nodes into kinds."""
+"""Sorts a scheduler's nodes into kinds."""
 
 import os
 import re
@@ -10,26 +10,27 @@ from msgspec.structs import replace
 
 from tuiplan.model.site.machine import Node
 
+_SAME_MEMORY = 1.05  # nodes of one make report sizes that differ by less than this
+
 
 def kinds_of(nodes: Iterable[Node]) -> tuple[Node, ...]:
-    """Nodes whose memory differs by little are one kind, with the least. The commonest is first."""
+    """Group nodes, the commonest kind first. Of nearly equal memories, a kind has the least."""
     kinds: list[Node] = []
-    for node in sorted(nodes, key=lambda each: each.memory or 0):
+    for node in sorted(nodes, key=lambda node: node.memory or 0):
         for index, kind in enumerate(kinds):
             alike = all(
                 getattr(kind, name) == getattr(node, name)
                 for name in ("cores", "threads_per_core", "gpus", "gpu_model", "gpu_types")
             )
-            if alike and (node.memory or 0) <= 1.05 * (kind.memory or 0):
+            if alike and (node.memory or 0) <= _SAME_MEMORY * (kind.memory or 0):
+                features = Counter(dict(kind.features)) + Counter(dict(node.features))
                 kinds[index] = replace(
                     kind,
                     count=(kind.count or 0) + 1,
                     lfs=min(kind.lfs or 0, node.lfs or 0) or None,
                     consumables=_of_both(kind, node),
                     cpu_model=kind.cpu_model or node.cpu_model,
-                    features=tuple(
-                        (Counter(dict(kind.features)) + Counter(dict(node.features))).items()
-                    ),
+                    features=tuple(features.items()),
                 )
                 break
         else:
@@ -44,10 +45,10 @@ def _of_both(one: Node, other: Node) -> tuple[tuple[str, int], ...]:
 
 
 def own_cpu_model(host: str | None = None) -> str | None:
-    """This host's CPU model, if it is the host meant."""
-    own = os.uname().nodename.split(".")[0]
+    """Return this host's CPU model, if it is the host meant."""
+    here = os.uname().nodename.split(".")[0]
     cpuinfo = Path("/proc/cpuinfo")
-    if (host and host.split(".")[0] not in (own, "localhost")) or not cpuinfo.exists():
+    if (host and host.split(".")[0] not in (here, "localhost")) or not cpuinfo.exists():
         return None
     match = re.search(r"^model name\s*:\s*(.+)", cpuinfo.read_text(), re.MULTILINE)
     return match[1].strip() if match else None

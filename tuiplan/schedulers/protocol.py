@@ -20,7 +20,7 @@ class JobRequest(Struct, frozen=True, kw_only=True):
     name: str
     shape: Shape
     directory: Path
-    runner: tuple[str, ...]  # the command that runs the job; see `runner.jobdir`
+    runner: tuple[str, ...]  # the command that runs the job; see `protocol.jobdir`
     avoid: tuple[str, ...] = ()  # hosts on which every task fails
 
 
@@ -58,23 +58,23 @@ class Scheduler(Protocol):
     """A backend. Every method but `script` and `submit` raises SchedulerError when it fails."""
 
     def detect(self) -> Machine:
-        """The machine as the scheduler shows it to this user, with a source for each limit."""
+        """Return the machine as the scheduler shows it to this user, with each limit's source."""
 
     def script(self, request: JobRequest) -> str:
-        """The job's script, directives included. It asks the scheduler nothing."""
+        """Return the job's script, directives included. It asks the scheduler nothing."""
 
     def submit(self, request: JobRequest) -> Submission:
         """Write the script into the job's directory, and submit it."""
 
     def rehearse(self, request: JobRequest) -> Submission:
-        """What the scheduler would answer to the job, which is not submitted."""
+        """Ask what the scheduler would answer to the job, without submitting it."""
         return Unknown("this scheduler cannot be asked about a job without submitting it")
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
-        """All of the user's waiting and running jobs, and perhaps some that have just ended."""
+        """List the user's waiting and running jobs, and perhaps some that have just ended."""
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
-        """What is on record of jobs that left the queue. Those with no record yet are left out."""
+        """Look up jobs that have left the queue. Those with no record yet are left out."""
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         """Cancel jobs. One that has already ended is no error."""
@@ -87,17 +87,17 @@ class Scheduler(Protocol):
         raise SchedulerError("this scheduler cannot take nodes back from a running job")
 
     def allotments(self, scheduler_id: str) -> list[Allotment]:
-        """For each host of a running job, in order. Empty where the scheduler does not tell."""
+        """List what a running job has of each host, in order, if the scheduler tells."""
         return []
 
     def idle_nodes(self) -> dict[str, int]:
-        """For each queue where the scheduler tells."""
+        """Count the idle nodes of each queue for which the scheduler tells."""
 
     def history(self, since: float) -> list[JobReport]:
-        """The user's jobs that have run since then: a report for each run of each."""
+        """List the user's jobs that have run since then, with a report for each run."""
 
     def submit_line(self, job: JobRef, elements: Sequence[str]) -> SubmitLine:
-        """What would submit an ordinary job again, or only these elements of its array."""
+        """Recover what would submit an ordinary job again, or these elements of its array."""
         raise SchedulerError(_ONLY_SLURM)
 
     def resubmit(
@@ -107,5 +107,5 @@ class Scheduler(Protocol):
         line: SubmitLine | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> Submission:
-        """Submit it by that line, or else by its own, unless the line is in doubt."""
+        """Submit a job again by that line, or else by its own, unless the line is in doubt."""
         return Rejected(_ONLY_SLURM)

@@ -20,38 +20,38 @@ class QsubOption(NamedTuple):
 
 
 def options_in(lines: Iterable[str], prefix: str, *, one_letter: bool) -> list[QsubOption]:
-    """A line may hold several, and a comment. A flag of `one_letter` may touch its value."""
-    found = []
+    """Read options from lines with comments. A flag of `one_letter` may touch its value."""
+    options = []
     for line in lines:
-        options: list[QsubOption] = []
+        of_line: list[QsubOption] = []
         for word in re.findall(rf"(?:{_QUOTED}|\S)+", line.strip().removeprefix(prefix)):
             if word.startswith("#"):
                 break
             if re.match(r"-[A-Za-z]", word):
-                options.append(QsubOption(word[:2], word[2:]) if one_letter else QsubOption(word))
-            elif options:
-                flag, value = options.pop()
-                options.append(QsubOption(flag, f"{value} {word}".strip()))
+                of_line.append(QsubOption(word[:2], word[2:]) if one_letter else QsubOption(word))
+            elif of_line:
+                flag, value = of_line.pop()
+                of_line.append(QsubOption(flag, f"{value} {word}".strip()))
             else:  # qsub will complain of it in its own words
-                options.append(QsubOption(word))
-        found += options
-    return found
+                of_line.append(QsubOption(word))
+        options += of_line
+    return options
 
 
 def last_value(options: Iterable[QsubOption], flag: str) -> str | None:
-    return {each.flag: each.value.strip("\"'") for each in options}.get(flag)
+    return {option.flag: option.value.strip("\"'") for option in options}.get(flag)
 
 
 def settings_in(lists: Iterable[str | None], between: str = ",") -> dict[str, str]:
-    """The parts of `a=1,b=2` or `a=1:b`, by name. The last of a name counts."""
-    found = {}
+    """Split lists such as `a=1,b=2` or `a=1:b` by name. The last of a name counts."""
+    settings = {}
     for text in lists:
         if re.fullmatch(_QUOTED, text := text or ""):
             text = text[1:-1]
         for part in re.findall(rf"(?:{_QUOTED}|[^{between}])+", text):
             name, _, value = part.partition("=")
-            found[name.strip()] = value.strip()
-    return {name: value for name, value in found.items() if name}
+            settings[name.strip()] = value.strip()
+    return {name: value for name, value in settings.items() if name}
 
 
 def spelt(settings: dict[str, str]) -> list[str]:
@@ -59,7 +59,7 @@ def spelt(settings: dict[str, str]) -> list[str]:
 
 
 def gpu_model_among(resources: Container[str]) -> dict[str, str]:
-    """For `Machine.requests`: the site's resource for a GPU's model, if it has a usual name."""
+    """Find the site's resource for a GPU's model, as an entry of `Machine.requests`."""
     name = next((name for name in _GPU_MODEL_NAMES if name in resources), None)
     return {"gpu_model": name} if name else {}
 
@@ -76,7 +76,7 @@ class Destination(NamedTuple):
     gpu_model: str | None
 
 
-def asking(shape: Shape, machine: Machine) -> Destination:
+def destination_of(shape: Shape, machine: Machine) -> Destination:
     queue = machine.queues.get(shape.queue) or Queue(name=shape.queue)
     route = machine.queues.get(shape.via or "", queue)
     node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from tuiplan.model.errors import InputError
 from tuiplan.model.units import parse_duration
+from tuiplan.resources.hostlist import ranges
 
 _UNLIMITED = ("unlimited", "infinite", "infinity")
 _PROLOGUE = 60  # seconds of a job that a scheduler may leave out of its count
@@ -13,7 +14,7 @@ _SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?)([kmgtp]?)([bw]?)")
 
 
 def count(text: str | None) -> int | None:
-    """Slurm shortens large counts to `4K`."""
+    """Read a whole number, which Slurm may have shortened to `4K`."""
     match = re.fullmatch(r"(-?[0-9]{1,12})(?:(\.\d+)?(K)|\.0+)?", (text or "").strip())
     if match and match[3]:
         return round(float(match[1] + (match[2] or "")) * 1024)
@@ -34,14 +35,14 @@ def slurm_duration(text: str | None) -> float | None:
 
 
 def seconds(text: str | None) -> float | None:
-    """As PBS and Grid Engine write them: a bare number is seconds."""
+    """Read a duration as PBS and Grid Engine write it, where a bare number is seconds."""
     if match := re.fullmatch(r"(\d{1,12}(?:\.\d{0,9})?)s?", (text or "").strip()):
         return float(match[1])
     return slurm_duration(text)
 
 
 def megabytes(text: str | None, bare: str = "m") -> int | None:
-    """`bare` is the unit of a number that has none."""
+    """Read a size. `bare` is the unit of a number that has none."""
     if not (match := _SIZE.fullmatch((text or "").strip().lower())):
         return None
     unit = match[2] or ("b" if match[3] else bare)
@@ -50,7 +51,7 @@ def megabytes(text: str | None, bare: str = "m") -> int | None:
 
 
 def moment(text: str | None) -> float | None:
-    """Unix time, or a date and time in UTC."""
+    """Read Unix time, or a date and time in UTC."""
     text = (text or "").strip()
     if re.fullmatch(r"[0-9]{1,11}", text):
         return float(text) or None
@@ -72,8 +73,20 @@ def finite(value: float | None) -> float | None:
     return None if value is None or math.isinf(value) else value
 
 
+def finite_seconds(text: str | None) -> float | None:
+    return finite(seconds(text))
+
+
+def elements(indices: str) -> int:
+    """Count the elements of an array such as `1,5-9:2`. What cannot be read is one job."""
+    try:
+        return min(10**9, sum(len(span) for span, _ in ranges(indices)))
+    except ValueError:
+        return 1
+
+
 def charged_end(started: float | None, ended: float | None, ran: float | None) -> float | None:
-    """Time for which a job was suspended is not charged. `ran` is the scheduler's own count."""
+    """Move a job's end back by the time it was suspended. `ran` is the scheduler's count."""
     if started and ended and ran and ran < ended - started - _PROLOGUE:
         return started + ran
     return ended

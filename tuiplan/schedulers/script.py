@@ -12,7 +12,7 @@ from tuiplan.schedulers.protocol import JobRequest
 
 
 def own_directives(request: JobRequest, machine: Machine) -> list[str]:
-    """The machine's, the queues' and then the tasks', so that the more particular come later."""
+    """List the machine's, the queues' and the tasks' directives, the more particular later."""
     queues = [machine.queues.get(name or "") for name in (request.shape.via, request.shape.queue)]
     of_queues = [line for queue in queues if queue for line in queue.directives]
     return [*machine.directives, *of_queues, *request.shape.directives]
@@ -25,13 +25,10 @@ def job_script(
     machine: Machine,
     *,
     own_output: bool = False,
-    merged: bool = False,
 ) -> str:
-    """Unless `options` has them `merged`, the user's directives come first, so that ours win."""
-    own = [] if merged else own_directives(request, machine)
+    """Return a script with each of the options as a directive after `prefix`."""
     lines = ["#!/bin/bash"]
-    if prefix:
-        lines += [f"{prefix} {each.removeprefix(prefix).strip()}" for each in [*own, *options]]
+    lines += [f"{prefix} {option.removeprefix(prefix).strip()}" for option in options]
     lines += ["", "export TUIPLAN_STARTED=$(date +%s)"]
     if own_output:
         lines.append(f"exec >> {shlex.quote(str(request.directory / jobdir.OUTPUT))} 2>&1")

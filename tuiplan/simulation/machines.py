@@ -137,7 +137,7 @@ class Partitions:
         self._fitting: dict[int, list[str]] = {}
 
     def right_sized(self, job: SimJob) -> list[str]:
-        """The greatest name first, which is how ties go."""
+        """List the smallest partitions that fit, the greatest name first, which settles ties."""
         if job.nodes not in self._fitting:
             size = min(size for size in self.size.values() if size >= job.nodes)
             self._fitting[job.nodes] = sorted(

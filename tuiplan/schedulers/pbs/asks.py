@@ -20,7 +20,7 @@ _AMOUNT = re.compile(r"(?i)0*[1-9]\d*([kmgtp]?[bw]|[kmgtp])?")
 
 
 def read(lines: tuple[str, ...], machine: Machine) -> Asks:
-    """Any other resource with a number or a size is taken to be counted, as most are."""
+    """Read options. An unknown resource with a number or a size is counted, as most are."""
     options = qsub.options_in(lines, PREFIX, one_letter=True)
     of_job = qsub.settings_in(option.value for option in options if option.flag == "-l")
     chunks = (of_job.get(name, "").partition("+")[0] for name in ("select", "nodes"))

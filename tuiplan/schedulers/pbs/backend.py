@@ -20,8 +20,7 @@ _IDS_AT_ONCE = 500
 _ID = re.compile(r"^\d\S*", re.MULTILINE)
 _NO_HISTORY = "not configured to maintain job history"
 _LEFT_THE_QUEUE = re.compile(
-    rf"Unknown Job Id|Job has finished|{_NO_HISTORY}|invalid (state for|for state of) job",
-    re.IGNORECASE,
+    rf"(?i)Unknown Job Id|Job has finished|{_NO_HISTORY}|invalid (state for|for state of) job"
 )
 
 
@@ -50,7 +49,7 @@ class Pbs(Scheduler):
 
     def script(self, request: JobRequest) -> str:
         lines = options_of(request, self._machine)
-        return job_script(PREFIX, lines, request, self._machine, own_output=True, merged=True)
+        return job_script(PREFIX, lines, request, self._machine, own_output=True)
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
@@ -63,38 +62,33 @@ class Pbs(Scheduler):
         return jobs.submission(reply)
 
     def _details(self, ids: list[str], *options: str) -> list[JobReport]:
-        """Each id must come back, or be said to have left the queue."""
-        found: dict[str, Record] = {}
+        """Report on jobs. Each id must come back, or be said to have left the queue."""
+        listed: dict[str, Record] = {}
+        asked_apart = []
         for at in range(0, len(ids), _IDS_AT_ONCE):
             batch = ids[at : at + _IDS_AT_ONCE]
             reply = ask("qstat", *options, "-f", "-t", *batch)
             complaints = [line for line in reply.err.splitlines() if line.strip()]
-            if reply.status != 0 and not (
-                complaints and all(map(_LEFT_THE_QUEUE.search, complaints))
-            ):
+            is_harmless = complaints and all(map(_LEFT_THE_QUEUE.search, complaints))
+            if reply.status != 0 and not is_harmless:
                 raise SchedulerError(f"qstat failed: {reply.complaint}")
-            found |= records(reply.out, "Job Id: ")
-            answered = {_number(job) for job in found} | set(re.findall(r"\b\d+", reply.err))
-            if missing := [job for job in batch if _number(job) not in answered]:
-                if _NO_HISTORY in reply.err:
+            listed |= records(reply.out, "Job Id: ")
+            answered = {_number(job) for job in listed} | set(re.findall(r"\b\d+", reply.err))
+            for job in batch:
+                if _number(job) in answered or _NO_HISTORY in reply.err:
                     continue
                 if len(batch) == 1:
-                    raise SchedulerError(f"qstat said nothing of job {batch[0]}")
+                    raise SchedulerError(f"qstat said nothing of job {job}")
                 # One development release answers only for the first id.
-                found_apart = [each for job in missing for each in self._details([job], *options)]
-                return (
-                    self._reports(found)
-                    + found_apart
-                    + self._details(ids[at + _IDS_AT_ONCE :], *options)
-                )
-        return self._reports(found)
+                asked_apart += self._details([job], *options)
+        return self._reports(listed) + asked_apart
 
-    def _reports(self, found: dict[str, Record]) -> list[JobReport]:
-        """An array's parent is left out where its elements are there."""
-        parents = {re.sub(r"\[\d+\]", "[]", job) for job in found if re.search(r"\[\d+\]", job)}
+    def _reports(self, listed: dict[str, Record]) -> list[JobReport]:
+        """Report on each record, but for an array's parent whose elements are there."""
+        parents = {re.sub(r"\[\d+\]", "[]", job) for job in listed if re.search(r"\[\d+\]", job)}
         return [
-            jobs.job_report(job, each, self._torque)
-            for job, each in found.items()
+            jobs.job_report(job, record, self._torque)
+            for job, record in listed.items()
             if job not in parents
         ]
 
@@ -107,7 +101,8 @@ class Pbs(Scheduler):
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         ids = [job.scheduler_id for job in refs if job.scheduler_id]
         for job in refs:
-            ids += [] if job.scheduler_id else self._select(*self._history, "-N", job.name)
+            if not job.scheduler_id:
+                ids += self._select(*self._history, "-N", job.name)
         return self._details(ids, *self._history)
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
@@ -117,14 +112,12 @@ class Pbs(Scheduler):
             wanted = job.scheduler_id
             if wanted and "[" in wanted:
                 named = [wanted]
-            for each in named:
-                if not wanted or jobs.sequence(each) == jobs.sequence(wanted):
-                    reply = ask("qdel", each)
-                    if reply.status != 0 and not _LEFT_THE_QUEUE.search(reply.err):
-                        raise SchedulerError(f"qdel failed: {reply.complaint}")
+            for job_id in named:
+                if not wanted or jobs.sequence(job_id) == jobs.sequence(wanted):
+                    query("qdel", job_id, harmless=_LEFT_THE_QUEUE.pattern)
 
     def allotments(self, scheduler_id: str) -> list[Allotment]:
-        """A node file has a line for each rank, and so does not tell a host's cores."""
+        """Ask qstat, since a node file has a line for each rank and does not tell cores."""
         listed = records(query("qstat", "-f", scheduler_id), "Job Id: ")
         return jobs.allotments(next(iter(listed.values()), {}))
 
@@ -147,9 +140,9 @@ class Pbs(Scheduler):
             )
         if reply.status != 0:
             raise SchedulerError(f"qselect failed: {reply.complaint}")
-        found = self._details(_ID.findall(reply.out), *self._history)
+        reports = self._details(_ID.findall(reply.out), *self._history)
         return [
-            job for job in found if job.state not in ENDED or (job.ended or time.time()) >= since
+            job for job in reports if job.state not in ENDED or (job.ended or time.time()) >= since
         ]
 
 

@@ -52,8 +52,8 @@ _SHARED = {
 _RULE = re.compile(r"""\[\s*([ugpo])\s*:\s*("[^"]*"|'[^']*'|[^=\]\s]+)\s*=\s*([^\]\s]+)\s*\]""")
 _NONE_SET = "neither the queue nor the server sets one"
 _LOOKED_FOR = (
-    *(Limit(each, Scope.JOB, UNLIMITED, _NONE_SET) for each in (TIME, NODES, CORES, GPUS)),
-    *(Limit(each, Scope.USER, UNLIMITED, _NONE_SET) for each in (JOBS, NODES, CORES, GPUS)),
+    *(Limit(name, Scope.JOB, UNLIMITED, _NONE_SET) for name in (TIME, NODES, CORES, GPUS)),
+    *(Limit(name, Scope.USER, UNLIMITED, _NONE_SET) for name in (JOBS, NODES, CORES, GPUS)),
     Limit(JOBS, Scope.USER, UNLIMITED, _NONE_SET, queued=True),
 )
 
@@ -67,24 +67,24 @@ class Owner(NamedTuple):
 
 
 def of_server(server: Record, owner: Owner) -> tuple[Limit, ...]:
-    """Those that hold over all queues together."""
+    """Return the limits that hold over all queues together."""
     return tuple(_shared(server, "the server", owner))
 
 
 def of_queue(name: str, queue: Record, server: Record, owner: Owner) -> tuple[Limit, ...]:
-    """A queue's `resources_max` takes the place of the server's, even where it is higher."""
+    """Return a queue's limits. Its `resources_max` replaces the server's, even if higher."""
     source = f"queue {name}"
     inherited = {key: value for key, value in server.items() if key not in queue}
-    found = [
+    limits = [
         *_of_a_job(queue, source),
         *_of_a_job(inherited, "the server"),
         *_shared(queue, source, owner),
     ]
     if not {"resources_default.ngpus", "default_chunk.ngpus"} & {*queue, *server}:
         # PBS holds a job only to the floors of what it names, and every GPU job has one GPU.
-        found = [each for each in found if (each.name, each.value) != ("min_gpus", 1)]
-    named = {each.name for each in found}
-    return (*found, *(each for each in _LOOKED_FOR if each.name not in named))
+        limits = [limit for limit in limits if (limit.name, limit.value) != ("min_gpus", 1)]
+    named = {limit.name for limit in limits}
+    return (*limits, *(limit for limit in _LOOKED_FOR if limit.name not in named))
 
 
 def _of_a_job(record: Record, source: str) -> Iterator[Limit]:
@@ -109,15 +109,15 @@ def _shared(record: Record, source: str, owner: Owner) -> Iterator[Limit]:
 
 
 def _rules(text: str, owner: Owner) -> Iterator[tuple[Scope, str, str]]:
-    """Of each kind, the rule with the owner's name, or failing that the generic one."""
+    """Yield, of each kind, the rule with the owner's name, or failing that the generic one."""
     rules = {(kind, name.strip("\"'")): value for kind, name, value in _RULE.findall(text)}
-    for kind, own, scope in (
+    for kind, ours, scope in (
         ("u", owner.user, Scope.USER),
         ("g", owner.group, Scope.ACCOUNT),
         ("p", owner.project, Scope.ACCOUNT),
         ("o", "PBS_ALL", Scope.QUEUE),
     ):
-        if name := next((each for each in (own, "PBS_GENERIC") if (kind, each) in rules), None):
+        if name := next((who for who in (ours, "PBS_GENERIC") if (kind, who) in rules), None):
             yield scope, "" if kind in "uo" else f"[{kind}:{name}]", rules[kind, name]
 
 

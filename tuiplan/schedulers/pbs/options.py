@@ -35,19 +35,19 @@ def _parsed(directives: Iterable[str]) -> list[QsubOption]:
 
 
 def owner_under(directives: Iterable[str], owner: Owner) -> Owner:
-    """Directives can name another group or project, whose limits then hold."""
-    own = _parsed(directives)
-    groups = settings_in(each.value for each in own if each.flag == "-W").get("group_list")
+    """Apply directives that name another group or project, whose limits then hold."""
+    given = _parsed(directives)
+    groups = settings_in(option.value for option in given if option.flag == "-W").get("group_list")
     return owner._replace(
         group=groups.partition("@")[0] if groups else owner.group,
-        project=last_value(own, "-P") or owner.project,
+        project=last_value(given, "-P") or owner.project,
     )
 
 
 def options_of(request: JobRequest, machine: Machine) -> list[str]:
-    shape, own = request.shape, _parsed(own_directives(request, machine))
-    asked = qsub.asking(shape, machine)
-    lists = [settings_in([each.value]) for each in own if each.flag == "-l"]
+    shape, given = request.shape, _parsed(own_directives(request, machine))
+    asked = qsub.destination_of(shape, machine)
+    lists = [settings_in([option.value]) for option in given if option.flag == "-l"]
     size = _nodes if machine.scheduler == "torque" else _chunks
     resources = size(shape, asked, lists, machine.requests.get("gpu_model"))
     ours = {
@@ -55,22 +55,22 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         "-q": shape.via or asked.queue.partition or asked.queue.name,
         **({"-A": shlex.quote(shape.account)} if shape.account else {}),
         **({"-n": ""} if shape.exclusive and machine.scheduler == "torque" else {}),
-        **({} if last_value(own, "-m") else {"-m": "n"}),
+        **({} if last_value(given, "-m") else {"-m": "n"}),
         "-r": "n",
         "-S": "/bin/bash",
         "-j": "oe",
         "-o": _rest_of_output(request, machine),
     }
     return [
-        *(str(each) for each in own if each.flag not in (*ours, "-l", "-e")),
-        *(str(QsubOption(*each)) for each in ours.items()),
-        *(f"-l {each}" for each in spelt(resources)),
+        *(str(option) for option in given if option.flag not in (*ours, "-l", "-e")),
+        *(str(QsubOption(*option)) for option in ours.items()),
+        *(f"-l {resource}" for resource in spelt(resources)),
         f"-l walltime={quantities.clock(shape.walltime)}",
     ]
 
 
 def _rest_of_output(request: JobRequest, machine: Machine) -> str:
-    """The script writes its own. This gets what the runners on other nodes say.
+    """Name the file for what the runners on other nodes say. The script writes its own.
 
     A copy to the login node can fail, even to /dev/null, and holds the nodes while it is retried.
     """
@@ -83,7 +83,7 @@ def _rest_of_output(request: JobRequest, machine: Machine) -> str:
 
 def _chunks(shape: Shape, asked: Destination, lists: list[Settings], model: str | None) -> Settings:
     rest, given = _apart(lists, "select")
-    place = settings_in((each.get("place") for each in lists), ":")
+    place = settings_in((listed.get("place") for listed in lists), ":")
     chunk = {"ncpus": str(shape.cores)}
     if shape.launched:
         chunk["mpiprocs"] = str(shape.cores)
@@ -98,9 +98,9 @@ def _chunks(shape: Shape, asked: Destination, lists: list[Settings], model: str 
 
 
 def _place(shape: Shape, given: Settings) -> list[str]:
-    """Each node of the plan is a host of its own."""
-    arrangement = [each for each in given if each in _ARRANGEMENTS and shape.nodes == 1]
-    sharing = [each for each in given if each in _SHARING]
+    """Return the words of `place`, by which each node of the plan is a host of its own."""
+    arrangement = [word for word in given if word in _ARRANGEMENTS and shape.nodes == 1]
+    sharing = [word for word in given if word in _SHARING]
     if shape.exclusive and sharing[-1:] != ["exclhost"]:
         sharing.append("excl")
     others = {name: given[name] for name in given if name not in (*_ARRANGEMENTS, *_SHARING)}
@@ -108,7 +108,7 @@ def _place(shape: Shape, given: Settings) -> list[str]:
 
 
 def _nodes(shape: Shape, asked: Destination, lists: list[Settings], _model: str | None) -> Settings:
-    """Torque's way. Its `mem` is for the whole job, and `pmem` for each core."""
+    """Ask for a shape in Torque's way, where `mem` is for the job and `pmem` for each core."""
     rest, given = _apart(lists, "nodes")
     node = {"ppn": str(shape.cores)} | _of_site(asked, given)
     node |= _count(node, "gpus", asked.gpus)
@@ -120,17 +120,17 @@ def _nodes(shape: Shape, asked: Destination, lists: list[Settings], _model: str 
 
 
 def _apart(lists: list[Settings], name: str) -> tuple[Settings, Settings]:
-    """What the user asks of the whole job, and under `name` of each node, less their number."""
-    rest = {key: value for each in lists for key, value in each.items()}
+    """Split what the user asks of the job from what, under `name`, of each node."""
+    rest = {key: value for listed in lists for key, value in listed.items()}
     rest = {key: value for key, value in rest.items() if key not in (name, *_PLANNED)}
-    firsts = (re.sub(r"^\d+(:|$)", "", each.get(name, "").partition("+")[0]) for each in lists)
+    firsts = (re.sub(r"^\d+(:|$)", "", listed.get(name, "").partition("+")[0]) for listed in lists)
     return rest, settings_in(firsts, ":")
 
 
 def _of_site(asked: Destination, given: Settings) -> Settings:
     more = [asked.route.select, asked.queue.select, asked.queue.constraint, asked.node.constraint]
-    found = given | settings_in(more, ":")
-    return {name: value for name, value in found.items() if name not in _PLANNED}
+    merged = given | settings_in(more, ":")
+    return {name: value for name, value in merged.items() if name not in _PLANNED}
 
 
 def _memory(given: Settings, name: str, megabytes: int | None) -> Settings:

@@ -29,31 +29,31 @@ def machine_of(
     group: str = "",
     known: Machine | None = None,
 ) -> Machine:
-    """`group` is the user's first. `known` is what the machine file says."""
+    """Describe a server. `group` is the user's first, and `known` is the machine file."""
     known, owner = known or Machine(name="", scheduler=scheduler), Owner(user, group)
-    offered = {key.removeprefix("resources_available.") for each in nodes.values() for key in each}
+    offered = {key.removeprefix("resources_available.") for node in nodes.values() for key in node}
     requests = gpu_model_among(offered) | known.requests
     server_name, server = next(iter(servers.items()), (scheduler, {}))
     hosts = list(hosts_of(nodes, requests.get("gpu_model")))
-    found = {}
+    by_name = {}
     for name, record in queues.items():
         directives = (*known.directives, *known.queues.get(name, Queue(name=name)).directives)
         ends = record.get("route_destinations", "").split(",")
-        own_hosts = hosts_for(name, record, hosts)
-        found[name] = Queue(
+        its_hosts = hosts_for(name, record, hosts)
+        by_name[name] = Queue(
             name=name,
-            nodes=kinds_of(node for node, _ in own_hosts),
+            nodes=kinds_of(node for node, _ in its_hosts),
             limits=limits.of_queue(name, record, server, options.owner_under(directives, owner)),
-            exclusive=_is_exclusive(server | record, [host for _, host in own_hosts]),
+            exclusive=_is_exclusive(server | record, [host for _, host in its_hosts]),
             closed=_closed(record, user, groups),
-            routes=tuple(end for each in ends if (end := each.partition("@")[0].strip()) in queues),
+            routes=tuple(end for to in ends if (end := to.partition("@")[0].strip()) in queues),
         )
     product = "Torque" if scheduler == "torque" else "PBS"
     return Machine(
         name=server_name.split(".")[0],
         scheduler=scheduler,
         description=f"{product} {server.get('pbs_version', '')}".strip(),
-        queues={name: _through_routes(queue, found) for name, queue in found.items()},
+        queues={name: _through_routes(queue, by_name) for name, queue in by_name.items()},
         default_queue=server.get("default_queue"),
         limits=limits.of_server(server, options.owner_under(known.directives, owner)),
         requests=requests,
@@ -61,14 +61,14 @@ def machine_of(
 
 
 def _is_exclusive(queue: Record, hosts: list[Record]) -> bool:
-    """By the queue's default, or because none of its hosts is ever shared."""
+    """Whether jobs get whole hosts: by the queue's default, or as none is ever shared."""
     if "excl" in queue.get("resources_default.place", ""):
         return True
-    return bool(hosts) and all(_UNSHARED.match(each.get("sharing", "")) for each in hosts)
+    return bool(hosts) and all(_UNSHARED.match(host.get("sharing", "")) for host in hosts)
 
 
 def _through_routes(queue: Queue, queues: dict[str, Queue]) -> Queue:
-    """A routing queue has its destinations' nodes, and its jobs are counted there."""
+    """Give a routing queue its final destinations, in which its jobs are counted."""
     if not queue.routes:
         return queue
     ends = dict.fromkeys(_destinations(queue, queues, {queue.name}))
@@ -94,16 +94,16 @@ def _closed(queue: Record, user: str, groups: set[str]) -> str | None:
 
 
 def _admits(access_list: str, names: set[str]) -> bool:
-    """The first entry that matches decides. A bare `+` admits all whom none matches."""
-    entries = [each.strip().partition("@")[0] for each in access_list.split(",")]
-    matching = (each for each in entries if each.lstrip("+-") in (*names, "*"))
+    """Whether the first entry that matches admits. A bare `+` admits all whom none matches."""
+    entries = [entry.strip().partition("@")[0] for entry in access_list.split(",")]
+    matching = (entry for entry in entries if entry.lstrip("+-") in (*names, "*"))
     return not next(matching, "+" if "+" in entries else "-").startswith("-")
 
 
 def hosts_of(
     nodes: dict[str, Record], gpu_model: str | None = None
 ) -> Iterator[tuple[Node, Record]]:
-    """Each host with its first record. A host's vnodes are added up.
+    """Yield each host, its vnodes added up, with its first record.
 
     `gpu_model` is the site's name for that resource.
     """
@@ -112,39 +112,36 @@ def hosts_of(
         parts[record.get("resources_available.host", name)].append(record)
 
     for host, vnodes in parts.items():
-        memory = [
-            quantities.megabytes(
-                each.get("resources_available.mem")
-                or "".join(re.findall(r"physmem=(\w+)", each.get("status", ""))[:1]),
-                "b",
-            )
-            for each in vnodes
-        ]
-        cores, gpus = (
-            sum(
-                quantities.count(each.get(f"resources_available.{pro}") or each.get(torque)) or 0
-                for each in vnodes
-            )
-            for pro, torque in (("ncpus", "np"), ("ngpus", "gpus"))
-        )
-        models = filter(None, (each.get(f"resources_available.{gpu_model}") for each in vnodes))
+        cores, gpus = _total(vnodes, "ncpus", "np"), _total(vnodes, "ngpus", "gpus")
+        models = filter(None, (vnode.get(f"resources_available.{gpu_model}") for vnode in vnodes))
         if cores > 0:
             node = Node(
                 cores=cores,
                 gpus=max(0, gpus),
-                memory=sum(filter(None, memory)) or None,
+                memory=sum(map(_memory, vnodes)) or None,
                 gpu_model=(next(models, "").partition(",")[0] or None) if gpus > 0 else None,
                 cpu_model=own_cpu_model(host),
             )
-            busy = ",".join(each.get("jobs", "") for each in vnodes).strip(",")
+            busy = ",".join(vnode.get("jobs", "") for vnode in vnodes).strip(",")
             yield node, {**vnodes[0], "jobs": busy}
+
+
+def _total(vnodes: list[Record], in_pbs: str, in_torque: str) -> int:
+    texts = (vnode.get(f"resources_available.{in_pbs}") or vnode.get(in_torque) for vnode in vnodes)
+    return sum(quantities.count(text) or 0 for text in texts)
+
+
+def _memory(vnode: Record) -> int:
+    in_torque = re.search(r"physmem=(\w+)", vnode.get("status", ""))
+    text = vnode.get("resources_available.mem") or (in_torque[1] if in_torque else "")
+    return quantities.megabytes(text, "b") or 0
 
 
 def hosts_for(
     name: str, queue: Record, hosts: list[tuple[Node, Record]]
 ) -> list[tuple[Node, Record]]:
-    """Those tied to the queue, by its name or by what it asks of each chunk; else the untied."""
-    if tied := [host for host in hosts if host[1].get("queue") == name]:
+    """Return the hosts tied to a queue, by its name or by its chunks; or else the untied."""
+    if tied := [(node, record) for node, record in hosts if record.get("queue") == name]:
         return tied
     wanted = {
         key.replace("default_chunk.", "resources_available.").lower(): value
@@ -153,7 +150,7 @@ def hosts_for(
     }
     if needed := queue.get("resources_default.neednodes"):
         wanted["properties"] = needed
-    free = [host for host in hosts if "queue" not in host[1]]
+    free = [(node, record) for node, record in hosts if "queue" not in record]
     return [
         (node, record)
         for node, record in free

@@ -12,6 +12,7 @@ from tuiplan.schedulers.sge.listings import megabytes
 
 # The shepherd left no exit status, or the node's daemon no longer knows of the job.
 _NODE_FAILED = ("19", "21", "22")
+_KILLED = {"37": JobState.TIMEOUT, "100": JobState.CANCELLED}  # at a limit, and by a signal
 # For a site whose own names for these are not known.
 _USUAL_REQUESTS = {"memory_per_slot": "h_vmem", "gpus_per_job": "gpu"}
 
@@ -22,33 +23,33 @@ def parse_qacct(text: str, requests: Mapping[str, str] | None = None) -> list[Jo
 
 def records(text: str) -> list[dict[str, str]]:
     parts = re.split(r"^={20,} *\n", text, flags=re.MULTILINE)
-    found = (dict(re.findall(r"^(\w+) +(.*?) *$", part, re.MULTILINE)) for part in parts)
-    return [record for record in found if "jobnumber" in record]
+    parsed = (dict(re.findall(r"^(\w+) +(.*?) *$", part, re.MULTILINE)) for part in parts)
+    return [record for record in parsed if "jobnumber" in record]
 
 
 def ran(record: Mapping[str, str]) -> float | None:
-    return quantities.finite(quantities.seconds(record.get("ru_wallclock")))
+    return quantities.finite_seconds(record.get("ru_wallclock"))
 
 
-def runs(found: Sequence[Mapping[str, str]], requests: Mapping[str, str]) -> list[JobReport]:
-    """One report for each run. What `qrsh -inherit` started is counted into its job."""
+def runs(rows: Sequence[Mapping[str, str]], requests: Mapping[str, str]) -> list[JobReport]:
+    """Report on each run. What `qrsh -inherit` started is counted into its job."""
     # A job's own record is written after those of its parts.
-    reports = [_report(record, requests) for record in reversed(found)]
+    reports = [_report(record, requests) for record in reversed(rows)]
     of_jobs: dict[str, list[JobReport]] = {}
-    for report in sorted(reports, key=lambda each: (each.started or 0, -(each.ended or 0))):
+    for report in sorted(reports, key=lambda run: (run.started or 0, -(run.ended or 0))):
         earlier = of_jobs.setdefault(report.scheduler_id, [])
         if earlier and report.started and (report.ended or 0) <= (earlier[-1].ended or 0):
             cpu = (earlier[-1].cpu_seconds or 0) + (report.cpu_seconds or 0)
             earlier[-1] = replace(earlier[-1], cpu_seconds=cpu or None)
         else:
             earlier.append(report)
-    return [report for each in of_jobs.values() for report in each]
+    return [report for of_job in of_jobs.values() for report in of_job]
 
 
 def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
     failed, _, why = job.get("failed", "0").partition(" ")
     status = quantities.count("".join(job.get("exit_status", "").split()[:1]))
-    state = {"37": JobState.TIMEOUT, "100": JobState.CANCELLED}.get(failed, JobState.FAILED)
+    state = _KILLED.get(failed, JobState.FAILED)
     task, slots = job.get("taskid", "undefined"), quantities.count(job.get("slots"))
     memory, gpus = _booked(job.get("category", ""), slots or 1, requests or _USUAL_REQUESTS)
     out_of_memory = _was_killed_for_memory(job)
@@ -72,7 +73,7 @@ def _report(job: Mapping[str, str], requests: Mapping[str, str]) -> JobReport:
         started=quantities.moment(job.get("start_time")),
         ended=quantities.moment(job.get("end_time")),
         exit_code=status,
-        cpu_seconds=quantities.finite(quantities.seconds(job.get("cpu"))) or None,
+        cpu_seconds=quantities.finite_seconds(job.get("cpu")) or None,
     )
 
 
@@ -82,12 +83,12 @@ def _hard_requests(category: str) -> dict[str, str]:
 
 
 def _was_killed_for_memory(job: Mapping[str, str]) -> bool:
-    """Univa's says so. The others name all limits at once, or none, so the peak must tell."""
+    """Whether memory ended a job. Only Univa's says so, and for the others the peak tells."""
     failed = job.get("failed", "0")
     if "memory limit" in failed:
         return True
     limit = megabytes(_hard_requests(job.get("category", "")).get("h_vmem"))
-    if not limit or failed.partition(" ")[0] not in ("37", "100"):
+    if not limit or failed.partition(" ")[0] not in _KILLED:
         return False
     peak = megabytes(job.get("maxvmem", "").removesuffix("B")) or 0
     return peak >= limit * (quantities.count(job.get("slots")) or 1)
@@ -96,7 +97,7 @@ def _was_killed_for_memory(job: Mapping[str, str]) -> bool:
 def _booked(
     category: str, slots: int, requests: Mapping[str, str]
 ) -> tuple[int | None, int | None]:
-    """The memory and GPUs among a job's hard requests, in all."""
+    """Total the memory and the GPUs among a job's hard requests."""
     asked = _hard_requests(category)
     memory = gpus = 0.0
     for per, times in (("slot", slots), ("job", 1)):

@@ -21,13 +21,15 @@ from tuiplan.schedulers.sge.accounting import parse_qacct
 from tuiplan.schedulers.sge.listings import Settings, names_in, settings, values_in
 from tuiplan.schedulers.sge.options import PREFIX, options_of
 
+_REASONS_ASKED = 50  # the most waiting jobs that a poll asks `qstat -j` about
+
 
 def _show(*options: str) -> Settings:
     return settings(query("qconf", *options))
 
 
 def _listed(key: str, *options: str) -> list[str]:
-    """Of something that need not exist, such as an access list that a quota names."""
+    """List names from something that need not exist, such as an access list in a quota."""
     return names_in(settings(ask("qconf", *options).out).get(key))
 
 
@@ -47,7 +49,7 @@ class GridEngine(Scheduler):
             for key in ("user_lists", "xuser_lists")
             for name in names_in(record.get(key))
         }
-        own = {user_name(), *(f"@{group}" for group in user_groups())}
+        names = {user_name(), *(f"@{group}" for group in user_groups())}
         site = limits.GridEngineSite(
             config=_show("-sconf"),
             scheduling=_show("-ssconf"),
@@ -57,21 +59,21 @@ class GridEngine(Scheduler):
             quotas=rules,
             hosts=query("qhost", "-q", "-F", "-xml"),
             user=user_name(),
-            lists={name for name in lists if own.intersection(_listed("entries", "-su", name))},
+            lists={name for name in lists if names.intersection(_listed("entries", "-su", name))},
             host_groups={
                 name: ask("qconf", "-shgrp_resolved", name).out.split()
                 for name in quotas.named_in(sets, "hosts")
             },
             capacity=lambda host: values_in(_show("-se", host).get("complex_values")),
         )
-        if any("projects" in rule.filters for each in sets.values() for rule in each):
+        if any("projects" in rule.filters for in_set in sets.values() for rule in in_set):
             site.projects = ask("qconf", "-sprjl").out.split()
             site.default_project = next(iter(_listed("default_project", "-suser", site.user)), None)
         return limits.machine_of(site, os.environ.get("SGE_CLUSTER_NAME", "sge"), self._machine)
 
     def script(self, request: JobRequest) -> str:
         lines = options_of(request, self._machine)
-        return job_script(PREFIX, lines, request, self._machine, own_output=True, merged=True)
+        return job_script(PREFIX, lines, request, self._machine, own_output=True)
 
     def submit(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
@@ -85,36 +87,36 @@ class GridEngine(Scheduler):
         return jobs.parse_qstat(query("qstat", "-u", user_name(), "-r", "-xml"))
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
-        found = self._queue()
-        waiting = [job.array or job.scheduler_id for job in found if job.state is JobState.PENDING]
-        why = (
-            jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:50])).out) if waiting else {}
-        )
-        for at, job in enumerate(found):
+        reports = self._queue()
+        waiting = [
+            job.array or job.scheduler_id for job in reports if job.state is JobState.PENDING
+        ]
+        if not waiting:
+            return reports
+        why = jobs.pending_reasons(ask("qstat", "-j", ",".join(waiting[:_REASONS_ASKED])).out)
+        for at, job in enumerate(reports):
             info = why.get(job.array or job.scheduler_id)
             if info and job.state is JobState.PENDING and (job.stuck or not job.reason):
-                found[at] = replace(job, reason=info, own_wait=jobs.is_own_wait(info))
-        return found
+                reports[at] = replace(job, reason=info, own_wait=jobs.is_own_wait(info))
+        return reports
 
     def history(self, since: float) -> list[JobReport]:
         begin = time.strftime("%Y%m%d%H%M", time.gmtime(since))
         reply = ask("qacct", "-o", user_name(), "-b", begin, "-j", timeout=commands.HISTORY_TIMEOUT)
-        if reply.status != 0 and not re.search(
-            "not found|no jobs running since", reply.err + reply.out
-        ):
+        is_empty = re.search("not found|no jobs running since", reply.err + reply.out)
+        if reply.status != 0 and not is_empty:
             raise SchedulerError(f"qacct failed: {reply.complaint}")
         return parse_qacct(reply.out, self._machine.requests)
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
-        """qacct reads its whole file for any question, so one is asked for all."""
-        since = min(
-            (job.submitted or time.time() - 30 * 86400 for job in refs), default=time.time()
-        )
+        """Look up all jobs with one question, since qacct reads its whole file for any."""
+        now = time.time()
+        since = min((job.submitted or now - 30 * 86400 for job in refs), default=now)
         numbers = {(job.scheduler_id or "").partition(".")[0] for job in refs}
         names = {job.name for job in refs if not job.scheduler_id}
-        found = self.history(since - 3600)
+        past = self.history(since - 3600)
         return [
-            job for job in found if (job.array or job.scheduler_id) in numbers or job.name in names
+            job for job in past if (job.array or job.scheduler_id) in numbers or job.name in names
         ]
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
@@ -125,13 +127,10 @@ class GridEngine(Scheduler):
                 for ref in refs
             ):
                 number, _, tasks = job.scheduler_id.partition(".")
-                reply = ask(
-                    "qdel",
-                    *([f"{number}.{part}" for part in tasks.split(",")] if tasks else [number]),
-                )
-                if reply.status != 0 and not re.search(
-                    "does not exist|already", reply.out + reply.err
-                ):
+                ids = [f"{number}.{part}" for part in tasks.split(",")] if tasks else [number]
+                reply = ask("qdel", *ids)
+                has_ended = re.search("does not exist|already", reply.out + reply.err)
+                if reply.status != 0 and not has_ended:
                     raise SchedulerError(f"qdel failed: {reply.complaint}")
 
     def idle_nodes(self) -> dict[str, int]:

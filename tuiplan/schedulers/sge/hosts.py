@@ -31,21 +31,23 @@ def complexes_in(text: str) -> dict[str, Complex]:
     return {row[0]: Complex(*row) for row in rows if len(row) == len(Complex._fields)}
 
 
-def requests_of(complexes: str, known: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The site's names for what a job must ask for: those that are consumed, or forced.
+def requests_of(complexes: str, known: Mapping[str, str]) -> dict[str, str]:
+    """Find the site's names for what a job must ask for: those consumed, or forced.
 
     `known` are those that the machine file gives.
     """
-    rows, known = complexes_in(complexes), known or {}
-    found = {}
+    rows = complexes_in(complexes)
+    usual_names = {}
     for what, names in _USUAL_NAMES.items():
         usual = (rows[name] for name in names if name in rows)
         row = next((r for r in usual if r.consumable != "NO" or r.requestable == "FORCED"), None)
         if row and not name_of(what, known):
-            found[f"{what}_per_{'job' if row.consumable in ('JOB', 'HOST') else 'slot'}"] = row.name
+            usual_names[f"{what}_per_{'job' if row.consumable in ('JOB', 'HOST') else 'slot'}"] = (
+                row.name
+            )
     if exclusive := [name for name, row in rows.items() if row.relation == "EXCL"]:
-        found["exclusive"] = exclusive[0]
-    return found | gpu_model_among(rows) | dict(known)
+        usual_names["exclusive"] = exclusive[0]
+    return usual_names | gpu_model_among(rows) | dict(known)
 
 
 def counted_in(complexes: str, requests: Mapping[str, str]) -> Iterator[str]:
@@ -54,21 +56,21 @@ def counted_in(complexes: str, requests: Mapping[str, str]) -> Iterator[str]:
     A size for each slot is left out, since a job gets it once for each of its tasks' cores.
     """
     for row in complexes_in(complexes).values():
-        is_a_size_per_slot = (row.type, row.consumable) == ("MEMORY", "YES")
+        is_a_size_per_slot = row.type == "MEMORY" and row.consumable == "YES"
         is_booked = row.name in ("slots", *requests.values())
         if row.consumable in ("YES", "JOB", "HOST") and not (is_a_size_per_slot or is_booked):
             yield from (row.name, row.shortcut)
 
 
 def name_of(what: str, requests: Mapping[str, str]) -> str:
-    """For `memory` or `gpus`. It is empty where the site has none."""
+    """Return the site's name for `memory` or `gpus`, which is empty if it has none."""
     return requests.get(f"{what}_per_slot") or requests.get(f"{what}_per_job") or ""
 
 
 def with_nothing_in_use(
     hosts: list[HostListing], requests: Mapping[str, str], capacity: Callable[[str], Settings]
 ) -> Iterator[HostListing]:
-    """qhost shows what is left, so `capacity` asks for the rest: once for hosts that look alike."""
+    """Yield hosts as if idle. qhost shows what is left, so ask `capacity` once for each kind."""
     wanted = {name_of(what, requests) for what in _USUAL_NAMES}
     asked: dict[tuple[object, ...], Settings] = {}
     for host in hosts:
@@ -80,26 +82,26 @@ def with_nothing_in_use(
         likeness = (*map(host.values.get, signs), *host.queues, *wanted & host.values.keys())
         if likeness not in asked:
             asked[likeness] = capacity(host.name)
-        own = {name: value for name, value in asked[likeness].items() if name in wanted}
+        whole = {name: value for name, value in asked[likeness].items() if name in wanted}
         if host.is_idle:
-            own |= {name: host.values[name] for name in wanted.intersection(host.booked)}
+            whole |= {name: host.values[name] for name in wanted.intersection(host.booked)}
         others = {name: value for name, value in host.values.items() if name not in wanted}
-        yield host._replace(values=others | own)
+        yield host._replace(values=others | whole)
 
 
 def node_of(
     host: HostListing, queue: str, offered: Settings, requests: Mapping[str, str]
 ) -> Node | None:
-    """What one queue has of a host. `offered` is that queue's own `complex_values`."""
-    slots = {name: quantities.count(each.get("slots")) or 0 for name, each in host.queues.items()}
+    """Return what one queue has of a host. `offered` is that queue's `complex_values`."""
+    slots = {name: quantities.count(row.get("slots")) or 0 for name, row in host.queues.items()}
     if slots.get(queue, 0) <= 0:
         return None
     memory, gpus = (
-        [each[name] for each in (host.values, offered) if (name := name_of(what, requests)) in each]
+        [row[name] for row in (host.values, offered) if (name := name_of(what, requests)) in row]
         for what in ("memory", "gpus")
     )
     share = (megabytes(host.values.get("mem_total")) or 0) * slots[queue] // max(slots.values())
-    count = min((quantities.count(each.partition("(")[0]) or 0 for each in gpus), default=0)
+    count = min((quantities.count(text.partition("(")[0]) or 0 for text in gpus), default=0)
     return Node(
         cores=slots[queue],
         memory=min(filter(None, (share, *map(megabytes, memory))), default=None),
@@ -110,7 +112,7 @@ def node_of(
 
 
 def queue_hosts(text: str) -> Iterator[tuple[str, Node, bool]]:
-    """For each queue on each host: its name, its node there, and whether the host is idle."""
+    """Yield each queue on each host: its name, its node there, and whether the host is idle."""
     for host in hosts_in(text):
         for name, queue in host.queues.items():
             if node := node_of(host, name, {}, {}):

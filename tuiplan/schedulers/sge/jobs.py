@@ -1,41 +1,38 @@
-"""Reading Grid Engine's qstat and qsub."""
+"""Reads the output of Grid Engine's qstat and qsub."""
 
 import re
 from xml.etree import ElementTree
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import JobReport, JobState
-from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
-from tuiplan.schedulers.commands import Reply
-from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
+from tuiplan.schedulers.commands import Refusal, Reply, rejection
+from tuiplan.schedulers.protocol import Accepted, Submission, Unknown
 
 _ID = re.compile(r"^(?:Your job )?(\d+)(?: \(.*\) has been submitted)?[ \t\r]*$", re.MULTILINE)
 _ACCOUNT = "a project is needed: set `account` in the machine file, or give --account"
-_REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
-    (r"jobs are allowed per user", "you are at the submit limit", True, "submit_limit"),
-    (r"jobs are allowed|Connection refused", "the cluster is not taking jobs", True, None),
-    (r"no suitable queue", "no queue offers its time, slots and resources", False, "size"),
-    (r"project", _ACCOUNT, False, None),
-    (r"unknown queue", "check the queue's name with `tuiplan queues`", False, None),
-    (r"parallel environment", "set the queue's `parallel_environment`", False, None),
-    (r"(?i)rejected|denied|unknown|invalid|is not a|qsub: ", "check the `directives`", False, None),
+_REFUSALS = (
+    Refusal(r"jobs are allowed per user", "you are at the submit limit", True, "submit_limit"),
+    Refusal(r"jobs are allowed|Connection refused", "the cluster is not taking jobs", retry=True),
+    Refusal(r"no suitable queue", "no queue offers its time, slots and resources", limit="size"),
+    Refusal(r"project", _ACCOUNT),
+    Refusal(r"unknown queue", "check the queue's name with `tuiplan queues`"),
+    Refusal(r"parallel environment", "set the queue's `parallel_environment`"),
+    Refusal(r"(?i)rejected|denied|unknown|invalid|is not a|qsub: ", "check the `directives`"),
 )
 _OWN_WAIT = re.compile(r"exceeds limit|user limit|dependenc|hold state|execution time not reached")
 
 
 def submission(reply: Reply) -> Submission:
-    if reply.status == 0 and (found := _ID.findall(reply.out)):
-        return Accepted(found[-1])
+    if reply.status == 0 and (ids := _ID.findall(reply.out)):
+        return Accepted(ids[-1])
     if reply.status and not _ID.search(reply.out):
-        for pattern, remedy, retry, limit in _REFUSALS:
-            if re.search(pattern, reply.err):
-                return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+        return rejection(_REFUSALS, reply.err, reply) or Unknown(reply.complaint)
     return Unknown(reply.complaint)
 
 
 def parse_xml(text: str) -> ElementTree.Element:
-    """Grid Engine lets control characters through, and writes `<` as `%lt;`."""
+    """Parse XML in which Grid Engine lets control characters through, and `<` is `%lt;`."""
     clean = re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f]", "?", text).replace("%lt;", "&lt;")
     try:
         return ElementTree.fromstring(clean[max(0, clean.find("<")) :])
@@ -55,14 +52,9 @@ def _report(job: ElementTree.Element) -> JobReport:
     state = JobState.PENDING if set(letters) & set("qE") else JobState.UNKNOWN
     if state is JobState.UNKNOWN and set(letters) & set("rtsST"):
         state = JobState.RUNNING
-    asked = {each.get("name"): each.text for each in job.iter("hard_request")}
-    queue, _, host = (job.findtext("queue_name") or job.findtext("hard_req_queue", "")).partition(
-        "@"
-    )
-    try:
-        elements = min(10**9, sum(len(span) for span, _ in ranges(tasks)))
-    except ValueError:
-        elements = 1
+    asked = {request.get("name"): request.text for request in job.iter("hard_request")}
+    place = job.findtext("queue_name") or job.findtext("hard_req_queue", "")
+    queue, _, host = place.partition("@")
     reason = "it is held, or waits for another job" if "h" in letters else None
     return JobReport(
         scheduler_id=f"{number}.{tasks}" if tasks else number,
@@ -75,17 +67,17 @@ def _report(job: ElementTree.Element) -> JobReport:
         own_wait=state is JobState.PENDING and "h" in letters,
         suspended=state is JobState.RUNNING and bool(set(letters) & set("sST")),
         array=number if tasks else None,
-        elements=elements,
+        elements=quantities.elements(tasks),
         cores=quantities.count(job.findtext("slots")),
         hosts=(host or None) if state is JobState.RUNNING else None,
-        walltime=quantities.finite(quantities.seconds(asked.get("h_rt"))),
+        walltime=quantities.finite_seconds(asked.get("h_rt")),
         submitted=quantities.moment(job.findtext("JB_submission_time")),
         started=quantities.moment(job.findtext("JAT_start_time")),
     )
 
 
 def pending_reasons(text: str) -> dict[str, str]:
-    """From the text of `qstat -j`, whose XML one odd variable can spoil."""
+    """Read why jobs wait from the text of `qstat -j`, whose XML one odd variable can spoil."""
     reasons = {}
     for part in re.split(r"^={20,}\n(?=job_number:)", text, flags=re.MULTILINE):
         number = re.match(r"job_number: +(\d+)", part)

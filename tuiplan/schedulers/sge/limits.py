@@ -48,17 +48,17 @@ class GridEngineSite:
 
 
 def machine_of(site: GridEngineSite, name: str, known: Machine | None = None) -> Machine:
-    """`known` is what the machine file says."""
+    """Describe a site. `known` is what the machine file says."""
     known = known or Machine(name=name, scheduler="sge")
     requests = hosts.requests_of(site.complexes, known.requests)
-    found = list(hosts.with_nothing_in_use(list(hosts_in(site.hosts)), requests, site.capacity))
+    listings = list(hosts.with_nothing_in_use(list(hosts_in(site.hosts)), requests, site.capacity))
     groups: dict[str, set[str]] = {}
     for group, members in site.host_groups.items():
         for host in members:
             groups.setdefault(host, set()).add(group)
     rules = quotas.Quotas(
         sets=quotas.sets_in(site.quotas),
-        user={site.user, *(f"@{each}" for each in site.lists)},
+        user={site.user, *(f"@{group}" for group in site.lists)},
         projects=site.projects,
         groups=groups,
         queues=list(site.queues),
@@ -71,7 +71,7 @@ def machine_of(site: GridEngineSite, name: str, known: Machine | None = None) ->
         name=name,
         scheduler="sge",
         description="Grid Engine",
-        queues={each: _queue(site, each, found, rules, known) for each in site.queues},
+        queues={queue: _queue(site, queue, listings, rules, known) for queue in site.queues},
         limits=tuple(_on_jobs(site)),
         default_account=site.default_project,
         consumables=dict.fromkeys(hosts.counted_in(site.complexes, requests), 0),
@@ -80,7 +80,7 @@ def machine_of(site: GridEngineSite, name: str, known: Machine | None = None) ->
 
 
 def _on_jobs(site: GridEngineSite) -> Iterator[Limit]:
-    """Each is 0 where there is none."""
+    """Yield the limits on numbers of jobs. A setting of 0 is no limit."""
     for settings, source, key, scope, queued in (
         (site.config, "the cluster", "max_u_jobs", Scope.USER, True),
         (site.config, "the cluster", "max_jobs", Scope.QUEUE, True),
@@ -95,8 +95,10 @@ def _queue(
 ) -> Queue:
     queue, requests = site.queues[name], rules.requests
     offered = values_in(queue.get("complex_values"))
-    own = [(host, node) for host in every if (node := hosts.node_of(host, name, offered, requests))]
-    nodes, own_hosts = kinds_of(node for _, node in own), [host for host, _ in own]
+    members = [
+        (host, node) for host in every if (node := hosts.node_of(host, name, offered, requests))
+    ]
+    nodes, its_hosts = kinds_of(node for _, node in members), [host for host, _ in members]
     stated = known.queues.get(name) or Queue(name=name)
     single, spanning = _environments(site, queue, nodes, "exclusive" in requests)
     single = stated.parallel_environment or single
@@ -106,9 +108,9 @@ def _queue(
     limits = [
         _on_time(name, queue),
         _on_cores(site, single, spanning),
-        _on_nodes(name, spanning, nodes, own_hosts, rules),
+        _on_nodes(name, spanning, nodes, its_hosts, rules),
         *_on_memory(name, queue, nodes, memory_name),
-        *rules.limits(name, single, own_hosts),
+        *rules.limits(name, single, its_hosts),
         Limit(GPUS, Scope.JOB, UNLIMITED, "no resource quota sets one"),
         Limit(CORES, Scope.USER, UNLIMITED, "no resource quota sets one"),
     ]
@@ -126,10 +128,10 @@ def _queue(
 def _environments(
     site: GridEngineSite, queue: Settings, nodes: tuple[Node, ...], has_exclusive: bool
 ) -> tuple[str | None, str | None]:
-    """The parallel environments for a job on one host, and for one on several."""
+    """Choose the parallel environments for a job on one host, and for one on several."""
     named = (pe for pe in names_in(queue.get("pe_list")) if pe in site.environments)
-    offered = {pe: each for pe in named if _admits(each := site.environments[pe], site.lists)}
-    rules = {pe: each.get("allocation_rule", "") for pe, each in offered.items()}
+    offered = {pe: row for pe in named if _admits(row := site.environments[pe], site.lists)}
+    rules = {pe: row.get("allocation_rule", "") for pe, row in offered.items()}
     single = next((pe for pe, rule in rules.items() if rule == "$pe_slots"), None)
     if sum(node.count or 0 for node in nodes) == 1:
         return single or next((pe for pe, rule in rules.items() if "$" in rule), None), None
@@ -140,7 +142,7 @@ def _environments(
 
 
 def _on_time(name: str, queue: Settings) -> Limit:
-    """Where hosts have their own limits, a job may land on any of them."""
+    """Return the least time limit, since a job may land on a host that has its own."""
     times = {
         key: ceiling(*map(quantities.seconds, names_in(queue.get(key)))) for key in ("h_rt", "s_rt")
     }
@@ -163,25 +165,25 @@ def _on_nodes(
     name: str,
     spanning: str | None,
     nodes: tuple[Node, ...],
-    own: list[HostListing],
+    listings: list[HostListing],
     rules: quotas.Quotas,
 ) -> Limit:
     if not spanning:
         return Limit(NODES, Scope.JOB, 1, "no parallel environment gives whole hosts")
     # A quota may be on that environment alone.
     on_slots = [
-        each
-        for each in rules.limits(name, spanning, own)
-        if each.resource == CORES and each.is_shared and not each.accounts
+        limit
+        for limit in rules.limits(name, spanning, listings)
+        if limit.resource == CORES and limit.is_shared and not limit.accounts
     ]
     if not (nodes and on_slots):
         return Limit(NODES, Scope.JOB, UNLIMITED, f"parallel environment {spanning}")
-    least = min(on_slots, key=lambda each: each.value)
+    least = min(on_slots, key=lambda limit: limit.value)
     return Limit(NODES, Scope.JOB, max(1, least.value // nodes[0].cores), least.origin)
 
 
 def _on_memory(name: str, queue: Settings, nodes: tuple[Node, ...], asked: str) -> Iterator[Limit]:
-    """`asked` is the name under which a job asks for memory, if it does."""
+    """Yield limits on memory. `asked` is the name under which a job asks for it, if it does."""
     for key in ("h_vmem", "h_rss"):  # a job that names neither gets these, for each slot
         if (most := ceiling(*map(megabytes, names_in(queue.get(key))))) < UNLIMITED:
             yield Limit(MEMORY, Scope.CORE, most, f"queue {name}", setting=key)

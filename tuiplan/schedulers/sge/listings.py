@@ -21,19 +21,19 @@ def settings(text: str) -> Settings:
 
 
 def names_in(value: str | None) -> list[str]:
-    """The names in a list, those of overrides for single hosts included."""
+    """Return the names in a list, those of overrides for single hosts included."""
     return [
         name for name in re.findall(r"[^\s,\[\]=]+(?![^\s,\[\]]*=)", value or "") if name != "NONE"
     ]
 
 
 def values_in(value: str | None) -> Settings:
-    """Of a list such as `slots=8,gpu=2`, less its overrides for single hosts."""
+    """Read a list such as `slots=8,gpu=2`, less its overrides for single hosts."""
     return dict(re.findall(r"([\w.-]+)=([^\s,]+)", (value or "").partition("[")[0]))
 
 
 def megabytes(text: str | None) -> int | None:
-    """A small letter stands for a power of 1000."""
+    """Read a size, in which a small letter stands for a power of 1000."""
     if match := _SIZE.fullmatch(text or ""):
         return int(float(match[1]) * 1000 ** ("kmgt".index(match[2]) + 1)) // 2**20
     return quantities.megabytes(text, "b")
@@ -47,20 +47,20 @@ class HostListing(NamedTuple):
 
     @property
     def is_idle(self) -> bool:
-        return not any(quantities.count(each.get("slots_used")) for each in self.queues.values())
+        return not any(quantities.count(queue.get("slots_used")) for queue in self.queues.values())
 
 
 def hosts_in(text: str) -> Iterator[HostListing]:
-    """From `qhost -q -xml`, with or without `-F`."""
+    """Read `qhost -q -xml`, with or without `-F`."""
     for host in parse_xml(text).iter("host"):
         resources = list(host.iter("resourcevalue"))
         values = [*host.iter("hostvalue"), *resources]
         yield HostListing(
             host.get("name", "?"),
-            {each.get("name", ""): each.text or "" for each in values},
-            tuple(each.get("name", "") for each in resources if each.get("dominance") == "hc"),
+            {tag.get("name", ""): tag.text or "" for tag in values},
+            tuple(tag.get("name", "") for tag in resources if tag.get("dominance") == "hc"),
             {
-                queue.get("name", ""): {each.get("name", ""): each.text or "" for each in queue}
+                queue.get("name", ""): {tag.get("name", ""): tag.text or "" for tag in queue}
                 for queue in host.iter("queue")
             },
         )

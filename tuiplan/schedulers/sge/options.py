@@ -18,12 +18,12 @@ PREFIX = "#$"
 
 
 def options_of(request: JobRequest, machine: Machine) -> list[str]:
-    shape, asked = request.shape, qsub.asking(request.shape, machine)
-    own, wishes = hard_and_soft(own_directives(request, machine))
+    shape, asked = request.shape, qsub.destination_of(request.shape, machine)
+    hard, wishes = hard_and_soft(own_directives(request, machine))
     several = shape.nodes > 1
-    each = asked.node.cores if several else shape.cores
-    slots = each * shape.nodes
-    named = (last_value(own, "-pe") or "").partition(" ")[0]
+    per_host = asked.node.cores if several else shape.cores
+    slots = per_host * shape.nodes
+    named = (last_value(hard, "-pe") or "").partition(" ")[0]
     environment = (several and asked.queue.spanning_environment) or named
     environment = environment or asked.queue.parallel_environment or ""
     ours = {
@@ -31,8 +31,8 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         "-q": asked.queue.partition or asked.queue.name,
         **({"-P": shape.account} if shape.account else {}),
         **({"-pe": f"{environment} {slots}"} if named or (environment and slots > 1) else {}),
-        **({} if last_value(own, "-m") else {"-m": "n"}),
-        **({} if last_value(own, "-w") else {"-w": "e"}),  # or a job over a limit waits for ever
+        **({} if last_value(hard, "-m") else {"-m": "n"}),
+        **({} if last_value(hard, "-w") else {"-w": "e"}),  # or a job over a limit waits for ever
         "-notify": "",  # or it is killed unwarned
         "-r": "n",
         "-S": "/bin/bash",
@@ -40,9 +40,9 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         "-j": "y",
         "-o": "/dev/null",
     }
-    lists = [option.value for option in own if option.flag == "-l"]
+    lists = [option.value for option in hard if option.flag == "-l"]
     given = settings_in([*lists, asked.queue.constraint, asked.node.constraint])
-    resources = given | dict(_booked(asked, each, given, machine.requests))
+    resources = given | dict(_booked(asked, per_host, given, machine.requests))
     resources["h_rt"] = quantities.clock(shape.walltime)
     if (several or shape.exclusive) and "exclusive" in machine.requests:
         resources[machine.requests["exclusive"]] = "true"
@@ -50,7 +50,7 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
         wanted = [f"({resources.pop(name)})" for name in ("h", "hostname") if name in resources]
         resources["h"] = "&".join([*wanted, *(f"!{host}" for host in request.avoid)])
     return [
-        *(str(option) for option in own if option.flag not in (*ours, "-l", "-e")),
+        *(str(option) for option in hard if option.flag not in (*ours, "-l", "-e")),
         *(str(QsubOption(*option)) for option in ours.items()),
         *(f"-l {resource}" for resource in spelt(resources)),
         *(f"-soft {wish}" for wish in wishes),
@@ -58,7 +58,7 @@ def options_of(request: JobRequest, machine: Machine) -> list[str]:
 
 
 def hard_and_soft(directives: list[str]) -> tuple[list[QsubOption], list[QsubOption]]:
-    """From `-soft` to the end of its line, resources and queues are only wishes."""
+    """Split off wishes: the resources and queues from `-soft` to the end of its line."""
     hard: list[QsubOption] = []
     wishes: list[QsubOption] = []
     for line in directives:
@@ -74,7 +74,7 @@ def hard_and_soft(directives: list[str]) -> tuple[list[QsubOption], list[QsubOpt
 def _booked(
     asked: Destination, slots: int, given: Settings, names: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """What the job needs on each host, where the user has not asked for as much already."""
+    """Yield what the job needs on each host, where the user has not asked for as much."""
     for per, among in (("slot", slots), ("job", 1)):
         memory, gpus = math.ceil((asked.memory or 0) / among), asked.gpus / among
         if (name := names.get(f"memory_per_{per}")) and memory > (megabytes(given.get(name)) or 0):

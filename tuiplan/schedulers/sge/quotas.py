@@ -25,16 +25,16 @@ class Rule(NamedTuple):
     amounts: Settings
 
     def takes(self, kind: str, names: set[str]) -> bool:
-        """`names` are all that a job goes by: none, for a job with no project."""
+        """Whether the rule's filter matches a job with these names, which may be none."""
         if kind not in self.filters:
             return True
         listed = self.filters[kind].strip("{}").split(",")
-        hits = [each for each in listed if any(fnmatchcase(n, each.lstrip("!")) for n in names)]
-        only_exceptions = all(each.startswith("!") for each in listed)
-        return not any(each.startswith("!") for each in hits) and (bool(hits) or only_exceptions)
+        hits = [word for word in listed if any(fnmatchcase(n, word.lstrip("!")) for n in names)]
+        only_exceptions = all(word.startswith("!") for word in listed)
+        return not any(word.startswith("!") for word in hits) and (bool(hits) or only_exceptions)
 
     def is_for_each(self, kind: str) -> bool:
-        """Braces make a limit one for each, and so does a single name."""
+        """Whether the limit is one for each, as braces or a single name make it."""
         return bool(re.fullmatch(r"\{.*|[^@!*?,\[]+", self.filters.get(kind, "")))
 
 
@@ -50,7 +50,7 @@ class Quotas(NamedTuple):
     def limits(
         self, queue: str, environment: str | None, hosts: list[HostListing]
     ) -> Iterator[Limit]:
-        """For jobs in that parallel environment, on those hosts."""
+        """Yield the limits on jobs in that parallel environment, on those hosts."""
         for name, rules in self.sets.items():
             ours = [
                 rule
@@ -68,28 +68,28 @@ class Quotas(NamedTuple):
                 (list(self._of_rules(name, [ours[at] for at in which], hosts)), tuple(projects))
                 for which, projects in by_rules.items()
             )
-            for own, projects in others:
-                lifted = [replace(each, value=UNLIMITED) for each in usual]
-                yield from (replace(each, accounts=projects) for each in (*own, *lifted))
-            yield from (replace(each, rank=1) for each in usual)
+            for special, projects in others:
+                lifted = [replace(limit, value=UNLIMITED) for limit in usual]
+                yield from (replace(limit, accounts=projects) for limit in (*special, *lifted))
+            yield from (replace(limit, rank=1) for limit in usual)
 
     def _of_rules(self, name: str, rules: list[Rule], hosts: list[HostListing]) -> Iterator[Limit]:
         firsts = [(self._first(rules, host), host) for host in hosts]
         ruled = [(rule, host) for rule, host in firsts if rule]
         if not ruled or len(ruled) < len(hosts):  # a job can go where none holds
             return
-        for resource, own_name in (
+        for resource, setting in (
             (CORES, "slots"),
             (MEMORY, name_of("memory", self.requests)),
             (GPUS, name_of("gpus", self.requests)),
             (TIME, "h_rt"),
         ):
-            amounts = [_amount(resource, rule.amounts.get(own_name), host) for rule, host in ruled]
+            amounts = [_amount(resource, rule.amounts.get(setting), host) for rule, host in ruled]
             if (most := max(amounts)) < UNLIMITED:
                 rule = ruled[amounts.index(most)][0]
                 alike = all(other is rule for other, _ in ruled)
                 source = f"resource quota {name}/{rule.filters.get('name', rule.number)}"
-                limit = Limit(resource, Scope.JOB, most, source, setting=own_name, rivalry=name)
+                limit = Limit(resource, Scope.JOB, most, source, setting=setting, rivalry=name)
                 yield self._scoped(limit, rule, by_host=not alike or rule.is_for_each("hosts"))
 
     def _first(self, rules: list[Rule], host: HostListing) -> Rule | None:
@@ -112,29 +112,30 @@ class Quotas(NamedTuple):
 
 
 def sets_in(text: str) -> dict[str, list[Rule]]:
-    """Those of `qconf -srqs` that are enabled."""
-    found = {}
+    """Read the enabled sets of `qconf -srqs`."""
+    sets = {}
     for body in re.findall(r"^\{$(.*?)^\}$", joined(text), re.MULTILINE | re.DOTALL):
         lines = [re.sub(r" ?, ", ",", " ".join(line.split())) for line in body.splitlines()]
         head = {key: value for key, _, value in (line.partition(" ") for line in lines)}
         rules = [line.split()[1:] for line in lines if line.startswith("limit ")]
         if head.get("enabled", "").lower() in ("true", "1"):
-            found[head.get("name", "?")] = [
-                Rule(number, filters, values_in(filters.pop("to", "")))
-                for number, words in enumerate(rules, 1)
-                for filters in [dict(zip(words[::2], words[1::2], strict=False))]
-            ]
-    return found
+            sets[head.get("name", "?")] = [_rule(*numbered) for numbered in enumerate(rules, 1)]
+    return sets
+
+
+def _rule(number: int, words: list[str]) -> Rule:
+    filters = dict(zip(words[::2], words[1::2], strict=False))
+    return Rule(number, filters, values_in(filters.pop("to", "")))
 
 
 def named_in(sets: Mapping[str, list[Rule]], kind: str) -> set[str]:
-    """The access lists or host groups that the rules name, each with its `@`."""
+    """Return the access lists or host groups that the rules name, each with its `@`."""
     filters = (rule.filters.get(kind, "") for rules in sets.values() for rule in rules)
-    return {name for each in filters for name in re.findall(r"@[\w.-]+", each)}
+    return {name for text in filters for name in re.findall(r"@[\w.-]+", text)}
 
 
 def _amount(resource: str, text: str | None, host: HostListing) -> float:
-    """A sum such as `$num_proc*2` is worked out for the host. What cannot be is no limit."""
+    """Read an amount, or a sum such as `$num_proc*2` for the host. A bad one is no limit."""
     if not text or "$" not in text:
         value = (megabytes if resource == MEMORY else quantities.seconds)(text)
         return UNLIMITED if value is None else value

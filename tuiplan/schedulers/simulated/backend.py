@@ -18,7 +18,7 @@ from tuiplan.protocol import jobdir
 from tuiplan.runner.dispatch.choose import usable_time
 from tuiplan.runner.task.verdict import JOB_ENDED, TIME_WAS_UP, Verdict
 from tuiplan.schedulers.protocol import Accepted, JobRequest, Rejected, Scheduler, Submission
-from tuiplan.schedulers.script import job_script, write_script
+from tuiplan.schedulers.script import job_script, own_directives, write_script
 from tuiplan.schedulers.simulated import runners
 from tuiplan.schedulers.simulated.runners import Behaviour, SimAttempt, SimRunner
 from tuiplan.simulation.cluster import Cluster, Policy
@@ -28,6 +28,7 @@ from tuiplan.simulation.machines import FlatMachine
 from tuiplan.simulation.policies import easy, reservation_for
 
 _USUAL_NODE = Node(count=16, cores=16, memory=65536)
+_RECORDS_KEPT = 5000  # of ended jobs, so that a long simulation does not slow down
 _REACTION = 5  # seconds from a job's end to the daemon's next tick
 
 
@@ -66,15 +67,11 @@ class Simulated(Scheduler):
         behaviour: Behaviour = runners.as_estimated,
         cores: int | None = None,
     ) -> None:
-        """Other users' jobs count cores, on the same clock as `start`."""
+        """Make a cluster. The `others`, other users' jobs, count cores on the clock of `start`."""
         if not any(queue.nodes for queue in machine.queues.values()):
             queues = machine.queues or {"regular": Queue(name="regular", max_time=12 * 3600)}
-            machine = replace(
-                machine,
-                queues={
-                    name: replace(queue, nodes=(_USUAL_NODE,)) for name, queue in queues.items()
-                },
-            )
+            queues = {name: replace(queue, nodes=(_USUAL_NODE,)) for name, queue in queues.items()}
+            machine = replace(machine, queues=queues)
         self._machine = machine
         self.node = main_node(machine)
         self._behaviour = behaviour
@@ -89,7 +86,8 @@ class Simulated(Scheduler):
         self._order = itertools.count()
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._unflushed: list[SimRunner] = []
-        self._news = self._looks_again = False
+        self._news = False  # something has happened that the daemon would act on
+        self._looks_again = False  # a job has come or gone, so another tick should follow soon
         self._wakes: dict[SimRunner, float] = {}
 
     # The clock.
@@ -113,15 +111,13 @@ class Simulated(Scheduler):
             if self._news and stop_at_news:
                 until, stop_at_news = min(until, at + _REACTION), False
         self.cluster.advance(until)
-        for runner in [
-            *self._unflushed,
-            *(each for own in self.live.values() for each in own.runners),
-        ]:
+        live = [runner for user_job in self.live.values() for runner in user_job.runners]
+        for runner in [*self._unflushed, *live]:
             runner.flush(self.now)
         self._unflushed.clear()
 
     def advance_to_news(self, longest: float) -> None:
-        """To just after the daemon next has something to do. With no job out, to the next poll."""
+        """Go to just after the daemon next has work, or with no job out to its next poll."""
         if self._looks_again:
             step: float = _REACTION
         else:
@@ -129,86 +125,85 @@ class Simulated(Scheduler):
         self.advance(self.now + step, stop_at_news=True)
 
     def has_jobs(self) -> bool:
-        return any(own.request for own in self.live.values())
+        return any(user_job.request for user_job in self.live.values())
 
     # What happens to jobs.
 
     def _release_held(self) -> None:
-        for own in list(self.live.values()):
-            out = [each for each in self.live.values() if each.released]
-            queue = self._machine.queues[own.job.queue]
-            in_queue = sum(each.job.queue == queue.name for each in out)
+        for user_job in list(self.live.values()):
+            out = [other for other in self.live.values() if other.released]
+            queue = self._machine.queues[user_job.job.queue]
+            in_queue = sum(other.job.queue == queue.name for other in out)
             if (
-                not own.released
-                and own.job in self.live
+                not user_job.released
+                and user_job.job in self.live
                 and in_queue < ceiling(queue.run_limit)
                 and len(out) < ceiling(self._machine.run_limit)
             ):
-                own.released = True
-                self.cluster.submit(own.job)
+                user_job.released = True
+                self.cluster.submit(user_job.job)
 
     def _host(self, job: SimJob, share: int, shares: int) -> str:
-        return (
-            f"node{sorted(job.units)[share * len(job.units) // shares] // self.node.cores + 1:03}"
-        )
+        core = sorted(job.units)[share * len(job.units) // shares]
+        return f"node{core // self.node.cores + 1:03}"
 
     def _started(self, job: SimJob) -> None:
-        if own := self.live.get(job):
-            nodes = own.report.nodes or 1
+        if user_job := self.live.get(job):
+            nodes = user_job.report.nodes or 1
             hosts = [self._host(job, share, nodes) for share in range(nodes)]
-            if own.request:  # the pool of cores knows no hosts, so a spare stands in
-                hosts = [f"{host}b" if host in own.request.avoid else host for host in hosts]
-            own.report = replace(
-                own.report,
+            if user_job.request:  # the pool of cores knows no hosts, so a spare stands in
+                hosts = [f"{host}b" if host in user_job.request.avoid else host for host in hosts]
+            user_job.report = replace(
+                user_job.report,
                 state=JobState.RUNNING,
                 started=self.now,
                 hosts=",".join(dict.fromkeys(hosts)),
             )
-            if own.request:
+            if user_job.request:
                 self._news = True
-                self._at(self.now, partial(self._run_script, own, hosts))
+                self._at(self.now, partial(self._run_script, user_job, hosts))
 
-    def _run_script(self, own: UserJob, hosts: list[str]) -> None:
-        assert own.request
-        if own.job not in self.live:
-            return None
-        directory, shape = str(own.request.directory), own.request.shape
+    def _run_script(self, user_job: UserJob, hosts: list[str]) -> None:
+        assert user_job.request
+        if user_job.job not in self.live:
+            return
+        directory, shape = str(user_job.request.directory), user_job.request.shape
+        claim = jobdir.Claim(by="job", at=self.now, scheduler_id=user_job.report.scheduler_id)
         try:
-            claimed = jobdir.take_claim(
-                directory, {"by": "job", "at": self.now, "scheduler_id": own.report.scheduler_id}
-            )
+            claimed = jobdir.take_claim(directory, claim)
         except OSError:
-            return self.end(own, JobState.FAILED)
+            self.end(user_job, JobState.FAILED)
+            return
         if not claimed:
-            return self.end(own, JobState.COMPLETED)
+            self.end(user_job, JobState.COMPLETED)
+            return
         header, deadline = jobdir.read_header(directory), self.now + usable_time(shape.walltime)
-        own.runners = [
+        user_job.runners = [
             SimRunner(directory, header, share, hosts[share], deadline, self._behaviour, self.disk)
             for share in range(header["shares"])
         ]
-        self._at(
-            min(deadline, self.now + startup(self.node, shape.nodes)), partial(self._begin, own)
-        )
-        return self._at(deadline, partial(self._stop, own, TIME_WAS_UP, JobState.COMPLETED))
+        begins = min(deadline, self.now + startup(self.node, shape.nodes))
+        self._at(begins, partial(self._begin, user_job))
+        self._at(deadline, partial(self._stop, user_job, TIME_WAS_UP, JobState.COMPLETED))
 
-    def _begin(self, own: UserJob) -> None:
-        for runner in own.runners:
+    def _begin(self, user_job: UserJob) -> None:
+        for runner in user_job.runners:
             if not runner.left:
                 runner.begin(self.now)
-                self._go_on(own, runner)
+                self._go_on(user_job, runner)
 
-    def _go_on(self, own: UserJob, runner: SimRunner) -> None:
+    def _go_on(self, user_job: UserJob, runner: SimRunner) -> None:
         had_room = runner in self._wakes
         for end, running in runner.start_tasks(self.now):
-            self._at(end, partial(self._finish, own, runner, running))
+            self._at(end, partial(self._finish, user_job, runner, running))
         if runner.journal.has_news:  # it has handed tasks back, or opened a gate
             runner.journal.has_news, self._news = False, True
             if not self.runners_poll:
                 self._at(self.now + 1, self._wake_all)
         if runner.left:
             self._news = True
-            if all(each.left for each in own.runners):
-                self.end(own, JobState.COMPLETED)
+            if all(other.left for other in user_job.runners):
+                self.end(user_job, JobState.COMPLETED)
         elif not runner.share.dispatcher.has_room:
             self._wakes.pop(runner, None)
         else:
@@ -216,65 +211,66 @@ class Simulated(Scheduler):
             wake = runner.share.leaves_at if not runner.running else math.inf
             wake = min(wake, runner.share.next_look) if self.runners_poll else wake
             if wake != self._wakes.get(runner) and wake < math.inf:
-                self._at(max(wake, self.now), partial(self._wake, own, runner, wake))
+                self._at(max(wake, self.now), partial(self._wake, user_job, runner, wake))
             self._wakes[runner] = wake
 
-    def _wake(self, own: UserJob, runner: SimRunner, wake: float) -> None:
+    def _wake(self, user_job: UserJob, runner: SimRunner, wake: float) -> None:
         if not runner.left and self._wakes.get(runner) == wake:
-            self._go_on(own, runner)
+            self._go_on(user_job, runner)
 
     def _wake_all(self, *, obey: bool = False) -> None:
-        for own in list(self.live.values()):
-            for runner in [each for each in own.runners if each.begun and not each.left]:
+        for user_job in list(self.live.values()):
+            for runner in [
+                runner for runner in user_job.runners if runner.begun and not runner.left
+            ]:
                 if obey:
                     runner.obey(self.now)
                 if not self.runners_poll:
                     runner.share.next_look = -math.inf
-                self._go_on(own, runner)
+                self._go_on(user_job, runner)
 
-    def _finish(self, own: UserJob, runner: SimRunner, running: SimAttempt) -> None:
+    def _finish(self, user_job: UserJob, runner: SimRunner, running: SimAttempt) -> None:
         if runner.running.get(running.start.entry["task"]) is running:
             runner.finish(running, self.now)
-            self._go_on(own, runner)
+            self._go_on(user_job, runner)
 
-    def _stop(self, own: UserJob, verdict: Verdict, state: JobState) -> None:
-        for runner in own.runners:
+    def _stop(self, user_job: UserJob, verdict: Verdict, state: JobState) -> None:
+        for runner in user_job.runners:
             runner.leave(self.now, verdict, wall=state is JobState.COMPLETED)
-        self.end(own, state)
+        self.end(user_job, state)
 
-    def end(self, own: UserJob, state: JobState, reason: str | None = None) -> None:
-        """Runners that have not left die without a word."""
-        if own.job in self.live:
-            self._close(own, state, reason)
-            self.cluster.remove(own.job)
+    def end(self, user_job: UserJob, state: JobState, reason: str | None = None) -> None:
+        """End a job. Runners that have not left die without a word."""
+        if user_job.job in self.live:
+            self._close(user_job, state, reason)
+            self.cluster.remove(user_job.job)
 
     def _ended(self, job: SimJob) -> bool:
-        """The cluster has ended it: a node failed, or it has had its time."""
-        if own := self.live.get(job):
+        """Note that the cluster has ended a job: a node failed, or it has had its time."""
+        if user_job := self.live.get(job):
             if job.runs[-1].failed:
-                self._close(own, JobState.FAILED, "a node failed")
-                own.report = replace(own.report, node_failed=True)
+                self._close(user_job, JobState.FAILED, "a node failed")
+                user_job.report = replace(user_job.report, node_failed=True)
             else:
-                self._close(
-                    own, JobState.TIMEOUT if job.run >= job.request else JobState.COMPLETED, None
-                )
-        return own is not None
+                timed_out = job.run >= job.request
+                self._close(user_job, JobState.TIMEOUT if timed_out else JobState.COMPLETED, None)
+        return user_job is not None
 
-    def _close(self, own: UserJob, state: JobState, reason: str | None) -> None:
-        del self.live[own.job]
-        for runner in own.runners:
+    def _close(self, user_job: UserJob, state: JobState, reason: str | None) -> None:
+        del self.live[user_job.job]
+        for runner in user_job.runners:
             runner.die()
             self._wakes.pop(runner, None)
-        self._unflushed += own.runners
-        own.runners = []
-        own.report = replace(
-            own.report,
+        self._unflushed += user_job.runners
+        user_job.runners = []
+        user_job.report = replace(
+            user_job.report,
             state=state,
             reason=reason,
             ended=self.now,
             exit_code=int(state is JobState.FAILED),
         )
-        self.past.append(own)
+        self.past.append(user_job)
         self._news = self._looks_again = True
         self._at(self.now, self._release_held)
 
@@ -288,7 +284,7 @@ class Simulated(Scheduler):
         run: float,
         request: JobRequest | None = None,
     ) -> Submission:
-        """Any job of the user's. `cores` is for each node."""
+        """Submit any job of the user's. `cores` is for each node."""
         limits = self._machine.queues.get(queue)
         if limits is None:
             return Rejected(f"there is no queue {queue}")
@@ -300,10 +296,8 @@ class Simulated(Scheduler):
         ):
             if asked > allowed:
                 return Rejected(f"it is over the queue's {limit}", limit=limit)
-        in_queue = sum(job.queue == queue for job in self.live)
-        if in_queue >= ceiling(limits.submit_limit) or len(self.live) >= ceiling(
-            self._machine.submit_limit
-        ):
+        is_full = sum(job.queue == queue for job in self.live) >= ceiling(limits.submit_limit)
+        if is_full or len(self.live) >= ceiling(self._machine.submit_limit):
             return Rejected("you are at the submit limit", retry=True, limit="submit_limit")
         job = SimJob(
             self.next_id(), self.now, min(run, walltime), walltime, nodes * cores, queue=queue
@@ -340,6 +334,7 @@ class Simulated(Scheduler):
     def script(self, request: JobRequest) -> str:
         shape = request.shape
         options = [
+            *own_directives(request, self._machine),
             f"--queue={shape.queue}",
             f"--nodes={shape.nodes}",
             f"--cores={shape.cores}",
@@ -356,42 +351,45 @@ class Simulated(Scheduler):
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         return [
-            self._waiting(own) if own.report.state is JobState.PENDING else own.report
-            for own in self.live.values()
+            self._waiting(user_job)
+            if user_job.report.state is JobState.PENDING
+            else user_job.report
+            for user_job in self.live.values()
         ]
 
-    def _waiting(self, own: UserJob) -> JobReport:
-        if not own.released:
-            return replace(own.report, reason="you are at the limit on running jobs", own_wait=True)
-        if self.cluster.waiting[0] is not own.job:
-            return replace(own.report, reason="jobs of higher priority are ahead of it")
+    def _waiting(self, user_job: UserJob) -> JobReport:
+        if not user_job.released:
+            return replace(
+                user_job.report, reason="you are at the limit on running jobs", own_wait=True
+            )
+        if self.cluster.waiting[0] is not user_job.job:
+            return replace(user_job.report, reason="jobs of higher priority are ahead of it")
         return replace(
-            own.report,
+            user_job.report,
             reason="it is next, and waits for nodes to come free",
-            expected_start=reservation_for(self.cluster, own.job)[0],
+            expected_start=reservation_for(self.cluster, user_job.job)[0],
         )
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
         ids, names = {job.scheduler_id for job in refs}, {job.name for job in refs}
         return [
-            own.report
-            for own in self.past[-5000:]
-            if own.report.scheduler_id in ids or own.report.name in names
+            user_job.report
+            for user_job in self.past[-_RECORDS_KEPT:]
+            if user_job.report.scheduler_id in ids or user_job.report.name in names
         ]
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
-        for own in list(self.live.values()):
+        for user_job in list(self.live.values()):
             if any(
-                job.name == own.report.name and job.scheduler_id in (None, own.job.name)
+                job.name == user_job.report.name and job.scheduler_id in (None, user_job.job.name)
                 for job in refs
             ):
-                self._stop(own, JOB_ENDED, JobState.CANCELLED)
+                self._stop(user_job, JOB_ENDED, JobState.CANCELLED)
 
     def idle_nodes(self) -> dict[str, int]:
         assert isinstance(self.cluster.machine, FlatMachine)
-        return dict.fromkeys(
-            self._machine.queues, len(self.cluster.machine.free) // self.node.cores
-        )
+        idle = len(self.cluster.machine.free) // self.node.cores
+        return dict.fromkeys(self._machine.queues, idle)
 
     def history(self, since: float) -> list[JobReport]:
-        return [own.report for own in self.past if (own.report.ended or 0) >= since]
+        return [user_job.report for user_job in self.past if (user_job.report.ended or 0) >= since]

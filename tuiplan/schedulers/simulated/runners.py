@@ -10,6 +10,8 @@ from tuiplan.runner.dispatch.dispatcher import Start
 from tuiplan.runner.dispatch.work_source import WorkSource
 from tuiplan.runner.task.verdict import Verdict
 
+_ALIVE_EVERY = 60  # seconds of silence after which a runner writes that it lives
+
 
 class SimOutcome(NamedTuple):
     """What an attempt would do, on a node whose time factor is 1."""
@@ -51,42 +53,43 @@ class Disk:
         append(path, data)
 
     def sync(self, path: str) -> None:
-        """All that has been appended is safe now."""
+        """Make all that has been appended safe."""
 
 
 class _Journal:
     def __init__(self, directory: str, node: int, disk: Disk) -> None:
         self.now = self.written_at = 0.0
         self.has_news = False  # for the daemon, which in a simulation ticks only when there is
-        self._paths = jobdir.log_path(directory, node), jobdir.journal_path(directory, node)
+        self._log_path = jobdir.log_path(directory, node)
+        self._path = jobdir.journal_path(directory, node)
         self._disk = disk
-        self._waiting = bytearray(), bytearray()
+        self._output, self._records = bytearray(), bytearray()  # not yet written
         self._logged = 0
 
     def record(self, **record: Unpack[Record]) -> None:
-        self._waiting[1].extend(files.encode({**record, "t": self.now}))
+        self._records.extend(files.encode({**record, "t": self.now}))
         self.written_at = self.now
         self.has_news |= record["e"] == "drop"
 
     def output(self, entry: Entry, stream: int, data: bytes) -> None:
         which: Record = {"task": entry["task"], "attempt": entry["attempt"]}
         self.record(e="output", **which, stream=stream, offset=self._logged, size=len(data))  # type: ignore[misc]
-        self._waiting[0].extend(data)
+        self._output.extend(data)
         self._logged += len(data)
 
     def flush(self, sync: bool = False) -> bool:
-        for path, data in zip(self._paths, self._waiting, strict=True):
+        for path, data in ((self._log_path, self._output), (self._path, self._records)):
             if data:
                 self._disk.append(path, bytes(data))
                 data.clear()
         if sync:
-            self._disk.sync(self._paths[1])
+            self._disk.sync(self._path)
             self.has_news = True
         return True
 
 
 class SimRunner:
-    """Its dispatcher and its share are the real ones."""
+    """One node's runner, whose dispatcher and source of work are the real ones."""
 
     def __init__(
         self,
@@ -114,7 +117,7 @@ class SimRunner:
         )
 
     def start_tasks(self, now: float) -> list[tuple[float, SimAttempt]]:
-        """Those that it starts, each with when it will end. It leaves if that is all."""
+        """Start what fits, and return each with when it will end. With none left, leave."""
         started, self.journal.now = [], now
         for start in self.share.starts(now, lambda: self.deadline - now):
             self.journal.record(**start.record())
@@ -128,7 +131,7 @@ class SimRunner:
         return started
 
     def _rest_of(self, entry: Entry) -> SimOutcome:
-        """A slice goes on from the last, which has spent its `checkpoint` on saving."""
+        """Return a task's outcome less what its slices did. Each spent `checkpoint` on saving."""
         outcome = self._behaviour(entry, self.host)
         made = entry.get("spent", 0) - entry.get("slices", 0) * entry.get("checkpoint", 0)
         return outcome._replace(seconds=max(0, outcome.seconds - max(0, made) / self._factor))
@@ -165,7 +168,7 @@ class SimRunner:
             self._end(self.running[task], now, {"outcome": "cancelled", "reason": "cancelled"})
 
     def leave(self, now: float, verdict: Verdict | None = None, *, wall: bool = False) -> None:
-        """`verdict` is that on the attempts that still run."""
+        """Leave the job, with `verdict` on the attempts that still run."""
         if self.left:
             return
         cut_off = (verdict or Verdict("interrupted")).as_record()
@@ -180,7 +183,7 @@ class SimRunner:
         self.running.clear()
 
     def flush(self, now: float) -> None:
-        if self.begun and not self.left and now - self.journal.written_at >= 60:
+        if self.begun and not self.left and now - self.journal.written_at >= _ALIVE_EVERY:
             self.journal.now = now
             self.journal.record(e="alive")
         self.journal.flush()

@@ -10,7 +10,7 @@ _GPUS = re.compile(r"(?:^|,)gpu(?::[^:,]+)?:(\d{1,6})\(")
 
 
 def allotments_in(text: str) -> list[Allotment]:
-    """Cores are left out, as the ids are of hardware threads that a job may not be counting."""
+    """Read all but cores, whose ids are of hardware threads that a job may not be counting."""
     first = text.partition("\n\nJobId=")[0]  # an array's own id lists all of its elements
     try:
         return [

@@ -15,12 +15,12 @@ def read(lines: tuple[str, ...], machine: Machine) -> Asks:
     gpus = _gpus(lines)
     # Where tuiplan itself asks for no GPUs, only the user's own words would get any.
     holders = (machine, *machine.queues.values())
-    is_kept = not gpus or gpus.is_shard or any(each.gpu_request == "none" for each in holders)
+    is_kept = not gpus or gpus.is_shard or any(holder.gpu_request == "none" for holder in holders)
     return Asks(lines if is_kept else _without_gpus(lines), gpus, tuple(_counted(lines)))
 
 
 def read_with_no_slurm(lines: tuple[str, ...], machine: Machine) -> Asks:
-    """Options that were written for a cluster mean nothing here, but for GPUs if there are any."""
+    """Read only GPUs, if the machine has any. A cluster's other options mean nothing here."""
     has_gpus = any(node.gpus for queue in machine.queues.values() for node in queue.nodes)
     gpus = _gpus(lines) if has_gpus else None
     return Asks(lines, gpus and gpus._replace(model=None))
@@ -28,16 +28,16 @@ def read_with_no_slurm(lines: tuple[str, ...], machine: Machine) -> Asks:
 
 def _per_task(lines: tuple[str, ...]) -> list[Gres]:
     text = directives.value_of(lines, _PER_TASK) or ""
-    return [Gres.of(each.replace("=", ":")) for each in text.split(",") if each]
+    return [Gres.of(part.replace("=", ":")) for part in text.split(",") if part]
 
 
 def _gpus(lines: tuple[str, ...]) -> GpuAsk | None:
     wishes = directives.wishes_of(lines)
-    if wishes.gpus and (gres := wishes.gpus[1]).number:
-        if wishes.gpus[0] == "--gpus":
+    flag, gres = wishes.gpus or ("", None)
+    if gres and gres.number:
+        if flag == "--gpus":
             return GpuAsk(gres.number, "task", gres.model)
-        per_rank = wishes.gpus[0] == "--gpus-per-task"
-        return GpuAsk(gres.number, "rank" if per_rank else "node", gres.model)
+        return GpuAsk(gres.number, "rank" if flag == "--gpus-per-task" else "node", gres.model)
     for gres in _per_task(lines):
         if gres.name == "gpu" and gres.number:
             return GpuAsk(gres.number, "rank", gres.model)
@@ -49,8 +49,9 @@ def _without_gpus(lines: tuple[str, ...]) -> tuple[str, ...]:
     for flag, value in directives.parse(lines):
         if flag in ("--gres", _PER_TASK) and value:
             parts = value.split(",")
-            others = [each for each in parts if Gres.of(each.replace("=", ":")).name != "gpu"]
-            kept += [Directive(flag, ",".join(others))] if others else []
+            others = [part for part in parts if Gres.of(part.replace("=", ":")).name != "gpu"]
+            if others:
+                kept.append(Directive(flag, ",".join(others)))
         elif flag not in GPU_FLAGS:
             kept.append(Directive(flag, value))
     return tuple(map(str, kept))

@@ -24,13 +24,14 @@ from tuiplan.schedulers.slurm.site.detection import read_site
 from tuiplan.schedulers.slurm.site.listings import SlurmSite
 from tuiplan.schedulers.slurm.site.queues import machine_of
 
-_HISTORY_WINDOW = 30 * 86400
+_HISTORY_WINDOW = 30 * 86400  # seconds asked for at once; halved if the site allows less
 _IDS_AT_ONCE = 500
-_RECORD_DELAYS = (0, 2, 3, 5)
+_RECORD_DELAYS = (0, 2, 3, 5)  # seconds: accounting hears of a new job late
+_ALREADY_ENDED = "Invalid job id|already"
 
 
 def _takes_oom_kill_step(site: SlurmSite) -> bool:
-    """The option came with 24.11, and the commands here may be older than the controller."""
+    """Whether srun has this option of 24.11. It may be older than the controller."""
     if "oomkillstep" in site.config.get("TaskPluginParam", "").lower():
         return True  # older commands could not read such a slurm.conf
     return site.version >= (24, 11) and "--oom-kill-step" in ask("srun", "--help").out
@@ -40,11 +41,12 @@ class Slurm(Scheduler):
     def __init__(self, machine: Machine, _jobs: Path | None = None) -> None:
         self._machine = machine
 
-    def _on(self, cluster: str | None) -> list[str]:
+    def _on(self, cluster: str | None = None) -> list[str]:
+        cluster = cluster or self._machine.cluster
         return [f"--clusters={cluster}"] if cluster else []
 
     def detect(self) -> Machine:
-        site = read_site(self._on(self._machine.cluster))
+        site = read_site(self._on())
         machine = replace(
             machine_of(site, self._machine),
             propagate=steps.propagated(site.config),
@@ -59,11 +61,11 @@ class Slurm(Scheduler):
 
     def script(self, request: JobRequest) -> str:
         options = options_for(request, self._machine)
-        return job_script("#SBATCH", options, request, self._machine, merged=True)
+        return job_script("#SBATCH", options, request, self._machine)
 
     def rehearse(self, request: JobRequest) -> Submission:
         script = write_script(request, self.script(request))
-        argv = ["sbatch", "--test-only", *self._on(self._machine.cluster), str(script)]
+        argv = ["sbatch", "--test-only", *self._on(), str(script)]
         return reasons.rehearsal(commands.run(argv, cwd=request.directory))
 
     def submit(self, request: JobRequest) -> Submission:
@@ -73,7 +75,7 @@ class Slurm(Scheduler):
     def _sbatch(
         self, arguments: list[str], directory: Path, environment: Mapping[str, str] | None = None
     ) -> Submission:
-        argv = ["sbatch", "--parsable", *self._on(self._machine.cluster), *arguments]
+        argv = ["sbatch", "--parsable", *self._on(), *arguments]
         try:
             return reasons.submission(commands.run(argv, cwd=directory, instead=environment))
         except SchedulerError as error:
@@ -87,22 +89,22 @@ class Slurm(Scheduler):
 
     def poll(self, ours: Sequence[JobRef] = ()) -> list[JobReport]:
         options = ["--noheader", "--all", "--states=all", f"--Format={jobs.SQUEUE_FORMAT}"]
-        own = self._machine.cluster
-        found = []
+        this_cluster = {self._machine.cluster or "", self._machine.name}
+        reports = []
         # A site's sbatch may have sent a job of ours to another cluster.
-        for cluster in {None, *(job.cluster for job in ours)} - {own or "", self._machine.name}:
-            text = query("squeue", *self._on(cluster or own), f"--user={user_name()}", *options)
-            found += [
+        for cluster in {None, *(job.cluster for job in ours)} - this_cluster:
+            text = query("squeue", *self._on(cluster), f"--user={user_name()}", *options)
+            reports += [
                 replace(job, cluster=cluster) for job in jobs.parse_squeue(text, self._queue_of)
             ]
-        return found
+        return reports
 
     def _sacct(
         self, cluster: str | None, *options: str, fields: tuple[str, ...]
     ) -> list[dict[str, str]]:
         text = query(
             "sacct",
-            *self._on(cluster or self._machine.cluster),
+            *self._on(cluster),
             *("--noheader", "--parsable2", "--duplicates", f"--delimiter={jobs.FIELD}"),
             f"--user={user_name()}",
             f"--format={','.join(fields)}",
@@ -119,84 +121,62 @@ class Slurm(Scheduler):
         ]
 
     def outcomes(self, refs: Sequence[JobRef]) -> list[JobReport]:
-        found = []
+        reports = []
         for cluster in {job.cluster for job in refs}:
-            ids = sorted(
-                {
-                    job.scheduler_id.split("_[")[0]
-                    for job in refs
-                    if job.scheduler_id and job.cluster == cluster
-                }
-            )
+            there = (job.scheduler_id for job in refs if job.cluster == cluster)
+            ids = sorted({job_id.split("_[")[0] for job_id in there if job_id})
             for at in range(0, len(ids), _IDS_AT_ONCE):
-                found += self._reports(cluster, f"--jobs={','.join(ids[at : at + _IDS_AT_ONCE])}")
+                reports += self._reports(cluster, f"--jobs={','.join(ids[at : at + _IDS_AT_ONCE])}")
         if nameless := [job for job in refs if not job.scheduler_id]:
             since = min(job.submitted or time.time() for job in nameless) - 3600
             names = ",".join(job.name for job in nameless)
-            found += self._reports(None, f"--name={names}", "--starttime", _stamp(since))
-        return jobs.whole_records(found, {job.name for job in refs})
+            reports += self._reports(None, f"--name={names}", "--starttime", _stamp(since))
+        return jobs.whole_records(reports, {job.name for job in refs})
 
     def cancel(self, refs: Sequence[JobRef]) -> None:
         for job in refs:
             # With its name too, an id that has been reused cancels nothing.
             by_name = [] if "," in job.name else [f"--name={job.name}"]
             which = [re.sub(r"%\d+", "", job.scheduler_id)] if job.scheduler_id else []
-            cluster = self._on(job.cluster or self._machine.cluster)
-            reply = ask("scancel", *cluster, f"--user={user_name()}", *by_name, *which)
-            if (
-                reply.status != 0
-                and "Invalid job id" not in reply.err
-                and "already" not in reply.err
-            ):
-                raise SchedulerError(f"scancel failed: {reply.complaint}")
+            cluster = self._on(job.cluster)
+            user = f"--user={user_name()}"
+            query("scancel", *cluster, user, *by_name, *which, harmless=_ALREADY_ENDED)
 
     def shrink(self, job: JobRef, keep: Sequence[str]) -> None:
         if not (job.scheduler_id and keep):  # Slurm would take an empty list as the job's end
             raise SchedulerError(f"job {job.name} cannot shrink without its id and a host to keep")
-        # scontrol leaves scripts in its directory if it sees SLURM_JOBID, which `ask` removes.
-        cluster = self._on(job.cluster or self._machine.cluster)
-        reply = ask(
-            "scontrol",
-            *cluster,
-            "update",
-            f"JobId={job.scheduler_id}",
-            f"NodeList={','.join(keep)}",
-        )
-        if reply.status != 0 and not re.search("Invalid job id|already", reply.err):
-            raise SchedulerError(f"scontrol failed: {reply.complaint}")
+        # scontrol leaves scripts in its directory if it sees SLURM_JOBID, which `query` removes.
+        change = ("update", f"JobId={job.scheduler_id}", f"NodeList={','.join(keep)}")
+        query("scontrol", *self._on(job.cluster), *change, harmless=_ALREADY_ENDED)
 
     def allotments(self, scheduler_id: str) -> list[Allotment]:
         return allotments_in(query("scontrol", "--details", "show", "job", scheduler_id))
 
     def idle_nodes(self) -> dict[str, int]:
-        text = query(
-            "sinfo", *self._on(self._machine.cluster), "--all", "--noheader", "--format=%R %F"
-        )
+        text = query("sinfo", *self._on(), "--all", "--noheader", "--format=%R %F")
         idle: Counter[str] = Counter()
         for partition, *counts in (line.split() for line in text.splitlines() if "/" in line):
             idle[partition] += quantities.count("".join(counts).split("/")[1]) or 0
-        queues = self._machine.queues.values()
-        return {
-            q.name: idle[q.partition or q.name] for q in queues if (q.partition or q.name) in idle
-        }
+        partitions = {name: queue.partition or name for name, queue in self._machine.queues.items()}
+        return {name: idle[place] for name, place in partitions.items() if place in idle}
 
     def history(self, since: float) -> list[JobReport]:
-        found: dict[tuple[str, str, str], dict[str, str]] = {}
+        by_run: dict[tuple[str, str, str], dict[str, str]] = {}
         window: float = _HISTORY_WINDOW
         while since < time.time():
             try:
                 span = ("--starttime", _stamp(since), "--endtime", _stamp(since + window))
                 rows = self._sacct(None, *span, fields=jobs.SACCT_FIELDS)
-                found |= {(row["jobid"], row["submit"], row["start"]): row for row in rows}
+                by_run |= {(row["jobid"], row["submit"], row["start"]): row for row in rows}
                 since += window
             except SchedulerError as error:
                 if "Too wide" not in str(error) or window < 3600:
                     raise
                 window /= 2
-        return [jobs.run_report(run, self._queue_of) for run in jobs.runs(found.values())]
+        return [jobs.run_report(run, self._queue_of) for run in jobs.runs(by_run.values())]
 
     def _submitted_as(self, cluster: str | None, which: str) -> tuple[Path, str]:
-        """A job's directory and command line. Accounting hears of a new job some seconds late."""
+        """Return a job's directory and command line."""
         for delay in _RECORD_DELAYS:
             time.sleep(delay)
             fields = ("jobid", "workdir", "submitline")
@@ -209,7 +189,7 @@ class Slurm(Scheduler):
         directory, line = self._submitted_as(job.cluster, f"--jobs={job_id}")
         made = None
         if "--wrap" in line:
-            on = self._on(job.cluster or self._machine.cluster)
+            on = self._on(job.cluster)
             made = ask("scontrol", *on, "write", "batch_script", job_id, "-").out
             made = made or ask("sacct", *on, f"--jobs={job_id}", "--batch-script").out
         return resubmit.recovered(line, directory, elements, made)
@@ -221,8 +201,8 @@ class Slurm(Scheduler):
         line: SubmitLine | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> Submission:
-        own = job.scheduler_id or ""
-        line = line or self.submit_line(job, [own] if "_" in own else [])
+        job_id = job.scheduler_id or ""
+        line = line or self.submit_line(job, [job_id] if "_" in job_id else [])
         if line.doubt:
             return Rejected(f"its line cannot be recovered for certain, since {line.doubt}")
         arguments = resubmit.with_changes(line.words[1:], changes)

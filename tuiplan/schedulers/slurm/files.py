@@ -11,16 +11,16 @@ _WIDEST_NUMBER = 10
 
 
 def stream_of(row: Mapping[str, str], field: str) -> str | None:
-    """The path of `stdout` or `stderr`, with sbatch's patterns filled in."""
-    path, own = row.get(field, ""), row.get("jobidraw", "")
+    """Return the path of `stdout` or `stderr`, with sbatch's patterns filled in."""
+    path, job = row.get(field, ""), row.get("jobidraw", "")
     array, _, index = row["jobid"].partition("_")
     if path in ("", "(null)", "N/A") or "[" in index:
         return None
-    if index and posixpath.basename(path) == f"slurm-{own}.out":  # squeue has an array's wrong
+    if index and posixpath.basename(path) == f"slurm-{job}.out":  # squeue has an array's wrong
         return posixpath.join(posixpath.dirname(path), f"slurm-{row['jobid']}.out")
-    numbers = {"j": own, "A": array if index else own, "a": index or _NO_INDEX, "n": "0", "t": "0"}
+    numbers = {"j": job, "A": array if index else job, "a": index or _NO_INDEX, "n": "0", "t": "0"}
     numbers["b"] = numbers["a"][-1]
-    words = {"J": own, "N": ANY_HOST, "s": "batch", "%": "%"}
+    words = {"J": job, "N": ANY_HOST, "s": "batch", "%": "%"}
     words |= {"u": row.get("user", ""), "x": row.get("jobname", "")}
 
     def filled(match: re.Match[str]) -> str:
@@ -36,7 +36,7 @@ def stream_of(row: Mapping[str, str], field: str) -> str | None:
 
 
 def script_of(row: Mapping[str, str]) -> str | None:
-    """Its path, and then its arguments: with no quotes, only the disk can tell where it ends."""
+    """Return a script's path with its arguments. Only the disk can tell where the path ends."""
     command = row.get("command", "")
     if command in ("", "(null)", "N/A"):
         return None

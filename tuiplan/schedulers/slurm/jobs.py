@@ -1,4 +1,4 @@
-"""Reading squeue and sacct."""
+"""Reads the output of squeue and sacct."""
 
 import logging
 import re
@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from tuiplan.model.errors import SchedulerError
 from tuiplan.model.job import ENDED, JobReport, JobState
-from tuiplan.resources.hostlist import ranges
 from tuiplan.schedulers import quantities
 from tuiplan.schedulers.slurm import files
 from tuiplan.schedulers.slurm.reasons import explain, is_own_wait
@@ -67,6 +66,7 @@ _WHY_IT_ENDED = {
     "PREEMPTED": "it was preempted",
     "REQUEUED": "it was requeued",
 }
+_NO_OUTPUT_FILE = "53"  # the signal with which Slurm fails such a job
 _AS_AT_FIRST = ("submitted", "started", "nodes", "cores", "memory", "gpus", "hosts")
 
 QueueOf = Callable[[str, str], str | None]  # from the partition and the QOS
@@ -77,7 +77,7 @@ def _partition(partition: str, _qos: str) -> str | None:
 
 
 def parse_squeue(text: str, queue_of: QueueOf = _partition) -> list[JobReport]:
-    """A job that is completing no longer counts towards limits, and is left for sacct."""
+    """Read jobs. One that is completing no longer counts in limits, and is left for sacct."""
     body = re.sub(r"\ACLUSTER: .*\n", "", text)
     *records, rest = body.split(RECORD + "\n")
     reports = []
@@ -96,7 +96,7 @@ def parse_squeue(text: str, queue_of: QueueOf = _partition) -> list[JobReport]:
 
 
 def sacct_rows(text: str, fields: tuple[str, ...] = SACCT_FIELDS) -> Iterator[dict[str, str]]:
-    """The rows of jobs, not of steps. sacct ends no record, so a row starts where an id does."""
+    """Yield the rows of jobs, not steps. sacct ends no record, so one starts where an id does."""
     for record in re.split(rf"\n(?=\d[^\s{FIELD}]*{FIELD})", text.removesuffix("\n")):
         cells = record.split(FIELD, len(fields) - 1)
         if len(cells) == len(fields) and _ID.fullmatch(cells[0]):
@@ -108,16 +108,16 @@ def is_job_id(text: str) -> bool:
 
 
 def runs(rows: Iterable[Mapping[str, str]]) -> list[list[Mapping[str, str]]]:
-    """The rows of each run. Whenever a job changes size, sacct ends a row and begins another."""
-    found: list[list[Mapping[str, str]]] = []
+    """Group rows by run. Whenever a job changes size, sacct ends a row and begins another."""
+    groups: list[list[Mapping[str, str]]] = []
     unfinished: dict[str, list[Mapping[str, str]]] = {}
     for row in rows:
         if (run := unfinished.pop(row["jobid"], None)) is None:
-            found.append(run := [])
+            groups.append(run := [])
         run.append(row)
         if row.get("state") == "RESIZING":
             unfinished[row["jobid"]] = run
-    return found
+    return groups
 
 
 def run_report(
@@ -125,7 +125,7 @@ def run_report(
     queue_of: QueueOf = _partition,
     moment: Callable[[str | None], float | None] = quantities.moment,
 ) -> JobReport:
-    """The start and size of its first row, the end of its last, and what it freed between them."""
+    """Join a run's rows: the first's start and size, the last's end, and the nodes freed."""
     reports = [job_report(row, queue_of, moment) for row in run]
     first, last = reports[0], reports[-1]
     if first is last:
@@ -141,7 +141,7 @@ def run_report(
     return replace(
         last,
         **{name: getattr(first, name) for name in _AS_AT_FIRST},
-        cpu_seconds=sum(each.cpu_seconds or 0 for each in reports) or None,
+        cpu_seconds=sum(part.cpu_seconds or 0 for part in reports) or None,
         given_back=count,
         given_back_at=sum(nodes * at for nodes, at in freed) / count if count else None,
     )
@@ -152,7 +152,7 @@ def job_report(
     queue_of: QueueOf = _partition,
     moment: Callable[[str | None], float | None] = quantities.moment,
 ) -> JobReport:
-    """`row` has sacct's names for its fields, in lower case. Any but the id may be missing."""
+    """Read a row with sacct's names, in lower case. Any field but the id may be missing."""
     word = (row.get("state", "").upper().rstrip("+").split() or [""])[0]
     state = _STATES.get(word, JobState.UNKNOWN)
     tres = dict(pair.partition("=")[::2] for pair in row.get("alloctres", "").split(","))
@@ -167,7 +167,7 @@ def job_report(
     reason, limit, stuck = _WHY_IT_ENDED.get(word), None, False
     if state is JobState.PENDING:
         reason, limit, stuck = explain(row.get("reason", ""))
-    elif signal == "53" or "RaisedSignal:53" in row.get("reason", ""):
+    elif signal == _NO_OUTPUT_FILE or f"RaisedSignal:{_NO_OUTPUT_FILE}" in row.get("reason", ""):
         reason = "its output file could not be opened (signal 53)"
     elif state is JobState.UNKNOWN and word:
         reason = f"Slurm calls its state {word}"
@@ -188,7 +188,7 @@ def job_report(
         preempted=word == "PREEMPTED",
         out_of_memory=word == "OUT_OF_MEMORY",
         array=array,
-        elements=_elements(match[3]) if match and match[3] else 1,
+        elements=quantities.elements(match[3]) if match and match[3] else 1,
         nodes=nodes,
         cores=cores,
         memory=quantities.megabytes(tres.get("mem")) or _requested(row.get("reqmem"), cores, nodes),
@@ -211,17 +211,10 @@ def _present(text: str | None) -> str | None:
     return None if text in ("", "(null)", "N/A", "None") else text
 
 
-def _elements(indices: str) -> int:
-    try:
-        return min(10**9, sum(len(span) for span, _ in ranges(indices)))
-    except ValueError:
-        return 1
-
-
 def _requested(memory: str | None, cores: int | None, nodes: int | None) -> int | None:
-    """ReqMem: older releases end it in `c` for each CPU or `n` for each node."""
-    each = {"c": cores, "n": nodes or 1}.get((memory or "")[-1:], 1)
-    return (quantities.megabytes((memory or "").rstrip("cn")) or 0) * (each or 0) or None
+    """Read ReqMem, which older releases end in `c` for each CPU or `n` for each node."""
+    times = {"c": cores, "n": nodes or 1}.get((memory or "")[-1:], 1)
+    return (quantities.megabytes((memory or "").rstrip("cn")) or 0) * (times or 0) or None
 
 
 def _gpus(tres: Mapping[str, str]) -> int | None:
@@ -230,5 +223,5 @@ def _gpus(tres: Mapping[str, str]) -> int | None:
 
 
 def whole_records(records: Iterable[JobReport], names: Collection[str]) -> list[JobReport]:
-    """A short job's end may reach accounting first, which then calls it `allocation` for a time."""
-    return [each for each in records if each.name != "allocation" or each.name in names]
+    """Drop records named `allocation`, as a short job is until accounting hears of its start."""
+    return [job for job in records if job.name != "allocation" or job.name in names]

@@ -35,7 +35,7 @@ def options_for(request: JobRequest, machine: Machine) -> list[str]:
     lines = tuple(own_directives(for_all_tasks, machine))
     queue, wishes = queue_of(shape, machine), directives.wishes_of(lines)
     node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
-    theirs = [each for each in directives.parse(lines) if each.flag not in {*_MERGED, *OURS}]
+    theirs = [option for option in directives.parse(lines) if option.flag not in {*_MERGED, *OURS}]
     feature = _gpu_feature(shape, node)
     ours = {
         "--job-name": request.name,
@@ -60,17 +60,17 @@ def options_for(request: JobRequest, machine: Machine) -> list[str]:
     flags = {"--exclusive": shape.exclusive, "--no-requeue": True, "--no-kill": not shape.launched}
     added = [Directive(flag, str(value)) for flag, value in ours.items() if value]
     added += [Directive(flag) for flag, is_wanted in flags.items() if is_wanted]
-    given = {each.flag for each in theirs}
-    return list(_spelt([*theirs, *(each for each in added if each.flag not in given)]))
+    given = {option.flag for option in theirs}
+    return list(_spelt([*theirs, *(option for option in added if option.flag not in given)]))
 
 
 def _cores(shape: Shape, node: Node, wishes: DirectiveSummary) -> dict[str, object]:
-    """A site may allow one task on a core, so a core's threads are never asked for as tasks."""
-    each = node.threads_per_core if shape.cores % node.threads_per_core == 0 else 1
-    tasks = shape.cores // each if shape.launched else 1
+    """Ask for cores. A site may allow one task on a core, so threads are never tasks."""
+    threads = node.threads_per_core if shape.cores % node.threads_per_core == 0 else 1
+    tasks = shape.cores // threads if shape.launched else 1
     return {
         "--ntasks-per-node": tasks,
-        "--cpus-per-task": None if shape.launched and each == 1 else shape.cores // tasks,
+        "--cpus-per-task": None if shape.launched and threads == 1 else shape.cores // tasks,
         # Or else Slurm would count our whole cores as threads, and give half of them.
         "--threads-per-core": node.cpus_per_core > 1 and not wishes.one_thread and "1",
     }
@@ -88,22 +88,21 @@ def _memory(shape: Shape, queue: Queue, wishes: DirectiveSummary) -> dict[str, o
 
 
 def _gpu_type(shape: Shape, node: Node) -> str | None:
-    """Slurm refuses a type that it does not know. Of hidden nodes, the machine file is believed."""
+    """Return the type to ask for, if Slurm knows it. Of hidden nodes, believe the machine file."""
     return shape.gpu_model if node.gpu_types or not node.features else None
 
 
 def _gpu_feature(shape: Shape, node: Node) -> str | None:
-    """Some sites name the model in a feature instead."""
+    """Return the feature that names the GPU's model, at sites that have no types."""
     if not shape.gpu_model or node.gpu_types:
         return None
     features = (name for names, _ in node.features for name in names.split(","))
-    return next((it for it in features if it.casefold() == shape.gpu_model.casefold()), None)
+    return next((name for name in features if name.casefold() == shape.gpu_model.casefold()), None)
 
 
 def _generic(
     shape: Shape, queue: Queue, wishes: DirectiveSummary, model: str | None
 ) -> dict[str, object]:
-    asked: dict[str, object] = {}
     if wishes.gpus:
         flag, gpus = wishes.gpus
         wanted = {flag: gpus._replace(model=model or gpus.model)}
@@ -115,8 +114,9 @@ def _generic(
             wanted["--gpus-per-node"] = Gres("gpu", model, str(shape.gpus))
     else:
         wanted = {"--gres": Gres("gpu", model, str(shape.gpus))}
-    asked["--gres"] = ",".join(map(str, filter(None, (*wishes.others, wanted.pop("--gres", None)))))
-    return asked | {flag: str(gpus).removeprefix("gpu:") for flag, gpus in wanted.items()}
+    generic = ",".join(map(str, filter(None, (*wishes.others, wanted.pop("--gres", None)))))
+    counts = {flag: str(gpus).removeprefix("gpu:") for flag, gpus in wanted.items()}
+    return {"--gres": generic, **counts}
 
 
 def _spelt(options: list[Directive]) -> Iterator[str]:
@@ -134,6 +134,6 @@ def _word(text: str) -> str:
 
 
 def _file_pattern(path: Path) -> str:
-    """Slurm expands %j and its like anywhere in the path, unless there is a backslash in it."""
+    """Escape a path. Slurm expands %j and its like in it, unless it has a backslash."""
     text = str(path)
     return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")

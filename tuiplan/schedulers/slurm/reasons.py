@@ -3,7 +3,7 @@
 import re
 
 from tuiplan.model.site.limits import BILLING, CORES, GPUS, MEMORY, NAMED, NODES, TIME, Limit, Scope
-from tuiplan.schedulers.commands import Reply
+from tuiplan.schedulers.commands import Refusal, Reply, rejection
 from tuiplan.schedulers.protocol import Accepted, Rejected, Submission, Unknown
 
 _WAITING = {
@@ -59,7 +59,7 @@ _LIMIT = re.compile(
 
 
 def _limit_in(text: str) -> Limit | None:
-    """The kind of limit that a word such as `QOSMaxCpuPerNode` names. Its value is not told."""
+    """Return the kind of limit that a word such as `QOSMaxCpuPerNode` names, with no value."""
     match = next(filter(None, map(_LIMIT.fullmatch, re.findall(r"\w+", text))), None)
     if match is None:
         return None
@@ -81,7 +81,7 @@ def _asks_for(limit: Limit) -> str:
 
 
 def explain(reason: str) -> tuple[str | None, str | None, bool]:
-    """A pending reason in words, the limit that it meets, and whether it is for ever."""
+    """Return a pending reason in words, the limit that it meets, and whether it is for ever."""
     for pattern, (limit, what) in _STUCK.items():
         if re.fullmatch(pattern, reason):
             return f"it can never start: it asks for {what} ({reason})", limit, True
@@ -102,48 +102,43 @@ _ACCEPTED = re.compile(
 )
 _ACCOUNT = "set `account` in the machine file, or give --account"
 # In order: the first line of a reply tells more than its last.
-_REFUSALS: tuple[tuple[str, str, bool, str | None], ...] = (
-    (r"GrpSubmitJob|SubmitJobsPerAccount", "colleagues' jobs and yours fill the queue", True, None),
-    (r"MaxSubmitJob", "you are at the submit limit", True, "submit_limit"),
-    (
+_REFUSALS = (
+    Refusal(
+        r"GrpSubmitJob|SubmitJobsPerAccount",
+        "colleagues' jobs and yours fill the queue",
+        retry=True,
+    ),
+    Refusal(r"MaxSubmitJob", "you are at the submit limit", retry=True, limit="submit_limit"),
+    Refusal(
         r"connect failure|temporarily (unable|disabled)|Munge",
         "Slurm is not taking jobs",
-        True,
-        None,
+        retry=True,
     ),
-    (r"(inactive or drain|partition not available)", "the partition is closed", True, None),
-    (
+    Refusal(r"(inactive or drain|partition not available)", "the partition is closed", retry=True),
+    Refusal(
         r"(?is)(at least|minimum|too short|shorter than).*(time|minute|hour)|time.*too short",
         "a longer time is needed: set the queue's `min_time` in the machine file",
-        False,
-        "min_time",
+        limit="min_time",
     ),
-    (r"time limit is invalid", "set the queue's `max_time` or `min_time`", False, "max_time"),
-    (r"Node count specification", "set the queue's `max_nodes` or `min_nodes`", False, "max_nodes"),
-    (r"--mem\b", "set `memory_request` in the machine file to the site's way", False, None),
-    (r"--(gres|gpus)\b", "set `gpu_request` or `gpu_model` in the machine file", False, None),
-    (r"Job violates accounting/QOS policy", "a limit of your QOS or account applies", False, None),
-    (r"(?i)\baccount\b|\bproject\b", f"an account is needed: {_ACCOUNT}", False, None),
-    (r"(?i)\bqos\b", "a QOS is needed: set the queue's `qos` in the machine file", False, None),
-    (
+    Refusal(r"time limit is invalid", "set the queue's `max_time` or `min_time`", limit="max_time"),
+    Refusal(
+        r"Node count specification", "set the queue's `max_nodes` or `min_nodes`", limit="max_nodes"
+    ),
+    Refusal(r"--mem\b", "set `memory_request` in the machine file to the site's way"),
+    Refusal(r"--(gres|gpus)\b", "set `gpu_request` or `gpu_model` in the machine file"),
+    Refusal(r"Job violates accounting/QOS policy", "a limit of your QOS or account applies"),
+    Refusal(r"(?i)\baccount\b|\bproject\b", f"an account is needed: {_ACCOUNT}"),
+    Refusal(r"(?i)\bqos\b", "a QOS is needed: set the queue's `qos` in the machine file"),
+    Refusal(
         r"(?i)feature|constraint|architecture",
         "a constraint is needed: set the queue's `constraint` in the machine file",
-        False,
-        None,
     ),
-    (r"(?i)partition", "check the queue's name with `tuiplan queues`", False, None),
-    (
-        r"node configuration|Memory specification|gres",
-        "check [node] in the machine file",
-        False,
-        None,
-    ),
-    (r"unrecognized option|invalid option", "check `directives` in the machine file", False, None),
-    (
+    Refusal(r"(?i)partition", "check the queue's name with `tuiplan queues`"),
+    Refusal(r"node configuration|Memory specification|gres", "check [node] in the machine file"),
+    Refusal(r"unrecognized option|invalid option", "check `directives` in the machine file"),
+    Refusal(
         r"Batch job submission failed|allocation failure|sbatch: (error|fatal)",
         "the site refused it",
-        False,
-        None,
     ),
 )
 _IN_DOUBT = re.compile(
@@ -153,20 +148,20 @@ _IN_DOUBT = re.compile(
 
 
 def submission(reply: Reply) -> Submission:
-    if reply.status == 0 and (found := _ACCEPTED.findall(reply.out)):
-        return Accepted(found[-1][0], found[-1][1] or None)
+    if reply.status == 0 and (ids := _ACCEPTED.findall(reply.out)):
+        job_id, cluster = ids[-1]
+        return Accepted(job_id, cluster or None)
     if reply.status and not _IN_DOUBT.search(reply.err) and not _ACCEPTED.search(reply.out):
         if met := _limit_in(reply.err):
             remedy = f": set `{met.name}` in the machine file" if met.name in NAMED else ""
             return Rejected(
                 f"it asks for {_asks_for(met)}{remedy} ({reply.complaint})", limit=met.name
             )
-        for pattern, remedy, retry, limit in _REFUSALS:
-            if re.search(pattern, reply.err + reply.out):
-                return Rejected(f"{remedy} ({reply.complaint})", retry, limit)
+        if rejected := rejection(_REFUSALS, reply.err + reply.out, reply):
+            return rejected
     return Unknown(reply.complaint)
 
 
 def rehearsal(reply: Reply) -> Submission:
-    """Of `sbatch --test-only`, whose job has no id."""
+    """Read the answer of `sbatch --test-only`, whose job has no id."""
     return Accepted("") if reply.status == 0 else submission(reply)

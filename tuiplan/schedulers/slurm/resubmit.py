@@ -17,7 +17,7 @@ _HEAD = 100_000  # bytes of a script, in which its directives are looked for
 
 
 def recovered(kept: str, workdir: Path, elements: Sequence[str], made: str | None) -> SubmitLine:
-    """From the line that Slurm `kept`, which lacks its quotes. `made` is its script for --wrap."""
+    """Rebuild a line that Slurm `kept` without its quotes. `made` is its script for --wrap."""
     program, _, line = kept.partition(" ")
     if Path(program).name != "sbatch":
         how = f"it was started by {program or 'an unknown command'}, not by sbatch"
@@ -38,7 +38,7 @@ def recovered(kept: str, workdir: Path, elements: Sequence[str], made: str | Non
 
 
 def with_changes(arguments: Sequence[str], changes: Changes) -> list[str]:
-    """They come after the other options, since the last one wins."""
+    """Put changes after the other options, since the last one wins."""
     options, script = _split(arguments)
     wanted = {
         "time": changes.time and math.ceil(changes.time / 60),
@@ -76,7 +76,7 @@ def _doubt_of(script: Sequence[str], directory: Path) -> str | None:
 
 
 def _submitted_from(workdir: Path, options: Sequence[Option]) -> Path:
-    """Slurm keeps where it ran, which --chdir may have put below that."""
+    """Undo --chdir, since Slurm keeps only where the job ran."""
     steps = Path(by_name(options).get("chdir", "")).parts
     is_below = steps and steps[0] != "/" and workdir.parts[-len(steps) :] == steps
     return workdir.parents[len(steps) - 1] if is_below else workdir
@@ -93,12 +93,12 @@ def _throttle(options: Sequence[Option], script: Path | None) -> str:
 
 
 def _indices(elements: Sequence[str]) -> str:
-    """Of ids such as `7_3` and `7_[5-9%2]`."""
-    parts = [re.sub(r"%\d+", "", each.partition("_")[2].strip("[]")) for each in elements]
-    single = as_ranges([int(each) for each in parts if each.isdecimal()])
-    return ",".join([*single, *(each for each in parts if not each.isdecimal())])
+    """Return the indices of ids such as `7_3` and `7_[5-9%2]`."""
+    parts = [re.sub(r"%\d+", "", part.partition("_")[2].strip("[]")) for part in elements]
+    single = as_ranges([int(part) for part in parts if part.isdecimal()])
+    return ",".join([*single, *(part for part in parts if not part.isdecimal())])
 
 
 def _split(words: Sequence[str]) -> tuple[list[Option], list[str]]:
-    """Return the options, and what follows them. That of a plug-in is taken to have a value."""
+    """Return the options, and what follows them. A plug-in's option is taken to have a value."""
     return scan(words, GRAMMAR, takes_value=lambda _: True)

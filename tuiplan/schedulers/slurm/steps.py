@@ -6,7 +6,7 @@ from tuiplan.runner.env.inherited import LIMITS
 
 
 def propagated(config: Mapping[str, str]) -> tuple[str, ...]:
-    """The limits that a job takes from the shell that submits it. A login node's may be tight."""
+    """Name the limits that a job takes from the submitting shell, where they may be tight."""
 
     def named(setting: str) -> set[str]:
         words = set(config.get(setting, "").lower().replace("rlimit_", "").split(","))

@@ -43,7 +43,7 @@ SLURM = Traits(
     has_srun=True,
     killed_for_memory=r"(?i)exceeded (job |virtual )?memory limit|oom.kill event",
     notice_step=(
-        *("env", *(f"--unset=SLURM_MEM_PER_{each}" for each in ("NODE", "CPU", "GPU"))),
+        *("env", *(f"--unset=SLURM_MEM_PER_{unit}" for unit in ("NODE", "CPU", "GPU"))),
         *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),
         *("--mem=0", "--mpi=none", "--cpu-bind=none", "--job-name=notice", "sleep", "1000d"),
     ),

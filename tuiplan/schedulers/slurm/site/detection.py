@@ -1,4 +1,4 @@
-"""Asking Slurm about its site."""
+"""Asks Slurm about its site."""
 
 import contextlib
 from collections.abc import Sequence
@@ -32,31 +32,31 @@ def read_site(on_cluster: Sequence[str]) -> SlurmSite:
     return site
 
 
-def _managed(fields: tuple[str, ...], *what: str) -> list[Row]:
+def _sacctmgr(fields: tuple[str, ...], *what: str) -> list[Row]:
     text = query("sacctmgr", "-nP", "show", *what, f"format={','.join(fields)}")
     return listings.manager_rows(text, fields)
 
 
 def _read_accounting(site: SlurmSite) -> None:
     cluster = f"cluster={site.config.get('ClusterName', '')}"
-    site.associations = _managed(ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
+    site.associations = _sacctmgr(ASSOCIATION_FIELDS, "assoc", f"user={user_name()}", cluster)
     wanted = {row["account"] for row in site.associations}
     if len(wanted) > 1:
-        users = _managed(("defaultaccount",), "user", user_name(), cluster)
+        users = _sacctmgr(("defaultaccount",), "user", user_name(), cluster)
         site.default_account = users[0]["defaultaccount"] if users else None
     while wanted:  # a level at a time, as a site may have tens of thousands of associations
         names = f"account={','.join(sorted(wanted))}"
-        rows = _managed(ASSOCIATION_FIELDS, "assoc", names, "user=", cluster)
+        rows = _sacctmgr(ASSOCIATION_FIELDS, "assoc", names, "user=", cluster)
         site.accounts |= {row["account"]: row for row in rows if not row.get("user")}
         if hidden := wanted - site.accounts.keys():
             site.unread = f"Slurm does not show you the limits of the account {min(hidden)}"
         parents = {site.accounts[name].get("parentname", "") for name in wanted - hidden}
         wanted = parents - site.accounts.keys() - {""}
-    site.qos = _managed(QOS_FIELDS, "qos")
+    site.qos = _sacctmgr(QOS_FIELDS, "qos")
 
 
 def _read_minutes_spent(site: SlurmSite, show: list[str]) -> None:
-    """Only the controller knows what is left of an allocation."""
+    """Ask the controller, which alone knows what is left of an allocation."""
     associations = (*site.associations, *site.accounts.values())
     for flag, option, names in (
         ("assoc", "accounts", {row["account"] for row in associations if row.get("grptresmins")}),

@@ -30,15 +30,16 @@ def nodes_of(site: SlurmSite, partition: Row, constraint: str | None) -> Iterato
         physical = _number(row, "Sockets") * _number(row, "CoresPerSocket")
         cpu, gpu = _models_among(listed)
         gpus = _gpu_types(row.get("Gres", ""))
-        types = tuple(each for each in gpus if each[0])
+        types = tuple((model, count) for model, count in gpus if model)
+        first_model, first_count = (types or gpus or [("", 0)])[0]
         yield Node(
             cores=int(min(cores, most_cores)),
             # A site may count only cores as CPUs, though they have several threads.
-            threads_per_core=_number(row, "ThreadsPerCore") or 1 if cores > physical else 1,
+            threads_per_core=(_number(row, "ThreadsPerCore") or 1) if cores > physical else 1,
             memory=memory if memory > 1 else None,
-            gpus=(types or gpus)[0][1] if gpus else 0,
+            gpus=first_count,
             gpu_types=types,
-            gpu_model=types[0][0] if types else gpu if gpus else None,
+            gpu_model=(first_model or gpu) if gpus else None,
             features=((listed, 1),),
             consumables=_consumables(row.get("Gres", "")),
             lfs=_number(row, "TmpDisk") or None,
@@ -51,7 +52,10 @@ def _number(row: Row, key: str) -> int:
 
 
 def _consumables(text: str) -> tuple[tuple[str, int], ...]:
-    """Parts of GPUs are left out: several tasks' parts could lie on several, or be refused."""
+    """Count generic resources, but not parts of GPUs.
+
+    Several tasks' parts could lie on several GPUs, or be refused.
+    """
     stock: Counter[str] = Counter()
     for gres in map(Gres.of, re.sub(r"\(.*?\)", "", text).split(",")):
         if gres.name not in ("", "gpu", *GPU_PARTS):
@@ -62,16 +66,16 @@ def _consumables(text: str) -> tuple[tuple[str, int], ...]:
 
 
 def _gpu_types(gres: str) -> list[tuple[str, int]]:
-    """With whole GPUs before slices of them, and then the commonest first."""
+    """Count GPUs by type: whole ones before slices of them, and then the commonest first."""
     counts: Counter[str] = Counter()
     for model, count in _GPUS.findall(gres):
         counts[model] += int(count)
-    return sorted((+counts).items(), key=lambda each: (bool(_SLICE.search(each[0])), -each[1]))
+    return sorted((+counts).items(), key=lambda pair: (bool(_SLICE.search(pair[0])), -pair[1]))
 
 
 @lru_cache(maxsize=1024)
 def _models_among(features: str) -> tuple[str | None, str | None]:
-    """A CPU's model, and the feature that names a GPU's."""
+    """Return a CPU's model, and the feature that names a GPU's."""
     names = features.split(",")
     cpu = next(filter(None, map(find_cpu, names)), None)
     return cpu.name if cpu else None, next(filter(find_gpu, names), None)

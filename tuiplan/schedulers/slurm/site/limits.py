@@ -76,7 +76,7 @@ _PARTITION = {
 
 
 def resource_of(tres: str) -> str:
-    """A GPU's type keeps its letter case, which Slurm heeds."""
+    """Return our name for a TRES. A GPU's type keeps its letter case, which Slurm heeds."""
     name, colon, model = tres.partition(":")
     name = name.lower()
     return (GPUS if name == "gres/gpu" else _RESOURCES.get(name, name)) + colon + model
@@ -93,7 +93,7 @@ def _amount(resource: str, text: str) -> float | None:
 
 
 def _of_row(row: Row, source: str, group: Scope, spent: Row) -> Iterator[Limit]:
-    """`group` is whose jobs its Grp limits count."""
+    """Yield the limits in a row of sacctmgr. `group` is whose jobs its Grp limits count."""
     for key, text in row.items():
         name, _, tres = key.partition(".")
         if (column := _COLUMNS.get(name)) is None or not (column.resource or tres):
@@ -123,10 +123,10 @@ def _of_qos(site: SlurmSite, row: Row, sharers: dict[str, list[str]], rank: int)
         yield replace(limit, rank=rank, queues=queues)
 
 
-def _of_associations(site: SlurmSite, own: dict[str, Row]) -> Iterator[Limit]:
-    """sacctmgr shows in a user's row the Max limits that it inherits, but not the Grp ones."""
+def _of_associations(site: SlurmSite, associations: dict[str, Row]) -> Iterator[Limit]:
+    """Yield their limits. A user's row shows the Max limits that it inherits, but not Grp."""
     below: dict[str, list[str]] = {}
-    for account, row in own.items():
+    for account, row in associations.items():
         within = f" in {row['partition']}" if row.get("partition") else ""
         source = f"association with {account}{within}"
         for limit in _of_row(row, source, Scope.USER, site.spent.get(row.get("id", ""), {})):
@@ -134,7 +134,11 @@ def _of_associations(site: SlurmSite, own: dict[str, Row]) -> Iterator[Limit]:
         for name in site.lineage(account):
             below.setdefault(name, []).append(account)
     for name, accounts in below.items():
-        row = {key: it for key, it in site.accounts.get(name, {}).items() if key[:3] != "max"}
+        row = {
+            key: text
+            for key, text in site.accounts.get(name, {}).items()
+            if not key.startswith("max")
+        }
         spent = site.spent.get(row.get("id", ""), {})
         for limit in _of_row(row, f"account {name}", Scope.ACCOUNT, spent):
             yield replace(limit, accounts=tuple(accounts), queues=(EVERY_QUEUE,))
@@ -146,7 +150,7 @@ def _factor(row: Row | None, name: str) -> float | None:
 
 
 def _scaled(limit: Limit, job_qos: Row, partition_qos: Row | None) -> Limit:
-    """UsageFactor weighs a job's minutes, and LimitFactor widens an association's TRES."""
+    """Apply UsageFactor, which weighs minutes, and LimitFactor, which widens an association's."""
     if limit.timed:
         usage = _factor(job_qos, "usagefactor")
         if usage is None:
@@ -154,7 +158,8 @@ def _scaled(limit: Limit, job_qos: Row, partition_qos: Row | None) -> Limit:
         return replace(limit, value=limit.value / usage if usage else UNLIMITED)
     is_widened = limit.rank == _OF_ASSOCIATION and limit.setting in ("GrpTRES", "MaxTRES")
     if is_widened and limit.value < UNLIMITED:
-        order = [partition_qos, job_qos][:: -1 if _is_over_partition(job_qos) else 1]
+        is_over = _is_over_partition(job_qos)
+        order = (job_qos, partition_qos) if is_over else (partition_qos, job_qos)
         factors = filter(None, (_factor(row, "limitfactor") for row in order))
         return replace(limit, value=math.floor(limit.value * next(factors, 1)))
     return limit
@@ -171,9 +176,10 @@ def of_accounting(
     usable: Iterable[str],
     sharers: dict[str, list[str]],
 ) -> Iterator[Limit]:
-    """`associations` are the user's in this partition, by account, and `usable` their QOSs.
+    """Yield the limits of QOSs and associations in a partition.
 
-    `sharers` lists for each QOS the queues whose jobs count in it.
+    `associations` are the user's there, by account, and `usable` their QOSs. `sharers` lists for
+    each QOS the queues whose jobs count in it.
     """
     if site.qos is not None or not site.enforces:
         for name in USUAL:
@@ -181,19 +187,21 @@ def of_accounting(
     if not site.enforces:
         return
     by_name = {row["name"]: row for row in site.qos or ()}
-    own = by_name.get(partition.get("QoS", ""))
+    its_qos = by_name.get(partition.get("QoS", ""))
     rows = [by_name[name] for name in usable if name in by_name]
-    common = [replace(it, rank=_OF_ASSOCIATION) for it in _of_associations(site, associations)]
-    for limit in [*(_of_qos(site, own, sharers, _OF_PARTITION) if own else ()), *common]:
-        each = {row["name"]: _scaled(limit, row, own) for row in rows}
-        if all(it == limit for it in each.values()):
+    common = [
+        replace(limit, rank=_OF_ASSOCIATION) for limit in _of_associations(site, associations)
+    ]
+    for limit in [*(_of_qos(site, its_qos, sharers, _OF_PARTITION) if its_qos else ()), *common]:
+        by_qos = {row["name"]: _scaled(limit, row, its_qos) for row in rows}
+        if all(scaled == limit for scaled in by_qos.values()):
             yield limit
         else:
-            yield from (replace(it, qos=name) for name, it in each.items())
+            yield from (replace(scaled, qos=name) for name, scaled in by_qos.items())
     for row in rows:
         rank = _OVER_PARTITION if _is_over_partition(row) else _OF_JOB
         for limit in _of_qos(site, row, sharers, rank):
-            yield replace(_scaled(limit, row, own), qos=row["name"])
+            yield replace(_scaled(limit, row, its_qos), qos=row["name"])
 
 
 def of_partition(site: SlurmSite, partition: Row, usable: Iterable[str]) -> Iterator[Limit]:
@@ -205,28 +213,29 @@ def of_partition(site: SlurmSite, partition: Row, usable: Iterable[str]) -> Iter
         if value is None or (limit.floor and value <= 1):
             continue
         yield replace(limit, value=value)
-        for qos in (each for each in usable if flag in flags.get(each, "")):
+        for qos in (qos for qos in usable if flag in flags.get(qos, "")):
             free = 0 if limit.floor else UNLIMITED
             yield replace(limit, value=free, source=f"QOS {qos}", setting=flag, qos=qos, rank=0)
     yield from memory_setting(site, partition, "Max")
 
 
 def memory_setting(site: SlurmSite, partition: Row, kind: str) -> list[Limit]:
-    """`kind` is `Max` or `Def`. The partition's, in either form, replaces the cluster's."""
+    """Read the `Max` or `Def` memory. The partition's, in either form, replaces the cluster's."""
     places = {f"partition {partition['PartitionName']}": partition, "the cluster": site.config}
     for source, row in places.items():
-        for each, scope in (("CPU", Scope.CORE), ("Node", Scope.NODE)):
-            if value := quantities.count(row.get(setting := f"{kind}MemPer{each}")):
+        for per, scope in (("CPU", Scope.CORE), ("Node", Scope.NODE)):
+            if value := quantities.count(row.get(setting := f"{kind}MemPer{per}")):
                 return [Limit(MEMORY, scope, value, source, setting=setting)]
     return []
 
 
 def billing_weights(partition: Row) -> dict[str, float]:
-    """A weight may be for a larger unit, as `Mem=0.25G` is for each GB."""
+    """Read the weights. One may be for a larger unit, as `Mem=0.25G` is for each GB."""
     weights = {}
     for tres, text in tres_values(partition.get("TRESBillingWeights", "")).items():
         if match := re.fullmatch(r"(\d*\.?\d+)([KMGTP]?)", text.upper()):
             resource = resource_of(tres)
-            powers = " KMGTP".index(match[2]) - 2 * (resource == MEMORY) if match[2] else 0
+            base = " KMGTP".index("M") if resource == MEMORY else 0
+            powers = " KMGTP".index(match[2]) - base if match[2] else 0
             weights[resource] = float(match[1]) / 1024.0**powers
     return weights

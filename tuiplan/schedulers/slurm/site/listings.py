@@ -47,17 +47,17 @@ class SlurmSite:
         return tuple(map(int, re.findall(r"\d{1,4}", self.config.get("SLURM_VERSION", ""))[:3]))
 
     def lineage(self, account: str) -> list[str]:
-        """The account, and those above it as far as they can be seen."""
-        found = [account]
-        while (
-            parent := self.accounts.get(found[-1], {}).get("parentname")
-        ) and parent not in found:
-            found.append(parent)
-        return found
+        """List the account, and those above it as far as they can be seen."""
+        names = [account]
+        while parent := self.accounts.get(names[-1], {}).get("parentname"):
+            if parent in names:
+                break
+            names.append(parent)
+        return names
 
 
 def key_values(text: str) -> list[Row]:
-    """The lines of `scontrol --oneliner show`. Free text comes late, so the first value counts."""
+    """Read `scontrol --oneliner show`. Free text comes late, so a key's first value counts."""
     pairs = (re.findall(r"(?:^| )([A-Za-z]\w*)=(\S*)", line) for line in text.split("\n"))
     return [dict(reversed(line)) for line in pairs if line]
 
@@ -67,12 +67,12 @@ def config_values(text: str) -> Row:
 
 
 def tres_values(text: str) -> Row:
-    """Of a list such as `cpu=4,gres/gpu=1`."""
+    """Read a list such as `cpu=4,gres/gpu=1`."""
     return dict(re.findall(r"([^=,]+)=([^,]*)", text))
 
 
 def manager_rows(text: str, fields: tuple[str, ...]) -> list[Row]:
-    """Rows of sacctmgr, with each TRES as a column of its own, such as `maxtres.cpu`."""
+    """Read sacctmgr's rows, with each TRES as a column of its own, such as `maxtres.cpu`."""
     rows = [dict(zip(fields, line.split("|"), strict=False)) for line in text.splitlines() if line]
     for row in rows:
         for column in [name for name in row if "tres" in name]:
@@ -81,7 +81,7 @@ def manager_rows(text: str, fields: tuple[str, ...]) -> list[Row]:
 
 
 def minutes_spent(text: str) -> dict[str, Row]:
-    """From `scontrol show assoc_mgr`: an association's id or a QOS's name -> a TRES -> minutes."""
+    """Read `scontrol show assoc_mgr`: minutes by TRES, for each association's id or QOS."""
     return {
         row.get("ID") or row.get("QOS", "").partition("(")[0]: dict(
             re.findall(r"([^=,]+)=\w+\((\d+)\)", row["GrpTRESMins"])

@@ -23,7 +23,7 @@ class _Way(NamedTuple):
 
 
 def machine_of(site: SlurmSite, hints: Machine) -> Machine:
-    """`hints` is what the machine file says. Its queues may be a QOS or a constraint."""
+    """Describe a site. `hints` is the machine file, whose queues may be a QOS or a constraint."""
     partitions = {row["PartitionName"]: row for row in site.partitions if "PartitionName" in row}
     default = next((name for name, row in partitions.items() if row.get("Default") == "YES"), None)
     ways = []
@@ -43,10 +43,8 @@ def machine_of(site: SlurmSite, hints: Machine) -> Machine:
             ways.append(_Way(hint, partition, associations, usual or {"": "normal"}))
     sharers = defaultdict(list)
     for hint, partition, _, usual in ways:
-        for qos in {
-            partition.get("QoS", ""),
-            *([hint.qos.lower()] if hint.qos else usual.values()),
-        }:
+        of_jobs = [hint.qos.lower()] if hint.qos else usual.values()
+        for qos in {partition.get("QoS", ""), *of_jobs}:
             sharers[qos].append(hint.name)
     accounts = sorted({row["account"] for row in site.associations})
     unread = site.unread or ("sacctmgr does not answer" if site.qos is None else None)
@@ -68,12 +66,12 @@ def machine_of(site: SlurmSite, hints: Machine) -> Machine:
 
 def _licences(site: SlurmSite) -> dict[str, int]:
     listed = site.config.get("Licenses", "").replace("(null)", "")
-    found = licences_of([f"--licenses={listed}"])
-    return {f"license/{licence.name}": licence.number for licence in found}
+    licences = licences_of([f"--licenses={listed}"])
+    return {f"license/{licence.name}": licence.number for licence in licences}
 
 
 def _associations(site: SlurmSite, partition: Row) -> dict[str, Row]:
-    """One that names the partition is taken before one that names none."""
+    """Return one for each account. One that names the partition is taken first."""
     rows = sorted(site.associations, key=lambda row: row.get("partition", ""))
     fitting = ("", partition["PartitionName"].lower())
     return {row["account"]: row for row in rows if row.get("partition", "").lower() in fitting}
@@ -96,7 +94,7 @@ def _queue(site: SlurmSite, way: _Way, sharers: dict[str, list[str]]) -> Queue:
         for account, row in associations.items()
     }
     usable = sorted({name for names in granted.values() for name in names} or every)
-    found = [
+    applying = [
         *limits.of_partition(site, partition, usable),
         *limits.of_accounting(site, partition, associations, usable, sharers),
     ]
@@ -107,7 +105,7 @@ def _queue(site: SlurmSite, way: _Way, sharers: dict[str, list[str]]) -> Queue:
     )
     if hint.memory_request == "none":  # a job then gets just the default
         for default in limits.memory_setting(site, partition, "Def"):
-            found += [default, replace(default, floor=True)]
+            applying += [default, replace(default, floor=True)]
     access = {
         account: tuple(name for name in names if _admits(partition, "Qos", {name}))
         for account, names in granted.items()
@@ -118,7 +116,7 @@ def _queue(site: SlurmSite, way: _Way, sharers: dict[str, list[str]]) -> Queue:
         name=hint.name,
         partition=None if is_own else hint.partition or ANY_PARTITION,
         nodes=kinds_of(nodes_of(site, partition, hint.constraint)),
-        limits=tuple(found),
+        limits=tuple(applying),
         exclusive=is_whole,
         closed=_closed(site, partition),
         access=access if site.associations and site.demands("associations") else None,
@@ -129,7 +127,7 @@ def _queue(site: SlurmSite, way: _Way, sharers: dict[str, list[str]]) -> Queue:
 
 
 def _admits_account(site: SlurmSite, partition: Row, account: str) -> bool:
-    """From 23.02, a partition that names an account means those below it too."""
+    """Whether a partition admits an account. From 23.02, naming one means those below it too."""
     if site.version < (23, 2):
         return _admits(partition, "Accounts", {account})
     lineage = site.lineage(account)
@@ -139,7 +137,7 @@ def _admits_account(site: SlurmSite, partition: Row, account: str) -> bool:
 
 
 def _admits(partition: Row, what: str, names: set[str]) -> bool:
-    """Where there is a list of those allowed, Slurm ignores the list of those denied."""
+    """Whether it admits any of the names. Given a list of allowed, Slurm ignores the denied."""
     if (allowed := partition.get(f"Allow{what}", "ALL")) != "ALL":
         return not names.isdisjoint(allowed.lower().split(","))
     return names.isdisjoint(partition.get(f"Deny{what}", "").lower().split(","))
