@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.accounting.conftest import MACHINE
+from tests.accounting.conftest import MACHINE, Desk
 from tests.support import until
 from tuiplan.inputs.carbon.intensity_file import read_intensity
 from tuiplan.inputs.machine.machine_file import (
@@ -118,19 +118,25 @@ def test_a_service_is_asked_within_its_range_limits_and_then_cached(desk, servic
 
 def test_an_outage_delays_no_submission(user, service):
     service.may_answer.clear()
-    user.init(MACHINE + service.setting + "source = 'uk'")
-    user.tuiplan("add", "--", "true")
+    desk = on_the_service(user, service)
+    desk.tuiplan("add", "--", "true")
     user.daemon("start")
-    until(lambda: service.asked and user.counts() == {"done": 1})
+    until(lambda: service.asked and desk.json("status")["tasks"]["done"] == 1)
     service.may_answer.set()
 
 
+def on_the_service(user, service):
+    desk, machine = Desk(user.directory), MACHINE + service.setting + "source = 'uk'"
+    desk.tuiplan("init", "--machine", user.write("machine.toml", machine))
+    return desk
+
+
 def test_green_tasks_wait_for_the_cleanest_window_or_with_no_forecast_start_at_once(user, service):
-    user.init(MACHINE + service.setting + "source = 'uk'")
-    user.tuiplan("add", "--green", "24h", "--time", "1h", "--", "true")
+    desk = on_the_service(user, service)
+    desk.tuiplan("add", "--green", "24h", "--time", "1h", "--", "true")
     user.daemon("start")
-    until(lambda: "should save 75%" in (user.json("status")["waiting_because"] or ""))
-    assert user.counts() == {"pending": 1}
+    until(lambda: "should save 75%" in (desk.json("status")["waiting_because"] or ""))
+    assert [task["state"] for task in desk.json("tasks")] == ["pending"]
     user.tuiplan("run", "--green", "24h", "--home", "plain", "--", "true")
 
 

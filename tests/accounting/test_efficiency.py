@@ -25,7 +25,8 @@ def test_sleep_and_a_busy_loop_are_equal_in_occupancy_and_far_apart_in_cpu_effic
     assert sleep["occupancy"] == pytest.approx(busy["occupancy"], abs=0.02)
     assert sleep["cpu_efficiency"] < 0.01
     assert busy["cpu_efficiency"] == pytest.approx(busy["occupancy"])
-    assert (sleep["advice"], busy["advice"]) == ("--mem 100M", "--mem 1G")
+    assert sleep["advice"] == "--mem 100M"
+    assert busy["advice"] == "--mem 1G"
     assert busy["saved_gb_hours"] == pytest.approx(8 * 5 / 6)
     said = study.tuiplan("report", "--efficiency").stdout
     assert "700M of 6G" in said
@@ -51,8 +52,10 @@ def test_unknown_is_left_out_of_a_fraction_and_never_counted_as_zero(study):
     study.tuiplan("import", "-", stdin=OTHER_JOBS)
     report = study.json("report", "--by", "job")
     *_, timed, untimed = report["rows"]
-    assert (timed["occupancy"], timed["cpu_efficiency"]) == (None, 0.25)
-    assert (untimed["occupancy"], untimed["cpu_efficiency"]) == (None, None)
+    assert timed["occupancy"] is None
+    assert timed["cpu_efficiency"] == 0.25
+    assert untimed["occupancy"] is None
+    assert untimed["cpu_efficiency"] is None
     assert study.rows()["unmeasured"]["cpu_efficiency"] is None
     assert report["total"]["occupancy"] == pytest.approx(ours["occupancy"], abs=0.02)
     assert report["total"]["cpu_efficiency"] == pytest.approx(
@@ -123,7 +126,8 @@ def test_the_slices_of_a_long_task_add_up(study):
     assert 9000 <= task["seconds"] <= 9000 + 120 * task["attempts"]
     assert task["cpu_seconds"] == pytest.approx(task["seconds"] / 2)
     assert row["busy_core_hours"] == pytest.approx(task["seconds"] / 3600)
-    assert (row["median_seconds"], row["advice"]) == (task["seconds"], None)
+    assert row["median_seconds"] == task["seconds"]
+    assert row["advice"] is None
 
 
 def test_prices_by_queue_and_what_has_none(desk):
@@ -158,11 +162,16 @@ def test_results_as_csv_have_a_column_for_each_parameter(study, tmp_path):
     study.add(1, "use 30")
     study.finish()
     first, second, plain = csv.DictReader(io.StringIO(study.tuiplan("tasks", "--csv").stdout))
-    assert (first["sample"], first["shift"], second["sample"]) == ("left lobe", "-3", "'=1+1")
-    assert (first["state"], first["parameters.state"]) == ("done", "on")
+    assert first["sample"] == "left lobe"
+    assert first["shift"] == "-3"
+    assert second["sample"] == "'=1+1"
+    assert first["state"] == "done"
+    assert first["parameters.state"] == "on"
     used = [first[name] for name in ("seconds", "cpu_seconds", "asked_mem", "peak_mem")]
     assert list(map(float, used)) == [60, 30, 1024, 200]
-    assert (plain["sample"], plain["cpu_seconds"], plain["asked_mem"]) == ("", "", "")
+    assert plain["sample"] == ""
+    assert plain["cpu_seconds"] == ""
+    assert plain["asked_mem"] == ""
     assert study.json("tasks")[1]["parameters"] == {
         "sample": "=1+1",
         "state": "off",

@@ -242,7 +242,10 @@ def test_a_number_that_cannot_be_read_is_named_with_its_line(desk, cells, column
 )
 def test_saved_sacct_output_with_whatever_columns_suffice(text, zone):
     (job,) = parse_history(text.lstrip("\ufeff").replace("\r", ""), "f").jobs
-    assert (job.scheduler_id, job.started, job.ended, job.cores) == ("7", 1773482400, 1773568800, 2)
+    assert job.scheduler_id == "7"
+    assert job.started == 1773482400
+    assert job.ended == 1773568800
+    assert job.cores == 2
 
 
 @pytest.mark.parametrize(
@@ -268,11 +271,9 @@ def test_pbs_and_torque_accounting_logs():
             (CAPTURES / "openpbs-23.06.06/accounting.log").read_text(), "f"
         ).jobs
     }
-    assert (
-        jobs["1009.pbshead"].state,
-        jobs["1009.pbshead"].exit_code,
-        jobs["1009.pbshead"].cores,
-    ) == ("failed", 3, 1)
+    assert jobs["1009.pbshead"].state == "failed"
+    assert jobs["1009.pbshead"].exit_code == 3
+    assert jobs["1009.pbshead"].cores == 1
     assert "timeout" in {job.state for job in jobs.values()}
     torque = parse_history(
         shared("schedulers/captures/torque/accounting.log").read_text(), "f"
@@ -287,4 +288,5 @@ def test_pbs_and_torque_accounting_logs():
 def test_a_step_is_part_of_its_job_and_one_with_no_job_is_counted_as_skipped():
     rows = "".join(f"{job}|2026-03-14|1:00:00|8.0\n" for job in ("1", "1.batch", "2.0"))
     history = parse_history("JobID|Start|Elapsed|NCPUS\n" + rows, "f")
-    assert ([job.cores for job in history.jobs], history.skipped.total()) == ([8], 1)
+    assert [job.cores for job in history.jobs] == [8]
+    assert history.skipped.total() == 1

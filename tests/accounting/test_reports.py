@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.accounting.conftest import MACHINE
+from tests.accounting.conftest import MACHINE, Desk
 from tuiplan.accounting.rates import rates
 from tuiplan.model.site.machine import Carbon, Node
 
@@ -33,13 +33,14 @@ def test_totals_count_each_run_once_and_list_what_is_unknown(imported):
     }
     report = imported.json("report", "--by", "job")
     total = report["total"]
-    assert (total["core_hours"], total["hs06_seconds"]) == (10, 360_000)
-    assert (total["kwh"], total["co2_g"], total["co2_global_g"]) == pytest.approx((4, 400, 1900))
+    assert total["core_hours"] == 10
+    assert total["hs06_seconds"] == 360_000
+    assert total["kwh"] == pytest.approx(4)
+    assert total["co2_g"] == pytest.approx(400)
+    assert total["co2_global_g"] == pytest.approx(1900)
     assert [row["used_core_hours"] for row in report["rows"]] == [4, None, None, None]
-    assert ([job["scheduler_id"] for job in report["unknown"]], report["rows"][3]["co2_g"]) == (
-        ["3"],
-        None,
-    )
+    assert [job["scheduler_id"] for job in report["unknown"]] == ["3"]
+    assert report["rows"][3]["co2_g"] is None
     assert any("oldgpu" in note for note in report["notes"])
     assert "Unknown, and not in the totals: 1 job" in imported.tuiplan("report").stdout
 
@@ -74,34 +75,33 @@ def test_figures_follow_better_data(imported):
 
 
 def test_a_jobs_total_is_shared_among_its_groups_and_an_export_restores_it_all(user):
-    user.init(MACHINE)
+    desk, other = Desk(user.directory), Desk(user.directory / "other")
+    machine = user.write("machine.toml", MACHINE)
+    desk.tuiplan("init", "--machine", machine)
     user.write(
         "t.csv",
-        "command,group,label\nsleep 1.5,long,user\nsleep 0.5,short,managed\nexit 3,short,\n",
+        "command,group,label\nsleep 1,long,user\nsleep 0.1,short,managed\nexit 3,short,\n",
     )
     user.tuiplan("run", "t.csv", env={"SECRET": "hunter2"}, status=1)
-    report = user.json("report")
+    report = desk.report()
     long, short = report["rows"]
     assert long["kwh"] + short["kwh"] == pytest.approx(report["total"]["kwh"])
     assert long["kwh"] > short["kwh"]
-    exported = user.tuiplan("export").stdout
+    exported = desk.tuiplan("export").stdout
     assert "hunter2" not in exported
-    other = ("--home", user.directory / "other")
-    user.tuiplan("init", "--machine", "machine.toml", *other)
+    other.tuiplan("init", "--machine", machine)
     for _ in range(2):
-        user.tuiplan("import", "-", *other, stdin=exported)
-    assert (
-        json.loads(user.tuiplan("export", *other).stdout)["attempts"]
-        == json.loads(exported)["attempts"]
-    )
-    assert user.json("tasks", *other) == user.json("tasks")
-    restored = user.json("report", "--by", "label", *other)["total"]
+        other.tuiplan("import", "-", stdin=exported)
+    again = other.tuiplan("export").stdout
+    assert json.loads(again)["attempts"] == json.loads(exported)["attempts"]
+    assert other.json("tasks") == desk.json("tasks")
+    restored = other.report("--by", "label")["total"]
     assert restored.pop("cost") is report["total"].pop("cost") is None
     assert restored == pytest.approx(report["total"], rel=1e-3)
     later = json.dumps(json.loads(exported) | {"version": 99})
-    assert "newer tuiplan" in user.tuiplan("import", "-", stdin=later, status=2).stderr
+    assert "newer tuiplan" in desk.tuiplan("import", "-", stdin=later, status=2).stderr
     assert (
-        "not a whole export" in user.tuiplan("import", "-", stdin=exported[:-40], status=2).stderr
+        "not a whole export" in desk.tuiplan("import", "-", stdin=exported[:-40], status=2).stderr
     )
 
 
@@ -110,9 +110,8 @@ def test_a_hardware_thread_is_not_charged_as_a_core():
         rates(Node(cpu_model="AMD EPYC 7763 64-Core Processor", threads_per_core=each), Carbon())
         for each in (1, 2)
     )
-    assert (core.watts_per_core.value, thread.watts_per_core.value) == (4.375, 2.1875)
-    assert (
-        core.hs06_per_core.value,
-        thread.hs06_per_core.value,
-        thread.hs06_per_core.estimated,
-    ) == (24.8, 14.2, True)
+    assert core.watts_per_core.value == 4.375
+    assert thread.watts_per_core.value == 2.1875
+    assert core.hs06_per_core.value == 24.8
+    assert thread.hs06_per_core.value == 14.2
+    assert thread.hs06_per_core.estimated is True

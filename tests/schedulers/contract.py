@@ -81,7 +81,8 @@ reply, long = submit("sleep 200")
 assert isinstance(reply, Accepted), reply
 # PBS calls a job running a moment before it has a start time.
 running = until(lambda: (job := seen(long, JobState.RUNNING)) and job.started and job)
-assert (running.queue, running.cores) == (queue.name, 2), running
+assert running.queue == queue.name, running
+assert running.cores == 2, running
 assert abs(running.started - long.submitted) < 120
 until(lambda: jobdir.read_claim(str(home.job(long.name))))
 scheduler.cancel([long])
@@ -90,7 +91,9 @@ scheduler.cancel([long])  # one that has ended is no error
 
 _, short = submit("sleep 1")
 ended = until(lambda: outcome(short))
-assert (ended.state, ended.exit_code, ended.cores) == (JobState.COMPLETED, 0, 2), ended
+assert ended.state == JobState.COMPLETED, ended
+assert ended.exit_code == 0, ended
+assert ended.cores == 2, ended
 assert 0 < ended.ended - ended.started < 60
 assert outcome(replace(short, scheduler_id=None)), "it is not found by its name"
 

@@ -45,7 +45,9 @@ def test_limits_come_from_the_cluster_the_queue_and_every_enabled_quota():
 
 def test_a_busy_host_counts_with_all_that_it_has():
     (node,) = machine().queues["all.q"].nodes
-    assert (node.cores, node.memory, node.gpus) == (8, 16384, 2)
+    assert node.cores == 8
+    assert node.memory == 16384
+    assert node.gpus == 2
 
 
 def test_of_a_set_only_the_first_rule_that_matches_holds():

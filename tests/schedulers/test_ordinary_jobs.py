@@ -71,7 +71,8 @@ def work(tmp_path):
 )
 def test_a_line_keeps_its_options_and_its_throttle(work, kept, elements, line):
     found = resubmit.recovered(f"sbatch {kept}", work, elements.split(), None)
-    assert (str(found), found.doubt) == (f"sbatch {line}", None)
+    assert str(found) == f"sbatch {line}"
+    assert found.doubt is None
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,8 @@ def test_a_line_that_could_be_read_in_two_ways_is_in_doubt(work, kept, doubt):
 
 def test_a_job_that_changed_its_directory_is_submitted_from_where_it_was(work):
     found = resubmit.recovered("sbatch -D sub/dir a.sh", work / "sub/dir", (), None)
-    assert (found.directory, found.doubt) == (str(work), None)
+    assert found.directory == str(work)
+    assert found.doubt is None
 
 
 def test_changes_win_over_the_options_and_leave_the_scripts_arguments_alone():

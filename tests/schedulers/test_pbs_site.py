@@ -54,14 +54,17 @@ def test_queues_routes_and_hosts_of_several_vnodes():
     closed = {name for name, queue in queues.items() if queue.closed}
     assert closed == {"closed", "private", "routed_only"}
     assert queues["route"].routes == ("short", "long")
-    assert (queues["short"].nodes[0].cores, queues["short"].nodes[0].memory) == (8, 16384)
+    assert queues["short"].nodes[0].cores == 8
+    assert queues["short"].nodes[0].memory == 16384
 
 
 def test_plans_keep_to_ceilings_and_to_floors_behind_a_routing_queue():
     narrow = planned(machine(), Needs(queue="narrow", mem=1024), 40).jobs
     assert max(job.shape.nodes * job.shape.memory for job in narrow) <= 2048
     (job,) = planned(machine(), Needs(queue="entry")).jobs
-    assert (job.shape.via, job.shape.queue, job.shape.cores) == ("entry", "wide", 3)
+    assert job.shape.via == "entry"
+    assert job.shape.queue == "wide"
+    assert job.shape.cores == 3
 
 
 @pytest.mark.parametrize(
@@ -79,7 +82,8 @@ def test_a_refusal_is_certain_and_keeps_the_sites_words(case, retry, limit):
     reply = replies(LIMITED)[case]
     refusal = jobs.submission(reply)
     assert isinstance(refusal, Rejected)
-    assert (refusal.retry, refusal.limit) == (retry, limit)
+    assert refusal.retry == retry
+    assert refusal.limit == limit
     assert reply.err.strip() in refusal.reason
 
 

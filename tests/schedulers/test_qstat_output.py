@@ -38,16 +38,16 @@ def test_the_three_are_told_apart():
 def test_a_pbs_listing():
     running, *others = pbs_jobs(PBS / "qstat-f.txt")
     waiting = next(job for job in others if job.name == "queued")
-    assert (
-        running.state,
-        running.nodes,
-        running.cores,
-        running.memory,
-        running.hosts,
-        running.walltime,
-    ) == ("running", 2, 8, 2048, "node1,node2", 1800)
+    assert running.state == "running"
+    assert running.nodes == 2
+    assert running.cores == 8
+    assert running.memory == 2048
+    assert running.hosts == "node1,node2"
+    assert running.walltime == 1800
     assert running.log == "/home/labuser/work/a_rather_long_running_job_name.o1033"
-    assert (waiting.state, waiting.started, bool(waiting.reason)) == ("pending", None, True)
+    assert waiting.state == "pending"
+    assert waiting.started is None
+    assert bool(waiting.reason) is True
 
 
 @pytest.mark.parametrize(
@@ -62,17 +62,16 @@ def test_a_pbs_listing():
 )
 def test_pbs_outcomes(name, state, code):
     (job,) = pbs_jobs(PBS / f"qstat-xf-{name}.txt")
-    assert (job.state, job.exit_code) == (state, code)
+    assert job.state == state
+    assert job.exit_code == code
 
 
 @pytest.mark.parametrize("path", sorted(PBS.glob("odd/*.txt")), ids=lambda path: path.stem)
 def test_values_that_spoil_pbs_json_or_look_like_attributes_spoil_nothing(path):
     (job,) = pbs_jobs(path)
-    assert (job.state, job.queue, job.name in path.read_text(errors="replace")) == (
-        "pending",
-        "workq",
-        True,
-    )
+    assert job.state == "pending"
+    assert job.queue == "workq"
+    assert job.name in path.read_text(errors="replace")
 
 
 def test_which_rejections_are_worth_retrying():
@@ -90,18 +89,17 @@ def test_which_rejections_are_worth_retrying():
             "queued_jobs_threshold",
         )
     }
-    assert (pbs["walltime"].retry, pbs["walltime"].limit, pbs["no-route-accepted"]) == (
-        False,
-        "size",
-        Accepted("1056.pbshead"),
-    )
+    assert pbs["walltime"].retry is False
+    assert pbs["walltime"].limit == "size"
+    assert pbs["no-route-accepted"] == Accepted("1056.pbshead")
     sge = {name: sge_jobs.submission(reply) for name, reply in replies(SGE).items()}
     assert {name for name, each in sge.items() if getattr(each, "retry", False)} == {
         "max_u_jobs",
         "max_u_jobs-terse",
         "qmaster-down",
     }
-    assert (sge["walltime-w-e"].limit, type(sge["name-space"])) == ("size", Unknown)
+    assert sge["walltime-w-e"].limit == "size"
+    assert isinstance(sge["name-space"], Unknown)
 
 
 @pytest.fixture
@@ -153,7 +151,9 @@ def test_a_qstat_that_answers_only_for_the_first_id_is_asked_again(pbs):
 def test_torque_and_pbs_pro_samples():
     samples = shared("schedulers/captures")
     (done,) = pbs_jobs(samples / "torque/qstat-f-completed.txt", torque=True)
-    assert (done.state, done.ended - done.started, done.cores) == ("completed", 6, 1)
+    assert done.state == "completed"
+    assert done.ended - done.started == 6
+    assert done.cores == 1
     nodes = records((samples / "torque/pbsnodes-a.txt").read_text(), "")
     assert next(site.hosts_of(nodes))[0].memory == 16053
     for name in ("qstat-f-2013.txt", "qstat-f-multiline-function.txt"):

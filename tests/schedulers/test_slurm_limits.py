@@ -117,8 +117,10 @@ def test_a_jobs_qos_beats_the_partitions_only_by_its_flags():
         user={"qos": "normal,long"},
     )
     usual, long = values(machine(found)), values(machine(found, "queues.regular.qos = 'Long'"))
-    assert (usual["max_cores"], usual["max_time"]) == (4, 12 * 3600)
-    assert (long["max_cores"], long["max_time"]) == (16, 48 * 3600)
+    assert usual["max_cores"] == 4
+    assert usual["max_time"] == 12 * 3600
+    assert long["max_cores"] == 16
+    assert long["max_time"] == 48 * 3600
 
 
 def test_each_account_has_its_own_limits():
@@ -177,9 +179,12 @@ def test_nodes_are_sorted_into_kinds():
         f"{PLAIN} Gres=gpu:a100_1g.5gb:7(S:0),gpu:a100:1(S:0),gpu:a100:1(S:1)",
     ]
     plain, gpu = machine(site(nodes=nodes)).queues["debug"].nodes
-    assert (plain.count, plain.memory, plain.threads_per_core) == (2, 16001, 2)
+    assert plain.count == 2
+    assert plain.memory == 16001
+    assert plain.threads_per_core == 2
     assert plain.cpu_model == "AMD EPYC 7763"
-    assert (gpu.gpus, gpu.gpu_types) == (2, (("a100", 2), ("a100_1g.5gb", 7)))
+    assert gpu.gpus == 2
+    assert gpu.gpu_types == (("a100", 2), ("a100_1g.5gb", 7))
 
 
 @pytest.mark.parametrize(

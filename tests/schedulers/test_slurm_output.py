@@ -98,12 +98,10 @@ def test_the_id_is_a_whole_line_of_standard_output(out, accepted):
 )
 def test_a_rejection_says_whether_to_wait_and_what_to_do(name, retry, limit, remedy):
     reply = reasons.submission(Reply(1, "", recorded(f"reject-{name}.err")))
-    assert (type(reply), reply.retry, reply.limit, remedy in reply.reason) == (
-        Rejected,
-        retry,
-        limit,
-        True,
-    )
+    assert type(reply) is Rejected
+    assert reply.retry == retry
+    assert reply.limit == limit
+    assert remedy in reply.reason
 
 
 def test_doubt_is_neither_acceptance_nor_rejection():
@@ -126,14 +124,16 @@ def test_free_text_and_bad_records_spoil_no_other_job():
         + record("4", "COMPLETING")
     )
     odd, array, new = jobs.parse_squeue(text)
-    assert (odd.name, odd.memory, odd.walltime, odd.log) == ("a|b\x1f\r\nc", 1536, 1800, "/o-1")
-    assert (array.elements, array.array, array.started, array.expected_start) == (
-        800,
-        "500006",
-        None,
-        200,
-    )
-    assert (new.state, new.walltime) == ("unknown", None)
+    assert odd.name == "a|b\x1f\r\nc"
+    assert odd.memory == 1536
+    assert odd.walltime == 1800
+    assert odd.log == "/o-1"
+    assert array.elements == 800
+    assert array.array == "500006"
+    assert array.started is None
+    assert array.expected_start == 200
+    assert new.state == "unknown"
+    assert new.walltime is None
 
 
 @pytest.mark.parametrize(
@@ -296,4 +296,5 @@ def test_a_job_that_gave_a_node_back_is_one_run_of_its_first_size():
 )
 def test_a_task_has_only_the_ulimits_that_the_site_passes_on(only, but, stack, memlock):
     found = propagated({"PropagateResourceLimits": only, "PropagateResourceLimitsExcept": but})
-    assert ("stack" in found, "memlock" in found) == (stack, memlock)
+    assert ("stack" in found) == stack
+    assert ("memlock" in found) == memlock

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 
 import pytest
 from msgspec import to_builtins
@@ -45,17 +46,21 @@ MAY_NAME_ITS_VARIABLES = {
 }
 
 
-def files_with_a_string(pattern):
-    """Of the source outside the backends. The demo chooses the simulated one."""
-    found = set()
+@cache
+def constants_by_file():
+    """Read the source outside the backends. The demo chooses the simulated one."""
+    constants = {}
     for path in [*ROOT.glob("tuiplan/**/*.py"), *ROOT.glob("daemon/**/*.py")]:
         name = str(path.resolve().relative_to(ROOT.resolve()))
-        if BACKENDS.match(name) or "demo" in name:
-            continue
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Constant) and re.search(pattern, str(node.value)):
-                found.add(name)
-    return found
+        if not BACKENDS.match(name) and "demo" not in name:
+            nodes = ast.walk(ast.parse(path.read_text()))
+            constants[name] = {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
+    return constants
+
+
+def files_with_a_string(pattern):
+    search = re.compile(pattern).search
+    return {name for name, texts in constants_by_file().items() if any(map(search, texts))}
 
 
 def test_nothing_outside_the_backends_names_a_scheduler():

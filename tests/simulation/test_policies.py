@@ -9,10 +9,13 @@ import json
 from itertools import combinations
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import ROOT, shared
+from tuiplan.cli.main import main
+from tuiplan.demo import scenario
 from tuiplan.inputs.past.traces import parse_trace, read_trace
 from tuiplan.simulation import replay, schedules
 from tuiplan.simulation.cluster import Cluster
@@ -149,7 +152,9 @@ def test_a_failed_job_goes_to_the_rear_and_keeps_what_it_checkpointed(checkpoint
     (failed, other), outcome = run(
         FlatMachine(1), "fcfs", [(0, 100, 100, 1), (5, 40, 40, 1)], failures
     )
-    assert (other.runs[0].start, failed.runs[-1].end, outcome.failures) == (1070, end, 1)
+    assert other.runs[0].start == 1070
+    assert failed.runs[-1].end == end
+    assert outcome.failures == 1
     assert outcome.lost_node_hours == pytest.approx(lost / 3600)
 
 
@@ -262,17 +267,28 @@ def test_a_campaign_among_a_traces_jobs(user):
     campaign = user.json(
         "simulate", "t.swf", "--tasks", "tasks.csv", "--at", 15, "--machine", "m.toml"
     )["campaign"]
-    assert (campaign["done"], campaign["node_hours"]) == (8, pytest.approx(8 / 6, rel=0.01))
+    assert campaign["done"] == 8
+    assert campaign["node_hours"] == pytest.approx(8 / 6, rel=0.01)
     assert 20 < campaign["minutes"] < 90
     assert not user.home.exists()
 
 
+def test_a_small_demo_is_mended_and_runs_to_its_end(monkeypatch):
+    calibrate = scenario._TASKS[0] | {"each": {"night": "001..020"}}
+    fit = {"group": "fit", "command": "fit", "time": "6m", "after": "calibrate"}
+    monkeypatch.setattr(scenario, "_TASKS", [calibrate, fit])
+    result = CliRunner().invoke(main, ["demo", "--headless"], catch_exceptions=False)
+    assert "Simulated tasks: 21 done." in result.stdout
+
+
+@pytest.mark.sweep
 def test_the_demo_ends_the_same_way_each_time(user):
     first, second = (
         user.spawn("tuiplan", "demo", "--headless", "--json", "--seed", 1, stdout=-1)
         for _ in range(2)
     )
     one, other = (json.loads(each.communicate()[0]) for each in (first, second))
-    assert (one["tasks"], one["jobs"]) == (other["tasks"], other["jobs"])
+    assert one["tasks"] == other["tasks"]
+    assert one["jobs"] == other["jobs"]
     assert [state for state, count in one["tasks"].items() if count] == ["done", "failed"]
     assert not user.home.exists()

@@ -51,4 +51,5 @@ def test_a_wait_for_nodes_is_no_limit_and_the_nearest_is_named(cluster):
     use = queue_of(site)
     assert queue_document(use)["binds"] is None
     assert "the scheduler says that it is next" in use.binding.sentence
-    assert (use.binding.name, use.binding.used) == ("submit_limit", 1)
+    assert use.binding.name == "submit_limit"
+    assert use.binding.used == 1

@@ -62,7 +62,7 @@ def test_a_group_ends_after_the_group_that_it_waits_for(cluster):
 def test_the_waits_that_jobs_have_had_make_it_later(cluster):
     def latest(others):
         site = cluster(queue="submit_limit = 1", others=others)
-        site.add(800, 300)
+        site.add(400, 300)
         while not site.counts().get("done"):
             site.tick(300)
         return finish_of(site).latest - site.backend.now
@@ -95,7 +95,8 @@ def test_before_any_job_has_started_it_gives_only_the_earliest_end(cluster):
     site.add(160, 300)
     site.tick(60, times=2)
     finish = finish_of(site)
-    assert (finish.latest, finish.unknown) == (None, "no job of ours has started in queue q yet")
+    assert finish.latest is None
+    assert finish.unknown == "no job of ours has started in queue q yet"
     assert finish.earliest > START + 3000
 
 
@@ -133,7 +134,7 @@ def test_past_its_limits_it_says_so(cluster, monkeypatch, limit, why):
 def test_status_gives_the_range_of_a_campaign_until_it_has_ended(cluster):
     site = cluster()
     site.add(16, 900, campaign="short", priority=1)
-    site.add(800, 900, campaign="long")
+    site.add(96, 900, campaign="long")
     site.tick(100, times=2)
     short, long = (
         json.loads(tuiplan(site, "status", "--json", "--campaign", name))["finish"]
