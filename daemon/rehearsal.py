@@ -58,7 +58,7 @@ class _Trial(NamedTuple):
         return [*self.settings.items()][-1]
 
     def with_setting(self, key: str, value: object, **of_shape: object) -> "_Trial":
-        """A limit shows in the job's shape, and any other setting in its queue."""
+        """Add a setting. A limit shows in the job's shape, and any other in its queue."""
         queue = self.machine.queues[self.shape.queue]
         queue = queue if of_shape else replace(queue, **{key: value})
         machine = replace(self.machine, queues=self.machine.queues | {queue.name: queue})

@@ -66,7 +66,7 @@ class Presence:
         return self._kind == "daemon" or not ownership.is_locked(self._home, "daemon")
 
     def _replace_handlers(self, old: object, new: "signal._HANDLER") -> None:
-        """A signal that the program handles or ignores is left as it is."""
+        """Replace the handlers of HUP and TERM, unless the program has set its own."""
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGHUP, signal.SIGTERM):
                 if signal.getsignal(number) == old:

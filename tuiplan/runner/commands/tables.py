@@ -39,7 +39,7 @@ def print_table(
 
 
 def _cell(text: str, width: int) -> str:
-    """A negative width aligns to the left."""
+    """Cut or pad a text to its column. A negative width aligns to the left."""
     if len(text) > abs(width):
         text = text[: abs(width) - 1] + "+"
     return (text.ljust(-width) if width < 0 else text.rjust(width)) + " "

@@ -19,7 +19,7 @@ class Errors:
     """Learns of a task's ranks from their launcher's words, as the runner cannot see them."""
 
     def __init__(self, refusal: str, path: str | None, *, is_appended_to: bool) -> None:
-        """`refusal` is what the launcher says once the job may start no more steps.
+        """Watch for `refusal`, which the launcher says once the job may start no more steps.
 
         `path` is the file that the task's field sends its errors to.
         """
