@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support import BIN, User, until, until_exists
-from tuiplan.home import access
+from tuiplan.home import access, ownership
 from tuiplan.home.paths import Home
 from tuiplan.store.db.database import Store
 
@@ -86,6 +86,15 @@ def test_a_damaged_claim_is_named_and_recover_mends_it(user):
     assert "owners/1, which says who owns this home, is damaged. Run `tuiplan recover`" in said
     user.tuiplan("recover")
     assert user.counts() == {"pending": 1}
+
+
+@pytest.mark.parametrize("lock", ["open", "tick"])
+def test_a_lock_that_is_never_given_back_is_not_passed_over(user, monkeypatch, lock):
+    user.tuiplan("add", "--", "false")
+    monkeypatch.setattr(ownership, "_LOCK_WAIT", 0)
+    with ownership.lock(Home(user.home), lock):
+        assert "does not let go" in user.tuiplan("recover", status=1).stderr
+    assert [path.name for path in user.home.glob("db/*.sqlite")] == ["1.sqlite"]
 
 
 def interrupted_add(user: User):

@@ -11,7 +11,6 @@ from tuiplan.home import access, inbox, ownership
 from tuiplan.home.access import Owned
 from tuiplan.home.ownership import OwnerClaim
 from tuiplan.home.paths import Home
-from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol.shelves import BUNDLES
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store
@@ -75,12 +74,7 @@ def prune(home: Home, before: float, *, dry_run: bool = False) -> Pruned:
 
     Their accounts stay.
     """
-    with (
-        closing(access.own(home)) as store,
-        ownership.lock(home, "tick", wait=ownership.LOCK_WAIT) as locked,
-    ):
-        if not locked:
-            raise TuiplanError("the daemon's tick does not end; see `tuiplan-daemon status`")
+    with closing(access.own(home)) as store, ownership.holding(home, "tick"):
         drain(store)
         old = jobs.prunable(store, before)
         spent = bundles.prunable_shelves(store, before)

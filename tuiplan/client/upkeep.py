@@ -61,8 +61,5 @@ class UpkeepClient(ClientBase):
         from tuiplan.actions import upkeep
 
         self.home.create()
-        with (
-            ownership.lock(self.home, "tick", wait=ownership.LOCK_WAIT),
-            closing(upkeep.recover(self.home)) as store,
-        ):
+        with ownership.holding(self.home, "tick"), closing(upkeep.recover(self.home)) as store:
             return HomeView(self.home, store).counts()

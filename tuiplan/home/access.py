@@ -51,7 +51,7 @@ class Owned(Store):
     def publish(self) -> None:
         """Make the copy that other hosts read, and that a new owner starts from."""
         path = _published(self.home, self.claim.number)
-        with ownership.lock(self.home, "publish", wait=ownership.LOCK_WAIT):
+        with ownership.holding(self.home, "publish"):
             if self._is_published(path):
                 path.touch()  # tells readers that it is current
             else:
@@ -229,7 +229,7 @@ def own(
     A database that was rebuilt has the setting `recovering` until its actions have been replayed.
     """
     home.create()
-    with ownership.lock(home, "open", wait=ownership.LOCK_WAIT):
+    with ownership.holding(home, "open"):
         claim = None
         while claim is None:  # another host was quicker
             claim = _claim(home, take_over, start_afresh, up_to)

@@ -17,10 +17,10 @@ from tuiplan.home import polling
 from tuiplan.home.paths import Home, read_file, replace_file
 from tuiplan.model.errors import TuiplanError
 from tuiplan.protocol import files
-from tuiplan.store.db.database import Damaged
+from tuiplan.store.db.database import Damaged, StoreError
 
 SILENT_FOR_DEAD = 600  # seconds; NFS may show a file a minute late
-LOCK_WAIT = 600  # seconds for which a lock's holder may be copying a large database
+_LOCK_WAIT = 600  # seconds for which a lock's holder may be copying a large database
 
 Kind = Literal["daemon", "command"]
 
@@ -138,6 +138,18 @@ def lock(home: Home, name: str, *, wait: float = 0, shared: bool = False) -> Ite
             return True
 
         yield bool(polling.until(take, patience=wait, pause=0.02))
+
+
+@contextmanager
+def holding(home: Home, name: str) -> Iterator[None]:
+    """Hold this host's lock of that name. Raises StoreError if another keeps it for too long."""
+    with lock(home, name, wait=_LOCK_WAIT) as is_held:
+        if not is_held:
+            raise StoreError(
+                f"another tuiplan on this host does not let go of {_lock_file(home, name)}, "
+                "and may be suspended or stuck"
+            )
+        yield
 
 
 def is_locked(home: Home, name: str) -> bool:
