@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from snakemake_executor_plugin_tuiplan.resources import fields_of
 from tuiplan.client import Client
 from tuiplan.feeding.feeder import Feeder, Order
-from tuiplan.home.paths import Home, default_home
+from tuiplan.home.paths import chosen_home
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.model.campaign import Controls
 from tuiplan.model.task import Task, TaskState
@@ -31,7 +31,7 @@ class Job(Order):
 
 class Jobs(Feeder[Job]):
     def __init__(self, settings: Any, note: Callable[[str], None]) -> None:
-        home = Home(Path(settings.home or default_home()).expanduser().absolute())
+        home = chosen_home(settings.home)
         self._maker = TaskMaker({"objective": settings.objective}, {}, time.time())
         self._logs = _LOGS.absolute()
         self._queues: set[str | None] = {None}

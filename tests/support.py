@@ -86,17 +86,17 @@ class User:
 
     def json(self, command, *args, **options):
         is_plain = not (options or self.name or self.prefix or threading.active_count() > 1)
-        run = self._in_this_process if command in ONLY_LOOK and is_plain else self.tuiplan
+        run = self.in_this_process if command in ONLY_LOOK and is_plain else self.tuiplan
         return json.loads(run(command, "--json", *args, **options).stdout)
 
-    def _in_this_process(self, *args):
-        """Most of a look's time is Python's start. Other threads would see the directory change."""
+    def in_this_process(self, *args, status=0):
+        """Run a command with no Python to start. Other threads would see the directory change."""
         from tuiplan.cli.main import main
 
         environment = {**self.environment, "TUIPLAN_HOME": str(self.home)}
         with contextlib.chdir(self.directory), mock.patch.dict(os.environ, environment, clear=True):
             result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == status, result.output
         return result
 
     def write(self, name, text):
@@ -124,6 +124,12 @@ class User:
         # As this user, since a lab may number its processes for itself.
         self.sh("sh", "-c", f"kill -KILL {self.json('status')['daemon']['pid']}")
         until(lambda: not self.json("status")["daemon"]["running"])
+
+
+class QuickUser(User):
+    """A user whose commands all run in the test's process."""
+
+    tuiplan = User.in_this_process
 
 
 def until_exists(name):

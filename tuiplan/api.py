@@ -27,7 +27,7 @@ from msgspec.structs import replace
 from tuiplan.calls.answers import CallError
 from tuiplan.calls.executor import Executor
 from tuiplan.client import Client
-from tuiplan.home.paths import Home, default_home
+from tuiplan.home.paths import chosen_home
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.tasks.controls import take_controls
 from tuiplan.inputs.tasks.task_files import Reading, make_tasks
@@ -87,7 +87,7 @@ class Campaign:
     def __init__(
         self, home: str | os.PathLike[str] | None = None, *, name: str | None = None
     ) -> None:
-        self._client = Client(Home(Path(home or default_home()).expanduser().absolute()))
+        self._client = Client(chosen_home(home))
         self.name: str | None = parse_fields({"campaign": name}).get("campaign")
 
     def _in_campaign(self, selection: Selection = _ALL) -> Selection:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.home.quick import QuickUser
+from tests.support import QuickUser
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from tuiplan.calls.following import Call, Calls
 from tuiplan.calls.packing import Pack, Part, Parts
 from tuiplan.calls.worker import Stored
 from tuiplan.client import Client
-from tuiplan.home.paths import Home, default_home
+from tuiplan.home.paths import chosen_home
 from tuiplan.inputs.records.fields import parse_fields
 from tuiplan.inputs.records.records import TaskMaker
 from tuiplan.inputs.tasks.controls import take_controls
@@ -94,7 +94,7 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
-        client = Client(Home(Path(home or default_home()).expanduser().absolute()), _log.warning)
+        client = Client(chosen_home(home), _log.warning)
         for name, size in (
             ("max_workers", max_workers),
             ("max_tasks_per_child", max_tasks_per_child),

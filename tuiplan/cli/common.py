@@ -16,7 +16,7 @@ from typing import Any
 
 import click
 
-from tuiplan.home.paths import Home, default_home
+from tuiplan.home.paths import Home, chosen_home
 from tuiplan.model.errors import InputError, TuiplanError
 from tuiplan.model.text import printable, spreadsheet_cell
 from tuiplan.model.units import format_money, parse_duration, parse_size
@@ -87,7 +87,7 @@ SIZE = _Quantity("size", parse_size)
 def _resolve_home(ctx: click.Context, _param: click.Parameter, path: Path | None) -> Home:
     if not path and ctx.parent:
         return ctx.parent.params["home"]
-    return Home((path or default_home()).expanduser().absolute())
+    return chosen_home(path)
 
 
 home_option = click.option(

@@ -17,7 +17,12 @@ def _pointer() -> Path:
     return platformdirs.user_config_path("tuiplan") / "home"
 
 
-def default_home() -> Path:
+def chosen_home(given: str | os.PathLike[str] | None) -> "Home":
+    """Return the home that was given, or else the user's default one."""
+    return Home(Path(given or _default_home()).expanduser().absolute())
+
+
+def _default_home() -> Path:
     if named := os.environ.get("TUIPLAN_HOME"):
         return Path(named)
     try:

@@ -108,20 +108,16 @@ class Changes(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unkn
     timeout: float | None = None
 
 
-class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
-    """What a scheduler or its log says of a job. Cores, memory and GPUs are totals."""
+class _JobFacts(Struct, frozen=True, kw_only=True):
+    """What both a report and a stored job tell. Cores, memory and GPUs are totals."""
 
-    scheduler_id: str
     name: str
     state: JobState
     cluster: str | None = None
     queue: str | None = None
     account: str | None = None
     reason: str | None = None  # in plain words
-    stuck: bool = False  # waiting will never start it
-    limit: str | None = None  # the field of `Queue` that a stuck job is over
     own_wait: bool = False  # it waits for the user's own limit, hold, dependency or start time
-    suspended: bool = False
     node_failed: bool = False
     preempted: bool = False
     given_back: int = 0  # nodes that it freed before its end; the sizes below include them
@@ -146,42 +142,24 @@ class JobReport(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_un
     script: str | None = None  # and of its script, perhaps with its arguments after it
 
 
-class Job(Struct, frozen=True, kw_only=True):
-    """A stored job. Fields that a report also has mean the same."""
+class JobReport(
+    _JobFacts, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True
+):
+    """What a scheduler or its log says of a job."""
+
+    scheduler_id: str
+    stuck: bool = False  # waiting will never start it
+    limit: str | None = None  # the field of `Queue` that a stuck job is over
+    suspended: bool = False
+
+
+class Job(_JobFacts, frozen=True, kw_only=True):
+    """A stored job. Flags such as `own_wait` stay true once any report has had them."""
 
     id: int
-    name: str
-    state: JobState
     managed: bool  # ours
     live: bool  # submitted, and not yet known to have ended
     scheduler_id: str | None = None
-    cluster: str | None = None
-    queue: str | None = None
-    account: str | None = None
-    reason: str | None = None
-    array: str | None = None
-    elements: int = 1
-    nodes: int | None = None
-    cores: int | None = None
-    memory: int | None = None
-    gpus: int | None = None
-    hosts: str | None = None
-    walltime: float | None = None
-    submitted: float | None = None
-    expected_start: float | None = None
-    started: float | None = None
-    ended: float | None = None
-    exit_code: int | None = None
-    cpu_seconds: float | None = None
-    log: str | None = None
-    errors: str | None = None
-    script: str | None = None
-    given_back: int = 0
-    given_back_at: float | None = None
-    own_wait: bool = False  # it has done so at any time
-    node_failed: bool = False
-    preempted: bool = False
-    out_of_memory: bool = False
     unrecorded: bool = False  # it has gone, and its last record is still to be got
     seen: float | None = None  # when a poll first showed it
     gone: float | None = None  # since when it has been absent or ended
