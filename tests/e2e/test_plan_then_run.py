@@ -26,7 +26,7 @@ each = {{ n = "1..40" }}
 
 @pytest.fixture
 def user(labuser):
-    labuser.init('poll = "5m"')  # each poll may bring news, and with it another plan
+    labuser.init('poll = "1s"')
     return labuser
 
 
@@ -62,6 +62,13 @@ def test_run_submits_the_jobs_that_plan_has_shown(user, queue, tasks):
     assert submitted == sorted(
         (job["nodes"], job["cores"], job["walltime_minutes"]) for job in shown
     )
+
+
+def test_both_go_by_the_waits_of_jobs_that_have_just_ended(user):
+    """Long jobs that started at once make even a full machine look quick."""
+    for _ in range(4):
+        user.sh("sbatch", "--wait", "--nodes=4", "--time=12:00:00", "--wrap", "true")
+    test_run_submits_the_jobs_that_plan_has_shown(user, "busy", SWEEP)
 
 
 def has_submitted_all(jobs):

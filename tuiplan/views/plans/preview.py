@@ -119,13 +119,13 @@ def _situation(home: Home, store: Store, machine: Machine, tasks: Work) -> Situa
 
 
 def _with_other_jobs(situation: Situation, scheduler: Scheduler) -> Situation:
-    """Bring the user's jobs that are not ours up to date, and their waits."""
+    """Bring the user's jobs that are not ours up to date, and their waits, as a poll would."""
     ours = [job for job in situation.jobs if job.managed]
     names = {job.name for job in ours}
     with closing(Store(None)) as scratch:
         for report in scheduler.poll():
-            if report.name not in names and report.state not in ENDED:
-                jobs.insert(scratch, report, live=True)
+            if report.name not in names:
+                jobs.insert(scratch, report, live=report.state not in ENDED)
         others, waits = jobs.watched(scratch), jobs.waits(scratch, situation.now)
     polled = {(wait.queue, wait.submitted) for wait in waits}
     waits += [wait for wait in situation.waits if (wait.queue, wait.submitted) not in polled]
