@@ -22,8 +22,9 @@ def of_task(seed: int, task: int, first_attempt: int) -> int:
     return OF_TASKS[(seed + task + first_attempt * _TASKS) % len(OF_TASKS)]
 
 
-def task_of(seed: int, job_id: int) -> int:
-    return (job_id - seed) % _TASKS
+def task_of(seed: int, job_id: int, newest_task: int) -> int:
+    """Return the newest task that may have this id. If none may, the result is below 1."""
+    return newest_task - (newest_task - (job_id - seed)) % _TASKS
 
 
 def as_name(job_id: int) -> str:

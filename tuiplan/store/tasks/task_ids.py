@@ -12,7 +12,8 @@ def seed(store: Store) -> int:
 
 
 def task_of(store: Store, job_id: int) -> int | None:
-    return store.value("SELECT id FROM tasks WHERE id = ?", job_ids.task_of(seed(store), job_id))
+    task = job_ids.task_of(seed(store), job_id, store.last_id("tasks"))
+    return store.value("SELECT id FROM tasks WHERE id = ?", task)
 
 
 def tasks_named(store: Store, names: Iterable[str]) -> dict[int, str]:
