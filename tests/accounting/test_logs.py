@@ -181,7 +181,11 @@ WITHOUT_NODES = resized(
         WITH_NODES,
         WITHOUT_NODES,
         resized("Start|End|NCPUS", (T, T + HOUR, 8), (T, T + 3 * HOUR, 2)),
-        resized("State|Start|Elapsed|NCPUS", ("RESIZING", T, 60, 8), ("FAILED", T + HOUR, 120, 2)),
+        resized(
+            "State|Start|Elapsed|NCPUS",
+            ("RESIZING", T, "01:00:00", 8),
+            ("FAILED", T + HOUR, "02:00:00", 2),
+        ),
         resized(
             "State|Start|End|NCPUS|NNodes",
             ("RESIZING", T, T + 2 * HOUR, 2, 1),
@@ -219,6 +223,7 @@ def test_a_count_with_its_thousands_marked(desk, cell):
         ("1:00:00|lots|", "NCPUS"),
         ("1:00:00|-4|", "NCPUS"),
         ("long|4|", "Elapsed"),
+        ("1|4|", "Elapsed"),
         ("1:00|4|?", "TotalCPU"),
     ],
 )

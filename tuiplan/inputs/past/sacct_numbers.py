@@ -82,9 +82,9 @@ def drop_unreadable(row: Row, place: str, remarks: Remarks) -> None:
 
 def _is_readable(title: str, cell: str) -> bool:
     if title in _DURATIONS:
-        # A bare fraction is a spreadsheet's part of a day, and would be taken for minutes.
-        is_fraction = _DECIMAL.fullmatch(cell) and _whole(cell) is None
-        return not is_fraction and quantities.slurm_duration(cell) is not None
+        # sacct prints no bare number. A spreadsheet's counts days, and would be taken for minutes.
+        is_bare = _DECIMAL.fullmatch(cell) and _whole(cell) != "0"
+        return not is_bare and quantities.slurm_duration(cell) is not None
     counts = cell.split("-")  # a job that waits may show a range of nodes
     has_too_many = len(counts) > (2 if title == "NNodes" else 1)
     return not has_too_many and None not in map(quantities.count, counts)
