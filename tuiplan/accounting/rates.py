@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from tuiplan.accounting import hardware
-from tuiplan.model.site.machine import FROM_FILE, Carbon, Node, Price, Prices
+from tuiplan.model.site.limits import FROM_FILE
+from tuiplan.model.site.machine import Carbon, Node, Price, Prices
 
 DEFAULT_PUE = 1.56
 DEFAULT_WATTS_PER_GB = 0.3725

@@ -12,7 +12,8 @@ from tuiplan.inputs.carbon import intensity_services as services
 from tuiplan.inputs.carbon.intensity_file import read_intensity
 from tuiplan.inputs.carbon.intensity_services import Refused, Sample, ServiceError, Unreachable
 from tuiplan.model.notes import GridState
-from tuiplan.model.site.machine import FROM_FILE, Carbon
+from tuiplan.model.site.limits import FROM_FILE
+from tuiplan.model.site.machine import Carbon
 from tuiplan.model.units import iso_time
 from tuiplan.store.db import settings
 from tuiplan.store.db.database import Store

@@ -31,7 +31,6 @@ _INTERVALS = {"attempts": 0.1, "control": 1, "alive": 60}
 _LAST_MOMENT = 1.5  # seconds past the deadline, which is at least 3 before the wall
 _ALL_ARE_SIGNALLED = 0.3  # seconds, from the first process of a job to the last
 _SYNC_WITH_ROOM = 0.3  # seconds; the daemon may have work that waits for what has just ended
-_NO_WALL = 1e12  # seconds; only a task with a finite `warn_at` is warned when its job is ended
 
 
 class Runner:
@@ -193,7 +192,7 @@ class Runner:
         verdict = TIME_WAS_UP if wall else JOB_ENDED
         self._ending = verdict.reason
         for attempt in self._attempts.values():
-            if attempt.warn_at < math.inf and not wall:
+            if "checkpoint" in attempt.entry and not wall:
                 attempt.warn_at = min(attempt.warn_at, time.monotonic() + _ALL_ARE_SIGNALLED)
                 continue
             if attempt.exited is None and not attempt.evidence.stopped:
@@ -236,7 +235,7 @@ class Runner:
             return
         attempt = Attempt(start, started, self._journal, self._header)
         if "checkpoint" in entry:
-            attempt.warn_at = attempt.began + slices.until_warning(entry, min(time_left, _NO_WALL))
+            attempt.warn_at = attempt.began + slices.until_warning(entry, time_left)
             self._preemption.listen()
         self._attempts[attempt.tree.leader] = attempt
         self._guard.groups[choice.worker] = attempt.tree.leader

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from tuiplan.inputs.text import values
 from tuiplan.model.errors import InputError
-from tuiplan.model.site.limits import NAMED, Limit
+from tuiplan.model.site.limits import FROM_FILE, NAMED, Limit
 from tuiplan.model.site.machine import (
-    FROM_FILE,
     Carbon,
     Machine,
     Node,

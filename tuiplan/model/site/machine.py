@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tuiplan.model.site.limits import FROM_FILE as FROM_FILE
 from tuiplan.model.site.limits import UNLIMITED, Counted, Limit
 from tuiplan.model.site.traits import DECLARED, Traits, traits_of
 

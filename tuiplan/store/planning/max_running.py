@@ -32,6 +32,13 @@ def _room(store: Store, file: int, limit: int) -> int:
     return max(0, limit - store.value(query, file))
 
 
+def is_full(store: Store, task: int) -> bool:
+    """Tell whether the task's file has a limit, and no room under it."""
+    query = "SELECT b.file FROM tasks t JOIN batches b ON b.id = t.batch WHERE t.id = ?"
+    file, limits = store.value(query, task), dict(_limits(store))
+    return file in limits and not _room(store, file, limits[file])
+
+
 def holding(store: Store) -> list[tuple[int, int]]:
     """Return the limit, and the room under it, of each limited file that has pending tasks."""
     query = f"SELECT 1 FROM tasks WHERE state = 'pending' AND {_OF_FILE} LIMIT 1"

@@ -68,19 +68,6 @@ def directory_of(store: Store, task: int) -> str:
     return json.loads(origin)["cwd"]
 
 
-def is_throttled(store: Store, task: int) -> bool:
-    """Tell whether as many of its file's tasks are in bundles as `--max-running` allows."""
-    query = """
-        SELECT f.max_running <= (
-            SELECT count(*) FROM tasks
-            WHERE state IN ('queued', 'running')
-              AND batch IN (SELECT id FROM batches WHERE file = f.id)
-        )
-        FROM tasks t JOIN batches b ON b.id = t.batch JOIN files f ON f.id = b.file WHERE t.id = ?
-    """
-    return bool(store.value(query, task))
-
-
 class Parent(NamedTuple):
     task: int
     through: str  # the name of the task, of its group or of its output

@@ -9,7 +9,8 @@ from tuiplan.accounting.intensity import Series
 from tuiplan.accounting.ledger import Ledger, Reservation, times_of
 from tuiplan.accounting.rates import prices
 from tuiplan.actions.grid import ON_THE_WORLD_AVERAGE
-from tuiplan.model.site.machine import FROM_FILE, Machine, Prices
+from tuiplan.model.site.limits import FROM_FILE
+from tuiplan.model.site.machine import Machine, Prices
 from tuiplan.model.text import plural
 from tuiplan.model.units import format_fraction, iso_time
 from tuiplan.store.queries.accounts import JobThatRan

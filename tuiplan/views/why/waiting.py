@@ -7,6 +7,7 @@ from tuiplan.model.text import plural, sentence
 from tuiplan.model.units import local_time
 from tuiplan.store.db import settings
 from tuiplan.store.jobs import jobs
+from tuiplan.store.planning import max_running
 from tuiplan.store.queries import root_causes
 from tuiplan.store.queries.root_causes import TaskStanding
 from tuiplan.views.why import holdups, of_job
@@ -31,8 +32,7 @@ def obstacle(sources: Sources, task: TaskStanding) -> Answer:
         return Answer(task.state, [text], fix.for_task(task.id))
     if task.state == "queued" and task.job and (job := jobs.get(sources.store, task.job)):
         return _taken_by(sources, job)
-    is_limited = task.state == "pending" and task.max_running
-    if is_limited and root_causes.is_throttled(sources.store, task.id):
+    if task.state == "pending" and max_running.is_full(sources.store, task.id):
         text = f"--max-running lets only {task.max_running:,} of its file's tasks run at once."
         advice = "It starts as others end. To lift the limit, add its file again with:"
         again = shlex.join(["tuiplan", "add", task.file or "FILE", "--max-running", "0"])
