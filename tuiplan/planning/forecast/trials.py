@@ -112,6 +112,9 @@ class _Nodes:
         # From when on, how many nodes new jobs bring. Those that are held are replaced in time.
         self._levels = [(0, min(holds, self._most)), (first, min(supply.asked, self._most))]
         self._is_planned = supply.asked > 0
+        # When the jobs run dry, all their nodes may linger, or one, or none. That depends on how
+        # the work is laid out, so it is the same each time.
+        self._lingering = luck.choice((math.inf, 1, 0))
 
     def wait(self) -> float:
         median = self._supply.wait * math.exp(-(tuning.WAIT_SPREAD**2) / 2)
@@ -128,11 +131,11 @@ class _Nodes:
         )
 
     def ask(self, now: float, nodes: float, *, ran_dry: bool) -> None:
-        """Ask for nodes. If the jobs had run dry, all their nodes may linger, or one, or none."""
+        """Ask for nodes, which come after a wait."""
         if self._is_planned and now == 0:
             return
-        if ran_dry and (lingered := self._luck.choice((math.inf, 1, 0))) < math.inf:
-            self._held, self._levels = [], [(now, min(lingered, nodes, self.at(now)))]
+        if ran_dry and self._lingering < math.inf:
+            self._held, self._levels = [], [(now, min(self._lingering, nodes, self.at(now)))]
         wanted = min(nodes * self._luck.uniform(0.5, 1) / self._used, self._most)
         self._levels.append((now + self.wait(), wanted))
 
