@@ -96,12 +96,26 @@ def test_a_command_that_ends_the_shell_unseen_does_not_skip_later_steps_in_silen
     assert "the steps after it did not run" in end["reason"]
 
 
-def test_a_task_is_not_done_if_a_step_ends_the_shell_unseen_before_its_command(tmp_path):
+@pytest.mark.parametrize(
+    ("setup", "step"),
+    [
+        ({"pre_exec": [". ./leave"]}, "pre_exec"),
+        ({"pre_launch": [". ./leave"], "post_exec": ["true"]}, "pre_launch"),
+        ({"pre_exec": ["[ -d / ] || exit", ". ./leave"]}, "pre_exec"),
+        ({"post_exec": [". ./leave", "true"]}, "post_exec"),
+    ],
+)
+def test_nor_does_any_other_step(tmp_path, setup, step):
     (tmp_path / "leave").write_text("exit 0")
-    steps = [{"pre_exec": [". ./leave"]}, {"pre_launch": [". ./leave"], "post_exec": ["true"]}]
-    ends = Run(tmp_path, [{"command": "true", "setup": setup} for setup in steps]).ends()
-    assert [end["outcome"] for end in ends] == ["failed", "failed"]
-    assert "before its command ended the shell" in ends[0]["reason"]
+    (end,) = Run(tmp_path, [{"command": "true", "setup": setup}]).ends()
+    assert end["outcome"] == "failed"
+    assert f"its {step} ended the shell" in end["reason"]
+
+
+def test_the_last_step_may_end_the_shell(tmp_path):
+    (tmp_path / "leave").write_text("exit 0")
+    task = {"command": "true", "setup": {"post_exec": ["true", ". ./leave"]}}
+    assert Run(tmp_path, [task]).ends()[0]["outcome"] == "done"
 
 
 def test_a_step_that_spells_out_its_exit_skips_the_command_as_in_a_script(tmp_path):

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Final
+from typing import Final, Literal
 
 from tuiplan.protocol.jobdir import Setup
 from tuiplan.runner.start import activation
@@ -14,6 +14,7 @@ STEP_DESCRIPTOR = 9
 COMMAND_BEFORE_OTHER_STEPS = "command"  # the line for the task's command, unless that comes last
 _MOVED_DESCRIPTOR = 47  # where the script keeps it, as people use 9 for `flock`
 _LONGEST_REASON = 300  # characters
+_Field = Literal["pre_launch", "pre_exec", "post_exec", "post_launch"]
 _BEFORE: Final = ("pre_launch", "pre_exec")
 _AFTER: Final = ("post_exec", "post_launch")
 _MAY_END_ITS_SHELL = re.compile(r"\bexec\s+[^\s\d<>&{]|\bexit\b(?!\s+[1-9])")
@@ -71,27 +72,32 @@ def needs_script(setup: Setup) -> bool:
     return any(field in setup for field in fields)
 
 
+def _steps(setup: Setup, fields: tuple[_Field, ...]) -> list[tuple[str, str]]:
+    """Return each line of these fields, after what is to be said if the script ends in it."""
+    lines = [(field, line) for field in fields if field in setup for line in setup[field]]
+    return [(_one_line(f"{field} failed: {line}"), line) for field, line in lines]
+
+
 def script(main: str, setup: Setup, attempt: int = 1, resumed: bool = False) -> str:
     """Return a task's steps around `main`, as one script that ends at the first to fail.
 
     They share one shell, so that `set -e` and traps act as in any script. No step stands to the
     left of `||`, where bash would switch `set -e` off.
     """
-    before = [(step, line) for step in _BEFORE if step in setup for line in setup[step]]
-    after = [(step, line) for step in _AFTER if step in setup for line in setup[step]]
+    before, after = _steps(setup, _BEFORE), _steps(setup, _AFTER)
     text = f"exec {_MOVED_DESCRIPTOR}>&{STEP_DESCRIPTOR} {STEP_DESCRIPTOR}>&-\n"
     if setup.get("checkpoint_signal", "TERM") not in ("TERM", "KILL"):
         text += "trap '' TERM\n"  # a scheduler's notice must not kill one that waits for another
     text += _redirections(setup, attempt, resumed)
     text += activation.define_functions([main, *(line for _, line in before + after)])
-    text += "".join(_tell(f"{step} failed: {line}") + checked(line) for step, line in before)
+    text += "".join(_tell(failure) + checked(line) for failure, line in before)
     if not after:
         closing = f"exec {_MOVED_DESCRIPTOR}>&-\n"
         return text + _tell("") + closing + activation.ask_login_shell(main) + main
     text += _tell(COMMAND_BEFORE_OTHER_STEPS) + "tuiplan_directory=$PWD\n"
     text += checked(main, in_subshell=bool(_MAY_END_ITS_SHELL.search(main)))
     text += '[[ $PWD == "$tuiplan_directory" ]] || cd -- "$tuiplan_directory" || exit\n'
-    text += "".join(_tell(f"{step} failed: {line}") + checked(line) for step, line in after)
+    text += "".join(_tell(failure) + checked(line) for failure, line in after)
     return text + _tell("")
 
 
@@ -113,9 +119,12 @@ def checked(line: str, *, in_subshell: bool = False, on_failure: str = "") -> st
     )
 
 
+def _one_line(failure: str) -> str:
+    return failure[:_LONGEST_REASON].replace("\n", " ")
+
+
 def _tell(failure: str) -> str:
-    one_line = failure[:_LONGEST_REASON].replace("\n", " ")
-    return f"printf '%s\\n' {shlex.quote(one_line)} >&{_MOVED_DESCRIPTOR}\n"
+    return f"printf '%s\\n' {shlex.quote(_one_line(failure))} >&{_MOVED_DESCRIPTOR}\n"
 
 
 def last_step(told: bytes | bytearray) -> str:
@@ -123,13 +132,16 @@ def last_step(told: bytes | bytearray) -> str:
     return told[:-1].rpartition(b"\n")[2].decode(errors="replace")
 
 
-def has_skipped_command(step: str, setup: Setup) -> bool:
-    """Tell whether a script that exited with 0 in this `last_step` left out its command unasked.
+def has_skipped_steps(told: str, setup: Setup) -> bool:
+    """Tell whether a script that exited with 0 in this `last_step` left out the rest unasked.
 
     A step that spells out its `exit` means it. One that sources a file with an `exit` does not.
     """
-    lines = [line for field in _BEFORE if field in setup for line in setup[field]]
-    return step.startswith(_BEFORE) and not any(map(_MAY_END_ITS_SHELL.search, lines))
+    if told == COMMAND_BEFORE_OTHER_STEPS:
+        return True
+    after = _steps(setup, _AFTER)
+    steps = _steps(setup, _BEFORE) + after[:-1]  # nothing follows the last
+    return any(told == failure and not _MAY_END_ITS_SHELL.search(line) for failure, line in steps)
 
 
 def _redirections(setup: Setup, attempt: int, resumed: bool) -> str:

@@ -64,10 +64,9 @@ def judge(entry: Entry, evidence: Evidence, outputs: Outputs | None) -> Verdict:
         return Verdict("interrupted", "its job could start no more steps")
     if evidence.status:
         return _of_a_failure(entry, evidence)
-    if evidence.failure == shell.COMMAND_BEFORE_OTHER_STEPS:
-        return Verdict("failed", "its command ended the shell, so the steps after it did not run")
-    if evidence.failure and shell.has_skipped_command(evidence.failure, entry.get("setup", {})):
-        return Verdict("failed", "a step before its command ended the shell, so that did not run")
+    if evidence.failure and shell.has_skipped_steps(evidence.failure, entry.get("setup", {})):
+        step = evidence.failure.partition(" ")[0]
+        return Verdict("failed", f"its {step} ended the shell, so the steps after it did not run")
     if evidence.call_did_not_return:
         return Verdict("failed", "it left no result: it ended its process")
     if outputs and (missing := outputs.fault()):
