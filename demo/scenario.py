@@ -169,7 +169,7 @@ class Demo:
         while not tasks.counts(store)["blocked"]:
             self.advance(_LONGEST_STEP)
         view = HomeView(self.home, store)
-        remedy = view.why_task(_HUNGRY_TASK).remedy.deed
+        remedy = view.why_task(_HUNGRY_TASK).remedy.action
         assert remedy
         request = ResubmitRequest(remedy.selection, remedy.changes)
         _, action = resubmitting(store, request, view.machine)

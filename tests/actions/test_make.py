@@ -174,7 +174,9 @@ def test_of_two_makes_that_decide_at_once_only_one_adds_the_tasks(project):
     project.tasks_file([step("a", "v1", "x")])
     with contextlib.chdir(project.directory):
         tasks = read_tasks(Path("work.jsonl"), Reading())
-        _, action = making.decide(project.site.store, making.given(tasks, "work.jsonl", 1, None))
+        _, action = making.decide(
+            project.site.store, making.from_tasks(tasks, "work.jsonl", 1, None)
+        )
     results = [requests.perform(project.site.home, action) for _ in range(2)]
     assert [result.overtaken for result in results] == [False, True]
     assert project.finish() == ["a"]

@@ -46,13 +46,13 @@ def posted(tmp_path, action):
 def test_an_action_is_written_with_the_newest_version_and_read_back(tmp_path, action):
     letter, written = posted(tmp_path, action)
     assert written["version"] == actions.VERSION
-    assert inbox.open_letter(letter) == action
+    assert inbox.read_action(letter) == action
 
 
 def test_an_action_of_a_later_version_is_refused(tmp_path):
     letter, _ = posted(tmp_path, Pause(at=1, version=actions.VERSION + 1))
     with pytest.raises(TooNew, match="Upgrade tuiplan"):
-        inbox.open_letter(letter)
+        inbox.read_action(letter)
 
 
 def test_an_action_with_no_version_is_of_the_first():
@@ -87,7 +87,7 @@ def test_an_action_with_an_unknown_field_at_any_depth_is_refused(tmp_path, actio
     part["unheard_of"] = "one"
     letter.path.write_text(json.dumps(written))
     with pytest.raises(TooNew, match="Upgrade tuiplan"):
-        inbox.open_letter(letter)
+        inbox.read_action(letter)
 
 
 def test_a_cancel_for_one_campaign_is_not_taken_for_a_cancel_of_everything(user):

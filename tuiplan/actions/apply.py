@@ -65,7 +65,7 @@ def drain(
 
 def _open(store: Owned, request: inbox.InboxFile) -> AnyAction | None:
     try:
-        return inbox.open_letter(request)
+        return inbox.read_action(request)
     except msgspec.DecodeError as error:
         aside = request.path.rename(request.path.with_suffix(".damaged"))
         store.event(store.now(), f"{aside} cannot be read, and was set aside: {error}", "error")

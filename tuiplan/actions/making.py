@@ -46,7 +46,7 @@ class ReadTasks(NamedTuple):
         return self._replace(tasks=tasks, action=in_columns(self.action, tasks))
 
 
-def given(
+def from_tasks(
     tasks: Sequence[Task],
     source: str,
     now: float,

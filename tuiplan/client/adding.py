@@ -61,7 +61,7 @@ class AddingClient(MachineClient):
         def as_action(tasks: list[Task], source: str) -> Add:
             from tuiplan.actions import making
 
-            return making.given(tasks, source, 0, campaign).action
+            return making.from_tasks(tasks, source, 0, campaign).action
 
         needs_no_home = reader and machine_file
         with closing(Store(None)) if needs_no_home else self._read() as store:
@@ -84,7 +84,7 @@ class AddingClient(MachineClient):
         tasks = machines.under_shell(self.home, tasks)
         if file_controls and controls.max_running is None:
             controls = replace(controls, max_running=file_controls[0].max_running)
-        read = making.given(tasks, source, now, campaign, again=again, whole_file=whole_file)
+        read = making.from_tasks(tasks, source, now, campaign, again=again, whole_file=whole_file)
         with self._read() as store:
             return read._replace(action=making.with_controls(store, read.action, controls))
 

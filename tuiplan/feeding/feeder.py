@@ -286,7 +286,7 @@ class Feeder(Generic[_O]):
 
     def _follow(self, driver: "Driver", view: Following) -> bool:
         """Hand on what has changed. Return False if the same state must be read again."""
-        started = view.news(list(self._out))
+        started = view.updates(list(self._out))
         running = {update.task for update in started if update.state is TaskState.RUNNING}
         updates = [
             (order, update)

@@ -73,7 +73,7 @@ def _read(request: InboxFile) -> bytes:
         raise
 
 
-def open_letter(request: InboxFile) -> AnyAction:
+def read_action(request: InboxFile) -> AnyAction:
     data = _read(request)
     if not data and request.id.endswith(_EMPTY_CANCEL):
         return Cancel(at=int(request.id.partition("-")[0]) / 1e9, everything=True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tuiplan.model.errors import InputError
 from tuiplan.model.job import Shape
 from tuiplan.model.site import directives
-from tuiplan.model.site.directives import DirectiveSummary, value_of, wishes_of
+from tuiplan.model.site.directives import DirectiveSummary, summary_of, value_of
 from tuiplan.model.site.limits import GPUS, MEMORY, NODES, TIME, Limit, Scope
 from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.units import parse_duration, parse_size
@@ -84,7 +84,7 @@ def _shut_out(machine: Machine, queue: Queue) -> str | None:
 
 
 def _obeying(queue: Queue, lines: tuple[str, ...]) -> Queue:
-    wishes = wishes_of(lines)
+    wishes = summary_of(lines)
     return replace(
         queue,
         nodes=tuple(_node_for(node, wishes) for node in queue.nodes),

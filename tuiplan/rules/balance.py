@@ -23,7 +23,7 @@ def mean_load(busy: float, core_seconds: float, workers: int, cores: float | Non
     return max(busy / workers, core_seconds / cores if cores else 0) if workers else 0
 
 
-def may_look(held: int, since_last: float) -> bool:
+def may_rebalance(held: int, since_last: float) -> bool:
     """Whether to weigh the runners' loads again. With more tasks held, that takes longer."""
     return since_last >= max(HAND_BACK_TAKES, held / _TASKS_LOOKED_AT_IN_A_SECOND)
 

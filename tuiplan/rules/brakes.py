@@ -88,7 +88,7 @@ def streaks(attempts: Sequence[AttemptOutcome], doubts: Mapping[str, Doubt]) -> 
     }
 
 
-def their_like(
+def outcomes_elsewhere(
     attempts: Sequence[AttemptOutcome], host: str, tasks: Collection[int]
 ) -> Counter[str | None]:
     """Count how tasks of the same groups fare on other hosts, by outcome."""

@@ -71,7 +71,7 @@ def is_fresh(polls: Polls, machine: Machine, now: float) -> bool:
     return not polls.failures and since(now, polls.ok) <= min(machine.poll, _FRESH)
 
 
-def has_news_due(job: Job, polled: float | None, now: float) -> bool:
+def would_poll_tell_more(job: Job, polled: float | None, now: float) -> bool:
     """Whether a poll would tell of a job that we are done with, or have just submitted."""
     if job.managed and job.live and not job.open:
         return since(now, job.ended) < _LEAVES_THE_QUEUE

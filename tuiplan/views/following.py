@@ -21,8 +21,8 @@ class Following(HomeView):
         super().__init__(home, store)
         self._campaign = campaign
 
-    def news(self, ids: Sequence[int]) -> list[TaskUpdate]:
-        return task_updates.news(self._store, ids)
+    def updates(self, ids: Sequence[int]) -> list[TaskUpdate]:
+        return task_updates.updates_of(self._store, ids)
 
     def latest_named(self, names: Sequence[str]) -> dict[str, tuple[int, TaskState]]:
         return task_updates.latest_named(self._store, self._campaign, names)

@@ -24,7 +24,7 @@ def poll_if_due(context: Context) -> bool:
     early = settings.POLL_ASKED.read(context.store)
     if context.machine.traits.starts_at_once and not watched and not early:
         return False
-    early = early or any(timing.has_news_due(job, last.at, context.now) for job in watched)
+    early = early or any(timing.would_poll_tell_more(job, last.at, context.now) for job in watched)
     return timing.is_poll_due(last, context.machine, context.now, early=early) and poll(context)
 
 

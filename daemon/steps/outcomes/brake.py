@@ -101,7 +101,9 @@ def _doubt_hosts(context: Context, verdicts: list[AttemptOutcome]) -> None:
     streaks = brakes.streaks(verdicts, doubts)
     for host, blown in brake_evidence.departures(store, list(streaks.keys() - avoided)).items():
         failed = tuple(dict.fromkeys(failure.task for failure in streaks[host].failures))
-        if brakes.is_suspect(streaks[host], blown, brakes.their_like(verdicts, host, set(failed))):
+        if brakes.is_suspect(
+            streaks[host], blown, brakes.outcomes_elsewhere(verdicts, host, set(failed))
+        ):
             doubts = doubts | {host: Doubt(context.now, failed[:_TASKS_IN_A_DOUBT])}
             settings.DOUBTED_HOSTS.write(store, doubts)
             context.event(
@@ -140,7 +142,7 @@ def _probe(context: Context, host: str, doubt: Doubt, verdicts: list[AttemptOutc
         return False
     if brake_evidence.any_unfinished(store, doubt.tasks):
         return False
-    if not brakes.is_worth_probing(brakes.their_like(verdicts, host, set(doubt.tasks))):
+    if not brakes.is_worth_probing(brakes.outcomes_elsewhere(verdicts, host, set(doubt.tasks))):
         return False
     failed = [
         task

@@ -20,7 +20,7 @@ def rebalance(context: Context) -> None:
     stock = bundles.stock(store)
     on_offer = sum(offered.ready + offered.gated for offered in stock.values())
     held = tasks.counts(store)["queued"] - on_offer
-    if not held or not balance.may_look(held, context.since(settings.REBALANCED.read(store))):
+    if not held or not balance.may_rebalance(held, context.since(settings.REBALANCED.read(store))):
         return
     last = settings.LAST_PLAN.read(store)
     for pool in {job.pool or "" for job in out} - set(last.withheld if last else ()):

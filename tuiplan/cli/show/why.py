@@ -9,15 +9,15 @@ from tuiplan.home.paths import Home
 from tuiplan.model.errors import InputError
 from tuiplan.model.requests.selection import Selection
 from tuiplan.model.text import printable
-from tuiplan.views.why.answer import Answer, answer_document, findings_document
+from tuiplan.views.why.answer import Answer, answer_document, causes_document
 
 
 def _print(answer: Answer, indent: str = "") -> None:
     for at, step in enumerate(answer.chain):
         say_wrapped(step, indent, "- " if at else "")
-    if answer.said.lines:
-        say_wrapped(answer.said.heading, indent, "- ")
-        for line in answer.said.lines:
+    if answer.log.lines:
+        say_wrapped(answer.log.heading, indent, "- ")
+        for line in answer.log.lines:
             click.echo(f"{indent}  | {printable(line)}")
     if not indent:
         click.echo()
@@ -56,7 +56,7 @@ def why(home: Home, as_json: bool, selection: Selection, job: str | None) -> Non
             return print_json(answer_document(answer)) if as_json else _print(answer)
         findings = view.why_tasks(selection)
     if as_json:
-        return print_json(findings_document(findings))
+        return print_json(causes_document(findings))
     for at, finding in enumerate(findings):
         if finding.heading:
             click.secho(f"\n{finding.heading}" if at else finding.heading, bold=True)

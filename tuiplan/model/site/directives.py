@@ -107,7 +107,7 @@ class DirectiveSummary(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def wishes_of(lines: tuple[str, ...]) -> DirectiveSummary:
+def summary_of(lines: tuple[str, ...]) -> DirectiveSummary:
     summary, others = DirectiveSummary(), {}
     for directive in parse(lines):
         flag, value = directive
@@ -140,7 +140,7 @@ def licences_of(lines: Iterable[str]) -> list[Gres]:
 def for_several(lines: tuple[str, ...], on_a_node: int, in_all: int) -> tuple[str, ...]:
     """Turn one task's directives into those of a job that runs so many such tasks at once."""
     more = []
-    if on_a_node > 1 and (generic := wishes_of(lines).others):
+    if on_a_node > 1 and (generic := summary_of(lines).others):
         more.append(Directive("--gres", ",".join(str(gres.times(on_a_node)) for gres in generic)))
     if in_all > 1 and (licences := licences_of(lines)):
         more.append(Directive("--licenses", ",".join(str(gres.times(in_all)) for gres in licences)))

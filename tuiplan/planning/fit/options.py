@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tuiplan.model.plan import Apart, Booking, Situation
 from tuiplan.model.site.asks import asks_of
-from tuiplan.model.site.directives import OURS, all_of, parse, value_of, wishes_of
+from tuiplan.model.site.directives import OURS, all_of, parse, summary_of, value_of
 from tuiplan.model.site.limits import GPUS
 from tuiplan.model.site.machine import Machine, Node, Queue
 from tuiplan.model.task import ASKED_TO_BE_ALONE, Needs
@@ -145,7 +145,7 @@ def _why_no_nodes(queue: Queue, needs: Needs, machine: Machine) -> str:
         known = {feature for names in lists for feature in names.split(",")}
         return (
             f"no node of queue {queue.name} meets the constraint "
-            f"{all_of(wishes_of(lines).constraints)}: "
+            f"{all_of(summary_of(lines).constraints)}: "
             f"their features are {', '.join(sorted(known - {''})[:30]) or 'none'}"
         )
     return (

@@ -32,7 +32,7 @@ def _per_task(lines: tuple[str, ...]) -> list[Gres]:
 
 
 def _gpus(lines: tuple[str, ...]) -> GpuAsk | None:
-    wishes = directives.wishes_of(lines)
+    wishes = directives.summary_of(lines)
     flag, gres = wishes.gpus or ("", None)
     if gres and gres.number:
         if flag == "--gpus":
@@ -58,7 +58,7 @@ def _without_gpus(lines: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _counted(lines: tuple[str, ...]) -> Iterator[Counted]:
-    for gres in directives.wishes_of(lines).others:
+    for gres in directives.summary_of(lines).others:
         if gres.number:
             name = ":".join(filter(None, (gres.name, gres.model)))
             yield Counted(f"gres/{name}", gres.number, per_node=True)

@@ -33,7 +33,7 @@ def options_for(request: JobRequest, machine: Machine) -> list[str]:
     shape = request.shape
     for_all_tasks = replace(request, shape=replace(shape, directives=shape.job_directives))
     lines = tuple(own_directives(for_all_tasks, machine))
-    queue, wishes = queue_of(shape, machine), directives.wishes_of(lines)
+    queue, wishes = queue_of(shape, machine), directives.summary_of(lines)
     node = queue.nodes[shape.kind] if shape.kind < len(queue.nodes) else Node(cores=shape.cores)
     theirs = [option for option in directives.parse(lines) if option.flag not in {*_MERGED, *OURS}]
     feature = _gpu_feature(shape, node)

@@ -198,7 +198,7 @@ def waiting_alike(store: Store, which: Selection, limit: int) -> list[tuple[int,
     return store.rows(query, *values, limit)
 
 
-def homes_of(store: Store, tasks: Sequence[int]) -> set[tuple[str, str]]:
+def campaigns_and_groups(store: Store, tasks: Sequence[int]) -> set[tuple[str, str]]:
     """Return the campaigns and groups of these tasks."""
     query = f"SELECT DISTINCT c.name, g.name FROM {TASKS_WITH_CAMPAIGNS} WHERE t.id IN ({{}})"
     return set(store.rows_among(query, tasks))

@@ -28,7 +28,7 @@ class TaskUpdate(NamedTuple):
     answer: list[tuple[int, int]]  # stretches of that node's log
 
 
-def news(store: Store, tasks: Sequence[int]) -> list[TaskUpdate]:
+def updates_of(store: Store, tasks: Sequence[int]) -> list[TaskUpdate]:
     query = f"""
         SELECT t.id, t.state, coalesce(t.reason, a.reason), a.exit_code, a.host, j.name, a.node,
                c.start, c.size

@@ -44,11 +44,11 @@ def _findings(view: HomeView, selection: Selection) -> list[SharedCause]:
 
 def _reasons(answer: Answer) -> Text:
     lines = [marks.plain(f"- {step}" if at else step) for at, step in enumerate(answer.chain)]
-    if answer.said.lines:
-        style = "red" if answer.said.are_errors else ""
-        lines.append(marks.plain(f"- {answer.said.heading}"))
+    if answer.log.lines:
+        style = "red" if answer.log.are_errors else ""
+        lines.append(marks.plain(f"- {answer.log.heading}"))
         lines += [
-            Text.assemble(("  │ ", "dim"), marks.plain(line, style)) for line in answer.said.lines
+            Text.assemble(("  │ ", "dim"), marks.plain(line, style)) for line in answer.log.lines
         ]
     return Text("\n").join(lines)
 
@@ -90,7 +90,7 @@ class Why(ModalScreen[RemedyAction | int | None]):
         heading, remedy = self._findings[self._at].heading, answer.remedy
         which = f" (cause {self._at + 1} of {count})" if count > 1 else ""
         box.border_title = marks.plain(f"Why? {heading}{which}".strip())
-        keys = [f"Enter {_VERBS[remedy.deed.verb]}"] if remedy.deed else []
+        keys = [f"Enter {_VERBS[remedy.action.verb]}"] if remedy.action else []
         keys += [f"t opens task {answer.task}"] if answer.task else []
         keys += ["← → other causes"] if count > 1 else []
         box.border_subtitle = "  ".join([*keys, "Esc"])
@@ -106,7 +106,7 @@ class Why(ModalScreen[RemedyAction | int | None]):
         self.query_one(VerticalScroll).scroll_relative(y=by)
 
     def action_mend(self) -> None:
-        self.dismiss(self._answer.remedy.deed)
+        self.dismiss(self._answer.remedy.action)
 
     def action_task(self) -> None:
         if self._answer.task:

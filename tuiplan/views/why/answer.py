@@ -51,7 +51,7 @@ class RemedyAction(NamedTuple):
 class Remedy(NamedTuple):
     advice: str
     command: str
-    deed: RemedyAction | None = None  # none where the command only shows more
+    action: RemedyAction | None = None  # none where the command only shows more
 
 
 class Fix(NamedTuple):
@@ -96,7 +96,7 @@ class Answer(NamedTuple):
     state: str
     chain: list[str]  # sentences, from what was asked about to the root cause
     remedy: Remedy
-    said: LogTail = LogTail()
+    log: LogTail = LogTail()
     task: int | None = None  # at the root
     job: int | None = None
 
@@ -120,19 +120,19 @@ DRIVE = Remedy(
 
 
 def answer_document(answer: Answer) -> dict[str, Any]:
-    said = [answer.said.heading, *answer.said.lines] if answer.said.lines else []
+    said = [answer.log.heading, *answer.log.lines] if answer.log.lines else []
     return {
         "state": answer.state,
         "because": "\n".join([" ".join(answer.chain), *said]),
         "remedy": f"{answer.remedy.advice}\n{answer.remedy.command}",
         "chain": answer.chain,
-        "log": list(answer.said.lines),
+        "log": list(answer.log.lines),
         "command": answer.remedy.command,
         "root": {"task": answer.task, "job": answer.job},
     }
 
 
-def findings_document(findings: Sequence[SharedCause]) -> dict[str, Any]:
+def causes_document(findings: Sequence[SharedCause]) -> dict[str, Any]:
     """Describe causes. The first stands for all, so that the keys are those of one task."""
     causes = [
         answer_document(cause.answer) | {"heading": cause.heading, "tasks": cause.tasks}

@@ -24,7 +24,7 @@ class Case(NamedTuple):
     attempts: list[Attempt]
 
     @property
-    def said(self) -> LogTail:
+    def log(self) -> LogTail:
         if not self.attempts:
             return LogTail()
         return last_words.of_attempt(self.sources, self.attempts[-1], self.given.setup)
@@ -46,7 +46,7 @@ class Diagnosis(NamedTuple):
     what: str  # follows the task's name
     details: str
     fix: Fix
-    said: LogTail = LogTail()
+    log: LogTail = LogTail()
 
 
 def diagnose(sources: Sources, task: TaskStanding) -> Diagnosis:
@@ -68,7 +68,7 @@ def _memory(case: Case) -> float | None:
 
 
 def _out_of_retries(case: Case) -> Diagnosis:
-    task, said, timeout = case.task, case.said, case.given.setup.timeout
+    task, said, timeout = case.task, case.log, case.given.setup.timeout
     reason = task.reason or "no reason was recorded"
     signs = Symptoms(task.exit_code, said.lines, _memory(case))
     if timeout and case.attempts and case.attempts[-1].outcome == "timeout":
@@ -112,7 +112,7 @@ def _after_a_cut(case: Case, advice: str) -> Fix:
 def _not_restartable(case: Case) -> Diagnosis:
     advice = "It may have left its work half done, so clear that away before it runs again."
     what = f"failed: {case.task.reason}"
-    return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.said)
+    return Diagnosis(what, case.last_run, _after_a_cut(case, advice), case.log)
 
 
 def _cut_off_too_often(case: Case) -> Diagnosis:
@@ -123,7 +123,7 @@ def _cut_off_too_often(case: Case) -> Diagnosis:
             "See whether it cancels its job, kills other processes or passes a site's limit. "
             f"`tuiplan logs --job {past[-1].job}` shows what its last job said."
         )
-    return Diagnosis(what, case.last_run, fix, case.said)
+    return Diagnosis(what, case.last_run, fix, case.log)
 
 
 def _out_of_slices(case: Case) -> Diagnosis:
@@ -133,7 +133,7 @@ def _out_of_slices(case: Case) -> Diagnosis:
         "not, it does not save or does not read what it has saved. If so, let it go on.",
         fields={"max_slices": str(2 * case.given.setup.max_slices)},
     )
-    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.said)
+    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.log)
 
 
 def _never_saves(case: Case) -> Diagnosis:
@@ -142,7 +142,7 @@ def _never_saves(case: Case) -> Diagnosis:
         "now and then by itself. If it is slow to save, give it longer.",
         fields={"checkpoint": f"{2 * (case.given.needs.checkpoint or 0):g}s"},
     )
-    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.said)
+    return Diagnosis(f"is blocked: {case.task.reason}", case.last_run, fix, case.log)
 
 
 def _fits_nowhere(case: Case) -> Diagnosis:
@@ -174,7 +174,7 @@ def _cancelled(case: Case) -> Diagnosis:
         return Diagnosis("was retired, as its file no longer has it", "", fix)
     if any(run.how == "cancelled_itself" and run.number > case.task.floor for run in case.attempts):
         fix = Fix("Its script cancels its own job. Correct what leads to that, and run it again.")
-        return Diagnosis(f"was cancelled: {case.task.reason}", case.last_run, fix, case.said)
+        return Diagnosis(f"was cancelled: {case.task.reason}", case.last_run, fix, case.log)
     tried = f"it had had {plural(len(case.attempts), 'attempt')}" if case.attempts else ""
     return Diagnosis("was cancelled by you", tried and sentence(tried), Fix("Run it again."))
 

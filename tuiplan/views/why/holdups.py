@@ -123,5 +123,5 @@ def with_staleness(sources: Sources, answer: Answer) -> Answer:
         return answer
     age = f" {sources.age(status.polled)} ago" if status.polled else ""
     stale = f"That is as it was last seen{age}: no daemon runs to follow it."
-    remedy = answer.remedy if answer.remedy.deed else DRIVE
+    remedy = answer.remedy if answer.remedy.action else DRIVE
     return answer._replace(chain=[*answer.chain, stale], remedy=remedy)

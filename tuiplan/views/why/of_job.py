@@ -77,7 +77,7 @@ def why_array(sources: Sources, elements: Sequence[Job]) -> Answer:
         counts[job.state] += job.elements
     first = min(elements, key=lambda job: (job.state is JobState.COMPLETED, job.live))
     answer = why_job(sources, first).after(f"Array {first.array} has {tally(counts)}.")
-    if not (action := answer.remedy.deed) or action.verb != "resubmit":
+    if not (action := answer.remedy.action) or action.verb != "resubmit":
         return answer
     fix = Fix(
         f"{answer.remedy.advice} This takes every element that did not succeed:", action.changes
@@ -148,7 +148,7 @@ def _ours(sources: Sources, job: Job) -> Answer:
     if job.started:
         answer.chain.append(_its_run(sources, job))
     if job.state not in (JobState.COMPLETED, JobState.RUNNING):
-        answer = answer._replace(said=last_words.of_job(sources, job))
+        answer = answer._replace(log=last_words.of_job(sources, job))
     if held := root_causes.holdings(sources.store, job.id):
         answer.chain.append(f"Of the tasks that it took last: {tally(held)}.")
     if held.get("failed"):

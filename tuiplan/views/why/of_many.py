@@ -123,7 +123,7 @@ def _on_a_command_line(sources: Sources, ids: Sequence[int]) -> tuple[list[str],
     """Return words that select these tasks, and a warning if they may select more."""
     if len(ranges := as_ranges(ids)) <= _RANGES_SPELT:
         return ranges, ""
-    homes = root_causes.homes_of(sources.store, ids)
+    homes = root_causes.campaigns_and_groups(sources.store, ids)
     campaigns, groups = {campaign for campaign, _ in homes}, {group for _, group in homes}
     selection = Selection(groups=sorted(groups), campaigns=sorted(campaigns))
     state = root_causes.standing(sources.store, ids[0]).state

@@ -98,7 +98,7 @@ def _own_answer(sources: Sources, task: TaskStanding) -> Answer:
         diagnosis = failures.diagnose(sources, task)
         chain = [sentence(f"{name} {diagnosis.what}"), *filter(None, [diagnosis.details])]
         return Answer(
-            task.state, chain, diagnosis.fix.for_task(task.id), diagnosis.said, job=task.job
+            task.state, chain, diagnosis.fix.for_task(task.id), diagnosis.log, job=task.job
         )
     past = WAITING[task.cause].format(reason=task.reason) if task.cause else ""
     if task.cause is TaskCause.PUBLISHED and task.reason:
