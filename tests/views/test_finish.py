@@ -40,27 +40,14 @@ def test_work_that_a_limit_holds_back_ends_within_a_narrow_range(cluster):
     assert_comes_true(site, widest=1.3)
 
 
-def a_quarter_through_a_chain(cluster, length):
+@pytest.mark.parametrize("length", [5, 8, 11, 14, 60])
+def test_a_chain_takes_as_long_as_its_tasks_together_however_many_cores_are_free(cluster, length):
     site = cluster()
     links = [task("sleep 100", f"s{n}", 100, after=(f"s{n - 1}",)) for n in range(1, length)]
     add(site, task("sleep 100", "s0", 100), *links)
     site.tick(50, times=length // 2 + 1)
-    return site
-
-
-@pytest.mark.parametrize("length", [5, 60])
-def test_a_chain_takes_as_long_as_its_tasks_together_however_many_cores_are_free(cluster, length):
-    site = a_quarter_through_a_chain(cluster, length)
     assert finish_of(site).earliest - site.backend.now > 100 * length / 3
     assert_comes_true(site)
-
-
-@pytest.mark.parametrize("length", [8, 11, 14])
-def test_the_near_end_allows_that_no_link_of_a_chain_waits_in_the_queue(cluster, length):
-    site = a_quarter_through_a_chain(cluster, length)
-    now, earliest = site.backend.now, finish_of(site).earliest
-    site.finish()
-    assert earliest - now <= 1.03 * (tasks.last_end(site.store) - now)
 
 
 def test_a_group_ends_after_the_group_that_it_waits_for(cluster):

@@ -167,6 +167,8 @@ class _Trial:
         for flow in sorted(active, key=lambda flow: flow.rank):
             flow.rate = min(flow.width, free[flow.stage.supply])
             free[flow.stage.supply] -= flow.rate
+            if flow.rate > flow.stage.share / 2:  # waste leaves cores idle, and slows no task
+                flow.rate = max(flow.rate, flow.stage.share)
             if flow.began is None and (flow.rate > _NOTHING or flow.stage.running):
                 flow.began = now
 
