@@ -18,7 +18,7 @@ demo: $(VENV)/.installed
 # The tests start many processes, which would each compile the source where it may not be cached.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q tuiplan daemon demo
-	$(BIN)/pytest -n 3 --dist loadgroup -m '$(MARKS)' $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 4 --dist loadgroup -m '$(MARKS)' $(PYTEST_FLAGS)
 
 sweeps:
 	$(MAKE) test MARKS=sweep

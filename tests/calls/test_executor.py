@@ -241,14 +241,14 @@ def test_a_call_that_fits_no_node_fails_with_that_reason(local):
 
 
 def test_a_passing_fault_of_the_home_fails_no_call(local, monkeypatch, caplog):
-    faults, news = [OSError("stale file handle")], Following.news
+    faults, updates = [OSError("stale file handle")], Following.updates
 
     def flaky(*arguments):
         if faults:
             raise faults.pop()
-        return news(*arguments)
+        return updates(*arguments)
 
-    monkeypatch.setattr(Following, "news", flaky)
+    monkeypatch.setattr(Following, "updates", flaky)
     with Executor() as pool:
         assert pool.submit(abs, -1).result() == 1
     assert "stale file handle. Trying again" in caplog.text

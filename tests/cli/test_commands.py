@@ -233,7 +233,8 @@ def test_the_python_api(tmp_path, monkeypatch):
         task("true", thread=2)
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.sweep)])
+@pytest.mark.sweep
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_runs_tasks_when_installed_outside_the_checkout(user, source):
     """Its dependencies are those of the tests, so that nothing is downloaded."""
     copy, target = user.directory / "source", user.directory / "installed"

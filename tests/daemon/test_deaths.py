@@ -58,6 +58,7 @@ def test_the_cause_is_named_after_two_deaths_in_company_and_the_others_finish(si
     assert submission.paused(site.store) is None
 
 
+@pytest.mark.sweep
 def test_many_suspects_are_split_into_cohorts_and_not_into_a_job_each(cluster):
     site = cluster("planning.objective = 'time'", f"{WHOLE_NODES}\nnode.cores = 64")
     site.add(64, 3000)

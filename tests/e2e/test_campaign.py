@@ -142,6 +142,7 @@ def test_a_killed_daemon_loses_nothing(site):
 
 
 @on(*LABS, "pbs")
+@pytest.mark.sweep
 def test_nothing_runs_twice_when_replies_are_lost_and_polls_fail(site):
     site.init()
     timed_out = "echo 'error: Socket timed out on send/recv operation' >&2; exit 1"
@@ -192,6 +193,7 @@ def test_awkward_text_does_what_it_would_in_bash(site):
 
 
 @on("slurm", "sge", "openpbs", "pbs")
+@pytest.mark.sweep
 def test_a_job_that_dies_on_arrival_pauses_submission(site):
     site.init('python = "/no/such/python"')
     said = site.user.tuiplan("run", "--time", "1s", "--", "true", status=1).stderr
@@ -203,6 +205,7 @@ def test_a_job_that_dies_on_arrival_pauses_submission(site):
 
 
 @on("slurm", "sge", "openpbs", "pbs", "torque")
+@pytest.mark.sweep
 def test_what_detect_prints_is_a_machine_file_for_the_same_machine(site):
     def limits():
         return [
@@ -236,6 +239,7 @@ def test_a_job_on_two_nodes_has_a_runner_on_each(site):
 
 
 @on("pbs")
+@pytest.mark.sweep
 def test_a_limit_that_cannot_be_read_is_learnt_from_a_rejection(site):
     site.wrap("qstat", '$real "$@" | grep -v resources_max.walltime; exit ${PIPESTATUS[0]}')
     site.init('[planning]\nobjective = "cost"')

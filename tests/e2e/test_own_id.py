@@ -1,5 +1,7 @@
 """Wherever a task uses its job id, that means the task: on real Slurm, and with no scheduler."""
 
+import pytest
+
 from tests.labs.sites import on
 from tests.support import until_exists
 
@@ -28,6 +30,7 @@ def test_a_script_that_requeues_itself_runs_again_under_its_id(site):
 
 
 @on("slurm", "local")
+@pytest.mark.sweep
 def test_a_script_that_is_submitted_to_follow_a_script_waits_for_it(site):
     site.init()
     user = site.user

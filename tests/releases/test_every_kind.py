@@ -40,7 +40,13 @@ def left(archive):
         yield user
 
 
-@pytest.fixture(scope="module", params=["qrun", "qdel"], ids=["its job runs", "its job is lost"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param("qrun", id="its job runs"),
+        pytest.param("qdel", id="its job is lost", marks=pytest.mark.sweep),
+    ],
+)
 def finished(request, archive, path_without_schedulers):
     """The user of the home, once today's code has seen its work through."""
     with unpacked(archive) as user:

@@ -25,12 +25,9 @@ def unpack(request, tmp_path):
     archives.end_jobs(users[0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
-    "owner",
-    [
-        pytest.param(os.uname().nodename, id="on the same host"),
-        pytest.param("elsewhere", id="from another host", marks=pytest.mark.sweep),
-    ],
+    "owner", [os.uname().nodename, "elsewhere"], ids=["on the same host", "from another host"]
 )
 def test_jobs_that_a_release_left_out_finish_with_each_task_once(unpack, owner):
     user = unpack(owner)

@@ -113,6 +113,7 @@ def test_a_task_that_its_jobs_end_reaches_first_is_cut_off_whatever_its_status(t
     assert run.ends()[0]["outcome"] == "interrupted"
 
 
+@pytest.mark.sweep
 def test_time_spent_suspended_is_not_taken_off_the_deadline_or_a_timeout(tmp_path):
     task = with_setup(f"touch up; {until_exists('go')}", timeout=2.5)
     traits = {"traits": {**msgspec.to_builtins(traits_of("local")), "suspension_stops_clock": True}}

@@ -34,11 +34,12 @@ def move(
         raise Forbidden(f"a task has no step {cause}")
     sources, target = TASK[cause]
     blocked_by = _BLOCKED_BY.get(cause, "NULL")
-    assignments = f"state = '{target}', cause = '{cause}', blocked_by = {blocked_by}"
-    if also:
-        assignments += f", {also}"
+    others = f", {also}" if also else ""
     allowed = ", ".join(f"'{state}'" for state in sources)
-    query = f"UPDATE tasks SET {assignments} WHERE ({where}) AND +state IN ({allowed})"
+    query = f"""
+        UPDATE tasks SET state = '{target}', cause = '{cause}', blocked_by = {blocked_by}{others}
+        WHERE ({where}) AND +state IN ({allowed})
+    """
     count = store.change_each(query, rows)
     if target is TaskState.PENDING:
         settings.RETURNED.add(store, count)
