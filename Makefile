@@ -15,10 +15,9 @@ run: $(VENV)/.installed
 demo: $(VENV)/.installed
 	$(BIN)/tuiplan demo
 
-# The tests start many processes, which would each compile the source where it may not be cached.
+# The tests start many processes, which would each compile the source if it were not cached.
 test: $(VENV)/.dev
-	$(BIN)/python -m compileall -q tuiplan daemon demo
-	$(BIN)/pytest -n 4 --dist loadgroup -m '$(MARKS)' $(PYTEST_FLAGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 5 --dist loadgroup -m '$(MARKS)' $(PYTEST_FLAGS)
 
 sweeps:
 	$(MAKE) test MARKS=sweep

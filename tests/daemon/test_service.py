@@ -198,6 +198,7 @@ def test_an_owner_that_is_stopped_replaced_and_resumed_does_no_harm(logins):
     assert first.json("status")["daemon"]["host"] == "login2"
 
 
+@pytest.mark.sweep
 def test_a_silent_owner_is_replaced_after_ten_minutes(logins):
     first, second = logins
     first.daemon("start")

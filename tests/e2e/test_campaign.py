@@ -89,6 +89,7 @@ def test_nothing_is_submitted_while_the_users_own_jobs_fill_the_queue(site):
 
 
 @on(*LABS, "local")
+@pytest.mark.sweep
 def test_a_failing_task_is_retried_and_runs_again_on_resubmit(site):
     user = site.user
     site.init()
@@ -110,6 +111,7 @@ def test_a_failing_task_is_retried_and_runs_again_on_resubmit(site):
 
 
 @on(*LABS, "local")
+@pytest.mark.sweep
 def test_cancel_stops_one_task_and_spares_its_neighbour(site):
     user = site.user
     site.init("[node]\ncores = 2" if site.scheduler == "local" else "")

@@ -84,6 +84,7 @@ echo $JOB_NAME $SGE_TASK_ID $SGE_TASK_STEPSIZE $NSLOTS >&2
 
 
 @on("local", "slurm", "sge", "openpbs")
+@pytest.mark.sweep
 def test_qsubs_scripts_run_on_any_backend(site):
     user = site.user
     site.init("[node]\ncores = 4" if site.scheduler == "local" else "")
