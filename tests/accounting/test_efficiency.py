@@ -33,6 +33,7 @@ def test_sleep_and_a_busy_loop_are_equal_in_occupancy_and_far_apart_in_cpu_effic
     assert "A node would hold 4 tasks, not 1." in said
 
 
+@pytest.mark.sweep
 def test_real_processes_are_measured(user):
     user.init(MACHINE.replace("[node]", "[node]\ncores = 2\nmemory = '16G'"))
     user.tuiplan("add", "--group", "sleep", "--mem", "6G", "--", "sleep", "1")

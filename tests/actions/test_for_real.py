@@ -4,6 +4,8 @@ import json
 import signal
 import subprocess
 
+import pytest
+
 from tests.support import BIN, until, until_exists
 
 
@@ -24,6 +26,7 @@ def test_a_task_that_exits_with_0_has_failed_unless_it_made_its_outputs(user):
     assert user.lines("new/dir/name") == ["trial"]
 
 
+@pytest.mark.sweep
 def test_make_carries_on_after_ctrl_c_and_a_wait_can_give_up(user):
     user.write("work.sh", f"echo began >> ran; {until_exists('go')}\n")
     with user.spawn(BIN / "tuiplan", "make", "work.sh", stderr=subprocess.DEVNULL) as first:

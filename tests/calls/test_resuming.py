@@ -41,6 +41,7 @@ with Executor(campaign="squares") as pool:
 """
 
 
+@pytest.mark.sweep
 def test_after_a_kill_no_call_runs_twice(local):
     (local.home / "machine.toml").write_text('scheduler = "local"\nnode.cores = 8')
     local.write("script.py", SCRIPT)

@@ -70,6 +70,7 @@ def test_bad_input_is_a_short_message_and_changes_nothing(
     assert CliRunner().invoke(main, ["tasks", "--json"]).stdout == "[]\n"
 
 
+@pytest.mark.sweep
 def test_the_documents_have_their_keys(user):
     assert (
         "No daemon runs" in user.tuiplan("add", "--time", "1s", "--", "printf", "%s", "a  b").stderr
@@ -172,6 +173,7 @@ def test_an_interrupted_run_carries_on_and_doubles_nothing(user):
     assert user.json("add", "t.sh", "--again")["added"] == 5
 
 
+@pytest.mark.sweep
 def test_pause_holds_work_until_resume_and_resubmit_does_not_lift_it(user):
     user.tuiplan("pause")
     assert "paused" in user.tuiplan("run", "--", "true", status=1).stderr

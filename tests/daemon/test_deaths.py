@@ -97,7 +97,8 @@ def test_preemption_parts_no_tasks(site):
     assert len({site.task(task).job for task in range(1, 5)}) == 1
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("count", [40, 200])
+@pytest.mark.sweep
 def test_a_site_on_which_every_job_dies_still_pauses(site, count):
     site.add(count, 3000)
     run(site, lambda _: True)

@@ -66,6 +66,7 @@ def test_a_tick_that_keeps_failing_shows_until_one_works(user):
     until(lambda: not user.json("status")["daemon"]["trouble"])
 
 
+@pytest.mark.sweep
 def test_ticks_from_cron_do_the_work_and_leave_other_entries_alone(user):
     table = user.write("table", "0 0 * * * mine\n")
     user.write(

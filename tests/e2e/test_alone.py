@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.labs.sites import on
 from tests.support import BIN, each_ran_once, marking
 
@@ -40,6 +42,7 @@ def test_plan_and_why_say_that_it_was_asked_for(user):
     assert f"It has a job to itself, as {reason}." in user.json("why", 1)["chain"]
 
 
+@pytest.mark.sweep
 def test_a_found_reason_lasts_until_the_command_changes(user):
     user.tuiplan("add", "--", "true")
     with closing(sqlite3.connect(max(user.home.glob("db/*.sqlite")))) as database, database:

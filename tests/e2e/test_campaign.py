@@ -267,6 +267,7 @@ def test_real_mpi_programs_run_side_by_side(site):
 
 
 @on("pbs", "torque")
+@pytest.mark.sweep
 def test_mpiexec_is_given_a_host_for_each_rank(site):
     mpiexec = site.user.write("stand-in/mpiexec", '#!/bin/sh\necho "$1 $2 $3"; cat "$4"')
     mpiexec.chmod(0o755)

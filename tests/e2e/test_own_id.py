@@ -54,6 +54,7 @@ def test_a_script_that_is_submitted_to_follow_a_line_waits_for_it_to_succeed(sit
 
 
 @on("slurm", "local")
+@pytest.mark.sweep
 def test_a_script_finds_its_own_file_and_can_cancel_the_rest_of_its_array(site):
     site.init()
     user = site.user

@@ -74,6 +74,7 @@ def beside(user, line):
         assert ours.stderr == gnu.stderr
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("line", LINES if os.environ.get("TUIPLAN_ALL_LINES") else IN_CI[1:])
 def test_a_line_gives_the_same_output_and_exit_status(user, line):
     user.init("[node]\ncores = 4")

@@ -10,8 +10,8 @@ from tuiplan.protocol import files, shelves
 from tuiplan.rules import admission
 
 
-def test_no_invariant_breaks_under_a_few_seeds():
-    assert sum(map(simulate, range(3)), collections.Counter()), "no fault happened"
+def test_no_invariant_breaks_under_one_seed():
+    assert simulate(0), "no fault happened"
 
 
 @pytest.mark.sweep

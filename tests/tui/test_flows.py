@@ -327,6 +327,7 @@ async def test_an_empty_home_takes_a_file_and_starts_its_daemon(tmp_path):
         service.stop(home)
 
 
+@pytest.mark.sweep
 async def test_the_palette_the_demos_caption_and_speed_and_quitting():
     with Demo() as demo:
         async with Dashboard(demo.home, demo, guided=True).run_test(size=(80, 24)) as pilot:
@@ -350,6 +351,7 @@ async def test_the_palette_the_demos_caption_and_speed_and_quitting():
         assert pilot.app.return_code == 0
 
 
+@pytest.mark.sweep
 async def test_news_may_come_while_a_view_is_being_made(site):
     early = set()
     async with opened(site) as pilot:
