@@ -4,6 +4,7 @@ import pytest
 
 from tests.labs.sites import SLURM
 from tests.support import BIN, until, until_exists
+from tuiplan.rules.timing import FIRST_LOOKS
 
 pytestmark = SLURM
 
@@ -36,14 +37,15 @@ def fill_the_machine(user):
 
 
 def in_slurm(user):
-    """The nodes, cores and minutes of each job but the one that fills the machine."""
-    sizes = []
-    for line in user.sh("squeue", "--me", "--noheader", "--format=%j %D %C %l").stdout.splitlines():
-        name, nodes, cores, limit = line.split()
+    """When each of tuiplan's jobs was submitted, and its nodes, cores and minutes, oldest first."""
+    listing = ("squeue", "--me", "--noheader", "--sort=i", "--format=%j %V %D %C %l")
+    jobs = []
+    for line in user.sh(*listing, env={"SLURM_TIME_FORMAT": "%s"}).stdout.splitlines():
+        name, submitted, nodes, cores, limit = line.split()
         hours, minutes, _ = map(int, f"0:{limit}".split(":")[-3:])
         if name != "wrap":
-            sizes.append((int(nodes), int(cores), 60 * hours + minutes))
-    return sorted(sizes)
+            jobs.append((int(submitted), (int(nodes), int(cores), 60 * hours + minutes)))
+    return jobs
 
 
 @pytest.mark.parametrize("tasks", [SWEEP, STAGES], ids=["sweep", "stages"])
@@ -59,9 +61,12 @@ def test_run_submits_the_jobs_that_plan_has_shown(user, queue, tasks):
             submitted = in_slurm(user)
         finally:
             run.kill()
-    assert submitted == sorted(
+    first, later = submitted[: len(shown)], submitted[len(shown) :]
+    assert [size for _, size in first] == [
         (job["nodes"], job["cores"], job["walltime_minutes"]) for job in shown
-    )
+    ]
+    # Once a poll has shown that those jobs are kept waiting, another plan may add some.
+    assert all(at - first[0][0] >= FIRST_LOOKS[0] - 1 for at, _ in later)
 
 
 def test_both_go_by_the_waits_of_jobs_that_have_just_ended(user):

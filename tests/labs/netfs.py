@@ -24,6 +24,8 @@ class Client(User):
     lab: Path = Path()
     host: str = ""
 
+    in_this_process = User.tuiplan  # since its files are on another host
+
     def shell(self, script, status=0, timeout=300):
         errors = self.lab / "io" / os.urandom(8).hex()
         command = (
