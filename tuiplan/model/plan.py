@@ -32,7 +32,7 @@ class Work(Struct, frozen=True):
     """The tasks to plan. They come in columns, since there may be millions."""
 
     ids: Sequence[int]
-    times: Sequence[float | None]  # the user's estimates
+    times: Sequence[float | None]  # the user's estimates; None or NaN where there is none
     kinds: Sequence[int]  # keys of `needs`
     needs: Mapping[int, Needs]
     # task -> the longest that it ran before a wall cut it off; with `checkpoint`, all its slices

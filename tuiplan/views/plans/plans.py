@@ -1,6 +1,7 @@
 """Turns tasks into the planner's input, and a plan into a document or a job's script."""
 
 import math
+from array import array
 from typing import Any
 
 from tuiplan.home.paths import Home
@@ -18,9 +19,9 @@ def work_of(tasks: list[Task]) -> Work:
     """Return the planner's input for tasks that are not stored, numbered from 1."""
     kinds: dict[Needs, int] = {}
     column = [kinds.setdefault(task.needs, len(kinds)) for task in tasks]
-    return Work(
-        range(1, len(tasks) + 1), [task.time for task in tasks], column, dict(enumerate(kinds))
-    )
+    # The tasks' own floats would keep Python from giving back any of the tasks' memory.
+    times = array("d", (math.nan if task.time is None else task.time for task in tasks))
+    return Work(range(1, len(tasks) + 1), times, column, dict(enumerate(kinds)))
 
 
 def worker_loads(layout: Layout) -> list[float]:
