@@ -20,7 +20,8 @@ class Task:
     @property
     def command(self) -> str:
         fail = f"[ -e {self.name} ] || {{ : > {self.name}; exit 1; }}; " if self.fails_once else ""
-        stamp = f"echo {self.name} $SLURM_JOB_ID $began $EPOCHREALTIME >> {STAMPS}"
+        job = "${TUIPLAN_JOB_SLURM_ID:-$SLURM_JOB_ID}"  # the real job, which sacct knows
+        stamp = f"echo {self.name} {job} $began $EPOCHREALTIME >> {STAMPS}"
         return f"began=$EPOCHREALTIME; sleep {self.seconds:.2f}; {fail}{stamp}"
 
     @property
