@@ -65,11 +65,7 @@ class TaskMaker:
             key = msgspec.json.encode(record) if record else b""
         except (TypeError, ValueError, RecursionError):
             key = None
-        if (
-            key is None
-            or any(not field.islower() for field in record)
-            or "kernel" in self._defaults
-        ):
+        if key is None or not all(map(str.islower, record)) or "kernel" in self._defaults:
             return self._make({**record, "command": command, "time": time, "name": name, **files})
         if (like := self._alike.get(key)) is None:
             if len(self._alike) > _MOST_REMEMBERED:
