@@ -10,8 +10,10 @@ from tuiplan.protocol import files, shelves
 from tuiplan.rules import admission
 
 
-def test_no_invariant_breaks_under_one_seed():
-    assert simulate(0), "no fault happened"
+@pytest.mark.parametrize("seed", [2168, 2176])
+def test_no_invariant_breaks_where_one_once_did(seed):
+    """In both, a journal is read again after a take-over, and its runner holds a later bundle."""
+    assert simulate(seed), "no fault happened"
 
 
 @pytest.mark.sweep

@@ -251,13 +251,14 @@ def _drop(store: Store, job: Job, node: int, drops: list[Line]) -> None:
     for drop in drops:
         if store.change(undo, drop.task, drop.attempt, job.id, node):
             store.change("UPDATE tasks SET attempts = attempts - 1 WHERE id = ?", drop.task)
-    is_held = bundled_tasks.held_by(job.id, node)
+    is_held = f"id = ?1 AND {bundled_tasks.held_for(job.id, node, '?2')}"
     store.change_each(
-        f"UPDATE tasks SET alone = ? WHERE id = ? AND floor < ? AND {is_held}",
-        ((drop.alone, drop.task, drop.attempt) for drop in drops if drop.alone),
+        f"UPDATE tasks SET alone = ?3 WHERE {is_held} AND floor < ?2",
+        ((drop.task, drop.attempt, drop.alone) for drop in drops if drop.alone),
     )
-    held = f"SELECT id FROM tasks WHERE id IN ({{}}) AND {is_held}"
-    bundled_tasks.let_go(store, store.column_among(held, [drop.task for drop in drops]))
+    query = f"SELECT 1 FROM tasks WHERE {is_held}"
+    held = {drop.task for drop in drops if store.value(query, drop.task, drop.attempt)}
+    bundled_tasks.let_go(store, sorted(held))
 
 
 def take_in_unseen(store: Store, job: Job, node: int, lines: list[Line]) -> None:

@@ -30,29 +30,33 @@ class Failure(NamedTuple):
 
 def succeed(store: Store, job: int, node: int, ended: list[tuple[int, int]]) -> None:
     """Mark tasks done. A success counts late or after a cancellation, but not a resubmission."""
-    held, done = bundled_tasks.held_by(job, node), "exit_code = 0, reason = NULL"
-    query = f"""
-        SELECT id, {held} FROM tasks
-        WHERE id IN ({{}}) AND NOT ({held} AND +state IN ('queued', 'running'))
-    """
-    unusual = store.rows_among(query, [task for task, _ in ended])
+    held, done = bundled_tasks.held_for(job, node, "?2"), "exit_code = 0, reason = NULL"
     counts = "id = ?1 AND floor < ?2"
+    # Nearly all are live and in their first bundle, and need no second look.
+    query = f"""
+        SELECT id, state IN ('queued', 'running') FROM tasks WHERE id IN ({{}})
+        AND NOT ({bundled_tasks.held_for(job, node, "1")} AND +state IN ('queued', 'running'))
+    """
+    numbers, unusual = dict(ended), {}
+    for task, is_live in store.rows_among(query, list(numbers)):
+        is_held = store.value(f"SELECT {held} FROM tasks WHERE id = ?1", task, numbers[task])
+        if not (is_held and is_live):
+            unusual[task] = is_held
     states.move(
         store, TaskCause.SUCCEEDED, f"{counts} AND {held}", ended, also=f"{done}, bundle = NULL"
     )
+    for task, is_held in unusual.items():
+        if is_held:
+            bundled_tasks.let_go(store, [task])
+        elif states.move(
+            store,
+            TaskCause.SUCCEEDED,
+            counts,
+            [(task, numbers[task])],
+            also=f"{done}, job = CASE WHEN bundle IS NULL THEN {job:d} ELSE job END",
+        ):
+            recalls.post(store, [task], stop=True)
     if unusual:
-        numbers = dict(ended)
-        for task, is_held in unusual:
-            if is_held:
-                bundled_tasks.let_go(store, [task])
-            elif states.move(
-                store,
-                TaskCause.SUCCEEDED,
-                counts,
-                [(task, numbers[task])],
-                also=f"{done}, job = CASE WHEN bundle IS NULL THEN {job:d} ELSE job END",
-            ):
-                recalls.post(store, [task], stop=True)
         gates.reopen_if_any_blocked(store)
 
 
@@ -60,7 +64,7 @@ def fail(store: Store, job: int, node: int, end: Failure) -> None:
     query = f"""
         SELECT needs, setup, floor, setbacks,
                serial <= ?2 AND floor < ?2 AND state IN ('queued', 'running')
-        FROM tasks WHERE id = ?1 AND {bundled_tasks.held_by(job, node)}
+        FROM tasks WHERE id = ?1 AND {bundled_tasks.held_for(job, node, "?2")}
     """
     if not (rows := store.rows(query, end.task, end.number)):
         return

@@ -16,8 +16,21 @@ def held_by(job: int, node: int) -> str:
     return f"(bundle IS NOT NULL AND +job IS {job:d} AND node IS {node:d})"
 
 
-def _last_attempt(entry: Entry) -> int:
-    return entry["attempt"] + entry.get("retries", 0)
+def held_for(job: int, node: int, attempt: str) -> str:
+    """Return the condition that the runner holds a task in the bundle that this attempt is of.
+
+    After a take-over, a journal is read again when its runner already holds a later bundle.
+    """
+    return f"({held_by(job, node)} AND entered <= {attempt})"
+
+
+def _attempts_of(entry: Entry) -> tuple[int, int, int]:
+    """Return a task, and the first and the last attempt that its bundle may make."""
+    return entry["task"], entry["attempt"], entry["attempt"] + entry.get("retries", 0)
+
+
+def _entering(bundle: int) -> str:
+    return f"bundle = {bundle:d}, entered = ?2, reserved = ?3, job = NULL, node = NULL"
 
 
 def publish(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
@@ -25,8 +38,8 @@ def publish(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
         store,
         TaskCause.PUBLISHED,
         "id = ?1 AND bundle IS NULL",
-        ((entry["task"], _last_attempt(entry)) for entry in entries),
-        also=f"bundle = {bundle:d}, reserved = ?2, job = NULL, node = NULL, reason = NULL",
+        map(_attempts_of, entries),
+        also=f"{_entering(bundle)}, reason = NULL",
     )
     if moved != len(entries):
         raise Forbidden("a task was to be published that is not pending, or is in a bundle")
@@ -36,10 +49,8 @@ def adopt(store: Store, bundle: int, entries: Sequence[Entry]) -> None:
     """Put tasks into a bundle that is on disk, and newer than all that this database knows."""
     tasks = [entry["task"] for entry in entries]
     recalls.forget(store, tasks)
-    store.change_each(
-        f"UPDATE tasks SET bundle = {bundle:d}, reserved = ?, job = NULL, node = NULL WHERE id = ?",
-        ((_last_attempt(entry), entry["task"]) for entry in entries),
-    )
+    query = f"UPDATE tasks SET {_entering(bundle)} WHERE id = ?1"
+    store.change_each(query, map(_attempts_of, entries))
     rows = ((entry["task"], entry["attempt"]) for entry in entries)
     also = "serial = ?2 - 1, reason = NULL"
     states.move(store, TaskCause.ADOPTED, "id = ?1 AND serial < ?2", rows, also=also)

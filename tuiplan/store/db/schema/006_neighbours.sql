@@ -2,6 +2,8 @@
 ALTER TABLE tasks ADD COLUMN alone TEXT;
 -- Tasks whose jobs keep dying are split into cohorts, and share jobs only within their own.
 ALTER TABLE tasks ADD COLUMN cohort INTEGER;
+-- The first attempt that its bundle may make. A record of an earlier one is of an earlier bundle.
+ALTER TABLE tasks ADD COLUMN entered INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE attempts ADD COLUMN output_cut INTEGER NOT NULL DEFAULT 0;  -- at max_output
 ALTER TABLE attempts ADD COLUMN job_died INTEGER NOT NULL DEFAULT 0;  -- its job ended early under it
