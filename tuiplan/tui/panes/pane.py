@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
 from textual.containers import Vertical
+from textual.css.query import NoMatches
 from textual.geometry import Size
 
 from tuiplan.model.errors import TuiplanError
@@ -81,14 +82,19 @@ class Pane(Vertical):
             self._rested_at = 0
             self.catch_up()
 
-    def catch_up(self) -> None:
-        shown = (
-            self.is_mounted  # until then it has no children to show anything in
+    @property
+    def _is_shown(self) -> bool:
+        return (
+            self.app.is_running
+            and self.is_mounted  # until then it has no children to show anything in
             and self.is_attached
             and self.screen.is_active
             and all(node.display for node in self.ancestors_with_self)
         )
-        if shown and self._stale and not self._busy and time.monotonic() >= self._rested_at:
+
+    def catch_up(self) -> None:
+        is_due = self._stale and not self._busy and time.monotonic() >= self._rested_at
+        if is_due and self._is_shown:
             self._stale, self._busy = False, True
             self.run_worker(self._load(), exit_on_error=True)
 
@@ -98,6 +104,9 @@ class Pane(Vertical):
             await self.load()
         except (TuiplanError, OSError) as error:
             self.dashboard.complain(str(error))
+        except NoMatches:  # a pane that closes loses its children before its read is cancelled
+            if self._is_shown:
+                raise
         finally:
             self._busy = False
         if self._rested_at:
