@@ -81,16 +81,12 @@ def visible_gpus(environment: Mapping[str, str], count: int) -> list[str]:
 
 def installed() -> int:
     """Return how many GPUs this host's drivers show, of the vendor that has most."""
-    return max(len(_find(_NVIDIA_DEVICES)), _count_amd(), len(_intel_cards()))
-
-
-def _find(pattern: str) -> list[str]:
-    return glob.glob(pattern)
+    return max(len(glob.glob(_NVIDIA_DEVICES)), _count_amd(), len(_intel_cards()))
 
 
 def _count_amd() -> int:
     count = 0
-    for path in _find(_AMD_DEVICES):
+    for path in glob.glob(_AMD_DEVICES):
         try:
             with open(path) as file:
                 count += file.read().strip() != "0"  # which a processor has
@@ -100,13 +96,13 @@ def _count_amd() -> int:
 
 
 def _intel_cards() -> list[str]:
-    return [card for card in _find(_INTEL_CARDS) if not card.endswith(_BUILT_IN)]
+    return [card for card in glob.glob(_INTEL_CARDS) if not card.endswith(_BUILT_IN)]
 
 
 def _tiles_of_a_card() -> int:
     """Return how many tiles each of this host's Intel cards has, or 1 if it has none."""
-    counts = [
-        len(_find(f"{card}/tile[0-9]*") or _find(f"{card}/drm/card*/gt/gt[0-9]*"))  # xe or i915
+    counts = [  # as the driver xe shows them, or else as i915 does
+        len(glob.glob(f"{card}/tile[0-9]*") or glob.glob(f"{card}/drm/card*/gt/gt[0-9]*"))
         for card in _intel_cards()
     ]
     return max(1, min(counts, default=1))
@@ -120,7 +116,7 @@ def _are_amd(named: set[str]) -> bool:
     names_amd, names_cuda = bool(named & {ROCR, HIP}), CUDA in named
     if names_amd and not names_cuda:
         return True
-    nvidia = len(_find(_NVIDIA_DEVICES))
+    nvidia = len(glob.glob(_NVIDIA_DEVICES))
     if nvidia and names_cuda and not names_amd:
         return False
     return _count_amd() > nvidia
@@ -134,7 +130,7 @@ class Masks:
         is_amd = _are_amd(named)
         if is_amd and HIP not in named:
             named.add(ROCR)
-        if _find(_INTEL_CARDS):
+        if glob.glob(_INTEL_CARDS):
             named.add(LEVEL_ZERO)
         named.add(CUDA)
         # AMD's libraries count these within ROCr's list.
