@@ -155,7 +155,7 @@ class Oracle:
         if self.journals_are_kept:
             asked = self.reruns_asked[program]
             require(program.shown["done"] <= asked, f"{task} but it has succeeded")
-            require("journal is missing" not in task.reason, f"{task} but it is there")
+            require("record of attempts is missing" not in task.reason, f"{task} but it is there")
         if program in self.cancelled:
             require(task.state == "cancelled", f"{task} but it was cancelled")
         if task.state == "cancelled":

@@ -158,7 +158,7 @@ def _check(scene, path):
         else:
             assert RECORDS.fullmatch(str(path)), task
             assert task.state == "blocked", task
-            in_doubt = "whose journal is missing" in task.reason
+            in_doubt = "whose record of attempts is missing" in task.reason
             assert in_doubt or any(by_command[p].state != "done" for p in scene.parents[command])
 
 

@@ -40,11 +40,11 @@ def test_a_task_is_cancelled_through_a_control_file_that_was_deleted():
 # What the simulated backend does not use: each with the words that explain a task that is not done.
 WITH_REAL_RUNNERS = {
     "jobs/*/local.txt": None,
-    "jobs/*/journal-*": "whose journal is missing",
+    "jobs/*/journal-*": "whose record of attempts is missing",
     "jobs/*/log-*": "its log is damaged or gone",
     "jobs/*/reserve-*": None,
     "jobs/*/job.*": None,
-    "jobs/*": "whose journal is missing",
+    "jobs/*": "whose record of attempts is missing",
     "runners": None,
     "pools": None,
     "owners": None,

@@ -217,4 +217,4 @@ def test_a_tasks_own_step_names_the_type_of_gpu_where_a_node_has_several(job):
 def test_a_task_whose_step_the_job_refuses_goes_to_another_job(job):
     run = job.run("REFUSE=1 srun true; echo went on", {"command": "true", "seconds": 0}, cores=1)
     assert [end["outcome"] for end in run.ends()] == ["interrupted"]
-    assert run.records("bye")[0]["reason"] == "the job may launch no more tasks"
+    assert run.records("bye")[0]["reason"] == "it reached Slurm's limit on job steps"

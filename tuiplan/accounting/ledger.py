@@ -241,5 +241,5 @@ def equivalents(grams: float) -> str:
     spans = (("years", _TREE_YEAR), ("days", _TREE_YEAR / 365), ("hours", _TREE_YEAR / 365 / 24))
     unit, uptake = next(((unit, least) for unit, least in spans if grams >= least), spans[-1])
     flights = f", or {format_number(two_digits(grams / _FLIGHT))} flights from Paris to London"
-    tree = f"what a tree takes up in {format_number(two_digits(grams / uptake))} {unit}"
+    tree = f"what a tree absorbs in {format_number(two_digits(grams / uptake))} {unit}"
     return f"{drive} in a European car, or {tree}{flights if grams > _FLIGHT / 2 else ''}"

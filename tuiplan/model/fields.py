@@ -99,7 +99,8 @@ _TABLE = (
     Field("max_slices", Kind.WHOLE, bounds=(1, 100_000)),
     Field("ranks", Kind.WHOLE, decides_result=True, bounds=(0, 10_000_000),
           aliases=("cpu_processes", "cores"), not_for_calls=_ONE_PROCESS,
-          flag=("N", "MPI ranks. With 0, it fills as many nodes as its memory needs.")),
+          flag=("N", "MPI ranks for a task. With 0, it gets as many nodes as its memory needs, "
+                     "and as many ranks as fit on them.")),
     Field("ranks_per_node", Kind.WHOLE, bounds=(1, 1_000_000), not_for_calls=_ONE_PROCESS),
     Field("mpi", Kind.TRUTH, aliases=("cpu_process_type", "use_mpi"), not_for_calls=_ONE_PROCESS),
     Field("threads", Kind.WHOLE, bounds=(1, 1_000_000), aliases=("cpu_threads", "cores_per_rank"),
@@ -143,7 +144,8 @@ _TABLE = (
     Field("restartable", Kind.TRUTH),
     Field("requeue_status", None),
     Field("priority", Kind.WHOLE, bounds=(-(10**9), 10**9),
-          flag=("N", "Higher runs first. From 1500, it displaces tuiplan's waiting jobs.")),
+          flag=("N", "Higher numbers run first. At 1500 or more, tuiplan may cancel one of its "
+                     "own waiting jobs to make room.")),
     Field("after", Kind.NAMES, flag=("NAMES", "Tasks or groups that must be done first.")),
     Field("after_any", Kind.NAMES,
           flag=("NAMES", "Tasks or groups that must end first, even if they fail.")),

@@ -347,7 +347,7 @@ class Runner:
         self._guard.groups[attempt.start.choice.worker] = 0
         self._memory.remove(attempt)
         if attempt.evidence.step_was_refused:
-            self._ending = self._ending or "the job may launch no more tasks"
+            self._ending = self._ending or "it reached Slurm's limit on job steps"
         if attempt.was_not_launched:
             self._give_up(attempt.start)
             return

@@ -63,8 +63,9 @@ class Tour:
             "Overview", "A pipeline on a busy cluster: calibrate, then fit, then catalogue."
         )
         await self._until(self._blocked)
+        blocked = self._blocked()
         self._say(
-            f"A task has failed, and blocks {self._blocked():,} more. w says why; Enter fixes it."
+            f"A failed task blocks {blocked:,} others. Press w to see why, and Enter to fix it."
         )
         await self._leads_after(READING)
         await self._mend(Target())
@@ -75,17 +76,19 @@ class Tour:
             "Overview", "Each bar is a group: Enter opens it, p pauses it, ! puts it first."
         )
         await self._show_a_stuck_task()
-        self._say("5 lists all tasks, with the log of the one under the cursor. / filters.")
+        self._say("Press 5 to list all tasks and their logs, and / to filter them.")
         if self.is_leading:
             await self._app.show_tasks(Selection(states=["done"], groups=["calibrate"]))
         await asyncio.sleep(READING)
-        await self._visit("Queues", "2 shows how busy the cluster is, and why your jobs wait.")
-        await self._visit("Plan", "4 has a timeline of each job: which node was busy with what.")
-        self._say("z shows each worker's tasks. Tab gives the timeline a cursor.")
+        await self._visit(
+            "Queues", "Press 2 to see how busy the cluster is, and why your jobs wait."
+        )
+        await self._visit("Plan", "Press 4 for each job's timeline: which node was busy with what.")
+        self._say("Press z to see each worker's tasks, and Tab to move into the timeline.")
         if self.is_leading:
             self._app.screen.query_one(WorkersPane).zoom()
         await asyncio.sleep(READING)
-        self._say("It is yours now: 1 to 6 change the view, ? lists the keys, and q quits.")
+        self._say("The tour is over. 1 to 6 change the view, ? lists the keys, and q quits.")
         await asyncio.sleep(3 * READING)
         self._say("")
 
@@ -100,7 +103,7 @@ class Tour:
             "Overview",
             f"Task {alarms[0].task} hangs. The Trouble box lists it first, with its worker.",
         )
-        self._say("5 and then t shows what each running task uses. w and Enter restart one.")
+        self._say("Press 5 and t to see what running tasks use, or w and Enter to restart one.")
         if self.is_leading:
             await self._app.show_tasks(Selection(), top=True)
         await asyncio.sleep(READING)

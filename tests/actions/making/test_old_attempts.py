@@ -133,7 +133,7 @@ def test_what_a_resubmitted_task_writes_over_is_no_longer_up_to_date(project):
     project.tuiplan("resubmit", 1)
     project.finish()
     stale = project.json("make", "other.jsonl", "-n", "--campaign", "other")["run"]
-    assert [task["why"] for task in stale] == ["its output out/x has since been claimed by task 1"]
+    assert [task["why"] for task in stale] == ["its output out/x now belongs to task 1"]
 
 
 def test_the_victim_of_a_bad_host_is_not_tried_again_once_another_has_its_output(project):

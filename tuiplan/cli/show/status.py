@@ -80,7 +80,7 @@ def _say_holdups(status: Status, campaigns: list[CampaignStatus]) -> None:
     if hosts := ", ".join(status.avoided):
         say(f"Avoided  {hosts}, where tasks failed. `tuiplan resume` allows them again")
     if status.in_inbox:
-        say(f"Inbox    {plural(status.in_inbox, 'request')} accepted, but not yet shown here")
+        say(f"Inbox    {plural(status.in_inbox, 'request')} accepted, but not yet in these figures")
     if not status.driven and status.tasks["queued"] + status.tasks["running"]:
         say("Note     no daemon is running, so this may be stale. `tuiplan wait` updates it")
 

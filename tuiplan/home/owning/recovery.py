@@ -62,7 +62,7 @@ def _headers(store: Owned) -> list[Header]:
             except ValueError:
                 store.event(
                     0,
-                    f"The manifest in {directory} cannot be read, so that job is not recovered",
+                    f"The job in {directory} is not recovered, as its description is unreadable",
                     "warning",
                 )
     return sorted(headers, key=lambda header: (header["owner"], header["job"], header["created"]))

@@ -209,7 +209,7 @@ class Judge:
     def _lost_an_output(self, new: FileTask, old: StoredTask) -> str | None:
         for path, name in zip(new.outputs, new.task.setup.outputs, strict=True):
             if (maker := self._makers.get(path)) and maker.stored.id != old.id:
-                return f"its output {name} has since been claimed by task {maker.stored.id}"
+                return f"its output {name} now belongs to task {maker.stored.id}"
         return None
 
     def _overtaken(self, at: int, old: StoredTask, has_begun: bool) -> str | None:

@@ -97,7 +97,7 @@ def let_go(store: Store, tasks: Sequence[int]) -> None:
 
 def doubt(store: Store, tasks: Sequence[int], job: int | str) -> None:
     """Block tasks that a job held with no journal, since only the user can tell if they ran."""
-    reason = f"it may have run in job {job}, whose journal is missing"
+    reason = f"it may have run in job {job}, whose record of attempts is missing"
     rows = ((task, reason) for task in tasks)
     also = "reason = ?2, serial = max(serial, reserved)"
     states.move(store, TaskCause.RECORDS_LOST, "id = ?1", rows, also=also)

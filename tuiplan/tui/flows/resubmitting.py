@@ -18,7 +18,7 @@ from tuiplan.views.progress.reach import Extent
 _OF_TASKS = {
     "priority": "as before; higher goes first",
     "set": "any other fields: retries=2 threads=4",
-    "children": "no; yes runs again all that comes after",
+    "children": "yes also reruns the tasks that depend on it",
 }
 
 

@@ -36,7 +36,7 @@ async def add(app: BaseApp) -> None:
 
     hints = {
         "file": "tasks.sh, .csv, .jsonl or .toml",
-        "time": "for each task, if you know: 5m",
+        "time": "a guess for one task, such as 5m",
         "threads": "1",
         "mem": "its cores' share of a node",
         "queue": "the usual one",

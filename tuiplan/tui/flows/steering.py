@@ -122,7 +122,7 @@ async def choose_objective(app: BaseApp) -> None:
         lambda view: (compare(view.home), view.objective), slow=True
     )
     app.clear_notifications()
-    header = "No task needs a new job now, so this is a choice for later work."
+    header = "No task needs a new job now, so your choice will apply only to later work."
     rows = [_AIMS[plan["objective"]] for plan in plans]
     if any(plan["node_hours"] for plan in plans):
         header = (

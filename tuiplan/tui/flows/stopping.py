@@ -46,7 +46,7 @@ def _of_jobs(view: HomeView, target: Target) -> _Question:
             target.selection,
         )
     if not live and any(job.state is JobState.PLANNED for job in named):
-        return "It is only planned, and other jobs can take its tasks.", Selection()
+        return "That job is only planned, so there is nothing to cancel yet.", Selection()
     if not live:
         return "There is nothing to cancel, as that has ended.", Selection()
     count = sum(job.elements for job in live)
