@@ -194,7 +194,7 @@ def test_a_free_key_goes_on_after_a_pause_and_the_gap_is_stated(desk, service, m
     assert "gives only the last day" in desk.tuiplan("report").stderr
     report = desk.report("--by", "job")
     assert [row["co2_g"] for row in report["rows"]] == pytest.approx([400, 400, 50])
-    assert "Jobs in such a gap (1)" in gaps(report)[0]
+    assert "For 1 job in such a gap" in gaps(report)[0]
     later(monkeypatch, 3 * 3600)
     service.grams = lambda at: 70
     desk.record(job_at(time.time() - 3600, 4))

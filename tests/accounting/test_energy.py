@@ -105,7 +105,7 @@ def test_a_job_that_may_have_run_on_a_larger_node_is_modelled(desk):
     report = desk.report("--by", "job")
     assert [job["energy_source"] for job in report["rows"]] == ["model", "measured"]
     assert report["total"]["energy_source"] == "mixed"
-    assert any("may have shared a node (1)" in note for note in report["notes"])
+    assert any("1 job that may have shared a node" in note for note in report["notes"])
 
 
 def test_each_run_of_a_requeued_job_has_its_own_steps(site):

@@ -97,7 +97,7 @@ def test_before_any_job_has_started_it_gives_only_the_earliest_end(cluster):
     site.tick(60, times=2)
     finish = finish_of(site)
     assert finish.latest is None
-    assert finish.unknown == "none of tuiplan's jobs has started in queue q yet"
+    assert finish.unknown == "none of tuiplan's jobs has yet started in queue q"
     assert finish.earliest > START + 3000
 
 

@@ -277,9 +277,9 @@ def _show(trace: Trace, results: list[dict[str, Any]], plots: list[str]) -> None
         f"{plural(results[0]['jobs'], 'job')} on {plural(results[0]['nodes'], 'node')}; "
         f"{plural(sum(trace.skipped.values()), 'record')} skipped."
     )
-    for verb, reasons in (("skipped", trace.skipped), ("changed", trace.mended)):
+    for verb, reasons in (("Skipped", trace.skipped), ("Corrected", trace.mended)):
         for reason, count in reasons.most_common():
-            say(f"  {count:,} {verb}: {reason}")
+            say(f"  {verb} {plural(count, 'record')} with this fault: {reason}")
     say()
     print_table(
         ["policy", "mean wait", "bounded slowdown", "utilisation", "failures", "node-hours lost"],

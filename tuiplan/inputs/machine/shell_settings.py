@@ -96,7 +96,7 @@ def read(environment: Mapping[str, str], file: MachineFile, traits: Traits) -> S
             )
         elif "cluster" not in file.settings:
             settings.notes.append(
-                f"{name}={value} holds only for what this shell starts. For a daemon that is "
+                f"{name}={value} applies only to what this shell starts. For a daemon that is "
                 f'started elsewhere, or by cron, put cluster = "{value}" in the machine file'
             )
     return settings

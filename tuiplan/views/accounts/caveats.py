@@ -60,8 +60,8 @@ def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
     if outside := int(((started < grid.times[0]) | (ended > grid.end)).sum()):
         yield (
             f"The samples of {grid.source} cover {utc_minute(grid.times[0])[:10]} to "
-            f"{utc_minute(grid.end)[:10]}. Jobs outside that ({outside:,}) take the nearest "
-            "sample's carbon intensity."
+            f"{utc_minute(grid.end)[:10]}. The nearest sample's carbon intensity is used for "
+            f"{plural(outside, 'job')} outside that period."
         )
     gaps = np.reshape(grid.gaps(), (-1, 2))
     first, past = np.searchsorted(gaps[:, 1], started, "right"), np.searchsorted(gaps[:, 0], ended)
@@ -71,7 +71,8 @@ def of_the_grid(pieces: Sequence[Reservation], grid: Series) -> Iterator[str]:
         others = f", nor in {plural(len(met) - 1, 'shorter gap')}" if len(met) > 1 else ""
         yield (
             f"There are no samples of {grid.source} from {utc_minute(start)} to {utc_minute(end)} "
-            f"UTC{others}. Jobs in such a gap ({within.sum():,}) take the last sample before it."
+            f"UTC{others}. For {plural(int(within.sum()), 'job')} in such a gap, the last sample "
+            "before the gap is used."
         )
 
 
@@ -87,14 +88,14 @@ def of_the_jobs(jobs: Sequence[tuple[JobThatRan, Reservation]], machine: Machine
             "so jobs there are counted as if they ran on the machine's usual nodes."
         )
     if count := sum(held.cores is None for _, held in jobs):
-        yield f"Jobs with no count of cores ({count:,}) are counted as one core for each node."
+        yield f"For {plural(count, 'job')} with no count of cores, each node counts as one core."
     if count := sum(
         bool(job.cpu_seconds) and not job.managed and credible_cpu(job, held) is None
         for job, held in jobs
     ):
         yield (
-            f"Jobs whose CPU time is more than their cores could give ({count:,}) "
-            "have their CPU efficiency shown as unknown."
+            f"CPU efficiency is shown as unknown for {plural(count, 'job')} whose recorded "
+            "CPU time is more than the cores could give."
         )
 
 
@@ -105,8 +106,8 @@ def of_the_counters(
     metered = (held for _, held in jobs if held.scheduler_watts and held.edition != FIRST_EDITION)
     if count := sum(not has_its_nodes_to_itself(held, machine) for held in metered):
         yield (
-            "Slurm measures the energy of whole nodes, so it is not used for jobs that may have "
-            f"shared a node ({count:,})."
+            "Slurm measures the energy of whole nodes, so its figure is not used for "
+            f"{plural(count, 'job')} that may have shared a node."
         )
     lacking = (held for job, held in jobs if job.lacks_record and machine.energy_counter)
     if count := sum(
@@ -123,8 +124,8 @@ def of_the_first_edition(jobs: int, grid: Series) -> Iterator[str]:
         average = grid.average and grid.average.in_the_first_edition()
         intensity = f", at {average.grams:g} g/kWh" if average else ""
         yield (
-            f"Jobs that an earlier release recorded ({jobs:,}) keep their figures: "
-            f"the rated power of all that they reserved{intensity}."
+            f"For {plural(jobs, 'job')} that an earlier release recorded, energy is still "
+            f"counted as the rated power of all that was reserved{intensity}."
         )
 
 

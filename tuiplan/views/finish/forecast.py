@@ -185,7 +185,7 @@ class Forecast:
             ]
             supplies.append(supply_of(its_options, there, situation))
             if not any(job.claimed for job in there) and not self._machine.traits.starts_at_once:
-                doubt = _Doubt(f"none of tuiplan's jobs has started in queue {where[0][0]} yet")
+                doubt = _Doubt(f"none of tuiplan's jobs has yet started in queue {where[0][0]}")
                 for stage in stages:
                     if stage.supply == number:
                         self._doubt(stage.group, doubt)

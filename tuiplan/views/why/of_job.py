@@ -162,7 +162,7 @@ def _ours(sources: Sources, job: Job) -> Answer:
     if held := root_causes.holdings(sources.store, job.id):
         answer.chain.append(f"Tasks that were last in this job: {tally(held)}.")
     if held.get("failed"):
-        advice = "Some of its tasks have failed. To see why:"
+        advice = "Some of its tasks have failed. To see the causes of all failures:"
         answer = answer._replace(remedy=Remedy(advice, "tuiplan why --state failed"))
     return answer
 

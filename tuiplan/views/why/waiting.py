@@ -140,4 +140,5 @@ def _for_a_job(sources: Sources, task: TaskStanding) -> Answer:
         return holdups.NO_DAEMON
     is_planned = settings.LAST_PLAN.read(store) is not None
     reason = None if is_planned else settings.WAITING_BECAUSE.read(store)
-    return Answer(task.state, [sentence(reason or "a job is about to be planned for it")], WAIT)
+    reason = reason or "tuiplan will plan a job for it in a moment"
+    return Answer(task.state, [sentence(reason)], WAIT)

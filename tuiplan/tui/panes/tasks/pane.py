@@ -19,7 +19,7 @@ from tuiplan.tui.widgets.dialogs import Pick
 from tuiplan.tui.widgets.table import Rows, VirtualTable
 from tuiplan.views.home_view import HomeView
 
-_EXAMPLE = "state:failed campaign:rna !group:fit name:fit-* job:3 host:n1 exit:1 word"
+_EXAMPLE = "text to find, or state:failed !group:fit name:fit-* job:3 host:n1 exit:1"
 
 
 class TasksPane(ListingPane):
