@@ -86,6 +86,7 @@ def test_advice(study, command, asked, advice):
     assert study.rows("--efficiency")["g"]["advice"] == advice
 
 
+@pytest.mark.sweep
 def test_following_the_advice_saves_what_was_said(studies):
     study = studies(top="[cost]\nper_core_hour = 0.5", queue="exclusive = true")
     study.add(32, "use 900 1 500", group="before", mem="6G", time="15m")

@@ -43,6 +43,7 @@ def test_the_page_has_the_figures_and_users_text_stays_text(studies):
     assert "plain" not in study.tuiplan("report", "--html", "-", "--campaign", "<u>c").stdout
 
 
+@pytest.mark.sweep
 def test_the_page_does_not_grow_with_groups(study):
     def size_with(groups):
         lines = "".join(f"use 60 1 9 # {at},g{at}\n" for at in groups)

@@ -19,6 +19,7 @@ from tuiplan.store.campaigns import notices
 HOOK = "echo $TUIPLAN_CAMPAIGN $TUIPLAN_EVENT $TUIPLAN_DONE $TUIPLAN_FAILED >> told"
 
 
+@pytest.mark.sweep
 def test_max_running_holds_over_all_jobs_and_asks_for_no_more_than_it_can_use(project):
     project.add(lines(30), "--max-running", 3, "--time", "30s")
     for _ in range(150):
@@ -179,6 +180,7 @@ def test_one_at_a_time_a_task_that_needs_more_memory_keeps_its_turn(project):
     assert project.ran == ["t0"] + [f"t{n}" for n in range(40)]
 
 
+@pytest.mark.sweep
 def test_a_limit_that_comes_in_mid_run_counts_the_running_tasks_and_stalls_nothing(project):
     site, records = project.site, lines(200)
     project.add(records, "--time", "30s")

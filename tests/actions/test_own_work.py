@@ -74,6 +74,7 @@ def busy_site():
         yield Cluster(held, "planning.objective = 'time'", others=full_for(1500))
 
 
+@pytest.mark.sweep
 def test_cancelling_one_waiting_job_of_several_cancels_no_task(busy_site):
     busy_site.add(200)
     busy_site.tick()
@@ -116,6 +117,7 @@ def test_a_refusal_of_one_commands_account_pauses_no_other(project, monkeypatch)
     assert "no such account" in project.json("status")["waiting_because"]
 
 
+@pytest.mark.sweep
 def test_one_commands_pause_is_not_announced_while_its_campaign_goes_on(project):
     good = lines(project, "good.sh", "true", 30)
     project.tuiplan("make", "--no-wait", good, "--max-running", 1)

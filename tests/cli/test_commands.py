@@ -141,6 +141,7 @@ def test_the_documents_have_their_keys(user):
     assert stat.S_IMODE(user.home.stat().st_mode) == 0o700
 
 
+@pytest.mark.sweep
 def test_plan_for_a_machine_elsewhere_shows_its_jobs_and_script(user):
     arguments = (
         "plan",

@@ -35,6 +35,7 @@ def test_parallel_counts_a_command_whose_output_was_cut_as_failed(limited):
     assert "The output of task 1 is incomplete: it was cut at `max_output`" in said.stderr
 
 
+@pytest.mark.sweep
 def test_a_job_log_on_standard_output_loses_no_line_when_that_is_a_file(user):
     user.sh("sh", "-c", f"{BIN}/tuiplan parallel -k --joblog - echo ::: first second > out")
     assert {line.split()[0] for line in user.lines("out")} == {"Seq", "first", "second", "1", "2"}

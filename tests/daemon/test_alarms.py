@@ -46,6 +46,7 @@ def tick_until(cluster, condition, most=400):
     pytest.fail("it never came to that")
 
 
+@pytest.mark.sweep
 def test_a_hung_task_among_200_is_named_soon_and_left_running(cluster_where):
     cluster = cluster_where(SimOutcome(10**5, busy_cores=0, peak_mem=50))
     cluster.add(200, seconds=None)
@@ -101,6 +102,7 @@ def test_each_remedy_runs_as_it_is_printed(cluster_where, odd, needs):
     assert {name: getattr(given, name) for name in needs} == needs
 
 
+@pytest.mark.sweep
 def test_sleeping_tasks_with_a_heavy_tail_raise_no_alarm():
     times = random.Random(5)
 
@@ -144,6 +146,7 @@ def test_only_a_running_task_has_live_figures(cluster_where):
     assert "0.5 busy cores, 70M of" in said(cluster, "tasks")
 
 
+@pytest.mark.sweep
 def test_only_a_long_attempts_history_outlives_it(cluster_where):
     cluster = cluster_where(SimOutcome(900, busy_cores=0.5, peak_mem=70))
     cluster.add(8, seconds=900)

@@ -82,6 +82,7 @@ def test_its_retries_run_in_its_job(cluster):
     assert len(site.jobs()) == 2
 
 
+@pytest.mark.sweep
 def test_more_of_them_than_one_plan_takes_get_one_job_each(cluster, monkeypatch):
     monkeypatch.setattr(tuning, "MOST_OWN_JOBS", 7)
     site = cluster()

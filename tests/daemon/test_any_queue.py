@@ -143,6 +143,7 @@ def test_jobs_on_nodes_of_another_speed_cut_no_task_off(cluster, first, second):
     assert site.finish() == {"done": 60}
 
 
+@pytest.mark.sweep
 def test_a_shorter_queue_takes_only_the_tasks_that_fit_it(cluster):
     site = hold(cluster(EITHER, "\n[queues.other]\nmax_time = '10m'"))
     site.add(8, 3000, Setup(restartable=False), group="long")
@@ -151,6 +152,7 @@ def test_a_shorter_queue_takes_only_the_tasks_that_fit_it(cluster):
     assert site.counts() == {"done": 40, "queued": 8}
 
 
+@pytest.mark.sweep
 def test_a_task_that_outlasts_the_shorter_queue_waits_for_the_longer(cluster):
     queues = "\n[queues.other]\nmax_time = '10m'"
     site = hold(cluster(EITHER, queues, behaviour=lambda *_: SimOutcome(1500)))
@@ -167,6 +169,7 @@ def test_children_follow_their_parents_into_the_other_queue(cluster):
     assert site.backend.now - START < 400
 
 
+@pytest.mark.sweep
 def test_jobs_keep_their_places_though_polls_name_the_default_account(cluster):
     site = cluster("submit_limit = 2", "max_nodes = 1", others=full_for(3000))
     poll = site.backend.poll
@@ -176,6 +179,7 @@ def test_jobs_keep_their_places_though_polls_name_the_default_account(cluster):
     assert len(site.jobs("pending", "cancelled")) == 2
 
 
+@pytest.mark.sweep
 def test_queues_do_not_take_turns_to_evict_each_other(cluster):
     top = "use_queues = ['q', 'other', 'third']\nsubmit_limit = 2"
     site = cluster(top, OTHER + OTHER.replace("other", "third"), others=full_for(3000))

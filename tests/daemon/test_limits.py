@@ -132,6 +132,7 @@ def test_a_full_queue_teaches_a_submit_limit_only_where_none_was_read(strict, re
     assert strict.limit("submit_limit").value == then
 
 
+@pytest.mark.sweep
 def test_a_job_that_waits_for_a_limit_costs_under_two_queries_a_minute(cluster):
     site, asked = cluster(others=full_for(1e5)), []
     poll, detect = site.backend.poll, site.backend.detect

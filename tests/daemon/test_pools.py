@@ -99,6 +99,7 @@ def test_a_small_trial_goes_wide_with_no_estimates(cluster):
     assert tasks.last_end(site.store) - START <= 10 + 3 * 15 + 5
 
 
+@pytest.mark.sweep
 def test_tasks_that_are_added_one_by_one_join_a_job_with_idle_cores(cluster):
     site = cluster(queue="exclusive = true", behaviour=lambda entry, _: SimOutcome(entry["time"]))
     site.add(1, 600)
@@ -111,6 +112,7 @@ def test_tasks_that_are_added_one_by_one_join_a_job_with_idle_cores(cluster):
     assert len(site.jobs()) == 1
 
 
+@pytest.mark.sweep
 def test_a_child_that_is_added_later_follows_its_running_parent(cluster):
     site = cluster()
     site.add(1, 600, name="parent")
@@ -145,6 +147,7 @@ def test_a_straggler_holds_one_node_and_is_not_cut_off(cluster):
     assert sum(job.node_hours for job in site.jobs()) * 3600 < 3000 + 3 * 900
 
 
+@pytest.mark.sweep
 def test_tasks_that_wait_behind_stragglers_move_to_another_runner(cluster):
     slow = set()
 

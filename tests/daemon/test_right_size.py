@@ -44,6 +44,7 @@ def held():
         yield stack
 
 
+@pytest.mark.sweep
 def test_tasks_that_use_little_finish_in_under_half_the_time(held):
     took = {}
     for is_on in (None, True):
@@ -78,6 +79,7 @@ def test_ranks_whose_shares_add_up_to_less_than_their_request_still_get_more(hel
     assert cluster.booked(1) == [1998]
 
 
+@pytest.mark.sweep
 def test_once_the_real_work_outgrows_a_trial_the_rest_is_booked_enough(held):
     cluster = Sized(held)
     cluster.add(40, mem=ASKED // 2, right_size=True)
@@ -109,6 +111,7 @@ def test_a_later_run_is_booked_less_from_its_start_only_where_that_is_safe(held,
 
 
 @pytest.mark.parametrize("restartable", [True, False])
+@pytest.mark.sweep
 def test_the_time_to_finish_goes_by_what_is_booked(held, restartable):
     cluster = Sized(held, queue="exclusive = true")
     cluster.add(160, mem=ASKED, right_size=True, setup=Setup(restartable=restartable))

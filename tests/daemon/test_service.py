@@ -35,6 +35,7 @@ def test_one_daemon_to_a_home_which_reloads_the_machine_file(user):
     assert f'"pid":{pid},' in (user.home / "owners/1.heartbeat").read_text()
 
 
+@pytest.mark.sweep
 def test_a_daemon_that_fails_while_starting_is_never_reported_as_started(user):
     user.tuiplan("pause")
     letter = user.home / "inbox/1.json"

@@ -44,6 +44,7 @@ def test_only_the_stragglers_node_and_the_scripts_are_kept(site):
     assert site.kept == [list(dict.fromkeys([job.hosts.split(",")[0], site.task(4).host]))]
 
 
+@pytest.mark.sweep
 def test_the_budget_and_the_accounts_charge_what_was_held(site):
     site.tick(times=20)
     (job,) = site.jobs()
@@ -59,6 +60,7 @@ def test_the_budget_and_the_accounts_charge_what_was_held(site):
     assert charged.total("core_hours") == pytest.approx(4 * held / 3600)
 
 
+@pytest.mark.sweep
 def test_a_refusal_is_told_once_and_tried_again_ever_more_seldom(site):
     def refuse(_job, keep):
         site.kept.append(keep)

@@ -10,6 +10,7 @@ HOUR = 3600
 
 
 @pytest.mark.parametrize("estimate", [10 * HOUR, HOUR / 2, None])
+@pytest.mark.sweep
 def test_a_task_of_ten_hours_finishes_in_jobs_of_one_whatever_its_estimate(cluster, estimate):
     site = cluster(behaviour=lambda *_: SimOutcome(10 * HOUR))
     site.add(4, estimate, Setup(restartable=False), checkpoint=60)

@@ -55,6 +55,7 @@ def test_a_group_that_is_put_first_overtakes_and_still_waits_for_its_parents(clu
 
 
 @pytest.mark.parametrize("is_watched", [False, True])
+@pytest.mark.sweep
 def test_counting_the_nodes_for_a_dashboard_adds_no_query(cluster, is_watched):
     site, asked = cluster(), []
     poll, survey = site.backend.poll, site.backend.survey

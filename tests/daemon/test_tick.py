@@ -18,6 +18,7 @@ from tuiplan.store.jobs import jobs
 
 
 @pytest.mark.parametrize("estimate", [60, 6000 / 2, None])
+@pytest.mark.sweep
 def test_tasks_finish_whatever_their_estimates(cluster, estimate):
     site = cluster(behaviour=lambda *_: SimOutcome(600))
     site.add(200, estimate)
@@ -49,6 +50,7 @@ def test_a_blocked_task_runs_once_it_is_given_what_fits(cluster):
     assert site.jobs()[0].memory == 5000
 
 
+@pytest.mark.sweep
 def test_an_idle_daemon_asks_once_a_minute(cluster):
     site, polls = cluster(), []
     site.backend.poll = lambda ours=(): polls.append(1) or []
@@ -107,6 +109,7 @@ def test_standby_keeps_so_many_waiting_and_the_rest_planned(cluster, top, queue)
     assert site.jobs("planned")
 
 
+@pytest.mark.sweep
 def test_urgent_tasks_go_first_in_the_jobs_that_are_out(cluster):
     site = cluster(queue="max_nodes = 1\nsubmit_limit = 2", others=full_for(1000))
     site.add(200)

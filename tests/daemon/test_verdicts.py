@@ -30,6 +30,7 @@ def end_attempts(site, facts, count, after):
     site.tick()
 
 
+@pytest.mark.sweep
 def test_a_task_that_requeues_itself_may_take_longer_in_all_than_any_job(cluster):
     site = cluster()
     site.add(1, 3000, Setup(restartable=False))

@@ -242,6 +242,7 @@ def test_a_job_in_doubt_keeps_its_places_though_its_files_were_deleted():
     assert simulate(7941)["reply lost"]
 
 
+@pytest.mark.sweep
 def test_runners_do_not_keep_trying_to_mark_a_shelf_that_was_deleted():
     assert simulate(7324)["file deleted"]
 

@@ -72,6 +72,7 @@ def test_a_migration_is_preceded_by_a_backup(user, monkeypatch):
     assert len(list(user.home.glob("backups/*before-900_next.sqlite"))) == 1
 
 
+@pytest.mark.sweep
 def test_prune_drops_old_logs_and_keeps_the_accounts(user):
     user.tuiplan("run", "--", "echo hello; sleep 1")
     # The command may return before the scheduler has shown its job as ended.

@@ -374,6 +374,7 @@ def test_a_malformed_list_of_nodes_is_refused_by_its_line(add):
         add("#SBATCH --nodelist=n[1-2")
 
 
+@pytest.mark.sweep
 def test_options_of_our_own_do_not_ask_sbatch_for_its_plug_ins(user):
     asked = user.write("sbatch", f"#!/bin/sh\ntouch {user.directory}/asked\n")
     user.init('scheduler = "local"')

@@ -76,6 +76,7 @@ def test_a_kill_by_the_kernel_counts_though_a_pipe_hides_it(tmp_path, limited, r
     assert end["outcome"] == "memory"
 
 
+@pytest.mark.sweep
 def test_the_kernel_takes_the_task_that_is_over_its_booking_and_not_the_largest(tmp_path, limited):
     """The runner is told of more room than there is, so the kernel comes first."""
     tasks = [
@@ -87,6 +88,7 @@ def test_the_kernel_takes_the_task_that_is_over_its_booking_and_not_the_largest(
     assert [end["outcome"] for end in run.ends()] == ["done", "memory", "done"]
 
 
+@pytest.mark.sweep
 def test_a_neighbour_that_the_kernel_takes_all_the_same_is_not_blamed(tmp_path, limited):
     tasks = [
         booked(400, holding(330)),

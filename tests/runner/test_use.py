@@ -45,6 +45,7 @@ def python(code):
     return f'{sys.executable} -Sc "{code.replace("WHILE ", waits)}"'
 
 
+@pytest.mark.sweep
 def test_a_runner_tells_what_each_task_does(tmp_path):
     tasks = [
         {"command": python("WHILE pass")},
@@ -86,6 +87,7 @@ def test_what_a_sites_prolog_prints_is_not_taken_for_a_report(tmp_path):
     assert until(probes.reports) == [(False, report)]
 
 
+@pytest.mark.sweep
 def test_the_cpu_time_of_orphans_counts(tmp_path):
     burns = f"{sys.executable} -Sc 'import time\nwhile time.process_time() < 0.5: pass'"
     orphan = f"({{ {WAITS}; exec {burns}; }} & echo $! > pid)"

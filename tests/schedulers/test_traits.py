@@ -67,6 +67,7 @@ def test_nothing_outside_the_backends_names_a_scheduler():
     assert files_with_a_string(f"^({'|'.join(DECLARED)})$") == MAY_NAME_A_SCHEDULER
 
 
+@pytest.mark.sweep
 def test_few_files_outside_the_backends_name_a_schedulers_variables():
     assert files_with_a_string(r"\b(SLURMD?|PBS|SGE)_[A-Z(]") == MAY_NAME_ITS_VARIABLES
 

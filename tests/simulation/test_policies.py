@@ -49,6 +49,7 @@ def starts(*arguments, **options):
 
 
 @pytest.mark.parametrize("policy", ["fcfs", "easy"])
+@pytest.mark.sweep
 def test_every_start_time_of_the_kth_trace(policy):
     trace = read_trace(shared("reference/traces/KTH-SP2-1996.swf"))
     with shared("reference/traces/KTH-SP2-1996.starts.csv").open() as file:
@@ -258,6 +259,7 @@ def test_the_command_compares_policies_and_writes_a_schedule(user):
     assert user.json("simulate", "t.swf.gz", "--partitions", "example")["nodes"] == 4096
 
 
+@pytest.mark.sweep
 def test_a_campaign_among_a_traces_jobs(user):
     user.write("t.swf", SWF)
     user.write(
@@ -273,6 +275,7 @@ def test_a_campaign_among_a_traces_jobs(user):
     assert not user.home.exists()
 
 
+@pytest.mark.sweep
 def test_a_small_demo_is_mended_and_runs_to_its_end(monkeypatch):
     calibrate = scenario._TASKS[0] | {"each": {"night": "001..020"}}
     fit = {"group": "fit", "command": "fit", "time": "6m", "after": "calibrate"}

@@ -104,6 +104,7 @@ async def test_a_task_gets_a_new_command_and_any_field_and_another_is_forgotten(
     assert given.setup.retries == 2
 
 
+@pytest.mark.sweep
 async def test_a_campaign_is_shown_paused_and_filtered_by(site):
     site.add(3, campaign="other")
     async with opened(site) as pilot:
@@ -119,6 +120,7 @@ async def test_a_campaign_is_shown_paused_and_filtered_by(site):
         assert list(table(pilot).keys) == [201, 202, 203]
 
 
+@pytest.mark.sweep
 async def test_done_tasks_run_again_and_tasks_are_cancelled_only_after_asking(site):
     async with opened(site) as pilot:
         await press(pilot, "5", "ctrl+a", "r")
@@ -133,6 +135,7 @@ async def test_done_tasks_run_again_and_tasks_are_cancelled_only_after_asking(si
         await until(pilot, lambda: site.counts() == {"pending": 199, "cancelled": 1})
 
 
+@pytest.mark.sweep
 async def test_pause_resume_and_the_choice_of_an_objective(site):
     site.add(30)
     async with opened(site) as pilot:
@@ -146,6 +149,7 @@ async def test_pause_resume_and_the_choice_of_an_objective(site):
         await until(pilot, lambda: settings.OBJECTIVE.read(site.store) == "time")
 
 
+@pytest.mark.sweep
 async def test_a_refresh_keeps_the_cursor_the_selection_and_the_scroll(site):
     async with opened(site) as pilot:
         await press(pilot, "5", "S", "pagedown", "pagedown", "space")
@@ -158,6 +162,7 @@ async def test_a_refresh_keeps_the_cursor_the_selection_and_the_scroll(site):
         assert table(pilot).selected_count == 1
 
 
+@pytest.mark.sweep
 async def test_the_mouse_changes_view_sorts_selects_and_opens(site):
     async with opened(site) as pilot:
         await press(pilot)
@@ -201,6 +206,7 @@ async def test_a_log_follows_scrolls_and_is_searched(site):
         await shows(pilot, "following")
 
 
+@pytest.mark.sweep
 async def test_arrays_fold_and_a_job_that_cannot_be_repeated_is_refused_before_any_form(site):
     now = site.backend.now
     elements = [
@@ -227,6 +233,7 @@ async def test_arrays_fold_and_a_job_that_cannot_be_repeated_is_refused_before_a
         await shows(pilot, "it cannot be submitted again")
 
 
+@pytest.mark.sweep
 async def test_selecting_all_jobs_takes_the_whole_of_arrays_that_were_never_on_screen(site):
     now = site.backend.now
     elements = [
@@ -256,6 +263,7 @@ async def test_cancelling_a_job_that_has_just_left_the_plan_does_not_widen_to_al
         assert not (await pilot.app.source.read(aim)).selection
 
 
+@pytest.mark.sweep
 async def test_the_queue_datas_true_age_is_shown_and_a_key_asks_for_a_poll(site):
     site.tick(600)
     site.backend.submit_own("notebook", "q", 1, 1, 600, 600)
@@ -269,6 +277,7 @@ async def test_the_queue_datas_true_age_is_shown_and_a_key_asks_for_a_poll(site)
         await shows(pilot, "notebook")
 
 
+@pytest.mark.sweep
 def test_asking_for_polls_keeps_within_the_limits_on_polling(site):
     polls = set()
     for _ in range(100):

@@ -98,6 +98,7 @@ async def test_a_bar_opens_its_tasks_whose_log_and_page_follow_the_cursor(site):
         await shows(pilot, "2, of group align in campaign alpha")
 
 
+@pytest.mark.sweep
 async def test_a_command_is_filled_in_and_changed_only_for_the_row(site):
     async with opened(site) as pilot:
         await press(pilot, "5", "slash")
@@ -109,6 +110,7 @@ async def test_a_command_is_filled_in_and_changed_only_for_the_row(site):
     assert [site.task(task).command for task in (1, 4, 5)] == ["fail 1", "crash 4", "ok 5"]
 
 
+@pytest.mark.sweep
 async def test_a_selected_row_that_leaves_the_filter_is_left_alone(site):
     async with opened(site) as pilot:
         await press(pilot, "5", "slash")
@@ -275,6 +277,7 @@ def test_looking_does_not_tie_a_new_home_to_a_host_that_shows_no_scheduler(user)
     assert not user.home.exists()
 
 
+@pytest.mark.sweep
 async def test_p_on_the_only_bar_stops_tasks_from_starting():
     with contextlib.ExitStack() as held:
         site = Cluster(held)
@@ -288,6 +291,7 @@ async def test_p_on_the_only_bar_stops_tasks_from_starting():
         assert site.counts()["done"] == done
 
 
+@pytest.mark.sweep
 async def test_resuming_submission_leaves_paused_campaigns_paused(site):
     client = Client(site.home)
     client.pause(["beta"])
@@ -298,6 +302,7 @@ async def test_resuming_submission_leaves_paused_campaigns_paused(site):
         assert [campaign.name for campaign in view.campaigns() if campaign.paused] == ["beta"]
 
 
+@pytest.mark.sweep
 async def test_if_every_campaign_is_paused_the_key_that_the_banner_names_resumes_them(site):
     client = Client(site.home)
     with client.view() as view:
@@ -308,6 +313,7 @@ async def test_if_every_campaign_is_paused_the_key_that_the_banner_names_resumes
     assert not client.status().paused
 
 
+@pytest.mark.sweep
 async def test_control_codes_in_a_cause_of_failure_stay_inert_in_the_filter(site):
     site.store.change("UPDATE tasks SET reason = ? WHERE state = 'failed'", "Error: \x1b[2J")
     async with opened(site) as pilot:

@@ -44,6 +44,7 @@ def workers(site):
     return HomeView(site.home, site.store).workers(job)
 
 
+@pytest.mark.sweep
 def test_every_attempt_is_there_and_the_busy_cores_add_up_to_their_time(workers):
     edges = np.linspace(0, workers.seconds, 50)
     assert len(workers.spans) == 3005
@@ -52,6 +53,7 @@ def test_every_attempt_is_there_and_the_busy_cores_add_up_to_their_time(workers)
     )
 
 
+@pytest.mark.sweep
 def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
     wide = workers.spans[workers.spans["cores"] == 4][0]
     window = lanes.TimeWindow(wide["start"] + 1, 98, 10)
@@ -60,6 +62,7 @@ def test_a_node_that_one_wide_task_fills_is_drawn_full(workers):
     assert bottom.plain == "█" * 10
 
 
+@pytest.mark.sweep
 async def test_the_cursor_finds_the_one_failure_and_says_where_each_attempt_ran(site):
     failed, retried = tasks.attempts(site.store, FAILS)
     async with Dashboard(site.home).run_test(size=(80, 24)) as pilot:

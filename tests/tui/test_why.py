@@ -35,6 +35,7 @@ def opened(site):
     return Dashboard(site.home).run_test(size=(80, 24), notifications=True)
 
 
+@pytest.mark.sweep
 async def test_the_causes_of_all_trouble_are_shown_and_enter_mends_one(site):
     async with opened(site) as pilot:
         await press(pilot, "w")
@@ -66,6 +67,7 @@ async def test_a_row_is_followed_to_its_root_and_a_wrong_command_is_edited(site)
         await until(pilot, lambda: tasks.as_given(site.store, 3).command == "fit")
 
 
+@pytest.mark.sweep
 async def test_a_planned_job_says_that_submission_is_paused_and_enter_resumes(site):
     site.act(Pause)
     site.add(3)

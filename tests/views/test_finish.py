@@ -60,6 +60,7 @@ def test_a_group_ends_after_the_group_that_it_waits_for(cluster):
     assert_comes_true(site, widest=3)
 
 
+@pytest.mark.sweep
 def test_the_waits_that_jobs_have_had_make_it_later(cluster):
     def latest(others):
         site = cluster(queue="submit_limit = 1", others=others)
@@ -132,6 +133,7 @@ def test_past_its_limits_it_says_so(cluster, monkeypatch, limit, why):
     assert why in finish_of(site).unknown
 
 
+@pytest.mark.sweep
 def test_status_gives_the_range_of_a_campaign_until_it_has_ended(cluster):
     site = cluster()
     site.add(16, 900, campaign="short", priority=1)
