@@ -147,7 +147,8 @@ class Cluster:
         broken = list(self.machine.out_of_service(job, unit))
         self.repairs.append((self.now + failures.repair, broken))
         self._schedule(self.now + failures.repair, _Kind.REPAIRED, job)
-        self.say(f"job {job.name} fails with {self.machine.unit_names[unit]}, after {ran:.0f} s")
+        where = self.machine.unit_names[unit]
+        self.say(f"job {job.name} is lost after {ran:.0f} s, as node or partition {where} fails")
         kept = failures.kept(ran)
         self.lost_node_seconds += (ran - kept) * job.nodes
         if not self._end(job, failed=True, broken=broken):

@@ -48,7 +48,10 @@ def _standby(value: object) -> dict[str, int]:
         for name, count in share.items():
             counts[name] = counts.get(name, 0) + count
     if not counts:
-        raise InputError("expected nStandby=SHARE:CLASS:COUNT, with | between several")
+        raise InputError(
+            "expected a number of jobs, a number for each class, as in { SCORE = 5 }, "
+            'or the same as PanDA writes it, as in "nStandby=1:SCORE:5"'
+        )
     return counts
 
 

@@ -64,9 +64,9 @@ def _describe_lack(resource: str, wanted: float, has: float, node: Node, limits:
     }[resource]
     on_node = limits.named.get(f"max_{resource}_per_node")
     if on_node and on_node.value < (getattr(node, resource) or math.inf):
-        return f"{need}, and there is a limit of {on_node}"
+        return f"{need}, and the queue allows {on_node}"
     if resource == MEMORY and has < (node.memory or math.inf):
-        return f"{need}, and there is a limit of {limits.named['max_memory_per_core']}"
+        return f"{need}, and the queue allows {limits.named['max_memory_per_core']}"
     return f"{need}, and a node has {have}"
 
 
