@@ -91,9 +91,9 @@ async def test_the_demo_mends_a_failure_and_a_hung_task_and_leads_to_the_timelin
             await until(pilot, lambda: said)
             demo.advance(reading * demo.speed)
             await until(pilot, lambda: any("Each bar" in text for text in said))
-            assert "blocks 901 more" in said[1]
+            assert "blocks 901 others" in said[1]
             demo.advance(4 * reading * demo.speed)
-            await until(pilot, lambda: any("It is yours" in text for text in said))
+            await until(pilot, lambda: any("The tour is over" in text for text in said))
             await shows(pilot, " workers.")
         with Client(demo.home).view() as view:
             assert view.as_given(17).needs.mem == 8192
