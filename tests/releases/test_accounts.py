@@ -43,7 +43,8 @@ def test_each_job_has_the_figures_that_the_release_gave(upgraded):
     assert new["co2_g"] / new["kwh"] == pytest.approx(458)
     assert f"For {len(old)} earlier jobs it was 475 g/kWh" in made["methods"]
     assert "475 g/kWh, the world's" in report("--until", "2030-01-01")["methods"]
-    assert "that an earlier release recorded" in json.dumps(made["notes"])
+    note = "that an earlier release recorded, energy is still counted as the rated power"
+    assert note in json.dumps(made["notes"])
 
 
 @pytest.mark.parametrize("region", FORMER_GRAMS)
