@@ -50,7 +50,8 @@ class Marks:
 
 def kin_of(pid: int) -> Members:
     """Return all live processes of the attempt that this one belongs to."""
-    return _marked([mark]) if (mark := _mark_of(pid)) else {}
+    kin = _marked([mark]) if (mark := _mark_of(pid)) else {}
+    return processes.with_descendants(each.pid for each in kin.values() if each.parent not in kin)
 
 
 def _mark_of(pid: int) -> int:

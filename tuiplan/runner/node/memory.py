@@ -20,9 +20,10 @@ def used_mb(members: Members) -> float:
 
     It is slow, as the kernel walks through every page.
     """
-    shares = {pid: _share_mb(process) for pid, process in members.items()}
-    # One that has ended meanwhile has left its part of shared pages to those that were read later.
-    return sum(share for pid, share in shares.items() if _still_has_memory(pid))
+    shares = {pid: _share_mb(process) for pid, process in members.items() if process.resident_mb}
+    # One that has ended meanwhile, or has started another program, has left its part of shared
+    # pages to those that were read later.
+    return sum(share for pid, share in shares.items() if _has_kept_its_memory(members[pid]))
 
 
 def _share_mb(process: Process) -> float:
@@ -33,9 +34,9 @@ def _share_mb(process: Process) -> float:
     return sum(map(int, parts)) / 1024 if parts else process.resident_mb
 
 
-def _still_has_memory(pid: int) -> bool:
-    process = processes.look_at(pid)
-    return bool(process and process.resident_mb)
+def _has_kept_its_memory(before: Process) -> bool:
+    now = processes.look_at(before.pid)
+    return bool(now and now.resident_mb and now.stack_address == before.stack_address)
 
 
 def own_expendability() -> int:

@@ -6,6 +6,8 @@ import signal
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tuiplan.runner.node import kcmp
+
 PAGE_MB = os.sysconf("SC_PAGE_SIZE") / 2**20
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
@@ -16,6 +18,7 @@ class Process(NamedTuple):
     parent: int
     group: int
     resident_mb: float
+    stack_address: int  # it changes as the process starts another program
     cpu: float  # seconds, with those of the children that it has waited for
     faults: int  # of pages; its own
     children_faults: int  # those of the children that it has waited for
@@ -59,6 +62,7 @@ def look_at(pid: int) -> Process | None:
         parent=int(fields[4]),
         group=int(fields[5]),
         resident_mb=int(fields[24]) * PAGE_MB,
+        stack_address=int(fields[28]),
         cpu=sum(int(fields[at]) for at in range(14, 18)) / _TICKS_PER_SECOND,
         faults=int(fields[10]),
         children_faults=int(fields[11]),
@@ -78,13 +82,20 @@ def children_of(pid: int) -> list[int]:
 
 
 def with_descendants(roots: Iterable[int]) -> Members:
-    """Return these processes and all below them. The last of the roots comes first."""
+    """Return these processes and all below them. The last of the roots comes first.
+
+    A child of `vfork`, as `system` and `subprocess` make it, lives in its parent's memory until it
+    starts its program. /proc gives that whole size for both, so here the child's is 0.
+    """
     members: Members = {}
-    waiting = list(roots)
+    waiting: list[tuple[int | None, int]] = [(None, root) for root in roots]
     while waiting:
-        if process := look_at(waiting.pop()):
-            members[process.pid] = process
-            waiting += children_of(process.pid)
+        parent, pid = waiting.pop()
+        # Asked before the size is read, as the child may start its program between the two.
+        borrows_memory = parent and kcmp.have_one_address_space(parent, pid)
+        if process := look_at(pid):
+            members[pid] = process._replace(resident_mb=0) if borrows_memory else process
+            waiting += [(pid, child) for child in children_of(pid)]
     return members
 
 

@@ -21,7 +21,7 @@ _FASTEST_GROWTH = 4000  # MB a second; the next look comes before that could fil
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0  # seconds between looks
 _PAUSE_OVER_COST = 20  # so that looking takes at most a twentieth of a core
 _SAVED_UP = 5.0  # seconds of such pauses, which a busy moment may draw on
-_NOTABLE_GROWTH = 1.1  # an attempt that is over its booking is then measured anew
+_NOTABLE_CHANGE = 1.1  # the factor by which an estimate may differ from the last exact measure
 # In points of oom_score_adj. The kernel adds a thousandth of the limit to a size for each.
 _STEP_OF_THE_BASE, _SLACK = 25, 2
 
@@ -128,10 +128,12 @@ class MemoryWatch:
         # That it has passed its booking is never believed from resident sizes alone.
         has_changed = (
             seen.measured_mb <= attempt.booked_mb
-            or attempt.used_mb > _NOTABLE_GROWTH * seen.measured_mb
+            or attempt.used_mb > _NOTABLE_CHANGE * seen.measured_mb
         )
         seems_over = may_be_over and attempt.used_mb > attempt.booked_mb and has_changed
-        if seems_over or (is_old and (may_be_over or may_be_a_peak)):
+        # Helpers that have ended no longer share the pages that are still taken off for them.
+        seems_to_have_shrunk = _NOTABLE_CHANGE * attempt.used_mb < seen.measured_mb
+        if seems_over or (is_old and (may_be_over or may_be_a_peak or seems_to_have_shrunk)):
             self._measure_exactly(attempt, now)
 
     def _measure_exactly(self, attempt: Attempt, now: float) -> None:
