@@ -12,7 +12,7 @@ from tuiplan.daemon.service.logs import log, log_to
 from tuiplan.daemon.service.resting import Rest
 from tuiplan.home import polling
 from tuiplan.home.owning import ownership
-from tuiplan.home.owning.ownership import Deposed
+from tuiplan.home.owning.ownership import Deposed, RecoveredMeanwhile
 from tuiplan.home.paths import Home
 from tuiplan.locking import holders, stops
 from tuiplan.locking.holders import Holder
@@ -86,6 +86,8 @@ class _Loop:
             with stops.deferred(), holders.told_to(self._held_up_by):
                 self._lock.take()
                 self._tick_unless_resting()
+        except RecoveredMeanwhile:
+            log.info("The database was recovered during a tick, and the next tick will use it")
         except (Deposed, _NotAlone, TooNew, InputError) as error:
             self._give_up(error)
         except (TuiplanError, OSError) as error:  # these pass: a full disk, a stall

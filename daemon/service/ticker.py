@@ -18,7 +18,7 @@ from tuiplan.daemon.steps.pools import hold
 from tuiplan.daemon.tick import tick
 from tuiplan.home.owning import access, ownership, trouble
 from tuiplan.home.owning.access import Owned
-from tuiplan.home.owning.ownership import Deposed, Kind
+from tuiplan.home.owning.ownership import Deposed, Kind, RecoveredMeanwhile
 from tuiplan.home.paths import Home
 from tuiplan.inputs.machine.overlay import MachineFile
 from tuiplan.locking.holders import Wait
@@ -190,11 +190,7 @@ class Ticker:
     def _keep_claim(self) -> None:
         try:
             self.store.check_claim()
-        except Deposed:
-            # A recovery on this host has made a new database.
-            claim = ownership.current_claim(self.home)
-            if claim is None or claim.host != ownership.this_host():
-                raise
+        except RecoveredMeanwhile:
             self._replace_store(access.own(self.home, up_to=0))
         self.store.check_file()
         self.presence.beat_if_due(self.store.claim)

@@ -62,6 +62,15 @@ class Deposed(TuiplanError):
         )
 
 
+class RecoveredMeanwhile(Deposed):
+    """The newer claim is this host's too, so the work can go on in the new database."""
+
+    def __init__(self) -> None:
+        TuiplanError.__init__(
+            self, "another tuiplan on this host has just recovered the database. Try again"
+        )
+
+
 class BadFile(Damaged):
     """A file is damaged or missing that a recovery replaces."""
 
@@ -123,11 +132,11 @@ def take_claim(home: Home, after: OwnerClaim | None) -> OwnerClaim | None:
 def check_claim(home: Home, claim: OwnerClaim) -> None:
     """Raise if deposed. Call it after committing, before any side effect or acknowledgement."""
     if (current := current_claim(home)) != claim:
-        raise Deposed(current)
+        raise RecoveredMeanwhile() if current and current.host == claim.host else Deposed(current)
 
 
-def _heartbeat_file(home: Home, claim: OwnerClaim) -> Path:
-    return home.owners / f"{claim.number}.heartbeat"
+def _heartbeat_file(home: Home, number: int) -> Path:
+    return home.owners / f"{number}.heartbeat"
 
 
 def beat(
@@ -135,7 +144,7 @@ def beat(
 ) -> None:
     now = (at or time.time()) + clock.offset(home.owners)
     heartbeat = Heartbeat(claim.host, os.getpid(), kind, now, running)
-    replace_file(_heartbeat_file(home, claim), files.encode(heartbeat._asdict()))
+    replace_file(_heartbeat_file(home, claim.number), files.encode(heartbeat._asdict()))
 
 
 def release(home: Home, claim: OwnerClaim, kind: Kind, at: float | None = None) -> None:
@@ -143,16 +152,28 @@ def release(home: Home, claim: OwnerClaim, kind: Kind, at: float | None = None) 
     try:
         beat(home, claim, kind, running=False, at=at)
     except OSError:  # no heartbeat says the same, and needs no room
-        _heartbeat_file(home, claim).unlink(missing_ok=True)
+        for number in (claim.number - 1, claim.number):
+            _heartbeat_file(home, number).unlink(missing_ok=True)
+
+
+def _read_heartbeat(home: Home, number: int) -> Heartbeat | None:
+    try:
+        return Heartbeat(**json.loads(read_file(_heartbeat_file(home, number))))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def _last_heartbeat(home: Home, claim: OwnerClaim) -> Heartbeat | None:
+    if last := _read_heartbeat(home, claim.number):
+        return last
+    # After a recovery, what runs on that host beats for the new claim only from its next tick.
+    earlier = _read_heartbeat(home, claim.number - 1) if claim.number > 1 else None
+    return earlier if earlier and earlier.host == claim.host else None
 
 
 def heartbeat(home: Home, claim: OwnerClaim | None) -> Heartbeat | None:
     """Return the owner's last heartbeat, with `running` as far as this host can tell."""
-    if claim is None:
-        return None
-    try:
-        last = Heartbeat(**json.loads(read_file(_heartbeat_file(home, claim))))
-    except (FileNotFoundError, ValueError, TypeError):
+    if claim is None or (last := _last_heartbeat(home, claim)) is None:
         return None
     last = last._replace(at=last.at - clock.offset(home.owners))
     if not last.running:
