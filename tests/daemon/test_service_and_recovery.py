@@ -36,10 +36,14 @@ def test_a_recovery_in_the_middle_of_a_tick_does_not_end_the_daemon(user, daemon
     assert user.json("status")["daemon"]["pid"] == daemons_pid
 
 
-def test_a_daemon_that_has_yet_to_notice_a_recovery_is_shown_and_can_be_stopped(user, daemons_pid):
+@pytest.mark.parametrize("recoveries", [1, 3])
+def test_a_daemon_that_has_yet_to_notice_a_recovery_is_shown_and_can_be_stopped(
+    user, daemons_pid, recoveries
+):
     home = Home(user.home)
     with ownership.holding(home, "tick"):
-        upkeep.recover(home).close()
+        for _ in range(recoveries):
+            upkeep.recover(home).close()
         daemon = user.json("status")["daemon"]
         assert (daemon["running"], daemon["pid"]) == (True, daemons_pid)
         assert "Stopped the daemon" in user.daemon("stop").stdout

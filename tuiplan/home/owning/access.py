@@ -358,7 +358,8 @@ def _rebuild(home: Home, claim: OwnerClaim) -> None:
     temporary.replace(target)
     sync_directory(str(home.databases))
     ownership.check_claim(home, claim)  # or a later owner may be starting from what goes next
-    notes = [*home.owners.glob("*.heartbeat"), *home.owners.glob("*.trouble")]
+    # The latest heartbeat stays, as it counts until the new claim has one.
+    notes = [*ownership.earlier_heartbeat_files(home, claim)[1:], *home.owners.glob("*.trouble")]
     for old in [*home.databases.iterdir(), *notes]:
         number = old.name.partition(".")[0]
         if number.isdecimal() and int(number) < claim.number - 1 and old != source:

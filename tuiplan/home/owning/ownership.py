@@ -83,7 +83,7 @@ def this_host() -> str:
 
 
 def numbered(directory: Path) -> dict[Path, int]:
-    """Return the databases or backups in a directory, each with the number of its owner's claim."""
+    """Return the files in a directory that belong to a claim, each with that claim's number."""
     starts = {name: re.match(r"\d+", name) for name in files.listed(directory)}
     return {directory / name: int(start[0]) for name, start in starts.items() if start}
 
@@ -135,8 +135,17 @@ def check_claim(home: Home, claim: OwnerClaim) -> None:
         raise RecoveredMeanwhile() if current and current.host == claim.host else Deposed(current)
 
 
-def _heartbeat_file(home: Home, number: int) -> Path:
-    return home.owners / f"{number}.heartbeat"
+def _heartbeat_file(home: Home, claim: OwnerClaim) -> Path:
+    return home.owners / f"{claim.number}.heartbeat"
+
+
+def earlier_heartbeat_files(home: Home, claim: OwnerClaim) -> list[Path]:
+    """Return the heartbeats of the claims before this one, the latest first."""
+    numbers = numbered(home.owners) if claim.number > 1 else {}
+    paths = [path for path in numbers if path.suffix == ".heartbeat"]
+    return sorted(
+        (path for path in paths if numbers[path] < claim.number), key=lambda path: -numbers[path]
+    )
 
 
 def beat(
@@ -144,7 +153,7 @@ def beat(
 ) -> None:
     now = (at or time.time()) + clock.offset(home.owners)
     heartbeat = Heartbeat(claim.host, os.getpid(), kind, now, running)
-    replace_file(_heartbeat_file(home, claim.number), files.encode(heartbeat._asdict()))
+    replace_file(_heartbeat_file(home, claim), files.encode(heartbeat._asdict()))
 
 
 def release(home: Home, claim: OwnerClaim, kind: Kind, at: float | None = None) -> None:
@@ -152,22 +161,22 @@ def release(home: Home, claim: OwnerClaim, kind: Kind, at: float | None = None) 
     try:
         beat(home, claim, kind, running=False, at=at)
     except OSError:  # no heartbeat says the same, and needs no room
-        for number in (claim.number - 1, claim.number):
-            _heartbeat_file(home, number).unlink(missing_ok=True)
+        for path in [*earlier_heartbeat_files(home, claim), _heartbeat_file(home, claim)]:
+            path.unlink(missing_ok=True)
 
 
-def _read_heartbeat(home: Home, number: int) -> Heartbeat | None:
+def _read_heartbeat(path: Path) -> Heartbeat | None:
     try:
-        return Heartbeat(**json.loads(read_file(_heartbeat_file(home, number))))
+        return Heartbeat(**json.loads(read_file(path)))
     except (FileNotFoundError, ValueError, TypeError):
         return None
 
 
 def _last_heartbeat(home: Home, claim: OwnerClaim) -> Heartbeat | None:
-    if last := _read_heartbeat(home, claim.number):
+    if last := _read_heartbeat(_heartbeat_file(home, claim)):
         return last
     # After a recovery, what runs on that host beats for the new claim only from its next tick.
-    earlier = _read_heartbeat(home, claim.number - 1) if claim.number > 1 else None
+    earlier = next(map(_read_heartbeat, earlier_heartbeat_files(home, claim)), None)
     return earlier if earlier and earlier.host == claim.host else None
 
 
